@@ -1,0 +1,1 @@
+"""Ising, QUBO and Max-Cut problems, and the methods that solve them."""

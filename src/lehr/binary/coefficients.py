@@ -1,0 +1,161 @@
+"""Turn the matrices that users have into checked lists of terms."""
+
+import numbers
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from lehr.run.errors import InputError
+
+MAX_VARIABLES = 50_000_000
+MAX_TERMS = 500_000_000
+
+Labels = Sequence[Hashable]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The entries of a square matrix, in any order and perhaps repeated. Values are int64 or float64."""
+
+    rows: NDArray[Any]
+    columns: NDArray[Any]
+    values: NDArray[Any]
+    labels: Labels
+
+    def diagonal(self) -> NDArray[Any]:
+        on_diagonal = self.rows == self.columns
+        total = np.zeros(len(self.labels), self.values.dtype)
+        np.add.at(total, self.rows[on_diagonal], self.values[on_diagonal])
+        return total
+
+    def fold(self, chosen: NDArray[np.bool_]) -> sparse.csr_array:
+        """The chosen entries, added up in the upper triangle."""
+        rows, columns = self.rows[chosen], self.columns[chosen]
+        places = np.minimum(rows, columns), np.maximum(rows, columns)
+        upper = sparse.csr_array((self.values[chosen], places), shape=(len(self.labels),) * 2)
+        upper.eliminate_zeros()
+        return upper
+
+
+def as_terms(name: str, matrix: Any, labels: Labels | None, more_labels: Iterable[Hashable] = ()) -> Terms:
+    """Read a NumPy or SciPy matrix, a `{(i, j): value}` mapping or a NetworkX graph."""
+    if labels is not None:
+        labels = _checked_labels(labels)
+    if is_graph(matrix):
+        edges = list(matrix.edges(data="weight", default=1))
+        pairs, values = [edge[:2] for edge in edges], [edge[2] for edge in edges]
+        return _labelled_terms(name, pairs, values, labels, [*matrix.nodes, *more_labels])
+    if isinstance(matrix, Mapping):
+        for key in matrix:
+            if not (isinstance(key, tuple) and len(key) == 2):
+                raise InputError(f"the keys of {name} must be pairs (i, j), not {key!r}; a linear term is (i, i)")
+        mentioned = [label for pair in matrix for label in pair]
+        return _labelled_terms(name, list(matrix), list(matrix.values()), labels, [*mentioned, *more_labels])
+    return _matrix_terms(name, matrix, labels)
+
+
+def is_graph(matrix: Any) -> bool:
+    """Whether this is a NetworkX graph, found without importing NetworkX."""
+    return hasattr(matrix, "is_multigraph")
+
+
+def as_vector(name: str, vector: Any, labels: Labels) -> NDArray[Any]:
+    """Read one number per variable, from a sequence in label order or a mapping in which zeros may be left out."""
+    if isinstance(vector, Mapping):
+        values = as_numbers(name, list(vector.values()))
+        if values.ndim != 1:
+            raise InputError(f"the values of {name} must be single numbers")
+        places = positions(name, vector, labels)
+        dense = np.zeros(len(labels), values.dtype)
+        dense[places] = values
+    else:
+        dense = as_numbers(name, vector)
+        if dense.shape != (len(labels),):
+            raise InputError(
+                f"{name} must hold one number for each of {len(labels)} variables, not shape {dense.shape}"
+            )
+    if not np.isfinite(dense).all():
+        place = int(np.argmin(np.isfinite(dense)))
+        raise InputError(f"{name}[{labels[place]!r}] is {dense[place]}; every number must be finite")
+    return dense
+
+
+def as_numbers(name: str, values: Any) -> NDArray[Any]:
+    """An int64 array if the values are integers that add up without overflow, else a float64 one."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "O" and all(isinstance(x, numbers.Number) for x in array.flat):
+            array = array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be a regular array of real numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype.name} values")
+    return array.astype(np.int64 if array.dtype.kind != "f" and sums_exactly(array) else np.float64, copy=False)
+
+
+def sums_exactly(values: NDArray[Any]) -> bool:
+    """Whether int64 holds any signed sum of these numbers, with room for the factors that changes of form bring."""
+    with np.errstate(over="ignore"):
+        return bool(np.abs(values, dtype=np.float64).sum() < 2.0**59)
+
+
+def positions(name: str, wanted: Iterable[Hashable], labels: Labels) -> NDArray[np.intp]:
+    """Where each wanted label stands among the labels."""
+    index = {label: place for place, label in enumerate(labels)}
+    try:
+        return np.array([index[label] for label in wanted], np.intp)
+    except KeyError as error:
+        raise InputError(f"{name} names {error.args[0]!r}, which is not a variable of the problem") from None
+
+
+def _checked_labels(labels: Labels) -> Labels:
+    if isinstance(labels, range):
+        return labels
+    labels = tuple(labels.tolist() if isinstance(labels, np.ndarray) else labels)
+    if len(set(labels)) != len(labels):
+        raise InputError("labels must all be different")
+    return labels
+
+
+def _labelled_terms(
+    name: str, pairs: list[Any], values: list[Any], labels: Labels | None, mentioned: list[Hashable]
+) -> Terms:
+    if labels is None:
+        distinct: list[Any] = list(dict.fromkeys(mentioned))
+        # Sorting makes `solution[i]` the value of variable i whenever the labels are 0 to n - 1.
+        all_integers = all(isinstance(label, int | np.integer) for label in distinct)
+        labels = tuple(sorted(map(int, distinct)) if all_integers else distinct)
+    places = positions(name, (label for pair in pairs for label in pair), labels)
+    weights = as_numbers(name, values)
+    if weights.ndim != 1:
+        raise InputError(f"the values of {name} must be single numbers")
+    return _finite_terms(name, places[0::2], places[1::2], weights, labels)
+
+
+def _matrix_terms(name: str, matrix: Any, labels: Labels | None) -> Terms:
+    if not sparse.issparse(matrix):
+        matrix = as_numbers(name, matrix)
+    shape = (0, 0) if matrix.shape == (0,) else matrix.shape
+    if len(shape) != 2 or shape[0] != shape[1]:
+        raise InputError(f"{name} must be a square matrix, not of shape {shape}")
+    if shape[0] > MAX_VARIABLES:
+        raise InputError(f"{name} has {shape[0]:,} variables; the limit is {MAX_VARIABLES:,}")
+    if labels is not None and len(labels) != shape[0]:
+        raise InputError(f"there are {len(labels)} labels for the {shape[0]} variables of {name}")
+    entries = sparse.coo_array(matrix if shape[0] else shape)
+    values = as_numbers(name, entries.data)
+    return _finite_terms(name, entries.row, entries.col, values, range(shape[0]) if labels is None else labels)
+
+
+def _finite_terms(name: str, rows: NDArray[Any], columns: NDArray[Any], values: NDArray[Any], labels: Labels) -> Terms:
+    if len(values) > MAX_TERMS:
+        raise InputError(f"{name} has {len(values):,} entries; the limit is {MAX_TERMS:,}")
+    if not np.isfinite(values).all():
+        k = int(np.argmin(np.isfinite(values)))
+        place = f"{labels[rows[k]]!r}, {labels[columns[k]]!r}"
+        raise InputError(f"{name}[{place}] is {values[k]}; every number must be finite")
+    return Terms(rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False), values, labels)

@@ -1,0 +1,253 @@
+"""The three forms of a quadratic problem over two-valued variables, and the conversions between them."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from lehr.binary.coefficients import (
+    MAX_TERMS,
+    MAX_VARIABLES,
+    Labels,
+    as_numbers,
+    as_terms,
+    as_vector,
+    is_graph,
+    sums_exactly,
+)
+from lehr.run.errors import InputError
+
+__all__ = ["MAX_TERMS", "MAX_VARIABLES", "BinaryProblem", "Ising", "MaxCut", "Qubo"]
+
+_LARGEST_TOTAL = 1e300
+
+
+class BinaryProblem:
+    """What `Ising`, `Qubo` and `MaxCut` share. A problem copies its input and does not change afterwards.
+
+    Attributes:
+        labels: The variables' names, in the order of a solution's entries. Integer labels ascend, and others keep
+            the order in which they first appeared.
+        linear: The coefficient of each variable.
+        quadratic: The coefficient of each pair (for `MaxCut`, the edge's weight), as an upper-triangular CSR array.
+        offset: The constant term.
+        maximize: Whether larger values are better.
+        domain: The two values that a variable takes.
+    """
+
+    domain: ClassVar[tuple[int, int]] = (0, 1)
+
+    def __init__(
+        self, labels: Labels, linear: NDArray[Any], quadratic: sparse.csr_array, offset: float, maximize: bool
+    ) -> None:
+        coefficients = np.concatenate([linear, quadratic.data])
+        whole = bool((coefficients == np.rint(coefficients)).all()) and sums_exactly(coefficients)
+        with np.errstate(over="ignore"):
+            if not np.abs(coefficients, dtype=np.float64).sum() + abs(offset) < _LARGEST_TOTAL:
+                raise InputError(f"the coefficients add up to more than {_LARGEST_TOTAL:g}; scale the problem down")
+        dtype = np.int64 if whole else np.float64
+        self.labels = labels
+        self.linear: NDArray[Any] = linear.astype(dtype)
+        self.quadratic = quadratic.astype(dtype, copy=False)
+        self.offset = int(offset) if whole and offset == int(offset) else float(offset)
+        self.maximize = maximize
+
+    @property
+    def size(self) -> int:
+        """The number of variables."""
+        return len(self.labels)
+
+    def evaluate(self, solution: Any) -> float:
+        """The objective of an array in label order or a `{label: value}` mapping.
+
+        The result is an exact `int` when all coefficients are whole numbers.
+        """
+        if isinstance(solution, Mapping):
+            for label in self.labels:
+                if label not in solution:
+                    raise InputError(f"solution has no value for {label!r}")
+        state = as_vector("solution", solution, self.labels)
+        low, high = self.domain
+        allowed = (state == low) | (state == high)
+        if not allowed.all():
+            place = int(np.argmin(allowed))
+            raise InputError(f"solution[{self.labels[place]!r}] is {state[place]}; it must be {low} or {high}")
+        value: float = self._terms_at(state.astype(self.linear.dtype, copy=False)).item() + self.offset
+        return value
+
+    def _terms_at(self, state: NDArray[Any]) -> Any:
+        return (state * (self.quadratic @ state + self.linear)).sum()
+
+    def spin_terms(self) -> tuple[NDArray[Any], int, float]:
+        """The objective over spins, as `(fields, divisor, constant)`.
+
+        It equals (sᵀ·quadratic·s + fields·s + constant) / divisor + offset, where s is +1 for a variable at the top of
+        its domain and −1 at the bottom. Nothing is divided yet, so integers stay exact.
+        """
+        raise NotImplementedError
+
+    def to_ising(self) -> "Ising":
+        """The same problem over spins s = 2x − 1. `Ising` minimises, so a maximised objective changes sign."""
+        fields, divisor, constant = self.spin_terms()
+        sign = -1 if self.maximize else 1
+        offset = sign * (constant / divisor + self.offset)
+        return Ising(self.quadratic * (sign / divisor), fields * (sign / divisor), offset, labels=self.labels)
+
+    def to_qubo(self) -> "Qubo":
+        """The same problem over bits x = (s + 1) / 2, with the same values and sense."""
+        raise NotImplementedError
+
+    def to_maxcut(self) -> "MaxCut":
+        """A graph whose largest cuts are this problem's best solutions.
+
+        A vertex's side is its variable's bit. If the problem has fields as an `Ising`, they become edges to one more
+        vertex, the last, labelled `None`: the side that it lies on stands for 1, or +1. With E the energy under
+        `to_ising()`, a cut is (E at all +1 − E) / 2.
+        """
+        ising = self.to_ising()
+        if not ising.linear.any():
+            return MaxCut(ising.quadratic, labels=self.labels)
+        blocks = [[ising.quadratic, sparse.csr_array(ising.linear[:, None])], [None, sparse.csr_array((1, 1))]]
+        return MaxCut(sparse.block_array(blocks), labels=[*self.labels, None])
+
+    def _pair_totals(self) -> NDArray[Any]:
+        """For each variable, the sum of the quadratic coefficients that involve it."""
+        ones = np.ones(self.size, self.linear.dtype)
+        totals: NDArray[Any] = self.quadratic @ ones + ones @ self.quadratic
+        return totals
+
+    def _with_diagonal(self, factor: int, diagonal: NDArray[Any]) -> sparse.csr_array:
+        return factor * self.quadratic + sparse.dia_array((diagonal[None], [0]), shape=self.quadratic.shape)
+
+    def __repr__(self) -> str:
+        sense = "maximize" if self.maximize else "minimize"
+        return f"<{type(self).__name__}: {self.size} variables, {self.quadratic.nnz} pairs, {sense}>"
+
+
+class Ising(BinaryProblem):
+    """Minimise sᵀJs + hᵀs + offset over spins s = ±1.
+
+    Every stored entry of `J` counts, so a symmetric matrix counts each pair twice, and the diagonal is a constant.
+
+    Args:
+        J: A NumPy or SciPy matrix, a `{(i, j): value}` mapping with any labels, or a NetworkX graph.
+        h: One field per variable, or a `{label: value}` mapping.
+        offset: A constant.
+        labels: Names for the rows of a matrix, or the order of a mapping's variables.
+
+    >>> Ising({("a", "b"): 1}, h={"a": -2}).evaluate({"a": 1, "b": -1})
+    -3
+    """
+
+    domain = (-1, 1)
+
+    def __init__(self, J: Any, h: Any = None, offset: float = 0, *, labels: Labels | None = None) -> None:
+        if labels is None and isinstance(J, Mapping) and h is not None and not isinstance(h, Mapping):
+            labels = range(as_numbers("h", h).size)
+        terms = as_terms("J", J, labels, h if isinstance(h, Mapping) else ())
+        fields = np.zeros(len(terms.labels), np.int64) if h is None else as_vector("h", h, terms.labels)
+        offset = _checked_offset(offset) + terms.diagonal().sum().item()
+        super().__init__(terms.labels, fields, terms.fold(terms.rows != terms.columns), offset, maximize=False)
+
+    def spin_terms(self) -> tuple[NDArray[Any], int, float]:
+        return self.linear, 1, 0
+
+    def to_ising(self) -> "Ising":
+        return self
+
+    def to_qubo(self) -> "Qubo":
+        offset = self.offset + (self.quadratic.sum() - self.linear.sum()).item()
+        return Qubo(self._with_diagonal(4, 2 * (self.linear - self._pair_totals())), offset, labels=self.labels)
+
+
+class Qubo(BinaryProblem):
+    """Minimise, or maximise, xᵀQx + offset over bits x = 0 or 1.
+
+    Every stored entry of `Q` counts, and the diagonal holds the linear terms.
+
+    Args:
+        Q: A NumPy or SciPy matrix, a `{(i, j): value}` mapping with any labels, or a NetworkX graph.
+        offset: A constant.
+        maximize: Whether to look for the largest value.
+        labels: Names for the rows of a matrix, or the order of a mapping's variables.
+
+    >>> Qubo([[-1, 3], [0, -1]]).evaluate([1, 1])
+    1
+    """
+
+    def __init__(self, Q: Any, offset: float = 0, maximize: bool = False, *, labels: Labels | None = None) -> None:
+        if not isinstance(maximize, bool | np.bool_):
+            raise InputError(f"maximize must be True or False, not {maximize!r}")
+        terms = as_terms("Q", Q, labels)
+        pairs = terms.fold(terms.rows != terms.columns)
+        super().__init__(terms.labels, terms.diagonal(), pairs, _checked_offset(offset), bool(maximize))
+
+    def spin_terms(self) -> tuple[NDArray[Any], int, float]:
+        return 2 * self.linear + self._pair_totals(), 4, (2 * self.linear.sum() + self.quadratic.sum()).item()
+
+    def to_qubo(self) -> "Qubo":
+        return self
+
+
+class MaxCut(BinaryProblem):
+    """Split a graph's vertices into sides 0 and 1 so that the edges between the sides weigh as much as possible.
+
+    Args:
+        graph: A symmetric weight matrix or one triangle of it (NumPy or SciPy), a `{(i, j): weight}` mapping that
+            gives each edge once or both ways, or an undirected NetworkX graph, whose edges weigh 1 unless they have
+            a `weight`. Self-loops are never cut, and are dropped.
+        labels: Names for the rows of a matrix, or the order of a mapping's vertices.
+
+    >>> MaxCut({(0, 1): 2, (1, 2): 1, (0, 2): 1}).evaluate([0, 1, 0])
+    3
+    """
+
+    def __init__(self, graph: Any, *, labels: Labels | None = None) -> None:
+        if is_graph(graph) and graph.is_directed():
+            raise InputError(
+                "graph is directed, but Max-Cut is defined on undirected graphs; use graph.to_undirected()"
+            )
+        terms = as_terms("graph", graph, labels)
+        upper, lower = terms.fold(terms.rows < terms.columns), terms.fold(terms.rows > terms.columns)
+        # Sharing no place, the two triangles list each edge once. A matrix may only do that within one triangle.
+        lists_edges = is_graph(graph) or isinstance(graph, Mapping)
+        if not upper.nnz or not lower.nnz or (lists_edges and not upper.astype(bool).multiply(lower.astype(bool)).nnz):
+            edges = upper + lower
+        else:
+            _require_symmetry(upper, lower, terms.labels)
+            edges = upper
+        super().__init__(terms.labels, np.zeros(len(terms.labels), np.int64), edges, 0, maximize=True)
+
+    def _terms_at(self, state: NDArray[Any]) -> Any:
+        other = 1 - state
+        return (state * (self.quadratic @ other) + other * (self.quadratic @ state)).sum()
+
+    def spin_terms(self) -> tuple[NDArray[Any], int, float]:
+        return self.linear, -2, -self.quadratic.sum().item()
+
+    def to_qubo(self) -> Qubo:
+        return Qubo(self._with_diagonal(-2, self._pair_totals()), maximize=True, labels=self.labels)
+
+    def to_maxcut(self) -> "MaxCut":
+        return self
+
+
+def _checked_offset(offset: Any) -> float:
+    number = as_numbers("offset", offset)
+    if number.ndim or not np.isfinite(number):
+        raise InputError(f"offset must be one finite number, not {offset!r}")
+    return offset if isinstance(offset, int) else number.item()
+
+
+def _require_symmetry(upper: sparse.csr_array, lower: sparse.csr_array, labels: Labels) -> None:
+    # Matrices computed in floating point, such as correlations, are often symmetric only to rounding.
+    tolerance = 1e-6 if upper.dtype.kind == "f" else 0
+    rows, columns = (abs(upper - lower) > tolerance * abs(upper)).nonzero()
+    if len(rows):
+        i, j = rows[0], columns[0]
+        raise InputError(
+            f"graph must be symmetric or give each edge once, but [{labels[i]!r}, {labels[j]!r}] is {upper[i, j]} "
+            f"and [{labels[j]!r}, {labels[i]!r}] is {lower[i, j]}"
+        )

@@ -1,0 +1,23 @@
+"""The errors that name a user's mistake. The command prints these without a traceback."""
+
+import importlib
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """A problem, file or option that cannot be used as given."""
+
+
+class MissingExtraError(ImportError):
+    """An optional dependency is not installed."""
+
+
+def require(module_name: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra provides it."""
+    try:
+        return importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        package = module_name.partition(".")[0]
+        raise MissingExtraError(
+            f"this needs {package}; install it with: pip install {package} (it is in Lehr's '{extra}' extra)"
+        ) from error

@@ -1,0 +1,130 @@
+"""The one decorator that compiles Lehr's kernels.
+
+A kernel compiles on its first call, releases the GIL, checks no bounds and uses no fast-math flags, so NaN and
+infinity keep their meaning. Parallelism comes from Python threads, because Numba's own pool does not survive a fork.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import re
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numba import config
+from numba.core import caching, types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+if hasattr(os, "register_at_fork"):
+    # A child forked while another thread compiles would inherit a lock that nobody can release.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and keep its machine code on disk for later processes."""
+    return _dispatcher(function, cached=True)
+
+
+def inline(function: Function) -> Function:
+    """Compile a function that only kernels call. It is merged into its callers, and cached with them."""
+    return _dispatcher(function, cached=False, forceinline=True, no_cpython_wrapper=True)
+
+
+def compile_seconds() -> float:
+    """How long this process has spent compiling kernels or loading them, which budgets leave out."""
+    return _Kernel.seconds
+
+
+def _dispatcher(function: Function, *, cached: bool, **options: bool) -> Function:
+    if config.DISABLE_JIT:
+        return function
+    # Without Numba's runtime a kernel cannot allocate, and pays for no reference counts.
+    options |= {"nopython": True, "nogil": True, "no_cfunc_wrapper": True, "_nrt": False}
+    dispatcher = _Kernel(function, targetoptions={"error_model": "numpy", **options})
+    dispatcher.wants_cache = cached
+    return cast(Function, dispatcher)
+
+
+class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    seconds = 0.0
+    _depth = 0
+
+    def compile(self, sig: Any) -> Any:
+        with global_compiler_lock:
+            began = time.perf_counter()
+            _Kernel._depth += 1
+            try:
+                if self.wants_cache:
+                    self.wants_cache = False
+                    # Numba tries the package's folder, then the user's cache, and raises if neither is writable.
+                    with contextlib.suppress(RuntimeError):
+                        self._cache = _SourceKeyedCache(self.py_func)
+                return super().compile(sig)
+            finally:
+                _Kernel._depth -= 1
+                if _Kernel._depth == 0:
+                    _Kernel.seconds += time.perf_counter() - began
+
+
+class _SourceKeyedCache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba's disk cache, made stale by an edit to any module the kernel can reach, and never fatal."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = caching.IndexDataCacheFile(
+            self.cache_path, self._impl.filename_base, _source_digest(function.__module__)
+        )
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # The base class first loads the whole compiler, which doubles the start-up of a cached run.
+        rtsys.initialize(target_context)
+        try:
+            loaded = self._load_overload(sig, target_context)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+        # Two processes that save different signatures at once can write to the same numbered file.
+        return loaded if loaded is not None and tuple(loaded.signature.args) == tuple(sig) else None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        # A function argument's type holds its address, so its entry could never be found again.
+        if not any(isinstance(argument, types.Dispatcher) for argument in sig):
+            with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+                super().save_overload(sig, data)
+
+
+def _source_digest(module_name: str) -> bytes:
+    """Hash a module together with everything it imports from its own package, directly or not."""
+    sources: dict[str, bytes] = {}
+    pending = [module_name]
+    while pending:
+        name = pending.pop()
+        if name not in sources:
+            sources[name], imported = _read_module(name)
+            pending.extend(imported)
+    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).digest()
+
+
+@functools.cache
+def _read_module(name: str) -> tuple[bytes, list[str]]:
+    """A module's source, and the modules of its package named in its top-level `from ... import` lines."""
+    source = Path(sys.modules[name].__file__ or "").read_bytes()
+    statement = rf"^from ({re.escape(name.partition('.')[0])}[\w.]*) import (\([^)]*\)|.*)"
+    imported = []
+    for parent, members in re.findall(statement, source.decode(), re.MULTILINE):
+        imported += [parent, *(f"{parent}.{member}" for member in re.findall(r"\w+", members))]
+    return source, [module for module in imported if module in sys.modules]

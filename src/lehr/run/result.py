@@ -1,0 +1,61 @@
+"""What `solve` returns."""
+
+import os
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Stop = Literal["done", "time", "target", "interrupted"]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result:
+    """The best state that a search found, and how the search went.
+
+    Attributes:
+        solution: The state, in the order of `labels`.
+        value: The problem's own `evaluate(solution)`.
+        feasible: Whether the solution meets every constraint.
+        values: The best value of each run.
+        evaluations: How many moves or candidates were tried.
+        seconds: The duration of the call, less compilation.
+        seed: The seed given or drawn; pass it again to repeat a search that had no time limit.
+        method: The name of the method.
+        stop: Why the search ended: "done", "time", "target" or "interrupted".
+        trace: A structured array of "seconds", the best "value" by then and the "temperature" (NaN if there is none).
+        labels: The variables' names.
+    """
+
+    solution: NDArray[Any]
+    value: float
+    feasible: bool
+    values: NDArray[Any]
+    evaluations: int
+    seconds: float
+    seed: int
+    method: str
+    stop: Stop
+    trace: NDArray[np.void]
+    labels: Sequence[Hashable]
+
+    def as_dict(self) -> dict[Hashable, Any]:
+        """The solution as `{label: value}`."""
+        return dict(zip(self.labels, self.solution.tolist(), strict=True))
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+        """Draw the best value and the temperature over time, and save the figure if a path is given."""
+        from lehr.plots.trace import plot_trace
+
+        return plot_trace(self, path)
+
+    def __repr__(self) -> str:
+        return (
+            f"Result(value={self.value!r}, method={self.method!r}, stop={self.stop!r}, "
+            f"seconds={self.seconds:.3g}, seed={self.seed})"
+        )

@@ -1,0 +1,213 @@
+"""Fixed-width vectors for kernels, as LLVM's portable vector types.
+
+LLVM splits them into whatever registers the processor has, so one kernel serves AVX2, AVX-512 and NEON. Operators work
+lane by lane and keep the vector's element type: integers wrap around, and a scalar operand is converted and broadcast.
+Comparisons give masks. Lane counts must be constants at compile time.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike, NDArray
+
+CACHE_LINE = 64
+_I32 = ir.IntType(32)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = np.dtype(dtype).itemsize
+    for length in shape:
+        size *= length
+    buffer = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -buffer.__array_interface__["data"][0] % CACHE_LINE
+    return buffer[start : start + size].view(dtype).reshape(shape)
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    """The Numba type of `lanes` numbers, or of a mask when `dtype` is boolean."""
+
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype} x {lanes})")
+
+    @property
+    def is_float(self) -> bool:
+        return isinstance(self.dtype, types.Float)
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+    if isinstance(given, Vector):
+        return value
+    empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    first = builder.insert_element(empty, context.cast(builder, value, given, vector.dtype), _I32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, vector.lanes), None))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector: Vector) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [index]), context.get_value_type(vector).as_pointer())
+
+
+def _element_type(like: Any) -> Any:
+    """The element type named by an array, a vector or a NumPy scalar class."""
+    return like.instance_type if isinstance(like, types.NumberClass) else like.dtype
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """The `lanes` elements from flat position `index` of a contiguous array."""
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, vector), align=1)
+
+    return vector(array, index, lanes), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector at flat position `index` of a contiguous array of the same element type."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _address(context, builder, signature, arguments, vector), align=1)
+        return context.get_dummy_value()
+
+    return (types.void(array, index, vector), generate) if array.dtype == vector.dtype else None
+
+
+@intrinsic(prefer_literal=True)
+def splat(_: Any, value: Any, like: Any, lanes: Any) -> Any:
+    """`value` in every lane, converted to the element type of `like`."""
+    vector = Vector(_element_type(like), lanes.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _broadcast(context, builder, arguments[0], value, vector)
+
+    return vector(value, like, lanes), generate
+
+
+@intrinsic
+def convert(_: Any, vector: Any, like: Any) -> Any:
+    """Each lane converted to the element type of `like`. Floats round toward zero, and must fit."""
+    result = Vector(_element_type(like), vector.lanes)
+    grows = result.dtype.bitwidth > vector.dtype.bitwidth
+    if vector.is_float:
+        instruction = ("fpext" if grows else "fptrunc") if result.is_float else "fptosi"
+    elif result.is_float:
+        instruction = "sitofp" if vector.dtype.signed else "uitofp"
+    else:
+        instruction = ("sext" if vector.dtype.signed else "zext") if grows else "trunc"
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(arguments[0], context.get_value_type(result))
+
+    return result(vector, like), generate
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    """`chosen` in the lanes that the mask sets and `otherwise` in the rest. One of the two may be a scalar."""
+    result = chosen if isinstance(chosen, Vector) else otherwise
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sides = (_broadcast(context, builder, arguments[k], signature.args[k], result) for k in (1, 2))
+        return builder.select(arguments[0], *sides)
+
+    return result(mask, chosen, otherwise), generate
+
+
+@intrinsic
+def to_bits(_: Any, mask: Any) -> Any:
+    """A mask as a uint64 whose bit k is lane k."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(builder.bitcast(arguments[0], ir.IntType(mask.lanes)), ir.IntType(64))
+
+    return types.uint64(mask), generate
+
+
+@intrinsic(prefer_literal=True)
+def from_bits(_: Any, word: Any, lanes: Any) -> Any:
+    """The mask whose lane k is bit k of an integer."""
+    mask = Vector(types.boolean, lanes.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.trunc(context.cast(builder, arguments[0], word, types.uint64), ir.IntType(mask.lanes))
+        return builder.bitcast(bits, context.get_value_type(mask))
+
+    return mask(word, lanes), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a uint64 that is not zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.uint64), generate
+
+
+def _define_operator(symbols: list[Any], emit: Callable[[Any, Vector, Any, Any], Any], *, compares: bool) -> None:
+    def type_operands(_: Any) -> Any:
+        def result_type(left: Any, right: Any) -> Any:
+            if isinstance(left, Vector) and (left == right or isinstance(right, types.Number)):
+                return Vector(types.boolean, left.lanes) if compares else left
+            return None
+
+        return result_type
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, right = signature.args
+        return emit(builder, vector, arguments[0], _broadcast(context, builder, arguments[1], right, vector))
+
+    for symbol in symbols:
+        type_callable(symbol)(type_operands)
+        lower_builtin(symbol, Vector, types.Any)(generate)
+
+
+def _arithmetic(name: str) -> Callable[[Any, Vector, Any, Any], Any]:
+    return lambda builder, vector, a, b: getattr(builder, f"f{name}" if vector.is_float else name)(a, b)
+
+
+def _shift_right(builder: Any, vector: Vector, a: Any, b: Any) -> Any:
+    return builder.ashr(a, b) if vector.dtype.signed else builder.lshr(a, b)
+
+
+def _comparison(sign: str) -> Callable[[Any, Vector, Any, Any], Any]:
+    def emit(builder: Any, vector: Vector, a: Any, b: Any) -> Any:
+        if vector.is_float:
+            return builder.fcmp_ordered(sign, a, b)
+        return builder.icmp_signed(sign, a, b) if vector.dtype.signed else builder.icmp_unsigned(sign, a, b)
+
+    return emit
+
+
+for _name, _emit in {
+    "add": _arithmetic("add"),
+    "sub": _arithmetic("sub"),
+    "mul": _arithmetic("mul"),
+    "and": _arithmetic("and_"),
+    "or": _arithmetic("or_"),
+    "xor": _arithmetic("xor"),
+    "lshift": _arithmetic("shl"),
+    "rshift": _shift_right,
+}.items():
+    _define_operator([getattr(operator, f"__{_name}__"), getattr(operator, f"__i{_name}__")], _emit, compares=False)
+for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+    _define_operator([getattr(operator, _name)], _comparison(_sign), compares=True)
