@@ -1,0 +1,109 @@
+"""The matrix Q of xᵀQx: Matrix Market, NumPy's `.npy` and `.npz`, SciPy's sparse `.npz`, or a table of numbers."""
+
+import io
+import math
+import re
+import zipfile
+from collections.abc import Sequence
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+from scipy import sparse
+
+from lehr.binary.problems import Qubo
+from lehr.formats.entries import read_counted
+from lehr.formats.request import Request
+from lehr.formats.source import MAX_BYTES, Source
+
+_NPY, _ZIP = b"\x93NUMPY", b"PK\x03\x04"
+_BANNER = re.compile(rb"%+MatrixMarket(.*)", re.IGNORECASE)
+
+
+def is_container(source: Source) -> bool:
+    """Say whether the file declares itself a matrix, as a table of numbers cannot."""
+    return source.data.startswith((_NPY, _ZIP)) or bool(_BANNER.search(source.data[:200].replace(b"\0", b"")))
+
+
+def read(request: Request) -> Qubo:
+    matrix, labels = read_matrix(request)
+    return Qubo(matrix, maximize=bool(request.maximize), labels=labels)
+
+
+def read_matrix(request: Request) -> tuple[Any, Sequence[int] | None]:
+    """Return a dense or sparse matrix, and the numbers that the file gives its rows."""
+    source = request.source
+    if source.data.startswith(_NPY):
+        with source.blamed(".npy", Exception):
+            return _read_npy(source, io.BytesIO(source.data), len(source.data)), None
+    if source.data.startswith(_ZIP):
+        with source.blamed(".npz", Exception):
+            return _read_npz(source), None
+    if banner := _BANNER.search(request.rows.comments):
+        return _read_market(request, banner[1].decode(errors="replace").lower().split())
+    rows = request.rows
+    table = rows.table(0, len(rows), rows.width(0))
+    if len(rows) != rows.width(0):
+        raise rows.error(0, f"a matrix must be square, but {len(rows):,} rows of {rows.width(0):,} numbers start here")
+    return table, None
+
+
+def _read_npy(source: Source, file: IO[bytes], length: int) -> Any:
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    if dtype.hasobject:
+        raise source.error("the array holds pickled Python objects, which Lehr never loads; save plain numbers")
+    source.check_size(0, math.prod(shape))
+    if math.prod(shape) * dtype.itemsize > length - file.tell():
+        raise source.error(f"the header promises an array of shape {shape}, but the file is cut short")
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False)
+
+
+def _read_npz(source: Source) -> Any:
+    arrays = {}
+    with zipfile.ZipFile(io.BytesIO(source.data)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+            raise source.error(f"the archive holds more than the limit of {MAX_BYTES:,} bytes, uncompressed")
+        for member in archive.infolist():
+            if not member.filename.endswith(".npy"):
+                raise source.error("this zip archive or workbook is not a .npz file; unpack it, or save it as CSV")
+            with archive.open(member) as file:
+                arrays[member.filename.removesuffix(".npy")] = _read_npy(source, file, member.file_size)
+    if len(arrays) == 1:
+        return arrays.popitem()[1]
+    if "format" not in arrays:
+        raise source.error(f"the archive holds the arrays {', '.join(arrays)}; save the one matrix Q alone")
+    source.check_size(int(arrays["shape"].max()), arrays["data"].size)
+    matrix = sparse.load_npz(io.BytesIO(source.data))
+    # SciPy's compiled code trusts the indices, and a damaged one would crash it.
+    if hasattr(matrix, "check_format"):
+        matrix.check_format(full_check=True)
+    return matrix
+
+
+def _read_market(request: Request, banner: list[str]) -> tuple[Any, Sequence[int]]:
+    rows = request.rows
+    kind = re.fullmatch(
+        "matrix (coordinate|array) (real|double|integer|unsigned-integer|pattern) (general|symmetric)", " ".join(banner)
+    )
+    if not kind:
+        raise request.source.error(f"'{' '.join(banner)}' is not a real, general or symmetric, Matrix Market matrix")
+    layout, field, symmetry = kind.groups()
+    size, columns, *count = rows.counts(0, "rows columns entries" if layout == "coordinate" else "rows columns")
+    if size != columns:
+        raise rows.error(0, f"a matrix must be square, not {size:,} by {columns:,}")
+    if layout == "coordinate":
+        entries = read_counted(request, 0, size, count[0], width=2 if field == "pattern" else 3)
+        return entries.matrix() if symmetry == "general" else entries.undirected().symmetric_matrix(), entries.labels
+    expected = size * size if symmetry == "general" else size * (size + 1) // 2
+    request.source.check_size(size, expected, rows.line(0))
+    values = rows.table(1, len(rows), 1)[:, 0]
+    if len(values) != expected:
+        raise rows.error(0, f"the header promises {expected:,} entries, but {len(values):,} follow")
+    if symmetry == "general":
+        return values.reshape(size, size).T, range(1, size + 1)
+    matrix = np.zeros((size, size), values.dtype)
+    i, j = np.triu_indices(size)
+    matrix[i, j] = matrix[j, i] = values
+    return matrix, range(1, size + 1)

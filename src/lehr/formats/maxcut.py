@@ -1,0 +1,50 @@
+"""Graphs as in Gset, rudy and Biq Mac: `n m`, then `i j w` for each edge. Header and weights are optional."""
+
+import numpy as np
+
+from lehr.binary.problems import MaxCut
+from lehr.formats import matrix
+from lehr.formats.entries import Entries, check_headings, read_counted, read_uncounted
+from lehr.formats.request import Request
+
+
+def read(request: Request) -> MaxCut:
+    if matrix.is_container(request.source) or request.rows.width(0) > 3:
+        weights, labels = matrix.read_matrix(request)
+        return MaxCut(weights, labels=labels)
+    return build(read_edges(request))
+
+
+def build(edges: Entries) -> MaxCut:
+    if loops := np.count_nonzero(edges.i == edges.j):
+        edges.request.notes.append(f"self-loops ignored: {loops:,}")
+    return MaxCut(edges.undirected().matrix(), labels=edges.labels)
+
+
+def read_edges(request: Request) -> Entries:
+    rows = request.rows
+    check_headings(rows)
+    width = 2 if rows.width(min(1, len(rows) - 1)) == rows.width(0) == 2 else 3
+    if _has_header(request, width):
+        size, count = rows.counts(0, "vertices edges _" if rows.width(0) == 3 else "vertices edges")
+        return read_counted(request, 0, size, count, width=width)
+    request.notes.append("no header, so the vertices are those that occur")
+    return read_uncounted(request, width)
+
+
+def _has_header(request: Request, width: int) -> bool:
+    """Tell a header from a first edge. They have the same shape in torus files and in lists without weights."""
+    rows = request.rows
+    if rows.width(0) != width:
+        return True
+    size, count, *third = rows.table(0, 1, width)[0]
+    highest = rows.table(1, len(rows), width)[:, :2].max(initial=0)
+    if size < highest or (size == 0 and (count or third)):
+        return False
+    if third == [0]:
+        return True
+    if count < len(rows) - 1:
+        return False
+    if not third and (count >= size or size > highest + 1):
+        return True
+    raise rows.error(0, "this may be a header or an edge; start with 'vertices edges' and give every edge a weight")

@@ -1,0 +1,18 @@
+"""qbsolv's `.qubo` files: `p qubo topology maxNodes nNodes nCouplers`, then `i j q`, each counted once."""
+
+from lehr.binary.problems import Qubo
+from lehr.formats.entries import read_counted
+from lehr.formats.request import Request
+
+
+def matches(request: Request) -> bool:
+    return [field.lower() for field in request.rows.fields(0)[:2]] == [b"p", b"qubo"]
+
+
+def read(request: Request) -> Qubo:
+    if not matches(request):
+        raise request.rows.error(0, "expected 'p qubo 0 maxNodes nNodes nCouplers' before the entries")
+    size, nodes, couplers = request.rows.counts(0, "_ _ _ maxNodes nNodes nCouplers")
+    entries = read_counted(request, 0, size, nodes + couplers, base=0)
+    entries.refuse_repeats()
+    return Qubo(entries.matrix(), maximize=bool(request.maximize), labels=entries.labels)

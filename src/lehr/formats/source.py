@@ -1,0 +1,107 @@
+"""The contents of an input file, whether it is plain, gzipped or standard input."""
+
+import gzip
+import io
+import json
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Any
+
+import webencodings  # type: ignore[import-untyped]
+
+from lehr.binary.problems import MAX_TERMS, MAX_VARIABLES
+from lehr.run.errors import InputError, MissingExtraError
+
+MAX_BYTES = 1 << 30
+_UNMEASURED_BYTES = 1 << 26
+
+
+class FileError(InputError):
+    """An input error whose message already names its file."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file's name, for messages, and its uncompressed bytes."""
+
+    name: str
+    data: bytes
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> "Source":
+        name = "standard input" if path == "-" else os.fsdecode(path)
+        try:
+            if path == "-":
+                data = sys.stdin.buffer.read(MAX_BYTES + 1)
+            else:
+                with Path(name).open("rb") as file:
+                    too_large = os.fstat(file.fileno()).st_size > MAX_BYTES
+                    data = None if too_large else file.read(MAX_BYTES + 1)
+            if data and data.startswith(b"\x1f\x8b"):
+                data = _decompress(data)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise FileError(f"{name}: the gzip data is damaged or cut short ({error})") from error
+        except OSError as error:
+            raise FileError(f"{name}: cannot be read: {error.strerror}") from error
+        if data is None or len(data) > MAX_BYTES:
+            raise FileError(f"{name}: the file holds more than the limit of {MAX_BYTES:,} bytes, uncompressed")
+        return cls(name, data)
+
+    @property
+    def suffix(self) -> str:
+        return PurePath(self.name.lower().removesuffix(".gz")).suffix
+
+    def text(self) -> str:
+        """Decode as UTF-8, or as the byte-order mark says. Other bytes, harmless in a comment, become U+FFFD."""
+        text: str = webencodings.decode(self.data, "utf-8")[0]
+        if "\0" in text:
+            raise self.error("this is neither UTF-8 or UTF-16 text nor a binary format that Lehr reads")
+        return text
+
+    def json(self) -> Any:
+        text = self.text()
+        try:
+            return json.loads(text)
+        except json.JSONDecodeError as error:
+            raise self.error(f"the JSON is damaged or cut short ({error.msg})", error.lineno) from error
+        except (RecursionError, ValueError) as error:
+            raise self.error("the JSON is nested too deeply or holds too long a number") from error
+
+    def error(self, cause: str, line: int | None = None) -> FileError:
+        return FileError(f"{self.name}, line {line}: {cause}" if line else f"{self.name}: {cause}")
+
+    def check_size(self, variables: int, terms: int, line: int | None = None) -> None:
+        """Refuse the size that a header claims, before anything is allocated for it."""
+        for count, limit, unit in (variables, MAX_VARIABLES, "variables"), (terms, MAX_TERMS, "entries"):
+            if not 0 <= count <= limit:
+                raise self.error(f"the header claims {count:,} {unit}; the limit is {limit:,}", line)
+
+    @contextmanager
+    def blamed(self, kind: str = "", damage: type[Exception] = InputError) -> Iterator[None]:
+        """Name this file in the input errors of a block, and report `damage` as a broken file of this `kind`."""
+        try:
+            yield
+        except (FileError, MissingExtraError):
+            raise
+        except InputError as error:
+            raise self.error(str(error)) from error
+        except damage as error:
+            raise self.error(f"this is not a whole, valid {kind} file ({type(error).__name__}: {error})") from error
+
+
+def _decompress(data: bytes) -> bytes | None:
+    """Return the contents of gzip data, or None if they are over the limit."""
+    with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+        contents = file.read(_UNMEASURED_BYTES)
+        if len(contents) < _UNMEASURED_BYTES:
+            return contents
+        # Seeking discards what it decompresses, so a refusal costs no memory.
+        if file.seek(MAX_BYTES + 1) > MAX_BYTES:
+            return None
+        file.seek(0)
+        return file.read()
