@@ -68,6 +68,22 @@ def _element_type(like: Any) -> Any:
     return like.instance_type if isinstance(like, types.NumberClass) else like.dtype
 
 
+def _constant(value: int, *arguments: Any) -> Any:
+    return types.IntegerLiteral(value)(*arguments), lambda context, *_: context.get_constant(types.intp, value)
+
+
+@intrinsic
+def lanes_of(_: Any, like: Any) -> Any:
+    """The lanes of a vector, or how many of an array's elements fill a cache line, as a compile-time constant."""
+    return _constant(like.lanes if isinstance(like, Vector) else 8 * CACHE_LINE // like.dtype.bitwidth, like)
+
+
+@intrinsic(prefer_literal=True)
+def lanes_in(_: Any, lines: Any, array: Any) -> Any:
+    """How many of an array's elements fill a constant number of cache lines."""
+    return _constant(lines.literal_value * 8 * CACHE_LINE // array.dtype.bitwidth, lines, array)
+
+
 @intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """The `lanes` elements from flat position `index` of a contiguous array."""
@@ -117,6 +133,23 @@ def convert(_: Any, vector: Any, like: Any) -> Any:
         return getattr(builder, instruction)(arguments[0], context.get_value_type(result))
 
     return result(vector, like), generate
+
+
+@intrinsic
+def widen(_: Any, vector: Any) -> Any:
+    """Signed integers in twice their width, but no more than 64 bits."""
+    result = Vector(types.Integer.from_bitwidth(min(2 * vector.dtype.bitwidth, 64)), vector.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sext(arguments[0], context.get_value_type(result))
+
+    return result(vector), generate
+
+
+@intrinsic
+def lane(_: Any, vector: Any, index: Any) -> Any:
+    """The number in one lane."""
+    return vector.dtype(vector, index), lambda context, builder, _, arguments: builder.extract_element(*arguments)
 
 
 @intrinsic

@@ -1,0 +1,108 @@
+"""From a user's problem to an integer spin model, and from the model's energies and states back."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.binary.model import FIELD_LIMITS, SpinModel, coupling_strengths
+from lehr.binary.problems import BinaryProblem
+
+# Rounding to 32 bits must leave all but a hundredth of the weights this many units.
+_LEAST_RESOLUTION = 256
+# Up to this size speed is no object, and users may well compare the answer with an enumeration.
+_ALWAYS_64_BITS = 64
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """A problem as a model: objective = (unit × energy + constant) / divisor + offset.
+
+    Attributes:
+        slack: How far the rounding of weights may move an energy, in units. Zero if the weights are exact.
+    """
+
+    problem: BinaryProblem
+    model: SpinModel
+    unit: float
+    constant: float
+    divisor: int
+    slack: int
+
+    @property
+    def energy_unit(self) -> float:
+        """The size of one unit of the model's energy in the problem's objective."""
+        return abs(self.unit / self.divisor)
+
+    def value(self, energy: int) -> float:
+        scaled = self.unit * int(energy) + self.constant
+        return (scaled // self.divisor if isinstance(scaled, int) else scaled / self.divisor) + self.problem.offset
+
+    def solution(self, up: NDArray[np.bool_]) -> NDArray[np.int8]:
+        low, high = self.problem.domain
+        return up.astype(np.int8) * np.int8(high - low) + np.int8(low)
+
+
+def encode(problem: BinaryProblem) -> Encoding:
+    """Express the weights as integers: exactly if they share a common unit, otherwise in 32- or 64-bit fixed point."""
+    fields, divisor, constant = problem.spin_terms()
+    pairs = problem.quadratic
+    starts, columns = pairs.indptr.astype(np.int64), pairs.indices.astype(np.int32, copy=False)
+    sign = -1 if problem.maximize == (divisor > 0) else 1
+    coefficients = np.concatenate([pairs.data, fields])
+    slack = 0
+    unit: float
+    if coefficients.dtype.kind == "i":
+        unit = _greatest_common_divisor(coefficients)
+        if sign * unit != 1:
+            coefficients //= sign * unit
+    else:
+        # Dividing by a power of two is exact, and keeps the units of very small problems from underflowing.
+        exponent = math.frexp(np.abs(coefficients).max())[1]
+        coefficients = np.ldexp(coefficients, -exponent, out=coefficients)
+        common = _common_unit(coefficients)
+        unit = common or _fixed_point_unit(starts, columns, coefficients)
+        # Rounding errors add up like a random walk; this is seven standard deviations.
+        slack = 0 if common else 2 * math.isqrt(len(coefficients)) + 2
+        coefficients *= sign / unit
+        coefficients = np.rint(coefficients, out=coefficients).astype(np.int64)
+        unit = math.ldexp(unit, exponent)
+    model = SpinModel(starts, columns, coefficients[: pairs.nnz], coefficients[pairs.nnz :])
+    return Encoding(problem, model, sign * unit, constant, divisor, slack)
+
+
+def _greatest_common_divisor(integers: NDArray[np.int64]) -> int:
+    # The first few nearly always settle it.
+    return 1 if np.gcd.reduce(integers[:64]) == 1 else int(np.gcd.reduce(integers)) or 1
+
+
+def _common_unit(coefficients: NDArray[np.float64]) -> float | None:
+    """A number of which all are small multiples to within float64's rounding, such as 0.1 or 1e-9, if there is one."""
+    largest = float(np.abs(coefficients).max()) or 1.0
+    parts = 1
+    for values in (coefficients[:256], coefficients):
+        while True:
+            scaled = values * (parts / largest)
+            errors = np.abs(scaled - np.rint(scaled))
+            worst = int(errors.argmax())
+            if errors[worst] <= parts * 2.0**-44:
+                break
+            finer = math.lcm(parts, Fraction(values[worst] / largest).limit_denominator(2**15).denominator)
+            if finer == parts or finer > 2**15:
+                return None
+            parts = finer
+    return largest / parts
+
+
+def _fixed_point_unit(starts: NDArray[np.int64], columns: NDArray[np.int32], coefficients: NDArray[Any]) -> float:
+    sizes = np.abs(coefficients)
+    weights, fields = sizes[: len(columns)], sizes[len(columns) :]
+    # The margin is for weights that round up.
+    narrow = float((coupling_strengths(starts, columns, weights) + fields).max()) / (0.9 * FIELD_LIMITS[np.int32])
+    blurred = np.count_nonzero(sizes < _LEAST_RESOLUTION * narrow) - np.count_nonzero(sizes == 0)
+    if len(fields) > _ALWAYS_64_BITS and blurred <= np.count_nonzero(sizes) // 100:
+        return narrow
+    return float(sizes.sum()) / 2.0**60

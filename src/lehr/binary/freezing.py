@@ -1,0 +1,107 @@
+"""Find the range of temperatures over which a model freezes.
+
+The costs of single flips out of local minima give the model's scale. Glasses with no fields freeze from about a
+quarter of the typical cost, but fields and penalties leave fewer variables to decide, and such models stay fluid
+several times lower. So a short pilot run cools until replicas begin to remember where they were. Time spent above that
+point is wasted, and so is time far below it; in between, the temperature falls linearly.
+
+Variables whose costs are far below that band are still fluid at its end, and get a band of their own, and so on down.
+The constants were fitted together on generated spin glasses, graphs with hubs, penalty models and dense QUBOs, and on
+public Max-Cut and QUBO files.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.binary.replicas import Layout, Replicas
+from lehr.run.acceptance import variates
+from lehr.run.schedules import RUNGS
+
+# Temperatures as shares of the typical cost: where the pilot starts, and where a band starts without a pilot.
+_PILOT_START = 0.28
+_BAND_START = 0.22
+_BAND_DEPTH = 7
+# Nothing is left to happen once the cheapest uphill flip costs this many times the temperature.
+_FROZEN = 13
+_PILOT_RUNS = 4
+_PILOT_COOLING = 0.8
+_PILOT_LEVELS = 10
+_SETTLING_SWEEPS, _MEMORY_SWEEPS = 6, 10
+# A replica is fluid while it moves this share of the way to an unrelated one within `_MEMORY_SWEEPS`.
+_FLUID = 0.74
+_PILOT_SHARE = 0.1
+_MOST_COSTS = 2**15
+
+
+@dataclass(frozen=True)
+class Freezing:
+    """A model's own ladder of temperatures, and the uphill costs of random states, in its energy units."""
+
+    ladder: NDArray[np.float64]
+    uphill: NDArray[np.float64]
+
+
+def find_freezing(layout: Layout, generator: np.random.Generator, planned_sweeps: float) -> Freezing:
+    """Probe a model with a small share of the sweeps that its runs will have."""
+    model = layout.model
+    pilot = layout.replicas(_PILOT_RUNS, generator)
+    probed = max(1, min(_PILOT_RUNS, _MOST_COSTS // max(model.size, 1)))
+    pilot.restart()
+    uphill = _thinned(pilot.flip_costs(probed))
+    pilot.descend(most_sweeps=4 if planned_sweeps < 200 else 20)
+    # A field that outweighs all of a variable's couplings decides it at any temperature, and says nothing of scale.
+    costs = np.abs(pilot.flip_costs(probed)) * (np.abs(model.fields) < model.strengths)
+    sample = np.sort(_thinned(costs))
+    if not len(sample):
+        return Freezing(np.array([1.0]), uphill)
+    levels = min(_PILOT_LEVELS, int(_PILOT_SHARE * planned_sweeps / (_SETTLING_SWEEPS + _MEMORY_SWEEPS)))
+    typical = _typical(sample)
+    hot = _melting_point(pilot, _PILOT_START * typical, costs.mean(axis=0), levels) if levels > 1 else None
+    return Freezing(_ladder(sample, hot or _BAND_START * typical), uphill)
+
+
+def _thinned(costs: NDArray[np.float64]) -> NDArray[np.float64]:
+    positive = costs[costs > 0]
+    # An odd stride does not fall in step with the rows of a lattice.
+    return positive[:: len(positive) // _MOST_COSTS | 1]
+
+
+def _typical(costs: NDArray[np.float64]) -> float:
+    """The mean cost with each counted in proportion to itself, as it is in the energy."""
+    return float(np.square(costs).sum() / costs.sum())
+
+
+def _melting_point(pilot: Replicas, start: float, importance: NDArray[np.float64], levels: int) -> float:
+    runs, rule = np.arange(pilot.runs), variates("metropolis")
+    temperature = start
+    for _ in range(levels):
+        ladder = np.array([temperature])
+        pilot.sweep(ladder, rule, 0, _SETTLING_SWEEPS, _SETTLING_SWEEPS)
+        before = pilot.states(runs, best=False)
+        pilot.sweep(ladder, rule, 0, _MEMORY_SWEEPS, _MEMORY_SWEEPS)
+        after = pilot.states(runs, best=False)
+        moved, apart = (((before != other).sum(axis=0) * importance).sum() for other in (after, after[runs - 1]))
+        if moved <= _FLUID * apart:
+            break
+        temperature *= _PILOT_COOLING
+    # The point lies between the last fluid level and this one.
+    return min(start, temperature / _PILOT_COOLING**0.5)
+
+
+def _ladder(costs: NDArray[np.float64], hot: float) -> NDArray[np.float64]:
+    """Join linear bands from `hot` down, until few of the ascending costs are left below the last."""
+    bands, shares = [], []
+    left = len(costs)
+    while left > len(costs) // 16:
+        cold = min(max(hot / _BAND_DEPTH, costs[0] / _FROZEN), hot / 2)
+        below = min(int(np.searchsorted(costs, 2 * cold)), left - 1)
+        bands.append((hot, cold))
+        # Strong variables matter most to the value, but weak ones must be put right too: each view gets half the time.
+        shares.append((left - below) / len(costs) + costs[below:left].sum() / costs.sum())
+        left = below
+        hot = min(cold, _BAND_START * _typical(costs[:left])) if left else cold
+    ends = np.cumsum(shares) / sum(shares)
+    knots = np.column_stack([np.r_[0, ends[:-1]], ends]).ravel()
+    return np.interp(np.linspace(0, 1, RUNGS), knots, np.ravel(bands))

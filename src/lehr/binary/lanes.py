@@ -1,0 +1,242 @@
+"""Sweeps for sparse models, with one replica in each vector lane.
+
+A variable's spins in all replicas are the bits of one word. Its local fields are summed afresh at each visit, by one
+masked vector addition per neighbour, so a visit has no branch that depends on the spins and a million variables fit
+in the processor's cache. A vector is one cache line: 64 replicas with int8 fields, down to 8 with int64.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lehr.binary.model import SpinModel
+from lehr.binary.replicas import Replicas
+from lehr.run.acceptance import fill_thresholds, redraw_tail, table_place
+from lehr.run.jit import inline, kernel
+from lehr.run.random import next_word
+from lehr.run.schedules import rung_at
+from lehr.run.vectors import CACHE_LINE, convert, from_bits, lanes_of, load, splat, store, to_bits, where, widen
+
+_ONE, _TWO = np.uint64(1), np.uint64(2)
+# So many energy changes can be added up in twice their own width.
+_CHANGES_PER_SUM = 256
+
+
+class Graph(NamedTuple):
+    """Neighbour lists in sweep order, each padded to an even length with couplings of zero.
+
+    The field on i is `bases[i]`, its value with every neighbour down, plus `rises[k]` for each neighbour that is up.
+    Partial sums may wrap around; the whole sum fits the type, so modular arithmetic gets it right.
+    """
+
+    starts: NDArray[np.uint32]
+    neighbours: NDArray[np.uint32]
+    rises: NDArray[Any]
+    bases: NDArray[Any]
+    fields: NDArray[Any]
+
+
+class LaneLayout:
+    """A model as neighbour lists, with its variables sorted by graph colour and then by degree.
+
+    Successive visits then rarely depend on each other, so the processor overlaps them, and its branch predictor
+    knows where each list ends.
+    """
+
+    def __init__(self, model: SpinModel) -> None:
+        self.model = model
+        dtype = model.field_type
+        self.batch_size = CACHE_LINE // np.dtype(dtype).itemsize
+        colours, degrees, marks = np.zeros((3, model.size + 1), np.int32)
+        _colour(model.starts, model.columns, colours, degrees, marks)
+        lengths = degrees[:-1] + (degrees[:-1] & 1)
+        # Sixteen-bit keys get NumPy's radix sort. Ties between very large keys cost nothing but a little speed.
+        keys = np.minimum(colours[:-1], 127) * 512 + np.minimum(lengths // 2, 511)
+        self.order = np.argsort(keys.astype(np.uint16), kind="stable")
+        self.places = np.empty(model.size, np.uint32)
+        self.places[self.order] = np.arange(model.size, dtype=np.uint32)
+        starts = np.zeros(model.size + 1, np.uint32)
+        np.cumsum(lengths[self.order], out=starts[1:])
+        fields = model.fields[self.order].astype(dtype)
+        self.graph = Graph(starts, np.zeros(starts[-1], np.uint32), np.zeros(starts[-1], dtype), fields.copy(), fields)
+        _list_neighbours(model.starts, model.columns, model.weights, self.places, starts.copy(), self.graph)
+
+    @staticmethod
+    def estimate(model: SpinModel) -> float:
+        """The rough seconds that a sweep takes, which the number of lanes in use does not change."""
+        return 1e-7 + 1.5e-9 * model.size + 0.9e-9 * len(model.weights)
+
+    def sweep_seconds(self, runs: int) -> float:
+        return self.estimate(self.model)
+
+    def replicas(self, runs: int, generator: np.random.Generator) -> "LaneReplicas":
+        return LaneReplicas(self, runs, generator)
+
+
+class LaneReplicas(Replicas):
+    def __init__(self, layout: LaneLayout, runs: int, generator: np.random.Generator) -> None:
+        super().__init__(layout.model, runs, layout.batch_size, generator)
+        self.layout = layout
+        self.spins, self.best_spins = np.zeros((2, layout.model.size), f"uint{layout.batch_size}")
+
+    def restart(self, states: NDArray[np.bool_] | None = None) -> None:
+        if states is None:
+            self.spins[:] = self.generator.bit_generator.random_raw(len(self.spins))
+        elif len(states) == 1:
+            self.spins[:] = -states[0, self.layout.order].astype(self.spins.dtype)
+        else:
+            packed = np.zeros((len(self.spins), self.spins.itemsize), np.uint8)
+            packed[:, : -(-len(states) // 8)] = np.packbits(states.T, axis=1, bitorder="little")
+            self.spins[:] = packed.view(self.spins.dtype)[self.layout.order, 0]
+        _measure(self.layout.graph, self.spins, self._energies, self.best_spins, self._best_energies)
+
+    def return_to_best(self) -> None:
+        self.spins[:] = self.best_spins
+        self._energies[:] = self._best_energies
+
+    def states(self, runs: ArrayLike, *, best: bool = True) -> NDArray[np.bool_]:
+        lanes = np.asarray(runs, np.uint8)
+        octets = (self.best_spins if best else self.spins).view(np.uint8).reshape(-1, self.spins.itemsize)
+        bits: NDArray[np.uint8] = (octets.T[lanes >> 3] >> (lanes & 7)[:, None]) & 1
+        return bits.take(self.layout.places, axis=1).view(np.bool_)
+
+    def flip_costs(self, runs: int) -> NDArray[np.float64]:
+        runs = min(runs, self.runs)
+        # Each variable writes a whole vector, and the next one overwrites the lanes that are not wanted.
+        halves = np.empty(len(self.spins) * runs + self.layout.batch_size, self._thresholds.dtype)
+        _list_half_costs(self.layout.graph, self.spins, runs, halves)
+        return 2.0 * halves[: len(self.spins) * runs].reshape(-1, runs)[self.layout.places].T
+
+    def sweep(self, ladder: NDArray[np.float64], variates: NDArray[Any], first: int, last: int, total: int) -> None:
+        _sweep(
+            *(self.layout.graph, self.spins, self._energies, self.best_spins, self._best_energies),
+            *(self._word, self._thresholds, self._limit, ladder, variates, first, last, total),
+        )
+
+
+@inline
+def half_costs(graph: Graph, spins: NDArray[Any], i: np.uint64) -> Any:
+    """Half of what flipping variable i would add to each replica's energy."""
+    lanes = lanes_of(graph.bases)
+    # Two sums halve the chain of dependent additions.
+    even, odd = splat(graph.bases[i], graph.bases, lanes), splat(0, graph.bases, lanes)
+    k, end = np.uint64(graph.starts[i]), np.uint64(graph.starts[i + _ONE])
+    while k < end:
+        even = where(from_bits(spins[graph.neighbours[k]], lanes), even + graph.rises[k], even)
+        odd = where(from_bits(spins[graph.neighbours[k + _ONE]], lanes), odd + graph.rises[k + _ONE], odd)
+        k += _TWO
+    field = even + odd
+    return where(from_bits(spins[i], lanes), splat(0, field, lanes) - field, field)
+
+
+@inline
+def _keep_best(spins: NDArray[Any], energies: Any, best_spins: NDArray[Any], best_energies: NDArray[np.int64]) -> None:
+    records = load(best_energies, 0, lanes_of(energies))
+    improved = to_bits(energies < records)
+    if improved:
+        store(best_energies, 0, where(energies < records, energies, records))
+        for i in range(len(spins)):
+            best_spins[i] ^= (best_spins[i] ^ spins[i]) & improved
+
+
+@kernel
+def _sweep(
+    graph: Graph,
+    spins: NDArray[Any],
+    energies: NDArray[np.int64],
+    best_spins: NDArray[Any],
+    best_energies: NDArray[np.int64],
+    random_word: NDArray[np.uint64],
+    thresholds: NDArray[Any],
+    limit: float,
+    ladder: NDArray[np.float64],
+    variates: NDArray[np.float32],
+    first: int,
+    last: int,
+    total: int,
+) -> None:
+    lanes = lanes_of(thresholds)
+    word, filled = random_word[0], -1
+    for step in range(first, last):
+        rung = rung_at(step, total, len(ladder))
+        if rung != filled:
+            fill_thresholds(thresholds, variates, ladder[rung] / 2, limit)
+            filled = rung
+        word = next_word(word)
+        redraw_tail(thresholds, variates, ladder[rung] / 2, limit, word)
+        for block in range(0, len(spins), _CHANGES_PER_SUM):
+            changes = widen(splat(0, thresholds, lanes))
+            for index in range(block, min(block + _CHANGES_PER_SUM, len(spins))):
+                i = np.uint64(index)
+                costs = half_costs(graph, spins, i)
+                word = next_word(word)
+                taken = costs <= load(thresholds, table_place(word), lanes)
+                spins[i] ^= to_bits(taken)
+                changes += widen(where(taken, costs, 0))
+            store(energies, 0, load(energies, 0, lanes) + (convert(changes, energies) << 1))
+        _keep_best(spins, load(energies, 0, lanes), best_spins, best_energies)
+    random_word[0] = word
+
+
+@kernel
+def _measure(
+    graph: Graph,
+    spins: NDArray[Any],
+    energies: NDArray[np.int64],
+    best_spins: NDArray[Any],
+    best_energies: NDArray[np.int64],
+) -> None:
+    """Compute the energies from scratch. Summing s × field counts couplings twice, so fields are added once more."""
+    lanes = lanes_of(graph.bases)
+    doubled = splat(0, energies, lanes)
+    for i in range(len(spins)):
+        field = splat(graph.fields[i], energies, lanes)
+        doubled -= convert(half_costs(graph, spins, np.uint64(i)), energies)
+        doubled = where(from_bits(spins[i], lanes), doubled + field, doubled - field)
+    store(energies, 0, doubled >> 1)
+    _keep_best(spins, doubled >> 1, best_spins, best_energies)
+
+
+@kernel
+def _list_half_costs(graph: Graph, spins: NDArray[Any], stride: int, halves: NDArray[Any]) -> None:
+    for i in range(len(spins)):
+        store(halves, i * stride, half_costs(graph, spins, np.uint64(i)))
+
+
+@kernel
+def _colour(
+    starts: NDArray[np.int64],
+    columns: NDArray[np.int32],
+    colours: NDArray[np.int32],
+    degrees: NDArray[np.int32],
+    marks: NDArray[np.int32],
+) -> None:
+    """Colour greedily from the last variable down, so that the stored half of each list is all that matters."""
+    for i in range(len(starts) - 2, -1, -1):
+        degrees[i] += starts[i + 1] - starts[i]
+        for k in range(starts[i], starts[i + 1]):
+            degrees[columns[k]] += 1
+            marks[colours[columns[k]]] = i + 1
+        while marks[colours[i]] == i + 1:
+            colours[i] += 1
+
+
+@kernel
+def _list_neighbours(
+    starts: NDArray[np.int64],
+    columns: NDArray[np.int32],
+    weights: NDArray[np.int64],
+    places: NDArray[np.uint32],
+    ends: NDArray[np.uint32],
+    graph: Graph,
+) -> None:
+    for i in range(len(places)):
+        for k in range(starts[i], starts[i + 1]):
+            here, there = places[i], places[columns[k]]
+            for _ in range(2):
+                graph.neighbours[ends[here]] = there
+                graph.rises[ends[here]] = 2 * weights[k]
+                graph.bases[here] -= weights[k]
+                ends[here] += 1
+                here, there = there, here

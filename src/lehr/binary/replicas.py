@@ -1,0 +1,86 @@
+"""A batch of replicas of one model that are swept together. `lanes` and `dense` lay it out in two ways."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lehr.binary.model import FIELD_LIMITS, SpinModel
+from lehr.run.acceptance import DOWNHILL, TABLE_SIZE
+
+# Half of any positive cost is at least 1, so kernels see this as a threshold of −1.
+_DESCENT = np.array([2.0])
+
+
+class Layout(Protocol):
+    """A model's couplings as one kind of kernel wants them. Read-only, and shared by all batches."""
+
+    model: SpinModel
+    batch_size: int
+
+    def sweep_seconds(self, runs: int) -> float:
+        """A rough time for one sweep of a batch. It comes from sizes alone, so plans made with it are repeatable."""
+
+    def replicas(self, runs: int, generator: np.random.Generator) -> "Replicas":
+        """A batch of at most `batch_size` replicas. Call `restart` before the first sweep."""
+
+
+class Replicas(ABC):
+    """Current and best states of a few runs. All state is in arrays and the generator, so a batch can be copied or sent.
+
+    States come and go as boolean arrays in the model's variable order, true for a spin of +1. A run's best state is
+    noted at the end of every sweep.
+    """
+
+    def __init__(self, model: SpinModel, runs: int, width: int, generator: np.random.Generator) -> None:
+        self.runs, self.size = runs, model.size
+        self.generator = generator
+        self._limit = float(FIELD_LIMITS[model.field_type])
+        self._word = generator.bit_generator.random_raw(1)
+        self._thresholds = np.empty(TABLE_SIZE, model.field_type)
+        self._energies = np.zeros(width, np.int64)
+        self._best_energies = np.full(width, np.iinfo(np.int64).max)
+
+    @property
+    def energies(self) -> NDArray[np.int64]:
+        return self._energies[: self.runs]
+
+    @property
+    def best_energies(self) -> NDArray[np.int64]:
+        return self._best_energies[: self.runs]
+
+    @abstractmethod
+    def restart(self, states: NDArray[np.bool_] | None = None) -> None:
+        """Move to random states, or to the given ones: a row for each run, or one row for all."""
+
+    @abstractmethod
+    def return_to_best(self) -> None:
+        """Move every run to its best state."""
+
+    @abstractmethod
+    def states(self, runs: ArrayLike, *, best: bool = True) -> NDArray[np.bool_]:
+        """The best states of the listed runs, or their current ones, a row each."""
+
+    @abstractmethod
+    def flip_costs(self, runs: int) -> NDArray[np.float64]:
+        """What flipping each variable would add to the energy, as a row for each of the first few runs."""
+
+    @abstractmethod
+    def sweep(self, ladder: NDArray[np.float64], variates: NDArray[Any], first: int, last: int, total: int) -> None:
+        """Do sweeps `first` up to `last` of the `total` that an anneal down the ladder takes."""
+
+    def descend(self, most_sweeps: int = 1000) -> None:
+        """Take downhill flips until there is none."""
+        for _ in range(most_sweeps):
+            before = self.energies.tolist()
+            self.sweep(_DESCENT, DOWNHILL, 0, 1, 1)
+            if self.energies.tolist() == before:
+                return
+
+    def polish(self) -> None:
+        """Descend from each run's current state and from its best one, which leaves the best a local minimum."""
+        self.descend()
+        if (self.best_energies < self.energies).any():
+            self.return_to_best()
+            self.descend()

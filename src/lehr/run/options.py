@@ -1,0 +1,37 @@
+"""Checks for the options that users pass, each raising an error that names the option and its value."""
+
+import math
+import numbers
+from collections.abc import Collection
+
+from lehr.run.errors import InputError
+
+
+def whole_number(name: str, value: object, lowest: int, highest: float = math.inf) -> int:
+    """`value` as an int within the bounds. A float such as 1e6 counts if it is whole."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not lowest <= int(value) <= highest:
+        bounds = f"of at least {lowest}" if highest == math.inf else f"from {lowest} to {highest:,}"
+        raise InputError(f"{name} must be a whole number {bounds}, not {value!r}")
+    return int(value)
+
+
+def finite_number(name: str, value: object) -> float:
+    """`value` as a float, or as an int if it is one, so that large integers stay exact."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) < 1e308:
+        raise InputError(f"{name} must be a finite number, not {value!r}")
+    return int(value) if isinstance(value, numbers.Integral) else float(value)
+
+
+def positive_number(name: str, value: object) -> float:
+    number = finite_number(name, value)
+    if number <= 0:
+        raise InputError(f"{name} must be above zero, not {value!r}")
+    return float(number)
+
+
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value

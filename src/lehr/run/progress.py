@@ -1,0 +1,74 @@
+"""What a running search shows: a bar for people, and a report for callbacks."""
+
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import rich.progress
+
+_QUIET_SECONDS = 0.3
+_REFRESH_SECONDS = 0.1
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Progress:
+    """What a callback is told after each round of a search.
+
+    Attributes:
+        solution: The best state so far.
+        value: Its value, from the search's running total.
+        temperature: The current temperature, or NaN if the method has none.
+        evaluations: How many moves or candidates have been tried.
+        seconds: The time since the call began, less compilation.
+        fraction: How much of the budget is spent, from 0 to 1.
+    """
+
+    solution: NDArray[Any]
+    value: float
+    temperature: float
+    evaluations: int
+    seconds: float
+    fraction: float
+
+
+class Bar:
+    """A progress bar on standard error. Unless asked for, it shows only on a terminal and only in longer calls."""
+
+    def __init__(self, title: str, wanted: bool | None) -> None:
+        self._title = title
+        self._shown = wanted if wanted is not None else sys.stderr is not None and sys.stderr.isatty()
+        self._next_refresh = 0.0 if wanted else _QUIET_SECONDS
+        self._display: rich.progress.Progress | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._display is not None:
+            self._display.stop()
+
+    def update(self, seconds: float, fraction: float, note: str) -> None:
+        if not self._shown or (seconds < self._next_refresh and (fraction < 1 or self._display is None)):
+            return
+        self._next_refresh = seconds + _REFRESH_SECONDS
+        self._display = self._display or self._open()
+        self._display.update(self._display.task_ids[0], completed=fraction, note=note, refresh=True)
+
+    def _open(self) -> "rich.progress.Progress":
+        from rich import console, progress
+
+        stream = console.Console(stderr=True)
+        display = progress.Progress(
+            *(self._title, progress.BarColumn(), progress.TaskProgressColumn(), "{task.fields[note]}"),
+            console=stream,
+            transient=stream.is_terminal,
+            auto_refresh=False,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        display.add_task("", total=1, note="")
+        display.start()
+        return display

@@ -1,0 +1,50 @@
+"""How a method that cools, and so must know its length in advance, divides a budget into restarts."""
+
+from collections.abc import Sequence
+
+from lehr.run.budget import Budget
+from lehr.run.stages import Stage, Task
+
+_SHORTEST = 32
+# With a target and no other limit, the last restart is this many times the usual length.
+_PERSISTENCE = 8
+# A long timed call first makes restarts of this share of the time, and of its square, so that Ctrl-C finds a cold state.
+_EARLY_SHARE = 1 / 16
+_SHORTEST_EARLY_SECONDS = 0.05
+
+
+class Restarts:
+    """The plan, and how far it has got.
+
+    A target asks for the earliest hit, so lengths double from very short. Otherwise one long run beats many short ones.
+    """
+
+    def __init__(self, budget: Budget, usual_steps: int) -> None:
+        self._budget = budget
+        self._started = 0
+        self._over = False
+        self._lengths = [budget.steps or usual_steps]
+        if budget.steps is None and budget.target is not None:
+            self._lengths = [_SHORTEST << k for k in range((_PERSISTENCE * usual_steps // _SHORTEST).bit_length())]
+
+    def next_stage(self, tasks: Sequence[Task], seconds_left: float | None) -> Stage | None:
+        if self._over:
+            return None
+        self._started += 1
+        if seconds_left is None or self._budget.steps is not None:
+            self._over = self._started == len(self._lengths)
+            steps = self._lengths[self._started - 1]
+            return Stage(tasks, steps, seconds_left, share=steps / sum(self._lengths))
+        turns = -(-len(tasks) // self._budget.threads)
+        if self._budget.target is not None:
+            steps = _SHORTEST << (self._started - 1)
+            if 4 * steps * tasks[0].step_seconds * turns < seconds_left:
+                return Stage(tasks, steps, seconds_left)
+        else:
+            while self._started <= 2:
+                seconds = seconds_left * _EARLY_SHARE ** (3 - self._started)
+                if seconds > max(_SHORTEST_EARLY_SECONDS, _SHORTEST * tasks[0].step_seconds * turns):
+                    return Stage(tasks, None, seconds)
+                self._started += 1
+        self._over = True
+        return Stage(tasks, None, seconds_left)

@@ -1,0 +1,124 @@
+"""The contract between a method and the driver.
+
+A search hands out stages. A stage is a set of independent tasks, each of which holds all of its state and can advance
+it by any number of steps. Between rounds nothing else is alive, so a search can be copied, saved or sent elsewhere.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+from numpy.typing import NDArray
+
+_SHORTEST_ROUND = 0.002
+_LONGEST_ROUND = 0.03
+_ROUNDS_PER_STAGE = 48
+
+
+class Problem(Protocol):
+    maximize: bool
+
+    @property
+    def labels(self) -> Sequence[Hashable]: ...
+
+    def evaluate(self, solution: Any) -> float: ...
+
+
+class Task(Protocol):
+    @property
+    def step_seconds(self) -> float:
+        """A rough time for one step. It comes from sizes alone, so plans made with it are repeatable."""
+
+    def advance(self, first: int, last: int, total: int) -> None:
+        """Do steps `first` up to `last` of `total`. How a stage is cut into calls must not change its outcome.
+
+        Under a time limit `total` is revised between calls, and `first / total` is kept. The last call has
+        `last == total`, and may have no steps.
+        """
+
+
+class Status(NamedTuple):
+    value: float
+    temperature: float
+    evaluations: int
+
+
+@dataclass
+class Pace:
+    """Where a task stands in its stage."""
+
+    step_seconds: float
+    position: int = 0
+    total: int = 1
+    taken: int = 0
+
+    @property
+    def finished(self) -> bool:
+        return self.position == self.total
+
+
+@dataclass
+class Stage:
+    """Tasks to advance by `steps`, or for `seconds`, or until the first of the two runs out.
+
+    Attributes:
+        share: This stage's part of the whole search, for the progress bar of a call with no time limit.
+    """
+
+    tasks: Sequence[Task]
+    steps: int | None = None
+    seconds: float | None = None
+    share: float = 1.0
+    paces: list[Pace] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.paces = [Pace(task.step_seconds, total=self.steps or 1) for task in self.tasks]
+
+    @property
+    def fraction(self) -> float:
+        return sum(pace.position / pace.total for pace in self.paces) / len(self.paces)
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether time, rather than a count of steps, ended the stage."""
+        return self.steps is None or any(pace.taken < self.steps for pace in self.paces)
+
+    def next_leg(self, index: int, seconds_left: float | None) -> int:
+        """Plan a task's steps for one round, given the time that it has left, and return where they end."""
+        pace, task = self.paces[index], self.tasks[index]
+        length = self.seconds if self.steps is None else self.steps * task.step_seconds
+        # Rounds are short enough to answer Ctrl-C and draw a trace, and long enough that waking threads is cheap.
+        seconds = min((length or 0) / _ROUNDS_PER_STAGE, _LONGEST_ROUND / max(1, len(self.tasks) / 16))
+        if seconds_left is None:
+            return min(pace.position + max(1, int(max(seconds, _SHORTEST_ROUND) / task.step_seconds)), pace.total)
+        left = max(0, round(seconds_left / pace.step_seconds))
+        if self.steps is not None:
+            left = min(left, self.steps - pace.taken)
+        if left != pace.total - pace.position:
+            pace.total = max(1, round(left / (1 - pace.position / pace.total)))
+            pace.position = pace.total - left
+        # Nearing the deadline by halves keeps a slow round from overshooting it.
+        seconds = max(min(seconds, seconds_left / 2), _SHORTEST_ROUND)
+        return min(pace.position + max(1, int(seconds / pace.step_seconds)), pace.total)
+
+
+class Search(Protocol):
+    """One call's state, for one method on one problem."""
+
+    @property
+    def problem(self) -> Problem: ...
+
+    @property
+    def tolerance(self) -> float:
+        """How far the value in `status` may be from the problem's own value of `solution`."""
+
+    def next_stage(self, seconds_left: float | None) -> Stage | None:
+        """What to do now that the previous stage has ended, or `None` when the search is over."""
+
+    def status(self) -> Status: ...
+
+    def solution(self) -> NDArray[Any]:
+        """The best state so far."""
+
+    def finish(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Polish the best state briefly, wherever the search stands. Return it and the best value of each run."""

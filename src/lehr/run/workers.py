@@ -1,0 +1,44 @@
+"""Threads for one call. None outlives it, so a later fork inherits no broken pool."""
+
+import collections
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self
+
+
+class Workers:
+    """Runs jobs on the calling thread and on up to `threads - 1` others, which start when first needed."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._pool: ThreadPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._pool is not None:
+            self._pool.shutdown()
+
+    def run(self, job: Callable[[int], None], indices: Iterable[int], *, alone: bool = False) -> None:
+        """Call `job` on every index, and return when all are done. `alone` is for work too small to share."""
+        pending = collections.deque(indices)
+
+        def work() -> None:
+            try:
+                while True:
+                    try:
+                        index = pending.popleft()
+                    except IndexError:
+                        return
+                    job(index)
+            finally:
+                pending.clear()
+
+        helpers = 0 if alone else min(self._threads, len(pending)) - 1
+        if helpers > 0 and self._pool is None:
+            self._pool = ThreadPoolExecutor(self._threads - 1, thread_name_prefix="lehr")
+        futures = [self._pool.submit(work) for _ in range(helpers)] if self._pool else []
+        work()
+        for future in futures:
+            future.result()

@@ -1,0 +1,50 @@
+"""`solve`: check the options, pick the search for the problem and method, and hand it to the driver."""
+
+from typing import Any
+
+from lehr.binary.anneal import Annealing
+from lehr.binary.problems import BinaryProblem
+from lehr.run.budget import Budget
+from lehr.run.driver import Callback, run_search
+from lehr.run.errors import InputError
+from lehr.run.options import one_of
+from lehr.run.random import checked_seed
+from lehr.run.result import Result
+from lehr.run.schedules import as_schedule
+
+
+def solve(
+    problem: BinaryProblem,
+    *,
+    method: str = "auto",
+    seconds: float | None = None,
+    steps: int | None = None,
+    runs: int | None = None,
+    target: float | None = None,
+    schedule: Any = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+    callback: Callback | None = None,
+) -> Result:
+    """Search for the best state of a problem."""
+    if not isinstance(problem, BinaryProblem):
+        raise InputError(
+            f"problem must be a lehr.Ising, lehr.Qubo or lehr.MaxCut, not {type(problem).__name__}; "
+            "wrap a matrix or graph in one of those, or load a file with lehr.read"
+        )
+    one_of("method", method, ("auto", "anneal"))
+    budget = Budget.checked(seconds=seconds, steps=steps, runs=runs, target=target, threads=threads)
+    chosen_seed, cooling = checked_seed(seed), as_schedule(schedule)
+    if callback is not None and not callable(callback):
+        raise InputError(f"callback must be a function, not {callback!r}")
+    if progress is not None and not isinstance(progress, bool):
+        raise InputError(f"progress must be True, False or None, not {progress!r}")
+    return run_search(
+        lambda: Annealing(problem, budget, chosen_seed, cooling, "metropolis"),
+        budget,
+        method="anneal",
+        seed=chosen_seed,
+        progress=progress,
+        callback=callback,
+    )
