@@ -30,6 +30,7 @@ def solution(text, problem=BITS):
         "x\n0.0e+00\n1.0e+00\n1\n0",
         "1 0\n2 1\n3 1\n4 0\n",
         "vertex,side\n4,0\n3,1\n2,1\n1,0\n",
+        "1.0 0.0\n2.0 1.0\n3e0 1\n4 0\n",
         "1: -1\n2: 1\n3 = 1\n4\t-1",
         '{"solution": [0, 1, 1, 0]}',
         '{"solution": [1, 1, 0, 0], "labels": [2, 3, 1, 4]}',

@@ -125,12 +125,12 @@ def _number(value: Any) -> float:
 
 
 def _places(source: Source, wanted: Sequence[Hashable], given: list[str], lines: list[int] | None) -> list[int]:
-    """For each of the problem's labels, find its place among those given, where quotes are optional."""
+    """For each of the problem's labels, find its place among those given, where quotes are optional and 1.0 is 1."""
     spellings = list(map(_spelling, wanted))
     known = {_unquoted(spelling): spelling for spelling in spellings} | {spelling: spelling for spelling in spellings}
     places: dict[str, int] = {}
     for place, token in enumerate(given):
-        spelling = known.get(token) or known.get(_unquoted(token))
+        spelling = known.get(token) or known.get(_unquoted(token)) or known.get(f"{_number(token):.17g}")
         if spelling is None:
             span = f", whose labels run from {spellings[0]} to {spellings[-1]}" if spellings else ""
             raise source.error(f"{token[:40]} is not a variable of the problem{span}", lines[place] if lines else None)

@@ -1,0 +1,31 @@
+"""The `lehr` command. Its modules import the library inside their commands, so that `--help` loads none of it."""
+
+from typing import Any
+
+import click
+
+from lehr.cli.check import check
+from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain
+from lehr.cli.solve import solve
+from lehr.run.errors import InputError, MissingExtraError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (InputError, MissingExtraError) as error:
+            complain(str(error))
+            ctx.exit(BAD_INPUT)
+        except MemoryError:
+            complain("the problem does not fit in this machine's memory")
+            ctx.exit(BAD_INPUT)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+
+
+@click.group(cls=_Commands, commands=[solve, check], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="lehr", message="lehr %(version)s")
+def main() -> None:
+    """Solve Ising, QUBO and Max-Cut problems by stochastic search."""

@@ -1,0 +1,37 @@
+"""Options that commands share. They carry the library's names, and the library checks their values."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+problem_file = _together(
+    click.argument("file"),
+    click.option(
+        "--format",
+        metavar="NAME",
+        help="maxcut, orlib, biqmac, qbsolv, coo, bqm or matrix. By default the content and extension decide.",
+    ),
+    click.option("--instance", type=int, metavar="N", help="Which problem of an OR-Library bundle, from 1."),
+    click.option("--maximize/--minimize", default=None, help="The sense of a QUBO, in place of its format's own."),
+)
+
+run = _together(
+    click.option("--method", default="auto", show_default=True, metavar="NAME", help="The algorithm."),
+    click.option("--seed", type=int, metavar="N", help="Seed of the random numbers. By default one is drawn."),
+    click.option("--threads", type=int, metavar="N", help="How many threads to use. By default, every core."),
+)
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the summary.")

@@ -1,0 +1,51 @@
+"""How commands speak: summaries, complaints and exit statuses."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from lehr.formats import Reading
+
+BAD_INPUT = 2
+INFEASIBLE = 3
+INTERRUPTED = 130
+
+
+def complain(message: str) -> None:
+    click.echo(f"Error: {_printable(message)}", err=True)
+
+
+def summarise(lines: dict[str, Any], *, err: bool = False) -> None:
+    click.echo("\n".join(f"{name:<9}{_printable(str(text))}" for name, text in lines.items()), err=err)
+
+
+def reading_lines(reading: "Reading") -> dict[str, str]:
+    """Say how a file was read and in which sense."""
+    problem = reading.problem
+    kind = type(problem).__name__
+    nouns = ("vertices", "edges") if kind == "MaxCut" else ("variables", "couplings")
+    notes = f" ({'; '.join(reading.notes)})" if reading.notes else ""
+    sense = "maximize" if problem.maximize else "minimize"
+    return {
+        "file": reading.name,
+        "format": reading.format + notes,
+        "problem": f"{kind}, {problem.size:,} {nouns[0]}, {problem.quadratic.nnz:,} {nouns[1]}, {sense}",
+    }
+
+
+def reading_fields(reading: "Reading") -> dict[str, Any]:
+    """Say the same for `--json`."""
+    problem = reading.problem
+    return {
+        "file": reading.name,
+        "format": reading.format,
+        "notes": reading.notes,
+        "problem": type(problem).__name__,
+        "maximize": problem.maximize,
+    }
+
+
+def _printable(text: str) -> str:
+    """Keep a name or a file's contents from steering the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

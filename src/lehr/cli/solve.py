@@ -1,0 +1,110 @@
+"""`lehr solve`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import lehr
+from lehr.cli import options
+from lehr.cli.report import BAD_INPUT, INFEASIBLE, INTERRUPTED, complain, reading_fields, reading_lines, summarise
+from lehr.run.errors import InputError
+
+if TYPE_CHECKING:
+    from lehr.formats import Reading
+    from lehr.run.result import Result
+
+_LONGEST_SOLUTION_SHOWN = 1000
+_STOPS = {"done": "finished", "time": "time limit", "target": "target reached", "interrupted": "interrupted"}
+
+
+def _number(text: str) -> float:
+    """Keep a whole number exact beyond 2**53."""
+    return int(text) if text.lstrip("+-").isdecimal() else float(text)
+
+
+@click.command(short_help="Find the best solution of a problem file.")
+@click.option("--seconds", type=float, metavar="S", help="Time limit of the search.")
+@click.option("--steps", type=int, metavar="N", help="Sweeps per run.")
+@click.option("--runs", type=int, metavar="N", help="How many independent runs.")
+@click.option("--target", type=_number, metavar="VALUE", help="Stop at this value or a better one.")
+@options.run
+@options.problem_file
+@click.option("--out", metavar="FILE", help="Save the solution as 'label value' lines, or all of the result as .json.")
+@click.option("--plot", metavar="FILE", help="Draw the best value and the temperature over time (.png, .svg, .pdf).")
+@options.as_json
+@click.pass_context
+def solve(
+    ctx: click.Context,
+    /,
+    file: str,
+    format: str | None,
+    instance: int | None,
+    maximize: bool | None,
+    out: str | None,
+    plot: str | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Find the best solution of the problem in FILE, which may be gzipped, or - for standard input.
+
+    With no limit given, the work is chosen from the problem's size. Ctrl-C stops the search and keeps the best so far.
+    """
+    from lehr.formats import load, solutions
+    from lehr.formats.output import check_outputs
+
+    if as_json and out == "-":
+        raise InputError("--json and --out - both write to standard output; give one of them")
+    if plot is not None:
+        from lehr.plots.figures import picture_format
+
+        picture_format(plot)
+    check_outputs([path for path in (None if out == "-" else out, plot) if path is not None], file)
+    reading = load(file, format=format, instance=instance, maximize=maximize)
+    result = lehr.solve(reading.problem, **settings)
+
+    status = INTERRUPTED if result.stop == "interrupted" else 0 if result.feasible else INFEASIBLE
+    saved = False
+    try:
+        if out is not None:
+            _save(reading, result, out)
+            saved = True
+    except InputError as error:
+        complain(f"{error}; the solution is on standard output")
+        status = status or BAD_INPUT
+    finally:
+        if as_json:
+            click.echo(solutions.as_json(result, **reading_fields(reading)))
+        else:
+            lines = reading_lines(reading) | _result_lines(result)
+            if saved:
+                lines["solution"] = "on standard output" if out == "-" else f"saved in {out}"
+            elif status or out is not None or reading.problem.size <= _LONGEST_SOLUTION_SHOWN:
+                lines["solution"] = solutions.as_string(result, reading.problem.domain)
+            else:
+                lines["solution"] = "too long to show; use --out FILE or --json"
+            summarise(lines, err=saved and out == "-")
+    if plot is not None:
+        result.plot(plot)
+    ctx.exit(status)
+
+
+def _save(reading: "Reading", result: "Result", out: str) -> None:
+    from lehr.formats import solutions
+    from lehr.formats.output import write_file
+
+    if out == "-":
+        click.echo(solutions.as_pairs(result), nl=False)
+    elif out.lower().endswith((".json", ".json.gz")):
+        write_file(out, f"{solutions.as_json(result, **reading_fields(reading))}\n".encode())
+    else:
+        write_file(out, solutions.as_pairs(result).encode(errors="backslashreplace"))
+
+
+def _result_lines(result: "Result") -> dict[str, Any]:
+    runs = f"{len(result.values):,} run{'s' * (len(result.values) != 1)}"
+    return {
+        "search": f"{result.method}, {runs}, {result.evaluations:.3g} moves in {result.seconds:.2f} s",
+        "stop": _STOPS[result.stop],
+        "seed": result.seed,
+        "value": result.value,
+    }
