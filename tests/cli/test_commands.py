@@ -144,6 +144,14 @@ def test_a_file_cannot_steer_the_terminal():
     assert "\\x1b[2j" in run("solve ring").stderr
 
 
+def test_a_file_that_standard_output_goes_to_is_not_replaced():
+    Path("log").write_text("earlier\n")
+    with Path("log").open("a") as log:
+        command = [sys.executable, "-m", "lehr", "solve", "ring", "--out", "log"]
+        assert subprocess.run(command, stdout=log, stderr=subprocess.PIPE).returncode == 2
+    assert Path("log").read_text() == "earlier\n"
+
+
 def test_help_names_every_format_and_loads_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "lehr", "solve", "--help"]
     process = subprocess.run(command, capture_output=True, text=True, check=True)

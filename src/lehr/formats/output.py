@@ -4,7 +4,6 @@ import gzip
 import os
 import secrets
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,8 +18,10 @@ def check_outputs(paths: list[str], input_path: str) -> None:
             if not draft:
                 continue
             draft.touch(exist_ok=False)
-        if _is_input(path, input_path):
+        if _same_file(path, 0 if input_path == "-" else input_path):
             raise InputError(f"cannot write {path}: it is the input file")
+        if _same_file(path, 1) or _same_file(path, 2):
+            raise InputError(f"cannot write {path}: standard output or standard error already goes there")
         if sum(os.path.realpath(path) == os.path.realpath(other) for other in paths) > 1:
             raise InputError(f"cannot write {path}: it is named for two outputs")
 
@@ -63,9 +64,9 @@ def _draft_of(path: str | os.PathLike[str]) -> Iterator[Path | None]:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _is_input(path: str, input_path: str) -> bool:
+def _same_file(path: str, other: str | int) -> bool:
     try:
-        status = os.fstat(sys.stdin.fileno()) if input_path == "-" else Path(input_path).stat()
+        status = os.fstat(other) if isinstance(other, int) else Path(other).stat()
         return os.path.samestat(Path(path).stat(), status)
     except OSError:
         return False
