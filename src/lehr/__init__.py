@@ -10,17 +10,21 @@ if TYPE_CHECKING:
     from lehr.binary.problems import Ising, MaxCut, Qubo
     from lehr.formats import read
     from lehr.run.errors import InputError
+    from lehr.run.progress import Progress
     from lehr.run.result import Result
+    from lehr.run.schedules import Schedule
     from lehr.solving import solve
 
-__all__ = ["InputError", "Ising", "MaxCut", "Qubo", "Result", "read", "solve"]
+__all__ = ["InputError", "Ising", "MaxCut", "Progress", "Qubo", "Result", "Schedule", "read", "solve"]
 
 _HOMES = {
     "InputError": "lehr.run.errors",
     "Ising": "lehr.binary.problems",
     "MaxCut": "lehr.binary.problems",
+    "Progress": "lehr.run.progress",
     "Qubo": "lehr.binary.problems",
     "Result": "lehr.run.result",
+    "Schedule": "lehr.run.schedules",
     "read": "lehr.formats",
     "solve": "lehr.solving",
 }

@@ -49,13 +49,18 @@ def as_terms(name: str, matrix: Any, labels: Labels | None, more_labels: Iterabl
         edges = list(matrix.edges(data="weight", default=1))
         pairs, values = [edge[:2] for edge in edges], [edge[2] for edge in edges]
         return _labelled_terms(name, pairs, values, labels, [*matrix.nodes, *more_labels])
-    if isinstance(matrix, Mapping):
+    if is_mapping(matrix):
         for key in matrix:
             if not (isinstance(key, tuple) and len(key) == 2):
                 raise InputError(f"the keys of {name} must be pairs (i, j), not {key!r}; a linear term is (i, i)")
         mentioned = [label for pair in matrix for label in pair]
         return _labelled_terms(name, list(matrix), list(matrix.values()), labels, [*mentioned, *more_labels])
     return _matrix_terms(name, matrix, labels)
+
+
+def is_mapping(matrix: Any) -> bool:
+    """Whether this maps pairs of labels to values. SciPy's DOK matrices are dicts too, but have a shape."""
+    return isinstance(matrix, Mapping) and not sparse.issparse(matrix)
 
 
 def is_graph(matrix: Any) -> bool:

@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lehr.binary.model import SpinModel, narrowest_type
-from lehr.binary.replicas import Replicas
-from lehr.run.acceptance import fill_thresholds, redraw_tail, table_place
+from lehr.binary.replicas import MOST_DESCENT_SWEEPS, Replicas
+from lehr.run.acceptance import DOWNHILL, Cooling, begin_sweep, draw_thresholds
 from lehr.run.jit import inline, kernel
 from lehr.run.random import next_word
-from lehr.run.schedules import rung_at
 from lehr.run.vectors import (
     CACHE_LINE,
     aligned_zeros,
@@ -37,6 +36,8 @@ _ONE = np.uint64(1)
 _TILE = 4
 # The share of visits that flip a spin, averaged over a typical anneal.
 _FLIP_SHARE = 0.12
+# Thresholds are scaled by half the temperature, so this one leaves `DOWNHILL` as it is.
+_DESCENT = np.array([2.0])
 
 
 class Batch(NamedTuple):
@@ -89,26 +90,31 @@ class DenseReplicas(Replicas):
         )
 
     def restart(self, states: NDArray[np.bool_] | None = None) -> None:
-        size = self.layout.model.size
+        size = self.size
         if states is None:
             states = self.generator.random((self.runs, size)) < 0.5
         self.batch.spins[:, :size] = 2 * states.view(np.int8) - 1
         _measure(self.layout.matrix, self.layout.model.fields, self.batch)
 
     def return_to_best(self) -> None:
-        self.restart(self.batch.best_spins[:, : self.layout.model.size] > 0)
+        self.restart(self.batch.best_spins[:, : self.size] > 0)
 
     def states(self, runs: ArrayLike, *, best: bool = True) -> NDArray[np.bool_]:
-        return (self.batch.best_spins if best else self.batch.spins)[np.asarray(runs), : self.layout.model.size] > 0
+        return (self.batch.best_spins if best else self.batch.spins)[np.asarray(runs), : self.size] > 0
 
     def flip_costs(self, runs: int) -> NDArray[np.float64]:
-        return (-2.0 * self.batch.spins[:runs] * self.batch.fields[:runs])[:, : self.layout.model.size]
+        halves = self.batch.spins[:runs, : self.size] * self.batch.fields[:runs, : self.size]
+        return np.asarray(-2.0 * halves)
 
-    def sweep(self, ladder: NDArray[np.float64], variates: NDArray[Any], first: int, last: int, total: int) -> None:
-        _sweep(
-            *(self.layout.matrix, self.batch, self._word, self._thresholds, self._limit),
-            *(ladder, variates, first, last, total),
-        )
+    def descend(self, most_sweeps: int = MOST_DESCENT_SWEEPS) -> None:
+        for _ in range(most_sweeps):
+            before = self.energies.tolist()
+            self.sweep(_DESCENT, DOWNHILL, 0, 1, 1)
+            if self.energies.tolist() == before:
+                return
+
+    def _cool(self, cooling: Cooling) -> None:
+        _sweep(self.layout.matrix, self.batch, cooling)
 
 
 def _weight_type(model: SpinModel) -> type[np.signedinteger[Any]]:
@@ -169,36 +175,20 @@ def _visit_vector(matrix: NDArray[Any], batch: Batch, run: int, start: int, thre
 
 
 @kernel
-def _sweep(
-    matrix: NDArray[Any],
-    batch: Batch,
-    random_word: NDArray[np.uint64],
-    thresholds: NDArray[Any],
-    limit: float,
-    ladder: NDArray[np.float64],
-    variates: NDArray[np.float32],
-    first: int,
-    last: int,
-    total: int,
-) -> None:
-    lanes = lanes_of(thresholds)
-    word, filled = random_word[0], -1
-    for step in range(first, last):
-        rung = rung_at(step, total, len(ladder))
-        if rung != filled:
-            fill_thresholds(thresholds, variates, ladder[rung] / 2, limit)
-            filled = rung
-        word = next_word(word)
-        redraw_tail(thresholds, variates, ladder[rung] / 2, limit, word)
+def _sweep(matrix: NDArray[Any], batch: Batch, cooling: Cooling) -> None:
+    lanes = lanes_of(batch.fields)
+    word = cooling.word[0]
+    for step in range(cooling.first, cooling.last):
+        word = begin_sweep(cooling, step, word)
         for start in range(0, len(matrix), lanes):
             for run in range(len(batch.energies)):
                 word = next_word(word)
-                count = _visit_vector(matrix, batch, run, start, load(thresholds, table_place(word), lanes))
+                count = _visit_vector(matrix, batch, run, start, draw_thresholds(cooling, word))
                 if count:
                     add_flipped_rows(matrix, batch, run, count)
         for run in range(len(batch.energies)):
             keep_best(batch, run)
-    random_word[0] = word
+    cooling.word[0] = word
 
 
 @kernel

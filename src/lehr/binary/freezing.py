@@ -50,7 +50,7 @@ def find_freezing(layout: Layout, generator: np.random.Generator, planned_sweeps
     probed = max(1, min(_PILOT_RUNS, _MOST_COSTS // max(model.size, 1)))
     pilot.restart()
     uphill = _thinned(pilot.flip_costs(probed))
-    pilot.descend(most_sweeps=4 if planned_sweeps < 200 else 20)
+    pilot.descend(most_sweeps=2 if planned_sweeps < 200 else 20)
     # A field that outweighs all of a variable's couplings decides it at any temperature, and says nothing of scale.
     costs = np.abs(pilot.flip_costs(probed)) * (np.abs(model.fields) < model.strengths)
     sample = np.sort(_thinned(costs))

@@ -11,16 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lehr.binary.model import SpinModel
-from lehr.binary.replicas import Replicas
-from lehr.run.acceptance import fill_thresholds, redraw_tail, table_place
+from lehr.binary.replicas import MOST_DESCENT_SWEEPS, Replicas
+from lehr.run.acceptance import Cooling, begin_sweep, draw_thresholds
 from lehr.run.jit import inline, kernel
 from lehr.run.random import next_word
-from lehr.run.schedules import rung_at
 from lehr.run.vectors import CACHE_LINE, convert, from_bits, lanes_of, load, splat, store, to_bits, where, widen
 
 _ONE, _TWO = np.uint64(1), np.uint64(2)
 # So many energy changes can be added up in twice their own width.
 _CHANGES_PER_SUM = 256
+_FITS_IN_CACHE = 200_000
 
 
 class Graph(NamedTuple):
@@ -35,6 +35,15 @@ class Graph(NamedTuple):
     rises: NDArray[Any]
     bases: NDArray[Any]
     fields: NDArray[Any]
+
+
+class Batch(NamedTuple):
+    """A word per variable in sweep order, with a set bit for each replica whose spin is up, and an energy per lane."""
+
+    spins: NDArray[Any]
+    energies: NDArray[np.int64]
+    best_spins: NDArray[Any]
+    best_energies: NDArray[np.int64]
 
 
 class LaneLayout:
@@ -65,7 +74,8 @@ class LaneLayout:
     @staticmethod
     def estimate(model: SpinModel) -> float:
         """The rough seconds that a sweep takes, which the number of lanes in use does not change."""
-        return 1e-7 + 1.5e-9 * model.size + 0.9e-9 * len(model.weights)
+        per_coupling = 0.9e-9 if model.size < _FITS_IN_CACHE else 3e-9
+        return 1e-7 + 1.5e-9 * model.size + per_coupling * len(model.weights)
 
     def sweep_seconds(self, runs: int) -> float:
         return self.estimate(self.model)
@@ -78,7 +88,8 @@ class LaneReplicas(Replicas):
     def __init__(self, layout: LaneLayout, runs: int, generator: np.random.Generator) -> None:
         super().__init__(layout.model, runs, layout.batch_size, generator)
         self.layout = layout
-        self.spins, self.best_spins = np.zeros((2, layout.model.size), f"uint{layout.batch_size}")
+        self.spins, self.best_spins = (np.zeros(self.size, f"uint{layout.batch_size}") for _ in range(2))
+        self.batch = Batch(self.spins, self._energies, self.best_spins, self._best_energies)
 
     def restart(self, states: NDArray[np.bool_] | None = None) -> None:
         if states is None:
@@ -89,7 +100,7 @@ class LaneReplicas(Replicas):
             packed = np.zeros((len(self.spins), self.spins.itemsize), np.uint8)
             packed[:, : -(-len(states) // 8)] = np.packbits(states.T, axis=1, bitorder="little")
             self.spins[:] = packed.view(self.spins.dtype)[self.layout.order, 0]
-        _measure(self.layout.graph, self.spins, self._energies, self.best_spins, self._best_energies)
+        _measure(self.layout.graph, self.batch)
 
     def return_to_best(self) -> None:
         self.spins[:] = self.best_spins
@@ -108,11 +119,11 @@ class LaneReplicas(Replicas):
         _list_half_costs(self.layout.graph, self.spins, runs, halves)
         return 2.0 * halves[: len(self.spins) * runs].reshape(-1, runs)[self.layout.places].T
 
-    def sweep(self, ladder: NDArray[np.float64], variates: NDArray[Any], first: int, last: int, total: int) -> None:
-        _sweep(
-            *(self.layout.graph, self.spins, self._energies, self.best_spins, self._best_energies),
-            *(self._word, self._thresholds, self._limit, ladder, variates, first, last, total),
-        )
+    def descend(self, most_sweeps: int = MOST_DESCENT_SWEEPS) -> None:
+        _descend(self.layout.graph, self.batch, np.uint64(2**self.runs - 1), np.ones(self.size, np.uint8), most_sweeps)
+
+    def _cool(self, cooling: Cooling) -> None:
+        _sweep(self.layout.graph, self.batch, cooling)
 
 
 @inline
@@ -131,71 +142,71 @@ def half_costs(graph: Graph, spins: NDArray[Any], i: np.uint64) -> Any:
 
 
 @inline
-def _keep_best(spins: NDArray[Any], energies: Any, best_spins: NDArray[Any], best_energies: NDArray[np.int64]) -> None:
-    records = load(best_energies, 0, lanes_of(energies))
+def keep_best(batch: Batch, energies: Any) -> None:
+    """Note the replicas' new energies, and the states of those that set a record."""
+    store(batch.energies, 0, energies)
+    records = load(batch.best_energies, 0, lanes_of(energies))
     improved = to_bits(energies < records)
     if improved:
-        store(best_energies, 0, where(energies < records, energies, records))
-        for i in range(len(spins)):
-            best_spins[i] ^= (best_spins[i] ^ spins[i]) & improved
+        store(batch.best_energies, 0, where(energies < records, energies, records))
+        for i in range(len(batch.spins)):
+            batch.best_spins[i] ^= (batch.best_spins[i] ^ batch.spins[i]) & improved
 
 
 @kernel
-def _sweep(
-    graph: Graph,
-    spins: NDArray[Any],
-    energies: NDArray[np.int64],
-    best_spins: NDArray[Any],
-    best_energies: NDArray[np.int64],
-    random_word: NDArray[np.uint64],
-    thresholds: NDArray[Any],
-    limit: float,
-    ladder: NDArray[np.float64],
-    variates: NDArray[np.float32],
-    first: int,
-    last: int,
-    total: int,
-) -> None:
-    lanes = lanes_of(thresholds)
-    word, filled = random_word[0], -1
-    for step in range(first, last):
-        rung = rung_at(step, total, len(ladder))
-        if rung != filled:
-            fill_thresholds(thresholds, variates, ladder[rung] / 2, limit)
-            filled = rung
-        word = next_word(word)
-        redraw_tail(thresholds, variates, ladder[rung] / 2, limit, word)
+def _sweep(graph: Graph, batch: Batch, cooling: Cooling) -> None:
+    lanes = lanes_of(graph.bases)
+    spins, word = batch.spins, cooling.word[0]
+    for step in range(cooling.first, cooling.last):
+        word = begin_sweep(cooling, step, word)
+        energies = load(batch.energies, 0, lanes)
         for block in range(0, len(spins), _CHANGES_PER_SUM):
-            changes = widen(splat(0, thresholds, lanes))
+            changes = widen(splat(0, graph.bases, lanes))
             for index in range(block, min(block + _CHANGES_PER_SUM, len(spins))):
                 i = np.uint64(index)
                 costs = half_costs(graph, spins, i)
                 word = next_word(word)
-                taken = costs <= load(thresholds, table_place(word), lanes)
+                taken = costs <= draw_thresholds(cooling, word)
                 spins[i] ^= to_bits(taken)
                 changes += widen(where(taken, costs, 0))
-            store(energies, 0, load(energies, 0, lanes) + (convert(changes, energies) << 1))
-        _keep_best(spins, load(energies, 0, lanes), best_spins, best_energies)
-    random_word[0] = word
+            energies += convert(changes, energies) << 1
+        keep_best(batch, energies)
+    cooling.word[0] = word
 
 
 @kernel
-def _measure(
-    graph: Graph,
-    spins: NDArray[Any],
-    energies: NDArray[np.int64],
-    best_spins: NDArray[Any],
-    best_energies: NDArray[np.int64],
-) -> None:
+def _descend(graph: Graph, batch: Batch, live: np.uint64, unsettled: NDArray[np.uint8], most_sweeps: int) -> None:
+    """Revisit a variable only after a neighbour has flipped, which makes the long tail of a descent nearly free."""
+    lanes = lanes_of(graph.bases)
+    energies = load(batch.energies, 0, lanes)
+    for _ in range(most_sweeps):
+        settled = True
+        for i in range(len(unsettled)):
+            if unsettled[i]:
+                unsettled[i] = 0
+                costs = half_costs(graph, batch.spins, np.uint64(i))
+                taken = to_bits(costs < 0) & live
+                if taken:
+                    settled = False
+                    batch.spins[i] ^= taken
+                    energies += convert(where(from_bits(taken, lanes), costs, 0), energies) << 1
+                    for k in range(graph.starts[i], graph.starts[i + 1]):
+                        unsettled[graph.neighbours[k]] = 1
+        if settled:
+            break
+    keep_best(batch, energies)
+
+
+@kernel
+def _measure(graph: Graph, batch: Batch) -> None:
     """Compute the energies from scratch. Summing s × field counts couplings twice, so fields are added once more."""
     lanes = lanes_of(graph.bases)
-    doubled = splat(0, energies, lanes)
-    for i in range(len(spins)):
-        field = splat(graph.fields[i], energies, lanes)
-        doubled -= convert(half_costs(graph, spins, np.uint64(i)), energies)
-        doubled = where(from_bits(spins[i], lanes), doubled + field, doubled - field)
-    store(energies, 0, doubled >> 1)
-    _keep_best(spins, doubled >> 1, best_spins, best_energies)
+    doubled = splat(0, batch.energies, lanes)
+    for i in range(len(batch.spins)):
+        field = splat(graph.fields[i], doubled, lanes)
+        doubled -= convert(half_costs(graph, batch.spins, np.uint64(i)), doubled)
+        doubled = where(from_bits(batch.spins[i], lanes), doubled + field, doubled - field)
+    keep_best(batch, doubled >> 1)
 
 
 @kernel

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from lehr.run.jit import kernel
 
 # The largest local field that each type may hold. The wide limits are powers of two, which float32 holds exactly.
-FIELD_LIMITS = {np.int8: 127, np.int16: 32767, np.int32: 2**30, np.int64: 2**62}
+FIELD_LIMITS: dict[type[np.signedinteger[Any]], int] = {np.int8: 127, np.int16: 32767, np.int32: 2**30, np.int64: 2**62}
 
 
 @dataclass(frozen=True)

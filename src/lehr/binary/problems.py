@@ -15,6 +15,7 @@ from lehr.binary.coefficients import (
     as_terms,
     as_vector,
     is_graph,
+    is_mapping,
     sums_exactly,
 )
 from lehr.run.errors import InputError
@@ -104,13 +105,13 @@ class BinaryProblem:
 
         A vertex's side is its variable's bit. If the problem has fields as an `Ising`, they become edges to one more
         vertex, the last, labelled `None`: the side that it lies on stands for 1, or +1. With E the energy under
-        `to_ising()`, a cut is (E at all +1 − E) / 2.
+        `to_ising()`, a cut weighs E(all +1) − E.
         """
         ising = self.to_ising()
         if not ising.linear.any():
-            return MaxCut(ising.quadratic, labels=self.labels)
+            return MaxCut(2 * ising.quadratic, labels=self.labels)
         blocks = [[ising.quadratic, sparse.csr_array(ising.linear[:, None])], [None, sparse.csr_array((1, 1))]]
-        return MaxCut(sparse.block_array(blocks), labels=[*self.labels, None])
+        return MaxCut(2 * sparse.block_array(blocks), labels=[*self.labels, None])
 
     def _pair_totals(self) -> NDArray[Any]:
         """For each variable, the sum of the quadratic coefficients that involve it."""
@@ -144,7 +145,7 @@ class Ising(BinaryProblem):
     domain = (-1, 1)
 
     def __init__(self, J: Any, h: Any = None, offset: float = 0, *, labels: Labels | None = None) -> None:
-        if labels is None and isinstance(J, Mapping) and h is not None and not isinstance(h, Mapping):
+        if labels is None and is_mapping(J) and h is not None and not isinstance(h, Mapping):
             labels = range(as_numbers("h", h).size)
         terms = as_terms("J", J, labels, h if isinstance(h, Mapping) else ())
         fields = np.zeros(len(terms.labels), np.int64) if h is None else as_vector("h", h, terms.labels)
@@ -212,7 +213,7 @@ class MaxCut(BinaryProblem):
         terms = as_terms("graph", graph, labels)
         upper, lower = terms.fold(terms.rows < terms.columns), terms.fold(terms.rows > terms.columns)
         # Sharing no place, the two triangles list each edge once. A matrix may only do that within one triangle.
-        lists_edges = is_graph(graph) or isinstance(graph, Mapping)
+        lists_edges = is_graph(graph) or is_mapping(graph)
         if not upper.nnz or not lower.nnz or (lists_edges and not upper.astype(bool).multiply(lower.astype(bool)).nnz):
             edges = upper + lower
         else:
@@ -229,9 +230,6 @@ class MaxCut(BinaryProblem):
 
     def to_qubo(self) -> Qubo:
         return Qubo(self._with_diagonal(-2, self._pair_totals()), maximize=True, labels=self.labels)
-
-    def to_maxcut(self) -> "MaxCut":
-        return self
 
 
 def _checked_offset(offset: Any) -> float:

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lehr.binary.model import FIELD_LIMITS, SpinModel
-from lehr.run.acceptance import DOWNHILL, TABLE_SIZE
+from lehr.run.acceptance import TABLE_SIZE, Cooling
 
-# Half of any positive cost is at least 1, so kernels see this as a threshold of −1.
-_DESCENT = np.array([2.0])
+# A descent this long would be following a contrived chain of tiny gains.
+MOST_DESCENT_SWEEPS = 1000
 
 
 class Layout(Protocol):
@@ -27,7 +27,7 @@ class Layout(Protocol):
 
 
 class Replicas(ABC):
-    """Current and best states of a few runs. All state is in arrays and the generator, so a batch can be copied or sent.
+    """Current and best states of a few runs. All is held in arrays and a generator, so a batch can be copied.
 
     States come and go as boolean arrays in the model's variable order, true for a spin of +1. A run's best state is
     noted at the end of every sweep.
@@ -67,16 +67,15 @@ class Replicas(ABC):
         """What flipping each variable would add to the energy, as a row for each of the first few runs."""
 
     @abstractmethod
+    def descend(self, most_sweeps: int = MOST_DESCENT_SWEEPS) -> None:
+        """Take downhill flips until there is none."""
+
+    @abstractmethod
+    def _cool(self, cooling: Cooling) -> None: ...
+
     def sweep(self, ladder: NDArray[np.float64], variates: NDArray[Any], first: int, last: int, total: int) -> None:
         """Do sweeps `first` up to `last` of the `total` that an anneal down the ladder takes."""
-
-    def descend(self, most_sweeps: int = 1000) -> None:
-        """Take downhill flips until there is none."""
-        for _ in range(most_sweeps):
-            before = self.energies.tolist()
-            self.sweep(_DESCENT, DOWNHILL, 0, 1, 1)
-            if self.energies.tolist() == before:
-                return
+        self._cool(Cooling(ladder, variates, first, last, total, self._word, self._thresholds, self._limit))
 
     def polish(self) -> None:
         """Descend from each run's current state and from its best one, which leaves the best a local minimum."""

@@ -51,20 +51,15 @@ def read(
 ) -> BinaryProblem:
     """Read an Ising, QUBO or Max-Cut problem from a file, gzipped or not; "-" is standard input.
 
-    Parameters
-    ----------
-    format
-        "maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm" or "matrix". By default the content and the extension
-        decide, and a file that could mean two things is an error.
-    instance
-        Which problem of an OR-Library bundle to read, counted from 1.
-    maximize
-        The sense of a QUBO, in place of its format's own.
+    Args:
+        path: The file.
+        format: "maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm" or "matrix". By default the content and the
+            extension decide, and a file that could mean two things is an error.
+        instance: Which problem of an OR-Library bundle to read, counted from 1.
+        maximize: The sense of a QUBO, in place of its format's own.
 
-    Raises
-    ------
-    ValueError
-        With the file, the line and the cause, if the file is damaged, ambiguous or over a limit.
+    Raises:
+        InputError: With the file, the line and the cause, if the file is damaged, ambiguous or over a limit.
     """
     return load(path, format=format, instance=instance, maximize=maximize).problem
 

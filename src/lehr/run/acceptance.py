@@ -8,13 +8,15 @@ samplers must not use it.
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.jit import inline
-from lehr.run.vectors import CACHE_LINE, convert, load, store, where
+from lehr.run.random import next_word
+from lehr.run.schedules import rung_at
+from lehr.run.vectors import CACHE_LINE, convert, lanes_of, load, store, where
 
 RULES = ("metropolis", "heat-bath")
 
@@ -25,43 +27,62 @@ TABLE_SIZE = _QUANTILES + CACHE_LINE
 _TAIL_PLACE = CACHE_LINE
 _TAIL_START = math.log(_QUANTILES)
 
+# Sweeps in a fixed order that take every level move push all domain walls along in step, so on a ring they never
+# meet. Refusing this share of level moves turns them round, and changes nothing for costs above T / 63.
+_HESITATION = 1 / 64
+
 # At temperature 1, these thresholds take exactly the moves that lower an integer cost.
 DOWNHILL = np.full(TABLE_SIZE, -1, np.float32)
 
 
+class Cooling(NamedTuple):
+    """Sweeps `first` up to `last` of the `total` that a run down the ladder takes, and their source of randomness.
+
+    Thresholds are integers for half the cost of a flip, clipped to ±limit, which no half cost exceeds.
+    """
+
+    ladder: NDArray[np.float64]
+    variates: NDArray[np.float32]
+    first: int
+    last: int
+    total: int
+    word: NDArray[np.uint64]
+    thresholds: NDArray[Any]
+    limit: float
+
+
 @functools.cache
 def variates(rule: str) -> NDArray[np.float32]:
-    """A rule's quantiles in a fixed shuffled order, the largest at the place that `redraw_tail` rewrites."""
+    """A rule's quantiles in a fixed shuffled order, but for the largest, which every sweep draws anew."""
     shares = (np.arange(_QUANTILES - 1) + 0.5) / _QUANTILES
-    quantiles = np.log(shares / (1 - shares)) if rule == "heat-bath" else -np.log1p(-shares)
+    if rule == "heat-bath":
+        quantiles = np.log(shares / (1 - shares))
+    else:
+        quantiles = np.where(shares < _HESITATION, -(2.0**-40), -np.log1p(-shares))
     table = np.insert(np.random.default_rng(0).permutation(quantiles), _TAIL_PLACE, _TAIL_START)
     return np.concatenate([table, table[:CACHE_LINE]]).astype(np.float32)
 
 
 @inline
-def fill_thresholds(thresholds: NDArray[Any], table: NDArray[np.float32], temperature: float, limit: float) -> None:
-    """Scale the variates and round them down to integers within ±limit, which no cost exceeds."""
-    for place in range(0, TABLE_SIZE, 16):
-        scaled = load(table, place, 16) * temperature
-        scaled = where(scaled > limit, limit, where(scaled < -limit, -limit, scaled))
-        whole = convert(scaled, thresholds)
-        store(thresholds, place, where(convert(whole, table) > scaled, whole - 1, whole))
-
-
-@inline
-def redraw_tail(
-    thresholds: NDArray[Any], table: NDArray[np.float32], temperature: float, limit: float, word: np.uint64
-) -> None:
-    """Draw the largest variate anew, so that moves rarer than one in 4,096 still happen at their proper rate.
-
-    Both rules have an exponential tail, which is memoryless.
-    """
-    if table[_TAIL_PLACE] > 0:
+def begin_sweep(cooling: Cooling, step: int, word: np.uint64) -> np.uint64:
+    """Make the thresholds those of a step's temperature, and return the next random word."""
+    rung = rung_at(step, cooling.total, len(cooling.ladder))
+    scale, limit = cooling.ladder[rung] / 2, cooling.limit
+    if step == cooling.first or rung != rung_at(step - 1, cooling.total, len(cooling.ladder)):
+        for place in range(0, TABLE_SIZE, 16):
+            scaled = load(cooling.variates, place, 16) * min(scale, 1e30)
+            scaled = where(scaled > limit, limit, where(scaled < -limit, -limit, scaled))
+            whole = convert(scaled, cooling.thresholds)
+            store(cooling.thresholds, place, where(convert(whole, scaled) > scaled, whole - 1, whole))
+    word = next_word(word)
+    # Both rules have a memoryless tail. Drawing from it lets moves rarer than one in 4,096 happen at their proper rate.
+    if cooling.variates[_TAIL_PLACE] > 0:
         uniform = (np.float64(word >> np.uint64(32)) + 0.5) * 2.0**-32
-        thresholds[_TAIL_PLACE] = min((_TAIL_START - math.log(uniform)) * temperature, limit)
+        cooling.thresholds[_TAIL_PLACE] = min((_TAIL_START - math.log(uniform)) * scale, limit)
+    return word
 
 
 @inline
-def table_place(word: np.uint64) -> np.uint64:
-    """Where a random word says to read the thresholds."""
-    return word >> _PLACE_SHIFT
+def draw_thresholds(cooling: Cooling, word: np.uint64) -> Any:
+    """A vector of thresholds from the place that a random word picks."""
+    return load(cooling.thresholds, word >> _PLACE_SHIFT, lanes_of(cooling.thresholds))

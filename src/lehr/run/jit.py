@@ -60,6 +60,7 @@ def _dispatcher(function: Function, *, cached: bool, **options: bool) -> Functio
 
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
     seconds = 0.0
+    wants_cache = False
     _depth = 0
 
     def compile(self, sig: Any) -> Any:

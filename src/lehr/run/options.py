@@ -19,9 +19,11 @@ def whole_number(name: str, value: object, lowest: int, highest: float = math.in
 
 def finite_number(name: str, value: object) -> float:
     """`value` as a float, or as an int if it is one, so that large integers stay exact."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) < 1e308:
-        raise InputError(f"{name} must be a finite number, not {value!r}")
-    return int(value) if isinstance(value, numbers.Integral) else float(value)
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        number = int(value) if isinstance(value, numbers.Integral) else float(value)
+        if abs(number) < 1e308:
+            return number
+    raise InputError(f"{name} must be a finite number, not {value!r}")
 
 
 def positive_number(name: str, value: object) -> float:

@@ -8,7 +8,7 @@ from lehr.run.stages import Stage, Task
 _SHORTEST = 32
 # With a target and no other limit, the last restart is this many times the usual length.
 _PERSISTENCE = 8
-# A long timed call first makes restarts of this share of the time, and of its square, so that Ctrl-C finds a cold state.
+# A long timed call begins with restarts of this share of the time and its square, so that Ctrl-C finds a cold state.
 _EARLY_SHARE = 1 / 16
 _SHORTEST_EARLY_SECONDS = 0.05
 

@@ -1,0 +1,241 @@
+"""The promises that every run makes. A new method or family joins by adding a row to `CASES`."""
+
+import multiprocessing
+import os
+import pickle
+import random
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import lehr
+from lehr.run.jit import compile_seconds
+from tests.instances import random_problem, spin_glass
+
+
+def sparse_glass(scale=1.0):
+    return lehr.Ising(spin_glass(7, 0).quadratic * scale)
+
+
+def dense_qubo(scale=1.0):
+    problem = random_problem(400, 0, form="qubo", kind="float", density=1)
+    return lehr.Qubo((problem.quadratic + sparse.diags_array(problem.linear)) * scale, maximize=True)
+
+
+def tiny_binary():
+    return [
+        (lehr.Ising(np.zeros((0, 0)), offset=2), 2),
+        (lehr.Qubo({}), 0),
+        (lehr.Qubo([[-3]]), -3),
+        (lehr.MaxCut([[0]]), 0),
+    ]
+
+
+@dataclass(frozen=True)
+class Case:
+    method: str
+    build: Callable
+    steps: int = 200
+    tiny: Callable = tiny_binary
+    # Whether the method goes on for as long as it is allowed to.
+    endless: bool = True
+
+    def solve(self, problem=None, **options):
+        defaults = {"method": self.method, "seed": 0} | ({} if "seconds" in options else {"steps": self.steps})
+        return lehr.solve(self.build() if problem is None else problem, **defaults | options)
+
+
+CASES = [
+    Case("anneal", sparse_glass),
+    Case("anneal", dense_qubo),
+]
+
+
+def over(cases):
+    return pytest.mark.parametrize("case", cases, ids=lambda case: f"{case.method}-{case.build.__name__}")
+
+
+every_case = over(CASES)
+endless_cases = over([case for case in CASES if case.endless])
+
+
+def outcome(result):
+    return result.solution.tolist(), result.value, result.values.tolist(), result.evaluations, result.stop
+
+
+def gains(problem, values):
+    return np.asarray(values) * (1 if problem.maximize else -1)
+
+
+@every_case
+def test_the_value_is_the_solutions_and_the_best_of_all_seen(case):
+    problem, seen = case.build(), []
+    result = case.solve(problem, callback=seen.append)
+    assert result.value == problem.evaluate(result.solution)
+    assert gains(problem, result.values).max() == gains(problem, result.value)
+    assert (np.diff(gains(problem, result.trace["value"])) >= 0).all()
+    assert result.trace["value"][-1] == result.value
+    for report in seen:
+        assert report.value == pytest.approx(problem.evaluate(report.solution))
+        assert gains(problem, problem.evaluate(report.solution)) <= gains(problem, result.value)
+    fractions = [report.fraction for report in seen]
+    assert fractions == sorted(fractions)
+    assert 0 < fractions[-1] <= 1
+    assert (result.method, result.stop, result.feasible) == (case.method, "done", True)
+    assert result.evaluations > 0
+    assert len(repr(result)) < 120
+    assert outcome(pickle.loads(pickle.dumps(result))) == outcome(result)
+
+
+@every_case
+@pytest.mark.parametrize("aim", [False, True])
+def test_one_seed_gives_one_result_whatever_the_threads(case, aim):
+    options = {"steps": None, "target": np.median(case.solve().values)} if aim else {}
+    first, *others = (outcome(case.solve(threads=threads, **options)) for threads in (1, 2, 5))
+    assert others == [first, first]
+    assert first[-1] == ("target" if aim else "done")
+
+
+@endless_cases
+def test_a_drawn_seed_is_reported_and_no_global_state_is_touched(case):
+    before = random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
+    first, second = case.solve(seed=None, steps=3), case.solve(seed=None, steps=3)
+    assert first.seed != second.seed
+    assert first.values.tolist() != second.values.tolist()
+    assert outcome(case.solve(seed=first.seed, steps=3)) == outcome(first)
+    assert (random.getstate(), np.random.get_state()[1].tolist()) == before  # noqa: NPY002
+
+
+@endless_cases
+def test_a_time_limit_ends_the_run(case):
+    """The bounds leave room for a busy machine; the benchmarks measure how closely the limit is kept."""
+    result = case.solve(seconds=0.2)
+    assert result.stop == "time"
+    assert 0.1 < result.seconds < 2
+
+
+@every_case
+def test_a_hopeless_time_limit_still_gives_an_answer(case):
+    problem = case.build()
+    result = case.solve(problem, seconds=1e-9)
+    assert result.value == problem.evaluate(result.solution)
+
+
+@endless_cases
+def test_a_target_stops_a_long_run_and_an_impossible_one_is_not_claimed(case):
+    problem = case.build()
+    target = np.median(case.solve(problem).values)
+    result = case.solve(problem, seconds=1000, target=target)
+    assert result.stop == "target"
+    assert gains(problem, result.value) >= gains(problem, target) - 1e-13 * abs(target)
+    assert case.solve(problem, target=1e30 if problem.maximize else -1e30).stop == "done"
+
+
+@endless_cases
+def test_a_callback_can_stop_the_run_or_fail_it(case):
+    assert case.solve(seconds=1000, callback=lambda report: True).stop == "interrupted"
+    threads = threading.active_count()
+    with pytest.raises(ZeroDivisionError):
+        case.solve(seconds=1000, callback=lambda report: 1 / 0)
+    assert threading.active_count() == threads
+
+
+@endless_cases
+@pytest.mark.parametrize("threads", [1, 2])
+def test_ctrl_c_returns_the_best_so_far(case, threads):
+    problem, seen = case.build(), []
+
+    def press_once(report):
+        if not seen:
+            threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+        seen.append(problem.evaluate(report.solution))
+
+    result = case.solve(problem, seconds=1000, threads=threads, callback=press_once)
+    assert result.stop == "interrupted"
+    assert gains(problem, result.value) >= gains(problem, seen).max()
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@every_case
+def test_calls_from_several_threads_do_not_disturb_each_other(case):
+    problem = case.build()
+    with ThreadPoolExecutor(3) as pool:
+        together = list(pool.map(lambda seed: outcome(case.solve(problem, seed=seed)), range(3)))
+    assert together == [outcome(case.solve(problem, seed=seed)) for seed in range(3)]
+
+
+@every_case
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_can_solve(case):
+    expected = outcome(case.solve(threads=2))
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert outcome(pool.apply_async(case.solve, kwds={"threads": 2}).get(60)) == expected
+
+
+@every_case
+def test_empty_and_one_variable_problems_end_at_once(case):
+    for problem, value in case.tiny():
+        result = case.solve(problem, seconds=1000)
+        assert (result.value, len(result.solution), result.stop) == (value, problem.size, "done")
+
+
+@every_case
+@pytest.mark.parametrize("scale", [1e-9, 1e9])
+def test_scale_does_not_change_the_quality(case, scale):
+    assert case.solve(case.build(scale)).value / scale == pytest.approx(case.solve().value, rel=1e-9)
+
+
+@every_case
+def test_a_second_call_compiles_nothing(case):
+    case.solve()
+    before = compile_seconds()
+    case.solve(seed=1, threads=1)
+    assert compile_seconds() == before
+
+
+@every_case
+def test_the_bar_goes_to_standard_error_and_only_when_wanted(case, capsys):
+    case.solve()
+    assert capsys.readouterr() == ("", "")
+    case.solve(progress=True)
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert "100%" in err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "aneal"}, "method must be one of 'auto', 'anneal'.* not 'aneal'"),
+        ({"seconds": 0}, "seconds must be above zero"),
+        ({"seconds": float("nan")}, "seconds must be a finite number"),
+        ({"seconds": "1"}, "seconds must be a finite number, not '1'"),
+        ({"steps": 2.5}, "steps must be a whole number"),
+        ({"steps": True}, "steps must be a whole number"),
+        ({"runs": 0}, "runs must be a whole number from 1"),
+        ({"runs": 10**9}, "1,000,000"),
+        ({"target": float("inf")}, "target must be a finite number"),
+        ({"threads": -1}, "threads"),
+        ({"seed": -1}, "seed"),
+        ({"callback": 3}, "callback"),
+        ({"progress": "yes"}, "progress"),
+        ({"schedule": "fast"}, "schedule must be one of"),
+        ({"schedule": [1, -1]}, "not negative"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(lehr.InputError, match=message):
+        lehr.solve(sparse_glass(), **options)
+
+
+def test_a_bare_matrix_or_a_misspelt_option_is_an_error():
+    with pytest.raises(lehr.InputError, match="not ndarray"):
+        lehr.solve(np.eye(2))
+    with pytest.raises(TypeError, match="secnds"):
+        lehr.solve(sparse_glass(), secnds=1)
