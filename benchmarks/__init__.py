@@ -1,0 +1,1 @@
+"""Lehr beside its peers. Run `python -m benchmarks --help` in the project's root."""

@@ -1,0 +1,1 @@
+"""Benchmarks for Ising, QUBO and Max-Cut."""

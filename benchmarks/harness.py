@@ -1,0 +1,121 @@
+"""Runs a benchmark in a process of its own, on fixed cores, and writes its table into the manual.
+
+A benchmark is a function from `Settings` to rows, each a dict from column heading to cell. It marks itself with
+`@benchmark`, and its table goes between `<!-- name -->` and `<!-- end -->` in docs/benchmarks.md.
+"""
+
+import contextlib
+import importlib.metadata
+import math
+import multiprocessing
+import os
+import re
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: Path
+    seeds: range
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    rows: Callable
+    cores: int
+    peers: tuple[str, ...]
+
+
+BENCHMARKS = {}
+
+
+def benchmark(*, cores, peers=()):
+    def register(rows):
+        BENCHMARKS[rows.__name__.replace("_", "-")] = Benchmark(rows, cores, peers)
+        return rows
+
+    return register
+
+
+def run(name, settings):
+    """The benchmark's table, measured with an empty kernel cache so that compilation can be listed apart."""
+    with tempfile.TemporaryDirectory() as cache, _pinned(BENCHMARKS[name].cores):
+        os.environ["NUMBA_CACHE_DIR"] = cache
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            return process.submit(_measure, BENCHMARKS[name], settings).result()
+
+
+def publish(name, table):
+    text, found = re.subn(
+        rf"(<!-- {name} -->\n).*?(<!-- end -->)",
+        lambda match: f"{match[1]}{table}\n{match[2]}",
+        PAGE.read_text(encoding="utf-8"),
+        flags=re.DOTALL,
+    )
+    if not found:
+        raise SystemExit(f"{PAGE} has no place marked <!-- {name} -->")
+    PAGE.write_text(text, encoding="utf-8")
+
+
+def timed(function, *arguments, **options):
+    """A call's result and its seconds on the wall clock, less any compilation by Lehr."""
+    from lehr.run.budget import now
+
+    began = now()
+    return function(*arguments, **options), now() - began
+
+
+def figure(number):
+    """Three significant digits, with no exponent."""
+    return f"{number:,.0f}" if abs(number) >= 100 else f"{number:#.3g}" if abs(number) >= 1e-4 else f"{number:.6f}"
+
+
+def spread(numbers, show=figure):
+    """The mean and the standard deviation."""
+    numbers = [float(number) for number in numbers]
+    deviation = statistics.stdev(numbers) if len(numbers) > 1 else 0
+    decimals = 0 if deviation >= 10 or not deviation else min(4, 1 - math.floor(math.log10(deviation)))
+    return f"{show(statistics.mean(numbers))} ± {deviation:,.{decimals}f}"
+
+
+@contextlib.contextmanager
+def _pinned(cores):
+    allowed = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, allowed[:cores])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def _measure(entry, settings):
+    from lehr.run.jit import compile_seconds
+
+    rows = []
+    for row in entry.rows(settings):
+        print(time.strftime("%X"), *row.values(), sep=" | ", flush=True)
+        rows.append(row)
+    headings = list(dict.fromkeys(heading for row in rows for heading in row))
+    lines = [headings, ["---"] * len(headings), *([row.get(heading, "") for heading in headings] for row in rows)]
+    table = "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+    versions = ", ".join(f"{package} {importlib.metadata.version(package)}" for package in ("numba", *entry.peers))
+    cores = f"{entry.cores} core{'s' * (entry.cores > 1)}"
+    compiled = f" Compilation, not counted: {compile_seconds():.1f} s." if compile_seconds() else ""
+    return f"{table}\n\n{cores} of {_processor()}; {len(settings.seeds)} seeds; {versions}.{compiled}"
+
+
+def _processor():
+    from llvmlite import binding
+
+    features = binding.get_host_cpu_features()
+    vectors = next((name for name in ("avx512bw", "avx2", "neon") if features.get(name)), "no vectors")
+    named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"{named[1] if named else 'a processor'} ({binding.get_host_cpu_name()}, {vectors})"
