@@ -9,6 +9,7 @@ pytest.importorskip("matplotlib")
 def result_with(rows):
     trace = np.array(rows, [("seconds", float), ("value", float), ("temperature", float)])
     fields = {"feasible": True, "evaluations": 9, "seconds": 0.5, "seed": 0, "method": "anneal", "stop": "done"}
+    fields |= {"top_solutions": np.empty((0, 1)), "top_values": np.empty(0)}
     return lehr.Result(solution=np.ones(1), value=7, values=np.array([7]), trace=trace, labels=[0], **fields)
 
 

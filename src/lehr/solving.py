@@ -3,6 +3,8 @@
 from typing import Any
 
 from lehr.binary.anneal import Annealing
+from lehr.binary.encoding import encode
+from lehr.binary.job import Job
 from lehr.binary.problems import BinaryProblem
 from lehr.run.budget import Budget
 from lehr.run.driver import Callback, run_search
@@ -27,7 +29,28 @@ def solve(
     progress: bool | None = None,
     callback: Callback | None = None,
 ) -> Result:
-    """Search for the best state of a problem."""
+    """Search for the best state of a problem.
+
+    Args:
+        problem: An `Ising`, `Qubo` or `MaxCut`.
+        method: The algorithm.
+        seconds: A limit on the whole call, less compilation. Schedules are fitted to it.
+        steps: Sweeps per run. With neither `seconds` nor `steps`, the work is chosen from the problem's size.
+        runs: How many independent runs to make.
+        target: Stop at this value or a better one.
+        schedule: How to cool: a shape's name, a list of temperatures or a `Schedule`.
+        seed: Without `seconds`, a seed gives the same result whatever the threads. By default one is drawn.
+        threads: How many threads to use; by default, one for each core.
+        progress: Whether to draw a bar on standard error; by default, only on a terminal.
+        callback: Called with a `Progress` after every round. A true result stops the search.
+
+    Returns:
+        The best state seen. Ctrl-C returns it too, with `stop == "interrupted"`.
+
+    >>> import lehr
+    >>> lehr.solve(lehr.MaxCut({(0, 1): 2, (1, 2): 1, (0, 2): 1})).value
+    3
+    """
     if not isinstance(problem, BinaryProblem):
         raise InputError(
             f"problem must be a lehr.Ising, lehr.Qubo or lehr.MaxCut, not {type(problem).__name__}; "
@@ -41,7 +64,7 @@ def solve(
     if progress is not None and not isinstance(progress, bool):
         raise InputError(f"progress must be True, False or None, not {progress!r}")
     return run_search(
-        lambda: Annealing(problem, budget, chosen_seed, cooling, "metropolis"),
+        lambda: Annealing(Job(encode(problem), budget, chosen_seed, cooling), "metropolis"),
         budget,
         method="anneal",
         seed=chosen_seed,

@@ -8,6 +8,8 @@ import pytest
 
 import lehr
 from lehr.binary.anneal import Annealing
+from lehr.binary.encoding import encode
+from lehr.binary.job import Job
 from lehr.run.budget import Budget
 from lehr.run.jit import kernel
 from lehr.run.restarts import Restarts
@@ -95,10 +97,10 @@ def test_a_timed_stage_ends_on_time_whatever_the_true_speed(slowdown):
         last = stage.next_leg(0, 1.0 - clock)
         pace.step_seconds = slowdown * Idle.step_seconds
         clock += (last - pace.position) * pace.step_seconds
-        pace.position = last
+        pace.position, pace.taken = last, pace.taken + last - pace.position
         fractions.append((stage.fraction, clock))
     assert clock == pytest.approx(1.0, abs=0.002)
-    assert max(abs(fraction - clock) for fraction, clock in fractions) < 0.06
+    assert max(abs(fraction - clock) for fraction, clock in fractions) < 0.02
 
 
 def test_restarts_double_toward_a_target_and_then_give_up():
@@ -116,7 +118,7 @@ def test_a_workers_error_reaches_the_caller():
 @pytest.mark.parametrize("problem", [spin_glass(5, 0), random_problem(500, 0, density=1)], ids=["lanes", "dense"])
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda task: pickle.loads(pickle.dumps(task))], ids=["copy", "sent"])
 def test_a_task_copied_halfway_ends_as_one_that_never_stopped(problem, clone):
-    whole, halted = (Annealing(problem, Budget(steps=50), 0, Schedule(), "metropolis").tasks[0] for _ in range(2))
+    whole, halted = (Annealing(Job(encode(problem), Budget(steps=50), 0), "metropolis").tasks[0] for _ in range(2))
     whole.advance(0, 50, 50)
     halted.advance(0, 21, 50)
     resumed = clone(halted)

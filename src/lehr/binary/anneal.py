@@ -5,17 +5,15 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.encoding import encode
 from lehr.binary.freezing import find_freezing
+from lehr.binary.job import Job
 from lehr.binary.layouts import choose_layout
-from lehr.binary.problems import BinaryProblem
 from lehr.binary.replicas import Replicas
 from lehr.binary.search import BatchSearch, BatchTask, make_batches
 from lehr.run.acceptance import variates
 from lehr.run.budget import Budget
 from lehr.run.random import stream
 from lehr.run.restarts import Restarts
-from lehr.run.schedules import Schedule
 from lehr.run.stages import Stage
 
 # Kept back from a time limit for the closing descent and for scoring the answer.
@@ -43,16 +41,16 @@ class AnnealTask(BatchTask):
 
 
 class Annealing(BatchSearch):
-    def __init__(self, problem: BinaryProblem, budget: Budget, seed: int, schedule: Schedule, rule: str) -> None:
-        encoding = encode(problem)
-        layout = choose_layout(encoding.model)
+    def __init__(self, job: Job, rule: str) -> None:
+        encoding, budget, seed, schedule = job.encoding, job.budget, job.seed, job.schedule
+        layout = choose_layout(encoding.model, budget.runs)
         if not len(encoding.model.weights):
             # With no couplings the closing descent is exact, and there is nothing to spend a budget on.
             budget = Budget(steps=1, runs=budget.runs)
         elif budget.steps is None and budget.seconds is None:
             budget = replace(budget, steps=schedule.own_steps)
         self.sweep_seconds = layout.sweep_seconds(min(budget.runs or layout.batch_size, layout.batch_size))
-        usual = usual_sweeps(problem.size, self.sweep_seconds)
+        usual = usual_sweeps(encoding.model.size, self.sweep_seconds)
         planned = budget.steps or (budget.seconds / self.sweep_seconds if budget.seconds else usual)
         freezing = find_freezing(layout, stream(seed, 0), planned)
         unit = encoding.energy_unit

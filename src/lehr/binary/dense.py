@@ -57,7 +57,7 @@ class DenseLayout:
     batch_size = 4
 
     def __init__(self, model: SpinModel) -> None:
-        self.model = model
+        self.model, self.field_type = model, model.field_type
         tile = _TILE * CACHE_LINE // np.dtype(model.field_type).itemsize
         self.matrix = aligned_zeros((model.size, -(-model.size // tile) * tile), _weight_type(model))
         _fill_matrix(model.starts, model.columns, model.weights, self.matrix)
@@ -77,12 +77,12 @@ class DenseLayout:
 
 class DenseReplicas(Replicas):
     def __init__(self, layout: DenseLayout, runs: int, generator: np.random.Generator) -> None:
-        super().__init__(layout.model, runs, runs, generator)
+        super().__init__(layout, runs, runs, generator)
         self.layout = layout
         shape = runs, layout.matrix.shape[1]
         self.batch = Batch(
             spins=aligned_zeros(shape, np.int8),
-            fields=aligned_zeros(shape, layout.model.field_type),
+            fields=aligned_zeros(shape, layout.field_type),
             energies=self._energies,
             best_spins=aligned_zeros(shape, np.int8),
             best_energies=self._best_energies,

@@ -1,6 +1,7 @@
 """From a user's problem to an integer spin model, and from the model's energies and states back."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -8,8 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.binary import contraction
+from lehr.binary.coefficients import positions
 from lehr.binary.model import FIELD_LIMITS, SpinModel, coupling_strengths
 from lehr.binary.problems import BinaryProblem
+from lehr.run.errors import InputError
 
 # Rounding to 32 bits must leave all but a hundredth of the weights this many units.
 _LEAST_RESOLUTION = 256
@@ -23,6 +27,7 @@ class Encoding:
 
     Attributes:
         slack: How far the rounding of weights may move an energy, in units. Zero if the weights are exact.
+        clamping: If some variables are clamped, how the model of the rest relates to all of them.
     """
 
     problem: BinaryProblem
@@ -31,6 +36,7 @@ class Encoding:
     constant: float
     divisor: int
     slack: int
+    clamping: contraction.Contraction | None = None
 
     @property
     def energy_unit(self) -> float:
@@ -38,15 +44,24 @@ class Encoding:
         return abs(self.unit / self.divisor)
 
     def value(self, energy: int) -> float:
-        scaled = self.unit * int(energy) + self.constant
+        scaled = self.unit * (int(energy) + (self.clamping.constant if self.clamping else 0)) + self.constant
         return (scaled // self.divisor if isinstance(scaled, int) else scaled / self.divisor) + self.problem.offset
 
     def solution(self, up: NDArray[np.bool_]) -> NDArray[np.int8]:
+        """The problem's solutions for states of the model, along the last axis."""
         low, high = self.problem.domain
+        up = self.clamping.expand(up) if self.clamping else up
         return up.astype(np.int8) * np.int8(high - low) + np.int8(low)
 
+    def states(self, name: str, solutions: Any) -> NDArray[np.bool_]:
+        """The model's states, a row each, for an argument that holds one solution or a sequence of them."""
+        listed = isinstance(solutions, list | tuple) or np.ndim(solutions) > 0
+        several = listed and len(solutions) and isinstance(solutions[0], Mapping | list | tuple | np.ndarray)
+        up = np.array([self.problem.as_state(name, one) > 0 for one in (solutions if several else [solutions])])
+        return self.clamping.shrink(up) if self.clamping else up
 
-def encode(problem: BinaryProblem) -> Encoding:
+
+def encode(problem: BinaryProblem, clamp: Any = None) -> Encoding:
     """Express the weights as integers: exactly if they share a common unit, otherwise in 32- or 64-bit fixed point."""
     fields, divisor, constant = problem.spin_terms()
     pairs = problem.quadratic
@@ -71,7 +86,20 @@ def encode(problem: BinaryProblem) -> Encoding:
         coefficients = np.rint(coefficients, out=coefficients).astype(np.int64)
         unit = math.ldexp(unit, exponent)
     model = SpinModel(starts, columns, coefficients[: pairs.nnz], coefficients[pairs.nnz :])
-    return Encoding(problem, model, sign * unit, constant, divisor, slack)
+    clamping = None if clamp is None else _clamping(problem, model, clamp)
+    return Encoding(problem, clamping.model if clamping else model, sign * unit, constant, divisor, slack, clamping)
+
+
+def _clamping(problem: BinaryProblem, model: SpinModel, clamp: Any) -> contraction.Contraction:
+    if not isinstance(clamp, Mapping):
+        raise InputError(f"clamp must map variables to their values, such as {{0: 1}}, not be a {type(clamp).__name__}")
+    places = positions("clamp", clamp, problem.labels)
+    fixed, up = np.zeros((2, problem.size), np.bool_)
+    for place, (label, value) in zip(places, clamp.items(), strict=True):
+        if np.ndim(value) or value not in problem.domain:
+            raise InputError(f"clamp[{label!r}] is {value!r}; it must be {problem.domain[0]} or {problem.domain[1]}")
+        fixed[place], up[place] = True, value > 0
+    return contraction.clamp(model, fixed, up)
 
 
 def _greatest_common_divisor(integers: NDArray[np.int64]) -> int:

@@ -53,9 +53,12 @@ class LaneLayout:
     knows where each list ends.
     """
 
-    def __init__(self, model: SpinModel) -> None:
-        self.model = model
+    def __init__(self, model: SpinModel, runs: int | None = None) -> None:
         dtype = model.field_type
+        if model.size > _FITS_IN_CACHE and (runs or 0) <= 16 and dtype is not np.int64:
+            # Runs of a huge model end nearly equal, so length beats number: short words keep more spins in the cache.
+            dtype = np.int32
+        self.model, self.field_type = model, dtype
         self.batch_size = CACHE_LINE // np.dtype(dtype).itemsize
         colours, degrees, marks = np.zeros((3, model.size + 1), np.int32)
         _colour(model.starts, model.columns, colours, degrees, marks)
@@ -86,7 +89,7 @@ class LaneLayout:
 
 class LaneReplicas(Replicas):
     def __init__(self, layout: LaneLayout, runs: int, generator: np.random.Generator) -> None:
-        super().__init__(layout.model, runs, layout.batch_size, generator)
+        super().__init__(layout, runs, layout.batch_size, generator)
         self.layout = layout
         self.spins, self.best_spins = (np.zeros(self.size, f"uint{layout.batch_size}") for _ in range(2))
         self.batch = Batch(self.spins, self._energies, self.best_spins, self._best_energies)

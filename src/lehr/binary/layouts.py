@@ -12,9 +12,9 @@ _WORTH_OF_LANES = 12
 _MOST_FILL = 64
 
 
-def choose_layout(model: SpinModel) -> Layout:
+def choose_layout(model: SpinModel, runs: int | None = None) -> Layout:
     """Lanes, unless the model is so dense that keeping its fields up to date is much cheaper than summing them."""
     dense = model.size**2 <= _MOST_FILL * len(model.weights) and _WORTH_OF_LANES * DenseLayout.estimate(
         model
     ) < LaneLayout.estimate(model)
-    return DenseLayout(model) if dense else LaneLayout(model)
+    return DenseLayout(model) if dense else LaneLayout(model, runs)

@@ -65,18 +65,23 @@ class BinaryProblem:
 
         The result is an exact `int` when all coefficients are whole numbers.
         """
-        if isinstance(solution, Mapping):
-            for label in self.labels:
-                if label not in solution:
-                    raise InputError(f"solution has no value for {label!r}")
-        state = as_vector("solution", solution, self.labels)
-        low, high = self.domain
-        allowed = (state == low) | (state == high)
-        if not allowed.all():
-            place = int(np.argmin(allowed))
-            raise InputError(f"solution[{self.labels[place]!r}] is {state[place]}; it must be {low} or {high}")
+        state = self.as_state("solution", solution)
         value: float = self._terms_at(state.astype(self.linear.dtype, copy=False)).item() + self.offset
         return value
+
+    def as_state(self, name: str, state: Any) -> NDArray[Any]:
+        """Check that the argument of this name gives every variable a value of its domain, and return an array."""
+        if isinstance(state, Mapping):
+            for label in self.labels:
+                if label not in state:
+                    raise InputError(f"{name} has no value for {label!r}")
+        values = as_vector(name, state, self.labels)
+        low, high = self.domain
+        allowed = (values == low) | (values == high)
+        if not allowed.all():
+            place = int(np.argmin(allowed))
+            raise InputError(f"{name}[{self.labels[place]!r}] is {values[place]}; it must be {low} or {high}")
+        return values
 
     def _terms_at(self, state: NDArray[Any]) -> Any:
         return (state * (self.quadratic @ state + self.linear)).sum()

@@ -17,6 +17,7 @@ class Layout(Protocol):
     """A model's couplings as one kind of kernel wants them. Read-only, and shared by all batches."""
 
     model: SpinModel
+    field_type: type[np.signedinteger[Any]]
     batch_size: int
 
     def sweep_seconds(self, runs: int) -> float:
@@ -33,12 +34,12 @@ class Replicas(ABC):
     noted at the end of every sweep.
     """
 
-    def __init__(self, model: SpinModel, runs: int, width: int, generator: np.random.Generator) -> None:
-        self.runs, self.size = runs, model.size
+    def __init__(self, layout: Layout, runs: int, width: int, generator: np.random.Generator) -> None:
+        self.runs, self.size = runs, layout.model.size
         self.generator = generator
-        self._limit = float(FIELD_LIMITS[model.field_type])
+        self._limit = float(FIELD_LIMITS[layout.field_type])
         self._word = generator.bit_generator.random_raw(1)
-        self._thresholds = np.empty(TABLE_SIZE, model.field_type)
+        self._thresholds = np.empty(TABLE_SIZE, layout.field_type)
         self._energies = np.zeros(width, np.int64)
         self._best_energies = np.full(width, np.iinfo(np.int64).max)
 

@@ -13,7 +13,7 @@ from lehr.binary.replicas import Layout, Replicas
 from lehr.run.budget import Budget
 from lehr.run.errors import InputError
 from lehr.run.random import stream
-from lehr.run.stages import Stage, Status
+from lehr.run.stages import Outcome, Stage, Status
 
 # Without a time limit the number of runs may not depend on the threads, or neither could the result be the same.
 _USUAL_BATCHES = 4
@@ -67,7 +67,7 @@ class BatchSearch(ABC):
     def solution(self) -> NDArray[Any]:
         return self._solution_of(int(self._energies().argmin()))
 
-    def finish(self) -> tuple[NDArray[Any], NDArray[Any]]:
+    def finish(self) -> Outcome:
         self._batch_of(int(self._energies().argmin()))[0].polish()
         energies = self._energies()
         started = np.flatnonzero(energies != _NOT_STARTED)
@@ -81,7 +81,7 @@ class BatchSearch(ABC):
             best, worst = (max, min) if self.problem.maximize else (min, max)
             solutions = [solutions[exact.index(best(exact))]]
             values = exact + [worst(value, best(exact)) for value in values[near:]]
-        return solutions[0], np.array(values)[kinds]
+        return Outcome(solutions[0], np.array(values)[kinds])
 
     def _energies(self) -> NDArray[np.int64]:
         return np.concatenate([task.replicas.best_energies for task in self.tasks])

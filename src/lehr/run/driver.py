@@ -13,7 +13,7 @@ from lehr.run.budget import Budget, now, reaches
 from lehr.run.interrupt import Interrupt
 from lehr.run.progress import Bar, Progress
 from lehr.run.result import Result, Stop
-from lehr.run.stages import Search, Stage, Status
+from lehr.run.stages import Pace, Search, Stage, Status, Task
 from lehr.run.trace import Trace
 from lehr.run.workers import Workers
 
@@ -21,6 +21,8 @@ Callback = Callable[[Progress], object]
 
 # Below this much work in a stage, starting a thread costs more than it saves.
 _WORTH_SHARING = 5e-4
+_ROWS_PER_STAGE = 64
+_SHORTEST_ROW_SECONDS = 3e-4
 
 
 def run_search(
@@ -39,8 +41,9 @@ def run_search(
         interrupt.deferred = True
         driver = _Driver(search, budget, began, workers, interrupt, bar, callback)
         stop = driver.run()
-        solution, values = search.finish()
+        solution, values, top = search.finish()
         value = search.problem.evaluate(solution)
+        top_values = np.array([search.problem.evaluate(state) for state in top])
         bar.update(now() - began, 1, f"best {value:.12g}")
     if interrupt.requested:
         stop = "interrupted"
@@ -61,6 +64,8 @@ def run_search(
         method=method,
         stop=stop,
         trace=trace,
+        top_solutions=np.array(top, solution.dtype).reshape(len(top), *solution.shape),
+        top_values=top_values,
         labels=search.problem.labels,
     )
 
@@ -114,7 +119,10 @@ class _Driver:
             pace = stage.paces[index]
             last = stage.next_leg(index, seconds_each)
             began = time.perf_counter()
-            stage.tasks[index].advance(pace.position, last, pace.total)
+            if index:
+                stage.tasks[index].advance(pace.position, last, pace.total)
+            else:
+                self._advance_and_trace(stage.tasks[0], pace, last)
             if last > pace.position:
                 pace.step_seconds = max(time.perf_counter() - began, 1e-6) / (last - pace.position)
             pace.taken += last - pace.position
@@ -124,13 +132,20 @@ class _Driver:
         self.workers.run(advance, unfinished, alone=small)
         self._rounds += 1
 
+    def _advance_and_trace(self, task: Task, pace: Pace, last: int) -> None:
+        """The first task takes its leg in pieces, so that the trace is finer than the rounds."""
+        piece = max(1, pace.total // _ROWS_PER_STAGE, int(_SHORTEST_ROW_SECONDS / task.step_seconds))
+        for first in range(pace.position, max(last, pace.position + 1), piece):
+            task.advance(first, min(first + piece, last), pace.total)
+            status = self.search.status()
+            self.trace.add(now() - self.began, status.value, status.temperature)
+
     def _review(self, stage: Stage) -> Stop | None:
         status, seconds = self.search.status(), now() - self.began
         fraction = self._finished_share + stage.share * stage.fraction
         if self.budget.seconds is not None:
             fraction = max(seconds / self.budget.seconds, fraction if self.budget.steps else 0)
         fraction = min(fraction, 1.0)
-        self.trace.add(seconds, status.value, status.temperature)
         self.bar.update(seconds, fraction, f"best {status.value:.12g}")
         if self._callback_says_stop(status, seconds, fraction) or self.interrupt.requested:
             return "interrupted"

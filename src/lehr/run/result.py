@@ -29,6 +29,8 @@ class Result:
         method: The name of the method.
         stop: Why the search ended: "done", "time", "target" or "interrupted".
         trace: A structured array of "seconds", the best "value" by then and the "temperature" (NaN if there is none).
+        top_solutions: With `top=k`, up to k best distinct solutions, a row each, the best first.
+        top_values: Their values.
         labels: The variables' names.
     """
 
@@ -42,6 +44,8 @@ class Result:
     method: str
     stop: Stop
     trace: NDArray[np.void]
+    top_solutions: NDArray[Any]
+    top_values: NDArray[Any]
     labels: Sequence[Hashable]
 
     def as_dict(self) -> dict[Hashable, Any]:

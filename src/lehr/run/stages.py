@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
+# Rounds are short enough to answer Ctrl-C, and long enough that waking the threads for each is cheap.
+_ROUND_SECONDS = 0.03
 _SHORTEST_ROUND = 0.002
-_LONGEST_ROUND = 0.03
-_ROUNDS_PER_STAGE = 48
 
 
 class Problem(Protocol):
@@ -41,6 +41,14 @@ class Status(NamedTuple):
     value: float
     temperature: float
     evaluations: int
+
+
+class Outcome(NamedTuple):
+    """The best state, the best value of each run, and as many of the best distinct states as were asked for."""
+
+    solution: NDArray[Any]
+    values: NDArray[Any]
+    top: Sequence[NDArray[Any]] = ()
 
 
 @dataclass
@@ -86,19 +94,17 @@ class Stage:
     def next_leg(self, index: int, seconds_left: float | None) -> int:
         """Plan a task's steps for one round, given the time that it has left, and return where they end."""
         pace, task = self.paces[index], self.tasks[index]
-        length = self.seconds if self.steps is None else self.steps * task.step_seconds
-        # Rounds are short enough to answer Ctrl-C and draw a trace, and long enough that waking threads is cheap.
-        seconds = min((length or 0) / _ROUNDS_PER_STAGE, _LONGEST_ROUND / max(1, len(self.tasks) / 16))
+        seconds = max(_ROUND_SECONDS / max(1, len(self.tasks) / 16), _SHORTEST_ROUND)
         if seconds_left is None:
-            return min(pace.position + max(1, int(max(seconds, _SHORTEST_ROUND) / task.step_seconds)), pace.total)
+            return min(pace.position + max(1, int(seconds / task.step_seconds)), pace.total)
         left = max(0, round(seconds_left / pace.step_seconds))
         if self.steps is not None:
             left = min(left, self.steps - pace.taken)
         if left != pace.total - pace.position:
             pace.total = max(1, round(left / (1 - pace.position / pace.total)))
             pace.position = pace.total - left
-        # Nearing the deadline by halves keeps a slow round from overshooting it.
-        seconds = max(min(seconds, seconds_left / 2), _SHORTEST_ROUND)
+        # A short first leg measures the speed. Nearing the deadline by halves keeps a slow round from overshooting it.
+        seconds = max(min(seconds, seconds_left / 2), _SHORTEST_ROUND) if pace.taken else _SHORTEST_ROUND
         return min(pace.position + max(1, int(seconds / pace.step_seconds)), pace.total)
 
 
@@ -115,10 +121,11 @@ class Search(Protocol):
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         """What to do now that the previous stage has ended, or `None` when the search is over."""
 
-    def status(self) -> Status: ...
+    def status(self) -> Status:
+        """Where the search stands. This may be called while tasks advance, though not before the first has begun."""
 
     def solution(self) -> NDArray[Any]:
         """The best state so far."""
 
-    def finish(self) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Polish the best state briefly, wherever the search stands. Return it and the best value of each run."""
+    def finish(self) -> Outcome:
+        """Polish the best state briefly, wherever the search stands."""
