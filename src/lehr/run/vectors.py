@@ -244,3 +244,16 @@ for _name, _emit in {
     _define_operator([getattr(operator, f"__{_name}__"), getattr(operator, f"__i{_name}__")], _emit, compares=False)
 for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
     _define_operator([getattr(operator, _name)], _comparison(_sign), compares=True)
+
+
+@intrinsic
+def smallest(_: Any, vector: Any) -> Any:
+    """The least of the lanes of a vector of signed integers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = arguments[0].type
+        name = f"llvm.vector.reduce.smin.v{vector.lanes}i{vector.dtype.bitwidth}"
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind.element, [kind]), name)
+        return builder.call(function, arguments)
+
+    return vector.dtype(vector), generate
