@@ -136,6 +136,28 @@ def convert(_: Any, vector: Any, like: Any) -> Any:
 
 
 @intrinsic
+def reinterpret(_: Any, vector: Any, like: Any) -> Any:
+    """The same bits, read as the element type of `like`, which must be as wide."""
+    result = Vector(_element_type(like), vector.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(result))
+
+    return result(vector, like), generate
+
+
+@intrinsic
+def multiply_add(_: Any, vector: Any, factor: Any, term: Any) -> Any:
+    """`vector * factor + term` for floats, in one instruction where the processor has one."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        right, added = (_broadcast(context, builder, arguments[k], signature.args[k], vector) for k in (1, 2))
+        return builder.fadd(builder.fmul(arguments[0], right, flags=["contract"]), added, flags=["contract"])
+
+    return vector(vector, factor, term), generate
+
+
+@intrinsic
 def widen(_: Any, vector: Any) -> Any:
     """Signed integers in twice their width, but no more than 64 bits."""
     result = Vector(types.Integer.from_bitwidth(min(2 * vector.dtype.bitwidth, 64)), vector.lanes)
