@@ -19,6 +19,8 @@ from lehr.run.errors import InputError
 _LEAST_RESOLUTION = 256
 # Up to this size speed is no object, and users may well compare the answer with an enumeration.
 _ALWAYS_64_BITS = 64
+# Floats this close, as a share of the largest, differ only by the rounding of a few operations.
+_SAME = 2.0**-44
 
 
 @dataclass(frozen=True)
@@ -62,12 +64,32 @@ class Encoding:
 
 
 def encode(problem: BinaryProblem, clamp: Any = None) -> Encoding:
-    """Express the weights as integers: exactly if they share a common unit, otherwise in 32- or 64-bit fixed point."""
+    """The problem as a model to minimise, less any variables that `clamp` gives values to."""
     fields, divisor, constant = problem.spin_terms()
     pairs = problem.quadratic
     starts, columns = pairs.indptr.astype(np.int64), pairs.indices.astype(np.int32, copy=False)
     sign = -1 if problem.maximize == (divisor > 0) else 1
-    coefficients = np.concatenate([pairs.data, fields])
+    model, unit, slack = integer_model(starts, columns, np.concatenate([pairs.data, fields]), sign)
+    clamping = None if clamp is None else _clamping(problem, model, clamp)
+    return Encoding(problem, clamping.model if clamping else model, sign * unit, constant, divisor, slack, clamping)
+
+
+def integer_model(
+    starts: NDArray[np.int64],
+    columns: NDArray[np.int32],
+    coefficients: NDArray[Any],
+    sign: int = 1,
+    coarsest: float | None = None,
+) -> tuple[SpinModel, float, int]:
+    """Express the weights as integers: exactly if they share a common unit, otherwise in 32- or 64-bit fixed point.
+
+    Args:
+        coefficients: The couplings and then the fields, as int64 or float64. They are overwritten.
+        coarsest: The largest unit for which 32 bits will do. By default it is judged from the weights.
+
+    Returns:
+        The model of the coefficients times `sign`, the size of its unit, and the `slack` of an `Encoding`.
+    """
     slack = 0
     unit: float
     if coefficients.dtype.kind == "i":
@@ -76,18 +98,17 @@ def encode(problem: BinaryProblem, clamp: Any = None) -> Encoding:
             coefficients //= sign * unit
     else:
         # Dividing by a power of two is exact, and keeps the units of very small problems from underflowing.
-        exponent = math.frexp(np.abs(coefficients).max())[1]
+        largest, exponent = math.frexp(np.abs(coefficients).max())
         coefficients = np.ldexp(coefficients, -exponent, out=coefficients)
-        common = _common_unit(coefficients)
-        unit = common or _fixed_point_unit(starts, columns, coefficients)
+        coarsest = None if coarsest is None else math.ldexp(coarsest, -exponent)
+        common = _common_unit(coefficients, largest or 1.0) if coarsest is None or coarsest > _SAME else None
+        unit = common or _fixed_point_unit(starts, columns, coefficients, coarsest)
         # Rounding errors add up like a random walk; this is seven standard deviations.
         slack = 0 if common else 2 * math.isqrt(len(coefficients)) + 2
         coefficients *= sign / unit
         coefficients = np.rint(coefficients, out=coefficients).astype(np.int64)
         unit = math.ldexp(unit, exponent)
-    model = SpinModel(starts, columns, coefficients[: pairs.nnz], coefficients[pairs.nnz :])
-    clamping = None if clamp is None else _clamping(problem, model, clamp)
-    return Encoding(problem, clamping.model if clamping else model, sign * unit, constant, divisor, slack, clamping)
+    return SpinModel(starts, columns, coefficients[: len(columns)], coefficients[len(columns) :]), unit, slack
 
 
 def _clamping(problem: BinaryProblem, model: SpinModel, clamp: Any) -> contraction.Contraction:
@@ -107,16 +128,15 @@ def _greatest_common_divisor(integers: NDArray[np.int64]) -> int:
     return 1 if np.gcd.reduce(integers[:64]) == 1 else int(np.gcd.reduce(integers)) or 1
 
 
-def _common_unit(coefficients: NDArray[np.float64]) -> float | None:
+def _common_unit(coefficients: NDArray[np.float64], largest: float) -> float | None:
     """A number of which all are small multiples to within float64's rounding, such as 0.1 or 1e-9, if there is one."""
-    largest = float(np.abs(coefficients).max()) or 1.0
     parts = 1
     for values in (coefficients[:256], coefficients):
         while True:
             scaled = values * (parts / largest)
             errors = np.abs(scaled - np.rint(scaled))
             worst = int(errors.argmax())
-            if errors[worst] <= parts * 2.0**-44:
+            if errors[worst] <= parts * _SAME:
                 break
             finer = math.lcm(parts, Fraction(values[worst] / largest).limit_denominator(2**15).denominator)
             if finer == parts or finer > 2**15:
@@ -125,12 +145,16 @@ def _common_unit(coefficients: NDArray[np.float64]) -> float | None:
     return largest / parts
 
 
-def _fixed_point_unit(starts: NDArray[np.int64], columns: NDArray[np.int32], coefficients: NDArray[Any]) -> float:
+def _fixed_point_unit(
+    starts: NDArray[np.int64], columns: NDArray[np.int32], coefficients: NDArray[Any], coarsest: float | None
+) -> float:
     sizes = np.abs(coefficients)
     weights, fields = sizes[: len(columns)], sizes[len(columns) :]
     # The margin is for weights that round up.
     narrow = float((coupling_strengths(starts, columns, weights) + fields).max()) / (0.9 * FIELD_LIMITS[np.int32])
-    blurred = np.count_nonzero(sizes < _LEAST_RESOLUTION * narrow) - np.count_nonzero(sizes == 0)
-    if len(fields) > _ALWAYS_64_BITS and blurred <= np.count_nonzero(sizes) // 100:
-        return narrow
-    return float(sizes.sum()) / 2.0**60
+    if coarsest is None:
+        blurred = np.count_nonzero(sizes < _LEAST_RESOLUTION * narrow) - np.count_nonzero(sizes == 0)
+        fine_enough = len(fields) > _ALWAYS_64_BITS and bool(blurred <= np.count_nonzero(sizes) // 100)
+    else:
+        fine_enough = narrow <= coarsest
+    return narrow if fine_enough else float(sizes.sum()) / 2.0**60

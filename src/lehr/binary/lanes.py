@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from lehr.binary.model import SpinModel
 from lehr.binary.replicas import MOST_DESCENT_SWEEPS, Replicas
 from lehr.run.acceptance import Cooling, begin_sweep, draw_thresholds
+from lehr.run.exact_acceptance import ExactCooling, for_word
 from lehr.run.jit import inline, kernel
 from lehr.run.random import next_word
 from lehr.run.vectors import CACHE_LINE, convert, from_bits, lanes_of, load, splat, store, to_bits, where, widen
@@ -21,6 +22,7 @@ _ONE, _TWO = np.uint64(1), np.uint64(2)
 # So many energy changes can be added up in twice their own width.
 _CHANGES_PER_SUM = 256
 _FITS_IN_CACHE = 200_000
+_UNBEATABLE = np.iinfo(np.int64).min
 
 
 class Graph(NamedTuple):
@@ -51,21 +53,35 @@ class LaneLayout:
 
     Successive visits then rarely depend on each other, so the processor overlaps them, and its branch predictor
     knows where each list ends.
+
+    Args:
+        in_order: Keep every two neighbours in the model's order, which makes a sweep the same as one in that order.
+        field_type: A wider type than the model needs.
     """
 
-    def __init__(self, model: SpinModel, runs: int | None = None) -> None:
-        dtype = model.field_type
+    def __init__(
+        self,
+        model: SpinModel,
+        runs: int | None = None,
+        *,
+        in_order: bool = False,
+        field_type: type[np.signedinteger[Any]] | None = None,
+    ) -> None:
+        dtype = field_type or model.field_type
         if model.size > _FITS_IN_CACHE and (runs or 0) <= 16 and dtype is not np.int64:
             # Runs of a huge model end nearly equal, so length beats number: short words keep more spins in the cache.
             dtype = np.int32
         self.model, self.field_type = model, dtype
         self.batch_size = CACHE_LINE // np.dtype(dtype).itemsize
         colours, degrees, marks = np.zeros((3, model.size + 1), np.int32)
-        _colour(model.starts, model.columns, colours, degrees, marks)
+        if in_order:
+            _colour_in_order(model.starts, model.columns, colours, degrees)
+        else:
+            _colour(model.starts, model.columns, colours, degrees, marks)
         lengths = degrees[:-1] + (degrees[:-1] & 1)
-        # Sixteen-bit keys get NumPy's radix sort. Ties between very large keys cost nothing but a little speed.
-        keys = np.minimum(colours[:-1], 127) * 512 + np.minimum(lengths // 2, 511)
-        self.order = np.argsort(keys.astype(np.uint16), kind="stable")
+        keys = colours[:-1] * np.int64(512) + np.minimum(lengths // 2, 511)
+        # Sixteen-bit keys get NumPy's radix sort.
+        self.order = np.argsort(keys.astype(np.uint16) if colours.max() < 128 else keys, kind="stable")
         self.places = np.empty(model.size, np.uint32)
         self.places[self.order] = np.arange(model.size, dtype=np.uint32)
         starts = np.zeros(model.size + 1, np.uint32)
@@ -157,7 +173,7 @@ def keep_best(batch: Batch, energies: Any) -> None:
 
 
 @kernel
-def _sweep(graph: Graph, batch: Batch, cooling: Cooling) -> None:
+def _sweep(graph: Graph, batch: Batch, cooling: Cooling | ExactCooling) -> None:
     lanes = lanes_of(graph.bases)
     spins, word = batch.spins, cooling.word[0]
     for step in range(cooling.first, cooling.last):
@@ -175,6 +191,15 @@ def _sweep(graph: Graph, batch: Batch, cooling: Cooling) -> None:
             energies += convert(changes, energies) << 1
         keep_best(batch, energies)
     cooling.word[0] = word
+
+
+@kernel
+def sweep_batches(graph: Graph, spins: NDArray[Any], energies: NDArray[np.int64], cooling: ExactCooling) -> None:
+    """Sweep each row of `spins` as a batch, with the random word of that row. No best states are kept."""
+    for lane in range(energies.shape[1]):
+        energies[1, lane] = _UNBEATABLE
+    for row in range(len(spins)):
+        _sweep(graph, Batch(spins[row], energies[0], spins[row], energies[1]), for_word(cooling, row))
 
 
 @kernel
@@ -234,6 +259,18 @@ def _colour(
             marks[colours[columns[k]]] = i + 1
         while marks[colours[i]] == i + 1:
             colours[i] += 1
+
+
+@kernel
+def _colour_in_order(
+    starts: NDArray[np.int64], columns: NDArray[np.int32], colours: NDArray[np.int32], degrees: NDArray[np.int32]
+) -> None:
+    """Give each variable the lowest colour above those of its earlier neighbours."""
+    for i in range(len(starts) - 1):
+        degrees[i] += starts[i + 1] - starts[i]
+        for k in range(starts[i], starts[i + 1]):
+            degrees[columns[k]] += 1
+            colours[columns[k]] = max(colours[columns[k]], colours[i] + 1)
 
 
 @kernel

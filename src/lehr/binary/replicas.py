@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lehr.binary.model import FIELD_LIMITS, SpinModel
 from lehr.run.acceptance import TABLE_SIZE, Cooling
+from lehr.run.exact_acceptance import ExactCooling
 
 # A descent this long would be following a contrived chain of tiny gains.
 MOST_DESCENT_SWEEPS = 1000
@@ -77,6 +78,10 @@ class Replicas(ABC):
     def sweep(self, ladder: NDArray[np.float64], variates: NDArray[Any], first: int, last: int, total: int) -> None:
         """Do sweeps `first` up to `last` of the `total` that an anneal down the ladder takes."""
         self._cool(Cooling(ladder, variates, first, last, total, self._word, self._thresholds, self._limit))
+
+    def sweep_exactly(self, cooling: ExactCooling) -> None:
+        """Do sweeps with fresh random numbers for every move, so that the runs are exact and independent chains."""
+        self._cool(cooling)  # type: ignore[arg-type]  # The kernels take either kind of cooling.
 
     def polish(self) -> None:
         """Descend from each run's current state and from its best one, which leaves the best a local minimum."""

@@ -3,16 +3,19 @@
 Metropolis, min(1, exp(−Δ/T)), takes exponential variates, and heat bath, 1 / (1 + exp(Δ/T)), takes logistic ones. An
 optimiser need not draw them afresh: it scales a table of quantiles once per temperature and reads it at random
 places, which keeps `exp` out of the inner loop. Lanes that read the table together are not quite independent, so
-samplers must not use it.
+samplers use `exact_acceptance` instead. `begin_sweep` and `draw_thresholds` serve both, so the kernels do too.
 """
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import overload
 from numpy.typing import NDArray
 
+from lehr.run.exact_acceptance import ExactCooling, begin_exact_sweep, draw_exact_thresholds
 from lehr.run.jit import inline
 from lehr.run.random import next_word
 from lehr.run.schedules import rung_at
@@ -64,7 +67,7 @@ def variates(rule: str) -> NDArray[np.float32]:
 
 
 @inline
-def begin_sweep(cooling: Cooling, step: int, word: np.uint64) -> np.uint64:
+def _begin_table_sweep(cooling: Cooling, step: int, word: np.uint64) -> np.uint64:
     """Make the thresholds those of a step's temperature, and return the next random word."""
     rung = rung_at(step, cooling.total, len(cooling.ladder))
     scale, limit = cooling.ladder[rung] / 2, cooling.limit
@@ -83,6 +86,24 @@ def begin_sweep(cooling: Cooling, step: int, word: np.uint64) -> np.uint64:
 
 
 @inline
-def draw_thresholds(cooling: Cooling, word: np.uint64) -> Any:
+def _draw_table_thresholds(cooling: Cooling, word: np.uint64) -> Any:
     """A vector of thresholds from the place that a random word picks."""
     return load(cooling.thresholds, word >> _PLACE_SHIFT, lanes_of(cooling.thresholds))
+
+
+def _for_either_cooling(table: Callable[..., Any], exact: Callable[..., Any]) -> Callable[..., Any]:
+    """A function for kernels that is one of the two, as the type of its first argument decides at compile time."""
+
+    def either(cooling: Cooling | ExactCooling, *arguments: Any) -> Any:
+        raise TypeError("only kernels can call this")
+
+    def choose(cooling: Any, *arguments: Any) -> Any:
+        chosen = exact if cooling.instance_class is ExactCooling else table
+        return lambda cooling, *arguments: chosen(cooling, *arguments)
+
+    overload(either, jit_options={"forceinline": True, "_nrt": False}, strict=False)(choose)
+    return either
+
+
+begin_sweep = _for_either_cooling(_begin_table_sweep, begin_exact_sweep)
+draw_thresholds = _for_either_cooling(_draw_table_thresholds, draw_exact_thresholds)

@@ -1,0 +1,235 @@
+"""Independent runs of a given Markov chain, each reported as it ends: no descent, and no memory of better states.
+
+Variables are visited in the model's order, or at random. Every kernel makes the same chain, so the choice among them
+is one of speed alone. It is made from sizes and temperatures, so a seed gives one result whatever the threads.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.binary.dense import DenseLayout
+from lehr.binary.lanes import LaneLayout, sweep_batches
+from lehr.binary.model import FIELD_LIMITS, SpinModel
+from lehr.binary.singly import measure_fields, sweep_singly
+from lehr.run.exact_acceptance import LONGEST_BLOCK, ExactCooling
+from lehr.run.interrupt import Interrupt
+from lehr.run.jit import kernel
+from lehr.run.random import stream
+from lehr.run.vectors import CACHE_LINE
+from lehr.run.workers import Workers
+
+# Reads go to a thread in groups of about this much work, and a kernel returns about this often.
+_GROUP_SECONDS = 0.004
+_LEG_SECONDS = 0.01
+_MOST_SPINS_IN_GROUP = 2**20
+# The matrix may have this many entries for each coupling, which keeps memory in step with the problem.
+_MOST_FILL = 64
+_PROBED_RUNGS = 16
+# Below this many variables, one read is over before another kernel could be chosen and set up.
+_TINY = 32
+
+
+class Chain(NamedTuple):
+    """What each read goes through: `sweeps` sweeps, spread evenly over temperatures in the model's units."""
+
+    ladder: NDArray[np.float64]
+    sweeps: int
+    heat_bath: bool
+    at_random: bool
+
+
+class Sweeper(Protocol):
+    """A model laid out for one kernel, which takes `batch_size` reads at a time."""
+
+    model: SpinModel
+    batch_size: int
+    field_type: type[np.signedinteger[Any]]
+
+    def sweep_seconds(self, flip_share: float) -> float:
+        """A rough time for one sweep of a batch, if this share of the visits ends in a flip."""
+
+    def run(self, up: NDArray[np.bool_], legs: Iterable[ExactCooling], generator: np.random.Generator) -> None:
+        """Take the states, a row each, through all the legs, in place."""
+
+
+def run_reads(
+    model: SpinModel,
+    chain: Chain,
+    reads: int,
+    start: NDArray[np.bool_],
+    *,
+    seed: int,
+    threads: int,
+    enough: Callable[[], bool] | None = None,
+) -> NDArray[np.bool_]:
+    """The last state of each read, a row each. Ctrl-C raises `KeyboardInterrupt`.
+
+    Args:
+        start: Where the first reads begin. The others begin at random.
+        enough: Called on this thread once for each finished read. A true result makes that read the last.
+    """
+    with Interrupt() as interrupt, Workers(threads) as workers:
+        sweeper, flip_share = choose_sweeper(model, chain, reads)
+        batch_seconds = max(chain.sweeps, 1) * sweeper.sweep_seconds(flip_share)
+        batches = min(int(_GROUP_SECONDS / batch_seconds), _MOST_SPINS_IN_GROUP // sweeper.batch_size // model.size)
+        group = sweeper.batch_size * max(batches, 1)
+        up = np.empty((reads, model.size), np.bool_)
+
+        def run_group(first: int) -> None:
+            if interrupt.requested:
+                return
+            generator, states = stream(seed, first), up[first : first + group]
+            random_words = generator.bit_generator.random_raw(-(-states.size // 64))
+            states.ravel()[:] = np.unpackbits(random_words.view(np.uint8), count=states.size).view(np.bool_)
+            states[: max(len(start) - first, 0)] = start[first : first + group]
+            words = generator.bit_generator.random_raw(-(-len(states) // sweeper.batch_size))
+            sweeper.run(states, _legs(sweeper, chain, words, interrupt), generator)
+
+        wave = reads if enough is None else group * threads
+        for first in range(0, reads, wave):
+            last = min(first + wave, reads)
+            workers.run(run_group, range(first, last, group))
+            if interrupt.requested:
+                raise KeyboardInterrupt
+            for read in range(first, last) if enough else ():
+                if enough and enough():
+                    return up[: read + 1]
+    return up
+
+
+def _legs(sweeper: Sweeper, chain: Chain, words: NDArray[np.uint64], interrupt: Interrupt) -> Iterator[ExactCooling]:
+    """The chain in pieces that are short even if every visit flips. Where it is cut does not change the outcome."""
+    length = max(1, int(_LEG_SECONDS / (len(words) * sweeper.sweep_seconds(1))))
+    # Each sweep starts a new block, so a sweep's draws are spread evenly over as few blocks as will hold them.
+    grain = max(16, CACHE_LINE // np.dtype(sweeper.field_type).itemsize)
+    draws = sweeper.model.size * sweeper.batch_size
+    block = -(-draws // (grain * -(-draws // LONGEST_BLOCK))) * grain
+    thresholds, cursor = np.empty(block, sweeper.field_type), np.empty(2, np.int64)
+    limit = float(FIELD_LIMITS[sweeper.field_type])
+    for first in range(0, chain.sweeps, length):
+        if interrupt.requested:
+            return
+        last = min(first + length, chain.sweeps)
+        yield ExactCooling(chain.ladder, chain.heat_bath, first, last, chain.sweeps, words, thresholds, limit, cursor)
+
+
+def choose_sweeper(model: SpinModel, chain: Chain, reads: int) -> tuple[Sweeper, float]:
+    """The kernel that should finish first, and the share of visits that are expected to flip."""
+    if reads == 1 and model.size < _TINY:
+        return Singly(model, chain.at_random), 1
+    flip_share = _flip_share(model, chain)
+    if chain.at_random:
+        return Singly(model, at_random=True), flip_share
+    sweepers: list[Sweeper] = [Singly(model, at_random=False), InLanes(model, reads)]
+    if model.size**2 <= _MOST_FILL * len(model.weights):
+        sweepers.append(Densely(model, reads))
+    return min(sweepers, key=lambda one: -(-reads // one.batch_size) * one.sweep_seconds(flip_share)), flip_share
+
+
+def _flip_share(model: SpinModel, chain: Chain) -> float:
+    """A guess, from how a spin glass with the same typical field behaves."""
+    if not chain.sweeps:
+        return 0
+    degree = max(2 * len(model.weights) / model.size, 1)
+    field = (float(model.strengths.sum()) / degree**0.5 + float(np.abs(model.fields).sum())) / model.size
+    stride = -(-len(chain.ladder) // _PROBED_RUNGS)
+    heats = [min(rung / (field or 1), 1e3) ** 2 for rung in chain.ladder[stride // 2 :: stride].tolist()]
+    return float(sum(heat / (heat + 2) for heat in heats)) / len(heats) / (1 + chain.heat_bath)
+
+
+def _at_least(field_type: type[np.signedinteger[Any]], other: Any) -> type[np.signedinteger[Any]]:
+    return field_type if np.dtype(field_type).itemsize >= np.dtype(other).itemsize else other
+
+
+class InLanes:
+    """For many reads of a sparse model."""
+
+    def __init__(self, model: SpinModel, reads: int) -> None:
+        self.model = model
+        # Idle lanes would still draw random numbers.
+        self.field_type = _at_least(model.field_type, np.int32 if reads <= 16 else np.int8)
+        self.batch_size = CACHE_LINE // np.dtype(self.field_type).itemsize
+
+    @functools.cached_property
+    def layout(self) -> LaneLayout:
+        return LaneLayout(self.model, CACHE_LINE, in_order=True, field_type=self.field_type)
+
+    def sweep_seconds(self, flip_share: float) -> float:
+        return LaneLayout.estimate(self.model) - 9e-8 + 1.2e-10 * self.batch_size * self.model.size
+
+    def run(self, up: NDArray[np.bool_], legs: Iterable[ExactCooling], generator: np.random.Generator) -> None:
+        spins = np.zeros((-(-len(up) // self.batch_size), self.model.size), f"uint{self.batch_size}")
+        energies = np.zeros((2, self.batch_size), np.int64)
+        _pack(up, self.layout.places, self.batch_size, spins)
+        for leg in legs:
+            sweep_batches(self.layout.graph, spins, energies, leg)
+        _unpack(spins, self.layout.places, self.batch_size, up)
+
+
+class Singly:
+    """For a few reads of a sparse model, and for visits in random order."""
+
+    batch_size = 1
+
+    def __init__(self, model: SpinModel, at_random: bool) -> None:
+        self.model, self.at_random = model, at_random
+        self.field_type = _at_least(model.field_type, np.int32)
+
+    @functools.cached_property
+    def layout(self) -> LaneLayout:
+        return LaneLayout(self.model, in_order=True, field_type=self.field_type)
+
+    def sweep_seconds(self, flip_share: float) -> float:
+        visits = self.model.size * (2e-9 if self.at_random else 3e-10)
+        return 1e-8 + visits + flip_share * (8e-9 * self.model.size + 8e-10 * len(self.model.weights))
+
+    def run(self, up: NDArray[np.bool_], legs: Iterable[ExactCooling], generator: np.random.Generator) -> None:
+        spins, fields = np.zeros((2, len(up), -(-self.model.size // 16) * 16), self.field_type)
+        spins[:, self.layout.places] = 2 * up.view(np.int8) - 1
+        measure_fields(self.layout.graph, spins, fields)
+        for leg in legs:
+            sweep_singly(self.layout.graph, spins, fields, leg, self.at_random)
+        np.greater(spins.take(self.layout.places, axis=1), 0, out=up)
+
+
+class Densely:
+    """For a dense model."""
+
+    def __init__(self, model: SpinModel, reads: int) -> None:
+        self.model, self.field_type = model, model.field_type
+        self.batch_size = min(reads, DenseLayout.batch_size)
+
+    @functools.cached_property
+    def layout(self) -> DenseLayout:
+        return DenseLayout(self.model)
+
+    def sweep_seconds(self, flip_share: float) -> float:
+        flip = 1.5e-8 + 0.8e-11 * self.model.size * np.dtype(self.field_type).itemsize
+        return self.batch_size * (2e-8 + self.model.size * (3e-10 + flip_share * flip))
+
+    def run(self, up: NDArray[np.bool_], legs: Iterable[ExactCooling], generator: np.random.Generator) -> None:
+        replicas = self.layout.replicas(len(up), generator)
+        replicas.restart(up)
+        for leg in legs:
+            replicas.sweep_exactly(leg)
+        up[:] = replicas.states(np.arange(len(up)), best=False)
+
+
+@kernel
+def _pack(up: NDArray[np.bool_], places: NDArray[np.uint32], lanes: int, spins: NDArray[Any]) -> None:
+    for read in range(len(up)):
+        words, lane = spins[read // lanes], np.uint64(read % lanes)
+        for i in range(len(places)):
+            words[places[i]] |= np.uint64(up[read, i]) << lane
+
+
+@kernel
+def _unpack(spins: NDArray[Any], places: NDArray[np.uint32], lanes: int, up: NDArray[np.bool_]) -> None:
+    for read in range(len(up)):
+        words, lane = spins[read // lanes], np.uint64(read % lanes)
+        for i in range(len(places)):
+            up[read, i] = (np.uint64(words[places[i]]) >> lane) & np.uint64(1)
