@@ -2,11 +2,13 @@
 
 import io
 import re
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
 
+from lehr.binary.coefficients import as_numbers
 from lehr.binary.problems import Ising, Qubo
 from lehr.formats import coo
 from lehr.formats.request import Request
@@ -25,21 +27,27 @@ def read(request: Request) -> Ising | Qubo:
     with source.blamed("dimod model", Exception):
         model = _read_binary(source) if source.data.startswith(_MAGIC) else _read_json(source)
         labels = [_label(label) for label in model["variable_labels"]]
-        diagonal = np.arange(len(labels))
-        heads, tails = model["quadratic_head"], model["quadratic_tail"]
-        if len(model["linear_biases"]) != len(labels) or np.equal(heads, tails).any():
+        linear, heads, tails = model["linear_biases"], model["quadratic_head"], model["quadratic_tail"]
+        if len(linear) != len(labels) or np.equal(heads, tails).any():
             raise ValueError("the biases do not match the variables")
-        # Joining an empty list, which NumPy takes for floats, would round whole numbers.
-        biases, i, j = (
-            np.append(linear, quadratic) if len(quadratic) else np.asarray(linear)
-            for linear, quadratic in [
-                (model["linear_biases"], model["quadratic_biases"]),
-                (diagonal, heads),
-                (diagonal, tails),
-            ]
-        )
-        matrix = coo_array((biases, (i, j)), shape=(len(labels),) * 2)
+        matrix = _matrix(linear, heads, tails, model["quadratic_biases"])
         return coo.build(request, model["variable_type"], matrix, model["offset"], labels)
+
+
+def as_problem(model: Any, labels: Sequence[Hashable]) -> Ising | Qubo:
+    """The problem of a BinaryQuadraticModel in memory, with its variables in the given order."""
+    linear, quadratic, offset = model.to_numpy_vectors(labels)
+    return coo.as_problem(model.vartype.name, _matrix(linear, *quadratic), float(offset), labels)
+
+
+def _matrix(linear: Any, heads: Any, tails: Any, quadratic: Any) -> coo_array:
+    diagonal = np.arange(len(linear))
+    # Joining an empty list, which NumPy takes for floats, would round whole numbers.
+    biases, i, j = (
+        np.append(first, second) if len(second) else np.asarray(first)
+        for first, second in [(linear, quadratic), (diagonal, heads), (diagonal, tails)]
+    )
+    return coo_array((as_numbers("the biases", biases), (i, j)), shape=(len(linear),) * 2)
 
 
 def _label(label: Any) -> Any:

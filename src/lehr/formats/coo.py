@@ -25,11 +25,17 @@ def read(request: Request) -> Ising | Qubo:
 
 
 def build(request: Request, vartype: str, biases: coo_array, offset: float, labels: Sequence[Hashable]) -> Ising | Qubo:
+    if vartype not in ("SPIN", "BINARY"):
+        raise request.source.error(f"the vartype must be SPIN or BINARY, not {vartype}")
+    return as_problem(vartype, biases, offset, labels, maximize=bool(request.maximize))
+
+
+def as_problem(
+    vartype: str, biases: coo_array, offset: float, labels: Sequence[Hashable], *, maximize: bool = False
+) -> Ising | Qubo:
     """Make the problem that dimod means by a matrix with the linear biases on its diagonal."""
     if vartype == "BINARY":
-        return Qubo(biases, offset, bool(request.maximize), labels=labels)
-    if vartype != "SPIN":
-        raise request.source.error(f"the vartype must be SPIN or BINARY, not {vartype}")
+        return Qubo(biases, offset, maximize, labels=labels)
     off = biases.row != biases.col
     couplings = coo_array((biases.data[off], (biases.row[off], biases.col[off])), shape=biases.shape)
     return Ising(couplings, biases.diagonal(), offset, labels=labels)

@@ -1,0 +1,10 @@
+"""Samplers for dimod, D-Wave's interface to binary quadratic models."""
+
+from lehr.run.errors import require
+
+require("dimod", "dimod")
+
+from lehr.dimod.annealing import Neal, SimulatedAnnealingSampler, default_beta_range  # noqa: E402
+from lehr.dimod.auto import LehrSampler  # noqa: E402
+
+__all__ = ["LehrSampler", "Neal", "SimulatedAnnealingSampler", "default_beta_range"]

@@ -1,0 +1,48 @@
+"""States on their way in from dimod, and on their way back as a `SampleSet`."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import dimod
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.run.errors import InputError
+
+
+def ordered_labels(bqm: Any) -> Sequence[Hashable]:
+    """The variables in the order of a sample set's columns: sorted, if they can be compared."""
+    if not isinstance(bqm, dimod.BinaryQuadraticModel):
+        raise TypeError(f"bqm must be a dimod.BinaryQuadraticModel, not {type(bqm).__name__}")
+    if bqm.variables.is_range:
+        return range(bqm.num_variables)
+    try:
+        return sorted(bqm.variables)
+    except TypeError:
+        return list(bqm.variables)
+
+
+def given_states(initial_states: Any, labels: Sequence[Hashable]) -> NDArray[np.bool_]:
+    """Anything that dimod takes for samples, in spins or bits, as a row of "is 1" for each."""
+    if initial_states is None:
+        return np.empty((0, len(labels)), np.bool_)
+    values, variables = dimod.as_samples(initial_states)
+    columns = {label: column for column, label in enumerate(variables)}
+    if odd := columns.keys() ^ labels:
+        label = odd.pop()
+        fault = "is not a variable of the model" if label in columns else "has no value"
+        raise InputError(f"in initial_states, {label!r} {fault}")
+    up: NDArray[np.bool_] = values == 1
+    if not ((up | (values == -1)).all() or (up | (values == 0)).all()):
+        raise InputError("initial_states must hold either spins, -1 and 1, or bits, 0 and 1")
+    return up.take(np.array([columns[label] for label in labels], np.intp), axis=1)
+
+
+def sample_set(bqm: Any, labels: Sequence[Hashable], up: NDArray[np.bool_], info: dict[str, Any]) -> Any:
+    """A row for each state, with the energy that the model itself gives it."""
+    values = 2 * up.view(np.int8) - 1 if bqm.vartype is dimod.SPIN else up.view(np.int8)
+    # `SampleSet.from_samples` would sort the labels again, and takes longer than a small anneal.
+    record = np.empty(len(up), [("sample", np.int8, (len(labels),)), ("energy", float), ("num_occurrences", int)])
+    record["sample"], record["num_occurrences"] = values, 1
+    record["energy"] = bqm.energies((values, labels))
+    return dimod.SampleSet(record.view(np.recarray), labels, info, bqm.vartype)
