@@ -76,6 +76,8 @@ class DenseLayout:
 
 
 class DenseReplicas(Replicas):
+    layout: DenseLayout
+
     def __init__(self, layout: DenseLayout, runs: int, generator: np.random.Generator) -> None:
         super().__init__(layout, runs, runs, generator)
         self.layout = layout
@@ -106,12 +108,16 @@ class DenseReplicas(Replicas):
         halves = self.batch.spins[:runs, : self.size] * self.batch.fields[:runs, : self.size]
         return np.asarray(-2.0 * halves)
 
-    def descend(self, most_sweeps: int = MOST_DESCENT_SWEEPS) -> None:
-        for _ in range(most_sweeps):
-            before = self.energies.tolist()
+    def descend(self, most_sweeps: int = MOST_DESCENT_SWEEPS) -> int:
+        sweeps, before = 0, None
+        while sweeps < most_sweeps and self.energies.tolist() != before:
+            sweeps, before = sweeps + 1, self.energies.tolist()
             self.sweep(_DESCENT, DOWNHILL, 0, 1, 1)
-            if self.energies.tolist() == before:
-                return
+        return sweeps * self.size
+
+    def copy_runs(self, sources: NDArray[np.intp], targets: NDArray[np.intp]) -> None:
+        for rows in self.batch.spins, self.batch.fields, self.batch.energies:
+            rows[targets] = rows[sources]
 
     def _cool(self, cooling: Cooling) -> None:
         _sweep(self.layout.matrix, self.batch, cooling)
@@ -149,7 +155,7 @@ def keep_best(batch: Batch, run: int) -> None:
 
 
 @inline
-def _visit_vector(matrix: NDArray[Any], batch: Batch, run: int, start: int, thresholds: Any) -> int:
+def visit_vector(matrix: NDArray[Any], batch: Batch, run: int, start: int, thresholds: Any) -> int:
     """Offer a flip to each variable of one vector in turn, and list those that took it."""
     width = matrix.shape[1]
     lanes = lanes_of(thresholds)
@@ -183,7 +189,7 @@ def _sweep(matrix: NDArray[Any], batch: Batch, cooling: Cooling) -> None:
         for start in range(0, len(matrix), lanes):
             for run in range(len(batch.energies)):
                 word = next_word(word)
-                count = _visit_vector(matrix, batch, run, start, draw_thresholds(cooling, word))
+                count = visit_vector(matrix, batch, run, start, draw_thresholds(cooling, word))
                 if count:
                     add_flipped_rows(matrix, batch, run, count)
         for run in range(len(batch.energies)):

@@ -12,9 +12,11 @@ _WORTH_OF_LANES = 12
 _MOST_FILL = 64
 
 
-def choose_layout(model: SpinModel, runs: int | None = None) -> Layout:
-    """Lanes, unless the model is so dense that keeping its fields up to date is much cheaper than summing them."""
-    dense = model.size**2 <= _MOST_FILL * len(model.weights) and _WORTH_OF_LANES * DenseLayout.estimate(
-        model
-    ) < LaneLayout.estimate(model)
-    return DenseLayout(model) if dense else LaneLayout(model, runs)
+def prefers_matrix(model: SpinModel) -> bool:
+    """Whether the model is so dense that keeping its fields up to date is much cheaper than summing them."""
+    compact = model.size**2 <= _MOST_FILL * len(model.weights)
+    return compact and _WORTH_OF_LANES * DenseLayout.estimate(model) < LaneLayout.estimate(model)
+
+
+def choose_layout(model: SpinModel, runs: int | None = None, *, in_order: bool = False) -> Layout:
+    return DenseLayout(model) if prefers_matrix(model) else LaneLayout(model, runs, in_order=in_order)
