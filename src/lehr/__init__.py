@@ -10,22 +10,47 @@ if TYPE_CHECKING:
     from lehr.binary.problems import Ising, MaxCut, Qubo
     from lehr.formats import read
     from lehr.run.errors import InputError
+    from lehr.run.methods import Anneal, MeanField, Tabu
     from lehr.run.progress import Progress
     from lehr.run.result import Result
+    from lehr.run.samples import ConvergenceWarning, Samples
     from lehr.run.schedules import Schedule
+    from lehr.sampling import sample
     from lehr.solving import solve
 
-__all__ = ["InputError", "Ising", "MaxCut", "Progress", "Qubo", "Result", "Schedule", "read", "solve"]
+__all__ = [
+    "Anneal",
+    "ConvergenceWarning",
+    "InputError",
+    "Ising",
+    "MaxCut",
+    "MeanField",
+    "Progress",
+    "Qubo",
+    "Result",
+    "Samples",
+    "Schedule",
+    "Tabu",
+    "read",
+    "sample",
+    "solve",
+]
 
 _HOMES = {
+    "Anneal": "lehr.run.methods",
+    "ConvergenceWarning": "lehr.run.samples",
     "InputError": "lehr.run.errors",
     "Ising": "lehr.binary.problems",
     "MaxCut": "lehr.binary.problems",
+    "MeanField": "lehr.run.methods",
     "Progress": "lehr.run.progress",
     "Qubo": "lehr.binary.problems",
     "Result": "lehr.run.result",
+    "Samples": "lehr.run.samples",
     "Schedule": "lehr.run.schedules",
+    "Tabu": "lehr.run.methods",
     "read": "lehr.formats",
+    "sample": "lehr.sampling",
     "solve": "lehr.solving",
 }
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import lehr
-from lehr.binary.anneal import Annealing
+from lehr.binary.anneal import annealing
 from lehr.binary.encoding import encode
 from lehr.binary.job import Job
 from lehr.run.budget import Budget
@@ -118,7 +118,7 @@ def test_a_workers_error_reaches_the_caller():
 @pytest.mark.parametrize("problem", [spin_glass(5, 0), random_problem(500, 0, density=1)], ids=["lanes", "dense"])
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda task: pickle.loads(pickle.dumps(task))], ids=["copy", "sent"])
 def test_a_task_copied_halfway_ends_as_one_that_never_stopped(problem, clone):
-    whole, halted = (Annealing(Job(encode(problem), Budget(steps=50), 0), "metropolis").tasks[0] for _ in range(2))
+    whole, halted = (annealing(Job(encode(problem), Budget(steps=50), 0), lehr.Anneal()).tasks[0] for _ in range(2))
     whole.advance(0, 50, 50)
     halted.advance(0, 21, 50)
     resumed = clone(halted)

@@ -1,71 +1,68 @@
 """Simulated annealing (Kirkpatrick, Gelatt and Vecchi, 1983) of a binary problem. One step is one sweep."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.freezing import find_freezing
 from lehr.binary.job import Job
 from lehr.binary.layouts import choose_layout
-from lehr.binary.replicas import Replicas
-from lehr.binary.search import BatchSearch, BatchTask, make_batches
+from lehr.binary.replicas import Layout, Replicas
+from lehr.binary.search import BatchTask, RestartSearch, make_batches, usual_steps
 from lehr.run.acceptance import variates
-from lehr.run.budget import Budget
+from lehr.run.methods import Anneal
 from lehr.run.random import stream
-from lehr.run.restarts import Restarts
-from lehr.run.stages import Stage
 
-# Kept back from a time limit for the closing descent and for scoring the answer.
-_CLOSING_SWEEPS = 8
+# A warm start skips this share of the ladder, which would melt it.
+WARM_SKIP = 0.5
 
 
 class AnnealTask(BatchTask):
-    """Cools a batch from random states, anew in every stage. Each run keeps its best state across stages."""
+    """Cools a batch anew in every stage. Each run keeps its best state across stages."""
 
-    def __init__(self, replicas: Replicas, step_seconds: float, ladder: NDArray[np.float64], rule: str) -> None:
-        super().__init__(replicas, step_seconds)
+    def __init__(
+        self,
+        replicas: Replicas,
+        ladder: NDArray[np.float64],
+        rule: str = "metropolis",
+        start: NDArray[np.bool_] | None = None,
+    ) -> None:
+        super().__init__(replicas, replicas.layout.sweep_seconds(replicas.runs), start)
         self.ladder = ladder
         self.rule = rule
         self.cooling = False
 
     def advance(self, first: int, last: int, total: int) -> None:
         if not self.cooling:
-            self.replicas.restart()
-        self.replicas.sweep(self.ladder, variates(self.rule), first, last, total)
+            self.restart()
+        self.sweep(first, last, total)
         self.evaluations += (last - first) * self.replicas.runs * self.replicas.size
         self.temperature = float(self.ladder[max(last * len(self.ladder) - 1, 0) // total])
         self.cooling = last < total
         if not self.cooling:
-            self.replicas.polish()
+            self.polish()
+
+    def sweep(self, first: int, last: int, total: int) -> None:
+        self.replicas.sweep(self.ladder, variates(self.rule), first, last, total)
 
 
-class Annealing(BatchSearch):
-    def __init__(self, job: Job, rule: str) -> None:
-        encoding, budget, seed, schedule = job.encoding, job.budget, job.seed, job.schedule
-        layout = choose_layout(encoding.model, budget.runs)
-        if not len(encoding.model.weights):
-            # With no couplings the closing descent is exact, and there is nothing to spend a budget on.
-            budget = Budget(steps=1, runs=budget.runs)
-        elif budget.steps is None and budget.seconds is None:
-            budget = replace(budget, steps=schedule.own_steps)
-        self.sweep_seconds = layout.sweep_seconds(min(budget.runs or layout.batch_size, layout.batch_size))
-        usual = usual_sweeps(encoding.model.size, self.sweep_seconds)
-        planned = budget.steps or (budget.seconds / self.sweep_seconds if budget.seconds else usual)
-        freezing = find_freezing(layout, stream(seed, 0), planned)
-        unit = encoding.energy_unit
-        ladder = schedule.ladder(freezing.ladder * unit, freezing.uphill * unit, budget.steps) / unit
-        batches = make_batches(layout, budget, seed)
-        super().__init__(encoding, [AnnealTask(batch, self.sweep_seconds, ladder, rule) for batch in batches])
-        self.restarts = Restarts(budget, usual)
-        self.turns = -(-len(batches) // budget.threads)
-
-    def next_stage(self, seconds_left: float | None) -> Stage | None:
-        if seconds_left is not None:
-            seconds_left -= (1 + self.turns) * _CLOSING_SWEEPS * self.sweep_seconds
-        return self.restarts.next_stage(self.tasks, seconds_left)
+def usual_sweeps(layout: Layout) -> int:
+    return usual_steps(300 + 8 * layout.model.size, layout.sweep_seconds(layout.batch_size))
 
 
-def usual_sweeps(size: int, sweep_seconds: float) -> int:
-    """The length of a run when no budget is given: it grows with the problem, up to about a second."""
-    return max(100, min(300 + 8 * size, int(1 / sweep_seconds)))
+def cooling_ladder(job: Job, layout: Layout, unit: float, *, warm: bool = False) -> NDArray[np.float64]:
+    """The job's schedule for a layout, one unit of whose energy is `unit` in the objective."""
+    budget, sweep_seconds = job.budget, layout.sweep_seconds(layout.batch_size)
+    timed = budget.seconds / sweep_seconds if budget.seconds else None
+    planned = min(filter(None, (budget.steps, timed)), default=usual_sweeps(layout))
+    freezing = find_freezing(layout, stream(job.seed, 0), planned)
+    natural = freezing.ladder[int(WARM_SKIP * len(freezing.ladder)) if warm else 0 :]
+    return job.schedule.ladder(natural * unit, freezing.uphill * unit, budget.steps) / unit
+
+
+def annealing(job: Job, settings: Anneal) -> RestartSearch:
+    layout = choose_layout(job.encoding.model, job.budget.runs)
+    ladder = cooling_ladder(job, layout, job.encoding.energy_unit, warm=job.start is not None)
+    batches = make_batches(layout, job.budget, job.seed)
+    starts = job.starts(batches)
+    tasks = [AnnealTask(batch, ladder, settings.rule, start) for batch, start in zip(batches, starts, strict=True)]
+    return RestartSearch(job, tasks, usual_sweeps(layout))

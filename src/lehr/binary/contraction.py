@@ -1,12 +1,13 @@
 """Shrink a model by fixing some variables and tying others together."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.model import SpinModel
-from lehr.run.jit import kernel
+from lehr.run.jit import inline, kernel
 
 FIXED = -1
 
@@ -36,18 +37,38 @@ class Contraction:
         return np.asarray((states == self.reference).take(members[:-1], axis=-1))
 
 
-def contract(model: SpinModel, groups: NDArray[np.int32], reference: NDArray[np.bool_]) -> Contraction:
+class Couplings(NamedTuple):
+    """A model whose couplings may be in any order, and repeated."""
+
+    rows: NDArray[np.int32]
+    columns: NDArray[np.int32]
+    weights: NDArray[np.int64]
+    fields: NDArray[np.int64]
+
+
+def couplings_of(model: SpinModel | Couplings) -> Couplings:
+    return Couplings(model.rows, model.columns, model.weights, model.fields)
+
+
+def contract(model: SpinModel | Couplings, groups: NDArray[np.int32], reference: NDArray[np.bool_]) -> Contraction:
     """Groups must be numbered from 0 without gaps."""
     size = int(groups.max(initial=FIXED)) + 1
     starts, fields = np.zeros(size + 2, np.int64), np.zeros(size, np.int64)
     columns, weights = np.empty_like(model.columns), np.empty_like(model.weights)
     signs = 2 * reference.view(np.int8) - np.int8(1)
-    constant = _contract(
-        (model.starts, model.columns, model.weights, model.fields), groups, signs, (starts, columns, weights, fields)
-    )
+    constant = _sort_by_group(couplings_of(model), groups, signs, starts, columns, weights, fields)
     count = _merge_repeats(starts, columns, weights, np.full(size, -1, np.int64))
     smaller = SpinModel(starts[:-1], columns[:count].copy(), weights[:count].copy(), fields)
     return Contraction(smaller, constant, groups, reference)
+
+
+def connect(model: SpinModel, couplings: NDArray[np.bool_], fixed: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """Number the groups that the marked couplings connect. Any that holds a fixed variable is `FIXED` instead."""
+    chosen = np.flatnonzero(couplings)
+    parents = np.arange(model.size + 1, dtype=np.int32)
+    parents[1:][fixed] = 0
+    _label_groups(model.rows[chosen], model.columns[chosen], parents)
+    return parents[1:]
 
 
 def clamp(model: SpinModel, fixed: NDArray[np.bool_], reference: NDArray[np.bool_]) -> Contraction:
@@ -55,38 +76,63 @@ def clamp(model: SpinModel, fixed: NDArray[np.bool_], reference: NDArray[np.bool
     return contract(model, np.where(fixed, FIXED, np.cumsum(~fixed) - 1).astype(np.int32), reference | ~fixed)
 
 
-_Arrays = tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.int64], NDArray[np.int64]]
+@inline
+def _root(parents: NDArray[np.int32], node: int) -> int:
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
 
 
 @kernel
-def _contract(old: _Arrays, groups: NDArray[np.int32], signs: NDArray[np.int8], new: _Arrays) -> int:
+def _label_groups(rows: NDArray[np.int32], columns: NDArray[np.int32], parents: NDArray[np.int32]) -> None:
+    """Union-find over variables counted from 1, where 0 stands for all that is fixed. Parents precede children."""
+    for k in range(len(rows)):
+        one, other = _root(parents, rows[k] + 1), _root(parents, columns[k] + 1)
+        parents[max(one, other)] = min(one, other)
+    count = FIXED
+    for node in range(len(parents)):
+        if parents[node] == node:
+            parents[node] = count
+            count += 1
+        else:
+            parents[node] = parents[parents[node]]
+
+
+@kernel
+def _sort_by_group(
+    old: Couplings,
+    groups: NDArray[np.int32],
+    signs: NDArray[np.int8],
+    starts: NDArray[np.int64],
+    columns: NDArray[np.int32],
+    weights: NDArray[np.int64],
+    fields: NDArray[np.int64],
+) -> int:
     """Counting-sort the couplings by their lower group. Counts start two places late, so that they end in place."""
-    starts, columns, weights, fields = old
-    new_starts, new_columns, new_weights, new_fields = new
     constant = 0
     for i in range(len(groups)):
         if groups[i] == FIXED:
-            constant += signs[i] * fields[i]
+            constant += signs[i] * old.fields[i]
         else:
-            new_fields[groups[i]] += signs[i] * fields[i]
-        for k in range(starts[i], starts[i + 1]):
-            low, high = min(groups[i], groups[columns[k]]), max(groups[i], groups[columns[k]])
-            if low == high:
-                constant += signs[i] * signs[columns[k]] * weights[k]
-            elif low == FIXED:
-                new_fields[high] += signs[i] * signs[columns[k]] * weights[k]
-            else:
-                new_starts[low + 2] += 1
-    for group in range(2, len(new_starts)):
-        new_starts[group] += new_starts[group - 1]
-    for i in range(len(groups)):
-        for k in range(starts[i], starts[i + 1]):
-            low, high = min(groups[i], groups[columns[k]]), max(groups[i], groups[columns[k]])
-            if low != high and low != FIXED:
-                place = new_starts[low + 1]
-                new_starts[low + 1] += 1
-                new_columns[place] = high
-                new_weights[place] = signs[i] * signs[columns[k]] * weights[k]
+            fields[groups[i]] += signs[i] * old.fields[i]
+    for k in range(len(old.rows)):
+        i, j = old.rows[k], old.columns[k]
+        low, high = min(groups[i], groups[j]), max(groups[i], groups[j])
+        if low == high:
+            constant += signs[i] * signs[j] * old.weights[k]
+        elif low == FIXED:
+            fields[high] += signs[i] * signs[j] * old.weights[k]
+        else:
+            starts[low + 2] += 1
+    for group in range(2, len(starts)):
+        starts[group] += starts[group - 1]
+    for k in range(len(old.rows)):
+        i, j = old.rows[k], old.columns[k]
+        low, high = min(groups[i], groups[j]), max(groups[i], groups[j])
+        if low != high and low != FIXED:
+            columns[starts[low + 1]], weights[starts[low + 1]] = high, signs[i] * signs[j] * old.weights[k]
+            starts[low + 1] += 1
     return constant
 
 

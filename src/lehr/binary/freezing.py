@@ -57,9 +57,14 @@ def find_freezing(layout: Layout, generator: np.random.Generator, planned_sweeps
     if not len(sample):
         return Freezing(np.array([1.0]), uphill)
     levels = min(_PILOT_LEVELS, int(_PILOT_SHARE * planned_sweeps / (_SETTLING_SWEEPS + _MEMORY_SWEEPS)))
-    typical = _typical(sample)
-    hot = _melting_point(pilot, _PILOT_START * typical, costs.mean(axis=0), levels) if levels > 1 else None
-    return Freezing(_ladder(sample, hot or _BAND_START * typical), uphill)
+    if levels < 2:
+        return Freezing(_ladder(sample, _BAND_START * _typical(sample)), uphill)
+    importance, hot = costs.mean(axis=0), _PILOT_START * _typical(sample)
+    # Large penalties can leave a model fluid right through their band. Then all the time goes to the costs below it.
+    while sample[0] < hot / _BAND_DEPTH and _is_fluid(pilot, hot / _BAND_DEPTH, importance):
+        sample = sample[sample < 2 * hot / _BAND_DEPTH]
+        hot = min(hot / _BAND_DEPTH, 2 * _PILOT_START * _typical(sample))
+    return Freezing(_ladder(sample, _melting_point(pilot, hot, importance, levels)), uphill)
 
 
 def _thinned(costs: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -73,21 +78,22 @@ def _typical(costs: NDArray[np.float64]) -> float:
     return float(np.square(costs).sum() / costs.sum())
 
 
+def _is_fluid(pilot: Replicas, temperature: float, importance: NDArray[np.float64]) -> bool:
+    runs, rule, ladder = np.arange(pilot.runs), variates("metropolis"), np.array([temperature])
+    pilot.sweep(ladder, rule, 0, _SETTLING_SWEEPS, _SETTLING_SWEEPS)
+    before = pilot.states(runs, best=False)
+    pilot.sweep(ladder, rule, 0, _MEMORY_SWEEPS, _MEMORY_SWEEPS)
+    after = pilot.states(runs, best=False)
+    moved, apart = (((before != other).sum(axis=0) * importance).sum() for other in (after, after[runs - 1]))
+    return bool(moved > _FLUID * apart)
+
+
 def _melting_point(pilot: Replicas, start: float, importance: NDArray[np.float64], levels: int) -> float:
-    runs, rule = np.arange(pilot.runs), variates("metropolis")
-    temperature = start
-    for _ in range(levels):
-        ladder = np.array([temperature])
-        pilot.sweep(ladder, rule, 0, _SETTLING_SWEEPS, _SETTLING_SWEEPS)
-        before = pilot.states(runs, best=False)
-        pilot.sweep(ladder, rule, 0, _MEMORY_SWEEPS, _MEMORY_SWEEPS)
-        after = pilot.states(runs, best=False)
-        moved, apart = (((before != other).sum(axis=0) * importance).sum() for other in (after, after[runs - 1]))
-        if moved <= _FLUID * apart:
-            break
-        temperature *= _PILOT_COOLING
+    level = 0
+    while level < levels and _is_fluid(pilot, start * _PILOT_COOLING**level, importance):
+        level += 1
     # The point lies between the last fluid level and this one.
-    return min(start, temperature / _PILOT_COOLING**0.5)
+    return start * float(_PILOT_COOLING ** max(level - 0.5, 0))
 
 
 def _ladder(costs: NDArray[np.float64], hot: float) -> NDArray[np.float64]:

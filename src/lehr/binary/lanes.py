@@ -104,6 +104,8 @@ class LaneLayout:
 
 
 class LaneReplicas(Replicas):
+    layout: LaneLayout
+
     def __init__(self, layout: LaneLayout, runs: int, generator: np.random.Generator) -> None:
         super().__init__(layout, runs, layout.batch_size, generator)
         self.layout = layout
@@ -138,8 +140,13 @@ class LaneReplicas(Replicas):
         _list_half_costs(self.layout.graph, self.spins, runs, halves)
         return 2.0 * halves[: len(self.spins) * runs].reshape(-1, runs)[self.layout.places].T
 
-    def descend(self, most_sweeps: int = MOST_DESCENT_SWEEPS) -> None:
-        _descend(self.layout.graph, self.batch, np.uint64(2**self.runs - 1), np.ones(self.size, np.uint8), most_sweeps)
+    def descend(self, most_sweeps: int = MOST_DESCENT_SWEEPS) -> int:
+        live = np.uint64(2**self.runs - 1)
+        return _descend(self.layout.graph, self.batch, live, np.ones(self.size, np.uint8), most_sweeps)
+
+    def copy_runs(self, sources: NDArray[np.intp], targets: NDArray[np.intp]) -> None:
+        _copy_lanes(self.spins, sources.astype(self.spins.dtype), targets.astype(self.spins.dtype))
+        self._energies[targets] = self._energies[sources]
 
     def _cool(self, cooling: Cooling) -> None:
         _sweep(self.layout.graph, self.batch, cooling)
@@ -203,15 +210,15 @@ def sweep_batches(graph: Graph, spins: NDArray[Any], energies: NDArray[np.int64]
 
 
 @kernel
-def _descend(graph: Graph, batch: Batch, live: np.uint64, unsettled: NDArray[np.uint8], most_sweeps: int) -> None:
+def _descend(graph: Graph, batch: Batch, live: np.uint64, unsettled: NDArray[np.uint8], most_sweeps: int) -> int:
     """Revisit a variable only after a neighbour has flipped, which makes the long tail of a descent nearly free."""
     lanes = lanes_of(graph.bases)
-    energies = load(batch.energies, 0, lanes)
+    energies, visits = load(batch.energies, 0, lanes), 0
     for _ in range(most_sweeps):
         settled = True
         for i in range(len(unsettled)):
             if unsettled[i]:
-                unsettled[i] = 0
+                unsettled[i], visits = 0, visits + 1
                 costs = half_costs(graph, batch.spins, np.uint64(i))
                 taken = to_bits(costs < 0) & live
                 if taken:
@@ -223,6 +230,15 @@ def _descend(graph: Graph, batch: Batch, live: np.uint64, unsettled: NDArray[np.
         if settled:
             break
     keep_best(batch, energies)
+    return visits
+
+
+@kernel
+def _copy_lanes(spins: NDArray[Any], sources: NDArray[Any], targets: NDArray[Any]) -> None:
+    for k in range(len(sources)):
+        source, target = _ONE << sources[k], _ONE << targets[k]
+        for i in range(len(spins)):
+            spins[i] = spins[i] | target if spins[i] & source else spins[i] & ~target
 
 
 @kernel

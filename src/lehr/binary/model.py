@@ -33,6 +33,22 @@ class SpinModel:
         return len(self.fields)
 
     @functools.cached_property
+    def rows(self) -> NDArray[np.int32]:
+        """The lower variable of each coupling."""
+        return np.repeat(np.arange(self.size, dtype=np.int32), np.diff(self.starts))
+
+    def energy(self, up: NDArray[np.bool_]) -> int:
+        return _energy(self.starts, self.columns, self.weights, self.fields, np.ascontiguousarray(up).view(np.int8))
+
+    def flip_costs(self, up: NDArray[np.bool_]) -> NDArray[np.int64]:
+        """What flipping each variable would add to a state's energy."""
+        spins = np.where(up, 1, -1)
+        fields = self.fields.copy()
+        np.add.at(fields, self.rows, self.weights * spins[self.columns])
+        np.add.at(fields, self.columns, self.weights * spins[self.rows])
+        return -2 * spins * fields
+
+    @functools.cached_property
     def strengths(self) -> NDArray[np.int64]:
         """For each variable, the sum of the sizes of its couplings."""
         return coupling_strengths(self.starts, self.columns, self.weights)
@@ -51,6 +67,23 @@ def coupling_strengths(starts: NDArray[np.int64], columns: NDArray[np.int32], we
     strengths = np.zeros(len(starts) - 1, weights.dtype)
     _add_strengths(starts, columns, weights, strengths)
     return strengths
+
+
+@kernel
+def _energy(
+    starts: NDArray[np.int64],
+    columns: NDArray[np.int32],
+    weights: NDArray[np.int64],
+    fields: NDArray[np.int64],
+    up: NDArray[np.int8],
+) -> int:
+    energy = 0
+    for i in range(len(fields)):
+        field = fields[i]
+        for k in range(starts[i], starts[i + 1]):
+            field += (2 * up[columns[k]] - 1) * weights[k]
+        energy += (2 * up[i] - 1) * field
+    return energy
 
 
 @kernel

@@ -35,6 +35,8 @@ class Replicas(ABC):
     noted at the end of every sweep.
     """
 
+    layout: Layout
+
     def __init__(self, layout: Layout, runs: int, width: int, generator: np.random.Generator) -> None:
         self.runs, self.size = runs, layout.model.size
         self.generator = generator
@@ -69,8 +71,12 @@ class Replicas(ABC):
         """What flipping each variable would add to the energy, as a row for each of the first few runs."""
 
     @abstractmethod
-    def descend(self, most_sweeps: int = MOST_DESCENT_SWEEPS) -> None:
-        """Take downhill flips until there is none."""
+    def descend(self, most_sweeps: int = MOST_DESCENT_SWEEPS) -> int:
+        """Take downhill flips until there is none. Return how many flips each run considered."""
+
+    @abstractmethod
+    def copy_runs(self, sources: NDArray[np.intp], targets: NDArray[np.intp]) -> None:
+        """Move the target runs to the current states of the source runs, which must be other runs."""
 
     @abstractmethod
     def _cool(self, cooling: Cooling) -> None: ...

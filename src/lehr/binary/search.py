@@ -2,23 +2,30 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.encoding import Encoding
+from lehr.binary.job import Job
 from lehr.binary.replicas import Layout, Replicas
+from lehr.binary.runners_up import best_distinct
 from lehr.run.budget import Budget
 from lehr.run.errors import InputError
 from lehr.run.random import stream
+from lehr.run.restarts import Restarts
 from lehr.run.stages import Outcome, Stage, Status
+
+NOT_STARTED = np.iinfo(np.int64).max
+# Kept back from a time limit, per turn of the threads, for the closing descent and for scoring the answer.
+CLOSING_SWEEPS = 8
 
 # Without a time limit the number of runs may not depend on the threads, or neither could the result be the same.
 _USUAL_BATCHES = 4
 _MOST_SPINS = 2**33
-_NOT_STARTED = np.iinfo(np.int64).max
+# Under a time limit, a batch is worth starting if it can have this many sweeps besides its own set-up.
+_FEWEST_SWEEPS, _SET_UP_SECONDS = 30, 2e-4
 # Rounded weights can misorder near ties, so this many of them are compared on the problem itself.
 _NEAR_TIES = 8
 
@@ -26,36 +33,108 @@ _NEAR_TIES = 8
 class BatchTask(ABC):
     """A batch of replicas as a task for the driver."""
 
-    def __init__(self, replicas: Replicas, step_seconds: float) -> None:
+    def __init__(self, replicas: Replicas, step_seconds: float, start: NDArray[np.bool_] | None = None) -> None:
         self.replicas = replicas
         self.step_seconds = step_seconds
+        self.start = start
         self.temperature = math.nan
         self.evaluations = 0
+        self.restarts = 0
 
     @abstractmethod
     def advance(self, first: int, last: int, total: int) -> None: ...
 
+    def restart(self) -> None:
+        self.replicas.restart(self.start)
+        self.restarts += 1
 
-def make_batches(layout: Layout, budget: Budget, seed: int) -> list[Replicas]:
-    """Split the runs into batches, each with a random stream of its own."""
-    size = layout.batch_size
-    runs = budget.runs or size * (budget.threads if budget.seconds and not budget.steps else _USUAL_BATCHES)
+    def polish(self) -> None:
+        """End early, leaving each run's best state a local minimum."""
+        self.replicas.polish()
+
+
+def batch_sizes(layout: Layout, budget: Budget, size: int) -> list[int]:
+    """How many runs go in each batch. A time limit leaves out the runs that could hardly begin."""
+    runs = budget.runs or size * (budget.threads if budget.seconds else _USUAL_BATCHES)
     if budget.runs and runs * layout.model.size > _MOST_SPINS:
         raise InputError(f"runs × variables is {runs * layout.model.size:,}; the limit is {_MOST_SPINS:,}")
-    return [layout.replicas(min(size, runs - first), stream(seed, 1, first)) for first in range(0, runs, size)]
+    if budget.seconds:
+        turns = budget.seconds / (_FEWEST_SWEEPS * layout.sweep_seconds(size) + _SET_UP_SECONDS)
+        runs = min(runs, size * max(budget.threads, int(turns)))
+    return [min(size, runs - first) for first in range(0, runs, size)]
 
 
-class BatchSearch(ABC):
-    """A search whose answer is the best state of its tasks' replicas."""
+def make_batches(layout: Layout, budget: Budget, seed: int, size: int | None = None) -> list[Replicas]:
+    """Split the runs into batches, each with a random stream of its own."""
+    sizes = batch_sizes(layout, budget, size or layout.batch_size)
+    return [layout.replicas(runs, stream(seed, 1, index)) for index, runs in enumerate(sizes)]
 
-    def __init__(self, encoding: Encoding, tasks: Sequence[BatchTask]) -> None:
-        self.encoding = encoding
-        self.problem = encoding.problem
-        self.tolerance = encoding.slack and encoding.slack * encoding.energy_unit
-        self.tasks = tasks
+
+def usual_steps(wanted: int, step_seconds: float) -> int:
+    """The length of a run when no budget is given: what the problem's size calls for, up to about a second."""
+    return max(100, min(wanted, int(1 / step_seconds)))
+
+
+class BinarySearch(ABC):
+    """Turns the energies and states of a model into the values and solutions of its problem."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.encoding, self.problem = job, job.encoding, job.encoding.problem
+        self.tolerance = job.encoding.slack * job.encoding.energy_unit if job.encoding.slack else 0
 
     @abstractmethod
     def next_stage(self, seconds_left: float | None) -> Stage | None: ...
+
+    @abstractmethod
+    def status(self) -> Status: ...
+
+    @abstractmethod
+    def close(self) -> NDArray[np.int64]:
+        """Polish the best state briefly, and return the lowest energy of each run."""
+
+    @abstractmethod
+    def leaders(self) -> Iterator[tuple[int, NDArray[np.bool_]]]:
+        """Good states with their energies, from the lowest up."""
+
+    def solution(self) -> NDArray[Any]:
+        return self.encoding.solution(next(self.leaders())[1])
+
+    def finish(self) -> Outcome:
+        energies = self.close()
+        distinct, kinds = np.unique(energies[energies != NOT_STARTED], return_inverse=True)
+        solutions = self._runners_up() if self.job.top else self._near_ties()
+        values = [self.encoding.value(energy) for energy in distinct.tolist()]
+        if self.job.top or isinstance(values[0], float):
+            exact = [self.problem.evaluate(solution) for solution in solutions]
+            order = sorted(range(len(exact)), key=exact.__getitem__, reverse=self.problem.maximize)
+            best, worse = exact[order[0]], min if self.problem.maximize else max
+            solutions, values = [solutions[k] for k in order], [best, *(worse(value, best) for value in values[1:])]
+        return Outcome(solutions[0], np.array(values)[kinds], solutions[: self.job.top])
+
+    def _near_ties(self) -> list[NDArray[np.int8]]:
+        states: dict[int, NDArray[np.bool_]] = {}
+        for _, (energy, state) in zip(range(_NEAR_TIES if self.encoding.slack else 1), self.leaders(), strict=False):
+            if states and energy > min(states) + self.encoding.slack:
+                break
+            states.setdefault(energy, state)
+        return [self.encoding.solution(state) for state in states.values()]
+
+    def _runners_up(self) -> list[NDArray[np.int8]]:
+        found = (state for _, (_, state) in zip(range(max(4 * self.job.top, 64)), self.leaders(), strict=False))
+        generator, mirrored = stream(self.job.seed, 2), self.job.mirrored
+        return list(
+            self.encoding.solution(
+                best_distinct(self.encoding.model, found, self.job.top, generator, mirrored=mirrored)
+            )
+        )
+
+
+class BatchSearch(BinarySearch):
+    """A search whose answer is the best state of its tasks' replicas."""
+
+    def __init__(self, job: Job, tasks: Sequence[BatchTask]) -> None:
+        super().__init__(job)
+        self.tasks = tasks
 
     def status(self) -> Status:
         return Status(
@@ -64,32 +143,29 @@ class BatchSearch(ABC):
             sum(task.evaluations for task in self.tasks),
         )
 
-    def solution(self) -> NDArray[Any]:
-        return self._solution_of(int(self._energies().argmin()))
+    def close(self) -> NDArray[np.int64]:
+        self.tasks[int(self._energies().argmin()) // self.tasks[0].replicas.runs].polish()
+        return self._energies()
 
-    def finish(self) -> Outcome:
-        self._batch_of(int(self._energies().argmin()))[0].polish()
+    def leaders(self) -> Iterator[tuple[int, NDArray[np.bool_]]]:
         energies = self._energies()
-        started = np.flatnonzero(energies != _NOT_STARTED)
-        distinct, firsts, kinds = np.unique(energies[started], return_index=True, return_inverse=True)
-        values = [self.encoding.value(energy) for energy in distinct.tolist()]
-        solutions = [self._solution_of(started[firsts[0]])]
-        if isinstance(values[0], float):
-            near = int(np.searchsorted(distinct[:_NEAR_TIES], distinct[0] + self.encoding.slack, side="right"))
-            solutions += [self._solution_of(started[first]) for first in firsts[1:near]]
-            exact = [self.problem.evaluate(solution) for solution in solutions]
-            best, worst = (max, min) if self.problem.maximize else (min, max)
-            solutions = [solutions[exact.index(best(exact))]]
-            values = exact + [worst(value, best(exact)) for value in values[near:]]
-        return Outcome(solutions[0], np.array(values)[kinds])
+        for run in np.argsort(energies, kind="stable")[: np.count_nonzero(energies != NOT_STARTED)]:
+            batch, place = divmod(run, self.tasks[0].replicas.runs)
+            yield int(energies[run]), self.tasks[batch].replicas.states([place])[0]
 
     def _energies(self) -> NDArray[np.int64]:
         return np.concatenate([task.replicas.best_energies for task in self.tasks])
 
-    def _batch_of(self, run: int) -> tuple[Replicas, int]:
-        batch, place = divmod(run, self.tasks[0].replicas.runs)
-        return self.tasks[batch].replicas, place
 
-    def _solution_of(self, run: int) -> NDArray[np.int8]:
-        replicas, place = self._batch_of(run)
-        return self.encoding.solution(replicas.states([place])[0])
+class RestartSearch(BatchSearch):
+    """Runs its tasks in the stages that the budget calls for."""
+
+    def __init__(self, job: Job, tasks: Sequence[BatchTask], usual: int) -> None:
+        super().__init__(job, tasks)
+        self._restarts = Restarts(job.budget, usual)
+        turns, first = -(-len(tasks) // job.budget.threads), tasks[0].replicas
+        self._closing_seconds = (1 + turns) * CLOSING_SWEEPS * first.layout.sweep_seconds(first.runs)
+
+    def next_stage(self, seconds_left: float | None) -> Stage | None:
+        left = None if seconds_left is None else seconds_left - self._closing_seconds
+        return self._restarts.next_stage(self.tasks, left)

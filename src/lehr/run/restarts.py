@@ -1,5 +1,6 @@
 """How a method that cools, and so must know its length in advance, divides a budget into restarts."""
 
+import math
 from collections.abc import Sequence
 
 from lehr.run.budget import Budget
@@ -8,8 +9,8 @@ from lehr.run.stages import Stage, Task
 _SHORTEST = 32
 # With a target and no other limit, the last restart is this many times the usual length.
 _PERSISTENCE = 8
-# A long timed call begins with restarts of this share of the time and its square, so that Ctrl-C finds a cold state.
-_EARLY_SHARE = 1 / 16
+# A long timed call begins with restarts that grow by this factor, so that Ctrl-C always finds a cold state.
+_EARLY_GROWTH = 16
 _SHORTEST_EARLY_SECONDS = 0.05
 
 
@@ -21,11 +22,13 @@ class Restarts:
 
     def __init__(self, budget: Budget, usual_steps: int) -> None:
         self._budget = budget
-        self._started = 0
+        self._started = self._early = 0
         self._over = False
         self._lengths = [budget.steps or usual_steps]
         if budget.steps is None and budget.target is not None:
-            self._lengths = [_SHORTEST << k for k in range((_PERSISTENCE * usual_steps // _SHORTEST).bit_length())]
+            self._lengths = [
+                _SHORTEST << k for k in range(max(1, _PERSISTENCE * usual_steps // _SHORTEST).bit_length())
+            ]
 
     def next_stage(self, tasks: Sequence[Task], seconds_left: float | None) -> Stage | None:
         if self._over:
@@ -41,10 +44,10 @@ class Restarts:
             if 4 * steps * tasks[0].step_seconds * turns < seconds_left:
                 return Stage(tasks, steps, seconds_left)
         else:
-            while self._started <= 2:
-                seconds = seconds_left * _EARLY_SHARE ** (3 - self._started)
-                if seconds > max(_SHORTEST_EARLY_SECONDS, _SHORTEST * tasks[0].step_seconds * turns):
-                    return Stage(tasks, None, seconds)
-                self._started += 1
+            shortest = max(_SHORTEST_EARLY_SECONDS, _SHORTEST * tasks[0].step_seconds * turns)
+            if self._started == 1:
+                self._early = int(math.log(max(seconds_left / shortest, 1), _EARLY_GROWTH))
+            if self._started <= self._early:
+                return Stage(tasks, None, seconds_left / _EARLY_GROWTH ** (1 + self._early - self._started))
         self._over = True
         return Stage(tasks, None, seconds_left)

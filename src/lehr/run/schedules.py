@@ -61,6 +61,10 @@ class Schedule:
                 raise InputError("give hot or acceptance, not both")
 
     @property
+    def is_default(self) -> bool:
+        return self == Schedule()
+
+    @property
     def own_steps(self) -> int | None:
         """The length of a run, if the schedule lists its temperatures."""
         return None if isinstance(self.shape, str) else len(self.shape) * self.hold

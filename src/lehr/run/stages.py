@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
+from lehr.run.budget import MAX_STEPS
+
 # Rounds are short enough to answer Ctrl-C, and long enough that waking the threads for each is cheap.
 _ROUND_SECONDS = 0.03
 _SHORTEST_ROUND = 0.002
@@ -97,7 +99,7 @@ class Stage:
         seconds = max(_ROUND_SECONDS / max(1, len(self.tasks) / 16), _SHORTEST_ROUND)
         if seconds_left is None:
             return min(pace.position + max(1, int(seconds / task.step_seconds)), pace.total)
-        left = max(0, round(seconds_left / pace.step_seconds))
+        left = round(min(max(seconds_left / pace.step_seconds, 0), MAX_STEPS))
         if self.steps is not None:
             left = min(left, self.steps - pace.taken)
         if left != pace.total - pace.position:

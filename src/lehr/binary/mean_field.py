@@ -1,0 +1,157 @@
+"""Deterministic annealing (Peterson and Anderson, 1988), with momentum. One step is one sweep.
+
+Each spin is replaced by its mean m, and the means are updated in turn toward −tanh(field / T) as T falls. Above the
+largest eigenvalue of the negated couplings nothing happens, so that is where the temperature starts. With momentum a
+mean keeps most of its last change and stops dead at ±1, as in simulated bifurcation (Goto and others, 2021).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from lehr.binary.dense import DenseLayout
+from lehr.binary.job import Job
+from lehr.binary.layouts import choose_layout
+from lehr.binary.model import SpinModel
+from lehr.binary.replicas import Replicas
+from lehr.binary.search import BatchTask, RestartSearch, make_batches, usual_steps
+from lehr.run.jit import kernel
+from lehr.run.methods import MeanField
+from lehr.run.random import stream
+from lehr.run.schedules import RUNGS, rung_at
+from lehr.run.vector_math import quotient
+from lehr.run.vectors import aligned_zeros, load, splat, store, where
+
+_LANES = 16
+_POWER_STEPS = 30
+_COLDEST = 0.05
+# Each run feels a random field of this share of the temperature, so that its means never decay to exactly zero.
+_NUDGE = 1e-12
+
+
+class Network(NamedTuple):
+    """The symmetric couplings and the fields in float32, divided by the largest so that they cannot overflow."""
+
+    starts: NDArray[np.uint32]
+    neighbours: NDArray[np.uint32]
+    weights: NDArray[np.float32]
+    fields: NDArray[np.float32]
+
+
+class MeanFieldTask(BatchTask):
+    """Cools the means of a batch, and hands their signs to its replicas for a closing descent."""
+
+    def __init__(
+        self,
+        replicas: Replicas,
+        network: Network,
+        scale: float,
+        ladder: NDArray[np.float64],
+        momentum: float,
+        start: NDArray[np.bool_] | None,
+    ) -> None:
+        super().__init__(replicas, sweep_seconds(network), start)
+        self.network, self.scale, self.ladder, self.momentum = network, scale, ladder, momentum
+        self.means, self.changes, self.nudges = (aligned_zeros((replicas.size, _LANES), np.float32) for _ in range(3))
+        self.cooling = False
+
+    def advance(self, first: int, last: int, total: int) -> None:
+        runs = self.replicas.runs
+        if not self.cooling:
+            self.restart()
+            self.means[:] = self.replicas.generator.uniform(-0.01, 0.01, self.means.shape)
+            self.nudges[:], self.changes[:] = _NUDGE * self.means, 0
+            if self.start is not None:
+                self.means[:, :runs] += np.where(self.start, 0.5, -0.5).T
+        state = self.means, self.changes, self.nudges
+        _sweep(self.network, *state, self.momentum, self.ladder, first, last, total)
+        self.evaluations += (last - first) * runs * self.replicas.size
+        self.temperature = self.scale * float(self.ladder[max(last * len(self.ladder) - 1, 0) // total])
+        self.cooling = last < total
+        if not self.cooling:
+            self.polish()
+
+    def polish(self) -> None:
+        self.replicas.restart(np.ascontiguousarray(self.means[:, : self.replicas.runs].T > 0))
+        self.replicas.polish()
+
+
+def sweep_seconds(network: Network) -> float:
+    return 1e-7 + 6e-9 * len(network.fields) + 5e-10 * len(network.weights)
+
+
+def mean_field(job: Job, settings: MeanField) -> RestartSearch:
+    model, unit = job.encoding.model, job.encoding.energy_unit
+    scale = float(max(np.abs(model.weights).max(), np.abs(model.fields).max()))
+    couplings = _symmetric(model, scale)
+    starts, neighbours = couplings.indptr.astype(np.uint32), couplings.indices.astype(np.uint32)
+    network = Network(starts, neighbours, couplings.data, (model.fields / scale).astype(np.float32))
+    generator = stream(job.seed, 0)
+    hot = critical_temperature(couplings, generator) * scale * unit * (1 if job.start is None else 0.5)
+    spins = generator.choice(np.float32([-1, 1]), model.size)
+    costs = 2 * np.abs(couplings @ spins + network.fields).astype(np.float64) * scale * unit
+    natural = np.linspace(hot, _COLDEST * hot, RUNGS)
+    ladder = job.schedule.ladder(natural, costs[costs > 0], job.budget.steps) / (scale * unit)
+    layout = choose_layout(model, _LANES)
+    batches = make_batches(
+        layout, job.budget, job.seed, size=_LANES if isinstance(layout, DenseLayout) else min(_LANES, layout.batch_size)
+    )
+    tasks = [
+        MeanFieldTask(batch, network, scale, ladder, float(settings.momentum), start)
+        for batch, start in zip(batches, job.starts(batches), strict=True)
+    ]
+    return RestartSearch(job, tasks, usual_steps(300 + model.size, sweep_seconds(network)))
+
+
+def _symmetric(model: SpinModel, scale: float) -> sparse.csr_array:
+    weights = (model.weights / scale).astype(np.float32)
+    upper = sparse.csr_array((weights, model.columns, model.starts), shape=(model.size,) * 2)
+    return (upper + upper.T).tocsr()
+
+
+def critical_temperature(couplings: sparse.csr_array, generator: np.random.Generator) -> float:
+    """The largest eigenvalue of −couplings, from a few Lanczos steps, which is close enough and takes a fixed time."""
+    vector, previous = generator.normal(size=couplings.shape[0]).astype(np.float32), np.float32(0)
+    diagonal, beside = [], [float(np.linalg.norm(vector))]
+    while len(diagonal) < min(_POWER_STEPS, len(vector)) and beside[-1] > 1e-5 * max(beside[1:], default=0):
+        vector /= np.float32(beside[-1])
+        following = -(couplings @ vector) - np.float32(beside[-1]) * previous
+        diagonal.append(float((following * vector).sum()))
+        previous, vector = vector, following - np.float32(diagonal[-1]) * vector
+        beside.append(float(np.linalg.norm(vector)))
+    return float(np.linalg.eigvalsh(np.diag(diagonal) + np.diag(beside[1:-1], -1))[-1])
+
+
+@kernel
+def _sweep(
+    network: Network,
+    means: NDArray[np.float32],
+    changes: NDArray[np.float32],
+    nudges: NDArray[np.float32],
+    momentum: float,
+    ladder: NDArray[np.float64],
+    first: int,
+    last: int,
+    total: int,
+) -> None:
+    for step in range(first, last):
+        beta = 1 / max(ladder[rung_at(step, total, len(ladder))], 1e-25)
+        for i in range(len(means)):
+            field, other = splat(network.fields[i], means, _LANES), splat(0, means, _LANES)
+            for k in range(network.starts[i], network.starts[i + 1]):
+                # Swapping two sums halves the chain of dependent additions.
+                field, other = other, field + load(means, network.neighbours[k] * _LANES, _LANES) * network.weights[k]
+            x = load(nudges, i * _LANES, _LANES) - (field + other) * beta
+            x = where(x > 4.6, 4.6, where(x < -4.6, -4.6, x))
+            square = x * x
+            # A Padé approximant, within 2e-4 of tanh over this range.
+            above = ((square + 378) * square + 17325) * square + 135135
+            target = quotient(x * above, ((square * 28 + 3150) * square + 62370) * square + 135135)
+            mean = load(means, i * _LANES, _LANES)
+            moved = target + load(changes, i * _LANES, _LANES) * momentum
+            inside = moved * moved < 1
+            change = where(inside, moved - mean, 0)
+            store(changes, i * _LANES, change)
+            store(means, i * _LANES, where(moved > 1, 1, where(moved < -1, -1, moved)))

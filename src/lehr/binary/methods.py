@@ -1,0 +1,36 @@
+"""The methods for binary problems, by name."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from lehr.binary.anneal import annealing
+from lehr.binary.auto import ENUMERATED, Auto
+from lehr.binary.descent import descents
+from lehr.binary.exact import Enumeration
+from lehr.binary.job import Job
+from lehr.binary.mean_field import mean_field
+from lehr.binary.tabu import tabu_search
+from lehr.run.budget import Budget
+from lehr.run.methods import Anneal, MeanField, Method, Tabu
+from lehr.run.stages import Search
+
+# Each takes the job and the method's settings, or None for the defaults.
+METHODS: dict[str, Callable[[Job, Any], Search]] = {
+    "auto": lambda job, _: Enumeration(job) if job.top > 1 and job.encoding.model.size <= ENUMERATED else Auto(job),
+    "anneal": lambda job, settings: annealing(job, settings or Anneal()),
+    "descent": lambda job, _: descents(job),
+    "mean-field": lambda job, settings: mean_field(job, settings or MeanField()),
+    "tabu": lambda job, settings: tabu_search(job, settings or Tabu()),
+    "exact": lambda job, _: Enumeration(job),
+}
+SCHEDULED = ("auto", "anneal", "mean-field")
+
+
+def begin_search(job: Job, name: str, settings: Method | None) -> Search:
+    if name != "exact" and not len(job.encoding.model.weights):
+        # With no couplings one descent is exact, and there is nothing to spend a budget on.
+        return descents(replace(job, budget=Budget(steps=1, runs=job.budget.runs or 1)))
+    if job.budget.steps is None and job.budget.seconds is None:
+        job = replace(job, budget=replace(job.budget, steps=job.schedule.own_steps))
+    return METHODS[name](job, settings)

@@ -1,0 +1,89 @@
+"""Build a better state out of several good ones, after Houdayer and Martin's genetic renormalisation (1999).
+
+Where all parents agree on whether a coupling's ends are equal, the ends are tied together. What is left is a much
+smaller model that contains every parent, and every way of mixing them region by region. It is reduced exactly,
+annealed, and its own results are recombined in turn. This finds ground states of large lattices that annealing alone
+never reaches; on expanders, where parents differ everywhere, it seldom gains.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.binary.contraction import Couplings, connect, contract, couplings_of
+from lehr.binary.exact import ground_state
+from lehr.binary.freezing import find_freezing
+from lehr.binary.layouts import choose_layout
+from lehr.binary.model import SpinModel
+from lehr.binary.reduction import reduce
+from lehr.run.acceptance import variates
+from lehr.run.jit import kernel
+
+MOST_PARENTS = 8
+
+_ENUMERATED = 18
+_SWEEPS = 200
+# The anneal inside a merge cannot be interrupted, so it is cut to this length.
+_LONGEST_SECONDS = 0.04
+_GRANDPARENTS = 4
+_WORTH_RECURSING = 150
+
+
+def merge_seconds(model: SpinModel) -> float:
+    """A rough time for `recombine`."""
+    return 1e-3 + 1e-7 * model.size + 4e-8 * len(model.weights)
+
+
+def recombine(model: SpinModel, parents: NDArray[np.bool_], generator: np.random.Generator) -> NDArray[np.bool_]:
+    """A state at least as good as each of up to eight parents, given a row each."""
+    # Bit k tells whether parent k differs from the first.
+    differences = ((parents != parents[0]).view(np.uint8) << np.arange(len(parents), dtype=np.uint8)[:, None]).sum(
+        0, np.uint8
+    )
+    agreed = differences[model.rows] == differences[model.columns]
+    tied = contract(model, connect(model, agreed, (differences == 0) & (model.fields != 0)), parents[0])
+    reduction = reduce(tied.model)
+    found = reduction.expand(_good_states(reduction.model, generator, recurse=reduction.model.size < 0.8 * model.size))
+    return tied.expand(best_by_component(tied.model, np.concatenate([found, tied.shrink(parents)])))
+
+
+def _good_states(model: SpinModel, generator: np.random.Generator, *, recurse: bool) -> NDArray[np.bool_]:
+    if model.size <= _ENUMERATED:
+        return ground_state(model)[None]
+    layout = choose_layout(model)
+    sweeps = max(10, min(_SWEEPS, int(_LONGEST_SECONDS / layout.sweep_seconds(layout.batch_size))))
+    replicas = layout.replicas(layout.batch_size, generator)
+    replicas.restart()
+    replicas.sweep(find_freezing(layout, generator, 0).ladder, variates("metropolis"), 0, sweeps, sweeps)
+    replicas.polish()
+    states = replicas.states(np.argsort(replicas.best_energies, kind="stable")[:_GRANDPARENTS])
+    return recombine(model, states, generator)[None] if recurse and model.size > _WORTH_RECURSING else states
+
+
+def components(model: SpinModel) -> NDArray[np.int32]:
+    """Number each variable's connected component."""
+    return connect(model, np.ones(len(model.weights), np.bool_), np.zeros(model.size, np.bool_))
+
+
+def best_by_component(model: SpinModel, states: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Components do not interact, so take each from the state in which its energy is lowest."""
+    groups = components(model)
+    columns = np.ascontiguousarray(states.T)
+    energies = np.zeros((groups.max(initial=-1) + 1, len(states)), np.int64)
+    _add_component_energies(couplings_of(model), groups, columns, energies)
+    chosen: NDArray[np.bool_] = columns[np.arange(model.size), energies.argmin(axis=1)[groups]]
+    return chosen
+
+
+@kernel
+def _add_component_energies(
+    model: Couplings, groups: NDArray[np.int32], states: NDArray[np.bool_], energies: NDArray[np.int64]
+) -> None:
+    for i in range(len(groups)):
+        group, field = groups[i], model.fields[i]
+        for state in range(states.shape[1]):
+            energies[group, state] += field if states[i, state] else -field
+    for k in range(len(model.rows)):
+        i, j, weight = model.rows[k], model.columns[k], model.weights[k]
+        group = groups[i]
+        for state in range(states.shape[1]):
+            energies[group, state] += weight if states[i, state] == states[j, state] else -weight
