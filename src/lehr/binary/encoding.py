@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from lehr.binary.coefficients import positions
 from lehr.binary.model import FIELD_LIMITS, SpinModel, coupling_strengths
 from lehr.binary.problems import BinaryProblem
 from lehr.run.errors import InputError
+from lehr.run.jit import kernel
 
 # Rounding to 32 bits must leave all but a hundredth of the weights this many units.
 _LEAST_RESOLUTION = 256
@@ -21,6 +21,7 @@ _LEAST_RESOLUTION = 256
 _ALWAYS_64_BITS = 64
 # Floats this close, as a share of the largest, differ only by the rounding of a few operations.
 _SAME = 2.0**-44
+_MOST_PARTS = 2**15
 
 
 @dataclass(frozen=True)
@@ -63,13 +64,13 @@ class Encoding:
         return self.clamping.shrink(up) if self.clamping else up
 
 
-def encode(problem: BinaryProblem, clamp: Any = None) -> Encoding:
+def encode(problem: BinaryProblem, clamp: Any = None, coarsest: float | None = None) -> Encoding:
     """The problem as a model to minimise, less any variables that `clamp` gives values to."""
     fields, divisor, constant = problem.spin_terms()
     pairs = problem.quadratic
     starts, columns = pairs.indptr.astype(np.int64), pairs.indices.astype(np.int32, copy=False)
     sign = -1 if problem.maximize == (divisor > 0) else 1
-    model, unit, slack = integer_model(starts, columns, np.concatenate([pairs.data, fields]), sign)
+    model, unit, slack = integer_model(starts, columns, np.concatenate([pairs.data, fields]), sign, coarsest)
     clamping = None if clamp is None else _clamping(problem, model, clamp)
     return Encoding(problem, clamping.model if clamping else model, sign * unit, constant, divisor, slack, clamping)
 
@@ -128,20 +129,24 @@ def _greatest_common_divisor(integers: NDArray[np.int64]) -> int:
     return 1 if np.gcd.reduce(integers[:64]) == 1 else int(np.gcd.reduce(integers)) or 1
 
 
-def _common_unit(coefficients: NDArray[np.float64], largest: float) -> float | None:
-    """A number of which all are small multiples to within float64's rounding, such as 0.1 or 1e-9, if there is one."""
+@kernel
+def _common_unit(coefficients: NDArray[np.float64], largest: float) -> float:
+    """A number of which all are small multiples to within float64's rounding, such as 0.1 or 1e-9; else zero."""
     parts = 1
-    for values in (coefficients[:256], coefficients):
-        while True:
-            scaled = values * (parts / largest)
-            errors = np.abs(scaled - np.rint(scaled))
-            worst = int(errors.argmax())
-            if errors[worst] <= parts * _SAME:
-                break
-            finer = math.lcm(parts, Fraction(values[worst] / largest).limit_denominator(2**15).denominator)
-            if finer == parts or finer > 2**15:
-                return None
-            parts = finer
+    for coefficient in coefficients:
+        share = abs(coefficient) / largest
+        if abs(share * parts - np.rint(share * parts)) <= parts * _SAME:
+            continue
+        # If the share is a simple fraction, its denominator is that of a convergent of its continued fraction.
+        previous, denominator, rest = 0.0, 1.0, share
+        while abs(share * denominator - np.rint(share * denominator)) > denominator * _SAME:
+            rest = 1 / (rest - np.floor(rest))
+            previous, denominator = denominator, np.floor(rest) * denominator + previous
+            if denominator > _MOST_PARTS:
+                return 0.0
+        parts *= int(denominator) // math.gcd(parts, int(denominator))
+        if parts > _MOST_PARTS:
+            return 0.0
     return largest / parts
 
 
