@@ -73,3 +73,20 @@ def anneal(model, up, word, ladder, variates, sweeps, visits):
                     spins[run, i] *= -1
         lowest = [min(old, energy(model, row > 0)) for old, row in zip(lowest, spins, strict=True)]
     return spins > 0, lowest
+
+
+def chain_distribution(energies, chances, betas, *, heat_bath, at_random):
+    """The chance of each of `all_states` after a sweep at each beta, from their energies and their chances before."""
+    states = np.arange(len(energies))
+    size = len(energies).bit_length() - 1
+
+    def update(chances, i, beta):
+        other = states ^ (1 << i)
+        odds = np.exp(np.clip(beta * (energies - energies[other]), -700, 700))
+        leaving = chances * (odds / (1 + odds) if heat_bath else np.minimum(odds, 1))
+        return chances - leaving + leaving[other]
+
+    for beta in betas:
+        for i in range(size):
+            chances = np.mean([update(chances, k, beta) for k in (range(size) if at_random else [i])], axis=0)
+    return chances

@@ -4,7 +4,6 @@ Variables are visited in the model's order, or at random. Every kernel makes the
 is one of speed alone. It is made from sizes and temperatures, so a seed gives one result whatever the threads.
 """
 
-import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
@@ -32,6 +31,8 @@ _PROBED_RUNGS = 16
 # Below this many variables, one read is over before another kernel could be chosen and set up.
 _TINY = 32
 
+Legs = Iterable[ExactCooling]
+
 
 class Chain(NamedTuple):
     """What each read goes through: `sweeps` sweeps, spread evenly over temperatures in the model's units."""
@@ -43,7 +44,7 @@ class Chain(NamedTuple):
 
 
 class Sweeper(Protocol):
-    """A model laid out for one kernel, which takes `batch_size` reads at a time."""
+    """One kernel, which takes `batch_size` reads at a time."""
 
     model: SpinModel
     batch_size: int
@@ -52,7 +53,10 @@ class Sweeper(Protocol):
     def sweep_seconds(self, flip_share: float) -> float:
         """A rough time for one sweep of a batch, if this share of the visits ends in a flip."""
 
-    def run(self, up: NDArray[np.bool_], legs: Iterable[ExactCooling], generator: np.random.Generator) -> None:
+    def lay_out(self) -> Any:
+        """The model as the kernel wants it. Only the sweeper that is chosen pays for this."""
+
+    def run(self, layout: Any, up: NDArray[np.bool_], legs: Legs, generator: np.random.Generator) -> None:
         """Take the states, a row each, through all the legs, in place."""
 
 
@@ -77,7 +81,7 @@ def run_reads(
         batch_seconds = max(chain.sweeps, 1) * sweeper.sweep_seconds(flip_share)
         batches = min(int(_GROUP_SECONDS / batch_seconds), _MOST_SPINS_IN_GROUP // sweeper.batch_size // model.size)
         group = sweeper.batch_size * max(batches, 1)
-        up = np.empty((reads, model.size), np.bool_)
+        layout, up = sweeper.lay_out(), np.empty((reads, model.size), np.bool_)
 
         def run_group(first: int) -> None:
             if interrupt.requested:
@@ -87,7 +91,7 @@ def run_reads(
             states.ravel()[:] = np.unpackbits(random_words.view(np.uint8), count=states.size).view(np.bool_)
             states[: max(len(start) - first, 0)] = start[first : first + group]
             words = generator.bit_generator.random_raw(-(-len(states) // sweeper.batch_size))
-            sweeper.run(states, _legs(sweeper, chain, words, interrupt), generator)
+            sweeper.run(layout, states, _legs(sweeper, chain, words, interrupt), generator)
 
         wave = reads if enough is None else group * threads
         for first in range(0, reads, wave):
@@ -95,9 +99,10 @@ def run_reads(
             workers.run(run_group, range(first, last, group))
             if interrupt.requested:
                 raise KeyboardInterrupt
-            for read in range(first, last) if enough else ():
-                if enough and enough():
-                    return up[: read + 1]
+            if enough is not None:
+                for read in range(first, last):
+                    if enough():
+                        return up[: read + 1]
     return up
 
 
@@ -131,14 +136,14 @@ def choose_sweeper(model: SpinModel, chain: Chain, reads: int) -> tuple[Sweeper,
 
 
 def _flip_share(model: SpinModel, chain: Chain) -> float:
-    """A guess, from how a spin glass with the same typical field behaves."""
-    if not chain.sweeps:
-        return 0
+    """A guess, from how a spin glass with the same typical field behaves. Computing the fields counts as flips."""
+    if chain.sweeps <= 2:
+        return 1
     degree = max(2 * len(model.weights) / model.size, 1)
     field = (float(model.strengths.sum()) / degree**0.5 + float(np.abs(model.fields).sum())) / model.size
     stride = -(-len(chain.ladder) // _PROBED_RUNGS)
     heats = [min(rung / (field or 1), 1e3) ** 2 for rung in chain.ladder[stride // 2 :: stride].tolist()]
-    return float(sum(heat / (heat + 2) for heat in heats)) / len(heats) / (1 + chain.heat_bath)
+    return float(sum(heat / (heat + 2) for heat in heats)) / len(heats) / (1 + chain.heat_bath) + 2 / chain.sweeps
 
 
 def _at_least(field_type: type[np.signedinteger[Any]], other: Any) -> type[np.signedinteger[Any]]:
@@ -154,20 +159,19 @@ class InLanes:
         self.field_type = _at_least(model.field_type, np.int32 if reads <= 16 else np.int8)
         self.batch_size = CACHE_LINE // np.dtype(self.field_type).itemsize
 
-    @functools.cached_property
-    def layout(self) -> LaneLayout:
+    def lay_out(self) -> LaneLayout:
         return LaneLayout(self.model, CACHE_LINE, in_order=True, field_type=self.field_type)
 
     def sweep_seconds(self, flip_share: float) -> float:
         return LaneLayout.estimate(self.model) - 9e-8 + 1.2e-10 * self.batch_size * self.model.size
 
-    def run(self, up: NDArray[np.bool_], legs: Iterable[ExactCooling], generator: np.random.Generator) -> None:
+    def run(self, layout: LaneLayout, up: NDArray[np.bool_], legs: Legs, generator: np.random.Generator) -> None:
         spins = np.zeros((-(-len(up) // self.batch_size), self.model.size), f"uint{self.batch_size}")
         energies = np.zeros((2, self.batch_size), np.int64)
-        _pack(up, self.layout.places, self.batch_size, spins)
+        _pack(up, layout.places, self.batch_size, spins)
         for leg in legs:
-            sweep_batches(self.layout.graph, spins, energies, leg)
-        _unpack(spins, self.layout.places, self.batch_size, up)
+            sweep_batches(layout.graph, spins, energies, leg)
+        _unpack(spins, layout.places, self.batch_size, up)
 
 
 class Singly:
@@ -179,21 +183,20 @@ class Singly:
         self.model, self.at_random = model, at_random
         self.field_type = _at_least(model.field_type, np.int32)
 
-    @functools.cached_property
-    def layout(self) -> LaneLayout:
+    def lay_out(self) -> LaneLayout:
         return LaneLayout(self.model, in_order=True, field_type=self.field_type)
 
     def sweep_seconds(self, flip_share: float) -> float:
         visits = self.model.size * (2e-9 if self.at_random else 3e-10)
         return 1e-8 + visits + flip_share * (8e-9 * self.model.size + 8e-10 * len(self.model.weights))
 
-    def run(self, up: NDArray[np.bool_], legs: Iterable[ExactCooling], generator: np.random.Generator) -> None:
+    def run(self, layout: LaneLayout, up: NDArray[np.bool_], legs: Legs, generator: np.random.Generator) -> None:
         spins, fields = np.zeros((2, len(up), -(-self.model.size // 16) * 16), self.field_type)
-        spins[:, self.layout.places] = 2 * up.view(np.int8) - 1
-        measure_fields(self.layout.graph, spins, fields)
+        spins[:, layout.places] = 2 * up.view(np.int8) - 1
+        measure_fields(layout.graph, spins, fields)
         for leg in legs:
-            sweep_singly(self.layout.graph, spins, fields, leg, self.at_random)
-        np.greater(spins.take(self.layout.places, axis=1), 0, out=up)
+            sweep_singly(layout.graph, spins, fields, leg, self.at_random)
+        np.greater(spins.take(layout.places, axis=1), 0, out=up)
 
 
 class Densely:
@@ -203,16 +206,15 @@ class Densely:
         self.model, self.field_type = model, model.field_type
         self.batch_size = min(reads, DenseLayout.batch_size)
 
-    @functools.cached_property
-    def layout(self) -> DenseLayout:
+    def lay_out(self) -> DenseLayout:
         return DenseLayout(self.model)
 
     def sweep_seconds(self, flip_share: float) -> float:
         flip = 1.5e-8 + 0.8e-11 * self.model.size * np.dtype(self.field_type).itemsize
         return self.batch_size * (2e-8 + self.model.size * (3e-10 + flip_share * flip))
 
-    def run(self, up: NDArray[np.bool_], legs: Iterable[ExactCooling], generator: np.random.Generator) -> None:
-        replicas = self.layout.replicas(len(up), generator)
+    def run(self, layout: DenseLayout, up: NDArray[np.bool_], legs: Legs, generator: np.random.Generator) -> None:
+        replicas = layout.replicas(len(up), generator)
         replicas.restart(up)
         for leg in legs:
             replicas.sweep_exactly(leg)

@@ -15,7 +15,7 @@ from lehr.binary.reads import Chain, run_reads
 from lehr.dimod.betas import SCHEDULE_TYPES, integer, natural_range, schedule
 from lehr.dimod.biases import Biases
 from lehr.dimod.samples import given_states, ordered_labels, sample_set
-from lehr.run.budget import MAX_THREADS, usable_cores
+from lehr.run.budget import MAX_STEPS, MAX_THREADS, usable_cores
 from lehr.run.errors import InputError
 from lehr.run.options import one_of
 
@@ -106,7 +106,7 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):  # type: igno
         rule = one_of(
             "proposal_acceptance_criteria", str(proposal_acceptance_criteria).title(), ("Metropolis", "Gibbs")
         )
-        hold = integer("num_sweeps_per_beta", num_sweeps_per_beta, 1)
+        hold = integer("num_sweeps_per_beta", num_sweeps_per_beta, 1, MAX_STEPS)
         biases = Biases(bqm, labels)
         betas, beta_range = schedule(biases, beta_schedule_type, beta_range, beta_schedule, num_sweeps, hold)
 

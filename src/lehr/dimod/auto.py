@@ -6,10 +6,8 @@ import dimod
 
 from lehr.dimod.betas import integer
 from lehr.dimod.samples import given_states, ordered_labels, sample_set
-from lehr.formats.bqm import as_problem
 from lehr.run.budget import now
 from lehr.run.options import positive_number
-from lehr.solving import solve
 
 _LEAST_SECONDS = 1e-6
 
@@ -56,21 +54,27 @@ class LehrSampler(dimod.Sampler):  # type: ignore[misc]
             A `dimod.SampleSet`, lowest energy first. Its `info` has the "method", "seconds", "seed" and "stop" of
             `lehr.Result`. Ctrl-C returns the best so far, with "stop" as "interrupted".
         """
+        # Scripts that only anneal should not wait for every other method to load.
+        from lehr.formats.bqm import as_problem
+        from lehr.solving import MAX_TOP, solve
+
         began = now()
         self.remove_unknown_kwargs(**unknown)
         seconds = None if time_limit is None else positive_number("time_limit", time_limit)
-        reads = 1 if num_reads is None else integer("num_reads", num_reads, 1)
+        reads = 1 if num_reads is None else integer("num_reads", num_reads, 1, MAX_TOP)
         labels = ordered_labels(bqm)
         problem, start = as_problem(bqm, labels), given_states(initial_states, labels)
         low, high = problem.domain
-        options: dict[str, Any] = {}
-        if reads > 1:
-            options["top"] = reads
-        if len(start):
-            options["start"] = low + (high - low) * start
-        if seconds is not None:
-            seconds = max(seconds - (now() - began), _LEAST_SECONDS)
-        result = solve(problem, seconds=seconds, target=target, seed=seed, threads=threads, progress=False, **options)
+        result = solve(
+            problem,
+            seconds=None if seconds is None else max(seconds - (now() - began), _LEAST_SECONDS),
+            target=target,
+            start=low + (high - low) * start if len(start) else None,
+            top=reads if reads > 1 else None,
+            seed=seed,
+            threads=threads,
+            progress=False,
+        )
         states = result.top_solutions if reads > 1 else result.solution[None]
         info = {"method": result.method, "seconds": now() - began, "seed": result.seed, "stop": result.stop}
         return sample_set(bqm, labels, states > 0, info)

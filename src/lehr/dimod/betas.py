@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from lehr.binary.model import coupling_strengths
 from lehr.dimod.biases import Biases
+from lehr.run.budget import MAX_STEPS
 from lehr.run.errors import InputError
 from lehr.run.options import one_of, whole_number
 
@@ -48,21 +49,30 @@ def schedule(
         return _custom(custom, beta_range, num_sweeps, hold), beta_range
     if custom is not None:
         raise InputError(f"beta_schedule needs beta_schedule_type='custom', not {kind!r}")
-    sweeps = _USUAL_SWEEPS if num_sweeps is None else integer("num_sweeps", num_sweeps, 0)
+    sweeps = _USUAL_SWEEPS if num_sweeps is None else integer("num_sweeps", num_sweeps, 0, MAX_STEPS)
     if sweeps % hold:
         raise InputError(f"num_sweeps ({sweeps}) must be a multiple of num_sweeps_per_beta ({hold})")
     if beta_range is None:
         beta_range = natural_range(biases)
-    elif len(beta_range) != 2 or not (beta_range[0] >= 0 and beta_range[1] >= 0):
-        raise InputError(f"beta_range must be two numbers that are not negative, not {beta_range!r}")
-    return _between(float(beta_range[0]), float(beta_range[1]), sweeps // hold, kind), beta_range
+    return _between(*_ends(beta_range), sweeps // hold, kind), beta_range
+
+
+def _ends(beta_range: Any) -> tuple[float, float]:
+    error: type[Exception] = InputError
+    try:
+        if len(beta_range) == 2 and all(beta >= 0 for beta in beta_range):
+            first, last = map(float, beta_range)
+            return first, last
+    except TypeError:
+        error = TypeError
+    raise error(f"beta_range must be two numbers that are not negative, not {beta_range!r}")
 
 
 def _between(first: float, last: float, count: int, kind: str) -> NDArray[np.float64]:
     if count == 1:
         return np.array([last])
     if kind == "geometric" and min(first, last) == 0:
-        raise InputError("a geometric schedule cannot reach a beta of 0; use beta_schedule_type='linear'")
+        raise InputError("a geometric schedule cannot have 0 in its beta_range; use beta_schedule_type='linear'")
     along = np.arange(count) / (count - 1)
     if max(first, last) == math.inf:
         return np.where(along == 0, first, np.where(along == 1, last, math.inf))

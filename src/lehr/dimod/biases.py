@@ -41,18 +41,21 @@ class Biases:
         pairs = np.asarray(heads, np.int32), np.asarray(tails, np.int32), np.asarray(weights, np.float64)
         _sort_by_row(*pairs, self.starts, self.rows, self.columns, self.values)
         self.sizes = np.abs(self.values)
-        self.smallest, total, self._whole = _survey(self.sizes)
-        if not total + abs(bqm.offset) < _LARGEST_TOTAL:
+        self.smallest, total, self._whole_quarters = _survey(self.sizes)
+        if not total + abs(float(bqm.offset)) < _LARGEST_TOTAL:
             raise InputError(
                 f"the model's biases and offset must be finite, and add up to less than {_LARGEST_TOTAL:g}"
             )
 
     def model(self, lowest_temperature: float) -> tuple[SpinModel, float]:
         """An integer model that behaves the same down to this temperature, and the size of its unit."""
-        exact = self._whole and sums_exactly(self.sizes)
-        coarsest = _RESOLUTION * max(lowest_temperature, self.smallest)
-        coefficients = self.values.astype(np.int64 if exact else np.float64)
-        return integer_model(self.starts, self.columns, coefficients, coarsest=coarsest)[:2]
+        # Whole biases over bits are whole quarters over spins.
+        quarters = 4 * self.values
+        if self._whole_quarters and sums_exactly(quarters):
+            quarters = quarters.astype(np.int64)
+        coarsest = 4 * _RESOLUTION * max(lowest_temperature, self.smallest)
+        model, unit, _ = integer_model(self.starts, self.columns, quarters, coarsest=coarsest)
+        return model, unit / 4
 
 
 @kernel
@@ -61,7 +64,7 @@ def _survey(sizes: NDArray[np.float64]) -> tuple[float, float, bool]:
     for size in sizes:
         smallest = size if 0 < size < smallest else smallest
         total += size
-        whole &= size == np.floor(size)
+        whole &= 4 * size == np.floor(4 * size)
     return smallest, total, whole
 
 
