@@ -1,6 +1,7 @@
 """Random streams. Each task owns one, derived from the seed, and no global state is read or changed."""
 
 import secrets
+from typing import Any
 
 import numpy as np
 
@@ -26,3 +27,9 @@ def stream(seed: int, *key: int) -> np.random.Generator:
 def next_word(word: np.uint64) -> np.uint64:
     """One step of a linear congruential generator, cheap enough for an inner loop. Only the high bits are random."""
     return word * _MULTIPLIER + _INCREMENT
+
+
+@inline
+def below(word: np.uint64, bound: int) -> Any:
+    """A whole number from 0 up to `bound`, which is below 2³², from a random word."""
+    return np.int64(((word >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32))
