@@ -79,6 +79,27 @@ def test_penalty_models_start_well_below_their_flip_costs():
     assert result.trace["temperature"].max() < 20
 
 
+def test_a_larger_penalty_does_not_spoil_an_independent_set():
+    edges = sparse.triu(nx.to_scipy_sparse_array(nx.gnp_random_graph(300, 0.1, seed=1)))
+    mild, harsh = (anneal(lehr.Qubo(penalty * edges - sparse.eye_array(300)), steps=1000) for penalty in (3, 1000))
+    assert harsh.values.mean() < mild.values.mean() + 0.5
+
+
+def test_a_float_target_is_seen_through_cancellation():
+    """The value is a small difference of large sums, which the running total and `evaluate` round differently."""
+    for seed in range(10):
+        half = np.random.default_rng(seed).integers(1, 30, 10) / 10
+        sizes = np.r_[half, half]
+        problem = lehr.Qubo(4 * np.outer(sizes, sizes) - 4 * sizes.sum() * np.diag(sizes), sizes.sum() ** 2)
+        result = anneal(problem, steps=10**5, schedule=[1.0], target=0)
+        assert result.stop == "target"
+        assert result.evaluations < 10**5 * 20 * len(result.values)
+
+
+def test_a_time_limit_leaves_out_runs_that_could_hardly_begin():
+    assert len(anneal(spin_glass(12, 0), seconds=0.05, runs=10**6).values) < 10**5
+
+
 @pytest.mark.parametrize("kind", ["unit", "float"])
 def test_runs_are_at_least_as_good_as_dwave_samplers_at_equal_sweeps(kind):
     problem = spin_glass(8, 1, kind=kind)

@@ -44,6 +44,14 @@ def test_floats_get_64_bits_only_when_32_would_blur_them():
     assert encode(spin_glass(6, 0, kind="mixed")).model.field_type is np.int64
 
 
+@pytest.mark.parametrize("hidden", [False, True])
+def test_a_modest_objective_survives_beside_or_inside_huge_penalties(hidden):
+    costs = np.random.default_rng(0).random(100)
+    problem = lehr.Qubo(np.triu(np.full((100, 100), 2e7 + 0.1), 1) - np.diag(costs + hidden * 1e7))
+    assert encode(problem).model.field_type is np.int64
+    assert lehr.solve(problem, seed=0).solution.argmax() == costs.argmax()
+
+
 def test_a_tiny_weight_among_whole_ones_is_not_rounded_away():
     matrix = lattice_matrix(10, 1, np.ones)
     matrix.data[3] = 1e-11

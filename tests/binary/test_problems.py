@@ -1,5 +1,6 @@
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -63,6 +64,16 @@ def test_labels_keep_their_order_but_integers_ascend():
     assert lehr.Qubo({(7, 2): 1, (0, 0): 1}).labels == (0, 2, 7)
     assert lehr.Ising({(2, 1): 1}, [5, 0, 0]).evaluate([1, 1, -1]) == 4
     assert lehr.Qubo({("x", "y"): 1}, labels=["y", "z", "x"]).evaluate([1, 0, 1]) == 1
+
+
+def test_pandas_labels_are_matched_and_not_dropped():
+    fields = pd.Series({"b": 5, "a": 0})
+    assert lehr.Ising(nx.Graph([("a", "b")]), fields).linear.tolist() == [0, 5]
+    frame = pd.DataFrame([[0, 0], [0, 3]], index=["b", "a"], columns=["a", "b"])
+    problem = lehr.Ising(frame, fields)
+    assert (problem.labels, problem.offset) == (("a", "b"), 0)
+    assert problem.evaluate(pd.Series({"b": 1, "a": -1})) == problem.evaluate([-1, 1]) == 2
+    assert lehr.Ising(np.zeros((2, 2)), fields).linear.tolist() == [5, 0]
 
 
 def test_a_cut_is_what_networkx_says():

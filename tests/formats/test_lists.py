@@ -184,3 +184,15 @@ def test_instances_count_from_one(read):
 def test_options_that_do_not_fit_are_refused(read, text, options, message):
     with pytest.raises(lehr.InputError, match=message):
         read(text, **options)
+
+
+def test_a_three_by_three_adjacency_matrix_is_not_taken_for_three_edges(read):
+    problem = read("0,1,1\n1,0,1\n1,1,0\n", format="maxcut")
+    assert (problem.size, problem.quadratic.nnz) == (3, 3)
+
+
+@pytest.mark.parametrize("header", ["6 14", "5 15", "6 16"])
+def test_a_miscounted_header_without_weights_is_not_taken_for_an_edge(read, header):
+    edges = "".join(f"{i} {j}\n" for i in range(1, 7) for j in range(1, i))
+    with pytest.raises(lehr.InputError, match=r"header promises|out of range"):
+        read(f"{header}\n{edges}")

@@ -28,6 +28,16 @@ def dense_qubo(scale=1.0):
     return lehr.Qubo((problem.quadratic + sparse.diags_array(problem.linear)) * scale, maximize=True)
 
 
+def flat_glass(scale=1.0):
+    """Reduction shrinks this one, and recombination suits it."""
+    return lehr.Ising(spin_glass(30, 0, dimensions=2, kind="integer").quadratic * scale)
+
+
+def small_qubo(scale=1.0):
+    problem = random_problem(22, 0, form="qubo")
+    return lehr.Qubo((problem.quadratic + sparse.diags_array(problem.linear, dtype=float)) * scale)
+
+
 def tiny_binary():
     return [
         (lehr.Ising(np.zeros((0, 0)), offset=2), 2),
@@ -54,6 +64,18 @@ class Case:
 CASES = [
     Case("anneal", sparse_glass),
     Case("anneal", dense_qubo),
+    Case("auto", sparse_glass, steps=600),
+    Case("auto", dense_qubo, steps=600),
+    Case("auto", flat_glass, steps=600),
+    Case("descent", sparse_glass, steps=20),
+    Case("descent", dense_qubo, steps=5),
+    Case("mean-field", sparse_glass),
+    Case("tempering", sparse_glass),
+    Case("tempering", dense_qubo, steps=20),
+    Case("tabu", sparse_glass, steps=3000),
+    Case("tabu", dense_qubo, steps=3000),
+    Case("exact", small_qubo, endless=False),
+    Case("auto", small_qubo, endless=False),
 ]
 
 
@@ -192,6 +214,40 @@ def test_scale_does_not_change_the_quality(case, scale):
 
 
 @every_case
+def test_a_warm_start_is_never_lost(case):
+    problem = case.build()
+    good = lehr.solve(problem, seed=1)
+    for start in good.solution, good.as_dict(), [case.solve(problem, steps=1).solution, good.solution]:
+        assert gains(problem, case.solve(problem, start=start, steps=2).value) >= gains(problem, good.value)
+
+
+@every_case
+def test_clamped_variables_keep_their_values(case):
+    problem = case.build()
+    opposite = sum(problem.domain) - case.solve(problem).solution
+    clamp = {label: opposite[label] for label in problem.labels[::3]}
+    result = case.solve(problem, clamp=clamp, top=3)
+    assert (result.top_solutions[:, ::3] == opposite[::3]).all()
+    assert result.value == problem.evaluate(result.solution)
+
+
+@every_case
+def test_the_top_solutions_are_distinct_and_in_order(case):
+    problem = case.build()
+    result = case.solve(problem, top=12)
+    assert len(np.unique(result.top_solutions, axis=0)) == 12
+    assert result.top_values.tolist() == [problem.evaluate(solution) for solution in result.top_solutions]
+    assert (np.diff(gains(problem, result.top_values)) <= 0).all()
+    assert np.array_equal(result.top_solutions[0], result.solution)
+
+
+@endless_cases
+@pytest.mark.parametrize("budget", [{}, {"seconds": 0.3}])
+def test_there_is_a_value_for_each_run(case, budget):
+    assert len(case.solve(runs=5, **budget).values) == 5
+
+
+@every_case
 def test_a_second_call_compiles_nothing(case):
     case.solve()
     before = compile_seconds()
@@ -227,6 +283,14 @@ def test_the_bar_goes_to_standard_error_and_only_when_wanted(case, capsys):
         ({"progress": "yes"}, "progress"),
         ({"schedule": "fast"}, "schedule must be one of"),
         ({"schedule": [1, -1]}, "not negative"),
+        ({"method": "tabu", "schedule": "linear"}, "'tabu' takes no schedule; those that do are"),
+        ({"method": "exact"}, "at most 36 free variables"),
+        ({"start": [1, -1]}, "start must hold one number for each of 343"),
+        ({"start": np.zeros(343)}, "must be -1 or 1"),
+        ({"clamp": {"x": 1}}, "clamp names 'x'"),
+        ({"clamp": {0: 0}}, "must be -1 or 1"),
+        ({"clamp": [0]}, "clamp must map"),
+        ({"top": 0}, "top must be a whole number"),
     ],
 )
 def test_bad_options_are_named(options, message):

@@ -45,6 +45,8 @@ def as_terms(name: str, matrix: Any, labels: Labels | None, more_labels: Iterabl
     """Read a NumPy or SciPy matrix, a `{(i, j): value}` mapping or a NetworkX graph."""
     if labels is not None:
         labels = _checked_labels(labels)
+    if hasattr(matrix, "columns") and labels is None:
+        return _frame_terms(name, matrix)
     if is_graph(matrix):
         edges = list(matrix.edges(data="weight", default=1))
         pairs, values = [edge[:2] for edge in edges], [edge[2] for edge in edges]
@@ -68,8 +70,21 @@ def is_graph(matrix: Any) -> bool:
     return hasattr(matrix, "is_multigraph")
 
 
+def by_label(vector: Any, labels: Labels | None) -> Any:
+    """A pandas Series as a mapping, unless its index only counts or the variables have no names to match it with."""
+    if not (hasattr(vector, "to_dict") and getattr(vector, "ndim", 0) == 1) or list(vector.index) == list(
+        range(len(vector))
+    ):
+        return vector
+    unnamed = isinstance(labels, range) and not any(isinstance(label, int) for label in vector.index)
+    if not unnamed and not vector.index.is_unique:
+        raise InputError("the index of a Series must name each variable once")
+    return vector if unnamed else vector.to_dict()
+
+
 def as_vector(name: str, vector: Any, labels: Labels) -> NDArray[Any]:
     """Read one number per variable, from a sequence in label order or a mapping in which zeros may be left out."""
+    vector = by_label(vector, labels)
     if isinstance(vector, Mapping):
         values = as_numbers(name, list(vector.values()))
         if values.ndim != 1:
@@ -139,6 +154,14 @@ def _labelled_terms(
     if weights.ndim != 1:
         raise InputError(f"the values of {name} must be single numbers")
     return _finite_terms(name, places[0::2], places[1::2], weights, labels)
+
+
+def _frame_terms(name: str, frame: Any) -> Terms:
+    """A pandas DataFrame, whose columns name the variables. Rows that bear the same names may be in any order."""
+    labels = _checked_labels(list(frame.columns))
+    if frame.shape[0] == frame.shape[1] and set(frame.index) == set(labels):
+        frame = frame.loc[list(labels)]
+    return _matrix_terms(name, frame.to_numpy(), labels)
 
 
 def _matrix_terms(name: str, matrix: Any, labels: Labels | None) -> Terms:

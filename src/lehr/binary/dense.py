@@ -59,14 +59,14 @@ class DenseLayout:
     def __init__(self, model: SpinModel) -> None:
         self.model, self.field_type = model, model.field_type
         tile = _TILE * CACHE_LINE // np.dtype(model.field_type).itemsize
-        self.matrix = aligned_zeros((model.size, -(-model.size // tile) * tile), _weight_type(model))
+        self.matrix = aligned_zeros((model.size, -(-model.size // tile) * tile), narrowest_type(model.largest_weight))
         _fill_matrix(model.starts, model.columns, model.weights, self.matrix)
 
     @staticmethod
-    def estimate(model: SpinModel) -> float:
+    def estimate(model: SpinModel, flip_share: float = _FLIP_SHARE) -> float:
         """The rough seconds that a sweep of one replica takes."""
         flip = 1.5e-8 + 0.8e-11 * model.size * np.dtype(model.field_type).itemsize
-        return 5e-8 + model.size * (2e-10 + _FLIP_SHARE * flip)
+        return 5e-8 + model.size * (2e-10 + flip_share * flip)
 
     def sweep_seconds(self, runs: int) -> float:
         return runs * self.estimate(self.model)
@@ -121,10 +121,6 @@ class DenseReplicas(Replicas):
 
     def _cool(self, cooling: Cooling) -> None:
         _sweep(self.layout.matrix, self.batch, cooling)
-
-
-def _weight_type(model: SpinModel) -> type[np.signedinteger[Any]]:
-    return narrowest_type(int(max(model.weights.max(initial=0), -model.weights.min(initial=0))))
 
 
 @inline

@@ -19,6 +19,7 @@ from lehr.run.jit import kernel
 _LEAST_RESOLUTION = 256
 # Up to this size speed is no object, and users may well compare the answer with an enumeration.
 _ALWAYS_64_BITS = 64
+_SAMPLE = 4096
 # Floats this close, as a share of the largest, differ only by the rounding of a few operations.
 _SAME = 2.0**-44
 _MOST_PARTS = 2**15
@@ -46,6 +47,11 @@ class Encoding:
         """The size of one unit of the model's energy in the problem's objective."""
         return abs(self.unit / self.divisor)
 
+    @property
+    def tolerance(self) -> float:
+        """How far `value` may be from the problem's own value of the same state."""
+        return self.problem.rounding and 4 * self.problem.rounding + self.slack * self.energy_unit
+
     def value(self, energy: int) -> float:
         scaled = self.unit * (int(energy) + (self.clamping.constant if self.clamping else 0)) + self.constant
         return (scaled // self.divisor if isinstance(scaled, int) else scaled / self.divisor) + self.problem.offset
@@ -59,7 +65,7 @@ class Encoding:
     def states(self, name: str, solutions: Any) -> NDArray[np.bool_]:
         """The model's states, a row each, for an argument that holds one solution or a sequence of them."""
         listed = isinstance(solutions, list | tuple) or np.ndim(solutions) > 0
-        several = listed and len(solutions) and isinstance(solutions[0], Mapping | list | tuple | np.ndarray)
+        several = listed and len(solutions) and isinstance(next(iter(solutions)), Mapping | list | tuple | np.ndarray)
         up = np.array([self.problem.as_state(name, one) > 0 for one in (solutions if several else [solutions])])
         return self.clamping.shrink(up) if self.clamping else up
 
@@ -70,23 +76,44 @@ def encode(problem: BinaryProblem, clamp: Any = None, coarsest: float | None = N
     pairs = problem.quadratic
     starts, columns = pairs.indptr.astype(np.int64), pairs.indices.astype(np.int32, copy=False)
     sign = -1 if problem.maximize == (divisor > 0) else 1
-    model, unit, slack = integer_model(starts, columns, np.concatenate([pairs.data, fields]), sign, coarsest)
+    if coarsest is None:
+        coarsest = _needed_unit(problem) if fields.dtype.kind == "f" else math.inf
+    model, unit, slack = integer_model(starts, columns, np.concatenate([pairs.data, fields]), coarsest, sign)
     clamping = None if clamp is None else _clamping(problem, model, clamp)
     return Encoding(problem, clamping.model if clamping else model, sign * unit, constant, divisor, slack, clamping)
+
+
+def _needed_unit(problem: BinaryProblem) -> float:
+    """The largest unit that blurs neither the small coefficients nor small differences between large ones.
+
+    Both occur where large penalties share the coefficients with a modest objective.
+    """
+    samples = [np.sort(np.abs(kind[:: len(kind) // _SAMPLE | 1])) for kind in (problem.linear, problem.quadratic.data)]
+    largest = max(sizes.max(initial=0) for sizes in samples)
+    needed = 0 if problem.size <= _ALWAYS_64_BITS else math.inf
+    for sizes in samples:
+        # Anything smaller is only the noise of the user's own arithmetic.
+        sizes, gaps = (np.sort(values[values > _SAME * largest]) for values in (sizes, np.diff(sizes)))
+        if len(sizes):
+            needed = min(needed, sizes[len(sizes) // 100] / _LEAST_RESOLUTION)
+        if len(gaps):
+            needed = min(needed, gaps[len(gaps) // 2] * len(gaps) / _LEAST_RESOLUTION**2)
+    # This much already rules out 32 bits, yet still allows a common unit.
+    return float(max(needed, largest * 2.0**-32))
 
 
 def integer_model(
     starts: NDArray[np.int64],
     columns: NDArray[np.int32],
     coefficients: NDArray[Any],
+    coarsest: float,
     sign: int = 1,
-    coarsest: float | None = None,
 ) -> tuple[SpinModel, float, int]:
     """Express the weights as integers: exactly if they share a common unit, otherwise in 32- or 64-bit fixed point.
 
     Args:
         coefficients: The couplings and then the fields, as int64 or float64. They are overwritten.
-        coarsest: The largest unit for which 32 bits will do. By default it is judged from the weights.
+        coarsest: The largest unit for which 32 bits will do.
 
     Returns:
         The model of the coefficients times `sign`, the size of its unit, and the `slack` of an `Encoding`.
@@ -101,8 +128,8 @@ def integer_model(
         # Dividing by a power of two is exact, and keeps the units of very small problems from underflowing.
         largest, exponent = math.frexp(np.abs(coefficients).max())
         coefficients = np.ldexp(coefficients, -exponent, out=coefficients)
-        coarsest = None if coarsest is None else math.ldexp(coarsest, -exponent)
-        common = _common_unit(coefficients, largest or 1.0) if coarsest is None or coarsest > _SAME else None
+        coarsest = math.ldexp(coarsest, -exponent)
+        common = _common_unit(coefficients, largest or 1.0) if coarsest > _SAME else None
         unit = common or _fixed_point_unit(starts, columns, coefficients, coarsest)
         # Rounding errors add up like a random walk; this is seven standard deviations.
         slack = 0 if common else 2 * math.isqrt(len(coefficients)) + 2
@@ -125,8 +152,12 @@ def _clamping(problem: BinaryProblem, model: SpinModel, clamp: Any) -> contracti
 
 
 def _greatest_common_divisor(integers: NDArray[np.int64]) -> int:
-    # The first few nearly always settle it.
-    return 1 if np.gcd.reduce(integers[:64]) == 1 else int(np.gcd.reduce(integers)) or 1
+    # Division is slow. The first few nearly always rule out odd factors, and the bits of all give the power of two.
+    common = int(np.gcd.reduce(integers[:64]))
+    if common != 1:
+        bits = int(np.bitwise_or.reduce(integers))
+        common = bits & -bits if common.bit_count() == 1 else int(np.gcd.reduce(integers))
+    return common or 1
 
 
 @kernel
@@ -151,15 +182,10 @@ def _common_unit(coefficients: NDArray[np.float64], largest: float) -> float:
 
 
 def _fixed_point_unit(
-    starts: NDArray[np.int64], columns: NDArray[np.int32], coefficients: NDArray[Any], coarsest: float | None
+    starts: NDArray[np.int64], columns: NDArray[np.int32], coefficients: NDArray[Any], coarsest: float
 ) -> float:
     sizes = np.abs(coefficients)
     weights, fields = sizes[: len(columns)], sizes[len(columns) :]
     # The margin is for weights that round up.
     narrow = float((coupling_strengths(starts, columns, weights) + fields).max()) / (0.9 * FIELD_LIMITS[np.int32])
-    if coarsest is None:
-        blurred = np.count_nonzero(sizes < _LEAST_RESOLUTION * narrow) - np.count_nonzero(sizes == 0)
-        fine_enough = len(fields) > _ALWAYS_64_BITS and bool(blurred <= np.count_nonzero(sizes) // 100)
-    else:
-        fine_enough = narrow <= coarsest
-    return narrow if fine_enough else float(sizes.sum()) / 2.0**60
+    return narrow if narrow <= coarsest else float(sizes.sum()) / 2.0**60

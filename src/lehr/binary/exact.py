@@ -109,7 +109,7 @@ class Enumeration:
     def __init__(self, job: Job) -> None:
         self.encoding = encoding = job.encoding
         self.problem, model = encoding.problem, encoding.model
-        self.tolerance = encoding.slack and encoding.slack * encoding.energy_unit
+        self.tolerance = encoding.tolerance
         require_enumerable(model)
         self._top = job.top
         self._halved = model.size > 0 and not model.fields.any()

@@ -1,7 +1,7 @@
 """How long the successive generations of "auto" are.
 
-Short generations come first: they hit easy targets early, and show cheaply which tactics suit the problem. Lengths then
-grow quickly, since one long anneal beats many short ones, until it no longer does; from there they creep up, so that
+Short rehearsals come first: they hit easy targets early, and show cheaply which tactics suit the problem. Lengths then
+grow quickly, since one long anneal beats many short ones, until it no longer does. From there they creep up, so that
 a run of minutes has both many tries and long ones.
 """
 
@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from lehr.run.budget import Budget
 
-_SHORTEST = 32
-_PROBE, _PROBE_SHARE = 200, 1 / 24
+_SHORTEST = 16
+_REHEARSAL, _REHEARSAL_SHARE, _REHEARSAL_TO_TARGET = 200, 1 / 24, 64
 _GROWTH, _GROWTH_TO_TARGET = 8, 1.6
 _SATURATION_PER_VARIABLE, _LEAST_SATURATION = 8, 2000
 _CREEP = 1 / 4
@@ -19,57 +19,59 @@ _PERSISTENCE = 16
 
 
 class Generation(NamedTuple):
-    """Attributes:
-    sweeps: The length of each episode.
-    share: Its part of a search with no time limit.
-    last: Whether it takes all the rest of the budget.
-    saturated: Whether longer episodes would no longer be much better.
+    """The plan for one set of episodes.
+
+    Attributes:
+        sweeps: The length of each episode.
+        share: Its part of a search with no time limit.
+        last: Whether it takes all the rest of the budget.
+        saturated: Whether longer episodes would no longer be much better.
+        encore: Whether it only uses up time that the last one left over.
     """
 
     sweeps: int
     share: float
+    first: bool
     last: bool
-    saturated: bool
+    saturated: bool = False
+    encore: bool = False
 
 
 class Generations:
     def __init__(self, budget: Budget, size: int, usual: int) -> None:
-        self.budget = budget
-        self.saturation = max(_SATURATION_PER_VARIABLE * size, _LEAST_SATURATION)
-        self.fixed = budget.steps or (usual if budget.seconds is None and budget.target is None else None)
-        self.allowance = self.fixed or _PERSISTENCE * usual
-        self.previous: Generation | None = None
-        self.spent = 0
+        self._aiming = budget.target is not None
+        self._saturation = max(_SATURATION_PER_VARIABLE * size, _LEAST_SATURATION)
+        self._steps = budget.steps or (None if budget.seconds or self._aiming else usual)
+        self._allowance = self._steps or _PERSISTENCE * usual
+        self._spent = 0
+        self._previous: Generation | None = None
 
     def next(self, affordable: float | None) -> Generation | None:
         """The next generation, given how many sweeps the time that is left would pay for."""
-        previous = self.previous
-        if previous and previous.last and (self.fixed or affordable is None or affordable < _SHORTEST / 2):
-            return None
-        timed = affordable is not None and not self.fixed
-        left = affordable if timed else self.fixed or self.allowance - self.spent
-        assert left is not None
-        if previous is None:
-            probe = min(_PROBE, int(_PROBE_SHARE * min(left, left if affordable is None else affordable)))
-            sweeps = (
-                _SHORTEST
-                if self.budget.target is not None and not self.fixed
-                else probe
-                if probe >= _SHORTEST / 2
-                else left
-            )
-        elif self.fixed or previous.last:
-            sweeps = left
-        elif previous.saturated:
-            sweeps = previous.sweeps + _CREEP * self.saturation
-        else:
-            sweeps = min(
-                previous.sweeps * (_GROWTH if self.budget.target is None else _GROWTH_TO_TARGET), self.saturation
-            )
-        saturated = sweeps >= self.saturation and not self.fixed and not (previous and previous.last)
-        # A generation that is only a rehearsal must leave time for a much longer one.
-        last = sweeps * (2.5 if saturated or self.budget.target is not None else 6) > left
-        sweeps = max(1, int(left if last else sweeps))
-        self.spent += sweeps
-        self.previous = Generation(sweeps, sweeps / self.allowance * (0.96 if self.fixed else 1), last, saturated)
-        return self.previous
+        previous = self._previous
+        left = self._steps or (self._allowance - self._spent if affordable is None else affordable)
+        if previous and previous.last:
+            spare = affordable is not None and not self._steps and left >= max(_SHORTEST, self._spent / 50)
+            return Generation(int(left), 0, first=False, last=True, encore=True) if spare else None
+        sweeps = self._after(previous, left) if previous else self._first(left, affordable)
+        saturated = sweeps >= self._saturation and not self._steps
+        # A rehearsal must leave time for a much longer generation.
+        last = sweeps * (2.5 if saturated or self._aiming else 6) > left
+        length = max(1, int(left if last else sweeps))
+        self._spent += length
+        share = length / self._allowance * (1 - _REHEARSAL_SHARE if self._steps else 1)
+        self._previous = Generation(length, share, previous is None, last, saturated)
+        return self._previous
+
+    def _first(self, left: float, affordable: float | None) -> float:
+        if self._aiming and not self._steps:
+            return _REHEARSAL_TO_TARGET
+        rehearsal = min(_REHEARSAL, _REHEARSAL_SHARE * min(left, left if affordable is None else affordable))
+        return rehearsal if rehearsal >= _SHORTEST else left
+
+    def _after(self, previous: Generation, left: float) -> float:
+        if self._steps:
+            return left
+        if previous.saturated:
+            return previous.sweeps + _CREEP * self._saturation
+        return min(previous.sweeps * (_GROWTH_TO_TARGET if self._aiming else _GROWTH), self._saturation)

@@ -12,10 +12,13 @@ _WORTH_OF_LANES = 12
 _MOST_FILL = 64
 
 
+def fills_matrix(model: SpinModel) -> bool:
+    return model.size**2 <= _MOST_FILL * len(model.weights)
+
+
 def prefers_matrix(model: SpinModel) -> bool:
     """Whether the model is so dense that keeping its fields up to date is much cheaper than summing them."""
-    compact = model.size**2 <= _MOST_FILL * len(model.weights)
-    return compact and _WORTH_OF_LANES * DenseLayout.estimate(model) < LaneLayout.estimate(model)
+    return fills_matrix(model) and _WORTH_OF_LANES * DenseLayout.estimate(model) < LaneLayout.estimate(model)
 
 
 def choose_layout(model: SpinModel, runs: int | None = None, *, in_order: bool = False) -> Layout:

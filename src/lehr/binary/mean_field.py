@@ -19,7 +19,7 @@ from lehr.binary.replicas import Replicas
 from lehr.binary.search import BatchTask, RestartSearch, make_batches, usual_steps
 from lehr.run.jit import kernel
 from lehr.run.methods import MeanField
-from lehr.run.random import stream
+from lehr.run.random import below, next_word, stream
 from lehr.run.schedules import RUNGS, rung_at
 from lehr.run.vector_math import quotient
 from lehr.run.vectors import aligned_zeros, load, splat, store, where
@@ -55,6 +55,10 @@ class MeanFieldTask(BatchTask):
         super().__init__(replicas, sweep_seconds(network), start)
         self.network, self.scale, self.ladder, self.momentum = network, scale, ladder, momentum
         self.means, self.changes, self.nudges = (aligned_zeros((replicas.size, _LANES), np.float32) for _ in range(3))
+        self.order, self.word = (
+            np.arange(replicas.size, dtype=np.uint32),
+            replicas.generator.bit_generator.random_raw(1),
+        )
         self.cooling = False
 
     def advance(self, first: int, last: int, total: int) -> None:
@@ -65,7 +69,7 @@ class MeanFieldTask(BatchTask):
             self.nudges[:], self.changes[:] = _NUDGE * self.means, 0
             if self.start is not None:
                 self.means[:, :runs] += np.where(self.start, 0.5, -0.5).T
-        state = self.means, self.changes, self.nudges
+        state = self.means, self.changes, self.nudges, self.order, self.word
         _sweep(self.network, *state, self.momentum, self.ladder, first, last, total)
         self.evaluations += (last - first) * runs * self.replicas.size
         self.temperature = self.scale * float(self.ladder[max(last * len(self.ladder) - 1, 0) // total])
@@ -84,7 +88,7 @@ def sweep_seconds(network: Network) -> float:
 
 def mean_field(job: Job, settings: MeanField) -> RestartSearch:
     model, unit = job.encoding.model, job.encoding.energy_unit
-    scale = float(max(np.abs(model.weights).max(), np.abs(model.fields).max()))
+    scale = float(max(model.largest_weight, np.abs(model.fields).max()))
     couplings = _symmetric(model, scale)
     starts, neighbours = couplings.indptr.astype(np.uint32), couplings.indices.astype(np.uint32)
     network = Network(starts, neighbours, couplings.data, (model.fields / scale).astype(np.float32))
@@ -130,6 +134,8 @@ def _sweep(
     means: NDArray[np.float32],
     changes: NDArray[np.float32],
     nudges: NDArray[np.float32],
+    order: NDArray[np.uint32],
+    word: NDArray[np.uint64],
     momentum: float,
     ladder: NDArray[np.float64],
     first: int,
@@ -138,7 +144,13 @@ def _sweep(
 ) -> None:
     for step in range(first, last):
         beta = 1 / max(ladder[rung_at(step, total, len(ladder))], 1e-25)
-        for i in range(len(means)):
+        if momentum == 0:
+            # Without momentum, a fixed order would lead every run along the same path.
+            for place in range(1, len(order)):
+                word[0] = next_word(word[0])
+                other_place = below(word[0], place + 1)
+                order[place], order[other_place] = order[other_place], order[place]
+        for i in order:
             field, other = splat(network.fields[i], means, _LANES), splat(0, means, _LANES)
             for k in range(network.starts[i], network.starts[i + 1]):
                 # Swapping two sums halves the chain of dependent additions.

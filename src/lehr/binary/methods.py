@@ -11,6 +11,7 @@ from lehr.binary.exact import Enumeration
 from lehr.binary.job import Job
 from lehr.binary.mean_field import mean_field
 from lehr.binary.tabu import tabu_search
+from lehr.binary.tempering import Tempering
 from lehr.run.budget import Budget
 from lehr.run.methods import Anneal, MeanField, Method, Tabu
 from lehr.run.stages import Search
@@ -21,10 +22,11 @@ METHODS: dict[str, Callable[[Job, Any], Search]] = {
     "anneal": lambda job, settings: annealing(job, settings or Anneal()),
     "descent": lambda job, _: descents(job),
     "mean-field": lambda job, settings: mean_field(job, settings or MeanField()),
+    "tempering": lambda job, _: Tempering(job),
     "tabu": lambda job, settings: tabu_search(job, settings or Tabu()),
     "exact": lambda job, _: Enumeration(job),
 }
-SCHEDULED = ("auto", "anneal", "mean-field")
+SCHEDULED = ("auto", "anneal", "mean-field", "tempering")
 
 
 def begin_search(job: Job, name: str, settings: Method | None) -> Search:

@@ -54,6 +54,10 @@ class SpinModel:
         return coupling_strengths(self.starts, self.columns, self.weights)
 
     @functools.cached_property
+    def largest_weight(self) -> int:
+        return int(max(self.weights.max(initial=0), -self.weights.min(initial=0)))
+
+    @functools.cached_property
     def field_type(self) -> type[np.signedinteger[Any]]:
         """The narrowest integer type that holds every local field in every state."""
         return narrowest_type(int((self.strengths + np.abs(self.fields)).max(initial=0)))

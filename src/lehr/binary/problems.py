@@ -14,6 +14,7 @@ from lehr.binary.coefficients import (
     as_numbers,
     as_terms,
     as_vector,
+    by_label,
     is_graph,
     is_mapping,
     sums_exactly,
@@ -35,6 +36,7 @@ class BinaryProblem:
         quadratic: The coefficient of each pair (for `MaxCut`, the edge's weight), as an upper-triangular CSR array.
         offset: The constant term.
         maximize: Whether larger values are better.
+        rounding: How far float64's rounding may move a value; 0 if values are exact integers.
         domain: The two values that a variable takes.
     """
 
@@ -46,14 +48,16 @@ class BinaryProblem:
         coefficients = np.concatenate([linear, quadratic.data])
         whole = bool((coefficients == np.rint(coefficients)).all()) and sums_exactly(coefficients)
         with np.errstate(over="ignore"):
-            if not np.abs(coefficients, dtype=np.float64).sum() + abs(offset) < _LARGEST_TOTAL:
-                raise InputError(f"the coefficients add up to more than {_LARGEST_TOTAL:g}; scale the problem down")
+            total = np.abs(coefficients, dtype=np.float64).sum() + abs(offset)
+        if not total < _LARGEST_TOTAL:
+            raise InputError(f"the coefficients add up to more than {_LARGEST_TOTAL:g}; scale the problem down")
         dtype = np.int64 if whole else np.float64
         self.labels = labels
         self.linear: NDArray[Any] = linear.astype(dtype)
         self.quadratic = quadratic.astype(dtype, copy=False)
         self.offset = int(offset) if whole and offset == int(offset) else float(offset)
         self.maximize = maximize
+        self.rounding = 0 if isinstance(self.offset, int) and whole else float(total) * 2.0**-51
 
     @property
     def size(self) -> int:
@@ -71,6 +75,7 @@ class BinaryProblem:
 
     def as_state(self, name: str, state: Any) -> NDArray[Any]:
         """Check that the argument of this name gives every variable a value of its domain, and return an array."""
+        state = by_label(state, self.labels)
         if isinstance(state, Mapping):
             for label in self.labels:
                 if label not in state:
@@ -150,6 +155,7 @@ class Ising(BinaryProblem):
     domain = (-1, 1)
 
     def __init__(self, J: Any, h: Any = None, offset: float = 0, *, labels: Labels | None = None) -> None:
+        h = by_label(h, None) if is_mapping(J) or is_graph(J) else h
         if labels is None and is_mapping(J) and h is not None and not isinstance(h, Mapping):
             labels = range(as_numbers("h", h).size)
         terms = as_terms("J", J, labels, h if isinstance(h, Mapping) else ())
@@ -189,9 +195,11 @@ class Qubo(BinaryProblem):
         terms = as_terms("Q", Q, labels)
         pairs = terms.fold(terms.rows != terms.columns)
         super().__init__(terms.labels, terms.diagonal(), pairs, _checked_offset(offset), bool(maximize))
+        self._fields = 2 * self.linear + self._pair_totals()
+        self._constant = (2 * self.linear.sum() + self.quadratic.sum()).item()
 
     def spin_terms(self) -> tuple[NDArray[Any], int, float]:
-        return 2 * self.linear + self._pair_totals(), 4, (2 * self.linear.sum() + self.quadratic.sum()).item()
+        return self._fields, 4, self._constant
 
     def to_qubo(self) -> "Qubo":
         return self
@@ -231,7 +239,7 @@ class MaxCut(BinaryProblem):
         return (state * (self.quadratic @ other) + other * (self.quadratic @ state)).sum()
 
     def spin_terms(self) -> tuple[NDArray[Any], int, float]:
-        return self.linear, -2, -self.quadratic.sum().item()
+        return self.linear, -2, -self.quadratic.data.sum().item()
 
     def to_qubo(self) -> Qubo:
         return Qubo(self._with_diagonal(-2, self._pair_totals()), maximize=True, labels=self.labels)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from lehr.binary.dense import DenseLayout
 from lehr.binary.lanes import LaneLayout, sweep_batches
+from lehr.binary.layouts import fills_matrix
 from lehr.binary.model import FIELD_LIMITS, SpinModel
 from lehr.binary.singly import measure_fields, sweep_singly
 from lehr.run.exact_acceptance import LONGEST_BLOCK, ExactCooling
@@ -25,8 +26,6 @@ from lehr.run.workers import Workers
 _GROUP_SECONDS = 0.004
 _LEG_SECONDS = 0.01
 _MOST_SPINS_IN_GROUP = 2**20
-# The matrix may have this many entries for each coupling, which keeps memory in step with the problem.
-_MOST_FILL = 64
 _PROBED_RUNGS = 16
 # Below this many variables, one read is over before another kernel could be chosen and set up.
 _TINY = 32
@@ -130,7 +129,7 @@ def choose_sweeper(model: SpinModel, chain: Chain, reads: int) -> tuple[Sweeper,
     if chain.at_random:
         return Singly(model, at_random=True), flip_share
     sweepers: list[Sweeper] = [Singly(model, at_random=False), InLanes(model, reads)]
-    if model.size**2 <= _MOST_FILL * len(model.weights):
+    if fills_matrix(model):
         sweepers.append(Densely(model, reads))
     return min(sweepers, key=lambda one: -(-reads // one.batch_size) * one.sweep_seconds(flip_share)), flip_share
 
@@ -210,8 +209,7 @@ class Densely:
         return DenseLayout(self.model)
 
     def sweep_seconds(self, flip_share: float) -> float:
-        flip = 1.5e-8 + 0.8e-11 * self.model.size * np.dtype(self.field_type).itemsize
-        return self.batch_size * (2e-8 + self.model.size * (3e-10 + flip_share * flip))
+        return self.batch_size * DenseLayout.estimate(self.model, flip_share)
 
     def run(self, layout: DenseLayout, up: NDArray[np.bool_], legs: Legs, generator: np.random.Generator) -> None:
         replicas = layout.replicas(len(up), generator)

@@ -75,7 +75,7 @@ def reduce(model: SpinModel) -> Reduction:
     """Apply both rules until they yield little."""
     constant, scale = 0, 1
     rounds: list[Round] = []
-    while model.size:
+    while _might_shrink(model):
         strongest, degrees = np.zeros((2, model.size), np.int64)
         leaders, signs = np.full(model.size, FIXED, np.int32), np.ones(model.size, np.int8)
         _survey(couplings_of(model), strongest, degrees, leaders, signs)
@@ -103,6 +103,12 @@ def reduce(model: SpinModel) -> Reduction:
         rounds.append(Round(step, heads, stars))
         model, constant = step.model, constant + step.constant
     return Reduction(model, constant, scale, tuple(rounds))
+
+
+def _might_shrink(model: SpinModel) -> bool:
+    """A quick bound that spares dense models the survey."""
+    weak = model.strengths <= np.maximum(3 * min(model.largest_weight, 2**61), np.abs(model.fields))
+    return bool(np.count_nonzero(weak) > model.size * _WORTHWHILE)
 
 
 def _independent_stars(model: SpinModel, candidates: NDArray[np.bool_]) -> Stars:

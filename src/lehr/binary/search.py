@@ -44,6 +44,13 @@ class BatchTask(ABC):
     @abstractmethod
     def advance(self, first: int, last: int, total: int) -> None: ...
 
+    @property
+    def best_energies(self) -> NDArray[np.int64]:
+        return self.replicas.best_energies
+
+    def best_states(self, count: int) -> NDArray[np.bool_]:
+        return self.replicas.states(np.argsort(self.best_energies, kind="stable")[:count])
+
     def restart(self) -> None:
         self.replicas.restart(self.start)
         self.restarts += 1
@@ -80,7 +87,7 @@ class BinarySearch(ABC):
 
     def __init__(self, job: Job) -> None:
         self.job, self.encoding, self.problem = job, job.encoding, job.encoding.problem
-        self.tolerance = job.encoding.slack * job.encoding.energy_unit if job.encoding.slack else 0
+        self.tolerance = job.encoding.tolerance
 
     @abstractmethod
     def next_stage(self, seconds_left: float | None) -> Stage | None: ...
@@ -154,7 +161,7 @@ class BatchSearch(BinarySearch):
             yield int(energies[run]), self.tasks[batch].replicas.states([place])[0]
 
     def _energies(self) -> NDArray[np.int64]:
-        return np.concatenate([task.replicas.best_energies for task in self.tasks])
+        return np.concatenate([task.best_energies for task in self.tasks])
 
 
 class RestartSearch(BatchSearch):

@@ -17,12 +17,12 @@ from lehr.binary.search import BatchTask, RestartSearch, make_batches, usual_ste
 from lehr.run.errors import InputError
 from lehr.run.jit import inline, kernel
 from lehr.run.methods import MAX_TENURE, Tabu
-from lehr.run.random import next_word
+from lehr.run.random import below, next_word
 from lehr.run.vectors import convert, lanes_of, load, lowest_bit, smallest, splat, store, to_bits, where
 
 MAX_TABU_VARIABLES = 20_000
 
-_SLOTS = 2048
+_SLOTS, _PER_SLOT = 2048, 4
 _JITTER = 10
 # A walk is kicked after this many steps per variable without a new low.
 _PATIENCE = 5
@@ -36,7 +36,7 @@ class Memory(NamedTuple):
     Attributes:
         free: 1 for each variable that is not tabu; 0 for one that is, and for padding.
         until: The step at which each tabu variable is freed.
-        due: The variable to free at each step, modulo the array's length, or −1.
+        due: The variables to free at each step, modulo the array's length; `due_counts` says how many.
         counters: The step; the lowest energy since the last kick, and its step; the tenure; random flips still to make.
         shortest, longest: The range of tenures.
     """
@@ -44,6 +44,7 @@ class Memory(NamedTuple):
     free: NDArray[np.int8]
     until: NDArray[np.int64]
     due: NDArray[np.int32]
+    due_counts: NDArray[np.int8]
     counters: NDArray[np.void]
     word: NDArray[np.uint64]
     shortest: int
@@ -65,12 +66,15 @@ class TabuTask(BatchTask):
         super().__init__(replicas, stride * flip_seconds(replicas.layout), start)
         self.stride = stride
         size = replicas.size
-        shortest, longest = (size // 100, size // 20 + 5) if tenure is None else (tenure, tenure)
-        shortest, longest = (min(steps, size // 2, MAX_TENURE) for steps in (shortest, longest))
+        shortest, longest = (size // 100 + 7, size // 20 + 10) if tenure is None else (tenure, tenure)
+        shortest, longest = (
+            min(steps, size // 4 if tenure is None else size // 2, MAX_TENURE) for steps in (shortest, longest)
+        )
         self.memory = Memory(
             free=(np.arange(replicas.layout.matrix.shape[1]) < size).view(np.int8),
             until=np.zeros(size, np.int64),
-            due=np.full(_SLOTS, -1, np.int32),
+            due=np.empty((_SLOTS, _PER_SLOT), np.int32),
+            due_counts=np.zeros(_SLOTS, np.int8),
             counters=np.array([(0, _NO_LOW, 0, shortest, 0)], _COUNTERS),
             word=replicas.generator.bit_generator.random_raw(1),
             shortest=shortest,
@@ -83,8 +87,6 @@ class TabuTask(BatchTask):
         layout, flips = self.replicas.layout, (last - first) * self.stride
         _walk(layout.matrix, self.replicas.batch, self.memory, FIELD_LIMITS[layout.field_type], flips)
         self.evaluations += flips * self.replicas.size
-        if last == total:
-            self.polish()
 
 
 def flip_seconds(layout: DenseLayout) -> float:
@@ -102,11 +104,6 @@ def tabu_search(job: Job, settings: Tabu) -> RestartSearch:
     batches: list[Any] = make_batches(layout, job.budget, job.seed, size=1)
     tasks = [TabuTask(batch, settings.tenure, start) for batch, start in zip(batches, job.starts(batches), strict=True)]
     return RestartSearch(job, tasks, usual_steps(model.size**2 // 4 + 3000, flip_seconds(layout)))
-
-
-@inline
-def _below(word: np.uint64, bound: int) -> Any:
-    return np.int64(((word >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32))
 
 
 @inline
@@ -146,15 +143,18 @@ def _find(batch: Batch, free: NDArray[np.int8], size: int, wanted: int, freedom:
 
 @inline
 def _forbid(memory: Memory, variable: int, step: int, steps: int) -> None:
-    """Make a variable tabu, and free the one that is due at the next step."""
+    """Make a variable tabu, and free those that are due at the next step."""
     release = step + 1 + steps
-    while memory.due[release % _SLOTS] >= 0:
+    while memory.due_counts[release % _SLOTS] == _PER_SLOT:
         release += 1
-    memory.free[variable], memory.until[variable], memory.due[release % _SLOTS] = 0, release, variable
-    due = memory.due[(step + 1) % _SLOTS]
-    if due >= 0:
-        memory.due[(step + 1) % _SLOTS] = -1
+    slot = release % _SLOTS
+    memory.free[variable], memory.until[variable], memory.due[slot, memory.due_counts[slot]] = 0, release, variable
+    memory.due_counts[slot] += 1
+    slot = (step + 1) % _SLOTS
+    for due in memory.due[slot, : memory.due_counts[slot]]:
+        # A variable that flipped again meanwhile has a later entry.
         memory.free[due] = memory.until[due] <= step + 1
+    memory.due_counts[slot] = 0
 
 
 @kernel
@@ -166,7 +166,7 @@ def _walk(matrix: NDArray[Any], batch: Batch, memory: Memory, limit: int, steps:
         if not remaining:
             break
         word = next_word(word)
-        flipped = _below(word, size)
+        flipped = below(word, size)
         if now.kicks:
             now.kicks, now.low = now.kicks - 1, _NO_LOW
         else:
@@ -177,16 +177,16 @@ def _walk(matrix: NDArray[Any], batch: Batch, memory: Memory, limit: int, steps:
         batch.energies[0] += change * batch.fields[0, flipped]
         batch.spins[0, flipped] = -batch.spins[0, flipped]
         word = next_word(word)
-        _forbid(memory, flipped, now.step, now.tenure + 1 + _below(word, min(_JITTER, size // 4 + 1)))
+        _forbid(memory, flipped, now.step, now.tenure + 1 + below(word, min(_JITTER, size // 4 + 1)))
         now.step += 1
         if batch.energies[0] < now.low:
             now.low, now.low_step = batch.energies[0], now.step
             keep_best(batch, 0)
         elif now.step - now.low_step > _PATIENCE * size:
             word = next_word(word)
-            now.kicks = 1 + size // 8 + _below(word, size // 4)
+            now.kicks = 1 + size // 8 + below(word, size // 4)
             word = next_word(word)
             # Two kicks in three go back to the shortest tenure, which suits most problems best.
             spread = memory.longest - memory.shortest
-            now.tenure = memory.shortest + max(0, _below(word, 3 * spread + 1) - 2 * spread)
+            now.tenure = memory.shortest + max(0, below(word, 3 * spread + 1) - 2 * spread)
     memory.word[0] = word

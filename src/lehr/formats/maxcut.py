@@ -9,10 +9,19 @@ from lehr.formats.request import Request
 
 
 def read(request: Request) -> MaxCut:
-    if matrix.is_container(request.source) or request.rows.width(0) > 3:
+    if matrix.is_container(request.source) or request.rows.width(0) > 3 or _is_small_matrix(request):
         weights, labels = matrix.read_matrix(request)
         return MaxCut(weights, labels=labels)
     return build(read_edges(request))
+
+
+def _is_small_matrix(request: Request) -> bool:
+    """Three rows of three numbers may also be three edges, but hardly symmetric about a diagonal of zeros."""
+    rows = request.rows
+    if not len(rows) == rows.width(0) == rows.width(len(rows) - 1) <= 3:
+        return False
+    table = rows.table(0, len(rows), len(rows))
+    return len(rows) > 1 and not table.diagonal().any() and bool((table == table.T).all() or not np.tril(table).any())
 
 
 def build(edges: Entries) -> MaxCut:
@@ -41,11 +50,14 @@ def _has_header(request: Request, width: int) -> bool:
         return True
     size, count, *third = rows.table(0, 1, width)[0]
     highest = rows.table(1, len(rows), width)[:, :2].max(initial=0)
+    if not third and count > 2 * highest + 2 and 2 * count > len(rows) > 3:
+        # No vertex is anywhere near this number, but the count of lines is, so this is a header that may be wrong.
+        return True
     if size < highest or (size == 0 and (count or third)):
         return False
     if third == [0]:
         return True
-    if count < len(rows) - 1:
+    if count < len(rows) - 1 and count <= highest + 1:
         return False
     if not third and (count >= size or size > highest + 1):
         return True

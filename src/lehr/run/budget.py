@@ -1,6 +1,5 @@
 """How much work a call may do, and the clock that it is held to."""
 
-import math
 import os
 import time
 from dataclasses import dataclass
@@ -42,10 +41,3 @@ def usable_cores() -> int:
 def now() -> float:
     """Seconds on a clock that stands still while kernels compile."""
     return time.perf_counter() - compile_seconds()
-
-
-def reaches(value: float, target: float, maximize: bool) -> bool:
-    """Whether a value is as good as the target. A float may fall short by the rounding of a long sum."""
-    if value >= target if maximize else value <= target:
-        return True
-    return isinstance(value, float) and math.isclose(value, target, rel_tol=1e-13)

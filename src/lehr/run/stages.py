@@ -15,10 +15,12 @@ from lehr.run.budget import MAX_STEPS
 # Rounds are short enough to answer Ctrl-C, and long enough that waking the threads for each is cheap.
 _ROUND_SECONDS = 0.03
 _SHORTEST_ROUND = 0.002
+_EAGER_ROUND = 5e-5
 
 
 class Problem(Protocol):
     maximize: bool
+    rounding: float
 
     @property
     def labels(self) -> Sequence[Hashable]: ...
@@ -73,12 +75,14 @@ class Stage:
 
     Attributes:
         share: This stage's part of the whole search, for the progress bar of a call with no time limit.
+        eager: Whether a target may be hit at any moment, so that the first rounds should be very short.
     """
 
     tasks: Sequence[Task]
     steps: int | None = None
     seconds: float | None = None
     share: float = 1.0
+    eager: bool = False
     paces: list[Pace] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -97,6 +101,8 @@ class Stage:
         """Plan a task's steps for one round, given the time that it has left, and return where they end."""
         pace, task = self.paces[index], self.tasks[index]
         seconds = max(_ROUND_SECONDS / max(1, len(self.tasks) / 16), _SHORTEST_ROUND)
+        if self.eager:
+            seconds = min(seconds, _EAGER_ROUND + pace.taken * task.step_seconds / 4)
         if seconds_left is None:
             return min(pace.position + max(1, int(seconds / task.step_seconds)), pace.total)
         left = round(min(max(seconds_left / pace.step_seconds, 0), MAX_STEPS))
@@ -106,7 +112,7 @@ class Stage:
             pace.total = max(1, round(left / (1 - pace.position / pace.total)))
             pace.position = pace.total - left
         # A short first leg measures the speed. Nearing the deadline by halves keeps a slow round from overshooting it.
-        seconds = max(min(seconds, seconds_left / 2), _SHORTEST_ROUND) if pace.taken else _SHORTEST_ROUND
+        seconds = min(seconds, max(seconds_left / 2 if pace.taken else 0, _SHORTEST_ROUND))
         return min(pace.position + max(1, int(seconds / pace.step_seconds)), pace.total)
 
 

@@ -1,0 +1,79 @@
+"""Which tactics "auto" plays next, judged by how they have done in this run.
+
+While generations still grow, one way of annealing is raced against its rivals, and the last generation goes to the
+winner. Once they are long, a bandit shares the episodes among all tactics.
+"""
+
+import statistics
+from collections import deque
+
+from lehr.binary.generations import Generation
+from lehr.binary.tactics import ANNEAL, REHEAT, SELECT, TABU
+
+_DEFEATS_ALLOWED = 2
+_LEAST_WEIGHT = 1 / 12
+_REWARD = 1.5
+
+
+class Coach:
+    """Picks a tactic for each episode.
+
+    Attributes:
+        recombines_well: Whether mixing independent runs gains more than letting them compete would.
+    """
+
+    def __init__(self, *, tabu: bool, warm: bool) -> None:
+        self.recombines_well = False
+        self._tactics = [ANNEAL, SELECT, REHEAT] + [TABU] * tabu
+        self._defeats = dict.fromkeys([TABU] * tabu + [REHEAT] * warm, 0)
+        self._winner = REHEAT if warm else None
+        self._weights: dict[str, float] = {}
+        self._credits = dict.fromkeys(self._tactics, 0.0)
+        self._recent: deque[int] = deque(maxlen=9)
+
+    def choose(self, generation: Generation, islands: int, *, whole_batches: bool) -> list[str]:
+        """The tactics of a generation. `whole_batches` asks for an episode of annealing on every island at the end."""
+        if generation.encore:
+            return [REHEAT] * islands
+        # The first rehearsal's runs are independent, so that recombination can be tried on them.
+        main = ANNEAL if self.recombines_well or (generation.first and not generation.last) else SELECT
+        if generation.saturated:
+            if not self._weights:
+                self._weights = {tactic: 0.1 if tactic == TABU else 0.5 for tactic in self._tactics}
+                self._weights |= dict.fromkeys(self._defeats, 0.5) | {main: 1}
+            return [self._draw() for _ in range(islands)]
+        if not generation.last:
+            return [main] * max(1, islands - len(self._defeats)) + list(self._defeats)
+        if whole_batches:
+            return [REHEAT if self._winner == REHEAT else main] * islands
+        return [self._winner if self._winner and island % 2 == 0 else main for island in range(islands)]
+
+    def judge(self, tactics: list[str], energies: list[int], record: int) -> None:
+        """Learn from the lowest energy of each episode, given the record that stood before them."""
+        if self._weights:
+            for tactic, energy in zip(tactics, energies, strict=True):
+                self._reweigh(tactic, energy, record)
+            return
+        leaders = [tactic for tactic, energy in zip(tactics, energies, strict=True) if energy == min(energies)]
+        self._winner = leaders[0] if leaders[0] in self._defeats else None
+        defeats = {rival: 0 if rival in leaders else count + 1 for rival, count in self._defeats.items()}
+        self._defeats = {rival: count for rival, count in defeats.items() if count < _DEFEATS_ALLOWED}
+
+    def _draw(self) -> str:
+        for tactic, weight in self._weights.items():
+            self._credits[tactic] += weight / sum(self._weights.values())
+        chosen = max(self._credits, key=self._credits.__getitem__)
+        self._credits[chosen] -= 1
+        return chosen
+
+    def _reweigh(self, tactic: str, energy: int, record: int) -> None:
+        if tactic == REHEAT:
+            # It began from the record, so only beating that counts.
+            factor = _REWARD**2 if energy < record else 1 / _REWARD
+        else:
+            median = statistics.median_low(self._recent or [energy])
+            factor = _REWARD if energy < median else 1 if energy == median else 1 / _REWARD
+            self._recent.append(energy)
+        self._weights[tactic] *= factor
+        heaviest = max(self._weights.values())
+        self._weights = {name: max(weight / heaviest, _LEAST_WEIGHT) for name, weight in self._weights.items()}
