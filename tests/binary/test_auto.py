@@ -14,7 +14,7 @@ from lehr.run.budget import Budget
 from lehr.run.random import stream
 from tests.instances import random_problem, spin_glass
 
-REHEARSAL = Generation(100, 0, first=False, last=False)
+REHEARSAL = Generation(100, 0, last=False)
 
 
 @pytest.mark.parametrize("form", ["ising", "max-qubo", "maxcut"])
@@ -73,7 +73,7 @@ def test_selection_copies_whole_states_and_ignores_how_the_run_is_cut(make_layou
 
 
 def lengths(budget, sweeps):
-    generations, planned = Generations(budget, size=1000, usual=8000), []
+    generations, planned = Generations(budget, size=1000, usual=8000, trial=True), []
     while generation := generations.next(sweeps and sweeps - sum(planned) + 1e-9):
         planned.append(generation.sweeps)
     return planned

@@ -17,7 +17,7 @@ from lehr.binary.findings import Finder, Findings, lowest
 from lehr.binary.generations import Generation, Generations
 from lehr.binary.job import Job
 from lehr.binary.merging import MergeTask, ProofTask
-from lehr.binary.recombination import MOST_PARENTS, components, merge_seconds
+from lehr.binary.recombination import merge_seconds, might_recombine_well
 from lehr.binary.reduction import Reduction, reduce
 from lehr.binary.search import CLOSING_SWEEPS, NOT_STARTED, BinarySearch, batch_sizes
 from lehr.binary.tactics import ANNEAL, Tactics
@@ -30,8 +30,7 @@ ENUMERATED = 26
 _ELITES = 24
 # The runners-up of a problem this small are mostly other local minima, which reduction would hide.
 _SMALL = 1000
-# A model with so few couplings per variable may be a lattice, and gets one trial of recombination whatever it costs.
-_LATTICE_LIKE = 6
+_TRIAL_PARENTS = 4
 _OPENING_FLIPS_PER_VARIABLE = 100
 # A stage shorter than this is planned in steps even under a time limit, so that it can do without threads.
 _WORTH_TIMING = 0.005
@@ -52,7 +51,7 @@ class Auto(BinarySearch):
         self.tasks: Sequence[Finder] = ()
         self.islands = [1]
         self.generations: Generations | None = None
-        self.generation = Generation(0, 0, first=False, last=False)
+        self.generation = Generation(0, 0, last=False)
         self.played: list[str] = []
         # The time left when breeding began, and how long it then took.
         self.breeding_from, self.breeding_seconds = 0.0, 0.0
@@ -132,9 +131,14 @@ class Auto(BinarySearch):
             layout = self.tactics.prepare()
             seconds_left = seconds_left and seconds_left - (now() - began)
             self.islands = batch_sizes(layout, budget, layout.batch_size)
-            self.generations = Generations(budget, self.model.size, usual_sweeps(layout))
+            self.coach.recombines_well = might_recombine_well(self.model)
+            trial = self.coach.recombines_well or self.job.start is not None
+            self.generations = Generations(budget, self.model.size, usual_sweeps(layout), trial=trial)
         if seconds_left is not None and not self.generation.last:
-            seconds_left -= min(self.breeding_seconds * (6 if self.coach.recombines_well else 1.5), 0.4 * seconds_left)
+            eager = 8 * max(self.breeding_seconds, merge_seconds(self.model) / 2)
+            seconds_left -= min(
+                eager if self.coach.recombines_well else 1.5 * self.breeding_seconds, 0.4 * seconds_left
+            )
         generation = self.generations.next(seconds_left and seconds_left / self._sweep_seconds(len(self.islands)))
         if generation is None:
             return None
@@ -159,17 +163,14 @@ class Auto(BinarySearch):
         return not (self.generation.last or self.generation.saturated or self.job.budget.target is not None)
 
     def _breeding(self, episodes: Sequence[Finder], seconds_left: float | None) -> Stage | None:
-        """Recombine the runs of each episode, if that is cheap or known to pay. A rehearsal only tries it once."""
-        model, generation = self.model, self.generation
-        cheap = merge_seconds(model) < 0.25 * generation.sweeps * self._sweep_seconds(1)
+        """Recombine the runs of each episode, if that is cheap or may pay well. A rehearsal only tries it once."""
+        cheap = merge_seconds(self.model) < 0.25 * self.generation.sweeps * self._sweep_seconds(1)
         if not (cheap or self.coach.recombines_well):
-            promising = generation.first and (
-                len(model.weights) <= _LATTICE_LIKE * model.size or components(model).any()
-            )
-            if not promising:
-                return None
+            return None
         started = [task for task in episodes[: 1 if self._rehearsing else None] if lowest(task) != NOT_STARTED]
-        families = [task.best_states(MOST_PARENTS if self._rehearsing else len(task.best_energies)) for task in started]
+        families = [
+            task.best_states(_TRIAL_PARENTS if self._rehearsing else len(task.best_energies)) for task in started
+        ]
         self.spread, self.breeding_from = float(episodes[0].best_energies.std()), seconds_left or 0
         return self._merges(families, seconds_left)
 

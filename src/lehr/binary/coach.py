@@ -35,15 +35,16 @@ class Coach:
         """The tactics of a generation. `whole_batches` asks for an episode of annealing on every island at the end."""
         if generation.encore:
             return [REHEAT] * islands
-        # The first rehearsal's runs are independent, so that recombination can be tried on them.
-        main = ANNEAL if self.recombines_well or (generation.first and not generation.last) else SELECT
+        main = ANNEAL if self.recombines_well else SELECT
         if generation.saturated:
             if not self._weights:
                 self._weights = {tactic: 0.1 if tactic == TABU else 0.5 for tactic in self._tactics}
                 self._weights |= dict.fromkeys(self._defeats, 0.5) | {main: 1}
             return [self._draw() for _ in range(islands)]
         if not generation.last:
-            return [main] * max(1, islands - len(self._defeats)) + list(self._defeats)
+            # Tabu search wins any very short race, which says nothing about a long one.
+            rivals = [rival for rival in self._defeats if rival != TABU or not generation.trial]
+            return [main] * max(1, islands - len(rivals)) + rivals
         if whole_batches:
             return [REHEAT if self._winner == REHEAT else main] * islands
         return [self._winner if self._winner and island % 2 == 0 else main for island in range(islands)]
@@ -56,7 +57,9 @@ class Coach:
             return
         leaders = [tactic for tactic, energy in zip(tactics, energies, strict=True) if energy == min(energies)]
         self._winner = leaders[0] if leaders[0] in self._defeats else None
-        defeats = {rival: 0 if rival in leaders else count + 1 for rival, count in self._defeats.items()}
+        defeats = {
+            rival: 0 if rival in leaders else count + (rival in tactics) for rival, count in self._defeats.items()
+        }
         self._defeats = {rival: count for rival, count in defeats.items() if count < _DEFEATS_ALLOWED}
 
     def _draw(self) -> str:

@@ -25,20 +25,22 @@ class Generation(NamedTuple):
         sweeps: The length of each episode.
         share: Its part of a search with no time limit.
         last: Whether it takes all the rest of the budget.
+        trial: Whether it is a very short first one, made only to learn from.
         saturated: Whether longer episodes would no longer be much better.
         encore: Whether it only uses up time that the last one left over.
     """
 
     sweeps: int
     share: float
-    first: bool
     last: bool
+    trial: bool = False
     saturated: bool = False
     encore: bool = False
 
 
 class Generations:
-    def __init__(self, budget: Budget, size: int, usual: int) -> None:
+    def __init__(self, budget: Budget, size: int, usual: int, *, trial: bool) -> None:
+        self._trial = trial
         self._aiming = budget.target is not None
         self._saturation = max(_SATURATION_PER_VARIABLE * size, _LEAST_SATURATION)
         self._steps = budget.steps or (None if budget.seconds or self._aiming else usual)
@@ -52,20 +54,23 @@ class Generations:
         left = self._steps or (self._allowance - self._spent if affordable is None else affordable)
         if previous and previous.last:
             spare = affordable is not None and not self._steps and left >= max(_SHORTEST, self._spent / 50)
-            return Generation(int(left), 0, first=False, last=True, encore=True) if spare else None
+            return Generation(int(left), 0, last=True, encore=True) if spare else None
         sweeps = self._after(previous, left) if previous else self._first(left, affordable)
         saturated = sweeps >= self._saturation and not self._steps
         # A rehearsal must leave time for a much longer generation.
-        last = sweeps * (2.5 if saturated or self._aiming else 6) > left
+        last = sweeps * (2.5 if saturated or self._aiming else 16) > left
         length = max(1, int(left if last else sweeps))
         self._spent += length
         share = length / self._allowance * (1 - _REHEARSAL_SHARE if self._steps else 1)
-        self._previous = Generation(length, share, previous is None, last, saturated)
+        trial = self._trial and not (previous or last or self._aiming)
+        self._previous = Generation(length, share, last, trial, saturated)
         return self._previous
 
     def _first(self, left: float, affordable: float | None) -> float:
         if self._aiming and not self._steps:
             return _REHEARSAL_TO_TARGET
+        if not self._trial:
+            return left if self._steps else _REHEARSAL * _GROWTH
         rehearsal = min(_REHEARSAL, _REHEARSAL_SHARE * min(left, left if affordable is None else affordable))
         return rehearsal if rehearsal >= _SHORTEST else left
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from lehr.binary.exact import ground_state
 from lehr.binary.model import SpinModel
-from lehr.binary.recombination import MOST_PARENTS, best_by_component, merge_seconds, recombine
+from lehr.binary.recombination import MOST_PARENTS, best_by_component, components, merge_seconds, recombine
 
 
 class _OneState:
@@ -60,10 +60,10 @@ class MergeTask(_OneState):
             if not self.chances or not len(self.donors):
                 return
             before, state = int(self.best_energies[0]), self.state
-            if self.first_gain is None:
+            if self.first_gain is None and components(self.model).any():
                 state = best_by_component(self.model, np.concatenate([state[None], self.donors]))
-            mates, self.donors = np.split(self.donors, [MOST_PARENTS - 1])
+            mates, rest = np.split(self.donors, [MOST_PARENTS - 1])
             self.hold(recombine(self.model, np.concatenate([state[None], mates]), self.generator))
-            gain = before - int(self.best_energies[0])
+            self.donors, gain = rest, before - int(self.best_energies[0])
             self.first_gain = gain if self.first_gain is None else self.first_gain
             self.chances = 2 if gain else self.chances - 1

@@ -12,6 +12,8 @@ from lehr.binary.anneal import AnnealTask
 from lehr.binary.replicas import Replicas
 
 _SELECTIONS = 32
+# Fewer runs than this would soon all descend from one, and gain less than they lose.
+_FEWEST_RUNS = 8
 _MOST_READINGS = 8
 # Each reading returns to Python, so readings are at least this many seconds and sweeps apart.
 _READING_SECONDS, _READING_SWEEPS = 1.5e-4, 2
@@ -32,7 +34,7 @@ class PopulationTask(AnnealTask):
         affordable = min(sweeps // _READING_SWEEPS, int(sweeps * self.step_seconds / _READING_SECONDS))
         self.readings_each = max(1, min(_MOST_READINGS, affordable // _SELECTIONS))
         self.readings = self.readings_each * max(1, min(_SELECTIONS, affordable))
-        self.replaced = int(share * replicas.runs)
+        self.replaced = int(share * replicas.runs) if replicas.runs >= _FEWEST_RUNS else 0
         self.read = 0
         self.sums = np.zeros(replicas.runs)
 

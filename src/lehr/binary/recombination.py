@@ -16,6 +16,7 @@ from lehr.binary.layouts import choose_layout
 from lehr.binary.model import SpinModel
 from lehr.binary.reduction import reduce
 from lehr.run.acceptance import variates
+from lehr.run.interrupt import abandon_if_stopping
 from lehr.run.jit import kernel
 
 MOST_PARENTS = 8
@@ -26,11 +27,19 @@ _SWEEPS = 200
 _LONGEST_SECONDS = 0.04
 _GRANDPARENTS = 4
 _WORTH_RECURSING = 150
+_LATTICE_LIKE = 6
 
 
 def merge_seconds(model: SpinModel) -> float:
     """A rough time for `recombine`."""
     return 1e-3 + 1e-7 * model.size + 4e-8 * len(model.weights)
+
+
+def might_recombine_well(model: SpinModel) -> bool:
+    """Whether the model is sparse enough to be a lattice, or falls apart."""
+    if len(model.weights) <= _LATTICE_LIKE * model.size:
+        return True
+    return len(model.weights) < model.size**2 / 3 and bool(components(model).any())
 
 
 def recombine(model: SpinModel, parents: NDArray[np.bool_], generator: np.random.Generator) -> NDArray[np.bool_]:
@@ -40,7 +49,9 @@ def recombine(model: SpinModel, parents: NDArray[np.bool_], generator: np.random
         0, np.uint8
     )
     agreed = differences[model.rows] == differences[model.columns]
-    tied = contract(model, connect(model, agreed, (differences == 0) & (model.fields != 0)), parents[0])
+    groups = connect(model, agreed, (differences == 0) & (model.fields != 0))
+    abandon_if_stopping()
+    tied = contract(model, groups, parents[0])
     reduction = reduce(tied.model)
     found = reduction.expand(_good_states(reduction.model, generator, recurse=reduction.model.size < 0.8 * model.size))
     return tied.expand(best_by_component(tied.model, np.concatenate([found, tied.shrink(parents)])))
@@ -53,8 +64,10 @@ def _good_states(model: SpinModel, generator: np.random.Generator, *, recurse: b
     sweeps = max(10, min(_SWEEPS, int(_LONGEST_SECONDS / layout.sweep_seconds(layout.batch_size))))
     replicas = layout.replicas(layout.batch_size, generator)
     replicas.restart()
+    abandon_if_stopping()
     replicas.sweep(find_freezing(layout, generator, 0).ladder, variates("metropolis"), 0, sweeps, sweeps)
     replicas.polish()
+    abandon_if_stopping()
     states = replicas.states(np.argsort(replicas.best_energies, kind="stable")[:_GRANDPARENTS])
     return recombine(model, states, generator)[None] if recurse and model.size > _WORTH_RECURSING else states
 
@@ -67,6 +80,10 @@ def components(model: SpinModel) -> NDArray[np.int32]:
 def best_by_component(model: SpinModel, states: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Components do not interact, so take each from the state in which its energy is lowest."""
     groups = components(model)
+    if not groups.any():
+        first: NDArray[np.bool_] = min(states, key=model.energy)
+        return first
+    abandon_if_stopping()
     columns = np.ascontiguousarray(states.T)
     energies = np.zeros((groups.max(initial=-1) + 1, len(states)), np.int64)
     _add_component_energies(couplings_of(model), groups, columns, energies)

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from lehr.binary.contraction import FIXED, Contraction, Couplings, contract, couplings_of
 from lehr.binary.model import SpinModel
+from lehr.run.interrupt import abandon_if_stopping
 from lehr.run.jit import kernel
 
 # Triangles halve the weights, so each round of them may cost one more bit.
@@ -76,6 +77,7 @@ def reduce(model: SpinModel) -> Reduction:
     constant, scale = 0, 1
     rounds: list[Round] = []
     while _might_shrink(model):
+        abandon_if_stopping()
         strongest, degrees = np.zeros((2, model.size), np.int64)
         leaders, signs = np.full(model.size, FIXED, np.int32), np.ones(model.size, np.int8)
         _survey(couplings_of(model), strongest, degrees, leaders, signs)

@@ -2,7 +2,32 @@
 
 import signal
 import threading
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Self
+
+_stopping: ContextVar[Callable[[], bool]] = ContextVar("stopping", default=bool)
+
+
+class _Abandoned(Exception):
+    pass
+
+
+def abandon_if_stopping() -> None:
+    """Give up the present step if the run is ending. For steps too long to wait for, while no state has changed yet."""
+    if _stopping.get()():
+        raise _Abandoned
+
+
+def unless_abandoned(work: Callable[[], None], stopping: Callable[[], bool]) -> None:
+    """Do some work, within which `abandon_if_stopping` consults `stopping`."""
+    token = _stopping.set(stopping)
+    try:
+        work()
+    except _Abandoned:
+        pass
+    finally:
+        _stopping.reset(token)
 
 
 class Interrupt:
