@@ -6,6 +6,7 @@ import click
 
 from lehr.cli.check import check
 from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain
+from lehr.cli.sample import sample
 from lehr.cli.solve import solve
 from lehr.run.errors import InputError, MissingExtraError
 
@@ -25,7 +26,7 @@ class _Commands(click.Group):
             ctx.exit(INTERRUPTED)
 
 
-@click.group(cls=_Commands, commands=[solve, check], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands, commands=[solve, sample, check], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="lehr", message="lehr %(version)s")
 def main() -> None:
-    """Solve Ising, QUBO and Max-Cut problems by stochastic search."""
+    """Solve Ising, QUBO and Max-Cut problems by stochastic search, or sample their states."""

@@ -6,23 +6,34 @@ sizes alone, so a search that stops at a target stops at the same step whatever 
 
 import time
 from collections.abc import Callable
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from lehr.run.budget import Budget, now, reaches
-from lehr.run.interrupt import Interrupt
+from lehr.run.budget import Budget, now
+from lehr.run.errors import InputError
+from lehr.run.interrupt import Interrupt, unless_abandoned
 from lehr.run.progress import Bar, Progress
 from lehr.run.result import Result, Stop
-from lehr.run.stages import Pace, Search, Stage, Status, Task
+from lehr.run.samples import Sampler, Samples
+from lehr.run.stages import Pace, Problem, Search, Stage, Task
 from lehr.run.trace import Trace
 from lehr.run.workers import Workers
 
 Callback = Callable[[Progress], object]
+Method = TypeVar("Method", Search, Sampler)
 
 # Below this much work in a stage, starting a thread costs more than it saves.
 _WORTH_SHARING = 5e-4
 _ROWS_PER_STAGE = 64
 _SHORTEST_ROW_SECONDS = 3e-4
+
+
+def check_reporting(progress: object, callback: object) -> None:
+    if callback is not None and not callable(callback):
+        raise InputError(f"callback must be a function, not {callback!r}")
+    if progress is not None and not isinstance(progress, bool):
+        raise InputError(f"progress must be True, False or None, not {progress!r}")
 
 
 def run_search(
@@ -38,8 +49,7 @@ def run_search(
     began = now()
     with Interrupt() as interrupt, Workers(budget.threads) as workers, Bar(method, progress) as bar:
         search = begin()
-        interrupt.deferred = True
-        driver = _Driver(search, budget, began, workers, interrupt, bar, callback)
+        driver = _SearchDriver(search, budget, began, workers, interrupt, bar, callback)
         stop = driver.run()
         solution, values, top = search.finish()
         value = search.problem.evaluate(solution)
@@ -47,7 +57,7 @@ def run_search(
         bar.update(now() - began, 1, f"best {value:.12g}")
     if interrupt.requested:
         stop = "interrupted"
-    elif budget.target is not None and reaches(value, budget.target, search.problem.maximize):
+    elif budget.target is not None and _reaches(search.problem, value, budget.target):
         stop = "target"
     status, seconds = search.status(), now() - began
     trace = driver.trace.ending_with(seconds, value, status.temperature)
@@ -70,10 +80,24 @@ def run_search(
     )
 
 
-class _Driver:
+def run_sampler(
+    begin: Callable[[], Sampler], *, threads: int, seed: int, progress: bool | None, callback: Callback | None
+) -> Samples:
+    """Set up a sampler and drive it until it has made its draws."""
+    began = now()
+    with Interrupt() as interrupt, Workers(threads) as workers, Bar("sample", progress) as bar:
+        sampler = begin()
+        stop = _SamplerDriver(sampler, Budget(threads=threads), began, workers, interrupt, bar, callback).run()
+        drawn = sampler.finish()
+        bar.update(now() - began, 1, drawn.method)
+    stop = "interrupted" if interrupt.requested else stop
+    return Samples(**drawn._asdict(), seconds=now() - began, seed=seed, stop=stop)
+
+
+class _Driver(Generic[Method]):
     def __init__(
         self,
-        search: Search,
+        search: Method,
         budget: Budget,
         began: float,
         workers: Workers,
@@ -81,7 +105,8 @@ class _Driver:
         bar: Bar,
         callback: Callback | None,
     ) -> None:
-        self.search, self.budget, self.began = search, budget, began
+        self.search: Method = search
+        self.budget, self.began = budget, began
         self.workers, self.interrupt, self.bar, self.callback = workers, interrupt, bar, callback
         self.trace = Trace()
         self._rounds = 0
@@ -91,13 +116,15 @@ class _Driver:
     def run(self) -> Stop:
         stop: Stop = "done"
         while stage := self.search.next_stage(self._seconds_left()):
+            # From here on there is something to return.
+            self.interrupt.deferred = True
             deadline = None if stage.seconds is None else now() + stage.seconds
             while not all(pace.finished for pace in stage.paces):
                 self._advance(stage, deadline)
                 if early := self._review(stage):
                     return early
             self._finished_share += stage.share
-            stop = "time" if stage.cut_short else "done"
+            stop = "time" if stage.cut_short else stop
         return stop
 
     def _seconds_left(self) -> float | None:
@@ -107,6 +134,9 @@ class _Driver:
         left = self._seconds_left()
         return left is not None and left <= 0
 
+    def _stopping(self) -> bool:
+        return self.interrupt.requested or self._out_of_time()
+
     def _advance(self, stage: Stage, deadline: float | None) -> None:
         unfinished = [index for index, pace in enumerate(stage.paces) if not pace.finished]
         turns = -(-len(unfinished) // self.budget.threads)
@@ -114,7 +144,7 @@ class _Driver:
 
         def advance(index: int) -> None:
             # The very first task always runs, so that there is an answer to return.
-            if (self._rounds or index) and (self.interrupt.requested or self._out_of_time()):
+            if (self._rounds or index) and self._stopping():
                 return
             pace = stage.paces[index]
             last = stage.next_leg(index, seconds_each)
@@ -122,17 +152,58 @@ class _Driver:
             if index:
                 stage.tasks[index].advance(pace.position, last, pace.total)
             else:
-                self._advance_and_trace(stage.tasks[0], pace, last)
+                self._advance_first(stage.tasks[0], pace, last)
             if last > pace.position:
                 pace.step_seconds = max(time.perf_counter() - began, 1e-6) / (last - pace.position)
             pace.taken += last - pace.position
             pace.position = last
 
         small = stage.steps is not None and stage.steps * stage.tasks[0].step_seconds * len(unfinished) < _WORTH_SHARING
-        self.workers.run(advance, unfinished, alone=small)
+        self.workers.run(
+            lambda index: unless_abandoned(lambda: advance(index), self._stopping), unfinished, alone=small
+        )
         self._rounds += 1
 
-    def _advance_and_trace(self, task: Task, pace: Pace, last: int) -> None:
+    def _review(self, stage: Stage) -> Stop | None:
+        seconds = now() - self.began
+        fraction = self._finished_share + stage.share * stage.fraction
+        if self.budget.seconds is not None:
+            fraction = max(seconds / self.budget.seconds, fraction if self.budget.steps else 0)
+        fraction = min(fraction, 1.0)
+        self.bar.update(seconds, fraction, self._note())
+        if self._callback_says_stop(seconds, fraction) or self.interrupt.requested:
+            return "interrupted"
+        if self._at_target():
+            return "target"
+        return "time" if self._out_of_time() else None
+
+    def _callback_says_stop(self, seconds: float, fraction: float) -> bool:
+        if self.callback is None:
+            return False
+        status = self.search.status()
+        report = Progress(solution=self.search.solution(), seconds=seconds, fraction=fraction, **status._asdict())
+        try:
+            return bool(self.callback(report))
+        except KeyboardInterrupt:
+            return True
+
+    def _advance_first(self, task: Task, pace: Pace, last: int) -> None:
+        task.advance(pace.position, last, pace.total)
+
+    def _note(self) -> str:
+        raise NotImplementedError
+
+    def _at_target(self) -> bool:
+        return False
+
+
+class _SamplerDriver(_Driver[Sampler]):
+    def _note(self) -> str:
+        return self.search.activity
+
+
+class _SearchDriver(_Driver[Search]):
+    def _advance_first(self, task: Task, pace: Pace, last: int) -> None:
         """The first task takes its leg in pieces, so that the trace is finer than the rounds."""
         piece = max(1, pace.total // _ROWS_PER_STAGE, int(_SHORTEST_ROW_SECONDS / task.step_seconds))
         for first in range(pace.position, max(last, pace.position + 1), piece):
@@ -140,32 +211,21 @@ class _Driver:
             status = self.search.status()
             self.trace.add(now() - self.began, status.value, status.temperature)
 
-    def _review(self, stage: Stage) -> Stop | None:
-        status, seconds = self.search.status(), now() - self.began
-        fraction = self._finished_share + stage.share * stage.fraction
-        if self.budget.seconds is not None:
-            fraction = max(seconds / self.budget.seconds, fraction if self.budget.steps else 0)
-        fraction = min(fraction, 1.0)
-        self.bar.update(seconds, fraction, f"best {status.value:.12g}")
-        if self._callback_says_stop(status, seconds, fraction) or self.interrupt.requested:
-            return "interrupted"
-        if self._at_target(status.value):
-            return "target"
-        return "time" if self._out_of_time() else None
+    def _note(self) -> str:
+        return f"best {self.search.status().value:.12g}"
 
-    def _callback_says_stop(self, status: Status, seconds: float, fraction: float) -> bool:
-        if self.callback is None:
-            return False
-        report = Progress(solution=self.search.solution(), seconds=seconds, fraction=fraction, **status._asdict())
-        try:
-            return bool(self.callback(report))
-        except KeyboardInterrupt:
-            return True
-
-    def _at_target(self, value: float) -> bool:
+    def _at_target(self) -> bool:
         target, problem = self.budget.target, self.search.problem
-        hopeful = value + self.search.tolerance if problem.maximize else value - self.search.tolerance
-        if target is None or value == self._missed_value or not reaches(hopeful, target, problem.maximize):
+        if target is None:
+            return False
+        value = self.search.status().value
+        if value == self._missed_value or not _reaches(problem, value, target, self.search.tolerance):
             return False
         self._missed_value = value
-        return reaches(problem.evaluate(self.search.solution()), target, problem.maximize)
+        return not self.search.tolerance or _reaches(problem, problem.evaluate(self.search.solution()), target)
+
+
+def _reaches(problem: Problem, value: float, target: float, tolerance: float = 0) -> bool:
+    """Whether a value is as good as the target. A float may fall short by the rounding of the problem's sums."""
+    allowance = tolerance + problem.rounding
+    return value + allowance >= target if problem.maximize else value - allowance <= target

@@ -15,10 +15,10 @@ _REFRESH_SECONDS = 0.1
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Progress:
-    """What a callback is told after each round of a search.
+    """What a callback is told after each round of a search or of sampling.
 
     Attributes:
-        solution: The best state so far.
+        solution: The best state so far, or when sampling the first chain's current state.
         value: Its value, from the search's running total.
         temperature: The current temperature, or NaN if the method has none.
         evaluations: How many moves or candidates have been tried.

@@ -1,0 +1,111 @@
+"""What all samplers of binary problems share: the request, and the draws in the problem's own terms."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.binary.encoding import Encoding, encode
+from lehr.binary.partition import Evidence
+from lehr.binary.problems import BinaryProblem
+from lehr.run.samples import Drawn
+from lehr.run.stages import Status
+
+# Weights are rounded no coarser than this share of the temperature.
+_RESOLUTION = 1e-5
+# Up to this size weights have 64 bits, and energies are as good as values computed afresh.
+_FULL_PRECISION = 64
+# A dense product does this many entries in the time that a sparse one does one.
+_DENSE_ADVANTAGE = 8
+
+
+@dataclass(frozen=True)
+class Request:
+    """One call's problem and checked options.
+
+    Attributes:
+        start: States of the encoding's model: one row for all chains, or a row each.
+    """
+
+    encoding: Encoding
+    temperature: float
+    draws: int
+    chains: int
+    seed: int
+    warmup: int | None = None
+    thin: int | None = None
+    start: NDArray[np.bool_] | None = None
+
+    @property
+    def beta(self) -> float:
+        """The inverse temperature in the model's units. Integer energies cannot tell the bounds from 0 and infinity."""
+        return min(max(self.encoding.energy_unit / self.temperature, 1e-30), 1000.0 + self.encoding.model.size)
+
+
+def encode_for_sampling(problem: BinaryProblem, temperature: float, clamp: Any) -> Encoding:
+    if problem.size <= _FULL_PRECISION or problem.linear.dtype.kind == "i":
+        return encode(problem, clamp)
+    largest = max(np.abs(terms).max(initial=0) for terms in (problem.quadratic.data, problem.linear))
+    return encode(problem, clamp, _RESOLUTION * min(temperature, largest))
+
+
+class Draws:
+    """The arrays that tasks fill, each with its own chains."""
+
+    def __init__(self, request: Request) -> None:
+        self.request, self.encoding, self.problem = request, request.encoding, request.encoding.problem
+        whole = self.problem.linear.dtype.kind == "i" and isinstance(self.problem.offset, int)
+        self.states = np.empty((request.chains, request.draws, self.problem.size), np.int8)
+        self.values = np.empty((request.chains, request.draws), np.int64 if whole else np.float64)
+        self.made = np.zeros(request.chains, np.int64)
+        self._rounded = bool(self.encoding.slack) and self.problem.size > _FULL_PRECISION
+        self._dense = self.problem.size**2 <= _DENSE_ADVANTAGE * self.problem.quadratic.nnz
+
+    @property
+    def draw_seconds(self) -> float:
+        """The rough time that keeping one draw takes."""
+        size = self.problem.size
+        pairs = size**2 / _DENSE_ADVANTAGE if self._dense else self.problem.quadratic.nnz + 8 * size
+        return 1e-8 + size * (2e-9 if self.encoding.clamping else 5e-10) + 4e-10 * pairs * self._rounded
+
+    def note(self, chains: slice, first: int, energies: NDArray[np.int64]) -> None:
+        """Count as made the states that have been written from draw `first` on, given their energies."""
+        last = first + energies.shape[1]
+        if self._rounded:
+            self.values[chains, first:last] = self._evaluate(self.states[chains, first:last])
+        else:
+            origin, encoding = energies[0, 0], self.encoding
+            scaled = (energies - origin) * encoding.unit
+            changes = scaled // encoding.divisor if scaled.dtype.kind == "i" else scaled / encoding.divisor
+            self.values[chains, first:last] = changes + encoding.value(origin)
+        self.made[chains] = last
+
+    def status(self, solution: NDArray[Any], evaluations: int) -> Status:
+        return Status(self.problem.evaluate(solution), self.request.temperature, evaluations)
+
+    def drawn(self, method: str, evaluations: int, evidence: Evidence | None) -> Drawn:
+        made, temperature = self.made.min(), self.request.temperature
+        states, values = self.states[:, :made], self.values[:, :made]
+        drawn = Drawn(states, values, self.problem.labels, method, temperature, evaluations)
+        if evidence is None:
+            return drawn
+        gain = self.encoding.value(evidence.reference) * (1 if self.problem.maximize else -1)
+        return drawn._replace(log_evidence=evidence.log_sum + gain / temperature, log_evidence_error=evidence.error)
+
+    @functools.cached_property
+    def _terms(self) -> tuple[Any, NDArray[Any], int, float]:
+        pairs = self.problem.quadratic
+        return pairs.toarray() if self._dense else pairs, *self.problem.spin_terms()
+
+    def _evaluate(self, states: NDArray[np.int8]) -> NDArray[np.float64]:
+        pairs, fields, divisor, constant = self._terms
+        rows = states.reshape(-1, self.problem.size)
+        sums = np.empty(len(rows))
+        height = max(1, 2**17 // self.problem.size, 256 * self._dense)
+        for first in range(0, len(rows), height):
+            spins = (2 * (rows[first : first + height].T > 0).view(np.int8) - 1).astype(np.float64, order="C")
+            sums[first : first + height] = np.einsum("ij,ij->j", spins, pairs @ spins) + fields @ spins
+        values: NDArray[np.float64] = (sums + constant) / divisor + self.problem.offset
+        return values.reshape(states.shape[:2])

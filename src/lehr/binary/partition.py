@@ -1,0 +1,154 @@
+"""The partition function of a small model, and independent draws from it, by weighing every state.
+
+States are visited in the blocks of `exact`. A draw picks a block by its weight, then a row of it, then a column.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.binary.exact import (
+    SIDE,
+    SIDE_BITS,
+    Blocks,
+    column_minima,
+    enter_block,
+    gray_code,
+    next_block,
+    split_into_blocks,
+)
+from lehr.binary.model import SpinModel
+from lehr.run.jit import inline, kernel
+from lehr.run.vector_math import add_lanes, decay
+from lehr.run.vectors import convert, load, smallest, splat, store
+
+# The rough seconds that weighing a block takes.
+BLOCK_SECONDS = 2e-6
+
+
+class Evidence(NamedTuple):
+    """log Σ exp(−beta × (energy − reference)), where `reference` is the energy of some likely state."""
+
+    reference: int
+    log_sum: float
+    error: float = 0.0
+
+
+class Weighing:
+    """For each block, its lowest energy and the sum of its states' weights relative to that."""
+
+    def __init__(self, model: SpinModel, beta: float) -> None:
+        self.blocks, self.beta = split_into_blocks(model), beta
+        self.lowest, self.sums = np.empty(self.blocks.total, np.int64), np.empty(self.blocks.total)
+        self._repeats = SIDE >> min(model.size, SIDE_BITS)
+
+    def weigh(self, first: int, last: int) -> None:
+        """Weigh a range of blocks. Threads may share the work."""
+        _weigh(self.blocks, self._margin(), self.beta, first, last, self.lowest, self.sums)
+
+    def add_up(self) -> Evidence:
+        """Once all blocks are weighed, turn their sums into running totals on one scale."""
+        ground = int(self.lowest.min())
+        _accumulate(self.lowest, ground, self.beta, self.sums)
+        return Evidence(ground, math.log(self.sums[-1] / self._repeats))
+
+    def draw(self, uniforms: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """After `add_up`, the codes and energies of the states that pairs of uniform numbers pick."""
+        indices = np.searchsorted(self.sums, (1 - uniforms[:, 0]) * self.sums[-1])
+        found = np.empty((2, len(indices)), np.int64)
+        picks = np.argsort(indices), indices, np.ascontiguousarray(uniforms[:, 1])
+        _draw(self.blocks, self._margin(), self.beta, self.lowest, picks, np.empty((SIDE + 1, SIDE)), found)
+        return found[0], found[1]
+
+    def _margin(self) -> NDArray[Any]:
+        return np.empty(2 * SIDE, self.blocks.table.dtype)
+
+
+def log_partition(model: SpinModel, beta: float) -> Evidence:
+    """The exact sum, in one call that cannot be interrupted. The work doubles with each variable."""
+    weighing = Weighing(model, beta)
+    weighing.weigh(0, weighing.blocks.total)
+    return weighing.add_up()
+
+
+@inline
+def _weights(table: NDArray[Any], margin: NDArray[Any], row: int, column: int, lowest: int, beta: float) -> Any:
+    """The weights of sixteen states of a row."""
+    excess = load(table, row * SIDE + column, 16) + load(margin, column, 16) + (margin[SIDE + row] - lowest)
+    return decay(convert(excess, np.float64) * -beta)
+
+
+@kernel
+def _weigh(
+    blocks: Blocks,
+    margin: NDArray[Any],
+    beta: float,
+    first: int,
+    last: int,
+    lowest: NDArray[np.int64],
+    sums: NDArray[np.float64],
+) -> None:
+    couplings, table, margins = blocks
+    base = enter_block(couplings, margins, margin, gray_code(first))
+    for index in range(first, last):
+        if index > first:
+            base += next_block(couplings, margins, margin, index)
+        low, total = smallest(column_minima(table, margin)), splat(0, sums, 16)
+        for row in range(len(table)):
+            for column in range(0, SIDE, 16):
+                total += _weights(table, margin, row, column, low, beta)
+        lowest[index], sums[index] = base + low, add_lanes(total)
+
+
+@kernel
+def _accumulate(lowest: NDArray[np.int64], ground: int, beta: float, sums: NDArray[np.float64]) -> None:
+    total = 0.0
+    for index in range(len(sums)):
+        total += sums[index] * math.exp(-beta * (lowest[index] - ground))
+        sums[index] = total
+
+
+@inline
+def _pick(weights: NDArray[np.float64], count: int, mark: float) -> tuple[int, float]:
+    """The entry in which the running total passes `mark`, and how far into it. Rounding cannot pick a zero."""
+    picked = 0
+    for k in range(count):
+        if weights[k] > 0:
+            picked = k
+            if mark < weights[k]:
+                break
+            mark -= weights[k]
+    return picked, mark
+
+
+@kernel
+def _draw(
+    blocks: Blocks,
+    margin: NDArray[Any],
+    beta: float,
+    lowest: NDArray[np.int64],
+    picks: tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]],
+    weights: NDArray[np.float64],
+    found: NDArray[np.int64],
+) -> None:
+    """Draws come sorted by block, so that each is weighed once. The last row of `weights` holds the rows' sums."""
+    couplings, table, margins = blocks
+    order, indices, uniforms = picks
+    index, base, total = -1, 0, 0.0
+    for draw in order:
+        if indices[draw] != index:
+            index, total = indices[draw], 0.0
+            base = enter_block(couplings, margins, margin, gray_code(index))
+            for row in range(len(table)):
+                for column in range(0, SIDE, 16):
+                    store(
+                        weights, row * SIDE + column, _weights(table, margin, row, column, lowest[index] - base, beta)
+                    )
+                weights[SIDE, row] = add_lanes(load(weights, row * SIDE, SIDE))
+                total += weights[SIDE, row]
+        row, mark = _pick(weights[SIDE], len(table), uniforms[draw] * total)
+        column, _ = _pick(weights[row], SIDE, mark)
+        found[0, draw] = gray_code(index) | row << SIDE_BITS | column
+        found[1, draw] = base + table[row, column] + margin[column] + margin[SIDE + row]

@@ -1,0 +1,87 @@
+"""Parallel tempering as an optimiser. A run is one ladder across the freezing range, and a step sweeps each rung."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.binary.anneal import cooling_ladder
+from lehr.binary.baths import Bath, Layouts
+from lehr.binary.job import Job
+from lehr.binary.layouts import choose_layout
+from lehr.binary.replicas import Replicas
+from lehr.binary.search import CLOSING_SWEEPS, NOT_STARTED, BatchSearch, BatchTask, batch_sizes, usual_steps
+from lehr.run.acceptance import variates
+from lehr.run.errors import InputError
+from lehr.run.random import stream
+from lehr.run.stages import Stage
+from lehr.run.tempering import distances, new_ladder, spaced
+
+_FEWEST_RUNGS, _MOST_RUNGS = 8, 32
+_MOST_SPINS = 2**31
+# The ladder is first spaced anew after so many steps, and again whenever their number has doubled.
+_FIRST_TUNING = 64
+# Rungs stay partly even in log T, because replicas that have not yet settled make the cold end look long.
+_EVEN_SHARE = 1.0
+# A schedule may end at zero, but a ladder cannot.
+_WIDEST_RANGE = 1e12
+
+
+class TemperingTask(BatchTask):
+    """One ladder. `replicas` is a single run that holds the best state that any rung has seen."""
+
+    def __init__(
+        self, replicas: Replicas, bath: Bath, betas: NDArray[np.float64], start: NDArray[np.bool_] | None
+    ) -> None:
+        super().__init__(replicas, bath.step_seconds, start)
+        self.bath, self.swept = bath, 0
+        self.temperature = 1 / betas[-1]
+        bath.ladder = new_ladder(betas)
+        bath.best = bath.new_log(1, 1, np.arange(replicas.size))._replace(energies=np.full((1, 1), NOT_STARTED))
+
+    def advance(self, first: int, last: int, total: int) -> None:
+        bath, end = self.bath, self.swept + last - first
+        if not self.restarts:
+            self.restart()
+        while self.swept < end:
+            tuning = max(_FIRST_TUNING, 1 << self.swept.bit_length())
+            steps = min(tuning, end) - self.swept
+            bath.advance(0, steps, steps)
+            self.swept += steps
+            if self.swept == tuning:
+                betas = spaced(bath.ladder.betas, distances([bath.ladder]), bath.count, _EVEN_SHARE)
+                bath.ladder = new_ladder(betas, bath.ladder)
+        self.evaluations = bath.evaluations
+        if bath.best.energies[0, 0] < self.replicas.best_energies[0]:
+            self.replicas.restart(bath.best.states[0] > 0)
+        if last == total:
+            self.polish()
+
+
+class Tempering(BatchSearch):
+    """The search behind `method="tempering"`. It never restarts: the hot end of each ladder does that."""
+
+    def __init__(self, job: Job) -> None:
+        model, budget = job.encoding.model, job.budget
+        layout, layouts = choose_layout(model, 1), Layouts(model)
+        temperatures = cooling_ladder(job, layout, job.encoding.energy_unit)
+        hot = max(float(temperatures.max()), 1e-3)
+        # The energy's spread, and with it the number of rungs needed, grows as the root of the size.
+        rungs = min(max(8 * round(model.size**0.5 / 8), _FEWEST_RUNGS), _MOST_RUNGS)
+        betas = np.geomspace(1 / hot, 1 / max(float(temperatures.min()), hot / _WIDEST_RANGE), rungs)
+        runs, seconds = len(batch_sizes(layout, budget, 1)), layouts.sweep_seconds(rungs)
+        if runs * rungs * model.size > _MOST_SPINS:
+            raise InputError(f"runs × rungs × variables is {runs * rungs * model.size:,}; the limit is {_MOST_SPINS:,}")
+        holders = [layout.replicas(1, stream(job.seed, 1, run)) for run in range(runs)]
+        tasks = []
+        for holder, start in zip(holders, job.starts(holders), strict=True):
+            bath = Bath(layouts.suited_to(rungs), rungs, seconds, holder.generator, start, variates("metropolis"))
+            tasks.append(TemperingTask(holder, bath, betas, start))
+        super().__init__(job, tasks)
+        self._steps = budget.steps or (None if budget.seconds else usual_steps(300 + 8 * model.size, seconds))
+        self._closing_seconds = (1 + -(-runs // budget.threads)) * CLOSING_SWEEPS * layout.sweep_seconds(1)
+        self._begun = False
+
+    def next_stage(self, seconds_left: float | None) -> Stage | None:
+        if self._begun:
+            return None
+        self._begun = True
+        return Stage(self.tasks, self._steps, None if seconds_left is None else seconds_left - self._closing_seconds)

@@ -1,0 +1,116 @@
+"""`lehr sample`."""
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import lehr
+from lehr.cli import options
+from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain, reading_fields, reading_lines, summarise
+from lehr.run.errors import InputError
+
+if TYPE_CHECKING:
+    from lehr.formats import Reading
+    from lehr.run.samples import Samples
+
+
+@click.command(short_help="Draw Boltzmann samples of a problem file.")
+@click.option(
+    "--temperature", type=float, default=1.0, show_default=True, metavar="T", help="In the objective's units."
+)
+@click.option("--draws", type=int, default=1000, show_default=True, metavar="N", help="States to keep from each chain.")
+@click.option("--chains", type=int, default=4, show_default=True, metavar="N", help="How many independent chains.")
+@click.option("--warmup", type=int, metavar="N", help="Sweeps before the first draw. By default, as many as needed.")
+@click.option("--thin", type=int, metavar="N", help="Sweeps between draws. By default, enough to decorrelate them.")
+@options.run
+@options.problem_file
+@click.option("--out", metavar="FILE", help="Save the draws as CSV, or as .json or .npz.")
+@click.option("--plot", metavar="FILE", help="Draw each chain's values and their histogram (.png, .svg, .pdf).")
+@options.as_json
+@click.pass_context
+def sample(
+    ctx: click.Context,
+    /,
+    file: str,
+    format: str | None,
+    instance: int | None,
+    maximize: bool | None,
+    out: str | None,
+    plot: str | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Draw states of the problem in FILE with probability exp(-energy / T) / Z, and give log Z.
+
+    The energy is the objective, or minus the objective if that is maximised. FILE may be gzipped, or - for standard
+    input. Ctrl-C stops the chains and keeps the draws so far.
+    """
+    from lehr.formats import draws, load
+    from lehr.formats.output import check_outputs
+
+    if as_json and out == "-":
+        raise InputError("--json and --out - both write to standard output; give one of them")
+    if plot is not None:
+        from lehr.plots.figures import picture_format
+
+        picture_format(plot)
+    check_outputs([path for path in (None if out == "-" else out, plot) if path is not None], file)
+    reading = load(file, format=format, instance=instance, maximize=maximize)
+    with warnings.catch_warnings(action="ignore", category=lehr.ConvergenceWarning):
+        samples = lehr.sample(reading.problem, **settings)
+
+    status = INTERRUPTED if samples.stop == "interrupted" else 0
+    try:
+        # An interrupted warm-up has nothing that could be worth an earlier file.
+        if out not in (None, "-") and samples.values.size:
+            _save(reading, samples, str(out))
+    except InputError as error:
+        complain(f"{error}; the draws are on standard output")
+        status, out = status or BAD_INPUT, "-"
+    if as_json:
+        click.echo(draws.as_json(samples, **reading_fields(reading)))
+    else:
+        if out == "-":
+            click.echo(draws.as_table(samples), nl=False)
+        kept = {None: "not saved; use --out FILE or --json", "-": "on standard output"}.get(out, f"saved in {out}")
+        lines = reading_lines(reading) | _sample_lines(samples) | {"draws": kept if samples.values.size else "none"}
+        summarise(lines, err=out == "-")
+    for message in samples.warnings:
+        click.echo(f"Warning: {message}", err=True)
+    if plot is not None and samples.values.size:
+        samples.plot(plot)
+    ctx.exit(status)
+
+
+def _save(reading: "Reading", samples: "Samples", out: str) -> None:
+    from lehr.formats import draws
+    from lehr.formats.output import write_file
+
+    name = out.lower().removesuffix(".gz")
+    if name.endswith(".json"):
+        write_file(out, f"{draws.as_json(samples, **reading_fields(reading))}\n".encode())
+    else:
+        write_file(out, draws.as_arrays(samples) if name.endswith(".npz") else draws.as_table(samples))
+
+
+def _sample_lines(samples: "Samples") -> dict[str, Any]:
+    from lehr.run.diagnostics import diagnose
+
+    chains, draws = samples.values.shape
+    lines: dict[str, Any] = {
+        "sampler": f"{samples.method} at temperature {samples.temperature:g}, {chains:,} × {draws:,} draws"
+        + f" thinned by {samples.thin:,}" * (samples.thin > 1)
+        + f" in {samples.seconds:.2f} s",
+        "stop": "finished" if samples.stop == "done" else samples.stop,
+        "seed": samples.seed,
+    }
+    mean, sd, error, ess, r_hat = (column[0] for column in diagnose(samples.values[:, :, None]))
+    if ess > 0:
+        lines["value"] = f"mean {mean:.8g} ± {error:.2g}, sd {sd:.4g}, {ess:,.0f} effective draws, R-hat {r_hat:.3f}"
+    elif draws:
+        lines["value"] = f"mean {mean:.8g}"
+    if samples.log_evidence is not None:
+        margin = f"± {samples.log_evidence_error:.2g}" if samples.log_evidence_error else "(exact)"
+        lines["log Z"] = f"{samples.log_evidence:.10g} {margin}"
+    return lines

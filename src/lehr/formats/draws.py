@@ -1,0 +1,64 @@
+"""Samples as files: a table, JSON or NumPy arrays."""
+
+import csv
+import dataclasses
+import io
+import json
+import math
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from lehr.run.samples import Samples
+
+_OWN_COLUMNS = ("chain", "draw", "value")
+
+
+def as_table(samples: "Samples") -> bytes:
+    """Return CSV with a row for each draw: its chain, its number, its value and then its variables."""
+    heading = io.StringIO()
+    csv.writer(heading, lineterminator="\n").writerow([*_OWN_COLUMNS, *map(_heading, samples.labels)])
+    rows = [heading.getvalue().encode(errors="backslashreplace")]
+    for chain, (values, states) in enumerate(zip(samples.values.tolist(), samples.draws, strict=True)):
+        for draw, value in enumerate(values):
+            rows.append(f"{chain},{draw},{value}".encode() + _cells(states[draw]) + b"\n")
+    return b"".join(rows)
+
+
+def as_json(samples: "Samples", **context: Any) -> str:
+    """Return one JSON object with `context` and the fields of the samples."""
+    fields = {field.name: getattr(samples, field.name) for field in dataclasses.fields(samples)}
+    fields["labels"] = list(samples.labels)
+    if samples.log_evidence is not None and not math.isfinite(samples.log_evidence):
+        fields["log_evidence"] = None
+    # Lists of Python numbers would take forty times the memory of the draws.
+    chains = (b",".join(b"[%b]" % _cells(state)[1:] for state in chain) for chain in fields.pop("draws"))
+    draws = b",".join(b"[%b]" % chain for chain in chains).decode()
+    return f'{json.dumps(context | fields, default=lambda value: value.tolist())[:-1]}, "draws": [{draws}]}}'
+
+
+def as_arrays(samples: "Samples") -> bytes:
+    """Return an `.npz` archive of `draws`, `values` and `labels`. Labels that are not all integers become text."""
+    plain = all(isinstance(label, int) and abs(label) < 2**63 for label in samples.labels)
+    labels = np.array([label if plain else str(label) for label in samples.labels])
+    archive = io.BytesIO()
+    np.savez(archive, draws=samples.draws, values=samples.values, labels=labels)
+    return archive.getvalue()
+
+
+def _cells(state: NDArray[np.int8]) -> bytes:
+    """Each of −1, 0 and 1 with a comma before it."""
+    cells = np.empty((len(state), 2), np.uint8)
+    cells[:, 0], cells[:, 1] = ord(","), state + ord("0")
+    # The character before 0 is a slash.
+    return cells.tobytes().replace(b"/", b"-1")
+
+
+def _heading(label: Hashable) -> str:
+    """An apostrophe keeps a spreadsheet from taking text for a formula, and a label apart from our own columns."""
+    text = str(label)
+    risky = isinstance(label, str) and (text.startswith(("=", "+", "-", "@", "\t", "\r", "'")) or text in _OWN_COLUMNS)
+    return f"'{text}" if risky else text
