@@ -1,7 +1,7 @@
 """The heat bath against THRML's block Gibbs sampler, on models with two colours.
 
-Both make 200 warm-up sweeps and keep every state of the next 500. Lehr's time is the whole call. THRML's is only its
-compiled program, with all chains in one `vmap`.
+Both make 200 warm-up sweeps and 1,000 more, of which they keep every state or every tenth. Lehr's time is the whole
+call. THRML's is only its compiled program, with all chains in one `vmap`.
 """
 
 import warnings
@@ -13,7 +13,7 @@ from scipy import sparse
 import lehr
 from benchmarks.harness import benchmark, figure, spread, timed
 
-WARMUP, DRAWS, TEMPERATURE = 200, 500, 3.0
+WARMUP, SWEEPS, TEMPERATURE = 200, 1000, 3.0
 SIDE = 64
 
 
@@ -29,7 +29,7 @@ def _models():
     yield "random bipartite, degree 4, ±1", edges, generator.choice([-1.0, 1.0], 4 * half), sites.ravel() // half
 
 
-def _thrml(edges, weights, colours, chains):
+def _thrml(edges, weights, colours, chains, thin):
     """A compiled function from a seed to the draws, as booleans."""
     import jax
     import thrml
@@ -41,10 +41,12 @@ def _thrml(edges, weights, colours, chains):
     blocks = [thrml.Block([nodes[i] for i in np.flatnonzero(colours == colour)]) for colour in (0, 1)]
     program, everything = models.IsingSamplingProgram(model, blocks, []), [thrml.Block(nodes)]
 
+    schedule = thrml.SamplingSchedule(WARMUP, SWEEPS // thin, thin)
+
     def chain(key):
         first, rest = jax.random.split(key)
         start = models.hinton_init(first, model, blocks, ())
-        return thrml.sample_states(rest, program, thrml.SamplingSchedule(WARMUP, DRAWS, 1), start, [], everything)[0]
+        return thrml.sample_states(rest, program, schedule, start, [], everything)[0]
 
     compiled = jax.jit(jax.vmap(chain)).lower(jax.random.split(jax.random.key(0), chains)).compile()
     return lambda seed: compiled(jax.random.split(jax.random.key(seed), chains)).block_until_ready()
@@ -55,18 +57,30 @@ def sampling(settings):
     warnings.simplefilter("ignore", lehr.ConvergenceWarning)
     for index, (name, edges, weights, colours) in enumerate(_models()):
         problem = lehr.Ising(sparse.coo_array((weights, tuple(edges)), shape=(len(colours),) * 2))
-        for chains in (4,) if index else (4, 16):
-            options = {"method": "gibbs", "temperature": TEMPERATURE, "warmup": WARMUP, "draws": DRAWS, "thin": 1}
-            peer, millions = _thrml(edges, weights, colours, chains), chains * (WARMUP + DRAWS) * problem.size / 1e6
+        for chains, thin in [(4, 10)] if index else [(4, 1), (4, 10), (16, 10)]:
+            options = {
+                "method": "gibbs",
+                "temperature": TEMPERATURE,
+                "warmup": WARMUP,
+                "draws": SWEEPS // thin,
+                "thin": thin,
+            }
+            peer, millions = (
+                _thrml(edges, weights, colours, chains, thin),
+                chains * (WARMUP + SWEEPS) * problem.size / 1e6,
+            )
             lehr.sample(problem, seed=0, **options)
             ours = [timed(lehr.sample, problem, chains=chains, seed=seed, **options) for seed in settings.seeds]
             theirs = [timed(peer, seed) for seed in settings.seeds]
             our_rates, their_rates = ([millions / seconds for _, seconds in runs] for runs in (ours, theirs))
-            spins = [2 * np.asarray(draws)[:, ::10].reshape(-1, problem.size).astype(int) - 1 for draws, _ in theirs]
+            spins = [
+                2 * np.asarray(draws)[:, :: 10 // thin].reshape(-1, problem.size).astype(int) - 1 for draws, _ in theirs
+            ]
             their_energy = mean(problem.evaluate(state) for rows in spins for state in rows)
             yield {
                 "model": name,
                 "chains": chains,
+                "thin": thin,
                 "Lehr, M updates/s": spread(our_rates),
                 "THRML, M updates/s": spread(their_rates),
                 "ratio": figure(mean(our_rates) / mean(their_rates)),

@@ -21,7 +21,7 @@ _EXACT_EVIDENCE = 24
 # Thinning is limited so that four chains take about this long on one core.
 _DRAWING_SECONDS = 5.0
 # The log of the drawing has at least so many rows, and more if they are short.
-_WATCHED_ROWS, _WATCHED_SPINS, _FEWEST_ROWS = 128, 2**17, 64
+_FEWEST_ROWS, _WATCHED_SPINS = 64, 2**17
 _FEWEST_EFFECTIVE_DRAWS = 100
 
 
@@ -32,23 +32,22 @@ class _Drawing:
         self.bath, self.draws, self.chains, self.thin = bath, draws, chains, thin
         self.count = len(draws.made[chains])
         self.step_seconds = bath.step_seconds + self.count * draws.draw_seconds / thin
+        self.energies = np.empty((self.count, draws.request.draws), np.int64)
 
     def advance(self, first: int, last: int, total: int) -> None:
-        bath, encoding = self.bath, self.draws.encoding
-        made, rows = first // self.thin, last // self.thin - first // self.thin
-        if not rows or not self.count:
-            bath.draws = NO_LOG
-            bath.advance(first, last, total)
-            return
-        states = np.empty((self.count, rows, len(bath.places)), np.int8)
-        energies = np.empty((self.count, rows), np.int64)
-        bath.draws = Log(bath.places, states, energies, self.thin, made, encoding.problem.domain[0])
+        bath, encoding, states = self.bath, self.draws.encoding, self.draws.states[self.chains]
+        begin, end = first // self.thin, last // self.thin
+        if encoding.clamping:
+            free = np.empty((self.count, end - begin, len(bath.places)), np.int8)
+            bath.draws = Log(bath.places, free, np.empty(free.shape[:2], np.int64), self.thin, begin)
+        else:
+            bath.draws = Log(bath.places, states, self.energies, self.thin, 0, encoding.problem.domain[0])
         bath.advance(first, last, total)
-        self.draws.states[self.chains, made : made + rows] = (
-            encoding.solution(states > 0) if encoding.clamping else states
-        )
-        self.draws.note(self.chains, made, energies)
-        bath.draws = NO_LOG
+        log, bath.draws = bath.draws, NO_LOG
+        if self.count and end > begin:
+            if encoding.clamping:
+                states[:, begin:end], self.energies[:, begin:end] = encoding.solution(log.states > 0), log.energies
+            self.draws.note(self.chains, begin, self.energies[:, begin:end])
 
 
 class ChainSampler:
@@ -110,9 +109,11 @@ class ChainSampler:
         if tuning and self._drawing:
             trips = sum(bath.ladder.round_trips for bath in self._house.baths)
             seen_trips += trips
-        # Whichever ran longer, the warm-up or the drawing, knows more.
+        # Whichever ran longer, the warm-up or the drawing, knows more. A near tie must not turn a pass into a failure.
         if self._logs and made == request.draws and (mixing is None or made * self._thin >= mixing.sweeps):
-            logs, mixing = self._logs, measure_mixing(self._logs)
+            logs = self._logs
+            if mixing is None or not mixing.known or made * self._thin >= 4 * mixing.sweeps:
+                mixing = measure_mixing(logs)
         if self._house.model.size <= _EXACT_EVIDENCE:
             evidence = log_partition(self._house.model, request.beta)
         elif tuning and logs:
@@ -171,7 +172,7 @@ class ChainSampler:
         self._drawing = True
         sweeps = self._request.draws * self._thin
         if sweeps >= _FEWEST_ROWS:
-            rows = max(_WATCHED_ROWS, _WATCHED_SPINS // max(len(self._house.watched), 64))
+            rows = max(_FEWEST_ROWS, _WATCHED_SPINS // max(len(self._house.watched), 64))
             self._logs = self._house.watch(sweeps, sweeps // max(1, sweeps // rows))
         tasks, first = [], 0
         for bath in self._house.baths:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from lehr.binary.heat_bath import Log
 from lehr.binary.model import SpinModel
 from lehr.run.diagnostics import diagnose
+from lehr.run.jit import kernel
 
 _MOST_WATCHED = 2048
 # A chain must be this many correlation times long for the time to be known.
@@ -43,25 +44,48 @@ def watched_variables(model: SpinModel) -> NDArray[np.intp]:
 
 def measure_mixing(logs: Sequence[Log]) -> Mixing:
     """Read full logs of the same variables and rhythm. Of a ladder, only the coldest rung counts."""
-    spins = np.concatenate([log.states for log in logs])
-    energies = np.concatenate([log.energies[-len(log.states) :] for log in logs])
+    chains = [states for log in logs for states in log.states]
+    rows, count = chains[0].shape
+    overlaps, sums = np.empty((len(chains), rows, 2), np.int64), np.zeros((len(chains), 2, 2 * count - 1), np.int16)
     # The references come from the first row, which is then left out because it overlaps with itself.
-    overlaps = spins[:, 1:].astype(np.float32) @ spins[[0, -1], 0].T.astype(np.float32)
-    series = np.dstack([energies[:, 1:] - energies[0, 0], overlaps, np.abs(overlaps)])
-    time = series[:, :, 0].size / diagnose(series).ess.min()
-    time = max(time, _slowest(spins), _slowest(spins[:, :, 1:] * spins[:, :, :-1]))
-    return Mixing(float(time) * logs[0].every, spins.shape[1] * logs[0].every)
+    for chain, states in enumerate(chains):
+        _tally(states, (chains[0][0], chains[-1][0]), overlaps[chain], sums[chain])
+    energies = np.concatenate([log.energies[-len(log.states) :] for log in logs])
+    series = np.dstack([energies - energies[0, 0], overlaps, np.abs(overlaps)])[:, 1:]
+    time = max(series[:, :, 0].size / diagnose(series).ess.min(), _slowest(sums, rows // 2))
+    return Mixing(float(time) * logs[0].every, rows * logs[0].every)
 
 
-def _slowest(signs: NDArray[np.int8]) -> float:
+def _slowest(sums: NDArray[np.int16], half: int) -> float:
     """The longest correlation time, in rows, that the spread of half chains' means shows beyond the play of chance."""
-    chains, rows, count = signs.shape
-    if not count:
-        return 0
-    half = rows // 2
-    means = signs[:, : 2 * half].reshape(chains, 2, half, count).sum(axis=2, dtype=np.int16).reshape(-1, count) / half
+    chains, _, count = sums.shape
+    means = sums.reshape(-1, count) / np.float32(half)
     times = half * means.var(axis=0, ddof=1) / (1 - np.square(means).mean(axis=0) + 4 / half)
     # Wilson and Hilferty's bound on the largest of so many chi-squared ratios.
     spread = 2 / (9 * (2 * chains - 1))
     chance = (1 - spread + (math.sqrt(2 * math.log(count)) + 1) * math.sqrt(spread)) ** 3
     return float(times.max() / chance)
+
+
+@kernel
+def _tally(
+    states: NDArray[np.int8],
+    references: tuple[NDArray[np.int8], NDArray[np.int8]],
+    overlaps: NDArray[np.int64],
+    sums: NDArray[np.int16],
+) -> None:
+    """Each row's overlaps; and for each half of the rows, the sum of every spin and of its product with the next."""
+    rows, count = states.shape
+    for row in range(rows):
+        state = states[row]
+        for k, reference in enumerate(references):
+            overlap = 0
+            for i in range(count):
+                overlap += state[i] * reference[i]
+            overlaps[row, k] = overlap
+        if row < rows - rows % 2:
+            spins, products = sums[row // (rows // 2), :count], sums[row // (rows // 2), count:]
+            for i in range(count):
+                spins[i] += state[i]
+            for i in range(count - 1):
+                products[i] += state[i] * state[i + 1]
