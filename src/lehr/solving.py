@@ -44,7 +44,7 @@ def solve(
         method: "auto", "anneal", "descent", "mean-field", "tempering", "tabu" or "exact", or an `Anneal`, `MeanField`
             or `Tabu` with settings.
         seconds: A limit on the whole call, less compilation. Schedules are fitted to it.
-        steps: Sweeps, flips or descents per run. With neither `seconds` nor `steps`, the work is chosen from the problem's size.
+        steps: Sweeps, flips or descents per run. With no limit given, the work is chosen from the problem's size.
         runs: How many runs to make.
         target: Stop at this value or a better one.
         start: A solution to begin from, or several. The result is never worse than the best of them.

@@ -159,3 +159,30 @@ def test_help_names_every_format_and_loads_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in process.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"numpy", "numba", "scipy", "rich"}
+
+
+def test_start_clamp_and_top_reach_the_library():
+    Path("start").write_text("01011")
+    found = json.loads(run("solve ring --method descent --runs 1 --steps 1e0 --start start --json").stdout)
+    assert found["solution"] == [0, 1, 0, 1, 1]
+    lines = summary(run("solve ring --clamp 1=1 --clamp 2=1 --clamp 3=1 --top 3 --schedule linear").stdout)
+    assert (lines["solution"][:3], lines["top"]) == ("111", "2, 2, 2")
+    drawn = json.loads(run("sample ring --clamp 5=0 --draws 9 --json").stdout)["draws"]
+    assert {state[4] for chain in drawn for state in chain} == {0}
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--clamp 1", "LABEL=VALUE"),
+        ("--clamp 0=1", "not a variable"),
+        ("--clamp 1=2", "must be 0 or 1"),
+        ("--clamp 1=0 --clamp 1=1", "two different values"),
+        ("--start missing", "missing"),
+        ("--target high", "'high' is not a number"),
+    ],
+)
+def test_a_bad_start_clamp_or_target_is_named(options, cause):
+    result = run(f"solve ring {options}")
+    assert result.exit_code == 2
+    assert cause in result.stderr

@@ -56,7 +56,7 @@ def cooling_ladder(job: Job, layout: Layout, unit: float, *, warm: bool = False)
     planned = min(filter(None, (budget.steps, timed)), default=usual_sweeps(layout))
     freezing = find_freezing(layout, stream(job.seed, 0), planned)
     natural = freezing.ladder[int(WARM_SKIP * len(freezing.ladder)) if warm else 0 :]
-    return job.schedule.ladder(natural * unit, freezing.uphill * unit, budget.steps) / unit
+    return np.asarray(job.schedule.ladder(natural * unit, freezing.uphill * unit, budget.steps) / unit)
 
 
 def annealing(job: Job, settings: Anneal) -> RestartSearch:

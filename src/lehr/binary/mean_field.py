@@ -94,7 +94,7 @@ def mean_field(job: Job, settings: MeanField) -> RestartSearch:
     network = Network(starts, neighbours, couplings.data, (model.fields / scale).astype(np.float32))
     generator = stream(job.seed, 0)
     hot = critical_temperature(couplings, generator) * scale * unit * (1 if job.start is None else 0.5)
-    spins = generator.choice(np.float32([-1, 1]), model.size)
+    spins = generator.choice(np.array([-1, 1], np.float32), model.size)
     costs = 2 * np.abs(couplings @ spins + network.fields).astype(np.float64) * scale * unit
     natural = np.linspace(hot, _COLDEST * hot, RUNGS)
     ladder = job.schedule.ladder(natural, costs[costs > 0], job.budget.steps) / (scale * unit)
@@ -118,7 +118,8 @@ def _symmetric(model: SpinModel, scale: float) -> sparse.csr_array:
 def critical_temperature(couplings: sparse.csr_array, generator: np.random.Generator) -> float:
     """The largest eigenvalue of −couplings, from a few Lanczos steps, which is close enough and takes a fixed time."""
     vector, previous = generator.normal(size=couplings.shape[0]).astype(np.float32), np.float32(0)
-    diagonal, beside = [], [float(np.linalg.norm(vector))]
+    diagonal: list[float] = []
+    beside = [float(np.linalg.norm(vector))]
     while len(diagonal) < min(_POWER_STEPS, len(vector)) and beside[-1] > 1e-5 * max(beside[1:], default=0):
         vector /= np.float32(beside[-1])
         following = -(couplings @ vector) - np.float32(beside[-1]) * previous

@@ -46,7 +46,7 @@ class SpinModel:
         fields = self.fields.copy()
         np.add.at(fields, self.rows, self.weights * spins[self.columns])
         np.add.at(fields, self.columns, self.weights * spins[self.rows])
-        return -2 * spins * fields
+        return np.asarray(-2 * spins * fields)
 
     @functools.cached_property
     def strengths(self) -> NDArray[np.int64]:

@@ -23,7 +23,7 @@ _QUENCH_SECONDS = 0.01
 def best_distinct(
     model: SpinModel, found: Iterable[NDArray[np.bool_]], count: int, generator: np.random.Generator, *, mirrored: bool
 ) -> NDArray[np.bool_]:
-    """Up to `count` states, a row each, from the lowest energy up. If `mirrored`, a state's opposite is the same state."""
+    """Up to `count` states, a row each, from the lowest energy up. If `mirrored`, opposite states count once."""
 
     def key(state: NDArray[np.bool_]) -> bytes:
         return np.packbits(state ^ state[:1] if mirrored else state).tobytes()

@@ -136,7 +136,8 @@ def _find(batch: Batch, free: NDArray[np.int8], size: int, wanted: int, freedom:
     for _ in range(size // lanes + 2):
         found = to_bits(_half_costs(batch, start) == wanted) & to_bits(load(free, start, lanes) >= freedom) & ahead
         if found:
-            return start + int(lowest_bit(found))
+            variable: int = start + lowest_bit(found)
+            return variable
         start, ahead = start + lanes if start + lanes < size else 0, ~np.uint64(0)
     return near
 

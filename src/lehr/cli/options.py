@@ -30,6 +30,8 @@ problem_file = _together(
 
 run = _together(
     click.option("--method", default="auto", show_default=True, metavar="NAME", help="The algorithm."),
+    click.option("--start", metavar="FILE", help="A solution to begin from, in any form that check reads."),
+    click.option("--clamp", multiple=True, metavar="LABEL=VALUE", help="Hold a variable fixed. May be repeated."),
     click.option("--seed", type=int, metavar="N", help="Seed of the random numbers. By default one is drawn."),
     click.option("--threads", type=int, metavar="N", help="How many threads to use. By default, every core."),
 )

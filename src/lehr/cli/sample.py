@@ -7,6 +7,7 @@ import click
 
 import lehr
 from lehr.cli import options
+from lehr.cli.inputs import check_destinations, read_inputs
 from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain, reading_fields, reading_lines, summarise
 from lehr.run.errors import InputError
 
@@ -33,9 +34,6 @@ def sample(
     ctx: click.Context,
     /,
     file: str,
-    format: str | None,
-    instance: int | None,
-    maximize: bool | None,
     out: str | None,
     plot: str | None,
     as_json: bool,
@@ -46,17 +44,10 @@ def sample(
     The energy is the objective, or minus the objective if that is maximised. FILE may be gzipped, or - for standard
     input. Ctrl-C stops the chains and keeps the draws so far.
     """
-    from lehr.formats import draws, load
-    from lehr.formats.output import check_outputs
+    from lehr.formats import draws
 
-    if as_json and out == "-":
-        raise InputError("--json and --out - both write to standard output; give one of them")
-    if plot is not None:
-        from lehr.plots.figures import picture_format
-
-        picture_format(plot)
-    check_outputs([path for path in (None if out == "-" else out, plot) if path is not None], file)
-    reading = load(file, format=format, instance=instance, maximize=maximize)
+    check_destinations(file, out, plot, as_json)
+    reading, settings = read_inputs(file, settings)
     with warnings.catch_warnings(action="ignore", category=lehr.ConvergenceWarning):
         samples = lehr.sample(reading.problem, **settings)
 

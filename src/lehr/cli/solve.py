@@ -6,6 +6,7 @@ import click
 
 import lehr
 from lehr.cli import options
+from lehr.cli.inputs import check_destinations, read_inputs
 from lehr.cli.report import BAD_INPUT, INFEASIBLE, INTERRUPTED, complain, reading_fields, reading_lines, summarise
 from lehr.run.errors import InputError
 
@@ -19,14 +20,19 @@ _STOPS = {"done": "finished", "time": "time limit", "target": "target reached", 
 
 def _number(text: str) -> float:
     """Keep a whole number exact beyond 2**53."""
-    return int(text) if text.lstrip("+-").isdecimal() else float(text)
+    try:
+        return int(text) if text.lstrip("+-").isdecimal() else float(text)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a number") from None
 
 
 @click.command(short_help="Find the best solution of a problem file.")
 @click.option("--seconds", type=float, metavar="S", help="Time limit of the search.")
-@click.option("--steps", type=int, metavar="N", help="Sweeps per run.")
-@click.option("--runs", type=int, metavar="N", help="How many independent runs.")
+@click.option("--steps", type=_number, metavar="N", help="Sweeps, flips or descents per run.")
+@click.option("--runs", type=int, metavar="N", help="How many runs.")
 @click.option("--target", type=_number, metavar="VALUE", help="Stop at this value or a better one.")
+@click.option("--top", type=int, metavar="K", help="Also report the K best distinct solutions.")
+@click.option("--schedule", metavar="NAME", help="linear, geometric or logarithmic. By default it suits the problem.")
 @options.run
 @options.problem_file
 @click.option("--out", metavar="FILE", help="Save the solution as 'label value' lines, or all of the result as .json.")
@@ -37,9 +43,6 @@ def solve(
     ctx: click.Context,
     /,
     file: str,
-    format: str | None,
-    instance: int | None,
-    maximize: bool | None,
     out: str | None,
     plot: str | None,
     as_json: bool,
@@ -49,17 +52,10 @@ def solve(
 
     With no limit given, the work is chosen from the problem's size. Ctrl-C stops the search and keeps the best so far.
     """
-    from lehr.formats import load, solutions
-    from lehr.formats.output import check_outputs
+    from lehr.formats import solutions
 
-    if as_json and out == "-":
-        raise InputError("--json and --out - both write to standard output; give one of them")
-    if plot is not None:
-        from lehr.plots.figures import picture_format
-
-        picture_format(plot)
-    check_outputs([path for path in (None if out == "-" else out, plot) if path is not None], file)
-    reading = load(file, format=format, instance=instance, maximize=maximize)
+    check_destinations(file, out, plot, as_json)
+    reading, settings = read_inputs(file, settings)
     result = lehr.solve(reading.problem, **settings)
 
     status = INTERRUPTED if result.stop == "interrupted" else 0 if result.feasible else INFEASIBLE
@@ -107,4 +103,4 @@ def _result_lines(result: "Result") -> dict[str, Any]:
         "stop": _STOPS[result.stop],
         "seed": result.seed,
         "value": result.value,
-    }
+    } | ({"top": ", ".join(map(str, result.top_values.tolist()))} if len(result.top_values) else {})

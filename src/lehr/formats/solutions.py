@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from lehr.binary.problems import BinaryProblem
 from lehr.formats.source import Source
+from lehr.run.errors import InputError
 
 if TYPE_CHECKING:
     from lehr.run.result import Result
@@ -69,6 +70,21 @@ def read_solution(source: Source, problem: BinaryProblem, notes: list[str]) -> N
             raise source.error("the values mix 0 and -1; use 0 and 1, or -1 and 1")
         notes.append(f"the solution's {foreign} was read as {low}")
     return np.where(state > 0, high, low).astype(np.int8)
+
+
+def read_clamp(assignments: Sequence[str], problem: BinaryProblem) -> dict[Hashable, Any]:
+    """Read `label=value` strings. The library checks that the values are in the problem's domain."""
+    labels = {_unquoted(_spelling(label)): label for label in problem.labels} if assignments else {}
+    clamp: dict[Hashable, Any] = {}
+    for assignment in assignments:
+        name, equals, text = assignment.rpartition("=")
+        if not equals or not (value := _number(text)).is_integer():
+            raise InputError(f"--clamp takes LABEL=VALUE, such as 7=1, not {assignment!r}")
+        if name not in labels:
+            raise InputError(f"--clamp names {name!r}, which is not a variable of the problem")
+        if clamp.setdefault(labels[name], int(value)) != value:
+            raise InputError(f"--clamp gives {name!r} two different values")
+    return clamp
 
 
 def _spelling(label: Hashable) -> str:
