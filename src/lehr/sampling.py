@@ -4,10 +4,10 @@ import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from lehr.binary.chain_sampling import ChainSampler
-from lehr.binary.draws import Request, encode_for_sampling
-from lehr.binary.exact_sampling import ExactSampler
 from lehr.binary.problems import BinaryProblem
+from lehr.binary.sampler.chain_sampling import ChainSampler
+from lehr.binary.sampler.draws import Request, encode_for_sampling
+from lehr.binary.sampler.exact_sampling import ExactSampler
 from lehr.run.budget import MAX_STEPS, Budget
 from lehr.run.driver import Callback, check_reporting, run_sampler
 from lehr.run.errors import InputError

@@ -7,7 +7,7 @@ from lehr.binary.job import Job
 from lehr.binary.methods import METHODS, SCHEDULED, begin_search
 from lehr.binary.problems import BinaryProblem
 from lehr.run.budget import Budget
-from lehr.run.driver import Callback, run_search
+from lehr.run.driver import Callback, check_reporting, run_search
 from lehr.run.errors import InputError
 from lehr.run.methods import Method
 from lehr.run.options import one_of, whole_number
@@ -75,10 +75,7 @@ def solve(
     count = 0 if top is None else whole_number("top", top, 1, min(MAX_TOP, _MOST_TOP_VALUES // max(problem.size, 1)))
     budget = Budget.checked(seconds=seconds, steps=steps, runs=runs, target=target, threads=threads)
     chosen_seed, cooling = checked_seed(seed), as_schedule(schedule)
-    if callback is not None and not callable(callback):
-        raise InputError(f"callback must be a function, not {callback!r}")
-    if progress is not None and not isinstance(progress, bool):
-        raise InputError(f"progress must be True, False or None, not {progress!r}")
+    check_reporting(progress, callback)
 
     def begin() -> Search:
         encoding = encode(problem, clamp)

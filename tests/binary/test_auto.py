@@ -3,13 +3,13 @@ import pytest
 from scipy import sparse
 
 import lehr
-from lehr.binary.coach import Coach
+from lehr.binary.auto.coach import Coach
+from lehr.binary.auto.generations import Generation, Generations
+from lehr.binary.auto.population import PopulationTask
+from lehr.binary.auto.tactics import ANNEAL, REHEAT, SELECT, TABU
 from lehr.binary.dense import DenseLayout
 from lehr.binary.encoding import encode
-from lehr.binary.generations import Generation, Generations
 from lehr.binary.lanes import LaneLayout
-from lehr.binary.population import PopulationTask
-from lehr.binary.tactics import ANNEAL, REHEAT, SELECT, TABU
 from lehr.run.budget import Budget
 from lehr.run.random import stream
 from tests.instances import random_problem, spin_glass

@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 
 import lehr
-from lehr.binary.bands import BandLayout
-from lehr.binary.baths import Bath, Layouts
 from lehr.binary.dense import DenseLayout
 from lehr.binary.encoding import encode
 from lehr.binary.lanes import LaneLayout
+from lehr.binary.sampler.bands import BandLayout
+from lehr.binary.sampler.baths import Bath, Layouts
 from lehr.run.acceptance import variates
 from lehr.run.random import stream
 from lehr.run.tempering import new_ladder

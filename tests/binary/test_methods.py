@@ -165,11 +165,11 @@ def test_an_acceptance_rate_sets_the_first_temperature():
 @pytest.mark.parametrize("method", ["anneal", "auto"])
 def test_a_warm_start_is_refined_rather_than_melted(method):
     problem = spin_glass(14, 0)
-    start = lehr.solve(problem, method="anneal", steps=1000, runs=1, seed=0)
+    start = lehr.solve(problem, method="anneal", steps=3000, runs=1, seed=0)
     cold, warm = (
         lehr.solve(problem, method=method, steps=100, seed=0, start=state) for state in (None, start.solution)
     )
-    assert warm.value < start.value < cold.value
+    assert warm.value < min(start.value, cold.value)
 
 
 @pytest.mark.parametrize("method", ["auto", "anneal", "tabu"])

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import lehr
+from lehr.binary.auto.recombination import best_by_component, components, recombine
+from lehr.binary.auto.reduction import reduce
 from lehr.binary.contraction import FIXED, contract
 from lehr.binary.encoding import encode
-from lehr.binary.recombination import best_by_component, components, recombine
-from lehr.binary.reduction import reduce
 from tests import naive
 from tests.instances import random_problem, spin_glass
 

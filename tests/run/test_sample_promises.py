@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import lehr
-from lehr.binary.draws import Draws
+from lehr.binary.sampler.draws import Draws
 from lehr.run.jit import compile_seconds
 from tests.instances import random_problem, spin_glass
 

@@ -8,7 +8,7 @@ from lehr.run.diagnostics import diagnose
 from lehr.run.jit import kernel
 from lehr.run.random import stream
 from lehr.run.tempering import distances, exchange, new_ladder, spaced
-from lehr.run.variates import fill_logistic, fill_uniform, new_words
+from lehr.run.variates import fill_levels, fill_logistic, fill_uniform, find_cuts, new_words
 from lehr.run.vector_math import decay, log_ratio
 from lehr.run.vectors import load, store
 
@@ -58,6 +58,23 @@ def test_variates_have_their_distributions_far_into_the_tails():
     assert stats.chisquare(counts, np.diff(stats.logistic.cdf(edges)) * 2**24).pvalue > ALARM
     assert stats.chisquare(counts, np.diff(stats.logistic.cdf(edges, scale=1.005)) * 2**24).pvalue < ALARM
     assert stats.kstest(uniform, "uniform").pvalue > ALARM
+
+
+@kernel
+def fill_by_cuts(words, scale, cuts, levels):
+    find_cuts(scale, cuts)
+    fill_levels(words, scale, cuts, levels, 0, len(levels))
+
+
+@pytest.mark.parametrize("scale", [0.32, 1.5, 40])
+def test_levels_have_the_logistic_distribution_even_within_one_cell(scale):
+    """At the smallest scale the outer levels are rarer than one cell, so only the further bits can get them right."""
+    levels = np.empty(2**24, np.int8)
+    fill_by_cuts(new_words(stream(0)), scale, np.empty(4, np.int16), levels)
+    counts, edges = np.bincount(levels + 5), np.r_[-np.inf, -4:5, np.inf]
+    for assumed, fits in (scale, True), (1.02 * scale, False):
+        expected = np.diff(stats.logistic.cdf(edges, scale=assumed)) * 2**24
+        assert (stats.chisquare(counts, expected).pvalue > ALARM) == fits
 
 
 def test_the_tails_go_on_beyond_31_bits():

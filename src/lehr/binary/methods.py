@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from lehr.binary.anneal import annealing
-from lehr.binary.auto import ENUMERATED, Auto
+from lehr.binary.auto.search import ENUMERATED, Auto
 from lehr.binary.descent import descents
 from lehr.binary.exact import Enumeration
 from lehr.binary.job import Job

@@ -58,9 +58,14 @@ class SpinModel:
         return int(max(self.weights.max(initial=0), -self.weights.min(initial=0)))
 
     @functools.cached_property
+    def largest_field(self) -> int:
+        """The largest local field in any state."""
+        return int((self.strengths + np.abs(self.fields)).max(initial=0))
+
+    @functools.cached_property
     def field_type(self) -> type[np.signedinteger[Any]]:
         """The narrowest integer type that holds every local field in every state."""
-        return narrowest_type(int((self.strengths + np.abs(self.fields)).max(initial=0)))
+        return narrowest_type(self.largest_field)
 
 
 def narrowest_type(largest: int) -> type[np.signedinteger[Any]]:

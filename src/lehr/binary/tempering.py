@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.anneal import cooling_ladder
-from lehr.binary.baths import Bath, Layouts
 from lehr.binary.job import Job
 from lehr.binary.layouts import choose_layout
 from lehr.binary.replicas import Replicas
+from lehr.binary.sampler.baths import Bath, Layouts
 from lehr.binary.search import CLOSING_SWEEPS, NOT_STARTED, BatchSearch, BatchTask, batch_sizes, usual_steps
 from lehr.run.acceptance import variates
 from lehr.run.errors import InputError

@@ -1,19 +1,22 @@
 """Fresh random numbers in bulk, for samplers: eight xoshiro256++ generators (Blackman and Vigna, 2021) side by side."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.jit import inline
-from lehr.run.vector_math import log_ratio, reinterpret
-from lehr.run.vectors import convert, load, store, to_bits
+from lehr.run.vector_math import log_ratio
+from lehr.run.vectors import convert, lane, load, lowest_bit, reinterpret, splat, store, to_bits, where
 
 # Buffers must have room up to the next multiple of this.
 AT_ONCE = 16
 
 _TOP = 2**31 - 1
 _TAIL = 2**14
+_CELLS = 2**15
+_ONE = np.uint64(1)
 
 
 def new_words(generator: np.random.Generator) -> NDArray[np.uint64]:
@@ -77,4 +80,39 @@ def fill_logistic(words: NDArray[np.uint64], variates: NDArray[np.float32], coun
         else:
             above, below = above + 0.5, below + 0.5
         store(variates, place, log_ratio(above, below))
+    _store_state(words, state)
+
+
+@inline
+def find_cuts(scale: float, cuts: NDArray[np.int16]) -> None:
+    """For `fill_levels`: the 15-bit cell that holds the chance that `scale` times a logistic variate is beyond ±k."""
+    for k in range(len(cuts)):
+        cuts[k] = min(2 * _CELLS / (1 + math.exp((k + 1) / scale)), _CELLS - 1)
+
+
+@inline
+def fill_levels(
+    words: NDArray[np.uint64], scale: float, cuts: NDArray[np.int16], levels: NDArray[Any], first: int, count: int
+) -> None:
+    """Write `count` numbers floor(scale × logistic variate), clipped to a few levels. Up to 31 more may follow them.
+
+    Comparing 15 random bits with the cuts decides nearly all of them, for a third of the work of logarithms. The few
+    that fall in a cut's own cell are placed within it by more bits.
+    """
+    state = _load_state(words)
+    for place in range(first, first + count, 32):
+        state, bits = _step(state)
+        halves = reinterpret(bits, np.int16)
+        cells, signs = halves & (_CELLS - 1), halves >> 15
+        sizes, undecided = splat(0, halves, 32), cells < 0
+        for cut in cuts:
+            sizes, undecided = where(cells < cut, sizes + 1, sizes), undecided | (cells == cut)
+        # The floor of a negative number is its whole part less one, which inverting the bits gives.
+        store(levels, place, convert(sizes ^ signs, levels))
+        doubts = to_bits(undecided)
+        while doubts:
+            k, doubts = lowest_bit(doubts), doubts & (doubts - _ONE)
+            state, bits = _step(state)
+            chance = (lane(cells, k) + (np.float64(lane(bits, 0) >> np.uint64(12)) + 0.5) * 2.0**-52) / _CELLS
+            levels[place + k] = np.int64(min(scale * math.log(2 / chance - 1), len(cuts))) ^ lane(signs, k)
     _store_state(words, state)

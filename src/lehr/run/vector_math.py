@@ -10,23 +10,12 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from lehr.run.jit import inline
-from lehr.run.vectors import Vector, convert, lanes_of, splat, where
+from lehr.run.vectors import convert, lanes_of, reinterpret, splat, where
 
 _LOG_2 = math.log(2)
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
 # Adding this to a float64 rounds it to a whole number, which then stands in the low bits.
 _ROUNDER = 1.5 * 2.0**52
-
-
-@intrinsic
-def reinterpret(_: Any, vector: Any, like: Any) -> Any:
-    """The same bits as a vector of a NumPy scalar class, with as many lanes as they fill."""
-    result = Vector(like.instance_type, vector.lanes * vector.dtype.bitwidth // like.instance_type.bitwidth)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(result))
-
-    return result(vector, like), generate
 
 
 @intrinsic

@@ -137,8 +137,9 @@ def convert(_: Any, vector: Any, like: Any) -> Any:
 
 @intrinsic
 def reinterpret(_: Any, vector: Any, like: Any) -> Any:
-    """The same bits, read as the element type of `like`, which must be as wide."""
-    result = Vector(_element_type(like), vector.lanes)
+    """The same bits, read as the element type of `like`, in as many lanes as they fill."""
+    dtype = _element_type(like)
+    result = Vector(dtype, vector.lanes * vector.dtype.bitwidth // dtype.bitwidth)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(result))

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.draws import Draws, Request
 from lehr.binary.exact import decode
-from lehr.binary.partition import BLOCK_SECONDS, Evidence, Weighing
+from lehr.binary.sampler.draws import Draws, Request
+from lehr.binary.sampler.partition import BLOCK_SECONDS, Evidence, Weighing
 from lehr.run.random import stream
 from lehr.run.samples import Drawn
 from lehr.run.stages import Stage, Status

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.encoding import Encoding, encode
-from lehr.binary.partition import Evidence
 from lehr.binary.problems import BinaryProblem
+from lehr.binary.sampler.partition import Evidence
 from lehr.run.samples import Drawn
 from lehr.run.stages import Status
 

@@ -9,12 +9,12 @@ never reaches; on expanders, where parents differ everywhere, it seldom gains.
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.binary.auto.reduction import reduce
 from lehr.binary.contraction import Couplings, connect, contract, couplings_of
 from lehr.binary.exact import ground_state
 from lehr.binary.freezing import find_freezing
 from lehr.binary.layouts import choose_layout
 from lehr.binary.model import SpinModel
-from lehr.binary.reduction import reduce
 from lehr.run.acceptance import variates
 from lehr.run.interrupt import abandon_if_stopping
 from lehr.run.jit import kernel

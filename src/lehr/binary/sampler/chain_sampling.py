@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.baths import NO_LOG, Bath
-from lehr.binary.draws import Draws, Request
-from lehr.binary.heat_bath import Log
-from lehr.binary.mixing import Mixing, measure_mixing
-from lehr.binary.partition import Evidence, log_partition
-from lehr.binary.warmup import SCOUTS, Bathhouse, RoundTrip, Scouting, Tuning
+from lehr.binary.sampler.baths import NO_LOG, Bath
+from lehr.binary.sampler.draws import Draws, Request
+from lehr.binary.sampler.heat_bath import Log
+from lehr.binary.sampler.mixing import Mixing, measure_mixing
+from lehr.binary.sampler.partition import Evidence, log_partition
+from lehr.binary.sampler.warmup import SCOUTS, Bathhouse, RoundTrip, Scouting, Tuning
 from lehr.run.samples import Drawn
 from lehr.run.stages import Stage, Status
 from lehr.run.tempering import new_ladder

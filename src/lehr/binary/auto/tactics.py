@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.anneal import WARM_SKIP, cooling_ladder
+from lehr.binary.auto.generations import Generation
+from lehr.binary.auto.population import PopulationTask
 from lehr.binary.dense import DenseLayout
-from lehr.binary.generations import Generation
 from lehr.binary.job import Job
 from lehr.binary.layouts import choose_layout, fills_matrix, prefers_matrix
 from lehr.binary.model import SpinModel
-from lehr.binary.population import PopulationTask
 from lehr.binary.replicas import Layout
 from lehr.binary.search import BatchTask
 from lehr.binary.tabu import TabuTask, flip_seconds

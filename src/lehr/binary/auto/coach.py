@@ -7,8 +7,8 @@ winner. Once they are long, a bandit shares the episodes among all tactics.
 import statistics
 from collections import deque
 
-from lehr.binary.generations import Generation
-from lehr.binary.tactics import ANNEAL, REHEAT, SELECT, TABU
+from lehr.binary.auto.generations import Generation
+from lehr.binary.auto.tactics import ANNEAL, REHEAT, SELECT, TABU
 
 _DEFEATS_ALLOWED = 2
 _LEAST_WEIGHT = 1 / 12

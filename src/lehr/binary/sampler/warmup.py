@@ -10,12 +10,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.baths import Bath, BathLayout, Layouts
-from lehr.binary.draws import Request
-from lehr.binary.heat_bath import Log
 from lehr.binary.lanes import LaneLayout
-from lehr.binary.mixing import Mixing, measure_mixing, watched_variables
-from lehr.binary.partition import Evidence
+from lehr.binary.sampler.baths import Bath, BathLayout, Layouts
+from lehr.binary.sampler.draws import Request
+from lehr.binary.sampler.heat_bath import Log
+from lehr.binary.sampler.mixing import Mixing, measure_mixing, watched_variables
+from lehr.binary.sampler.partition import Evidence
 from lehr.run.random import stream
 from lehr.run.stages import Stage
 from lehr.run.tempering import annealed_evidence, bridge_evidence, distances, new_ladder, rungs_for, spaced

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.bands import Bands, block_half_costs
 from lehr.binary.dense import Batch, add_flipped_rows, visit_vector
 from lehr.binary.lanes import Graph, half_costs
+from lehr.binary.sampler.bands import Bands, block_half_costs
 from lehr.run.acceptance import TABLE_SIZE
 from lehr.run.jit import inline, kernel
 from lehr.run.random import next_word
 from lehr.run.tempering import Ladder, exchange
-from lehr.run.variates import AT_ONCE, fill_logistic, fill_uniform
+from lehr.run.variates import AT_ONCE, fill_levels, fill_logistic, fill_uniform, find_cuts
 from lehr.run.vector_math import add_lanes, floor
 from lehr.run.vectors import CACHE_LINE, convert, from_bits, lanes_of, load, splat, store, to_bits, where, widen
 
@@ -62,6 +62,7 @@ class Heat(NamedTuple):
         course: If not empty, the beta of all replicas in each step; the last holds from then on.
         table: If not empty, an optimiser's shared variates, which are read in place of fresh ones.
         pattern: Room for the scales of successive thresholds.
+        cuts: If costs take only a few values, room for `fill_levels`' cuts, which were found for the scale in `cut_at`.
         bounds: The lowest and highest threshold, which never and always flip.
         pairs: Lists of pairs, which the steps take in turn. A pair is two places and their coupling.
         mirror: Whether mirror images are offered, and whether there are fields to make them cost something.
@@ -76,6 +77,8 @@ class Heat(NamedTuple):
     uniforms: NDArray[np.float64]
     pattern: NDArray[np.float32]
     thresholds: NDArray[Any]
+    cuts: NDArray[np.int16]
+    cut_at: NDArray[np.float32]
     bounds: tuple[float, float]
     pairs: NDArray[np.int64]
     mirror: int
@@ -109,7 +112,14 @@ def _half_temperature(beta: float) -> float:
 
 
 @inline
-def _fill_thresholds(heat: Heat, first: int, count: int, period: int) -> None:
+def _fill_thresholds(heat: Heat, first: int, count: int, period: int, one_temperature: bool) -> None:
+    scale = heat.pattern[0]
+    if len(heat.cuts) and one_temperature:
+        if scale != heat.cut_at[0]:
+            heat.cut_at[0] = scale
+            find_cuts(scale, heat.cuts)
+        fill_levels(heat.words, scale, heat.cuts, heat.thresholds, first, count)
+        return
     if len(heat.table):
         for place in range(0, count, CACHE_LINE):
             heat.words[0] = next_word(heat.words[0])
@@ -125,7 +135,7 @@ def _fill_thresholds(heat: Heat, first: int, count: int, period: int) -> None:
 
 
 @inline
-def _sweep_lanes(graph: Graph, spins: NDArray[Any], heat: Heat, origin: int, used: int) -> None:
+def _sweep_lanes(graph: Graph, spins: NDArray[Any], heat: Heat, origin: int, used: int, one_temperature: bool) -> None:
     """Variables' thresholds lie `stride` apart. Lanes beyond that read those of the next variables, and are ignored."""
     lanes = lanes_of(graph.bases)
     stride = 1
@@ -136,7 +146,7 @@ def _sweep_lanes(graph: Graph, spins: NDArray[Any], heat: Heat, origin: int, use
     energies, length = load(heat.energies, origin, lanes), min(CHUNK // stride, _TERMS_PER_SUM)
     for block in range(0, len(spins), length):
         count = min(length, len(spins) - block)
-        _fill_thresholds(heat, 0, count * stride, stride)
+        _fill_thresholds(heat, 0, count * stride, stride, one_temperature)
         changes = widen(splat(0, graph.bases, lanes))
         for k in range(count):
             i = np.uint64(block + k)
@@ -210,7 +220,7 @@ def _sweep_dense(dense: Dense, heat: Heat, count: int) -> None:
     for run in range(count):
         store(heat.pattern, 0, splat(heat.scales[run], heat.pattern, AT_ONCE))
         for start in range(0, size, CHUNK):
-            _fill_thresholds(heat, run * width + start, min(CHUNK, size - start), AT_ONCE)
+            _fill_thresholds(heat, run * width + start, min(CHUNK, size - start), AT_ONCE, True)
     for start in range(0, size, lanes):
         for run in range(count):
             flips = visit_vector(matrix, batch, run, start, load(heat.thresholds, run * width + start, lanes))
@@ -224,7 +234,7 @@ def _sweep_bands(bands: Bands, spins: NDArray[np.int8], heat: Heat, run: int) ->
     store(heat.pattern, 0, splat(heat.scales[run], heat.pattern, AT_ONCE))
     for first in range(0, blocks, CHUNK // lanes):
         last, origin = min(first + CHUNK // lanes, blocks), bands.edges[first]
-        _fill_thresholds(heat, 0, bands.edges[last] - origin, AT_ONCE)
+        _fill_thresholds(heat, 0, bands.edges[last] - origin, AT_ONCE, True)
         changes = widen(splat(0, bands.bases, lanes))
         for block in range(first, last):
             place, end = bands.edges[np.uint64(block)], bands.edges[np.uint64(block + 1)]
@@ -322,7 +332,7 @@ def advance(
             lanes = lanes_of(sparse.graph.bases)
             for group in range(len(sparse.spins)):
                 origin, used = group * lanes, min(lanes, count - group * lanes)
-                _sweep_lanes(sparse.graph, sparse.spins[group], heat, origin, used)
+                _sweep_lanes(sparse.graph, sparse.spins[group], heat, origin, used, len(ladder.betas) == 0)
                 _pair_lanes(sparse.graph, sparse.spins[group], heat, origin, used, pairs)
                 if heat.mirror != NO_MIRROR:
                     _mirror_lanes(sparse.graph, sparse.spins[group], heat, origin, used)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.heat_bath import Log
 from lehr.binary.model import SpinModel
+from lehr.binary.sampler.heat_bath import Log
 from lehr.run.diagnostics import diagnose
 from lehr.run.jit import kernel
 

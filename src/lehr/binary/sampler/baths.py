@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary import heat_bath
-from lehr.binary.bands import MARGIN, BandLayout
 from lehr.binary.dense import DenseLayout
-from lehr.binary.heat_bath import CHUNK, Banded, Dense, Heat, Log, Sparse
 from lehr.binary.lanes import LaneLayout
 from lehr.binary.layouts import prefers_matrix
 from lehr.binary.model import FIELD_LIMITS, SpinModel
+from lehr.binary.sampler import heat_bath
+from lehr.binary.sampler.bands import MARGIN, BandLayout
+from lehr.binary.sampler.heat_bath import CHUNK, Banded, Dense, Heat, Log, Sparse
 from lehr.run.tempering import Ladder, new_ladder
 from lehr.run.variates import new_words
 from lehr.run.vectors import CACHE_LINE, aligned_zeros
@@ -22,6 +22,7 @@ _NO_LADDER = new_ladder(np.zeros(0))
 _NO_PAIRS = np.zeros((1, 0, 3), np.int64)
 _PAIR_LISTS, _MOST_PAIRS = 16, 2**16
 _VARIATE_SECONDS = 4e-10
+_MOST_LEVELS = 10
 # A heat bath in equilibrium flips about so many times as often as an anneal.
 _LIVELINESS = 2
 
@@ -144,6 +145,8 @@ class Bath:
             uniforms=np.zeros(count + 8),
             pattern=aligned_zeros((CACHE_LINE,), np.float32),
             thresholds=aligned_zeros((thresholds,), dtype),
+            cuts=np.zeros(model.largest_field * (table is None and model.largest_field <= _MOST_LEVELS), np.int16),
+            cut_at=np.zeros(1, np.float32),
             bounds=(float(np.iinfo(dtype).min), float(FIELD_LIMITS[dtype])),
             pairs=_NO_PAIRS,
             mirror=mirror if table is None else heat_bath.NO_MIRROR,

@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.recombination import MOST_PARENTS
+from lehr.binary.auto.recombination import MOST_PARENTS
 from lehr.binary.search import NOT_STARTED
 from lehr.run.stages import Task
 

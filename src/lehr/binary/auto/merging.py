@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.binary.auto.recombination import MOST_PARENTS, best_by_component, components, merge_seconds, recombine
 from lehr.binary.exact import ground_state
 from lehr.binary.model import SpinModel
-from lehr.binary.recombination import MOST_PARENTS, best_by_component, components, merge_seconds, recombine
 
 
 class _OneState:

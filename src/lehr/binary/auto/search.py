@@ -12,15 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.anneal import usual_sweeps
-from lehr.binary.coach import Coach
-from lehr.binary.findings import Finder, Findings, lowest
-from lehr.binary.generations import Generation, Generations
+from lehr.binary.auto.coach import Coach
+from lehr.binary.auto.findings import Finder, Findings, lowest
+from lehr.binary.auto.generations import Generation, Generations
+from lehr.binary.auto.merging import MergeTask, ProofTask
+from lehr.binary.auto.recombination import merge_seconds, might_recombine_well
+from lehr.binary.auto.reduction import Reduction, reduce
+from lehr.binary.auto.tactics import ANNEAL, Tactics
 from lehr.binary.job import Job
-from lehr.binary.merging import MergeTask, ProofTask
-from lehr.binary.recombination import merge_seconds, might_recombine_well
-from lehr.binary.reduction import Reduction, reduce
 from lehr.binary.search import CLOSING_SWEEPS, NOT_STARTED, BinarySearch, batch_sizes
-from lehr.binary.tactics import ANNEAL, Tactics
 from lehr.run.budget import now
 from lehr.run.random import stream
 from lehr.run.stages import Stage, Status

@@ -1,0 +1,1 @@
+"""The default method, which reduces a problem and then combines the others."""

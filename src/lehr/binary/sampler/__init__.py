@@ -1,0 +1,1 @@
+"""Boltzmann sampling: exact draws, heat-bath chains, tempering and log Z."""
