@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy import sparse
 
 
 def all_states(size, domain=(-1, 1)):
@@ -46,6 +47,12 @@ def couplings(model):
 def energy(model, up):
     spins = np.where(up, 1, -1).astype(object)
     return spins @ couplings(model) @ spins // 2 + spins @ model.fields.astype(object)
+
+
+def flip_costs(model, up):
+    spins = np.where(up, 1, -1)
+    upper = sparse.csr_array((model.weights, model.columns, model.starts), shape=(model.size,) * 2)
+    return -2 * spins * (upper @ spins + spins @ upper + model.fields)
 
 
 def next_word(word):

@@ -214,3 +214,24 @@ def test_extreme_temperatures_give_ground_states_and_coin_flips(method):
     assert (cold.values == -72).all()
     assert hot.log_evidence == pytest.approx(36 * math.log(2))
     assert abs(hot.draws.mean()) < SIGMAS / math.sqrt(hot.draws.size)
+
+
+def test_a_valley_that_tempering_cannot_weigh_is_reported():
+    """With x₀ = 0 the penalties allow one state, which has a quarter of the weight but which no replica enters."""
+    matrix = np.diag([19.0] + [100.0] * 29)
+    matrix[0, 1:] = -100
+    with pytest.warns(lehr.ConvergenceWarning):
+        lehr.sample(lehr.Qubo(matrix), seed=0, start=np.zeros(30), warmup=4000)
+
+
+def test_a_start_in_a_false_valley_does_not_bias_the_draws():
+    matrix = np.diag([47.0] * 30 + [-8.0] * 70)
+    matrix[:30, :30] -= 2 * np.triu(np.ones((30, 30)), 1)
+    assert lehr.sample(lehr.Qubo(matrix), start=np.ones(100), seed=0).values.mean() == pytest.approx(-560, abs=1)
+
+
+@pytest.mark.parametrize("chains", [4, 16])
+def test_chains_stuck_at_their_common_start_are_reported(chains):
+    two_magnets = lehr.Ising(np.kron(np.eye(2), -np.triu(np.ones((15, 15)), 1)))
+    with pytest.warns(lehr.ConvergenceWarning, match="not mixed"):
+        lehr.sample(two_magnets, method="gibbs", chains=chains, start=np.ones(30), seed=0)

@@ -12,6 +12,7 @@ from lehr.binary.auto.recombination import best_by_component, components, recomb
 from lehr.binary.auto.reduction import reduce
 from lehr.binary.contraction import FIXED, contract
 from lehr.binary.encoding import encode
+from lehr.binary.excitations import NO_MOVE, Excitations
 from tests import naive
 from tests.instances import random_problem, spin_glass
 
@@ -30,12 +31,17 @@ seeded = settings(derandomize=True, deadline=None, max_examples=150, database=No
 
 @seeded
 @given(models, generators)
-def test_energy_and_flip_costs_match_the_naive_twin(model, generator):
-    up = generator.random(SIZE) < 0.5
-    assert model.energy(up) == naive.energy(model, up)
-    assert model.flip_costs(up).tolist() == [
-        model.energy(up ^ flip) - model.energy(up) for flip in np.eye(SIZE, dtype=bool)
-    ]
+def test_excitations_come_cheapest_first_at_their_true_cost(model, generator):
+    up, moves = generator.random(SIZE) < 0.5, Excitations(model)
+    state, energy = moves.renumbered.shrink(up), naive.energy(model, up)
+    assert model.energy(up) == energy
+    (move, cost), seen = moves.next_cheapest(state, NO_MOVE), {}
+    while move != NO_MOVE:
+        assert model.energy(moves.renumbered.expand(moves.apply(state, move))) == energy + cost
+        seen[move] = cost
+        move, cost = moves.next_cheapest(state, move)
+    assert list(seen.values()) == sorted(seen.values())
+    assert set(seen) >= set(range(SIZE))
 
 
 @seeded

@@ -40,14 +40,6 @@ class SpinModel:
     def energy(self, up: NDArray[np.bool_]) -> int:
         return _energy(self.starts, self.columns, self.weights, self.fields, np.ascontiguousarray(up).view(np.int8))
 
-    def flip_costs(self, up: NDArray[np.bool_]) -> NDArray[np.int64]:
-        """What flipping each variable would add to a state's energy."""
-        spins = np.where(up, 1, -1)
-        fields = self.fields.copy()
-        np.add.at(fields, self.rows, self.weights * spins[self.columns])
-        np.add.at(fields, self.columns, self.weights * spins[self.rows])
-        return np.asarray(-2 * spins * fields)
-
     @functools.cached_property
     def strengths(self) -> NDArray[np.int64]:
         """For each variable, the sum of the sizes of its couplings."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lehr.binary.job import Job
 from lehr.binary.replicas import Layout, Replicas
-from lehr.binary.runners_up import best_distinct
+from lehr.binary.runners_up import best_distinct, listing_seconds
 from lehr.run.budget import Budget
 from lehr.run.errors import InputError
 from lehr.run.random import stream
@@ -28,6 +28,7 @@ _MOST_SPINS = 2**33
 _FEWEST_SWEEPS, _SET_UP_SECONDS = 30, 2e-4
 # Rounded weights can misorder near ties, so this many of them are compared on the problem itself.
 _NEAR_TIES = 8
+_SEEDS = 256
 
 
 class BatchTask(ABC):
@@ -89,8 +90,13 @@ class BinarySearch(ABC):
         self.job, self.encoding, self.problem = job, job.encoding, job.encoding.problem
         self.tolerance = job.encoding.tolerance
 
+    def next_stage(self, seconds_left: float | None) -> Stage | None:
+        listing = min(listing_seconds(self.encoding.model, self.job.top), (self.job.budget.seconds or 0) / 2)
+        return self.plan(None if seconds_left is None else seconds_left - listing)
+
     @abstractmethod
-    def next_stage(self, seconds_left: float | None) -> Stage | None: ...
+    def plan(self, seconds_left: float | None) -> Stage | None:
+        """The next stage, within the time that listing the runners-up leaves."""
 
     @abstractmethod
     def status(self) -> Status: ...
@@ -112,10 +118,14 @@ class BinarySearch(ABC):
         solutions = self._runners_up() if self.job.top else self._near_ties()
         values = [self.encoding.value(energy) for energy in distinct.tolist()]
         if self.job.top or isinstance(values[0], float):
-            exact = [self.problem.evaluate(solution) for solution in solutions]
+            # Exact energies are in order already.
+            exact = [self.problem.evaluate(solution) for solution in solutions[: None if self.tolerance else 1]]
             order = sorted(range(len(exact)), key=exact.__getitem__, reverse=self.problem.maximize)
             best, worse = exact[order[0]], min if self.problem.maximize else max
-            solutions, values = [solutions[k] for k in order], [best, *(worse(value, best) for value in values[1:])]
+            solutions[: len(order)], values = (
+                [solutions[k] for k in order],
+                [best, *(worse(value, best) for value in values[1:])],
+            )
         return Outcome(solutions[0], np.array(values)[kinds], solutions[: self.job.top])
 
     def _near_ties(self) -> list[NDArray[np.int8]]:
@@ -127,7 +137,7 @@ class BinarySearch(ABC):
         return [self.encoding.solution(state) for state in states.values()]
 
     def _runners_up(self) -> list[NDArray[np.int8]]:
-        found = (state for _, (_, state) in zip(range(max(4 * self.job.top, 64)), self.leaders(), strict=False))
+        found = (state for _, (_, state) in zip(range(_SEEDS), self.leaders(), strict=False))
         generator, mirrored = stream(self.job.seed, 2), self.job.mirrored
         return list(
             self.encoding.solution(
@@ -173,6 +183,6 @@ class RestartSearch(BatchSearch):
         turns, first = -(-len(tasks) // job.budget.threads), tasks[0].replicas
         self._closing_seconds = (1 + turns) * CLOSING_SWEEPS * first.layout.sweep_seconds(first.runs)
 
-    def next_stage(self, seconds_left: float | None) -> Stage | None:
+    def plan(self, seconds_left: float | None) -> Stage | None:
         left = None if seconds_left is None else seconds_left - self._closing_seconds
         return self._restarts.next_stage(self.tasks, left)

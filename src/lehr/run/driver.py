@@ -12,7 +12,7 @@ import numpy as np
 
 from lehr.run.budget import Budget, now
 from lehr.run.errors import InputError
-from lehr.run.interrupt import Interrupt, unless_abandoned
+from lehr.run.interrupt import Interrupt, stoppable
 from lehr.run.progress import Bar, Progress
 from lehr.run.result import Result, Stop
 from lehr.run.samples import Sampler, Samples
@@ -51,7 +51,8 @@ def run_search(
         search = begin()
         driver = _SearchDriver(search, budget, began, workers, interrupt, bar, callback)
         stop = driver.run()
-        solution, values, top = search.finish()
+        with stoppable(driver.stopping):
+            solution, values, top = search.finish()
         value = search.problem.evaluate(solution)
         top_values = np.array([search.problem.evaluate(state) for state in top])
         bar.update(now() - began, 1, f"best {value:.12g}")
@@ -134,7 +135,7 @@ class _Driver(Generic[Method]):
         left = self._seconds_left()
         return left is not None and left <= 0
 
-    def _stopping(self) -> bool:
+    def stopping(self) -> bool:
         return self.interrupt.requested or self._out_of_time()
 
     def _advance(self, stage: Stage, deadline: float | None) -> None:
@@ -142,9 +143,10 @@ class _Driver(Generic[Method]):
         turns = -(-len(unfinished) // self.budget.threads)
         seconds_each = None if deadline is None else (deadline - now()) / turns
 
+        @stoppable(self.stopping)
         def advance(index: int) -> None:
             # The very first task always runs, so that there is an answer to return.
-            if (self._rounds or index) and self._stopping():
+            if (self._rounds or index) and self.stopping():
                 return
             pace = stage.paces[index]
             last = stage.next_leg(index, seconds_each)
@@ -159,9 +161,7 @@ class _Driver(Generic[Method]):
             pace.position = last
 
         small = stage.steps is not None and stage.steps * stage.tasks[0].step_seconds * len(unfinished) < _WORTH_SHARING
-        self.workers.run(
-            lambda index: unless_abandoned(lambda: advance(index), self._stopping), unfinished, alone=small
-        )
+        self.workers.run(advance, unfinished, alone=small)
         self._rounds += 1
 
     def _review(self, stage: Stage) -> Stop | None:

@@ -2,7 +2,8 @@
 
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Self
 
@@ -13,17 +14,23 @@ class _Abandoned(Exception):
     pass
 
 
+def is_stopping() -> bool:
+    """Whether Ctrl-C or the time limit has ended the run that this thread is working for."""
+    return _stopping.get()()
+
+
 def abandon_if_stopping() -> None:
     """Give up the present step if the run is ending. For steps too long to wait for, while no state has changed yet."""
-    if _stopping.get()():
+    if is_stopping():
         raise _Abandoned
 
 
-def unless_abandoned(work: Callable[[], None], stopping: Callable[[], bool]) -> None:
-    """Do some work, within which `abandon_if_stopping` consults `stopping`."""
+@contextmanager
+def stoppable(stopping: Callable[[], bool]) -> Iterator[None]:
+    """Within this context `is_stopping` consults `stopping`, and an abandoned step ends quietly."""
     token = _stopping.set(stopping)
     try:
-        work()
+        yield
     except _Abandoned:
         pass
     finally:

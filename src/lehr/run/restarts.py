@@ -8,7 +8,7 @@ from lehr.run.stages import Stage, Task
 
 _SHORTEST = 32
 # With a target and no other limit, the last restart is this many times the usual length.
-_PERSISTENCE = 8
+PERSISTENCE = 8
 # A long timed call begins with restarts that grow by this factor, so that Ctrl-C always finds a cold state.
 _EARLY_GROWTH = 16
 _SHORTEST_EARLY_SECONDS = 0.05
@@ -26,9 +26,7 @@ class Restarts:
         self._over = False
         self._lengths = [budget.steps or usual_steps]
         if budget.steps is None and budget.target is not None:
-            self._lengths = [
-                _SHORTEST << k for k in range(max(1, _PERSISTENCE * usual_steps // _SHORTEST).bit_length())
-            ]
+            self._lengths = [_SHORTEST << k for k in range(max(1, PERSISTENCE * usual_steps // _SHORTEST).bit_length())]
 
     def next_stage(self, tasks: Sequence[Task], seconds_left: float | None) -> Stage | None:
         if self._over:

@@ -21,6 +21,7 @@ _OFFERS, _TRIPS = 0, 1
 _MOST_REFUSED = 0.995
 # Rungs this far apart refuse about half of their swaps, which gives the most round trips for the work.
 _SPACING = 0.9
+_PARKED_TRIPS = 8
 # Spread evenly on top of what was measured, so that no stretch of the ladder is ever left without rungs.
 _EVEN_SHARE = 0.05
 
@@ -32,6 +33,7 @@ class Ladder(NamedTuple):
         replicas: The replica on each rung.
         refusals: For each pair of rungs, the summed chances that its swaps were refused.
         fresh: For each replica, whether it has been on the hottest rung since it was last on the coldest.
+        heated: For each replica, whether it has been on the hottest rung.
         counts: Rounds of swaps, and arrivals of fresh replicas on the coldest rung.
     """
 
@@ -39,18 +41,27 @@ class Ladder(NamedTuple):
     replicas: NDArray[np.int64]
     refusals: NDArray[np.float64]
     fresh: NDArray[np.bool_]
+    heated: NDArray[np.bool_]
     counts: NDArray[np.int64]
 
     @property
     def round_trips(self) -> int:
         return int(self.counts[_TRIPS])
 
+    @property
+    def has_parked(self) -> bool:
+        """Whether a replica has stayed cold while the others went round and round.
+
+        It is then in a valley that the rest cannot enter, whose share of the draws is an accident of the start.
+        """
+        return self.round_trips >= _PARKED_TRIPS * len(self.betas) and not self.heated.all()
+
 
 def new_ladder(betas: NDArray[np.float64], previous: Ladder | None = None) -> Ladder:
     """A ladder with nothing counted. Replicas keep their places on a previous one of as many rungs."""
     rungs = len(betas)
     replicas, fresh = (previous.replicas, previous.fresh) if previous else (np.arange(rungs), np.zeros(rungs, np.bool_))
-    return Ladder(betas, replicas, np.zeros(max(rungs - 1, 0)), fresh, np.zeros(2, np.int64))
+    return Ladder(betas, replicas, np.zeros(max(rungs - 1, 0)), fresh, np.zeros(rungs, np.bool_), np.zeros(2, np.int64))
 
 
 @inline
@@ -67,7 +78,7 @@ def exchange(ladder: Ladder, energies: NDArray[Any], uniforms: NDArray[np.float6
     ladder.counts[_OFFERS] += 1
     ladder.counts[_TRIPS] += ladder.fresh[replicas[last]]
     ladder.fresh[replicas[last]] = False
-    ladder.fresh[replicas[0]] = True
+    ladder.fresh[replicas[0]] = ladder.heated[replicas[0]] = True
 
 
 def distances(ladders: Sequence[Ladder]) -> NDArray[np.float64]:

@@ -45,9 +45,8 @@ class Coach:
             # Tabu search wins any very short race, which says nothing about a long one.
             rivals = [rival for rival in self._defeats if rival != TABU or not generation.trial]
             return [main] * max(1, islands - len(rivals)) + rivals
-        if whole_batches:
-            return [REHEAT if self._winner == REHEAT else main] * islands
-        return [self._winner if self._winner and island % 2 == 0 else main for island in range(islands)]
+        winner = None if whole_batches and self._winner == TABU else self._winner
+        return [winner if winner and island % 2 == 0 else main for island in range(islands)]
 
     def judge(self, tactics: list[str], energies: list[int], record: int) -> None:
         """Learn from the lowest energy of each episode, given the record that stood before them."""

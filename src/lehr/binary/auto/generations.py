@@ -8,14 +8,13 @@ a run of minutes has both many tries and long ones.
 from typing import NamedTuple
 
 from lehr.run.budget import Budget
+from lehr.run.restarts import PERSISTENCE
 
 _SHORTEST = 16
 _REHEARSAL, _REHEARSAL_SHARE, _REHEARSAL_TO_TARGET = 200, 1 / 24, 64
 _GROWTH, _GROWTH_TO_TARGET = 8, 1.6
 _SATURATION_PER_VARIABLE, _LEAST_SATURATION = 8, 2000
 _CREEP = 1 / 4
-# With a target and no other limit, the search gives up after this many times the usual work.
-_PERSISTENCE = 16
 
 
 class Generation(NamedTuple):
@@ -44,7 +43,7 @@ class Generations:
         self._aiming = budget.target is not None
         self._saturation = max(_SATURATION_PER_VARIABLE * size, _LEAST_SATURATION)
         self._steps = budget.steps or (None if budget.seconds or self._aiming else usual)
-        self._allowance = self._steps or _PERSISTENCE * usual
+        self._allowance = self._steps or 2 * PERSISTENCE * usual
         self._spent = 0
         self._previous: Generation | None = None
 

@@ -44,7 +44,7 @@ class Auto(BinarySearch):
         self.model = self.reduction.model
         self.tactics = Tactics(job, self.model, job.encoding.energy_unit / self.reduction.scale)
         self.coach = Coach(tabu=self.tactics.allows_tabu, warm=job.start is not None)
-        self.findings = Findings(max(_ELITES, 4 * job.top))
+        self.findings = Findings(min(_ELITES + 4 * job.top, 8 * _ELITES))
         for state in () if job.start is None else self.reduction.shrink(job.start):
             self.findings.add(self.model.energy(state), state)
         self.phase, self.stages, self.temperature = "set-up", 0, math.nan
@@ -57,7 +57,7 @@ class Auto(BinarySearch):
         self.breeding_from, self.breeding_seconds = 0.0, 0.0
         self.spread = 0.0
 
-    def next_stage(self, seconds_left: float | None) -> Stage | None:
+    def plan(self, seconds_left: float | None) -> Stage | None:
         finished, record = self.tasks, self.findings.lowest
         self._absorb()
         self.stages += 1
@@ -106,7 +106,7 @@ class Auto(BinarySearch):
 
     def _absorb(self) -> None:
         for index, task in enumerate(self.tasks):
-            self.findings.absorb(task, index % len(self.islands), max(self.job.top, 1))
+            self.findings.absorb(task, index % len(self.islands), min(max(self.job.top, 1), _ELITES))
         self.temperature = self.tasks[0].temperature * self.tactics.unit if self.tasks else self.temperature
         self.tasks = ()
 

@@ -112,7 +112,8 @@ class ChainSampler:
         # Whichever ran longer, the warm-up or the drawing, knows more. A near tie must not turn a pass into a failure.
         if self._logs and made == request.draws and (mixing is None or made * self._thin >= mixing.sweeps):
             logs = self._logs
-            if mixing is None or not mixing.known or made * self._thin >= 4 * mixing.sweeps:
+            # Chains from one start agree with each other even when stuck, so they cannot clear what the scouts doubted.
+            if mixing is None or (made * self._thin >= 4 * mixing.sweeps if mixing.known else request.start is None):
                 mixing = measure_mixing(logs)
         if self._house.model.size <= _EXACT_EVIDENCE:
             evidence = log_partition(self._house.model, request.beta)
@@ -160,12 +161,11 @@ class ChainSampler:
         request = self._request
         ready = scouts is not None and request.start is None and request.chains <= SCOUTS
         self._burn_in = request.warmup if request.warmup is not None else 0 if ready else settling
-        if scouts is None or self._mixing is None or self._mixing.known or request.chains >= SCOUTS:
+        doubted = self._mixing is not None and not self._mixing.known
+        if scouts is None or not doubted or request.chains >= SCOUTS or request.start is not None:
             self._house.open_chains(request.chains, scouts if request.start is None else request.start)
             return
         # A few chains may be stuck in the same place, so scouts that did not mix run on beside them.
-        if request.start is not None:
-            scouts[: request.chains] = request.start
         self._house.open_chains(SCOUTS, scouts)
 
     def _draw(self) -> Stage:
@@ -189,6 +189,11 @@ class ChainSampler:
             return (f"The chains had not mixed after {mixing.sweeps:,} sweeps, so the draws may be biased. {remedy}.",)
         if self._tuning and trips < len(self._house.baths):
             return (f"Hardly any replica came all the way down the ladder, so states may have been missed. {remedy}.",)
+        if self._tuning and (self._tuning.parked or any(bath.ladder.has_parked for bath in self._house.baths)):
+            return (
+                "Some replicas stayed in a valley that the others never entered, so the draws may be biased. "
+                "Try clamping the variables that tell the valleys apart, and weighing each by its log Z.",
+            )
         effective = self._request.chains * made * self._thin / mixing.time
         if effective < min(_FEWEST_EFFECTIVE_DRAWS, self._request.chains * made / 8):
             return (f"The draws are worth only about {math.ceil(effective)} independent ones. Try a larger thin.",)

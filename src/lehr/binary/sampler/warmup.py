@@ -93,13 +93,18 @@ class Bathhouse:
 
 
 class Scouting:
-    """Run chains from random states for ever longer, until they are seen to mix or are not worth waiting for."""
+    """Run chains for ever longer, until they are seen to mix or are not worth waiting for."""
 
     activity = "warming up"
 
     def __init__(self, house: Bathhouse) -> None:
         self.house = house
-        house.open_chains(SCOUTS, None)
+        states, start = None, house.request.start
+        if start is not None:
+            # Half of the scouts set out from where the chains will, which may be a valley that the others never see.
+            states = stream(house.request.seed, 0, 1).random((SCOUTS, house.model.size)) < 0.5
+            states[: SCOUTS // 2] = start[np.arange(SCOUTS // 2) * len(start) // (SCOUTS // 2)]
+        house.open_chains(SCOUTS, states)
         self.logs: list[Log] = []
         self.mixing = Mixing(math.inf, 0)
         self.sweeps = 0
@@ -190,7 +195,7 @@ class Tuning:
     """Give every chain a ladder up to infinite temperature, and space it anew after rounds of doubling length.
 
     Attributes:
-        logs, mixing, round_trips: Of the last round that was long enough to watch.
+        logs, mixing, round_trips, parked: Of the last round that was long enough to watch.
     """
 
     activity = "tuning the ladder"
@@ -207,7 +212,7 @@ class Tuning:
         self._open([None if start is None else start[[k % len(start)]] for k in range(self._count)])
         self.logs: list[Log] = []
         self.mixing = Mixing(math.inf, 0)
-        self.round_trips = 0
+        self.round_trips, self.parked = 0, False
         self._sweeps = 0
         self._rounds = None if request.warmup is None else _doubling_rounds(request.warmup)
 
@@ -215,6 +220,7 @@ class Tuning:
         baths = self.house.baths
         if self.logs:
             self.mixing, self.round_trips = measure_mixing(self.logs), sum(bath.ladder.round_trips for bath in baths)
+            self.parked = any(bath.ladder.has_parked for bath in baths)
         sweeps = self._next_length()
         if not sweeps:
             return None
@@ -235,7 +241,7 @@ class Tuning:
     def _next_length(self) -> int:
         if self._rounds is not None:
             return self._rounds.pop() if self._rounds else 0
-        renewed = self.round_trips >= self._count * len(self.betas) / 2
+        renewed = self.round_trips >= self._count * len(self.betas) / 2 and not self.parked
         if self.mixing.known and renewed and self._sweeps >= _SHORTEST_LAST_ROUND:
             return 0
         # The limit is for four chains: asking for more must not make each of them worse.
