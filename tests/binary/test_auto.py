@@ -88,6 +88,14 @@ def test_a_short_budget_goes_to_one_long_generation_and_a_long_one_to_many():
     assert max(many) > 10**5
 
 
+def test_generations_stay_short_while_recombination_does_the_work():
+    generations = Generations(Budget(seconds=1), size=10**5, usual=8000, trial=True)
+    short = [generations.next(1e9, recombining=True) for _ in range(10)]
+    assert short[-1].saturated
+    assert short[-1].sweeps < 5000
+    assert generations.next(1e9).sweeps == 8 * short[-1].sweeps
+
+
 def test_a_rival_gets_the_last_generation_by_winning_and_retires_by_losing():
     coach, last = Coach(tabu=True, warm=False), REHEARSAL._replace(last=True)
     assert coach.choose(REHEARSAL, 1, whole_batches=False) == [SELECT, TABU]

@@ -36,6 +36,8 @@ class Coach:
         if generation.encore:
             return [REHEAT] * islands
         main = ANNEAL if self.recombines_well else SELECT
+        if generation.saturated and self.recombines_well and not self._weights:
+            return [ANNEAL] * islands
         if generation.saturated:
             if not self._weights:
                 self._weights = {tactic: 0.1 if tactic == TABU else 0.5 for tactic in self._tactics}

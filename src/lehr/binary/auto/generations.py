@@ -13,7 +13,7 @@ from lehr.run.restarts import PERSISTENCE
 _SHORTEST = 16
 _REHEARSAL, _REHEARSAL_SHARE, _REHEARSAL_TO_TARGET = 200, 1 / 24, 64
 _GROWTH, _GROWTH_TO_TARGET = 8, 1.6
-_SATURATION_PER_VARIABLE, _LEAST_SATURATION = 8, 2000
+_SATURATION_PER_VARIABLE, _LEAST_SATURATION = 8, 1500
 _CREEP = 1 / 4
 
 
@@ -47,15 +47,18 @@ class Generations:
         self._spent = 0
         self._previous: Generation | None = None
 
-    def next(self, affordable: float | None) -> Generation | None:
-        """The next generation, given how many sweeps the time that is left would pay for."""
-        previous = self._previous
+    def next(self, affordable: float | None, *, recombining: bool = False) -> Generation | None:
+        """The next generation, given how many sweeps the time that is left would pay for.
+
+        While `recombining` does most of the work, many short anneals feed it better than a few long ones.
+        """
+        previous, saturation = self._previous, _LEAST_SATURATION if recombining else self._saturation
         left = self._steps or (self._allowance - self._spent if affordable is None else affordable)
         if previous and previous.last:
             spare = affordable is not None and not self._steps and left >= max(_SHORTEST, self._spent / 50)
             return Generation(int(left), 0, last=True, encore=True) if spare else None
-        sweeps = self._after(previous, left) if previous else self._first(left, affordable)
-        saturated = sweeps >= self._saturation and not self._steps
+        sweeps = self._after(previous, left, saturation) if previous else self._first(left, affordable)
+        saturated = sweeps >= saturation and not self._steps
         # A rehearsal must leave time for a much longer generation.
         last = sweeps * (2.5 if saturated or self._aiming else 16) > left
         length = max(1, int(left if last else sweeps))
@@ -73,9 +76,9 @@ class Generations:
         rehearsal = min(_REHEARSAL, _REHEARSAL_SHARE * min(left, left if affordable is None else affordable))
         return rehearsal if rehearsal >= _SHORTEST else left
 
-    def _after(self, previous: Generation, left: float) -> float:
+    def _after(self, previous: Generation, left: float, saturation: int) -> float:
         if self._steps:
             return left
-        if previous.saturated:
-            return previous.sweeps + _CREEP * self._saturation
-        return min(previous.sweeps * (_GROWTH_TO_TARGET if self._aiming else _GROWTH), self._saturation)
+        if previous.sweeps >= saturation:
+            return previous.sweeps + _CREEP * saturation
+        return min(previous.sweeps * (_GROWTH_TO_TARGET if self._aiming else _GROWTH), saturation)

@@ -139,7 +139,8 @@ class Auto(BinarySearch):
             seconds_left -= min(
                 eager if self.coach.recombines_well else 1.5 * self.breeding_seconds, 0.4 * seconds_left
             )
-        generation = self.generations.next(seconds_left and seconds_left / self._sweep_seconds(len(self.islands)))
+        affordable = seconds_left and seconds_left / self._sweep_seconds(len(self.islands))
+        generation = self.generations.next(affordable, recombining=self.coach.recombines_well)
         if generation is None:
             return None
         self.generation = generation
