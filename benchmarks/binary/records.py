@@ -100,7 +100,7 @@ def dense_qubo(settings):
             "hits": f"{our_hits}/{len(seeds)}",
             "TabuSampler, ms": figure(1000 * their_mean),
             "its hits": f"{their_hits}/{len(seeds)}",
-            "ratio": "over " * (their_hits < our_hits == len(seeds)) + figure(their_mean / our_mean),
+            "ratio": "over " * bool(their_hits < our_hits == len(seeds)) + figure(their_mean / our_mean),
         }
 
 
