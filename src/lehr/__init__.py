@@ -10,23 +10,34 @@ if TYPE_CHECKING:
     from lehr.binary.problems import Ising, MaxCut, Qubo
     from lehr.formats import read
     from lehr.run.errors import InputError
-    from lehr.run.methods import Anneal, MeanField, Tabu
+    from lehr.run.methods import Anneal, Genetic, MeanField, Tabu
     from lehr.run.progress import Progress
     from lehr.run.result import Result
     from lehr.run.samples import ConvergenceWarning, Samples
     from lehr.run.schedules import Schedule
     from lehr.sampling import sample
+    from lehr.search.genetic.asking import Evolution
+    from lehr.search.problem import Move, Problem
+    from lehr.search.spaces import Bits, Integers, Permutation, Reals
     from lehr.solving import solve
 
 __all__ = [
     "Anneal",
+    "Bits",
     "ConvergenceWarning",
+    "Evolution",
+    "Genetic",
     "InputError",
+    "Integers",
     "Ising",
     "MaxCut",
     "MeanField",
+    "Move",
+    "Permutation",
+    "Problem",
     "Progress",
     "Qubo",
+    "Reals",
     "Result",
     "Samples",
     "Schedule",
@@ -38,13 +49,21 @@ __all__ = [
 
 _HOMES = {
     "Anneal": "lehr.run.methods",
+    "Bits": "lehr.search.spaces",
     "ConvergenceWarning": "lehr.run.samples",
+    "Evolution": "lehr.search.genetic.asking",
+    "Genetic": "lehr.run.methods",
     "InputError": "lehr.run.errors",
+    "Integers": "lehr.search.spaces",
     "Ising": "lehr.binary.problems",
     "MaxCut": "lehr.binary.problems",
     "MeanField": "lehr.run.methods",
+    "Move": "lehr.search.problem",
+    "Permutation": "lehr.search.spaces",
+    "Problem": "lehr.search.problem",
     "Progress": "lehr.run.progress",
     "Qubo": "lehr.binary.problems",
+    "Reals": "lehr.search.spaces",
     "Result": "lehr.run.result",
     "Samples": "lehr.run.samples",
     "Schedule": "lehr.run.schedules",

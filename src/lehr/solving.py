@@ -1,27 +1,26 @@
 """`solve`: check the options, pick the search for the problem and method, and hand it to the driver."""
 
+import functools
+import importlib
+from types import ModuleType
 from typing import Any
 
-from lehr.binary.encoding import encode
-from lehr.binary.job import Job
-from lehr.binary.methods import METHODS, SCHEDULED, begin_search
-from lehr.binary.problems import BinaryProblem
 from lehr.run.budget import Budget
 from lehr.run.driver import Callback, check_reporting, run_search
 from lehr.run.errors import InputError
+from lehr.run.families import Request, Solvable
 from lehr.run.methods import Method
 from lehr.run.options import one_of, whole_number
 from lehr.run.random import checked_seed
 from lehr.run.result import Result
 from lehr.run.schedules import as_schedule
-from lehr.run.stages import Search
 
 MAX_TOP = 100_000
 _MOST_TOP_VALUES = 10**9
 
 
 def solve(
-    problem: BinaryProblem,
+    problem: Solvable,
     *,
     method: str | Method = "auto",
     seconds: float | None = None,
@@ -40,11 +39,11 @@ def solve(
     """Search for the best state of a problem.
 
     Args:
-        problem: An `Ising`, `Qubo` or `MaxCut`.
-        method: "auto", "anneal", "descent", "mean-field", "tempering", "tabu" or "exact", or an `Anneal`, `MeanField`
-            or `Tabu` with settings.
+        problem: An `Ising`, `Qubo`, `MaxCut` or `Problem`.
+        method: "auto", "anneal", "descent", "tempering" or "exact"; "mean-field" or "tabu" for the first three;
+            "genetic" or "random" for a `Problem`; or an `Anneal`, `MeanField`, `Tabu` or `Genetic` with settings.
         seconds: A limit on the whole call, less compilation. Schedules are fitted to it.
-        steps: Sweeps, flips or descents per run. With no limit given, the work is chosen from the problem's size.
+        steps: Sweeps, moves or generations per run. With no limit given, the work follows the problem's size.
         runs: How many runs to make.
         target: Stop at this value or a better one.
         start: A solution to begin from, or several. The result is never worse than the best of them.
@@ -52,7 +51,7 @@ def solve(
         clamp: `{label: value}` for variables that are held fixed.
         top: Also report this many of the best distinct solutions.
         seed: Without `seconds`, a seed gives the same result whatever the threads. By default one is drawn.
-        threads: How many threads to use; by default, one for each core.
+        threads: How many threads to use; by default, one for each core, or one for plain Python functions.
         progress: Whether to draw a bar on standard error; by default, only on a terminal.
         callback: Called with a `Progress` after every round. A true result stops the search.
 
@@ -63,23 +62,27 @@ def solve(
     >>> lehr.solve(lehr.MaxCut({(0, 1): 2, (1, 2): 1, (0, 2): 1})).value
     3
     """
-    if not isinstance(problem, BinaryProblem):
-        raise InputError(
-            f"problem must be a lehr.Ising, lehr.Qubo or lehr.MaxCut, not {type(problem).__name__}; "
-            "wrap a matrix or graph in one of those, or load a file with lehr.read"
-        )
+    family = _family_of(problem)
     settings = method if isinstance(method, Method) else None
-    name = one_of("method", settings.name if settings else method, METHODS)
-    if schedule is not None and name not in SCHEDULED:
-        raise InputError(f"method {name!r} takes no schedule; those that do are {', '.join(map(repr, SCHEDULED))}")
+    fitting = family.methods_for(problem)
+    name = one_of("method", settings.name if settings else method, fitting)
+    if schedule is not None and name not in family.SCHEDULED:
+        scheduled = ", ".join(repr(each) for each in family.SCHEDULED if each in fitting)
+        raise InputError(f"method {name!r} takes no schedule; those that do are {scheduled}")
     count = 0 if top is None else whole_number("top", top, 1, min(MAX_TOP, _MOST_TOP_VALUES // max(problem.size, 1)))
+    threads = 1 if threads is None and not problem.parallel else threads
     budget = Budget.checked(seconds=seconds, steps=steps, runs=runs, target=target, threads=threads)
-    chosen_seed, cooling = checked_seed(seed), as_schedule(schedule)
+    request = Request(name, settings, budget, checked_seed(seed), as_schedule(schedule), start, clamp, count)
     check_reporting(progress, callback)
+    begin = functools.partial(family.begin_search, problem, request)
+    return run_search(begin, budget, method=name, seed=request.seed, progress=progress, callback=callback)
 
-    def begin() -> Search:
-        encoding = encode(problem, clamp)
-        states = None if start is None else encoding.states("start", start)
-        return begin_search(Job(encoding, budget, chosen_seed, cooling, states, count), name, settings)
 
-    return run_search(begin, budget, method=name, seed=chosen_seed, progress=progress, callback=callback)
+def _family_of(problem: object) -> ModuleType:
+    """The module with the problem's methods. Only that family is loaded, which keeps start-up short."""
+    if not isinstance(problem, Solvable):
+        raise InputError(
+            f"problem must be a lehr.Ising, lehr.Qubo, lehr.MaxCut or lehr.Problem, not {type(problem).__name__}; "
+            "wrap a matrix, graph or function in one of those, or load a file with lehr.read"
+        )
+    return importlib.import_module(problem.family)

@@ -7,13 +7,16 @@ from typing import Any
 from lehr.binary.anneal import annealing
 from lehr.binary.auto.search import ENUMERATED, Auto
 from lehr.binary.descent import descents
+from lehr.binary.encoding import encode
 from lehr.binary.exact import Enumeration
 from lehr.binary.job import Job
 from lehr.binary.mean_field import mean_field
+from lehr.binary.problems import BinaryProblem
 from lehr.binary.tabu import tabu_search
 from lehr.binary.tempering import Tempering
 from lehr.run.budget import Budget
-from lehr.run.methods import Anneal, MeanField, Method, Tabu
+from lehr.run.families import Request
+from lehr.run.methods import Anneal, MeanField, Tabu
 from lehr.run.stages import Search
 
 # Each takes the job and the method's settings, or None for the defaults.
@@ -29,10 +32,17 @@ METHODS: dict[str, Callable[[Job, Any], Search]] = {
 SCHEDULED = ("auto", "anneal", "mean-field", "tempering")
 
 
-def begin_search(job: Job, name: str, settings: Method | None) -> Search:
+def methods_for(problem: BinaryProblem) -> list[str]:
+    return list(METHODS)
+
+
+def begin_search(problem: BinaryProblem, request: Request) -> Search:
+    name, encoding = request.method, encode(problem, request.clamp)
+    states = None if request.start is None else encoding.states("start", request.start)
+    job = Job(encoding, request.budget, request.seed, request.schedule, states, request.top)
     if name != "exact" and not len(job.encoding.model.weights):
         # With no couplings one descent is exact, and there is nothing to spend a budget on.
         return descents(replace(job, budget=Budget(steps=1, runs=job.budget.runs or 1)))
     if job.budget.steps is None and job.budget.seconds is None:
         job = replace(job, budget=replace(job.budget, steps=job.schedule.own_steps))
-    return METHODS[name](job, settings)
+    return METHODS[name](job, request.settings)

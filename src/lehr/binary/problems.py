@@ -20,13 +20,14 @@ from lehr.binary.coefficients import (
     sums_exactly,
 )
 from lehr.run.errors import InputError
+from lehr.run.families import Solvable
 
 __all__ = ["MAX_TERMS", "MAX_VARIABLES", "BinaryProblem", "Ising", "MaxCut", "Qubo"]
 
 _LARGEST_TOTAL = 1e300
 
 
-class BinaryProblem:
+class BinaryProblem(Solvable):
     """What `Ising`, `Qubo` and `MaxCut` share. A problem copies its input and does not change afterwards.
 
     Attributes:
@@ -41,6 +42,7 @@ class BinaryProblem:
     """
 
     domain: ClassVar[tuple[int, int]] = (0, 1)
+    family = "lehr.binary.methods"
 
     def __init__(
         self, labels: Labels, linear: NDArray[Any], quadratic: sparse.csr_array, offset: float, maximize: bool

@@ -8,15 +8,13 @@ samplers use `exact_acceptance` instead. `begin_sweep` and `draw_thresholds` ser
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 from numpy.typing import NDArray
 
 from lehr.run.exact_acceptance import ExactCooling, begin_exact_sweep, draw_exact_thresholds
-from lehr.run.jit import inline
+from lehr.run.jit import by_class, inline
 from lehr.run.random import next_word
 from lehr.run.schedules import rung_at
 from lehr.run.vectors import CACHE_LINE, convert, lanes_of, load, store, where
@@ -67,6 +65,12 @@ def variates(rule: str) -> NDArray[np.float32]:
 
 
 @inline
+def variate(table: NDArray[np.float32], word: np.uint64) -> Any:
+    """One of a rule's `variates`, picked by the top 12 bits of a random word."""
+    return table[word >> _PLACE_SHIFT]
+
+
+@inline
 def _begin_table_sweep(cooling: Cooling, step: int, word: np.uint64) -> np.uint64:
     """Make the thresholds those of a step's temperature, and return the next random word."""
     rung = rung_at(step, cooling.total, len(cooling.ladder))
@@ -91,19 +95,5 @@ def _draw_table_thresholds(cooling: Cooling, word: np.uint64) -> Any:
     return load(cooling.thresholds, word >> _PLACE_SHIFT, lanes_of(cooling.thresholds))
 
 
-def _for_either_cooling(table: Callable[..., Any], exact: Callable[..., Any]) -> Callable[..., Any]:
-    """A function for kernels that is one of the two, as the type of its first argument decides at compile time."""
-
-    def either(cooling: Cooling | ExactCooling, *arguments: Any) -> Any:
-        raise TypeError("only kernels can call this")
-
-    def choose(cooling: Any, *arguments: Any) -> Any:
-        chosen = exact if cooling.instance_class is ExactCooling else table
-        return lambda cooling, *arguments: chosen(cooling, *arguments)
-
-    overload(either, jit_options={"forceinline": True, "_nrt": False}, strict=False)(choose)
-    return either
-
-
-begin_sweep = _for_either_cooling(_begin_table_sweep, begin_exact_sweep)
-draw_thresholds = _for_either_cooling(_draw_table_thresholds, draw_exact_thresholds)
+begin_sweep = by_class({Cooling: _begin_table_sweep, ExactCooling: begin_exact_sweep})
+draw_thresholds = by_class({Cooling: _draw_table_thresholds, ExactCooling: draw_exact_thresholds})

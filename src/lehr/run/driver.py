@@ -5,10 +5,11 @@ sizes alone, so a search that stops at a target stops at the same step whatever 
 """
 
 import time
-from collections.abc import Callable
-from typing import Generic, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lehr.run.budget import Budget, now
 from lehr.run.errors import InputError
@@ -52,7 +53,7 @@ def run_search(
         driver = _SearchDriver(search, budget, began, workers, interrupt, bar, callback)
         stop = driver.run()
         with stoppable(driver.stopping):
-            solution, values, top = search.finish()
+            solution, values, top, generations = search.finish()
         value = search.problem.evaluate(solution)
         top_values = np.array([search.problem.evaluate(state) for state in top])
         bar.update(now() - began, 1, f"best {value:.12g}")
@@ -67,7 +68,7 @@ def run_search(
     return Result(
         solution=solution,
         value=value,
-        feasible=True,
+        feasible=abs(value) != np.inf,
         values=values,
         evaluations=status.evaluations,
         seconds=seconds,
@@ -75,10 +76,18 @@ def run_search(
         method=method,
         stop=stop,
         trace=trace,
-        top_solutions=np.array(top, solution.dtype).reshape(len(top), *solution.shape),
+        top_solutions=_stacked(top, solution),
         top_values=top_values,
         labels=search.problem.labels,
+        generations=generations,
     )
+
+
+def _stacked(states: Sequence[NDArray[Any]], solution: object) -> NDArray[Any]:
+    """A row for each state, or an array of objects if they differ in length."""
+    if isinstance(solution, np.ndarray) and all(state.shape == solution.shape for state in states):
+        return np.array(states, solution.dtype).reshape(len(states), *solution.shape)
+    return np.fromiter(states, object, len(states))
 
 
 def run_sampler(
@@ -139,6 +148,7 @@ class _Driver(Generic[Method]):
         return self.interrupt.requested or self._out_of_time()
 
     def _advance(self, stage: Stage, deadline: float | None) -> None:
+        stage.begin_round()
         unfinished = [index for index, pace in enumerate(stage.paces) if not pace.finished]
         turns = -(-len(unfinished) // self.budget.threads)
         seconds_each = None if deadline is None else (deadline - now()) / turns
@@ -152,13 +162,15 @@ class _Driver(Generic[Method]):
             last = stage.next_leg(index, seconds_each)
             began = time.perf_counter()
             if index:
-                stage.tasks[index].advance(pace.position, last, pace.total)
+                over = stage.tasks[index].advance(pace.position, last, pace.total)
             else:
-                self._advance_first(stage.tasks[0], pace, last)
+                over = self._advance_first(stage.tasks[0], pace, last)
             if last > pace.position:
                 pace.step_seconds = max(time.perf_counter() - began, 1e-6) / (last - pace.position)
             pace.taken += last - pace.position
             pace.position = last
+            if over:
+                pace.position, pace.taken = pace.total, stage.steps or pace.taken
 
         small = stage.steps is not None and stage.steps * stage.tasks[0].step_seconds * len(unfinished) < _WORTH_SHARING
         self.workers.run(advance, unfinished, alone=small)
@@ -173,7 +185,7 @@ class _Driver(Generic[Method]):
         self.bar.update(seconds, fraction, self._note())
         if self._callback_says_stop(seconds, fraction) or self.interrupt.requested:
             return "interrupted"
-        if self._at_target():
+        if stage.met and self._at_target():
             return "target"
         return "time" if self._out_of_time() else None
 
@@ -187,8 +199,8 @@ class _Driver(Generic[Method]):
         except KeyboardInterrupt:
             return True
 
-    def _advance_first(self, task: Task, pace: Pace, last: int) -> None:
-        task.advance(pace.position, last, pace.total)
+    def _advance_first(self, task: Task, pace: Pace, last: int) -> bool | None:
+        return task.advance(pace.position, last, pace.total)
 
     def _note(self) -> str:
         raise NotImplementedError
@@ -203,13 +215,16 @@ class _SamplerDriver(_Driver[Sampler]):
 
 
 class _SearchDriver(_Driver[Search]):
-    def _advance_first(self, task: Task, pace: Pace, last: int) -> None:
+    def _advance_first(self, task: Task, pace: Pace, last: int) -> bool:
         """The first task takes its leg in pieces, so that the trace is finer than the rounds."""
         piece = max(1, pace.total // _ROWS_PER_STAGE, int(_SHORTEST_ROW_SECONDS / task.step_seconds))
         for first in range(pace.position, max(last, pace.position + 1), piece):
-            task.advance(first, min(first + piece, last), pace.total)
+            over = task.advance(first, min(first + piece, last), pace.total)
             status = self.search.status()
             self.trace.add(now() - self.began, status.value, status.temperature)
+            if over:
+                return True
+        return False
 
     def _note(self) -> str:
         return f"best {self.search.status().value:.12g}"

@@ -14,13 +14,15 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 from numba import config
-from numba.core import caching, types
+from numba.core import caching, event, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
+from numba.extending import overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -43,30 +45,77 @@ def inline(function: Function) -> Function:
     return _dispatcher(function, cached=False, forceinline=True, no_cpython_wrapper=True)
 
 
+@functools.cache
+def holding_gil(compiled: Function) -> Function:
+    """The twin of a kernel that keeps the GIL, for when it calls Python at every step.
+
+    Letting go between such calls would cost 5 ms each time that another thread is busy.
+    """
+    if config.DISABLE_JIT:
+        return compiled
+    source = cast(Any, compiled).py_func
+    twin = FunctionType(source.__code__, source.__globals__)
+    # The name keeps the two apart on disk.
+    twin.__qualname__ = f"{source.__qualname__}_holding_gil"
+    return cast(Function, _dispatcher(twin, cached=True, nogil=False))
+
+
+def by_class(versions: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
+    """A function for kernels that is one of several, as the named tuple in its first argument decides when compiled."""
+
+    def either(first: Any, *arguments: Any) -> Any:
+        return versions[type(first)](first, *arguments)
+
+    def choose(first: Any, *arguments: Any) -> Any:
+        chosen = versions[first.instance_class]
+        return lambda first, *arguments: chosen(first, *arguments)
+
+    overload(either, jit_options={"forceinline": True, "_nrt": False}, strict=False)(choose)
+    return either
+
+
 def compile_seconds() -> float:
-    """How long this process has spent compiling kernels or loading them, which budgets leave out."""
-    return _Kernel.seconds
+    """How long this process has spent compiling, or loading kernels, which budgets leave out."""
+    return _stopwatch.seconds
+
+
+class _Stopwatch(event.Listener):  # type: ignore[misc]
+    """Times the outermost compilation, of our functions or the user's. Numba's lock lets only one thread in."""
+
+    seconds = _began = 0.0
+    _depth = 0
+
+    def on_start(self, _: object = None) -> None:
+        self._depth += 1
+        if self._depth == 1:
+            self._began = time.perf_counter()
+
+    def on_end(self, _: object = None) -> None:
+        if self._depth == 1:
+            self.seconds += time.perf_counter() - self._began
+        self._depth = max(self._depth - 1, 0)
+
+
+_stopwatch = _Stopwatch()
+event.register("numba:compile", _stopwatch)
 
 
 def _dispatcher(function: Function, *, cached: bool, **options: bool) -> Function:
     if config.DISABLE_JIT:
         return function
     # Without Numba's runtime a kernel cannot allocate, and pays for no reference counts.
-    options |= {"nopython": True, "nogil": True, "no_cfunc_wrapper": True, "_nrt": False}
+    options = {"nopython": True, "nogil": True, "no_cfunc_wrapper": True, "_nrt": False} | options
     dispatcher = _Kernel(function, targetoptions={"error_model": "numpy", **options})
     dispatcher.wants_cache = cached
     return cast(Function, dispatcher)
 
 
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
-    seconds = 0.0
     wants_cache = False
-    _depth = 0
 
     def compile(self, sig: Any) -> Any:
         with global_compiler_lock:
-            began = time.perf_counter()
-            _Kernel._depth += 1
+            _stopwatch.on_start()
             try:
                 if self.wants_cache:
                     self.wants_cache = False
@@ -75,9 +124,7 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
                         self._cache = _SourceKeyedCache(self.py_func)
                 return super().compile(sig)
             finally:
-                _Kernel._depth -= 1
-                if _Kernel._depth == 0:
-                    _Kernel.seconds += time.perf_counter() - began
+                _stopwatch.on_end()
 
 
 class _SourceKeyedCache(caching.FunctionCache):  # type: ignore[misc]

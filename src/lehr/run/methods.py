@@ -1,13 +1,19 @@
 """Methods that have settings. Pass one as `method`, in place of its name."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 from lehr.run.acceptance import RULES
 from lehr.run.errors import InputError
-from lehr.run.options import finite_number, one_of, whole_number
+from lehr.run.options import finite_number, flag, one_of, positive_number, share, whole_number
 
 MAX_TENURE = 2000
+MAX_POPULATION = 1_000_000
+MAX_TOURNAMENT = 1000
+MAX_ISLANDS = 4096
+SELECTIONS = ("tournament", "rank", "proportional", "boltzmann")
+CROSSOVERS = ("one-point", "two-point", "uniform", "order", "blend")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,4 +63,72 @@ class Tabu:
             object.__setattr__(self, "tenure", whole_number("tenure", self.tenure, 0, MAX_TENURE))
 
 
-Method = Anneal | MeanField | Tabu
+@dataclass(frozen=True, kw_only=True)
+class Genetic:
+    """A generational genetic algorithm.
+
+    Args:
+        population: Chromosomes on each island.
+        elite: How many of the best are copied unchanged into the next generation.
+        selection: How parents are drawn. "tournament" takes the best of a few; "rank" takes any of the top `breeders`;
+            "proportional" goes by fitness; "boltzmann" goes by exp(fitness / T).
+        tournament: The size of a tournament.
+        breeders: The share of the population from which "rank" draws.
+        temperature: T for "boltzmann". By default it follows `solve`'s schedule, or else the population's spread.
+        crossover: "one-point", "two-point" or "uniform"; "order" for permutations; "blend" for reals. By default
+            "order" or "blend" where they fit, and otherwise "uniform".
+        crossover_rate: The share of children with two parents. The rest are replicas of one.
+        mutation_rate: The chance that a gene mutates. By default, one gene in a child does on average.
+        inversion_rate: The chance that a stretch of a child is reversed.
+        insertion_rate: Where lengths vary, the chance that a child gains genes, and also that it loses some.
+        adapt: Whether chromosomes carry their own mutation and crossover rates, which evolve with them.
+        cache: Whether to remember costs rather than ask again. By default, only for costs that are not compiled.
+        schema: A pattern such as "11**0", or a list with `None` for any value, whose share is recorded.
+        islands: Populations in a ring. By default one, or under a time limit one for each thread.
+        migration: Generations between migrations.
+        migrants: How many of an island's best replace the next island's worst.
+    """
+
+    name: ClassVar[str] = "genetic"
+    population: int = 100
+    elite: int = 1
+    selection: str = "tournament"
+    tournament: int = 3
+    breeders: float = 0.5
+    temperature: float | None = None
+    crossover: str | None = None
+    crossover_rate: float = 0.8
+    mutation_rate: float | None = None
+    inversion_rate: float = 0.0
+    insertion_rate: float = 0.1
+    adapt: bool = False
+    cache: bool | None = None
+    schema: str | Sequence[float | None] | None = None
+    islands: int | None = None
+    migration: int = 50
+    migrants: int = 1
+
+    def __post_init__(self) -> None:
+        def settle(name: str, check: Callable[..., object], *limits: object) -> None:
+            value = getattr(self, name)
+            if value is not None or getattr(Genetic, name) is not None:
+                object.__setattr__(self, name, check(name, value, *limits))
+
+        settle("population", whole_number, 2, MAX_POPULATION)
+        settle("elite", whole_number, 0, self.population - 1)
+        settle("selection", one_of, SELECTIONS)
+        settle("tournament", whole_number, 1, MAX_TOURNAMENT)
+        settle("temperature", positive_number)
+        settle("crossover", one_of, CROSSOVERS)
+        for rate in "breeders", "crossover_rate", "mutation_rate", "inversion_rate", "insertion_rate":
+            settle(rate, share)
+        settle("adapt", flag)
+        settle("cache", flag)
+        settle("islands", whole_number, 1, MAX_ISLANDS)
+        settle("migration", whole_number, 1)
+        settle("migrants", whole_number, 0, self.population - 1)
+        if self.temperature is not None and self.selection != "boltzmann":
+            raise InputError(f"temperature goes with selection='boltzmann', not with {self.selection!r}")
+
+
+Method = Anneal | Genetic | MeanField | Tabu

@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Collection
+from typing import cast
 
 from lehr.run.errors import InputError
 
@@ -31,6 +32,18 @@ def positive_number(name: str, value: object) -> float:
     if number <= 0:
         raise InputError(f"{name} must be above zero, not {value!r}")
     return float(number)
+
+
+def share(name: str, value: object) -> float:
+    if not 0 <= finite_number(name, value) <= 1:
+        raise InputError(f"{name} must be from 0 to 1, not {value!r}")
+    return float(cast(float, value))
+
+
+def flag(name: str, value: object) -> bool:
+    if value not in (True, False):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> str:

@@ -4,8 +4,6 @@ import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
-from numpy.typing import NDArray
-
 if TYPE_CHECKING:
     import rich.progress
 
@@ -26,7 +24,7 @@ class Progress:
         fraction: How much of the budget is spent, from 0 to 1.
     """
 
-    solution: NDArray[Any]
+    solution: Any
     value: float
     temperature: float
     evaluations: int

@@ -21,7 +21,7 @@ class Result:
     Attributes:
         solution: The state, in the order of `labels`.
         value: The problem's own `evaluate(solution)`.
-        feasible: Whether the solution meets every constraint.
+        feasible: Whether the solution is allowed. It is not if every state tried had an infinite cost.
         values: The best value of each run.
         evaluations: How many moves or candidates were tried.
         seconds: The duration of the call, less compilation.
@@ -32,9 +32,11 @@ class Result:
         top_solutions: With `top=k`, up to k best distinct solutions, a row each, the best first.
         top_values: Their values.
         labels: The variables' names.
+        generations: From the genetic algorithm, a structured array of the first run's "generation", its "best" and
+            "mean" value, the "share" that matches the schema, and the mean "mutation_rate" and "crossover_rate".
     """
 
-    solution: NDArray[Any]
+    solution: Any
     value: float
     feasible: bool
     values: NDArray[Any]
@@ -47,10 +49,14 @@ class Result:
     top_solutions: NDArray[Any]
     top_values: NDArray[Any]
     labels: Sequence[Hashable]
+    generations: NDArray[np.void] | None = None
 
     def as_dict(self) -> dict[Hashable, Any]:
         """The solution as `{label: value}`."""
-        return dict(zip(self.labels, self.solution.tolist(), strict=True))
+        if not isinstance(self.solution, np.ndarray) or (self.solution.size and not self.labels):
+            raise TypeError("a state of your own has no labels; use result.solution")
+        # A chromosome of variable length may not use every label.
+        return dict(zip(self.labels, self.solution.tolist(), strict=False))
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """Draw the best value and the temperature over time, and save the figure if a path is given."""

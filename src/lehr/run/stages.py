@@ -8,6 +8,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.budget import MAX_STEPS
@@ -16,6 +17,8 @@ from lehr.run.budget import MAX_STEPS
 _ROUND_SECONDS = 0.03
 _SHORTEST_ROUND = 0.002
 _EAGER_ROUND = 5e-5
+_TRUSTED_STEPS = 4096
+_TRUSTED_GROWTH = 32
 
 
 class Problem(Protocol):
@@ -31,13 +34,13 @@ class Problem(Protocol):
 class Task(Protocol):
     @property
     def step_seconds(self) -> float:
-        """A rough time for one step. It comes from sizes alone, so plans made with it are repeatable."""
+        """A rough time for one step. Unless the stage is measured it comes from sizes alone, so plans repeat."""
 
-    def advance(self, first: int, last: int, total: int) -> None:
+    def advance(self, first: int, last: int, total: int) -> bool | None:
         """Do steps `first` up to `last` of `total`. How a stage is cut into calls must not change its outcome.
 
         Under a time limit `total` is revised between calls, and `first / total` is kept. The last call has
-        `last == total`, and may have no steps.
+        `last == total`, and may have no steps. A true result says that the task has nothing left to do.
         """
 
 
@@ -50,9 +53,10 @@ class Status(NamedTuple):
 class Outcome(NamedTuple):
     """The best state, the best value of each run, and as many of the best distinct states as were asked for."""
 
-    solution: NDArray[Any]
+    solution: Any
     values: NDArray[Any]
     top: Sequence[NDArray[Any]] = ()
+    generations: NDArray[np.void] | None = None
 
 
 @dataclass
@@ -76,6 +80,10 @@ class Stage:
     Attributes:
         share: This stage's part of the whole search, for the progress bar of a call with no time limit.
         eager: Whether a target may be hit at any moment, so that the first rounds should be very short.
+        measured: Whether steps run the user's code, so that rounds can only be planned by the clock. Such tasks halt at
+            the target by themselves.
+        meeting_steps: The least gap between meetings, where measured tasks wait for each other. A target counts only
+            there, and their places owe nothing to the clock, so a seed repeats. `None` for no meetings.
     """
 
     tasks: Sequence[Task]
@@ -83,7 +91,10 @@ class Stage:
     seconds: float | None = None
     share: float = 1.0
     eager: bool = False
+    measured: bool = False
+    meeting_steps: int | None = None
     paces: list[Pace] = field(init=False)
+    _meeting: int = field(init=False, default=0)
 
     def __post_init__(self) -> None:
         self.paces = [Pace(task.step_seconds, total=self.steps or 1) for task in self.tasks]
@@ -97,14 +108,26 @@ class Stage:
         """Whether time, rather than a count of steps, ended the stage."""
         return self.steps is None or any(pace.taken < self.steps for pace in self.paces)
 
+    @property
+    def met(self) -> bool:
+        return all(pace.finished or pace.position >= self._meeting for pace in self.paces)
+
+    def begin_round(self) -> None:
+        if self.meeting_steps is not None and self.met:
+            self._meeting += self._meeting // 4 + self.meeting_steps
+
     def next_leg(self, index: int, seconds_left: float | None) -> int:
         """Plan a task's steps for one round, given the time that it has left, and return where they end."""
         pace, task = self.paces[index], self.tasks[index]
         seconds = max(_ROUND_SECONDS / max(1, len(self.tasks) / 16), _SHORTEST_ROUND)
         if self.eager:
             seconds = min(seconds, _EAGER_ROUND + pace.taken * task.step_seconds / 4)
+        if self.measured:
+            # The first few calls of a function say little about the rest.
+            seconds = min(seconds, (_TRUSTED_STEPS + _TRUSTED_GROWTH * pace.taken) * pace.step_seconds)
         if seconds_left is None:
-            return min(pace.position + max(1, int(seconds / task.step_seconds)), pace.total)
+            step_seconds = pace.step_seconds if self.measured else task.step_seconds
+            return min(pace.position + max(1, int(seconds / step_seconds)), pace.total, self._meeting or pace.total)
         left = round(min(max(seconds_left / pace.step_seconds, 0), MAX_STEPS))
         if self.steps is not None:
             left = min(left, self.steps - pace.taken)
@@ -132,7 +155,7 @@ class Search(Protocol):
     def status(self) -> Status:
         """Where the search stands. This may be called while tasks advance, though not before the first has begun."""
 
-    def solution(self) -> NDArray[Any]:
+    def solution(self) -> Any:
         """The best state so far."""
 
     def finish(self) -> Outcome:

@@ -21,11 +21,11 @@ _I32 = ir.IntType(32)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Zeros that start on a cache line, so that no vector straddles two."""
+    """Zeros that start on a cache line, so that no vector straddles two, and that share no line with other threads."""
     size = np.dtype(dtype).itemsize
     for length in shape:
         size *= length
-    buffer = np.zeros(size + CACHE_LINE, np.uint8)
+    buffer = np.zeros(size + 2 * CACHE_LINE, np.uint8)
     start = -buffer.__array_interface__["data"][0] % CACHE_LINE
     return buffer[start : start + size].view(dtype).reshape(shape)
 

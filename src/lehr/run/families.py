@@ -1,0 +1,40 @@
+"""What `solve` asks of a family of problems."""
+
+from typing import Any, ClassVar, NamedTuple
+
+from lehr.run.budget import Budget
+from lehr.run.methods import Method
+from lehr.run.schedules import Schedule
+
+
+class Solvable:
+    """The base of every problem.
+
+    Attributes:
+        family: The name of a module with `methods_for(problem)`, the names that are `SCHEDULED`, and
+            `begin_search(problem, request)`.
+    """
+
+    family: ClassVar[str]
+
+    @property
+    def size(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def parallel(self) -> bool:
+        """Whether it is safe and useful to search on every core."""
+        return True
+
+
+class Request(NamedTuple):
+    """The options of one call, checked but for `start` and `clamp`, which only the family understands."""
+
+    method: str
+    settings: Method | None
+    budget: Budget
+    seed: int
+    schedule: Schedule
+    start: Any
+    clamp: Any
+    top: int

@@ -1,0 +1,71 @@
+"""The `rng` that users' functions are given: the standard library's `random.Random`, or its compiled stand-in.
+
+NumPy's `Generator` is not used because one integer from it costs more than a whole move, in Python and in Numba.
+"""
+
+import math
+import random
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.extending import overload_method
+
+from lehr.run.random import Dice, new_dice, pick, uniform
+
+
+class CompiledRandom(NamedTuple):
+    """In Numba functions this has the methods defined below, with the meanings that they have in `random.Random`."""
+
+    dice: Dice
+
+
+def new_random(generator: np.random.Generator, *, compiled: bool) -> Any:
+    return CompiledRandom(new_dice(generator)) if compiled else random.Random(generator.bit_generator.random_raw())
+
+
+def _method(name: str) -> Callable[[Callable[..., Any]], None]:
+    def register(implementation: Callable[..., Any]) -> None:
+        def choose(rng: Any, *arguments: Any) -> Any:
+            return implementation if rng.instance_class is CompiledRandom else None
+
+        overload_method(types.NamedUniTuple, name, strict=False, jit_options={"forceinline": True})(choose)
+
+    return register
+
+
+@_method("random")
+def _random(rng: Any) -> Any:
+    return uniform(rng.dice)
+
+
+@_method("uniform")
+def _uniform(rng: Any, low: float, high: float) -> Any:
+    return low + (high - low) * uniform(rng.dice)
+
+
+@_method("randrange")
+def _randrange(rng: Any, *bounds: int) -> int:
+    if len(bounds) > 2:
+        raise ValueError("a compiled randrange takes no step")
+    start = bounds[0] if len(bounds) > 1 else 0
+    if bounds[-1] <= start:
+        raise ValueError("empty range for randrange")
+    return start + pick(rng.dice, bounds[-1] - start)
+
+
+@_method("randint")
+def _randint(rng: Any, low: int, high: int) -> Any:
+    return rng.randrange(low, high + 1)
+
+
+@_method("choice")
+def _choice(rng: Any, choices: Any) -> Any:
+    return choices[rng.randrange(len(choices))]
+
+
+@_method("gauss")
+def _gauss(rng: Any, mean: float, deviation: float) -> Any:
+    radius = math.sqrt(-2 * math.log(1 - uniform(rng.dice)))
+    return mean + deviation * radius * math.cos(2 * math.pi * uniform(rng.dice))

@@ -1,0 +1,165 @@
+"""The "auto" method for reals. Each run takes turns between three searches, which fail on different landscapes.
+
+A polish runs down smooth valleys. Scans along each variable hop between valleys that lie in line with the axes. CMA-ES,
+with a population that doubles at each turn (Auger and Hansen, 2005), takes the rest.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.run.random import stream
+from lehr.run.restarts import PERSISTENCE
+from lehr.run.stages import Stage
+from lehr.search.covariance import Strategy
+from lehr.search.job import Job
+from lehr.search.plan import Plan
+from lehr.search.polish import Polisher
+
+Array = NDArray[np.float64]
+
+# A scan tries so many places for each variable across its whole range, and as many at distances down to e⁻⁷ of it.
+_PLACES, _DEPTH = 8, 7.0
+_MOST_SCANNED_NUMBERS = 2**18
+_IDLE_SCANS = 6
+_GOLDEN = (math.sqrt(5) - 1) / 2
+_LONGEST_POLISH_PER_VARIABLE = 400
+# A gain below this share of the run's whole gain does not count as progress.
+_SLIGHT = 1e-9
+_LARGEST_COVARIANCE, _MOST_DOUBLINGS = 300, 9
+_USUAL_PER_VARIABLE, _SOLO_PER_VARIABLE = 1500, 400
+
+
+class Explorer:
+    """One run, whose steps are evaluations. It works in whole pieces, so how it is cut into calls changes nothing."""
+
+    def __init__(self, job: Job, run: int) -> None:
+        self.job, self._run, self._polisher = job, run, Polisher(job)
+        self.scorer = self._polisher.scorer
+        self._generator = stream(job.seed, 1, run) if run else job.generator
+        self._low, self._high = job.problem.space.low, job.problem.space.high
+        self._shares = self._generator.random((job.size, 1))
+        self._x, self._cost, self._origin = job.first, job.first_cost, job.first_cost
+        self._allowed = self._polish_ends = self._turn = self._idle = self._cursor = 0
+        self._strategy: Strategy | None = None
+        self._piece = "_open"
+
+    @property
+    def step_seconds(self) -> float:
+        return self.job.evaluation_seconds
+
+    def advance(self, first: int, last: int, total: int) -> bool:
+        self._allowed += last - first
+        while self.scorer.evaluations < self._allowed and not self.scorer.at_target:
+            getattr(self, self._piece)()
+        return self.scorer.at_target
+
+    def _open(self) -> None:
+        if self._run:
+            self._go_to(self.job.opening_states(self._generator, range(self._run, self._run + 1))[0])
+        else:
+            self._polish_from(self._x, self._cost)
+
+    def _go_to(self, x: Array) -> None:
+        self._polish_from(x, float(self.scorer.rate(x[None])[0]))
+
+    def _polish_from(self, x: Array, cost: float) -> None:
+        self._polisher.begin(x, cost)
+        self._polish_ends = self.scorer.evaluations + _LONGEST_POLISH_PER_VARIABLE * (self.job.size + 1)
+        self._piece = "_polish"
+
+    def _polish(self) -> None:
+        over = self._polisher.run_until(min(self._allowed, self._polish_ends))
+        if over or self.scorer.evaluations >= self._polish_ends:
+            (self._x, self._cost), self._piece = self._polisher.point, "_scan"
+
+    def _scan(self) -> None:
+        """Try other values of each variable alone, and then the gains together, adding them from the largest down."""
+        size, x = self.job.size, self._x
+        count = min(size, max(1, _MOST_SCANNED_NUMBERS // (2 * _PLACES * size)))
+        chosen = (self._cursor + np.arange(count)) % size
+        values = self._places(chosen)
+        trials = np.tile(x, (*values.shape, 1))
+        trials[np.arange(count), :, chosen] = values
+        costs = self.scorer.rate(trials.reshape(-1, size)).reshape(values.shape)
+        least = costs.min(axis=1)
+        gaining = least.argsort(kind="stable")[: np.count_nonzero(least < self._cost)]
+        self._cursor += count
+        self._idle += count
+        if len(gaining):
+            trials = np.tile(x, (len(gaining), 1))
+            changed = values[gaining, costs[gaining].argmin(axis=1)]
+            trials[:, chosen[gaining]] = np.where(np.tri(len(gaining), dtype=bool), changed, x[chosen[gaining]])
+            totals = np.concatenate([least[gaining[:1]], self.scorer.rate(trials[1:])])
+            cost = float(totals.min())
+            self._origin = cost if self._origin == math.inf else self._origin
+            if self._cost - cost > _SLIGHT * abs(self._origin - cost):
+                self._idle = 0
+            self._x, self._cost = trials[totals.argmin()], cost
+        if self._cursor >= size:
+            self._cursor = 0
+            if self._idle >= _IDLE_SCANS * size:
+                self._next_turn()
+            elif self._cost < self._polisher.point[1]:
+                self._polish_from(self._x, self._cost)
+
+    def _places(self, chosen: NDArray[np.int64]) -> Array:
+        """Multiples of the golden ratio leave no gaps, where random places would need several times as many."""
+        shares = (self._shares[chosen] + _GOLDEN * np.arange(1, _PLACES + 1)) % 1
+        self._shares[chosen] = shares[:, -1:]
+        low, high, signed = self._low[chosen, None], self._high[chosen, None], 2 * shares - 1
+        near = self._x[chosen, None] + np.copysign((high - low) * np.exp(-0.7 - (_DEPTH - 0.7) * abs(signed)), signed)
+        return np.minimum(np.maximum(np.concatenate([low + shares * (high - low), near], axis=1), low), high)
+
+    def _next_turn(self) -> None:
+        self._turn, self._idle = self._turn + 1, 0
+        size, best = self.job.size, self.scorer.solution() if self.scorer.best < math.inf else self._x
+        if self._turn % 2 == 0 and 1 < size <= _LARGEST_COVARIANCE:
+            doublings = min(self._turn // 2 - 1, _MOST_DOUBLINGS)
+            self._strategy, self._piece = Strategy(self._generator.uniform(0.2, 0.8, size), 0.25, doublings), "_evolve"
+        elif self._turn % 4 == 1 and size <= _LARGEST_COVARIANCE:
+            # Kinks and forbidden regions stop a polish short, and a narrow search goes on from there.
+            mean = (best - self._low) / np.maximum(self._high - self._low, 1e-300)
+            self._strategy, self._piece = Strategy(mean, 10 ** self._generator.uniform(-2.5, -1), 0), "_evolve"
+        else:
+            self._go_to(self.job.random_states(self._generator, 1)[0])
+
+    def _evolve(self) -> None:
+        assert self._strategy
+        if self._strategy.evolve(self._generator, lambda points: self.scorer.rate(self._stretched(points))):
+            point, cost = self._strategy.best
+            self._polish_from(self._stretched(point), cost)
+            # Scans that gain nothing at once are unlikely to, after a search that has seen much more.
+            self._idle = (_IDLE_SCANS - 2) * self.job.size
+
+    def _stretched(self, points: Array) -> Array:
+        return np.minimum(self._low + points * (self._high - self._low), self._high)
+
+
+class Exploration(Plan):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        job.check_room("the runs", job.runs, 8 * 64 + 16 * _MOST_SCANNED_NUMBERS // max(job.size, 512))
+        budget = job.budget
+        usual = _USUAL_PER_VARIABLE * min(job.size + 2, 200) * (1 if budget.target is None else PERSISTENCE)
+        self._steps = budget.steps or (None if budget.seconds else usual)
+        self._explorers: list[Explorer] = []
+
+    def search_stage(self, seconds_left: float | None) -> Stage | None:
+        job, steps = self.job, self._steps
+        if len(self._explorers) == job.runs:
+            return None
+        # Many targets fall to the first polish or two, sooner than other runs could be set up.
+        solo = not self._explorers and job.budget.target is not None and not job.budget.steps and job.runs > 1
+        for run in range(len(self._explorers), 1 if solo else job.runs):
+            self._explorers.append(Explorer(job, run))
+            self.keepers.append(self._explorers[-1].scorer)
+        if solo:
+            return self.stage(self._explorers[:1], _SOLO_PER_VARIABLE * job.size, seconds_left and seconds_left / 4, 0)
+        self.polish_next = not job.budget.steps
+        return self.stage(self._explorers, steps, seconds_left)
+
+    def values(self) -> Sequence[float]:
+        return [explorer.scorer.best for explorer in self._explorers if explorer.scorer.evaluations]

@@ -1,0 +1,124 @@
+"""Ask and tell: the genetic algorithm for costs that are measured outside Python."""
+
+import math
+from collections import deque
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lehr.run.budget import Budget
+from lehr.run.errors import InputError
+from lehr.run.methods import Genetic
+from lehr.run.random import checked_seed
+from lehr.search.genetic.island import migrate
+from lehr.search.genetic.islands import new_rings
+from lehr.search.job import Job, checked_starts
+from lehr.search.problem import Problem
+from lehr.search.spaces import Space
+
+# With a cache, a small space runs out of new candidates.
+_MOST_IDLE_GENERATIONS = 1000
+
+
+class _Told(Problem):
+    """A problem whose costs wait in a queue, in the order in which the search will want them."""
+
+    def __init__(self, space: Space, maximize: bool) -> None:
+        self.queue: deque[float] = deque()
+        take = self.queue.popleft
+        super().__init__(lambda _: take(), space, maximize=maximize)
+
+    def value_of(self, state: Any) -> float:
+        return self.sign * math.inf
+
+
+class Evolution:
+    """A genetic algorithm that hands out each generation and waits to be told its costs.
+
+    Args:
+        space: `Bits`, `Permutation`, `Integers` or `Reals`.
+        method: The settings. With `cache=True`, candidates that were measured before are not asked for again.
+        maximize: Whether larger is better.
+        start: States to put in the first generation.
+        seed: The same seed and the same costs give the same candidates. By default one is drawn.
+
+    >>> import lehr
+    >>> evolution = lehr.Evolution(lehr.Bits(12), maximize=True)
+    >>> for _ in range(30):
+    ...     evolution.tell(evolution.ask().sum(axis=1))
+    >>> evolution.value
+    12.0
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        method: Genetic | None = None,
+        *,
+        maximize: bool = False,
+        start: Any = None,
+        seed: int | None = None,
+    ) -> None:
+        if not isinstance(space, Space) or not space.size:
+            raise InputError(f"space must be a lehr.Bits, Permutation, Integers or Reals with variables, not {space!r}")
+        if not isinstance(method, Genetic | None):
+            raise InputError(f"method must be a lehr.Genetic, not {method!r}")
+        self.seed, self._problem = checked_seed(seed), _Told(space, maximize)
+        # Measurements are often noisy, so by default each one is made afresh.
+        self._settings = settings = replace(method, cache=bool(method.cache)) if method else Genetic(cache=False)
+        job = Job(self._problem, Budget(), self.seed, starts=checked_starts(self._problem, start))
+        (self._ring,) = new_rings(job, settings, 1, settings.islands or 1)
+        for island in self._ring:
+            island.advance(0, 0, 1)
+
+    def ask(self) -> Any:
+        """The candidates to measure, a row each, or a list where lengths vary. They stay the same until `tell`.
+
+        With a cache there may be none, once the search finds nothing new.
+        """
+        return self._rows([island.scorer.state(row) for island in self._ring for row in island.pending])
+
+    def tell(self, costs: ArrayLike) -> None:
+        """Give the cost of each candidate, in order. Infinity marks one that is forbidden or could not be measured."""
+        asked = self.ask()
+        values = Problem.numbers(costs, len(asked))
+        self._problem.queue.extend([self._problem.number(*pair) for pair in zip(values, asked, strict=True)])
+        for _ in range(_MOST_IDLE_GENERATIONS):
+            for island in self._ring:
+                island.advance(0, 1, 1)
+            if self.generation % self._settings.migration == 0:
+                migrate(self._ring, self._settings.migrants)
+            if any(len(island.pending) for island in self._ring):
+                break
+
+    @property
+    def generation(self) -> int:
+        """How many generations have been scored."""
+        return self._ring[0].scored
+
+    @property
+    def value(self) -> float:
+        """The best cost told so far."""
+        return self._problem.sign * min(island.scorer.best for island in self._ring)
+
+    @property
+    def solution(self) -> NDArray[Any] | None:
+        """The candidate that had it, or `None` while there has been no finite cost."""
+        leader = min((island.scorer for island in self._ring), key=lambda scorer: scorer.best)
+        return leader.solution() if leader.best < math.inf else None
+
+    @property
+    def population(self) -> Any:
+        """The latest generation to be scored. As `start`, it lets another process go on from here."""
+        return self._rows([island.scorer.state(row) for island in self._ring for row in island.parents])
+
+    @property
+    def generations(self) -> NDArray[np.void]:
+        """The first island's history, as in `Result.generations`."""
+        return self._ring[0].log
+
+    def _rows(self, states: list[NDArray[Any]]) -> Any:
+        space = self._problem.space
+        return states if space.varies else np.array(states, space.dtype).reshape(len(states), space.size)

@@ -1,0 +1,161 @@
+"""One generation after another: score what is pending, then breed the next.
+
+Ending on the breeding leaves the next candidates in plain view, which is all that ask and tell needs.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.run.jit import inline, kernel
+from lehr.run.random import pick, uniform
+from lehr.run.schedules import rung_at
+from lehr.search.genetic.cache import Cache, remember, sift
+from lehr.search.genetic.crossover import cross
+from lehr.search.genetic.selection import Selection, choose, prepare
+from lehr.search.moves import GROW, SHRINK, alter, resize, reverse
+from lehr.search.scoring import Sheet, copy_genes, score
+
+# The sheet has two halves, which are parents and children in turn. Generations are counted as they are "sifted" by the
+# cache and "scored", and "pending" children await scores. Every "stride"th generation is logged.
+CLOCK = np.dtype([(name, np.int64) for name in ("scored", "sifted", "pending", "logged", "stride")])
+LOG = np.dtype(
+    [
+        ("generation", np.int64),
+        *((name, np.float64) for name in ("best", "mean", "share", "mutation_rate", "crossover_rate")),
+    ]
+)
+_MUTATION_STEP = 0.05
+# An inherited rate changes by up to this factor. Selection favours rates that are too low, so they have floors.
+_DRIFT, _FEWEST_MUTATIONS, _LEAST_CROSSOVER = 1.4, 0.3, 0.1
+
+
+class Population(NamedTuple):
+    """An island's state and settings.
+
+    Attributes:
+        rates: Each row's mutation rate and crossover rate.
+        kinds: The moves that a mutation may be.
+        sites: The positions that the schema fixes, and `alleles` their values.
+    """
+
+    sheet: Sheet
+    clock: Any
+    rates: NDArray[np.float64]
+    selection: Selection
+    crossover: Any
+    rules: Any
+    kinds: NDArray[np.int64]
+    adapt: bool
+    log: NDArray[np.void]
+    sites: NDArray[np.int64]
+    alleles: NDArray[np.float64]
+
+
+class Reshaping(NamedTuple):
+    """The rates of the operators that move genes about, and the bounds that the genes must then keep."""
+
+    inversion: float
+    insertion: float
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+
+
+@kernel
+def evolve(
+    island: Population,
+    cache: Cache | None,
+    reshaping: Reshaping | None,
+    temperatures: NDArray[np.float64],
+    first: int,
+    last: int,
+    total: int,
+    listener: int,
+) -> None:
+    sheet, clock, size = island.sheet, island.clock, len(island.selection.order)
+    while True:
+        if cache is not None:  # noqa: SIM102 - Numba leaves out the branch only if the test stands alone.
+            if clock["sifted"] == clock["scored"]:
+                clock["pending"], clock["sifted"] = sift(cache, sheet, clock["pending"]), clock["sifted"] + 1
+        if first == last or sheet.ledger["best"] <= sheet.ledger["target"]:
+            return
+        parents = clock["scored"] % 2 * size
+        score(sheet, clock["pending"], listener)
+        if cache is not None:
+            remember(cache, sheet, parents, parents + size)
+        costs = sheet.costs[parents : parents + size]
+        least, mean = prepare(island.selection, costs, temperatures[rung_at(first, total, len(temperatures))])
+        if clock["scored"] % clock["stride"] == 0:
+            _log(island, parents, least, mean)
+        clock["scored"], clock["pending"], first = clock["scored"] + 1, 0, first + 1
+        for k in range(size):
+            child = size - parents + k
+            if k < island.selection.elite:
+                _inherit(island, parents + island.selection.order[k], child, True)
+                continue
+            _breed(island, costs, parents, child)
+            if reshaping is not None:
+                _reshape(island, reshaping, child)
+            sheet.rows[clock["pending"]] = child
+            clock["pending"] += 1
+
+
+@inline
+def _inherit(island: Population, parent: int, child: int, genes: bool) -> None:
+    sheet, rates = island.sheet, island.rates
+    copy_genes(sheet.genes[parent], sheet.genes[child], 0, sheet.genes.shape[1] * genes)
+    sheet.lengths[child], sheet.costs[child] = sheet.lengths[parent], sheet.costs[parent]
+    rates[child, 0], rates[child, 1] = rates[parent, 0], rates[parent, 1]
+
+
+@inline
+def _breed(island: Population, costs: NDArray[np.float64], parents: int, child: int) -> None:
+    genes, lengths, dice, rates = island.sheet.genes, island.sheet.lengths, island.rules.dice, island.rates[child]
+    mother = parents + choose(island.selection, costs, dice)
+    crossed, length = uniform(dice) < island.rates[mother, 1], lengths[mother]
+    _inherit(island, mother, child, not crossed)
+    if crossed:
+        father = parents + choose(island.selection, costs, dice)
+        cross(island.crossover, genes[mother], genes[father], genes[child], min(length, lengths[father]))
+    for k in range(2 * island.adapt):
+        floor = _LEAST_CROSSOVER if k else min(_FEWEST_MUTATIONS / length, 0.5)
+        rates[k] = min(max(rates[k] * _DRIFT ** (2 * uniform(dice) - 1), floor), 1.0 if k else 0.5)
+    # The gaps between mutations are geometric, which saves a random number for each gene.
+    position, spacing = -1.0, 1 / math.log1p(-rates[0])
+    while rates[0]:
+        position += 1 + np.floor(math.log(1 - uniform(dice)) * spacing)
+        if position >= length:
+            break
+        kind = island.kinds[pick(dice, len(island.kinds))]
+        alter(island.rules, genes[child], child, length, kind, int(position), _MUTATION_STEP)
+
+
+@inline
+def _reshape(island: Population, reshaping: Reshaping, child: int) -> None:
+    x, length, dice = island.sheet.genes[child], island.sheet.lengths[child], island.rules.dice
+    if uniform(dice) < reshaping.inversion:
+        i, j = pick(dice, length), pick(dice, length)
+        reverse(x, min(i, j), max(i, j))
+        for k in range(length):
+            x[k] = min(max(x[k], reshaping.low[k]), reshaping.high[k])
+    for kind in (GROW, SHRINK):
+        if uniform(dice) < reshaping.insertion:
+            length = resize(island.rules, x, length, kind)
+    island.sheet.lengths[child] = length
+
+
+@inline
+def _log(island: Population, parents: int, least: float, mean: float) -> None:
+    sheet, entry, size = island.sheet, island.log[island.clock["logged"]], len(island.selection.order)
+    matching = mutation = crossover = 0.0
+    for row in range(parents, parents + size):
+        matches = True
+        for k in range(len(island.sites)):
+            matches &= island.sites[k] < sheet.lengths[row] and sheet.genes[row, island.sites[k]] == island.alleles[k]
+        matching, mutation = matching + matches, mutation + island.rates[row, 0]
+        crossover += island.rates[row, 1]
+    entry["generation"], entry["best"], entry["mean"] = island.clock["scored"], sheet.sign * least, sheet.sign * mean
+    entry["share"], entry["mutation_rate"], entry["crossover_rate"] = matching / size, mutation / size, crossover / size
+    island.clock["logged"] += 1

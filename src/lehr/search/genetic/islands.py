@@ -1,0 +1,82 @@
+"""The "genetic" method: each run is a ring of islands, which evolve apart between migrations."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.run.errors import InputError
+from lehr.run.methods import Genetic
+from lehr.run.restarts import PERSISTENCE
+from lehr.run.stages import Stage
+from lehr.search.genetic.island import Island, migrate
+from lehr.search.job import Job
+from lehr.search.plan import Plan
+
+_FEWEST_GENERATIONS = 50
+
+
+def new_rings(job: Job, settings: Genetic, runs: int, islands: int) -> list[list[Island]]:
+    count = runs * islands
+    job.check_room("the populations", count * (2 * settings.population + 128), 8)
+    return [[Island(job, settings, run * islands + k, count) for k in range(islands)] for run in range(runs)]
+
+
+class Archipelago(Plan):
+    def __init__(self, job: Job, settings: Genetic) -> None:
+        super().__init__(job)
+        budget, self._settings = job.budget, settings
+        # Under a time limit the threads serve one run as islands, and otherwise separate runs.
+        shared = budget.seconds is not None and budget.runs is None
+        islands = settings.islands or (budget.threads if shared else 1)
+        runs = budget.runs or (1 if shared or settings.islands else job.runs)
+        self._rings = new_rings(job, settings, runs, islands)
+        self._islands = [island for ring in self._rings for island in ring]
+        self.keepers += [island.scorer for island in self._islands]
+        usual = max(
+            job.usual_moves // settings.population // (10 if job.problem.incremental else 1), _FEWEST_GENERATIONS
+        )
+        generations = budget.steps or (
+            None if budget.seconds else usual * (1 if budget.target is None else PERSISTENCE)
+        )
+        # The random population is scored too.
+        self._steps = generations and generations + 1
+        self._ladder = self._selection_ladder(generations)
+        self._done, self._over = 0, False
+        self._islands[0].advance(0, 0, 1)
+
+    def _selection_ladder(self, generations: int | None) -> NDArray[np.float64]:
+        schedule, settings = self.job.schedule, self._settings
+        if schedule.is_default:
+            return self._islands[0].temperatures
+        if settings.selection != "boltzmann" or settings.temperature is not None:
+            raise InputError("method 'genetic' takes a schedule only with selection='boltzmann' and no temperature")
+        if not schedule.own_steps and (schedule.hot is None or schedule.cold is None):
+            raise InputError("a schedule for Boltzmann selection must list its temperatures, or give hot and cold")
+        return schedule.ladder(np.ones(1), np.empty(0), generations)
+
+    def search_stage(self, seconds_left: float | None) -> Stage | None:
+        limit = self.job.budget.seconds
+        if self._over or (self._done and seconds_left == 0):
+            return None
+        steps, share, ladder = self._steps, 1.0, self._ladder
+        if len(self._rings[0]) > 1:
+            for ring in self._rings if self._done else ():
+                migrate(ring, self._settings.migrants)
+            steps = min(self._settings.migration, (self._steps or math.inf) - self._done)
+            share = steps / (self._steps or math.inf)
+            along = np.arange(self._done, self._done + steps) / (self._steps or math.inf)
+            along = np.maximum(along, 1 - seconds_left / limit) if seconds_left is not None and limit else along
+            ladder = ladder[np.minimum(along * len(ladder), len(ladder) - 1).astype(int)]
+        self._done += steps or 0
+        self._over = self.polish_next = self._done == (self._steps or 0)
+        for island in self._islands:
+            island.temperatures = ladder
+        return self.stage(self._islands, steps, seconds_left, share, self._settings.population)
+
+    def values(self) -> Sequence[float]:
+        return [min(island.scorer.best for island in ring) for ring in self._rings if ring[0].scorer.evaluations]
+
+    def generations(self) -> NDArray[np.void]:
+        return self._islands[0].log

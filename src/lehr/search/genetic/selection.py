@@ -1,0 +1,98 @@
+"""Choosing elites and parents from costs alone, whatever the chromosomes are."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.run.jit import inline
+from lehr.run.methods import SELECTIONS, Genetic
+from lehr.run.random import Dice, pick, uniform
+
+TOURNAMENT, RANK, PROPORTIONAL, BOLTZMANN = range(len(SELECTIONS))
+
+
+class Selection(NamedTuple):
+    """A scheme and its workspace.
+
+    Attributes:
+        order: The population, with the elite first and then the rest of the breeders.
+        wheel: Running totals of the chances of being drawn.
+        maximize: Whether minus the cost is a fitness that proportional selection can use as it stands.
+    """
+
+    scheme: int
+    elite: int
+    breeders: int
+    tournament: int
+    maximize: bool
+    order: NDArray[np.int64]
+    wheel: NDArray[np.float64]
+
+
+def new_selection(settings: Genetic, *, maximize: bool) -> Selection:
+    size, scheme = settings.population, SELECTIONS.index(settings.selection)
+    breeders = max(1, int(settings.breeders * size + 1e-9))
+    return Selection(scheme, settings.elite, breeders, settings.tournament, maximize, np.arange(size), np.zeros(size))
+
+
+@inline
+def _bring_forward(order: NDArray[np.int64], costs: NDArray[np.float64], count: int, among: int) -> None:
+    """Put the best `count` of the first `among` before the others, by Hoare's selection."""
+    low, high = 0, among - 1
+    while low < high and low <= count <= high:
+        pivot, i, j = costs[order[(low + high) // 2]], low, high
+        while i <= j:
+            while costs[order[i]] < pivot:
+                i += 1
+            while costs[order[j]] > pivot:
+                j -= 1
+            if i <= j:
+                order[i], order[j] = order[j], order[i]
+                i, j = i + 1, j - 1
+        low, high = (low, j) if count <= j else (i, high)
+
+
+@inline
+def prepare(selection: Selection, costs: NDArray[np.float64], temperature: float) -> tuple[float, float]:
+    """Get ready to choose from a generation, and return the least and the mean of its finite costs.
+
+    A temperature of NaN stands for half of the mean's distance from the best.
+    """
+    least, most, total, count = math.inf, -math.inf, 0.0, 0
+    for cost in costs:
+        if cost < math.inf:
+            least, most, total, count = min(least, cost), max(most, cost), total + cost, count + 1
+    mean, among = total / count, len(costs)
+    breeders = selection.breeders if selection.scheme == RANK else selection.elite
+    for wanted in (max(breeders, selection.elite), min(breeders, selection.elite)):
+        _bring_forward(selection.order, costs, wanted, among)
+        among = wanted
+    temperature, total = temperature if temperature == temperature else (mean - least) / 2, 0.0
+    # Fitness must not be negative, so otherwise it counts from the worst.
+    zero = 0.0 if selection.maximize and most <= 0 else most
+    for k in range(len(costs) * (selection.scheme >= PROPORTIONAL)):
+        if costs[k] < math.inf and selection.scheme == PROPORTIONAL:
+            total += zero - costs[k] if least < zero else 1.0
+        elif costs[k] < math.inf:
+            total += math.exp((least - costs[k]) / max(temperature, 0.0)) if costs[k] > least else 1.0
+        selection.wheel[k] = total
+    return least, mean
+
+
+@inline
+def choose(selection: Selection, costs: NDArray[np.float64], dice: Dice) -> int:
+    if selection.scheme == RANK:
+        return selection.order[pick(dice, selection.breeders)]  # type: ignore[no-any-return]
+    if selection.scheme != TOURNAMENT and selection.wheel[-1] > 0:
+        mark, low, high = uniform(dice) * selection.wheel[-1], 0, len(costs) - 1
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (low, middle) if selection.wheel[middle] > mark else (middle + 1, high)
+        return low
+    winner = pick(dice, len(costs))
+    for _ in range(1, selection.tournament):
+        rival = pick(dice, len(costs))
+        winner = rival if costs[rival] < costs[winner] else winner
+    return winner

@@ -1,0 +1,112 @@
+"""Everything that a method for a user's problem is given."""
+
+from collections.abc import Mapping, Sized
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lehr.run.budget import Budget, now
+from lehr.run.errors import InputError
+from lehr.run.hooks import is_compiled
+from lehr.run.random import stream
+from lehr.run.schedules import Schedule
+from lehr.run.user_functions import call_explaining
+from lehr.run.user_random import new_random
+from lehr.search.problem import Problem
+from lehr.search.states import private, size_of
+
+MAX_BYTES = 2**33
+_USUAL_RUNS = 8
+_TARGET_RUNS = 2
+
+
+@dataclass
+class Job:
+    """One call's problem and checked options.
+
+    Attributes:
+        starts: States to begin from, the best first once the job is made.
+        top: How many of the best distinct solutions to report; 0 for none.
+        first: The best start, or a random state. It is the answer if there is no time to find another.
+        first_cost: Its cost, signed so that less is better.
+        evaluation_seconds: The latest measure of how long a move or a candidate takes.
+    """
+
+    problem: Problem
+    budget: Budget
+    seed: int
+    schedule: Schedule = field(default_factory=Schedule)
+    starts: list[Any] = field(default_factory=list)
+    top: int = 0
+
+    def __post_init__(self) -> None:
+        problem = self.problem
+        self.compiled = problem.compiled
+        self.generator = stream(self.seed)
+        states = self.starts or self.random_states(self.generator, 1)
+        began = now()
+        costs = [problem.sign * problem.value_of(state) for state in states]
+        self.evaluation_seconds = max((now() - began) / len(states), 1e-6)
+        order = sorted(range(len(states)), key=costs.__getitem__)
+        self.starts = [states[k] for k in order[: len(self.starts)]]
+        self.first, self.first_cost = states[order[0]], costs[order[0]]
+        self.size = max(problem.size if problem.has_space else size_of(self.first), 1)
+
+    @property
+    def target(self) -> float:
+        """The signed cost at which to stop."""
+        return -np.inf if self.budget.target is None else self.problem.sign * self.budget.target
+
+    @property
+    def runs(self) -> int:
+        """Without a time limit the number must not follow the threads, or a seed would not repeat."""
+        if self.budget.runs or self.budget.seconds:
+            return self.budget.runs or self.budget.threads
+        return 1 if not self.compiled else _USUAL_RUNS if self.budget.target is None else _TARGET_RUNS
+
+    @property
+    def usual_moves(self) -> int:
+        """The length of a run with no budget: about a second in all, if a cost takes time in step with the size."""
+        size = self.size
+        if self.problem.incremental:
+            return min(200_000 + 3000 * size, 20_000_000) if self.compiled else min(20_000 + 1000 * size, 1_000_000)
+        if self.compiled:
+            return min(20_000 + 1500 * size, max(20 * size, 200_000_000 // size))
+        return min(5000 + 500 * size, max(20 * size, 100_000))
+
+    def extra(self) -> tuple[Any, ...]:
+        """The last arguments of the user's functions, for one task."""
+        return private(self.problem.extra) if self.compiled and self.budget.threads > 1 else self.problem.extra
+
+    def random_states(self, generator: np.random.Generator, count: int) -> list[Any]:
+        problem = self.problem
+        if problem.has_space:
+            return problem.space.random(generator, count)  # type: ignore[no-any-return]
+        if not callable(problem.space):
+            return [problem.checked("space", problem.space) for _ in range(count)]
+        rng = new_random(generator, compiled=is_compiled(problem.space))
+        return [problem.checked("space", call_explaining(problem.space, rng, *problem.extra)) for _ in range(count)]
+
+    def opening_states(self, generator: np.random.Generator, runs: range) -> list[Any]:
+        """Runs take the starts in turn."""
+        if self.starts:
+            return [self.starts[run % len(self.starts)] for run in runs]
+        return self.random_states(generator, len(runs))
+
+    def check_room(self, what: str, states: int, bytes_each: int) -> None:
+        if (needed := states * (self.size * bytes_each + 256)) > MAX_BYTES:
+            raise InputError(
+                f"{what} would hold {states:,} states of {self.size:,} variables in {needed / 2**30:,.0f} GB, "
+                f"and the limit is {MAX_BYTES // 2**30} GB"
+            )
+
+
+def checked_starts(problem: Problem, start: Any) -> list[Any]:
+    """The states in `solve`'s `start`. A state of the user's own may be a list, so there can be only one of those."""
+    if start is None:
+        return []
+    several = problem.has_space and isinstance(start, list | tuple | np.ndarray) and np.iterable(start) and len(start)
+    if several and isinstance(start[0], Sized | Mapping):
+        return [problem.checked("start", state) for state in start]
+    return [problem.checked("start", start)]

@@ -1,0 +1,70 @@
+"""The methods for users' own problems, by name."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from lehr.run.errors import InputError
+from lehr.run.families import Request
+from lehr.run.methods import Anneal, Genetic
+from lehr.run.stages import Search
+from lehr.search.clamping import Clamp, Clamped
+from lehr.search.enumeration import Enumeration
+from lehr.search.exploring import Exploration
+from lehr.search.genetic.islands import Archipelago
+from lehr.search.job import Job, checked_starts
+from lehr.search.own_moves import try_out
+from lehr.search.problem import Problem
+from lehr.search.spaces import Reals
+from lehr.search.walking import Annealing, Descents, Tempering
+
+
+def _auto(job: Job, _: object) -> Search:
+    problem = job.problem
+    if problem.has_space and not problem.own_moves and not problem.named_moves and job.schedule.is_default:
+        if problem.space.count <= min(job.budget.steps or job.usual_moves, job.usual_moves):
+            return Enumeration(job)
+        if isinstance(problem.space, Reals) and not problem.space.varies:
+            return Exploration(job)
+    return Annealing(job, refine=True)
+
+
+# Each takes the job and the method's settings, or None for the defaults.
+_METHODS: dict[str, Callable[[Job, Any], Search]] = {
+    "auto": _auto,
+    "anneal": lambda job, settings: Annealing(job, (settings or Anneal()).rule),
+    "descent": lambda job, _: Descents(job, random=False),
+    "tempering": lambda job, _: Tempering(job),
+    "genetic": lambda job, settings: Archipelago(job, settings or Genetic()),
+    "random": lambda job, _: Descents(job, random=True),
+    "exact": lambda job, _: Enumeration(job),
+}
+SCHEDULED = ("auto", "anneal", "tempering", "genetic")
+
+
+def methods_for(problem: Problem) -> list[str]:
+    listed = problem.has_space and not problem.space.varies and not isinstance(problem.space, Reals)
+    return [name for name in _METHODS if {"genetic": problem.has_space, "exact": listed}.get(name, True)]
+
+
+def begin_search(problem: Problem, request: Request) -> Search:
+    name, settings, budget, seed, schedule, start, clamp, top = request
+    if top and not problem.has_space:
+        raise InputError("top needs one of the built-in spaces, to tell which states are distinct")
+    starts = checked_starts(problem, start)
+    held = None if clamp is None else Clamp(problem, clamp)
+    if held:
+        problem, starts = held.inner, [held.contract(state) for state in starts]
+        if isinstance(settings, Genetic) and settings.schema is not None:
+            raise InputError("schema and clamp do not go together")
+    if name in ("random", "exact") and problem.has_space and problem.own_moves:
+        problem = copy.copy(problem)
+        problem.own_moves = []
+    if budget.steps is None and budget.seconds is None and name != "tempering":
+        budget = replace(budget, steps=schedule.own_steps)
+    job = Job(problem, budget, seed, schedule, starts, top)
+    try_out(job)
+    trivial = problem.has_space and problem.space.count <= 2 and not problem.own_moves
+    search = Enumeration(job) if trivial else _METHODS[name](job, settings)
+    return Clamped(held, search) if held else search

@@ -1,0 +1,237 @@
+"""The built-in moves, which both the walks and the genetic algorithm's mutation use."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.run.hooks import Function, Hook, call, is_compiled
+from lehr.run.jit import by_class, inline
+from lehr.run.random import Dice, new_dice, pick, uniform
+from lehr.run.user_random import new_random
+from lehr.search.problem import Move
+from lehr.search.scoring import Scorer, copy_genes, filled, fresh
+from lehr.search.spaces import Bits, Permutation, Reals
+
+NAMES = ("flip", "swap", "three-cycle", "insert", "reverse", "step", "leap", "jump", "grow", "shrink", "restart")
+FLIP, SWAP, THREE_CYCLE, INSERT, REVERSE, STEP, LEAP, JUMP, GROW, SHRINK, RESTART = range(len(NAMES))
+# The user's own moves are numbered from here.
+OWN = len(NAMES)
+
+_SWAP_TRIES = 4
+# A real leap is from the whole range down to e to the minus this of it, evenly in the logarithm.
+_LEAP_DEPTH = 10.0
+
+
+class _Bits(NamedTuple):
+    dice: Dice
+    shortest: int
+    size: int
+
+
+class _Order(NamedTuple):
+    dice: Dice
+    shortest: int
+    size: int
+
+
+class _Box(NamedTuple):
+    dice: Dice
+    shortest: int
+    size: int
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+    whole: bool
+
+
+class _Own(NamedTuple):
+    """The user's moves, as the address and context of a hook for each."""
+
+    dice: Dice
+    shortest: int
+    size: int
+    hooks: NDArray[np.int64]
+
+
+class Moves:
+    """What `alter` needs for a task's space, and the kinds of move that the problem asks for."""
+
+    def __init__(self, scorer: Scorer, generator: np.random.Generator) -> None:
+        problem, space = scorer.problem, scorer.problem.space
+        common = new_dice(generator), space.shortest, space.size
+        self.kinds = [NAMES.index(name) for name in problem.named_moves or space.moves]
+        self.rules: Any
+        if isinstance(space, Bits | Permutation):
+            self.rules = (_Bits if isinstance(space, Bits) else _Order)(*common)
+        else:
+            self.rules = _Box(*common, space.low, space.high, not isinstance(space, Reals))
+        if problem.own_moves:
+            self.kinds = list(range(OWN, OWN + len(problem.own_moves)))
+            self._hooks = [_hook(scorer, move, generator) for move in problem.own_moves]
+            self.rules = _Own(*common, np.array([(hook.address, hook.context) for hook in self._hooks]))
+
+
+@inline
+def _other(dice: Dice, length: int, position: int) -> int:
+    other = pick(dice, length - 1)
+    return min(other + (other >= position), length - 1)
+
+
+@inline
+def _swap_unequal(dice: Dice, x: NDArray[Any], length: int, i: int) -> int:
+    j = i
+    for _ in range(_SWAP_TRIES):
+        j = _other(dice, length, i)
+        if x[j] != x[i]:
+            break
+    x[i], x[j] = x[j], x[i]
+    return j
+
+
+@inline
+def reverse(x: NDArray[Any], first: int, last: int) -> None:
+    """Reverse a stretch, both ends included."""
+    while first < last:
+        x[first], x[last] = x[last], x[first]
+        first, last = first + 1, last - 1
+
+
+@inline
+def _carry(x: NDArray[Any], source: int, place: int) -> None:
+    """Take one gene out and put it back elsewhere."""
+    gene, way = x[source], 1 if source < place else -1
+    while source != place:
+        x[source] = x[source + way]
+        source += way
+    x[place] = gene
+
+
+@inline
+def _alter_bits(rules: _Bits, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
+    j = _swap_unequal(rules.dice, x, length, i) if kind == SWAP else i
+    if x[j] == x[i]:
+        x[i] ^= 1
+    return min(i, j), max(i, j) + 1
+
+
+@inline
+def _alter_order(rules: _Order, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
+    j = k = _other(rules.dice, length, i)
+    if kind == REVERSE:
+        reverse(x, min(i, j), max(i, j))
+    elif kind == INSERT:
+        _carry(x, i, j)
+    else:
+        x[i], x[j] = x[j], x[i]
+        if kind == THREE_CYCLE and length > 2:
+            while k in (i, j):
+                k = pick(rules.dice, length)
+            x[i], x[k] = x[k], x[i]
+    return min(i, j, k), max(i, j, k) + 1
+
+
+@inline
+def _alter_box(rules: _Box, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
+    dice, low, high = rules.dice, rules.low[i], rules.high[i]
+    j, value, share = i, np.float64(x[i]), uniform(dice)
+    if kind == SWAP:
+        j = _swap_unequal(dice, x, length, i)
+        x[j] = min(max(x[j], rules.low[j]), rules.high[j])
+        value = x[i]
+    elif kind == JUMP:
+        value = low + share * (high - low)
+        if rules.whole:
+            value = np.floor(value) + (np.floor(value) >= x[i])
+    else:
+        depth = math.log(2 * (high - low) + 1) if rules.whole else _LEAP_DEPTH
+        distance = (high - low) * (step * share if kind == STEP else math.exp(-depth * share))
+        distance = np.floor(distance) + 1 if rules.whole else distance
+        value += distance if value == low or (value < high and uniform(dice) < 0.5) else -distance
+    x[i] = min(max(value, low), high)
+    return min(i, j), max(i, j) + 1
+
+
+@inline
+def _alter_own(rules: _Own, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
+    call(rules.hooks[kind - OWN, 0], rules.hooks[kind - OWN, 1], row, length)
+    return 0, length
+
+
+@inline
+def _draw_bit(rules: _Bits, x: NDArray[Any], i: int) -> None:
+    x[i] = pick(rules.dice, 2)
+
+
+@inline
+def _draw_place(rules: _Order, x: NDArray[Any], i: int) -> None:
+    j = pick(rules.dice, i + 1)
+    x[i], x[j] = x[j], x[i]
+
+
+@inline
+def _draw_number(rules: _Box, x: NDArray[Any], i: int) -> None:
+    offset = uniform(rules.dice) * (rules.high[i] - rules.low[i] + rules.whole)
+    x[i] = min(rules.low[i] + (np.floor(offset) if rules.whole else offset), rules.high[i])
+
+
+@inline
+def _draw_own(rules: _Own, x: NDArray[Any], i: int) -> None:
+    """The user's moves may keep a constraint, so nothing else alters their states."""
+
+
+# alter(rules, x, row, length, kind, position, step) makes one move, and returns the range of genes that may have changed.
+# `x` is that row of the sheet, and `step` is the reach of a step as a share of the variable's range.
+alter = by_class({_Bits: _alter_bits, _Order: _alter_order, _Box: _alter_box, _Own: _alter_own})
+# draw(rules, x, i) for each position in turn makes a uniformly random state.
+draw = by_class({_Bits: _draw_bit, _Order: _draw_place, _Box: _draw_number, _Own: _draw_own})
+
+
+@inline
+def resize(rules: Any, x: NDArray[Any], length: int, kind: int) -> int:
+    """Insert a random gene, or delete one, if the space allows. Returns the new length."""
+    if kind == GROW and length < rules.size:
+        draw(rules, x, length)
+        _carry(x, length, pick(rules.dice, length + 1))
+        return length + 1
+    if kind == SHRINK and length > rules.shortest:
+        _carry(x, pick(rules.dice, length), length - 1)
+        x[length - 1] = 0
+        return length - 1
+    return length
+
+
+def _hook(scorer: Scorer, move: Move | Function, generator: np.random.Generator) -> Hook:
+    compiled, space = scorer.job.compiled, scorer.problem.space
+    parts = (move.propose, move.apply) if isinstance(move, Move) else (move,)
+    rng = new_random(generator, compiled=is_compiled(parts[0]))
+    bundle = scorer.sheet.genes, np.zeros(space.size, space.dtype), rng, scorer.extra
+    transfers = (filled, copy_genes) if compiled else (fresh, _store)
+    adapter = _proposing if isinstance(move, Move) else _mutating
+    return Hook(adapter, (*transfers, *parts), bundle, int, compiled=compiled)
+
+
+def _store(source: NDArray[Any], copy: NDArray[Any], first: int, last: int) -> None:
+    copy[first:last] = source
+
+
+def _mutating(state_of: Function, store: Function, mutate: Function) -> Function:
+    def alter_row(bundle: Any, row: int, length: int) -> float:
+        genes, scratch, rng, extra = bundle
+        x = state_of(scratch, genes, row, length)
+        mutate(x, rng, *extra)
+        store(x, genes[row], 0, length)
+        return 0.0
+
+    return alter_row
+
+
+def _proposing(state_of: Function, store: Function, propose: Function, apply: Function) -> Function:
+    def alter_row(bundle: Any, row: int, length: int) -> float:
+        genes, scratch, rng, extra = bundle
+        x = state_of(scratch, genes, row, length)
+        apply(x, propose(x, rng, *extra), *extra)
+        store(x, genes[row], 0, length)
+        return 0.0
+
+    return alter_row

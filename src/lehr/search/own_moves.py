@@ -1,0 +1,174 @@
+"""Attempting the user's moves on a state, and checking that they do what they say."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lehr.run.budget import now
+from lehr.run.errors import InputError
+from lehr.run.hooks import Function, Hook, is_compiled, part
+from lehr.run.random import stream
+from lehr.run.user_functions import call_explaining, name_of
+from lehr.run.user_random import new_random
+from lehr.search.job import Job
+from lehr.search.problem import Move, Problem
+from lehr.search.states import copied, shown
+
+_TRIALS = 32
+_TRIAL_SECONDS = 0.02
+_DOUBLE_TOLERANCE, _SINGLE_TOLERANCE = 1e-9, 1e-4
+
+
+class Standing:
+    """One walker's state, and for each move a hook `attempt(cost, limit)`.
+
+    A hook returns the candidate's signed cost, having moved there if that is within the limit or `cost` is infinite.
+    """
+
+    def __init__(self, job: Job, state: Any, extra: tuple[Any, ...], generator: np.random.Generator) -> None:
+        problem = job.problem
+        # Python may replace an immutable state. Compiled code can only alter it.
+        self._holder = (state,) if job.compiled else [state]
+        self.hooks = []
+        for move in problem.own_moves:
+            bundle = self._holder, _rng_for(move, generator), extra, problem.sign
+            parts: tuple[Function, ...]
+            if not isinstance(move, Move):
+                adapter, parts = _on_a_copy, (partial(_mutated, problem, move), problem.value_of)
+            elif problem.check:
+                adapter, parts = _checking, (Check(job, move),)
+            else:
+                settle = _in_place if job.compiled else _ignore if problem.has_space else _replace
+                adapter, parts = _by_change, (move.propose, move.change, move.apply, settle)
+            self.hooks.append(Hook(adapter, parts, bundle, float, compiled=job.compiled))
+
+    @property
+    def state(self) -> Any:
+        return self._holder[0]
+
+
+def _by_change(propose: Function, change: Function, apply: Function, settle: Function) -> Function:
+    def attempt(bundle: Any, cost: float, limit: float) -> Any:
+        holder, rng, extra, sign = bundle
+        x = holder[0]
+        move = propose(x, rng, *extra)
+        candidate = cost + sign * float(change(x, move, *extra))
+        if candidate == -math.inf:
+            candidate = math.inf
+        if candidate <= limit or cost == math.inf:
+            settle(holder, apply(x, move, *extra))
+        return candidate
+
+    return attempt
+
+
+def _ignore(holder: Any, returned: Any) -> None:
+    pass
+
+
+_in_place = part(_ignore)
+
+
+def _replace(holder: Any, returned: Any) -> None:
+    if type(returned) is type(holder[0]):
+        holder[0] = returned
+
+
+def _on_a_copy(mutated: Function, value_of: Function) -> Function:
+    def attempt(bundle: Any, cost: float, limit: float) -> Any:
+        holder, rng, _, sign = bundle
+        trial = mutated(holder[0], rng)
+        if (candidate := sign * value_of(trial)) <= limit:
+            holder[0] = trial
+        return candidate
+
+    return attempt
+
+
+def _checking(check: Function) -> Function:
+    def attempt(bundle: Any, cost: float, limit: float) -> Any:
+        holder, rng, _, sign = bundle
+        trial, value = check(holder[0], rng)
+        if sign * value <= limit:
+            holder[0] = trial
+        return sign * value
+
+    return attempt
+
+
+def _mutated(problem: Problem, function: Function, state: Any, argument: Any) -> Any:
+    """What a move, or a move's `apply`, makes of a copy of the state."""
+    holder = [copied(state, problem.data)]
+    returned = call_explaining(function, holder[0], argument, *problem.extra)
+    if not problem.has_space and not (is_compiled(function) and problem.compiled):
+        _replace(holder, returned)
+    elif isinstance(returned, np.ndarray) and not np.array_equal(returned, holder[0]):
+        raise InputError(f"{name_of(function)} must alter x in place, as in x[:] = new, rather than return a new array")
+    return holder[0]
+
+
+def _rng_for(move: Move | Function, generator: np.random.Generator) -> Any:
+    return new_random(generator, compiled=is_compiled(move.propose if isinstance(move, Move) else move))
+
+
+def tolerance(job: Job) -> float:
+    """How far a sum of changes may stray from the cost, relative to the costs, by rounding alone."""
+
+    def is_single(value: Any) -> bool:
+        if isinstance(value, tuple):
+            return any(map(is_single, value))
+        return getattr(value, "dtype", None) in (np.float32, np.float16)
+
+    return _SINGLE_TOLERANCE if is_single((job.problem.data, job.first)) else _DOUBLE_TOLERANCE
+
+
+class Check:
+    """Makes a move on a copy, and compares the change that it claims with the costs before and after."""
+
+    def __init__(self, job: Job, move: Move) -> None:
+        self._problem, self._move, self._tolerance = job.problem, move, tolerance(job)
+        self._scale = 0.0
+
+    def __call__(self, state: Any, rng: Any) -> tuple[Any, float]:
+        """The state after a random move, and its value."""
+        problem, move = self._problem, self._move
+        before, touched = problem.value_of(state), copied(state, problem.data)
+        proposal = call_explaining(move.propose, touched, rng, *problem.extra)
+        claim = call_explaining(move.change, touched, proposal, *problem.extra)
+        if abs(before) < math.inf:
+            claim = problem.number(claim, state, f"the change of move {move.name!r}")
+            if abs(claim) == math.inf:
+                return state, claim
+        if self._differ(problem.value_of(touched), before):
+            raise InputError(f"move {move.name!r} altered the state before apply was called, from {shown(state)}")
+        trial = _mutated(problem, move.apply, touched, proposal)
+        after = problem.value_of(problem.checked(f"after move {move.name!r}, x", trial) if problem.has_space else trial)
+        if abs(before) < math.inf and self._differ(before + claim, after):
+            raise InputError(
+                f"move {move.name!r} is wrong: for {proposal!r:.200}, change gives {claim!r}, but apply takes the cost "
+                f"from {before!r} to {after!r}, which is {after - before!r}. The state was {shown(state)}"
+            )
+        return trial, after
+
+    def _differ(self, first: float, second: float) -> bool:
+        self._scale = max(self._scale, *(abs(value) for value in (first, second, 0) if abs(value) < math.inf))
+        allowed = 0 if isinstance(first, int) and isinstance(second, int) else self._tolerance * self._scale
+        return first != second and abs(first - second) > allowed
+
+
+def try_out(job: Job) -> None:
+    """Put each of the user's moves through a few steps, so that a mistake is named before any time is spent on it."""
+    problem, generator = job.problem, stream(job.seed, 0, 0)
+    for move in problem.own_moves:
+        state, rng, deadline = job.first, _rng_for(move, generator), now() + _TRIAL_SECONDS / len(problem.own_moves)
+        check = Check(job, move) if isinstance(move, Move) else None
+        for _ in range(_TRIALS):
+            if check:
+                trial, value = check(state, rng)
+                state = trial if abs(value) < math.inf else state
+            elif callable(move):
+                state = problem.checked(f"after {name_of(move)}, x", _mutated(problem, move, state, rng))
+            if now() > deadline:
+                break

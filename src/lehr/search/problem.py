@@ -1,0 +1,206 @@
+"""A user's own problem: a cost function, where it ranges, and optionally how to move."""
+
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.run.errors import InputError
+from lehr.run.families import Solvable
+from lehr.run.hooks import is_compiled
+from lehr.run.options import flag, one_of
+from lehr.run.user_functions import call_explaining, check_arguments, name_of
+from lehr.search.spaces import Space
+from lehr.search.states import copied, shown
+
+Function = Callable[..., Any]
+MAX_MOVES = 32
+
+
+@dataclass(frozen=True)
+class Move:
+    """A kind of move that knows its own effect on the cost, so that a step need not evaluate or copy the state.
+
+    Each function also takes the problem's `data` last, if it has any.
+
+    Args:
+        propose: `propose(x, rng)` describes a random move, as any value. `rng` is like `random.Random`.
+        change: `change(x, move)` is the cost after the move less the cost before it, or infinity to forbid it.
+        apply: `apply(x, move)` makes the move in place. For an immutable state it returns the new one.
+        name: What messages call it. By default, the name of `propose`.
+    """
+
+    propose: Function
+    change: Function
+    apply: Function
+    _: KW_ONLY
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", self.name or name_of(self.propose))
+
+
+class Problem(Solvable):
+    """A cost function to minimise or maximise.
+
+    If all its functions are compiled with Numba, the search is compiled too and uses every core. Plain functions run as
+    Python, on the calling thread unless `threads` is given.
+
+    Args:
+        cost: `cost(x)`, or `cost(x, data)` when `data` is given. Infinity marks a forbidden state.
+        space: `Bits`, `Permutation`, `Integers` or `Reals`. With moves of your own it may instead be any object to start
+            from, or a function `space(rng)` that makes a random state.
+        data: Passed last to each of your functions.
+        maximize: Whether larger is better.
+        move: One or a list of: names of the space's own moves; `Move` objects; or functions `move(x, rng)` that alter a
+            copy of the state in place.
+        batch: Whether `cost` takes an array with a state in each row, and returns a cost for each.
+        check: Whether to test each `Move`'s change against the cost at every step, not only the first few. It is slow.
+
+    >>> import lehr
+    >>> lehr.solve(lehr.Problem(lambda x: abs(x @ [3, 5, 9, 14] - 17), lehr.Bits(4))).value
+    0
+    """
+
+    family = "lehr.search.methods"
+    rounding = 0.0
+
+    def __init__(
+        self,
+        cost: Function,
+        space: Any,
+        data: Any = None,
+        maximize: bool = False,
+        move: Any = None,
+        *,
+        batch: bool = False,
+        check: bool = False,
+    ) -> None:
+        self.cost, self.space, self.data = cost, space, data
+        self.maximize, self.batch, self.check = flag("maximize", maximize), flag("batch", batch), flag("check", check)
+        self.extra: tuple[Any, ...] = () if data is None else (data,)
+        self._check_function("cost", cost, "x")
+        given = [] if move is None else list(move) if isinstance(move, list | tuple) else [move]
+        if len(given) > MAX_MOVES or (move is not None and not given):
+            raise InputError(f"move must list 1 to {MAX_MOVES} moves, not {len(given)}")
+        self.own_moves: list[Move | Function] = [each for each in given if not isinstance(each, str)]
+        self.named_moves: list[str] = [each for each in given if isinstance(each, str)]
+        self._check_space()
+        self._check_moves()
+
+    @property
+    def has_space(self) -> bool:
+        """Whether states are the arrays of a built-in space."""
+        return isinstance(self.space, Space)
+
+    @property
+    def incremental(self) -> bool:
+        return any(isinstance(move, Move) for move in self.own_moves)
+
+    @property
+    def functions(self) -> list[Function]:
+        """Those that are called at every step."""
+        groups = [(m.propose, m.change, m.apply) if isinstance(m, Move) else (m,) for m in self.own_moves]
+        return [self.cost, *(function for group in groups for function in group)]
+
+    @property
+    def compiled(self) -> bool:
+        """Whether a search can run without Python. Only arrays of a space can be copied there for a plain move."""
+        copies = [not isinstance(move, Move) for move in self.own_moves]
+        if self.batch or (self.check and self.incremental) or (any(copies) and not (all(copies) and self.has_space)):
+            return False
+        return all(map(is_compiled, self.functions))
+
+    @property
+    def parallel(self) -> bool:
+        # Numba's own thread pool aborts the process if two threads enter it at once.
+        return self.compiled and not any(cast(Any, each).targetoptions.get("parallel") for each in self.functions)
+
+    @property
+    def sign(self) -> float:
+        """Searches minimise this times the cost."""
+        return -1.0 if self.maximize else 1.0
+
+    @property
+    def size(self) -> int:
+        """The number of variables, or 0 for a state of the user's own."""
+        return self.space.size if self.has_space else 0
+
+    @property
+    def labels(self) -> Sequence[int]:
+        return range(self.size)
+
+    def checked(self, name: str, state: Any) -> Any:
+        """A copy of a state, which must lie in the space."""
+        return self.space.checked(name, state) if self.has_space else copied(state, self.data)
+
+    def evaluate(self, solution: Any) -> float:
+        """The cost of a state. A forbidden one costs infinity, or minus infinity when maximising."""
+        return self.value_of(self.space.checked("solution", solution) if self.has_space else solution)
+
+    def value_of(self, state: Any) -> float:
+        """`evaluate` for a state that is known to be in order."""
+        given = state.copy() if self.has_space else state
+        if self.batch:
+            return self.number(self.numbers(call_explaining(self.cost, given[None], *self.extra), 1)[0], state)
+        return self.number(call_explaining(self.cost, given, *self.extra), state)
+
+    def number(self, returned: Any, state: Any, role: str = "cost") -> float:
+        """What a function returned, as a Python number, with any infinity made the worst."""
+        scalar = hasattr(returned, "item") and getattr(returned, "ndim", None) == 0
+        value = returned.item() if scalar else returned
+        if not isinstance(value, numbers.Number) or isinstance(value, complex):
+            hint = " (not a tuple, as in DEAP)" * isinstance(value, tuple)
+            raise InputError(f"{role} must return one real number{hint}, but gave {returned!r:.80} for {shown(state)}")
+        number: float = int(value) if isinstance(value, int) else float(value)  # type: ignore[arg-type]
+        if number != number:
+            raise InputError(f"{role} returned NaN for {shown(state)}. To forbid a state, return infinity")
+        return self.sign * math.inf if abs(number) == math.inf else number
+
+    @staticmethod
+    def numbers(returned: Any, count: int) -> NDArray[Any]:
+        """What a batch function returned for `count` states."""
+        values = np.asarray(returned)
+        if values.shape != (count,) or values.dtype.kind not in "biuf":
+            raise InputError(
+                f"a batch of {count} states needs {count} costs, not {values.dtype.name} of shape {values.shape}"
+            )
+        return values
+
+    def _check_function(self, role: str, function: Function, *names: str) -> None:
+        check_arguments(role, function, [*names, *["data"] * len(self.extra)])
+
+    def _check_space(self) -> None:
+        if self.has_space:
+            if self.space.varies and (self.batch or self.own_moves):
+                raise InputError("a space with shortest goes with neither batch nor moves of your own")
+        elif not self.own_moves or self.space is None or (isinstance(self.space, type) and Space in self.space.mro()):
+            raise InputError(
+                "space must be lehr.Bits(n), lehr.Permutation(n), lehr.Integers(low, high) or lehr.Reals(low, high), "
+                f"not {self.space!r:.80}; any other state needs a move of your own"
+            )
+        elif self.batch:
+            raise InputError("batch needs one of the built-in spaces")
+        elif callable(self.space):
+            self._check_function("space", self.space, "rng")
+
+    def _check_moves(self) -> None:
+        if self.own_moves and self.named_moves:
+            raise InputError("move must list either built-in names or moves of your own, not both")
+        for name in self.named_moves:
+            one_of("move", name, self.space.moves)
+        for move in self.own_moves:
+            if isinstance(move, Move):
+                self._check_function("propose", move.propose, "x", "rng")
+                self._check_function("change", move.change, "x", "move")
+                self._check_function("apply", move.apply, "x", "move")
+            else:
+                self._check_function("move", move, "x", "rng")
+
+    def __repr__(self) -> str:
+        space = self.space if self.has_space else name_of(self.space)
+        return f"Problem({name_of(self.cost)}, {space}{', maximize=True' * self.maximize})"
