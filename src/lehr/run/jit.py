@@ -6,6 +6,7 @@ infinity keep their meaning. Parallelism comes from Python threads, because Numb
 
 import contextlib
 import functools
+import gc
 import hashlib
 import os
 import pickle
@@ -22,7 +23,8 @@ from numba.core import caching, event, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
-from numba.extending import overload
+
+from lehr.run.pipeline import HelperCompiler, KernelCompiler, SubroutineCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,12 +39,17 @@ if hasattr(os, "register_at_fork"):
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep its machine code on disk for later processes."""
-    return _dispatcher(function, cached=True)
+    return cast(Function, _dispatcher(function, _Kernel))
 
 
 def inline(function: Function) -> Function:
     """Compile a function that only kernels call. It is merged into its callers, and cached with them."""
-    return _dispatcher(function, cached=False, forceinline=True, no_cpython_wrapper=True)
+    return cast(Function, _dispatcher(function, _Helper, forceinline=True, no_cpython_wrapper=True))
+
+
+def subroutine(function: Function) -> Function:
+    """Like `inline`, for a loop that many places call. One copy of it is quicker to compile."""
+    return cast(Function, _dispatcher(function, _Subroutine, forceinline=False, no_cpython_wrapper=True))
 
 
 @functools.cache
@@ -57,21 +64,17 @@ def holding_gil(compiled: Function) -> Function:
     twin = FunctionType(source.__code__, source.__globals__)
     # The name keeps the two apart on disk.
     twin.__qualname__ = f"{source.__qualname__}_holding_gil"
-    return cast(Function, _dispatcher(twin, cached=True, nogil=False))
+    return cast(Function, _dispatcher(twin, _Kernel, nogil=False))
 
 
 def by_class(versions: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
     """A function for kernels that is one of several, as the named tuple in its first argument decides when compiled."""
 
-    def either(first: Any, *arguments: Any) -> Any:
-        return versions[type(first)](first, *arguments)
-
-    def choose(first: Any, *arguments: Any) -> Any:
-        chosen = versions[first.instance_class]
-        return lambda first, *arguments: chosen(first, *arguments)
-
-    overload(either, jit_options={"forceinline": True, "_nrt": False}, strict=False)(choose)
-    return either
+    if config.DISABLE_JIT:
+        return lambda first, *arguments: versions[type(first)](first, *arguments)
+    choice = _dispatcher(cast(Any, next(iter(versions.values()))).py_func, _Choice)
+    choice.versions = versions
+    return cast(Callable[..., Any], choice)
 
 
 def compile_seconds() -> float:
@@ -100,31 +103,62 @@ _stopwatch = _Stopwatch()
 event.register("numba:compile", _stopwatch)
 
 
-def _dispatcher(function: Function, *, cached: bool, **options: bool) -> Function:
+def _dispatcher(function: Callable[..., Any], kind: Any, **options: bool) -> Any:
     if config.DISABLE_JIT:
         return function
     # Without Numba's runtime a kernel cannot allocate, and pays for no reference counts.
-    options = {"nopython": True, "nogil": True, "no_cfunc_wrapper": True, "_nrt": False} | options
-    dispatcher = _Kernel(function, targetoptions={"error_model": "numpy", **options})
-    dispatcher.wants_cache = cached
-    return cast(Function, dispatcher)
+    usual = {"nopython": True, "nogil": True, "no_cfunc_wrapper": True, "_nrt": False, "error_model": "numpy"}
+    return kind(function, targetoptions=usual | options, pipeline_class=kind.pipeline)
 
 
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
-    wants_cache = False
+    pipeline = KernelCompiler
+    _wants_cache = True
 
     def compile(self, sig: Any) -> Any:
         with global_compiler_lock:
             _stopwatch.on_start()
+            # The compiler makes millions of objects, and searching them for garbage takes a sixth of its time.
+            collecting = gc.isenabled()
+            gc.disable()
             try:
-                if self.wants_cache:
-                    self.wants_cache = False
+                if self._wants_cache:
+                    self._wants_cache = False
                     # Numba tries the package's folder, then the user's cache, and raises if neither is writable.
                     with contextlib.suppress(RuntimeError):
                         self._cache = _SourceKeyedCache(self.py_func)
                 return super().compile(sig)
             finally:
+                if collecting:
+                    gc.enable()
                 _stopwatch.on_end()
+
+
+class _Helper(CPUDispatcher):  # type: ignore[misc]
+    pipeline = HelperCompiler
+
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        # Otherwise a helper is compiled again for each constant that it is given.
+        return super().get_call_template([types.unliteral(argument) for argument in arguments], keywords)
+
+    def add_overload(self, compiled: Any) -> None:
+        # With no machine code there is no entry point, but callers look the function up by one.
+        compiled = compiled._replace(entry_point=object())
+        self.targetctx.insert_user_function(compiled.entry_point, compiled.fndesc, [compiled.library])
+        self.overloads[tuple(compiled.signature.args)] = compiled
+
+
+class _Subroutine(_Helper):
+    pipeline = SubroutineCompiler
+
+
+class _Choice(_Helper):
+    versions: dict[type, Any]
+
+    def compile(self, sig: Any) -> None:
+        chosen = self.versions[sig[0].instance_class]
+        chosen.compile(sig)
+        self.overloads[sig] = chosen.overloads[sig]
 
 
 class _SourceKeyedCache(caching.FunctionCache):  # type: ignore[misc]

@@ -71,4 +71,4 @@ def uniform(dice: Dice) -> Any:
 @inline
 def pick(dice: Dice, bound: int) -> int:
     """A whole number from 0 up to `bound`."""
-    return int(uniform(dice) * bound)
+    return np.int64(uniform(dice) * bound)  # type: ignore[return-value]

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.hooks import Function, Hook, call, is_compiled
+from lehr.run.hooks import Function, Hook, call, is_compiled, part
 from lehr.run.jit import by_class, inline
 from lehr.run.random import Dice, new_dice, pick, uniform
+from lehr.run.scalars import greater, lesser
 from lehr.run.user_random import new_random
 from lehr.search.problem import Move
-from lehr.search.scoring import Scorer, copy_genes, filled, fresh
+from lehr.search.scoring import Scorer, filled, fresh
 from lehr.search.spaces import Bits, Permutation, Reals
 
 NAMES = ("flip", "swap", "three-cycle", "insert", "reverse", "step", "leap", "jump", "grow", "shrink", "restart")
@@ -75,7 +76,7 @@ class Moves:
 @inline
 def _other(dice: Dice, length: int, position: int) -> int:
     other = pick(dice, length - 1)
-    return min(other + (other >= position), length - 1)
+    return lesser(other + (other >= position), length - 1)
 
 
 @inline
@@ -112,14 +113,14 @@ def _alter_bits(rules: _Bits, x: NDArray[Any], row: int, length: int, kind: int,
     j = _swap_unequal(rules.dice, x, length, i) if kind == SWAP else i
     if x[j] == x[i]:
         x[i] ^= 1
-    return min(i, j), max(i, j) + 1
+    return lesser(i, j), greater(i, j) + 1
 
 
 @inline
 def _alter_order(rules: _Order, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
     j = k = _other(rules.dice, length, i)
     if kind == REVERSE:
-        reverse(x, min(i, j), max(i, j))
+        reverse(x, lesser(i, j), greater(i, j))
     elif kind == INSERT:
         _carry(x, i, j)
     else:
@@ -128,7 +129,7 @@ def _alter_order(rules: _Order, x: NDArray[Any], row: int, length: int, kind: in
             while k in (i, j):
                 k = pick(rules.dice, length)
             x[i], x[k] = x[k], x[i]
-    return min(i, j, k), max(i, j, k) + 1
+    return lesser(lesser(i, j), k), greater(greater(i, j), k) + 1
 
 
 @inline
@@ -137,7 +138,7 @@ def _alter_box(rules: _Box, x: NDArray[Any], row: int, length: int, kind: int, i
     j, value, share = i, np.float64(x[i]), uniform(dice)
     if kind == SWAP:
         j = _swap_unequal(dice, x, length, i)
-        x[j] = min(max(x[j], rules.low[j]), rules.high[j])
+        x[j] = lesser(greater(x[j], rules.low[j]), rules.high[j])
         value = x[i]
     elif kind == JUMP:
         value = low + share * (high - low)
@@ -148,8 +149,8 @@ def _alter_box(rules: _Box, x: NDArray[Any], row: int, length: int, kind: int, i
         distance = (high - low) * (step * share if kind == STEP else math.exp(-depth * share))
         distance = np.floor(distance) + 1 if rules.whole else distance
         value += distance if value == low or (value < high and uniform(dice) < 0.5) else -distance
-    x[i] = min(max(value, low), high)
-    return min(i, j), max(i, j) + 1
+    x[i] = lesser(greater(value, low), high)
+    return lesser(i, j), greater(i, j) + 1
 
 
 @inline
@@ -172,7 +173,7 @@ def _draw_place(rules: _Order, x: NDArray[Any], i: int) -> None:
 @inline
 def _draw_number(rules: _Box, x: NDArray[Any], i: int) -> None:
     offset = uniform(rules.dice) * (rules.high[i] - rules.low[i] + rules.whole)
-    x[i] = min(rules.low[i] + (np.floor(offset) if rules.whole else offset), rules.high[i])
+    x[i] = lesser(rules.low[i] + (np.floor(offset) if rules.whole else offset), rules.high[i])
 
 
 @inline
@@ -206,13 +207,19 @@ def _hook(scorer: Scorer, move: Move | Function, generator: np.random.Generator)
     parts = (move.propose, move.apply) if isinstance(move, Move) else (move,)
     rng = new_random(generator, compiled=is_compiled(parts[0]))
     bundle = scorer.sheet.genes, np.zeros(space.size, space.dtype), rng, scorer.extra
-    transfers = (filled, copy_genes) if compiled else (fresh, _store)
+    transfers = (filled, _store_by_loop) if compiled else (fresh, _store)
     adapter = _proposing if isinstance(move, Move) else _mutating
     return Hook(adapter, (*transfers, *parts), bundle, int, compiled=compiled)
 
 
-def _store(source: NDArray[Any], copy: NDArray[Any], first: int, last: int) -> None:
-    copy[first:last] = source
+def _store(x: NDArray[Any], genes: NDArray[Any], row: int) -> None:
+    genes[row, : len(x)] = x
+
+
+@part
+def _store_by_loop(x: NDArray[Any], genes: NDArray[Any], row: int) -> None:
+    for k in range(len(x)):
+        genes[row, k] = x[k]
 
 
 def _mutating(state_of: Function, store: Function, mutate: Function) -> Function:
@@ -220,7 +227,7 @@ def _mutating(state_of: Function, store: Function, mutate: Function) -> Function
         genes, scratch, rng, extra = bundle
         x = state_of(scratch, genes, row, length)
         mutate(x, rng, *extra)
-        store(x, genes[row], 0, length)
+        store(x, genes, row)
         return 0.0
 
     return alter_row
@@ -231,7 +238,7 @@ def _proposing(state_of: Function, store: Function, propose: Function, apply: Fu
         genes, scratch, rng, extra = bundle
         x = state_of(scratch, genes, row, length)
         apply(x, propose(x, rng, *extra), *extra)
-        store(x, genes[row], 0, length)
+        store(x, genes, row)
         return 0.0
 
     return alter_row

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline, kernel
+from lehr.run.jit import inline, kernel, subroutine
+from lehr.run.scalars import copy_range, greater, lesser
 from lehr.search.job import Job
 from lehr.search.keeper import new_record
-from lehr.search.scoring import Scorer, Sheet, copy_genes, score
+from lehr.search.scoring import Scorer, Sheet, score
 
 _COURSE = np.dtype(
     [*((name, np.float64) for name in ("cost", "scaling")), *((name, np.int64) for name in ("pairs", "sides", "moved"))]
@@ -58,7 +59,7 @@ def _polish(state: Descent, sheet: Sheet, until: int, listener: int) -> None:
             course["pairs"] = course["moved"] = 0
 
 
-@inline
+@subroutine
 def _dot(first: NDArray[np.float64], second: NDArray[np.float64]) -> float:
     total = 0.0
     for k in range(len(first)):
@@ -66,7 +67,7 @@ def _dot(first: NDArray[np.float64], second: NDArray[np.float64]) -> float:
     return total
 
 
-@inline
+@subroutine
 def _add(total: NDArray[np.float64], factor: float, term: NDArray[np.float64]) -> None:
     for k in range(len(total)):
         total[k] += factor * term[k]
@@ -77,14 +78,14 @@ def _find_slope(state: Descent, sheet: Sheet, listener: int) -> None:
     course, x, sides, first = state.course, state.x, state.course["sides"], 0
     turn = state.turns[course["pairs"] % _MEMORY]
     while first < len(x):
-        count = min(len(x) - first, len(sheet.rows) // 2)
+        count = lesser(len(x) - first, len(sheet.rows) // 2)
         for row in range(count * sides):
             i = first + row // sides
             low, high = state.low[i], state.high[i]
-            reach = (_FORWARD if sides == 1 else _CENTRAL) * max(abs(x[i]), _LEAST_SIZE * (high - low))
-            backward = row % 2 == 1 if sides == 2 else high - x[i] < min(reach, x[i] - low)
-            copy_genes(x, sheet.genes[row], 0, len(x))
-            sheet.genes[row, i] = max(x[i] - reach, low) if backward else min(x[i] + reach, high)
+            reach = (_FORWARD if sides == 1 else _CENTRAL) * greater(abs(x[i]), _LEAST_SIZE * (high - low))
+            backward = row % 2 == 1 if sides == 2 else high - x[i] < lesser(reach, x[i] - low)
+            copy_range(x, sheet.genes[row], 0, len(x))
+            sheet.genes[row, i] = greater(x[i] - reach, low) if backward else lesser(x[i] + reach, high)
         score(sheet, count * sides, listener)
         for k in range(count):
             i, rise, run = first + k, 0.0, 0.0
@@ -108,8 +109,8 @@ def _find_way(state: Descent) -> float:
     """The two-loop recursion. Returns the cost's rate of change along the way."""
     way, pairs, weights = state.way, state.course["pairs"], state.weights
     # One place of the ring is always being written.
-    known = min(pairs, _MEMORY - 1)
-    copy_genes(state.slope, way, 0, len(way))
+    known = lesser(pairs, _MEMORY - 1)
+    copy_range(state.slope, way, 0, len(way))
     for age in range(known):
         k = (pairs - 1 - age) % _MEMORY
         weights[1, k] = weights[0, k] * _dot(state.moves[k], way)
@@ -134,15 +135,15 @@ def _search_line(state: Descent, sheet: Sheet, rate: float, listener: int) -> No
     for _ in range(_MOST_TRIALS if -math.inf < rate < 0 else 0):
         for i in range(len(x)):
             low, high = state.low[i], state.high[i]
-            trial[i] = min(max(x[i] + length * state.way[i] * (high - low), low), high)
+            trial[i] = lesser(greater(x[i] + length * state.way[i] * (high - low), low), high)
         score(sheet, 1, listener)
         cost = sheet.costs[0]
         # Where a parabola through what is known has its bottom, as a multiple of this length.
         bend = cost - before - rate * length
-        factor = min(max(-rate * length / (2 * bend), 0.1), 4.0) if bend > 0 else 4.0
+        factor = lesser(greater(-rate * length / (2 * bend), 0.1), 4.0) if bend > 0 else 4.0
         if cost < course["cost"]:
             course["cost"], course["moved"] = cost, True
-            copy_genes(trial, found, 0, len(x))
+            copy_range(trial, found, 0, len(x))
             if 0.7 < factor < 1.4:
                 break
         elif course["moved"]:

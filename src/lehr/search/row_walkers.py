@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from lehr.run.jit import inline
 from lehr.run.random import pick
+from lehr.run.scalars import copy_range, greater, lesser
 from lehr.search.job import Job
 from lehr.search.moves import GROW, RESTART, SHRINK, STEP, Moves, alter, draw, resize
-from lehr.search.scoring import Scorer, Sheet, copy_genes, score
+from lehr.search.scoring import Scorer, Sheet, score
 
 _FIRST_STEP = 0.1
 # These balance where a step is taken about one time in three.
@@ -51,10 +52,10 @@ def attempt_rows(rows: Rows, walkers: NDArray[np.void], listener: int) -> None:
         walker["candidate"], walker["taken"] = sheet.costs[w], sheet.costs[w] <= walker["limit"]
         if walker["taken"]:
             rows.lengths[w], kept, tried = sheet.lengths[w], tried, kept
-        copy_genes(kept, tried, walker["first"], walker["last"])
+        copy_range(kept, tried, walker["first"], walker["last"])
         if walker["kind"] == STEP:
             step = rows.steps[w, walker["position"]] * (_STEP_GROWTH if walker["taken"] else _STEP_DECAY)
-            rows.steps[w, walker["position"]] = min(max(step, _SHORTEST_STEP), 1.0)
+            rows.steps[w, walker["position"]] = lesser(greater(step, _SHORTEST_STEP), 1.0)
 
 
 class RowWalkers(Scorer):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from lehr.run.hooks import Function, Hook, call, part
 from lehr.run.jit import inline, kernel
+from lehr.run.scalars import copy_range, lesser
 from lehr.run.vectors import CACHE_LINE, aligned_zeros
 from lehr.search.job import Job
 from lehr.search.keeper import CHECK_IN, NAN, REVIEW, Keeper, notify
@@ -38,20 +39,13 @@ class Sheet(NamedTuple):
 
 
 @inline
-def copy_genes(source: NDArray[Any], copy: NDArray[Any], first: int, last: int) -> None:
-    # Unsigned indices spare the test for negative ones, which would keep the loop from being vectorised.
-    for k in range(np.uint64(first), np.uint64(last)):
-        copy[k] = source[k]
-
-
-@inline
 def score(sheet: Sheet, count: int, listener: int) -> None:
     """Find the costs of the first `count` of the rows, signed so that less is better and infinite if forbidden."""
     ledger, done = sheet.ledger, 0
     while done < count:
         if ledger["evaluations"] >= ledger["next_check"]:
             notify(listener, CHECK_IN, 0)
-        last = count if sheet.batch else min(count, done + ledger["next_check"] - ledger["evaluations"])
+        last = count if sheet.batch else lesser(count, done + ledger["next_check"] - ledger["evaluations"])
         call(sheet.address, sheet.context, done, last)
         ledger["evaluations"] += last - done
         while done < last:
@@ -60,7 +54,7 @@ def score(sheet: Sheet, count: int, listener: int) -> None:
             sheet.costs[row] = cost = math.inf if cost == -math.inf else cost
             if cost < ledger["best"]:
                 ledger["best"], ledger["best_length"] = cost, sheet.lengths[row]
-                copy_genes(sheet.genes[row], sheet.best, 0, sheet.lengths[row])
+                copy_range(sheet.genes[row], sheet.best, 0, sheet.lengths[row])
             if not cost >= ledger["bar"]:
                 notify(listener, REVIEW if cost == cost else NAN, row)
             done += 1
@@ -125,7 +119,8 @@ class Scorer(Keeper):
 
 @part
 def filled(scratch: NDArray[Any], genes: NDArray[Any], row: int, length: int) -> NDArray[Any]:
-    copy_genes(genes[row], scratch, 0, length)
+    for k in range(length):
+        scratch[k] = genes[row, k]
     return scratch[:length]
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from lehr.run.acceptance import variate
 from lehr.run.jit import by_class, inline, kernel
 from lehr.run.random import Dice, roll, uniform
+from lehr.run.scalars import lesser
 from lehr.run.schedules import rung_at
 from lehr.run.tempering import Ladder, exchange
 from lehr.search.row_walkers import Rows, attempt_rows
@@ -98,7 +99,7 @@ def walk(
                 team.credit[walker["kind"], 0] += 1
             walker["age"] += 1
             if walker["taken"]:
-                walker["cost"], walker["best"] = walker["candidate"], min(walker["best"], walker["candidate"])
+                walker["cost"], walker["best"] = walker["candidate"], lesser(walker["best"], walker["candidate"])
                 if len(team.credit) and abs(change) < math.inf:
                     team.credit[walker["kind"], 1] += abs(change)
                 if change < 0:
@@ -136,7 +137,7 @@ def _reweigh(team: Walk) -> None:
 @inline
 def _swap_temperatures(team: Walk, swaps: Exchange) -> None:
     for k in range(len(team.walkers)):
-        swaps.energies[k], swaps.uniforms[k] = min(team.walkers[k]["cost"], HOTTEST), uniform(team.dice)
+        swaps.energies[k], swaps.uniforms[k] = lesser(team.walkers[k]["cost"], HOTTEST), uniform(team.dice)
     exchange(swaps.ladder, swaps.energies, swaps.uniforms)
     for rung in range(len(team.walkers)):
         team.walkers[swaps.ladder.replicas[rung]]["heat"] = 1 / swaps.ladder.betas[rung]

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from lehr.run.errors import InputError
 from lehr.run.jit import by_class, inline
 from lehr.run.random import Dice, pick, roll, uniform
+from lehr.run.scalars import copy_range, greater, lesser
 from lehr.run.vectors import from_bits, lanes_of, load, store, where
-from lehr.search.scoring import copy_genes
 from lehr.search.spaces import Permutation, Reals, Space
 
 Genes = NDArray[Any]
@@ -56,9 +56,9 @@ def _cut(rule: _Cuts, mother: Genes, father: Genes, child: Genes, shared: int) -
     if rule.twice and shared > 2:
         other = 1 + pick(rule.dice, shared - 2)
         other += other >= last
-        first, last = min(last, other), max(last, other)
-    copy_genes(mother, child, 0, len(child))
-    copy_genes(father, child, first, last)
+        first, last = lesser(last, other), greater(last, other)
+    copy_range(mother, child, 0, len(child))
+    copy_range(father, child, first, last)
 
 
 @inline
@@ -66,14 +66,14 @@ def _mix(rule: _Uniform, mother: Genes, father: Genes, child: Genes, shared: int
     lanes = lanes_of(child)
     for k in range(0, len(child), lanes):
         store(child, k, where(from_bits(roll(rule.dice), lanes), load(mother, k, lanes), load(father, k, lanes)))
-    copy_genes(mother, child, shared, len(child))
+    copy_range(mother, child, shared, len(child))
 
 
 @inline
 def _order(rule: _Ordered, mother: Genes, father: Genes, child: Genes, shared: int) -> None:
     """Davis's order crossover: a stretch stays where the mother has it, and the rest follow in the father's order."""
     i, j = pick(rule.dice, shared), pick(rule.dice, shared)
-    first, last = min(i, j), max(i, j) + 1
+    first, last = lesser(i, j), greater(i, j) + 1
     for k in range(shared):
         child[k], rule.taken[mother[k]] = mother[k], first <= k < last
     place = 0
@@ -88,8 +88,8 @@ def _order(rule: _Ordered, mother: Genes, father: Genes, child: Genes, shared: i
 def _blend(rule: _Blend, mother: Genes, father: Genes, child: Genes, shared: int) -> None:
     for k in range(shared):
         share = (1 + 2 * _OVERREACH) * uniform(rule.dice) - _OVERREACH
-        child[k] = min(max(mother[k] + share * (father[k] - mother[k]), rule.low[k]), rule.high[k])
-    copy_genes(mother, child, shared, len(child))
+        child[k] = lesser(greater(mother[k] + share * (father[k] - mother[k]), rule.low[k]), rule.high[k])
+    copy_range(mother, child, shared, len(child))
 
 
 # cross(rule, mother, father, child, shared) crosses the first `shared` genes. The child has the mother's length.

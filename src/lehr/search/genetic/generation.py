@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from lehr.run.jit import inline, kernel
 from lehr.run.random import pick, uniform
+from lehr.run.scalars import copy_range, greater, lesser
 from lehr.run.schedules import rung_at
 from lehr.search.genetic.cache import Cache, remember, sift
 from lehr.search.genetic.crossover import cross
 from lehr.search.genetic.selection import Selection, choose, prepare
 from lehr.search.moves import GROW, SHRINK, alter, resize, reverse
-from lehr.search.scoring import Sheet, copy_genes, score
+from lehr.search.scoring import Sheet, score
 
 # The sheet has two halves, which are parents and children in turn. Generations are counted as they are "sifted" by the
 # cache and "scored", and "pending" children await scores. Every "stride"th generation is logged.
@@ -105,7 +106,7 @@ def evolve(
 @inline
 def _inherit(island: Population, parent: int, child: int, genes: bool) -> None:
     sheet, rates = island.sheet, island.rates
-    copy_genes(sheet.genes[parent], sheet.genes[child], 0, sheet.genes.shape[1] * genes)
+    copy_range(sheet.genes[parent], sheet.genes[child], 0, sheet.genes.shape[1] * genes)
     sheet.lengths[child], sheet.costs[child] = sheet.lengths[parent], sheet.costs[parent]
     rates[child, 0], rates[child, 1] = rates[parent, 0], rates[parent, 1]
 
@@ -118,10 +119,10 @@ def _breed(island: Population, costs: NDArray[np.float64], parents: int, child: 
     _inherit(island, mother, child, not crossed)
     if crossed:
         father = parents + choose(island.selection, costs, dice)
-        cross(island.crossover, genes[mother], genes[father], genes[child], min(length, lengths[father]))
+        cross(island.crossover, genes[mother], genes[father], genes[child], lesser(length, lengths[father]))
     for k in range(2 * island.adapt):
-        floor = _LEAST_CROSSOVER if k else min(_FEWEST_MUTATIONS / length, 0.5)
-        rates[k] = min(max(rates[k] * _DRIFT ** (2 * uniform(dice) - 1), floor), 1.0 if k else 0.5)
+        floor = _LEAST_CROSSOVER if k else lesser(_FEWEST_MUTATIONS / length, 0.5)
+        rates[k] = lesser(greater(rates[k] * _DRIFT ** (2 * uniform(dice) - 1), floor), 1.0 if k else 0.5)
     # The gaps between mutations are geometric, which saves a random number for each gene.
     position, spacing = -1.0, 1 / math.log1p(-rates[0])
     while rates[0]:
@@ -129,7 +130,7 @@ def _breed(island: Population, costs: NDArray[np.float64], parents: int, child: 
         if position >= length:
             break
         kind = island.kinds[pick(dice, len(island.kinds))]
-        alter(island.rules, genes[child], child, length, kind, int(position), _MUTATION_STEP)
+        alter(island.rules, genes[child], child, length, kind, np.int64(position), _MUTATION_STEP)
 
 
 @inline
@@ -137,9 +138,9 @@ def _reshape(island: Population, reshaping: Reshaping, child: int) -> None:
     x, length, dice = island.sheet.genes[child], island.sheet.lengths[child], island.rules.dice
     if uniform(dice) < reshaping.inversion:
         i, j = pick(dice, length), pick(dice, length)
-        reverse(x, min(i, j), max(i, j))
+        reverse(x, lesser(i, j), greater(i, j))
         for k in range(length):
-            x[k] = min(max(x[k], reshaping.low[k]), reshaping.high[k])
+            x[k] = lesser(greater(x[k], reshaping.low[k]), reshaping.high[k])
     for kind in (GROW, SHRINK):
         if uniform(dice) < reshaping.insertion:
             length = resize(island.rules, x, length, kind)

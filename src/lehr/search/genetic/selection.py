@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline
+from lehr.run.jit import inline, subroutine
 from lehr.run.methods import SELECTIONS, Genetic
 from lehr.run.random import Dice, pick, uniform
+from lehr.run.scalars import greater, lesser
 
 TOURNAMENT, RANK, PROPORTIONAL, BOLTZMANN = range(len(SELECTIONS))
 
@@ -37,7 +38,7 @@ def new_selection(settings: Genetic, *, maximize: bool) -> Selection:
     return Selection(scheme, settings.elite, breeders, settings.tournament, maximize, np.arange(size), np.zeros(size))
 
 
-@inline
+@subroutine
 def _bring_forward(order: NDArray[np.int64], costs: NDArray[np.float64], count: int, among: int) -> None:
     """Put the best `count` of the first `among` before the others, by Hoare's selection."""
     low, high = 0, among - 1
@@ -63,10 +64,10 @@ def prepare(selection: Selection, costs: NDArray[np.float64], temperature: float
     least, most, total, count = math.inf, -math.inf, 0.0, 0
     for cost in costs:
         if cost < math.inf:
-            least, most, total, count = min(least, cost), max(most, cost), total + cost, count + 1
+            least, most, total, count = lesser(least, cost), greater(most, cost), total + cost, count + 1
     mean, among = total / count, len(costs)
     breeders = selection.breeders if selection.scheme == RANK else selection.elite
-    for wanted in (max(breeders, selection.elite), min(breeders, selection.elite)):
+    for wanted in (greater(breeders, selection.elite), lesser(breeders, selection.elite)):
         _bring_forward(selection.order, costs, wanted, among)
         among = wanted
     temperature, total = temperature if temperature == temperature else (mean - least) / 2, 0.0
@@ -76,12 +77,12 @@ def prepare(selection: Selection, costs: NDArray[np.float64], temperature: float
         if costs[k] < math.inf and selection.scheme == PROPORTIONAL:
             total += zero - costs[k] if least < zero else 1.0
         elif costs[k] < math.inf:
-            total += math.exp((least - costs[k]) / max(temperature, 0.0)) if costs[k] > least else 1.0
+            total += math.exp((least - costs[k]) / greater(temperature, 0.0)) if costs[k] > least else 1.0
         selection.wheel[k] = total
     return least, mean
 
 
-@inline
+@subroutine
 def choose(selection: Selection, costs: NDArray[np.float64], dice: Dice) -> int:
     if selection.scheme == RANK:
         return selection.order[pick(dice, selection.breeders)]  # type: ignore[no-any-return]
