@@ -17,6 +17,7 @@ from scipy import sparse
 import lehr
 from lehr.run.jit import compile_seconds
 from tests.instances import random_problem, spin_glass
+from tests.search import problems as own
 
 
 def sparse_glass(scale=1.0):
@@ -55,6 +56,9 @@ class Case:
     tiny: Callable = tiny_binary
     # Whether the method goes on for as long as it is allowed to.
     endless: bool = True
+    # Whether states are arrays of variables, which `top` needs, and whether the moves can leave some of them alone.
+    arrays: bool = True
+    clamps: bool = True
 
     def solve(self, problem=None, **options):
         defaults = {"method": self.method, "seed": 0} | ({} if "seconds" in options else {"steps": self.steps})
@@ -76,6 +80,14 @@ CASES = [
     Case("tabu", dense_qubo, steps=3000),
     Case("exact", small_qubo, endless=False),
     Case("auto", small_qubo, endless=False),
+    Case("exact", own.few_bits, tiny=own.tiny, endless=False),
+    Case("auto", own.few_bits, steps=5000, tiny=own.tiny, endless=False),
+    *(
+        Case(method, build, 12 if method == "genetic" else 600, own.tiny, **traits)
+        for method in ("auto", "anneal", "descent", "tempering", "random", "genetic")
+        for build, traits in own.KINDS.items()
+        if method != "genetic" or traits.get("arrays", True)
+    ),
 ]
 
 
@@ -88,7 +100,7 @@ endless_cases = over([case for case in CASES if case.endless])
 
 
 def outcome(result):
-    return result.solution.tolist(), result.value, result.values.tolist(), result.evaluations, result.stop
+    return np.asarray(result.solution).tolist(), result.value, result.values.tolist(), result.evaluations, result.stop
 
 
 def gains(problem, values):
@@ -137,9 +149,9 @@ def test_a_drawn_seed_is_reported_and_no_global_state_is_touched(case):
 @endless_cases
 def test_a_time_limit_ends_the_run(case):
     """The bounds leave room for a busy machine; the benchmarks measure how closely the limit is kept."""
-    result = case.solve(seconds=0.2)
+    result = case.solve(seconds=0.1)
     assert result.stop == "time"
-    assert 0.1 < result.seconds < 2
+    assert 0.05 < result.seconds < 2
 
 
 @every_case
@@ -216,26 +228,28 @@ def test_scale_does_not_change_the_quality(case, scale):
 @every_case
 def test_a_warm_start_is_never_lost(case):
     problem = case.build()
-    good = lehr.solve(problem, seed=1)
-    for start in good.solution, good.as_dict(), [case.solve(problem, steps=1).solution, good.solution]:
+    good = lehr.solve(problem, seed=1, steps=3000 if isinstance(problem, lehr.Problem) else None)
+    others = [good.as_dict(), [case.solve(problem, steps=1).solution, good.solution]] if case.arrays else []
+    for start in good.solution, *others:
         assert gains(problem, case.solve(problem, start=start, steps=2).value) >= gains(problem, good.value)
 
 
-@every_case
+@over([case for case in CASES if case.clamps])
 def test_clamped_variables_keep_their_values(case):
     problem = case.build()
-    opposite = sum(problem.domain) - case.solve(problem).solution
+    found = case.solve(problem).solution
+    opposite = found[::-1] if isinstance(problem, lehr.Problem) else sum(problem.domain) - found
     clamp = {label: opposite[label] for label in problem.labels[::3]}
     result = case.solve(problem, clamp=clamp, top=3)
     assert (result.top_solutions[:, ::3] == opposite[::3]).all()
     assert result.value == problem.evaluate(result.solution)
 
 
-@every_case
+@over([case for case in CASES if case.arrays])
 def test_the_top_solutions_are_distinct_and_in_order(case):
     problem = case.build()
     result = case.solve(problem, top=12)
-    assert len(np.unique(result.top_solutions, axis=0)) == 12
+    assert len({tuple(solution) for solution in result.top_solutions}) == 12
     assert result.top_values.tolist() == [problem.evaluate(solution) for solution in result.top_solutions]
     assert (np.diff(gains(problem, result.top_values)) <= 0).all()
     assert np.array_equal(result.top_solutions[0], result.solution)

@@ -82,7 +82,7 @@ class Job:
     def random_states(self, generator: np.random.Generator, count: int) -> list[Any]:
         problem = self.problem
         if problem.has_space:
-            return problem.space.random(generator, count)  # type: ignore[no-any-return]
+            return [state.astype(problem.space.dtype) for state in problem.space.random(generator, count)]
         if not callable(problem.space):
             return [problem.checked("space", problem.space) for _ in range(count)]
         rng = new_random(generator, compiled=is_compiled(problem.space))

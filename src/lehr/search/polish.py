@@ -19,7 +19,7 @@ from lehr.search.scoring import Scorer, Sheet, score
 _COURSE = np.dtype(
     [*((name, np.float64) for name in ("cost", "scaling")), *((name, np.int64) for name in ("pairs", "sides", "moved"))]
 )
-_MEMORY = 16
+_SHORTEST_MEMORY, _LONGEST_MEMORY = 8, 96
 _MOST_SHEET_NUMBERS = 2**18
 # Differences are taken over these shares of a variable's size, which counts as at least a little of its range.
 _FORWARD, _CENTRAL, _LEAST_SIZE = 1.5e-8, 1e-6, 1e-3
@@ -76,7 +76,7 @@ def _add(total: NDArray[np.float64], factor: float, term: NDArray[np.float64]) -
 @inline
 def _find_slope(state: Descent, sheet: Sheet, listener: int) -> None:
     course, x, sides, first = state.course, state.x, state.course["sides"], 0
-    turn = state.turns[course["pairs"] % _MEMORY]
+    turn = state.turns[course["pairs"] % len(state.moves)]
     while first < len(x):
         count = lesser(len(x) - first, len(sheet.rows) // 2)
         for row in range(count * sides):
@@ -98,9 +98,9 @@ def _find_slope(state: Descent, sheet: Sheet, listener: int) -> None:
             turn[i] = 0.0 if blocked else slope - state.slope[i]
             state.slope[i] = 0.0 if blocked else slope
         first += count
-    curvature = _dot(state.moves[course["pairs"] % _MEMORY], turn)
+    curvature = _dot(state.moves[course["pairs"] % len(state.moves)], turn)
     if course["moved"] and curvature > 0:
-        state.weights[0, course["pairs"] % _MEMORY], course["scaling"] = 1 / curvature, curvature / _dot(turn, turn)
+        state.weights[0, course["pairs"] % len(state.moves)], course["scaling"] = 1 / curvature, curvature / _dot(turn, turn)
         course["pairs"] += 1
 
 
@@ -109,17 +109,17 @@ def _find_way(state: Descent) -> float:
     """The two-loop recursion. Returns the cost's rate of change along the way."""
     way, pairs, weights = state.way, state.course["pairs"], state.weights
     # One place of the ring is always being written.
-    known = lesser(pairs, _MEMORY - 1)
+    known = lesser(pairs, len(state.moves) - 1)
     copy_range(state.slope, way, 0, len(way))
     for age in range(known):
-        k = (pairs - 1 - age) % _MEMORY
+        k = (pairs - 1 - age) % len(state.moves)
         weights[1, k] = weights[0, k] * _dot(state.moves[k], way)
         _add(way, -weights[1, k], state.turns[k])
     scaling = state.course["scaling"] if pairs else _FIRST_MOVE / math.sqrt(_dot(way, way))
     for i in range(len(way)):
         way[i] *= scaling
     for age in range(known):
-        k = (pairs - known + age) % _MEMORY
+        k = (pairs - known + age) % len(state.moves)
         _add(way, weights[1, k] - weights[0, k] * _dot(state.turns[k], way), state.moves[k])
     for i in range(len(way)):
         way[i] = -way[i] if state.slope[i] else 0.0
@@ -151,7 +151,7 @@ def _search_line(state: Descent, sheet: Sheet, rate: float, listener: int) -> No
         length *= factor
     for i in range(len(x) * course["moved"]):
         width = state.high[i] - state.low[i]
-        state.moves[course["pairs"] % _MEMORY, i] = (found[i] - x[i]) / width if width else 0.0
+        state.moves[course["pairs"] % len(state.moves), i] = (found[i] - x[i]) / width if width else 0.0
         x[i] = found[i]
 
 
@@ -161,9 +161,10 @@ class Polisher:
     def __init__(self, job: Job) -> None:
         space, size = job.problem.space, job.size
         self.job, self.scorer = job, Scorer(job, max(2, min(_MOST_SHEET_NUMBERS // size, 32 * size)))
+        memory = max(min(3 * size, _LONGEST_MEMORY, _MOST_SHEET_NUMBERS // size), _SHORTEST_MEMORY)
         self._state = Descent(
             *(new_record(_COURSE), space.low, space.high, *np.zeros((3, size))),
-            *(*np.zeros((2, _MEMORY, size)), np.zeros((2, _MEMORY))),
+            *(*np.zeros((2, memory, size)), np.zeros((2, memory))),
         )
         self._allowed = 0
 

@@ -91,7 +91,10 @@ class Scorer(Keeper):
     def solution(self) -> NDArray[Any]:
         return self.sheet.best[: self.ledger["best_length"]].astype(self.problem.space.dtype)
 
-    def write(self, states: Sequence[NDArray[Any]], first: int = 0) -> None:
+    def write(self, states: Sequence[NDArray[Any]] | NDArray[Any], first: int = 0) -> None:
+        if isinstance(states, np.ndarray):
+            self.sheet.genes[first : first + len(states), : states.shape[1]] = states
+            return
         for row, state in enumerate(states, first):
             self.sheet.genes[row, : len(state)], self.sheet.genes[row, len(state) :] = state, 0
             self.sheet.lengths[row] = len(state)
@@ -101,7 +104,7 @@ class Scorer(Keeper):
         sheet, costs = self.sheet, np.empty(len(states))
         for first in range(0, len(states), len(sheet.rows)):
             count = min(len(states) - first, len(sheet.rows))
-            sheet.genes[:count, : states.shape[1]] = states[first : first + count]
+            self.write(states[first : first + count])
             self.run(_score, sheet, count)
             costs[first : first + count] = sheet.costs[:count]
         return costs

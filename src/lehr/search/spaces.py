@@ -46,11 +46,12 @@ class Space:
         """The states with these numbers, of the `count` that there are."""
         return _digits(indices, (self.high - self.low + 1).astype(np.int64)) + self.low.astype(np.int64)
 
-    def random(self, generator: np.random.Generator, count: int) -> list[NDArray[Any]]:
+    def random(self, generator: np.random.Generator, count: int) -> Any:
+        """Uniformly random states in the type that stores them: the rows of an array, or a list where lengths vary."""
         rows = self._random_rows(generator, count)
         if self.varies:
             return [row[: generator.integers(self.shortest, self.size + 1)] for row in rows]
-        return list(rows)
+        return rows
 
     def _random_rows(self, generator: np.random.Generator, count: int) -> NDArray[Any]:
         shares = generator.random((count, self.size))
@@ -99,6 +100,9 @@ class Bits(Space):
     def __init__(self, n: int, *, shortest: int | None = None) -> None:
         n = whole_number("n", n, 0, MAX_SIZE)
         super().__init__(np.zeros(n), np.ones(n), shortest)
+
+    def _random_rows(self, generator: np.random.Generator, count: int) -> NDArray[Any]:
+        return generator.integers(0, 2, (count, self.size), np.bool_).view(np.uint8)
 
 
 class Permutation(Space):

@@ -42,7 +42,8 @@ class Team:
         adapts = len(kinds) > 1 and not (isinstance(problem.space, Reals) and not problem.own_moves)
         self.walk = Walk(
             *(self.walkers, self.keeper.ledger, new_dice(self.generator), kinds, np.arange(TABLE_SIZE) % len(kinds)),
-            *(aligned_zeros(((OWN + MAX_MOVES) * adapts, 2), float), variates(rule), aligned_zeros((1,), float), -1, 1),
+            *(aligned_zeros(((OWN + MAX_MOVES) * adapts, 2), float), variates(rule), aligned_zeros((1,), float)),
+*(aligned_zeros((1,), float), -1, 1),
         )
         self.temperatures: NDArray[np.float64] = FROZEN
         self.temperature = math.nan
@@ -61,6 +62,11 @@ class Team:
     def send_to(self, state: Any) -> None:
         """Begin the next stage from a state, or with `None` from the job's starts or at random."""
         self._destination = () if state is None else [state] * len(self.walkers)
+
+    def observe(self, changes: int, rungs: int) -> None:
+        """Keep so many of the changes that are proposed, a power of two, and the costs at so many temperatures."""
+        self.walk = self.walk._replace(changes=aligned_zeros((changes,), float), costs=aligned_zeros((rungs,), float))
+        self.walk.costs[:] = math.inf
 
     def warm_up(self) -> None:
         """Compile now, so that the first round's time is that of its steps."""

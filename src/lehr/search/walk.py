@@ -41,6 +41,7 @@ class Walk(NamedTuple):
         table: Indices into `kinds`, in the proportions in which they are tried.
         credit: For each kind, how often it was tried and how far it moved the cost. Empty to keep the proportions.
         changes: The latest changes of cost that were proposed, in a ring whose length is a power of two.
+        costs: The first walker's latest cost at each temperature, or just its latest.
         patience: Restart after this many steps with no gain, beyond those that the last gain took. Negative for never.
         scramble: How many moves are forced to make a restart.
     """
@@ -53,6 +54,7 @@ class Walk(NamedTuple):
     credit: NDArray[np.float64]
     variates: NDArray[np.float32]
     changes: NDArray[np.float64]
+    costs: NDArray[np.float64]
     patience: int
     scramble: int
 
@@ -80,7 +82,7 @@ def walk(
     listener: int,
 ) -> None:
     walkers, ledger = team.walkers, team.ledger
-    rung_ends, temperature = first, 0.0
+    rung, rung_ends, temperature = 0, first, 0.0
     while first < last and ledger["best"] > ledger["target"]:
         if first >= rung_ends:
             rung = rung_at(first, total, len(temperatures))
@@ -108,7 +110,7 @@ def walk(
                 walker["forced"], walker["age"], walker["gained"] = walker["forced"] - (team.patience != 0), 0, 0
             elif 0 <= team.patience < walker["age"] - 2 * walker["gained"]:
                 walker["forced"] = team.scramble
-        first += 1
+        first, team.costs[lesser(rung, len(team.costs) - 1)] = first + 1, walkers[0]["cost"]
         if len(team.credit) and first % _ADAPT_STEPS == 0:
             _reweigh(team)
         if swaps is not None:  # noqa: SIM102 - Numba leaves out the branch only if the test stands alone.

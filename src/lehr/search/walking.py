@@ -88,7 +88,10 @@ class Heated(Walking):
             self._natural = np.ones(1)
         else:
             steps = budget.steps or (None if budget.seconds else self.usual_steps)
-            self._pilot = Pilot(teams[0], steps and steps * sum(len(team.walkers) for team in teams))
+            if budget.target is not None and not budget.steps:
+                # The target may be easy, and then a long look round would be most of the wait.
+                steps = self.usual_steps // 2
+            self._pilot = Pilot(teams, steps, trial=schedule.shape == "auto")
 
     def heated_stage(self, seconds_left: float | None) -> Stage | None:
         raise NotImplementedError
@@ -99,9 +102,9 @@ class Heated(Walking):
 
     def search_stage(self, seconds_left: float | None) -> Stage | None:
         if self._pilot:
-            if limits := self._pilot.next_walk(seconds_left):
-                return self.stage(self.teams[:1], *limits, share=0)
-            self._natural, self._uphill, self._pilot = self._pilot.ladder(), self._pilot.uphill, None
+            if walk := self._pilot.next_walk(seconds_left):
+                return self.stage(*walk, share=0, weight=len(self.teams[0].walkers))
+            self._natural, self._uphill, self._pilot = self._pilot.ladder, self._pilot.uphill, None
         return self.heated_stage(seconds_left)
 
 

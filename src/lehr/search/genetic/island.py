@@ -37,7 +37,8 @@ class Island:
         self.scorer = Scorer(job, 2 * size)
         self._moves = moves = Moves(self.scorer, generator)
         starts = job.starts[:size]
-        self.scorer.write(starts + job.random_states(generator, size - len(starts)))
+        self.scorer.write(starts)
+        self.scorer.write(space.random(generator, size - len(starts)), len(starts))
         self._clock = new_record(CLOCK)
         self._clock["pending"], self._clock["stride"] = size, 1
         mutation = min(1 / job.size, 0.5) if settings.mutation_rate is None else settings.mutation_rate
