@@ -46,6 +46,14 @@ def test_the_example_file_is_what_its_script_makes():
     assert (ROOT / "examples/spin_glass.mc").read_text() == made
 
 
+@pytest.mark.parametrize(
+    ("name", "best"), [("rota", 0), ("quadratic_assignment", "least"), ("queens", 0), ("rastrigin", 0)]
+)
+def test_the_example_scripts_reach_their_known_optima(name, best):
+    names = runpy.run_path(str(ROOT / f"examples/{name}.py"))
+    assert names["result"].value == pytest.approx(names.get(best, best), abs=1e-8)
+
+
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
 def test_the_manuals_examples_run_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
     text, names = page.read_text(encoding="utf-8"), {}

@@ -4,7 +4,6 @@ import random
 import statistics
 
 import numba
-import numpy as np
 
 import lehr
 from benchmarks.harness import benchmark, figure, spread, timed

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pytest
@@ -80,7 +81,7 @@ CASES = [
     Case("tabu", dense_qubo, steps=3000),
     Case("exact", small_qubo, endless=False),
     Case("auto", small_qubo, endless=False),
-    Case("exact", own.few_bits, tiny=own.tiny, endless=False),
+    Case("exact", own.few_bits, tiny=partial(own.tiny, reals=False), endless=False),
     Case("auto", own.few_bits, steps=5000, tiny=own.tiny, endless=False),
     *(
         Case(method, build, 12 if method == "genetic" else 600, own.tiny, **traits)

@@ -78,7 +78,7 @@ def few_bits(scale=1.0):
 
 
 def permutation(scale=1.0):
-    return lehr.Problem(length, lehr.Permutation(40), distances(40, scale))
+    return lehr.Problem(pair_sum, lehr.Permutation(40), weights(40, 1009, scale))
 
 
 def plain_integers(scale=1.0):
@@ -117,9 +117,9 @@ KINDS = {
 }
 
 
-def tiny():
+def tiny(reals=True):
     def total(x):
         return 2 - x.sum()
 
     spaces = lehr.Bits(0), lehr.Permutation(0), lehr.Bits(1), lehr.Permutation(1), lehr.Integers(4, 4), lehr.Reals(3, 3)
-    return list(zip([lehr.Problem(total, space) for space in spaces], [2, 2, 1, 2, -2, -1], strict=True))
+    return list(zip([lehr.Problem(total, space) for space in spaces], [2, 2, 1, 2, -2, -1], strict=True))[: 5 + reals]

@@ -1,4 +1,4 @@
-"""Small operations for kernels that Numba would otherwise compile from Python source, for each type in each process."""
+"""Small operations for kernels, which Numba would otherwise compile from Python source for each type."""
 
 from typing import Any
 

@@ -3,6 +3,7 @@
 NumPy's `Generator` is not used because one integer from it costs more than a whole move, in Python and in Numba.
 """
 
+import functools
 import math
 import random
 from collections.abc import Callable
@@ -27,7 +28,9 @@ def new_random(generator: np.random.Generator, *, compiled: bool) -> Any:
 
 def _method(name: str) -> Callable[[Callable[..., Any]], None]:
     def register(implementation: Callable[..., Any]) -> None:
-        def choose(rng: Any, *arguments: Any) -> Any:
+        # Numba reads the signature from this function.
+        @functools.wraps(implementation)
+        def choose(rng: Any, *arguments: Any, **keywords: Any) -> Any:
             return implementation if rng.instance_class is CompiledRandom else None
 
         overload_method(types.NamedUniTuple, name, strict=False, jit_options={"forceinline": True})(choose)
@@ -65,7 +68,14 @@ def _choice(rng: Any, choices: Any) -> Any:
     return choices[rng.randrange(len(choices))]
 
 
+@_method("shuffle")
+def _shuffle(rng: Any, x: Any) -> None:
+    for i in range(1, len(x)):
+        j = pick(rng.dice, i + 1)
+        x[i], x[j] = x[j], x[i]
+
+
 @_method("gauss")
-def _gauss(rng: Any, mean: float, deviation: float) -> Any:
+def _gauss(rng: Any, mu: float = 0.0, sigma: float = 1.0) -> Any:
     radius = math.sqrt(-2 * math.log(1 - uniform(rng.dice)))
-    return mean + deviation * radius * math.cos(2 * math.pi * uniform(rng.dice))
+    return mu + sigma * radius * math.cos(2 * math.pi * uniform(rng.dice))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.errors import InputError
-from lehr.run.hooks import Function
+from lehr.run.hooks import Function, part
 from lehr.run.options import finite_number, whole_number
 from lehr.run.stages import Outcome, Search, Stage, Status
 from lehr.search.problem import Problem
@@ -26,7 +26,8 @@ class Clamp:
             raise InputError(f"clamp must map positions to values, not {clamp!r:.80}")
         space = problem.space
         self._held = np.array([whole_number("a position in clamp", key, 0, space.size - 1) for key in clamp], int)
-        values = np.array([finite_number(f"clamp[{key}]", value + 0) for key, value in clamp.items()], float)
+        given = {key: int(value) if isinstance(value, bool | np.bool_) else value for key, value in clamp.items()}
+        values = np.array([finite_number(f"clamp[{key}]", value) for key, value in given.items()], float)
         space.check_values("clamp", self._held, values)
         self._whole = np.zeros(space.size, space.dtype)
         self._whole[self._held] = values
@@ -43,7 +44,7 @@ class Clamp:
         return _filled_in(genes, self._whole, self._free, self._left)
 
     def contract(self, state: NDArray[Any]) -> NDArray[Any]:
-        free = state[self._free]
+        free: NDArray[Any] = state[self._free]
         return free if self._left is None else free.argsort().argsort()
 
 
@@ -87,7 +88,7 @@ def _filled_in(genes: NDArray[Any], whole: NDArray[Any], free: NDArray[Any], lef
     return x
 
 
-@numba.njit
+@part
 def _filled_in_by_loop(genes: NDArray[Any], whole: NDArray[Any], free: NDArray[Any], left: Any) -> NDArray[Any]:
     x = whole.copy()
     for k in range(len(free)):

@@ -39,7 +39,8 @@ class Explorer:
         self.job, self._run, self._polisher = job, run, Polisher(job)
         self.scorer = self._polisher.scorer
         self._generator = stream(job.seed, 1, run) if run else job.generator
-        self._low, self._high = job.problem.space.low, job.problem.space.high
+        self._low: Array = job.problem.space.low
+        self._high: Array = job.problem.space.high
         self._shares = self._generator.random((job.size, 1))
         self._x, self._cost, self._origin = job.first, job.first_cost, job.first_cost
         self._allowed = self._polish_ends = self._turn = self._idle = self._cursor = 0
@@ -111,7 +112,8 @@ class Explorer:
         self._shares[chosen] = shares[:, -1:]
         low, high, signed = self._low[chosen, None], self._high[chosen, None], 2 * shares - 1
         near = self._x[chosen, None] + np.copysign((high - low) * np.exp(-0.7 - (_DEPTH - 0.7) * abs(signed)), signed)
-        return np.minimum(np.maximum(np.concatenate([low + shares * (high - low), near], axis=1), low), high)
+        places: Array = np.concatenate([low + shares * (high - low), near], axis=1)
+        return np.minimum(np.maximum(places, low, out=places), high, out=places)
 
     def _next_turn(self) -> None:
         self._turn, self._idle = self._turn + 1, 0

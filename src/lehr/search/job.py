@@ -30,6 +30,7 @@ class Job:
         top: How many of the best distinct solutions to report; 0 for none.
         first: The best start, or a random state. It is the answer if there is no time to find another.
         first_cost: Its cost, signed so that less is better.
+        cost_scale: The largest finite cost seen in setting up, against which rounding is judged.
         evaluation_seconds: The latest measure of how long a move or a candidate takes.
     """
 
@@ -51,6 +52,7 @@ class Job:
         order = sorted(range(len(states)), key=costs.__getitem__)
         self.starts = [states[k] for k in order[: len(self.starts)]]
         self.first, self.first_cost = states[order[0]], costs[order[0]]
+        self.cost_scale = abs(self.first_cost) if self.first_cost < np.inf else 0.0
         self.size = max(problem.size if problem.has_space else size_of(self.first), 1)
 
     @property

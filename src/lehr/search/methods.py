@@ -22,7 +22,7 @@ from lehr.search.walking import Annealing, Descents, Tempering
 
 def _auto(job: Job, _: object) -> Search:
     problem = job.problem
-    if problem.has_space and not problem.own_moves and not problem.named_moves and job.schedule.is_default:
+    if problem.has_space and not problem.chose_moves and job.schedule.is_default:
         if problem.space.count <= min(job.budget.steps or job.usual_moves, job.usual_moves):
             return Enumeration(job)
         if isinstance(problem.space, Reals) and not problem.space.varies:
@@ -58,13 +58,13 @@ def begin_search(problem: Problem, request: Request) -> Search:
         problem, starts = held.inner, [held.contract(state) for state in starts]
         if isinstance(settings, Genetic) and settings.schema is not None:
             raise InputError("schema and clamp do not go together")
-    if name in ("random", "exact") and problem.has_space and problem.own_moves:
+    if name in ("random", "exact") and problem.has_space and problem.chose_moves:
         problem = copy.copy(problem)
-        problem.own_moves = []
+        problem.own_moves, problem.named_moves = [], []
     if budget.steps is None and budget.seconds is None and name != "tempering":
         budget = replace(budget, steps=schedule.own_steps)
     job = Job(problem, budget, seed, schedule, starts, top)
     try_out(job)
-    trivial = problem.has_space and problem.space.count <= 2 and not problem.own_moves
+    trivial = problem.has_space and problem.space.count <= (1 if problem.named_moves else 2) and not problem.own_moves
     search = Enumeration(job) if trivial else _METHODS[name](job, settings)
     return Clamped(held, search) if held else search

@@ -20,7 +20,7 @@ FLIP, SWAP, THREE_CYCLE, INSERT, REVERSE, STEP, LEAP, JUMP, GROW, SHRINK, RESTAR
 # The user's own moves are numbered from here.
 OWN = len(NAMES)
 
-_SWAP_TRIES = 4
+_SWAP_TRIES, _GENES_PER_TRY = 4, 4
 # A real leap is from the whole range down to e to the minus this of it, evenly in the logarithm.
 _LEAP_DEPTH = 10.0
 
@@ -74,15 +74,16 @@ class Moves:
 
 
 @inline
-def _other(dice: Dice, length: int, position: int) -> int:
+def _other(dice: Dice, length: int, position: int) -> Any:
     other = pick(dice, length - 1)
     return lesser(other + (other >= position), length - 1)
 
 
 @inline
 def _swap_unequal(dice: Dice, x: NDArray[Any], length: int, i: int) -> int:
+    """A cost that reads every gene takes about as long as all these tries, and would be wasted on an equal pair."""
     j = i
-    for _ in range(_SWAP_TRIES):
+    for _ in range(_SWAP_TRIES + length // _GENES_PER_TRY):
         j = _other(dice, length, i)
         if x[j] != x[i]:
             break
@@ -111,8 +112,7 @@ def _carry(x: NDArray[Any], source: int, place: int) -> None:
 @inline
 def _alter_bits(rules: _Bits, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
     j = _swap_unequal(rules.dice, x, length, i) if kind == SWAP else i
-    if x[j] == x[i]:
-        x[i] ^= 1
+    x[i] ^= kind == FLIP
     return lesser(i, j), greater(i, j) + 1
 
 
@@ -181,8 +181,8 @@ def _draw_own(rules: _Own, x: NDArray[Any], i: int) -> None:
     """The user's moves may keep a constraint, so nothing else alters their states."""
 
 
-# alter(rules, x, row, length, kind, position, step) makes one move, and returns the range of genes that may have changed.
-# `x` is that row of the sheet, and `step` is the reach of a step as a share of the variable's range.
+# alter(rules, x, row, length, kind, position, step) makes one move, and returns the range of genes that may have
+# changed. `x` is that row of the sheet, and `step` is the reach of a step as a share of the variable's range.
 alter = by_class({_Bits: _alter_bits, _Order: _alter_order, _Box: _alter_box, _Own: _alter_own})
 # draw(rules, x, i) for each position in turn makes a uniformly random state.
 draw = by_class({_Bits: _draw_bit, _Order: _draw_place, _Box: _draw_number, _Own: _draw_own})

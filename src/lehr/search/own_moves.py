@@ -8,7 +8,7 @@ import numpy as np
 
 from lehr.run.budget import now
 from lehr.run.errors import InputError
-from lehr.run.hooks import Function, Hook, is_compiled, part
+from lehr.run.hooks import Adapter, Function, Hook, is_compiled, part
 from lehr.run.random import stream
 from lehr.run.user_functions import call_explaining, name_of
 from lehr.run.user_random import new_random
@@ -34,6 +34,7 @@ class Standing:
         self.hooks = []
         for move in problem.own_moves:
             bundle = self._holder, _rng_for(move, generator), extra, problem.sign
+            adapter: Adapter
             parts: tuple[Function, ...]
             if not isinstance(move, Move):
                 adapter, parts = _on_a_copy, (partial(_mutated, problem, move), problem.value_of)
@@ -129,7 +130,7 @@ class Check:
 
     def __init__(self, job: Job, move: Move) -> None:
         self._problem, self._move, self._tolerance = job.problem, move, tolerance(job)
-        self._scale = 0.0
+        self.scale = job.cost_scale
 
     def __call__(self, state: Any, rng: Any) -> tuple[Any, float]:
         """The state after a random move, and its value."""
@@ -153,8 +154,8 @@ class Check:
         return trial, after
 
     def _differ(self, first: float, second: float) -> bool:
-        self._scale = max(self._scale, *(abs(value) for value in (first, second, 0) if abs(value) < math.inf))
-        allowed = 0 if isinstance(first, int) and isinstance(second, int) else self._tolerance * self._scale
+        self.scale = max(self.scale, *(abs(value) for value in (first, second, 0) if abs(value) < math.inf))
+        allowed = 0 if isinstance(first, int) and isinstance(second, int) else self._tolerance * self.scale
         return first != second and abs(first - second) > allowed
 
 
@@ -167,7 +168,7 @@ def try_out(job: Job) -> None:
         for _ in range(_TRIALS):
             if check:
                 trial, value = check(state, rng)
-                state = trial if abs(value) < math.inf else state
+                state, job.cost_scale = trial if abs(value) < math.inf else state, check.scale
             elif callable(move):
                 state = problem.checked(f"after {name_of(move)}, x", _mutated(problem, move, state, rng))
             if now() > deadline:

@@ -111,14 +111,14 @@ class Plan:
         for keeper in self.keepers:
             if keeper.best < math.inf:
                 cost = sign * self.problem.value_of(state := keeper.solution())
-                scale = max(abs(value) for value in (keeper.best, job.first_cost) if value < math.inf)
+                scale = max(abs(keeper.best), job.cost_scale)
                 if abs(cost - keeper.best) > tolerance(job) * scale * (1 + math.sqrt(keeper.evaluations) / 100):
                     strayed = sign * keeper.best, sign * cost
                 choice = (state, cost) if cost < choice[1] else choice
         if strayed:
             warnings.warn(
-                f"the moves' changes add up to a cost of {strayed[0]!r}, where the cost is {strayed[1]!r}, so the search "
-                "was misled. Problem(..., check=True) names the move",
+                f"the moves' changes add up to a cost of {strayed[0]!r}, where the cost is {strayed[1]!r}, so the "
+                "search was misled. Problem(..., check=True) names the move",
                 stacklevel=5,
             )
         return choice

@@ -100,7 +100,10 @@ def _find_slope(state: Descent, sheet: Sheet, listener: int) -> None:
         first += count
     curvature = _dot(state.moves[course["pairs"] % len(state.moves)], turn)
     if course["moved"] and curvature > 0:
-        state.weights[0, course["pairs"] % len(state.moves)], course["scaling"] = 1 / curvature, curvature / _dot(turn, turn)
+        state.weights[0, course["pairs"] % len(state.moves)], course["scaling"] = (
+            1 / curvature,
+            curvature / _dot(turn, turn),
+        )
         course["pairs"] += 1
 
 

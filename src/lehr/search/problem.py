@@ -52,8 +52,8 @@ class Problem(Solvable):
 
     Args:
         cost: `cost(x)`, or `cost(x, data)` when `data` is given. Infinity marks a forbidden state.
-        space: `Bits`, `Permutation`, `Integers` or `Reals`. With moves of your own it may instead be any object to start
-            from, or a function `space(rng)` that makes a random state.
+        space: `Bits`, `Permutation`, `Integers` or `Reals`. With moves of your own it may instead be any object to
+            start from, or a function `space(rng)` that makes a random state.
         data: Passed last to each of your functions.
         maximize: Whether larger is better.
         move: One or a list of: names of the space's own moves; `Move` objects; or functions `move(x, rng)` that alter a
@@ -96,6 +96,11 @@ class Problem(Solvable):
     def has_space(self) -> bool:
         """Whether states are the arrays of a built-in space."""
         return isinstance(self.space, Space)
+
+    @property
+    def chose_moves(self) -> bool:
+        """Whether the user chose the moves. They may keep a constraint, so walks alter states by no other means."""
+        return bool(self.own_moves or self.named_moves)
 
     @property
     def incremental(self) -> bool:

@@ -15,6 +15,8 @@ from lehr.search.job import Job
 from lehr.search.keeper import CHECK_IN, NAN, REVIEW, Keeper, notify
 from lehr.search.problem import Problem
 
+_PLAIN_NUMBERS = frozenset({float, int, np.float64, np.int64})
+
 
 class Sheet(NamedTuple):
     """Candidates and their costs.
@@ -78,7 +80,7 @@ class Scorer(Keeper):
         # The user's function gets a copy, so it may keep it or change it.
         bundle = genes, lengths, costs, rows, aligned_zeros((space.size,), space.dtype), self.extra
         adapter = _together if problem.batch else _one_by_one
-        parts = problem.cost, filled if job.compiled else fresh
+        parts = (problem.cost, filled, _as_it_is) if job.compiled else (problem.cost, fresh, _checking(problem))
         self._hook = Hook(adapter, parts, bundle, int, compiled=job.compiled)
         self.sheet = Sheet(
             *(genes, lengths, costs, rows, np.zeros(space.size, space.storage), self.ledger),
@@ -131,18 +133,28 @@ def fresh(scratch: NDArray[Any], genes: NDArray[Any], row: int, length: int) -> 
     return genes[row, :length].astype(scratch.dtype)
 
 
-def _one_by_one(cost: Function, state_of: Function) -> Function:
+@part
+def _as_it_is(returned: float, x: NDArray[Any]) -> float:
+    return returned
+
+
+def _checking(problem: Problem) -> Function:
+    return lambda returned, x: returned if type(returned) in _PLAIN_NUMBERS else problem.number(returned, x)
+
+
+def _one_by_one(cost: Function, state_of: Function, number: Function) -> Function:
     def score_rows(bundle: Any, first: int, last: int) -> float:
         genes, lengths, costs, rows, scratch, extra = bundle
         for k in range(first, last):
             row = rows[k]
-            costs[row] = cost(state_of(scratch, genes, row, lengths[row]), *extra) * 1
+            x = state_of(scratch, genes, row, lengths[row])
+            costs[row] = number(cost(x, *extra), x)
         return 0.0
 
     return score_rows
 
 
-def _together(cost: Function, _: Function) -> Function:
+def _together(cost: Function, *_: Function) -> Function:
     def score_rows(bundle: Any, first: int, last: int) -> float:
         genes, _, costs, rows, scratch, extra = bundle
         states = genes[rows[first:last], : len(scratch)].astype(scratch.dtype, copy=False)

@@ -73,8 +73,7 @@ class StateWalkers(Keeper):
         self.ledger["unsaved"] = -1
         self.kinds = list(range(len(job.problem.own_moves)))
         hold = job.size // _COPIED_PER_STEP + _STEPS_PER_CALL if job.compiled else job.size // _COPIED_PER_PLAIN_STEP
-        scale = abs(job.target) + (abs(job.first_cost) if job.first_cost < math.inf else 0)
-        near = job.target if job.budget.target is None else job.target + _NEAR * scale
+        near = job.target if job.budget.target is None else job.target + _NEAR * (abs(job.target) + job.cost_scale)
         self.places = States(np.zeros((len(walkers), len(self.kinds), 2), np.int64), self.ledger, hold, near)
 
     def place(self, states: Sequence[Any]) -> None:

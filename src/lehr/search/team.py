@@ -43,7 +43,7 @@ class Team:
         self.walk = Walk(
             *(self.walkers, self.keeper.ledger, new_dice(self.generator), kinds, np.arange(TABLE_SIZE) % len(kinds)),
             *(aligned_zeros(((OWN + MAX_MOVES) * adapts, 2), float), variates(rule), aligned_zeros((1,), float)),
-*(aligned_zeros((1,), float), -1, 1),
+            *(aligned_zeros((1,), float), -1, 1),
         )
         self.temperatures: NDArray[np.float64] = FROZEN
         self.temperature = math.nan

@@ -58,14 +58,14 @@ def _teams(job: Job, rule: str = "metropolis") -> list[Team]:
 
 
 class Descents(Walking):
-    """Takes every move that is no worse, and starts afresh when stuck. With `random`, it starts afresh at every step."""
+    """Takes every move that is no worse, and starts afresh when stuck, or with `random` at every step."""
 
     def __init__(self, job: Job, *, random: bool) -> None:
         super().__init__(job, _teams(job))
         self._random, self._begun = random, False
         patience = 0 if random else _LEAST_PATIENCE + _PATIENCE_PER_VARIABLE * job.size
         for team in self.teams:
-            team.walk = team.walk._replace(patience=patience, scramble=job.size if job.problem.own_moves else 1)
+            team.walk = team.walk._replace(patience=patience, scramble=job.size if job.problem.chose_moves else 1)
             team.walkers["forced"] = random
 
     def search_stage(self, seconds_left: float | None) -> Stage | None:
@@ -115,13 +115,14 @@ class Annealing(Heated):
         super().__init__(job, _teams(job, rule))
         self._restarts = Restarts(job.budget, self.usual_steps)
         self._refine = refine and job.schedule.is_default
-        self._refining: tuple[int | None, float] | None = None
+        # The steps, the most seconds and the share of the refinement that is due.
+        self._refining: tuple[int | None, float | None, float] | None = None
 
     def heated_stage(self, seconds_left: float | None) -> Stage | None:
         if self._refining:
-            (steps, share), self._refining = self._refining, None
+            (steps, seconds, share), self._refining = self._refining, None
             self._set_out(self.solution(), steps, _REHEAT)
-            left = None if seconds_left is None else min(seconds_left, self._refining_seconds or seconds_left)
+            left = None if seconds_left is None else min(seconds_left, seconds or seconds_left)
             return self.team_stage(steps, left, share)
         if not (plan := self._restarts.next_stage(self.teams, seconds_left)):
             return None
@@ -129,8 +130,8 @@ class Annealing(Heated):
         if self._refine and (steps is None or steps * _REFINING >= 1):
             # A good start is worth more than a fresh anneal may find, so it gets half of the budget.
             part = 0.5 if self.job.starts else _REFINING
-            self._refining = steps and int(steps * part), share * part
-            self._refining_seconds = None if seconds == seconds_left else seconds and seconds * part
+            most = None if seconds == seconds_left else seconds and seconds * part
+            self._refining = steps and int(steps * part), most, share * part
             steps, seconds = steps and steps - int(steps * part), seconds and seconds * (1 - part)
             share *= 1 - part
         self._set_out(None, steps, 0)
@@ -155,12 +156,12 @@ class Tempering(Heated):
         rungs = min(max(round(2 * math.sqrt(job.size)), _FEWEST_RUNGS), _MOST_RUNGS) if listed is None else len(listed)
         job.check_room("the ladders", job.runs * rungs, 32)
         teams = [Team(job, range(run, run + 1), walkers_per_run=rungs) for run in range(job.runs)]
+        interval = max(job.size // 4, 4)
         for team in teams:
-            interval = max(job.size // 4, 4)
+            # Equal rungs keep every walker at the temperature that the pilot sets.
             team.swaps = Exchange(new_ladder(np.ones(rungs)), interval, np.zeros(rungs), np.zeros(rungs))
         super().__init__(job, teams)
         self._swaps = [team.swaps for team in teams if team.swaps]
-        # The pilot's walks need every walker at one temperature, which a ladder of equal rungs leaves them at.
         self._listed = listed
         self._shares = [*(_TUNING_SHARES if listed is None and schedule.shape == "auto" else ())]
         self._shares.append(1 - sum(self._shares))

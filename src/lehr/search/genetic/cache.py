@@ -54,7 +54,7 @@ def sift(cache: Cache, sheet: Sheet, count: int) -> int:
 @inline
 def _is_new(cache: Cache, sheet: Sheet, row: int) -> Any:
     """Whether a row must be scored. If not, it has its cost, or will once `remember` has run."""
-    key = np.uint64(sheet.lengths[row])
+    key = scrambled(np.uint64(sheet.lengths[row]))
     for word in cache.words[row]:
         key = scrambled(key ^ word)
     key, mask = key | np.uint64(1), len(cache.keys) - 1

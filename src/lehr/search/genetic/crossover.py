@@ -13,7 +13,7 @@ from lehr.run.vectors import from_bits, lanes_of, load, store, where
 from lehr.search.spaces import Permutation, Reals, Space
 
 Genes = NDArray[Any]
-# A blended gene may lie this share of its parents' distance beyond either (Eshelman and Schaffer's BLX-α, 1993).
+# A blended gene may lie this share of its parents' distance beyond either (Eshelman and Schaffer, 1993).
 _OVERREACH = 0.5
 
 

@@ -42,7 +42,7 @@ class Island:
         self._clock = new_record(CLOCK)
         self._clock["pending"], self._clock["stride"] = size, 1
         mutation = min(1 / job.size, 0.5) if settings.mutation_rate is None else settings.mutation_rate
-        flips = isinstance(space, Bits) and not (job.problem.named_moves or job.problem.own_moves)
+        flips = isinstance(space, Bits) and not job.problem.chose_moves
         self._population = Population(
             *(self.scorer.sheet, self._clock, np.tile([mutation, settings.crossover_rate], (2 * size, 1))),
             new_selection(settings, maximize=job.problem.maximize),
@@ -111,7 +111,7 @@ class Island:
             self._cache.keys[owned], self._cache.sources[owned], self._cache.twins[rows] = 0, 0, -1
         pending = np.union1d(pending, rows)
         self.scorer.sheet.rows[: len(pending)], self._clock["pending"] = pending, len(pending)
-        for row, (state, rates) in zip(rows, migrants, strict=False):
+        for row, (state, rates) in zip(rows.tolist(), migrants, strict=False):
             self.scorer.write([state], row)
             self._population.rates[row] = rates
 
@@ -129,7 +129,7 @@ def _fixed_sites(schema: Any, size: int) -> tuple[NDArray[np.int64], NDArray[np.
         if stray := set(schema) - set("0123456789*"):
             raise InputError(f"a schema is made of digits and *, but has {min(stray)!r}; use a list for other values")
         schema = [None if sign == "*" else int(sign) for sign in schema]
-    if schema is not None and (not np.iterable(schema) or len(schema) != size):
+    if schema is not None and (not isinstance(schema, Sequence | np.ndarray) or len(schema) != size):
         raise InputError(f"schema must have one entry for each of the {size} genes, not {schema!r:.80}")
     given = enumerate([] if schema is None else schema)
     fixed = {site: finite_number("an entry of schema", value) for site, value in given if value is not None}

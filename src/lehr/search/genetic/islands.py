@@ -64,9 +64,9 @@ class Archipelago(Plan):
         if len(self._rings[0]) > 1:
             for ring in self._rings if self._done else ():
                 migrate(ring, self._settings.migrants)
-            steps = min(self._settings.migration, (self._steps or math.inf) - self._done)
-            share = steps / (self._steps or math.inf)
-            along = np.arange(self._done, self._done + steps) / (self._steps or math.inf)
+            total = self._steps or math.inf
+            steps = int(min(self._settings.migration, total - self._done))
+            share, along = steps / total, np.arange(self._done, self._done + steps) / total
             along = np.maximum(along, 1 - seconds_left / limit) if seconds_left is not None and limit else along
             ladder = ladder[np.minimum(along * len(ladder), len(ladder) - 1).astype(int)]
         self._done += steps or 0
