@@ -1,7 +1,7 @@
 """The "auto" method for reals. Each run takes turns between three searches, which fail on different landscapes.
 
-A polish runs down smooth valleys. Scans along each variable hop between valleys that lie in line with the axes. CMA-ES,
-with a population that doubles at each turn (Auger and Hansen, 2005), takes the rest.
+A polish runs down smooth valleys. Scans along each variable hop between valleys that lie in line with the axes. An
+evolution strategy, with a population that doubles at each turn (Auger and Hansen, 2005), takes the rest.
 """
 
 import math
@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 from lehr.run.random import stream
 from lehr.run.restarts import PERSISTENCE
 from lehr.run.stages import Stage
-from lehr.search.covariance import Strategy
+from lehr.search.covariance import Strategy, advance_strategy, new_strategy
 from lehr.search.job import Job
+from lehr.search.linear import Array
 from lehr.search.plan import Plan
 from lehr.search.polish import Polisher
-
-Array = NDArray[np.float64]
 
 # A scan tries so many places for each variable across its whole range, and as many at distances down to e⁻⁷ of it.
 _PLACES, _DEPTH = 8, 7.0
@@ -120,24 +119,25 @@ class Explorer:
         size, best = self.job.size, self.scorer.solution() if self.scorer.best < math.inf else self._x
         if self._turn % 2 == 0 and 1 < size <= _LARGEST_COVARIANCE:
             doublings = min(self._turn // 2 - 1, _MOST_DOUBLINGS)
-            self._strategy, self._piece = Strategy(self._generator.uniform(0.2, 0.8, size), 0.25, doublings), "_evolve"
+            self._evolve_from(self._generator.uniform(0.2, 0.8, size), 0.25, doublings)
         elif self._turn % 4 == 1 and size <= _LARGEST_COVARIANCE:
             # Kinks and forbidden regions stop a polish short, and a narrow search goes on from there.
             mean = (best - self._low) / np.maximum(self._high - self._low, 1e-300)
-            self._strategy, self._piece = Strategy(mean, 10 ** self._generator.uniform(-2.5, -1), 0), "_evolve"
+            self._evolve_from(mean, 10 ** self._generator.uniform(-2.5, -1), 0)
         else:
             self._go_to(self.job.random_states(self._generator, 1)[0])
 
+    def _evolve_from(self, mean: Array, spread: float, doublings: int) -> None:
+        self._strategy = new_strategy(self._generator, self._low, self._high, mean, spread, doublings)
+        self._piece = "_evolve"
+
     def _evolve(self) -> None:
         assert self._strategy
-        if self._strategy.evolve(self._generator, lambda points: self.scorer.rate(self._stretched(points))):
-            point, cost = self._strategy.best
-            self._polish_from(self._stretched(point), cost)
+        self.scorer.run(advance_strategy, self._strategy, self.scorer.sheet, self._allowed)
+        if self._strategy.course["over"]:
+            self._polish_from(self._strategy.best, float(self._strategy.course["best"]))
             # Scans that gain nothing at once are unlikely to, after a search that has seen much more.
             self._idle = (_IDLE_SCANS - 2) * self.job.size
-
-    def _stretched(self, points: Array) -> Array:
-        return np.minimum(self._low + points * (self._high - self._low), self._high)
 
 
 class Exploration(Plan):

@@ -13,7 +13,7 @@ from lehr.run.scalars import greater, lesser
 from lehr.run.user_random import new_random
 from lehr.search.problem import Move
 from lehr.search.scoring import Scorer, filled, fresh
-from lehr.search.spaces import Bits, Permutation, Reals
+from lehr.search.spaces import Bits, Integers, Permutation, Reals
 
 NAMES = ("flip", "swap", "three-cycle", "insert", "reverse", "step", "leap", "jump", "grow", "shrink", "restart")
 FLIP, SWAP, THREE_CYCLE, INSERT, REVERSE, STEP, LEAP, JUMP, GROW, SHRINK, RESTART = range(len(NAMES))
@@ -25,25 +25,29 @@ _SWAP_TRIES, _GENES_PER_TRY = 4, 4
 _LEAP_DEPTH = 10.0
 
 
-class _Bits(NamedTuple):
-    dice: Dice
-    shortest: int
-    size: int
+class _Rules(NamedTuple):
+    """A space, for kernels. Each kind has a subclass, so that only its own moves are compiled."""
 
-
-class _Order(NamedTuple):
-    dice: Dice
-    shortest: int
-    size: int
-
-
-class _Box(NamedTuple):
     dice: Dice
     shortest: int
     size: int
     low: NDArray[np.float64]
     high: NDArray[np.float64]
-    whole: bool
+
+
+class _Bits(_Rules): ...
+
+
+class _Order(_Rules): ...
+
+
+class _Grid(_Rules): ...
+
+
+class _Box(_Rules): ...
+
+
+_RULES = {Bits: _Bits, Permutation: _Order, Integers: _Grid, Reals: _Box}
 
 
 class _Own(NamedTuple):
@@ -62,11 +66,8 @@ class Moves:
         problem, space = scorer.problem, scorer.problem.space
         common = new_dice(generator), space.shortest, space.size
         self.kinds = [NAMES.index(name) for name in problem.named_moves or space.moves]
-        self.rules: Any
-        if isinstance(space, Bits | Permutation):
-            self.rules = (_Bits if isinstance(space, Bits) else _Order)(*common)
-        else:
-            self.rules = _Box(*common, space.low, space.high, not isinstance(space, Reals))
+        rules = next(rules for kind, rules in _RULES.items() if isinstance(space, kind))
+        self.rules: Any = rules(*common, space.low, space.high)
         if problem.own_moves:
             self.kinds = list(range(OWN, OWN + len(problem.own_moves)))
             self._hooks = [_hook(scorer, move, generator) for move in problem.own_moves]
@@ -133,24 +134,36 @@ def _alter_order(rules: _Order, x: NDArray[Any], row: int, length: int, kind: in
 
 
 @inline
-def _alter_box(rules: _Box, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
+def _shifted(dice: Dice, value: float, distance: float, low: float, high: float) -> Any:
+    upward = value == low or (value < high and uniform(dice) < 0.5)
+    return lesser(value + distance, high) if upward else greater(value - distance, low)
+
+
+@inline
+def _alter_grid(rules: _Grid, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
     dice, low, high = rules.dice, rules.low[i], rules.high[i]
-    j, value, share = i, np.float64(x[i]), uniform(dice)
+    j, share = i, uniform(dice)
     if kind == SWAP:
         j = _swap_unequal(dice, x, length, i)
-        x[j] = lesser(greater(x[j], rules.low[j]), rules.high[j])
-        value = x[i]
+        x[i], x[j] = lesser(greater(x[i], low), high), lesser(greater(x[j], rules.low[j]), rules.high[j])
     elif kind == JUMP:
-        value = low + share * (high - low)
-        if rules.whole:
-            value = np.floor(value) + (np.floor(value) >= x[i])
+        value = low + np.floor(share * (high - low))
+        x[i] = lesser(value + (value >= x[i]), high)
     else:
-        depth = math.log(2 * (high - low) + 1) if rules.whole else _LEAP_DEPTH
-        distance = (high - low) * (step * share if kind == STEP else math.exp(-depth * share))
-        distance = np.floor(distance) + 1 if rules.whole else distance
-        value += distance if value == low or (value < high and uniform(dice) < 0.5) else -distance
-    x[i] = lesser(greater(value, low), high)
+        reach = step * share if kind == STEP else (2 * (high - low) + 1) ** -share
+        x[i] = _shifted(dice, np.float64(x[i]), np.floor((high - low) * reach) + 1, low, high)
     return lesser(i, j), greater(i, j) + 1
+
+
+@inline
+def _alter_box(rules: _Box, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
+    low, high, share = rules.low[i], rules.high[i], uniform(rules.dice)
+    if kind == JUMP:
+        _draw_real(rules, x, i)
+    else:
+        reach = step * share if kind == STEP else math.exp(-_LEAP_DEPTH * share)
+        x[i] = _shifted(rules.dice, x[i], (high - low) * reach, low, high)
+    return i, i + 1
 
 
 @inline
@@ -171,9 +184,13 @@ def _draw_place(rules: _Order, x: NDArray[Any], i: int) -> None:
 
 
 @inline
-def _draw_number(rules: _Box, x: NDArray[Any], i: int) -> None:
-    offset = uniform(rules.dice) * (rules.high[i] - rules.low[i] + rules.whole)
-    x[i] = lesser(rules.low[i] + (np.floor(offset) if rules.whole else offset), rules.high[i])
+def _draw_integer(rules: _Grid, x: NDArray[Any], i: int) -> None:
+    x[i] = rules.low[i] + np.floor(uniform(rules.dice) * (rules.high[i] - rules.low[i] + 1))
+
+
+@inline
+def _draw_real(rules: _Box, x: NDArray[Any], i: int) -> None:
+    x[i] = lesser(rules.low[i] + uniform(rules.dice) * (rules.high[i] - rules.low[i]), rules.high[i])
 
 
 @inline
@@ -183,9 +200,9 @@ def _draw_own(rules: _Own, x: NDArray[Any], i: int) -> None:
 
 # alter(rules, x, row, length, kind, position, step) makes one move, and returns the range of genes that may have
 # changed. `x` is that row of the sheet, and `step` is the reach of a step as a share of the variable's range.
-alter = by_class({_Bits: _alter_bits, _Order: _alter_order, _Box: _alter_box, _Own: _alter_own})
+alter = by_class({_Bits: _alter_bits, _Order: _alter_order, _Grid: _alter_grid, _Box: _alter_box, _Own: _alter_own})
 # draw(rules, x, i) for each position in turn makes a uniformly random state.
-draw = by_class({_Bits: _draw_bit, _Order: _draw_place, _Box: _draw_number, _Own: _draw_own})
+draw = by_class({_Bits: _draw_bit, _Order: _draw_place, _Grid: _draw_integer, _Box: _draw_real, _Own: _draw_own})
 
 
 @inline

@@ -10,14 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline, kernel, subroutine
+from lehr.run.jit import inline, kernel
 from lehr.run.scalars import copy_range, greater, lesser
 from lehr.search.job import Job
 from lehr.search.keeper import new_record
+from lehr.search.linear import combine, dot
 from lehr.search.scoring import Scorer, Sheet, score
 
 _COURSE = np.dtype(
-    [*((name, np.float64) for name in ("cost", "scaling")), *((name, np.int64) for name in ("pairs", "sides", "moved"))]
+    [
+        *((name, np.float64) for name in ("cost", "scaling")),
+        *((name, np.int64) for name in ("pairs", "head", "sides", "moved")),
+    ]
 )
 _SHORTEST_MEMORY, _LONGEST_MEMORY = 8, 96
 _MOST_SHEET_NUMBERS = 2**18
@@ -33,7 +37,7 @@ class Descent(NamedTuple):
 
     Attributes:
         slope: The gradient, and `way` the direction of search, in units of each variable's range.
-        moves: A ring of the latest moves, and `turns` of how the slope changed over each.
+        moves: A ring of the latest `pairs` moves, before its `head`, and `turns` of how the slope changed over each.
     """
 
     course: Any
@@ -59,31 +63,18 @@ def _polish(state: Descent, sheet: Sheet, until: int, listener: int) -> None:
             course["pairs"] = course["moved"] = 0
 
 
-@subroutine
-def _dot(first: NDArray[np.float64], second: NDArray[np.float64]) -> float:
-    total = 0.0
-    for k in range(len(first)):
-        total += first[k] * second[k]
-    return total
-
-
-@subroutine
-def _add(total: NDArray[np.float64], factor: float, term: NDArray[np.float64]) -> None:
-    for k in range(len(total)):
-        total[k] += factor * term[k]
-
-
 @inline
 def _find_slope(state: Descent, sheet: Sheet, listener: int) -> None:
     course, x, sides, first = state.course, state.x, state.course["sides"], 0
-    turn = state.turns[course["pairs"] % len(state.moves)]
+    head = course["head"]
+    turn = state.turns[head]
     while first < len(x):
-        count = lesser(len(x) - first, len(sheet.rows) // 2)
+        count = lesser(len(x) - first, len(sheet.rows) >> 1)
         for row in range(count * sides):
-            i = first + row // sides
+            i = first + (row >> sides - 1)
             low, high = state.low[i], state.high[i]
             reach = (_FORWARD if sides == 1 else _CENTRAL) * greater(abs(x[i]), _LEAST_SIZE * (high - low))
-            backward = row % 2 == 1 if sides == 2 else high - x[i] < lesser(reach, x[i] - low)
+            backward = row & 1 == 1 if sides == 2 else high - x[i] < lesser(reach, x[i] - low)
             copy_range(x, sheet.genes[row], 0, len(x))
             sheet.genes[row, i] = greater(x[i] - reach, low) if backward else lesser(x[i] + reach, high)
         score(sheet, count * sides, listener)
@@ -98,35 +89,30 @@ def _find_slope(state: Descent, sheet: Sheet, listener: int) -> None:
             turn[i] = 0.0 if blocked else slope - state.slope[i]
             state.slope[i] = 0.0 if blocked else slope
         first += count
-    curvature = _dot(state.moves[course["pairs"] % len(state.moves)], turn)
+    curvature = dot(state.moves[head], turn)
     if course["moved"] and curvature > 0:
-        state.weights[0, course["pairs"] % len(state.moves)], course["scaling"] = (
-            1 / curvature,
-            curvature / _dot(turn, turn),
+        state.weights[0, head], course["scaling"] = 1 / curvature, curvature / dot(turn, turn)
+        # The head of the ring is always being written.
+        course["pairs"], course["head"] = (
+            lesser(course["pairs"] + 1, len(state.moves) - 1),
+            (head + 1) % len(state.moves),
         )
-        course["pairs"] += 1
 
 
 @inline
 def _find_way(state: Descent) -> float:
-    """The two-loop recursion. Returns the cost's rate of change along the way."""
-    way, pairs, weights = state.way, state.course["pairs"], state.weights
-    # One place of the ring is always being written.
-    known = lesser(pairs, len(state.moves) - 1)
+    """The two-loop recursion, in which negative places wrap round. Returns the cost's rate of change along the way."""
+    way, pairs, head, weights = state.way, state.course["pairs"], state.course["head"], state.weights
     copy_range(state.slope, way, 0, len(way))
-    for age in range(known):
-        k = (pairs - 1 - age) % len(state.moves)
-        weights[1, k] = weights[0, k] * _dot(state.moves[k], way)
-        _add(way, -weights[1, k], state.turns[k])
-    scaling = state.course["scaling"] if pairs else _FIRST_MOVE / math.sqrt(_dot(way, way))
-    for i in range(len(way)):
-        way[i] *= scaling
-    for age in range(known):
-        k = (pairs - known + age) % len(state.moves)
-        _add(way, weights[1, k] - weights[0, k] * _dot(state.turns[k], way), state.moves[k])
+    for k in range(head - 1, head - 1 - pairs, -1):
+        weights[1, k] = weights[0, k] * dot(state.moves[k], way)
+        combine(way, 1.0, -weights[1, k], state.turns[k])
+    combine(way, state.course["scaling"] if pairs else _FIRST_MOVE / math.sqrt(dot(way, way)), 0.0, state.slope)
+    for k in range(head - pairs, head):
+        combine(way, 1.0, weights[1, k] - weights[0, k] * dot(state.turns[k], way), state.moves[k])
     for i in range(len(way)):
         way[i] = -way[i] if state.slope[i] else 0.0
-    return _dot(way, state.slope)
+    return dot(way, state.slope)
 
 
 @inline
@@ -154,7 +140,7 @@ def _search_line(state: Descent, sheet: Sheet, rate: float, listener: int) -> No
         length *= factor
     for i in range(len(x) * course["moved"]):
         width = state.high[i] - state.low[i]
-        state.moves[course["pairs"] % len(state.moves), i] = (found[i] - x[i]) / width if width else 0.0
+        state.moves[course["head"], i] = (found[i] - x[i]) / width if width else 0.0
         x[i] = found[i]
 
 
