@@ -80,13 +80,13 @@ class Genetic:
         crossover_rate: The share of children with two parents. The rest are replicas of one.
         mutation_rate: The chance that a gene mutates. By default, one gene in a child does on average.
         inversion_rate: The chance that a stretch of a child is reversed.
-        insertion_rate: Where lengths vary, the chance that a child gains genes, and also that it loses some.
+        insertion_rate: Where lengths vary, the chance that a child gains a gene, and also that it loses one.
         adapt: Whether chromosomes carry their own mutation and crossover rates, which evolve with them.
         cache: Whether to remember costs rather than ask again. By default, only for costs that are not compiled.
         schema: A pattern such as "11**0", or a list with `None` for any value, whose share is recorded.
         islands: Populations in a ring. By default one, or under a time limit one for each thread.
         migration: Generations between migrations.
-        migrants: How many of an island's best replace the next island's worst.
+        migrants: How many of an island's best are copied to the next.
     """
 
     name: ClassVar[str] = "genetic"

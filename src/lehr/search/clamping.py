@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.errors import InputError
-from lehr.run.hooks import Function, part
+from lehr.run.hooks import Function
 from lehr.run.options import finite_number, whole_number
 from lehr.run.stages import Outcome, Search, Stage, Status
 from lehr.search.problem import Problem
@@ -88,7 +88,6 @@ def _filled_in(genes: NDArray[Any], whole: NDArray[Any], free: NDArray[Any], lef
     return x
 
 
-@part
 def _filled_in_by_loop(genes: NDArray[Any], whole: NDArray[Any], free: NDArray[Any], left: Any) -> NDArray[Any]:
     x = whole.copy()
     for k in range(len(free)):
@@ -105,4 +104,4 @@ def _filling(cost: Function, filled_in: Function) -> Function:
 
 @functools.cache
 def _compiled(cost: Function) -> Function:
-    return numba.njit(_filling(cost, _filled_in_by_loop))  # type: ignore[no-any-return]
+    return numba.njit(_filling(cost, numba.njit(_filled_in_by_loop)))  # type: ignore[no-any-return]

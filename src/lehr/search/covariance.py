@@ -1,7 +1,7 @@
-"""The evolution strategy that learns a covariance, as MA-ES (Beyer and Sendhoff, 2017), which needs no eigenvectors.
+"""CMA-ES, the evolution strategy that learns a covariance, with the constants of Hansen's tutorial (arXiv 1604.00772).
 
 It needs no smoothness and does not care how the axes are turned, and a large population sees through ripples. The
-constants are those of Hansen's tutorial on CMA-ES (arXiv 1604.00772).
+covariance is kept as its Cholesky factor (Krause, Arbonès and Igel, 2016), which spares finding eigenvectors.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline, kernel
+from lehr.run.jit import inline, kernel, subroutine
 from lehr.run.random import Dice, new_dice, uniform
 from lehr.run.scalars import copy_range, lesser
 from lehr.search.keeper import new_record
@@ -32,7 +32,7 @@ class Strategy(NamedTuple):
 
     Attributes:
         axes: A candidate's step from the mean is the sum of these rows, each times one of its `normals`.
-        path: A fading sum of the normals that were selected, and `drift` the step that it stands for.
+        path: A fading sum of the normals that were selected, and `drift` one of the steps.
         order: The candidates, the best first.
     """
 
@@ -44,6 +44,7 @@ class Strategy(NamedTuple):
     best: Array
     path: Array
     drift: Array
+    spare: Array
     axes: Array
     normals: Array
     steps: Array
@@ -52,6 +53,7 @@ class Strategy(NamedTuple):
     weights: Array
     mass: float
     path_rate: float
+    drift_rate: float
     damping: float
     rank_one: float
     rank_many: float
@@ -68,10 +70,11 @@ def new_strategy(
     mass = 1 / (weights @ weights)
     path_rate, rank_one = (mass + 2) / (n + mass + 5), 2 / ((n + 1.3) ** 2 + mass)
     return Strategy(
-        *(course, new_dice(generator), low, high, mean, low.copy(), np.zeros(n), np.zeros(n), np.eye(n)),
+        *(course, new_dice(generator), low, high, mean, low.copy(), *np.zeros((3, n)), np.eye(n)),
         *(np.zeros((population, n)), np.zeros((population, n)), np.zeros(population), np.arange(population)),
-        *(weights, mass, path_rate, 1 + 2 * max(0, math.sqrt((mass - 1) / (n + 1)) - 1) + path_rate),
-        *(rank_one, min(1 - rank_one, 2 * (mass - 1.75 + 1 / mass) / ((n + 2) ** 2 + mass))),
+        *(weights, mass, path_rate, (4 + mass / n) / (n + 4 + 2 * mass / n)),
+        1 + 2 * max(0, math.sqrt((mass - 1) / (n + 1)) - 1) + path_rate,
+        *(rank_one, min(0.99 - rank_one, 2 * (mass - 1.75 + 1 / mass) / ((n + 2) ** 2 + mass))),
     )
 
 
@@ -132,24 +135,39 @@ def _sort(order: NDArray[np.int64], costs: Array) -> None:
 @inline
 def _learn(state: Strategy) -> Any:
     """Move towards the better half of the candidates, and return the typical length of a step."""
-    course, n, rate, path = state.course, len(state.mean), state.path_rate, state.path
-    for rank in range(len(state.weights)):
-        parent, weight = state.order[rank], state.weights[rank]
-        combine(state.mean, 1.0, course["spread"] * weight, state.steps[parent])
-        factor = math.sqrt(rate * (2 - rate) * state.mass) * weight
-        combine(path, 1.0 if rank else 1 - rate, factor, state.normals[parent])
-    for k in range(n):
-        combine(state.drift, 1.0 if k else 0.0, path[k], state.axes[k])
+    course, n, axes = state.course, len(state.mean), state.axes
+    path_rate, drift_rate = state.path_rate, state.drift_rate
     squares = 0.0
     for k in range(n):
-        axis = state.axes[k]
-        combine(axis, 1 - (state.rank_one + state.rank_many) / 2, state.rank_one / 2 * path[k], state.drift)
-        for rank in range(len(state.weights)):
-            parent = state.order[rank]
-            combine(
-                axis, 1.0, state.rank_many / 2 * state.weights[rank] * state.normals[parent, k], state.steps[parent]
-            )
-        squares += dot(axis, axis)
-    usual_length = math.sqrt(n) * (1 - 1 / (4 * n) + 1 / (21 * n * n))
-    course["spread"] *= math.exp(lesser(rate / state.damping * (math.sqrt(dot(path, path)) / usual_length - 1), 1.0))
+        squares += dot(axes[k], axes[k])
+        combine(axes[k], math.sqrt(1 - state.rank_one - state.rank_many), 0.0, state.mean)
+    for rank in range(len(state.weights)):
+        normals, step, weight = state.normals[state.order[rank]], state.steps[state.order[rank]], state.weights[rank]
+        combine(state.mean, 1.0, course["spread"] * weight, step)
+        combine(state.path, 1.0 if rank else 1 - path_rate, _gain(path_rate, state.mass) * weight, normals)
+        combine(state.drift, 1.0 if rank else 1 - drift_rate, _gain(drift_rate, state.mass) * weight, step)
+        combine(state.spare, 0.0, math.sqrt(state.rank_many * weight), step)
+        _absorb(axes, state.spare)
+    length = math.sqrt(dot(state.path, state.path) / n) / (1 - 1 / (4 * n) + 1 / (21 * n * n))
+    # While the spread is still growing fast, the drift would stretch the covariance as well.
+    if length < 1.4 + 2 / (n + 1):
+        combine(state.spare, 0.0, math.sqrt(state.rank_one), state.drift)
+        _absorb(axes, state.spare)
+    course["spread"] *= math.exp(lesser(path_rate / state.damping * (length - 1), 1.0))
     return course["spread"] * math.sqrt(squares)
+
+
+@inline
+def _gain(rate: float, mass: float) -> float:
+    return math.sqrt(rate * (2 - rate) * mass)
+
+
+@subroutine
+def _absorb(axes: Array, vector: Array) -> None:
+    """Add a vector's outer product to the covariance, by Givens rotations that use the vector up."""
+    for k in range(len(vector)):
+        axis, rest = axes[k][k:], vector[k:]
+        radius = math.sqrt(axis[0] * axis[0] + rest[0] * rest[0])
+        cosine, sine = axis[0] / radius, rest[0] / radius
+        for j in range(len(rest) * (radius > 0)):
+            axis[j], rest[j] = cosine * axis[j] + sine * rest[j], cosine * rest[j] - sine * axis[j]
