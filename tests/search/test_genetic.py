@@ -202,3 +202,10 @@ def test_boltzmann_selection_follows_a_schedule():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(lehr.InputError, match=message):
         lehr.solve(problems.bits(), method=lehr.Genetic(**settings))
+
+
+def test_a_saved_population_starts_every_island_again():
+    space, method = lehr.Reals(0, 1, 5), lehr.Genetic(population=10, islands=3)
+    evolution = lehr.Evolution(space, method, start=lehr.Evolution(space).population, seed=0)
+    evolution.tell(map(sum, evolution.ask()))
+    assert lehr.Evolution(space, method, start=evolution.population).ask().tolist() == evolution.population.tolist()

@@ -4,7 +4,8 @@ import itertools
 import math
 import random
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+from functools import partial
 
 import numba
 import numpy as np
@@ -159,9 +160,41 @@ def test_an_infinite_change_forbids_a_move(method):
     assert result.value < 0.6 * problem.evaluate(np.arange(30))
 
 
-def test_a_state_that_cannot_be_copied_is_refused():
-    with pytest.raises(lehr.InputError, match="deepcopy fails"):
-        lehr.solve(lehr.Problem(len, [threading.Lock()], move=lambda x, rng: None))
+@pytest.mark.parametrize(
+    ("cost", "state", "move", "message"),
+    [
+        (lambda x, _: 0, [threading.Lock()], flip_stretch, "deepcopy fails"),
+        (lambda x, _: x.pop(), list(range(8)), flip_stretch, "cost must leave a state of your own as it is"),
+        (length, list(range(8)), TWO_OPT, "must be an array or a tuple of arrays"),
+        (length.py_func, tuple(range(8)), lambda x, rng, _: rng.sample(x, 8), "a new list; .* or return a tuple"),
+        (length, lehr.Permutation(8), lambda x, rng, _: rng.sample(range(8), 8), r"a new list; .*x\[:\] = new"),
+    ],
+)
+def test_a_state_that_would_go_astray_is_refused(cost, state, move, message):
+    with pytest.raises(lehr.InputError, match=message):
+        lehr.solve(lehr.Problem(cost, state, DISTANCE, move=move), seed=0)
+
+
+def test_a_number_may_be_the_state_and_change_its_type():
+    problem = lehr.Problem(lambda x: (x - 3.3) ** 2, 0, move=lambda x, rng: x + np.float64(rng.gauss(0, 1)))
+    assert lehr.solve(problem, seed=0).solution == pytest.approx(3.3, abs=0.01)
+
+
+@pytest.mark.parametrize("method", ["auto", "genetic"])
+@pytest.mark.parametrize("prepare", [numba.njit, lambda function: function], ids=["compiled", "plain"])
+def test_a_move_out_of_bounds_is_undone(method, prepare):
+    def jostle(x, rng):
+        x[rng.randrange(3)] += rng.gauss(0.0, 0.02)
+
+    problem = lehr.Problem(prepare(lambda x: x.sum()), lehr.Reals(0, 1, 3), move=prepare(jostle))
+    assert 0 <= lehr.solve(problem, method=method, seed=0).value < 0.01
+
+
+def test_single_precision_is_not_taken_for_a_mistake():
+    single = problems.distances(30).astype(np.float32)
+    move = lehr.Move(*(partial(part, distance=single) for part in astuple(PLAIN_TWO_OPT)[:3]))
+    problem = lehr.Problem(partial(length.py_func, distance=single), lehr.Permutation(30), move=move)
+    assert lehr.solve(problem, steps=20_000, seed=0).value < 6
 
 
 def test_the_compiled_rng_has_the_distributions_of_the_standard_one():

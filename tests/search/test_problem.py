@@ -243,3 +243,26 @@ def test_repeated_calls_compile_nothing_and_leak_nothing(build):
     assert sizes[1] - sizes[0] < 8000
     assert data() is None
     assert compile_seconds() == compiling
+
+
+@pytest.mark.parametrize("method", ["auto", "anneal", "descent", "tempering", "genetic"])
+def test_a_tiny_allowed_region_is_found(method):
+    sizes = np.random.default_rng(0).integers(10, 50, 60)
+    for seed in range(3):
+        options = {"method": method, "steps": 60 if method == "genetic" else 3000, "seed": seed}
+        knapsack = lehr.Problem(lambda x: x @ sizes if x @ sizes <= 300 else -math.inf, lehr.Bits(60), maximize=True)
+        assert lehr.solve(knapsack, **options).value == 300
+        ball = lehr.Problem(lambda x: x.sum() if x @ x <= 1 else math.inf, lehr.Reals(-5, 9, 16))
+        assert lehr.solve(ball, **options).value < -1
+
+
+@pytest.mark.parametrize("scratch", [np.zeros((3, 2))[:, 0], numba.typed.List([0.0])], ids=["strided", "typed list"])
+def test_other_scratch_space_is_safe_too(scratch):
+    @numba.njit
+    def ones(x, scratch):
+        scratch[0] = 0
+        for bit in x:
+            scratch[0] += 1 + bit
+        return scratch[0]
+
+    assert lehr.solve(lehr.Problem(ones, lehr.Bits(99), scratch), steps=30_000).values.tolist() == [99] * 8

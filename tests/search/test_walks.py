@@ -84,6 +84,7 @@ def test_the_moves_of_bits_and_integers_reach_their_neighbourhoods():
     box = lehr.Integers([0, -2], [4, 0])
     for move in "jump", "leap":
         assert candidates(box, move, (1, 0)) == {(0, 0), (2, 0), (3, 0), (4, 0), (1, -1), (1, -2)}
+    assert candidates(lehr.Integers(0, [9, 2, 9]), "swap", (5, 1, 2)) == {(2, 1, 5), (5, 2, 1)}
     assert candidates(box, "step", (1, 0)) == {(0, 0), (2, 0), (1, -1)}
 
 

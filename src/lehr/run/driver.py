@@ -19,7 +19,7 @@ from lehr.run.result import Result, Stop
 from lehr.run.samples import Sampler, Samples
 from lehr.run.stages import Pace, Problem, Search, Stage, Task
 from lehr.run.trace import Trace
-from lehr.run.workers import Workers
+from lehr.run.workers import Pulse, Workers
 
 Callback = Callable[[Progress], object]
 Method = TypeVar("Method", Search, Sampler)
@@ -53,9 +53,13 @@ def run_search(
         driver = _SearchDriver(search, budget, began, workers, interrupt, bar, callback)
         stop = driver.run()
         with stoppable(driver.stopping):
-            solution, values, top, generations = search.finish()
+            solution, values, top, generations, known = search.finish()
         value = search.problem.evaluate(solution)
-        top_values = np.array([search.problem.evaluate(state) for state in top])
+        if known is None:
+            top_values = np.array([search.problem.evaluate(state) for state in top])
+        else:
+            whole = isinstance(value, int) and all(abs(each) < 2**63 and each % 1 == 0 for each in known)
+            top_values = np.array([value, *known][: len(top)], int if whole and abs(value) < 2**63 else float)
         bar.update(now() - began, 1, f"best {value:.12g}")
     if interrupt.requested:
         stop = "interrupted"
@@ -124,10 +128,16 @@ class _Driver(Generic[Method]):
         self._missed_value: float | None = None
 
     def run(self) -> Stop:
+        with Pulse() as pulse:
+            return self._run_stages(pulse)
+
+    def _run_stages(self, pulse: Pulse) -> Stop:
         stop: Stop = "done"
         while stage := self.search.next_stage(self._seconds_left()):
             # From here on there is something to return.
             self.interrupt.deferred = True
+            if stage.nudge:
+                pulse.drive(stage.nudge)
             deadline = None if stage.seconds is None else now() + stage.seconds
             while not all(pace.finished for pace in stage.paces):
                 self._advance(stage, deadline)

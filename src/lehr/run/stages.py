@@ -4,7 +4,8 @@ A search hands out stages. A stage is a set of independent tasks, each of which 
 it by any number of steps. Between rounds nothing else is alive, so a search can be copied, saved or sent elsewhere.
 """
 
-from collections.abc import Hashable, Sequence
+import math
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -51,12 +52,17 @@ class Status(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """The best state, the best value of each run, and as many of the best distinct states as were asked for."""
+    """The best state, the best value of each run, and as many of the best distinct states as were asked for.
+
+    Attributes:
+        runner_up_values: Those of `top` after its first, where they are known and would be slow to find again.
+    """
 
     solution: Any
     values: NDArray[Any]
     top: Sequence[NDArray[Any]] = ()
     generations: NDArray[np.void] | None = None
+    runner_up_values: Sequence[float] | None = None
 
 
 @dataclass
@@ -80,8 +86,9 @@ class Stage:
     Attributes:
         share: This stage's part of the whole search, for the progress bar of a call with no time limit.
         eager: Whether a target may be hit at any moment, so that the first rounds should be very short.
-        measured: Whether steps run the user's code, so that rounds can only be planned by the clock. Such tasks halt at
-            the target by themselves.
+        nudge: Given when steps run the user's code, whose speed is unknown. It is called from another thread, and must
+            make the tasks soon ask whether the run is stopping. Such a stage is measured: its rounds are planned by the
+            clock, and its tasks halt at the target by themselves.
         meeting_steps: The least gap between meetings, where measured tasks wait for each other. A target counts only
             there, and their places owe nothing to the clock, so a seed repeats. `None` for no meetings.
     """
@@ -91,7 +98,7 @@ class Stage:
     seconds: float | None = None
     share: float = 1.0
     eager: bool = False
-    measured: bool = False
+    nudge: Callable[[], None] | None = None
     meeting_steps: int | None = None
     paces: list[Pace] = field(init=False)
     _meeting: int = field(init=False, default=0)
@@ -122,13 +129,16 @@ class Stage:
         seconds = max(_ROUND_SECONDS / max(1, len(self.tasks) / 16), _SHORTEST_ROUND)
         if self.eager:
             seconds = min(seconds, _EAGER_ROUND + pace.taken * task.step_seconds / 4)
-        if self.measured:
+        measured = self.nudge is not None
+        if measured:
             # The first few calls of a function say little about the rest.
             seconds = min(seconds, (_TRUSTED_STEPS + _TRUSTED_GROWTH * pace.taken) * pace.step_seconds)
         if seconds_left is None:
-            step_seconds = pace.step_seconds if self.measured else task.step_seconds
+            step_seconds = pace.step_seconds if measured else task.step_seconds
             return min(pace.position + max(1, int(seconds / step_seconds)), pace.total, self._meeting or pace.total)
-        left = round(min(max(seconds_left / pace.step_seconds, 0), MAX_STEPS))
+        fitting = min(max(seconds_left / pace.step_seconds, 0), MAX_STEPS)
+        # A measured step can be left halfway, so it is always worth beginning, and a first call may be a slow one.
+        left = max(math.ceil(fitting), 2 * (fitting > 0 and not pace.taken)) if measured else round(fitting)
         if self.steps is not None:
             left = min(left, self.steps - pace.taken)
         if left != pace.total - pace.position:

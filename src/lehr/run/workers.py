@@ -1,9 +1,12 @@
 """Threads for one call. None outlives it, so a later fork inherits no broken pool."""
 
 import collections
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
+
+_PULSE_SECONDS = 0.02
 
 
 class Workers:
@@ -42,3 +45,30 @@ class Workers:
         work()
         for future in futures:
             future.result()
+
+
+class Pulse:
+    """A thread that calls a function fifty times a second, from when it is given one until the context ends."""
+
+    def __init__(self) -> None:
+        self._ended = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._thread:
+            self._ended.set()
+            self._thread.join()
+
+    def drive(self, beat: Callable[[], None]) -> None:
+        self._beat = beat
+        if self._thread is None:
+            thread = threading.Thread(target=self._run, name="lehr-pulse", daemon=True)
+            thread.start()
+            self._thread = thread
+
+    def _run(self) -> None:
+        while not self._ended.wait(_PULSE_SECONDS):
+            self._beat()

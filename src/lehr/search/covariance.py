@@ -69,13 +69,13 @@ def new_strategy(
     weights /= weights.sum()
     mass = 1 / (weights @ weights)
     path_rate, rank_one = (mass + 2) / (n + mass + 5), 2 / ((n + 1.3) ** 2 + mass)
-    return Strategy(
-        *(course, new_dice(generator), low, high, mean, low.copy(), *np.zeros((3, n)), np.eye(n)),
-        *(np.zeros((population, n)), np.zeros((population, n)), np.zeros(population), np.arange(population)),
-        *(weights, mass, path_rate, (4 + mass / n) / (n + 4 + 2 * mass / n)),
-        1 + 2 * max(0, math.sqrt((mass - 1) / (n + 1)) - 1) + path_rate,
-        *(rank_one, min(0.99 - rank_one, 2 * (mass - 1.75 + 1 / mass) / ((n + 2) ** 2 + mass))),
-    )
+    vectors: list[Any] = [mean, low.copy(), np.zeros(n), np.zeros(n), np.zeros(n), np.eye(n)]
+    candidates: list[Any] = [*np.zeros((2, population, n)), np.zeros(population), np.arange(population), weights]
+    drift_rate = (4 + mass / n) / (n + 4 + 2 * mass / n)
+    damping = 1 + 2 * max(0, math.sqrt((mass - 1) / (n + 1)) - 1) + path_rate
+    rank_many = min(0.99 - rank_one, 2 * (mass - 1.75 + 1 / mass) / ((n + 2) ** 2 + mass))
+    constants = mass, path_rate, drift_rate, damping, rank_one, rank_many
+    return Strategy._make([course, new_dice(generator), low, high, *vectors, *candidates, *constants])
 
 
 @kernel

@@ -12,6 +12,7 @@ from lehr.search.scoring import Scorer
 
 MAX_STATES = 2**32
 _BLOCK_NUMBERS = 2**15
+_PLAIN_BLOCK, _BATCH_SECONDS = 256, 0.03
 _MOST_PARTS = 16
 
 
@@ -38,7 +39,10 @@ class Enumeration(Plan):
         super().__init__(job)
         if (count := job.problem.space.count) > MAX_STATES:
             raise InputError(f"method 'exact' tries at most {MAX_STATES:,} states, and {job.problem.space} has more")
-        block = min(max(1, _BLOCK_NUMBERS // job.size), count) if job.compiled or job.problem.batch else min(count, 64)
+        block = min(max(1, _BLOCK_NUMBERS // job.size) if job.compiled else _PLAIN_BLOCK, count)
+        if job.problem.batch and job.budget.seconds:
+            # A batch cannot be left halfway.
+            block = max(1, min(block, int(_BATCH_SECONDS / job.evaluation_seconds)))
         self._blocks = -(-count // block)
         parts = min(self._blocks, _MOST_PARTS if job.compiled else 1)
         self._blocks = -(-self._blocks // parts)

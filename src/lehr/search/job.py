@@ -14,9 +14,10 @@ from lehr.run.schedules import Schedule
 from lehr.run.user_functions import call_explaining
 from lehr.run.user_random import new_random
 from lehr.search.problem import Problem
-from lehr.search.states import private, size_of
+from lehr.search.states import copied, is_alterable_when_compiled, private, shown, size_of
 
 MAX_BYTES = 2**33
+_DOUBLE_ROUNDING, SINGLE_ROUNDING = 1e-9, 1e-4
 _USUAL_RUNS = 8
 _TARGET_RUNS = 2
 
@@ -28,9 +29,11 @@ class Job:
     Attributes:
         starts: States to begin from, the best first once the job is made.
         top: How many of the best distinct solutions to report; 0 for none.
+        confined: Whether the starts are merely allowed states, found because a random one was forbidden.
         first: The best start, or a random state. It is the answer if there is no time to find another.
         first_cost: Its cost, signed so that less is better.
-        cost_scale: The largest finite cost seen in setting up, against which rounding is judged.
+        cost_scale: The largest finite cost seen in setting up.
+        rounding: How far a sum of changes may stray from the cost by rounding alone, relative to that.
         evaluation_seconds: The latest measure of how long a move or a candidate takes.
     """
 
@@ -40,12 +43,15 @@ class Job:
     schedule: Schedule = field(default_factory=Schedule)
     starts: list[Any] = field(default_factory=list)
     top: int = 0
+    confined: bool = False
 
     def __post_init__(self) -> None:
         problem = self.problem
         self.compiled = problem.compiled
         self.generator = stream(self.seed)
         states = self.starts or self.random_states(self.generator, 1)
+        if not problem.has_space:
+            _check_own_state(problem, states[0])
         began = now()
         costs = [problem.sign * problem.value_of(state) for state in states]
         self.evaluation_seconds = max((now() - began) / len(states), 1e-6)
@@ -53,12 +59,18 @@ class Job:
         self.starts = [states[k] for k in order[: len(self.starts)]]
         self.first, self.first_cost = states[order[0]], costs[order[0]]
         self.cost_scale = abs(self.first_cost) if self.first_cost < np.inf else 0.0
+        self.rounding = SINGLE_ROUNDING if getattr(self.first, "dtype", None) == np.float32 else _DOUBLE_ROUNDING
         self.size = max(problem.size if problem.has_space else size_of(self.first), 1)
 
     @property
     def target(self) -> float:
         """The signed cost at which to stop."""
         return -np.inf if self.budget.target is None else self.problem.sign * self.budget.target
+
+    @property
+    def redraws(self) -> bool:
+        """Whether a walk may restart from a random state. If not, it is scrambled by its own moves."""
+        return not (self.confined or self.problem.chose_moves)
 
     @property
     def runs(self) -> int:
@@ -104,11 +116,23 @@ class Job:
             )
 
 
+def _check_own_state(problem: Problem, state: Any) -> None:
+    if problem.compiled and not is_alterable_when_compiled(state):
+        raise InputError(
+            f"compiled moves alter the state in place, so it must be an array or a tuple of arrays, not "
+            f"{shown(state)}. Wrap it in np.array, or remove @njit to run the moves as plain Python"
+        )
+    if type(state) in (list, set, dict, np.ndarray):
+        problem.value_of(trial := copied(state, problem.data))
+        if shown(trial) != shown(state):
+            raise InputError(f"cost must leave a state of your own as it is, but it altered {shown(state)}")
+
+
 def checked_starts(problem: Problem, start: Any) -> list[Any]:
     """The states in `solve`'s `start`. A state of the user's own may be a list, so there can be only one of those."""
     if start is None:
         return []
-    several = problem.has_space and isinstance(start, list | tuple | np.ndarray) and np.iterable(start) and len(start)
-    if several and isinstance(start[0], Sized | Mapping):
+    listed = problem.size and isinstance(start, list | tuple | np.ndarray) and np.iterable(start)
+    if listed and (not len(start) or isinstance(start[0], Sized | Mapping)):
         return [problem.checked("start", state) for state in start]
     return [problem.checked("start", start)]

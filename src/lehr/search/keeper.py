@@ -23,15 +23,14 @@ LEDGER = np.dtype(
     [
         # Costs are signed so that less is better. Python hears of every cost below the bar.
         *((name, np.float64) for name in ("best", "bar", "target")),
-        *((name, np.int64) for name in ("evaluations", "next_check", "best_length", "unsaved", "next_copy")),
+        # Another thread sets the alarm, as no count of calls can bound the time that a user's function takes.
+        *((name, np.int64) for name in ("evaluations", "alarm", "best_length", "unsaved", "next_copy")),
     ]
 )
 CHECK_IN, REVIEW, NAN, KEEP = range(4)
 
-_CHECK_SECONDS = 0.005
-# A plain function may turn slow at any call, and beside it looking at the clock costs little.
-_MOST_UNCHECKED_PLAIN = 64
-_UNCHECKED_GROWTH = 16
+# A stretch with fewer evaluations and seconds than these is mostly the cost of calling the kernel.
+_TELLING_COUNT, _TELLING_SECONDS = 128, 3e-4
 
 
 def new_record(dtype: np.dtype[np.void]) -> Any:
@@ -47,14 +46,13 @@ def notify(listener: int, event: int, index: int) -> Any:
 class Keeper:
     def __init__(self, job: Job) -> None:
         self.job, self.problem = job, job.problem
-        self.ledger = new_record(LEDGER)
+        ledgers = aligned_zeros((1,), LEDGER)
+        self.ledger, self.alarm = ledgers[0], ledgers["alarm"]
         self.ledger["best"], self.ledger["target"] = math.inf, job.target
         self.ledger["bar"] = math.inf if job.top > 1 else -math.inf
-        self.ledger["next_check"] = self._unchecked = 1
         # A heap with the worst on top: minus the cost, and the state's bytes.
         self._runners_up: list[tuple[float, bytes]] = []
         self._known: set[bytes] = set()
-        self._marked = 0.0, 0
 
     @property
     def best(self) -> float:
@@ -78,30 +76,24 @@ class Keeper:
     def run(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
         """Call a kernel whose last argument is its listener."""
         listener = self._listen
-        self._marked = now(), self.evaluations
+        began, before = now(), self.evaluations
         result = (kernel if self.job.compiled else holding_gil(kernel))(*arguments, id(listener))
-        self._measure()
+        seconds, count = now() - began, self.evaluations - before
+        if count and (
+            count >= _TELLING_COUNT or not count * self.job.evaluation_seconds <= seconds <= _TELLING_SECONDS
+        ):
+            self.job.evaluation_seconds = max(seconds / count, 1e-9)
         return result
 
     def _listen(self, event: int, index: int) -> float:
         if event != CHECK_IN:
             return self._hear(event, index)
         abandon_if_stopping()
-        self._measure()
-        most = math.inf if self.job.compiled or self.problem.own_moves or self.problem.batch else _MOST_UNCHECKED_PLAIN
-        fitting = _CHECK_SECONDS / self.job.evaluation_seconds
-        self._unchecked = max(1, int(min(fitting, most, self._unchecked * _UNCHECKED_GROWTH)))
-        self.ledger["next_check"] = self.evaluations + self._unchecked
+        self.alarm[0] = False
         return 0.0
 
     def _hear(self, event: int, index: int) -> float:
         raise NotImplementedError
-
-    def _measure(self) -> None:
-        (began, before), self._marked = self._marked, (now(), self.evaluations)
-        # A short stretch is mostly the cost of calling the kernel.
-        if (count := self._marked[1] - before) and 2 * count >= min(self._unchecked, 256):
-            self.job.evaluation_seconds = max((self._marked[0] - began) / count, 1e-9)
 
     def _archive(self, state: NDArray[Any], cost: float) -> None:
         key = (state + 0).tobytes()

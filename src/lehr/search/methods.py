@@ -1,6 +1,7 @@
 """The methods for users' own problems, by name."""
 
 import copy
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,7 @@ from lehr.run.stages import Search
 from lehr.search.clamping import Clamp, Clamped
 from lehr.search.enumeration import Enumeration
 from lehr.search.exploring import Exploration
+from lehr.search.footholds import footholds
 from lehr.search.genetic.islands import Archipelago
 from lehr.search.job import Job, checked_starts
 from lehr.search.own_moves import try_out
@@ -23,7 +25,8 @@ from lehr.search.walking import Annealing, Descents, Tempering
 def _auto(job: Job, _: object) -> Search:
     problem = job.problem
     if problem.has_space and not problem.chose_moves and job.schedule.is_default:
-        if problem.space.count <= min(job.budget.steps or job.usual_moves, job.usual_moves):
+        affordable = (job.budget.seconds or math.inf) / job.evaluation_seconds / 2
+        if problem.space.count <= min(job.budget.steps or math.inf, job.usual_moves, affordable):
             return Enumeration(job)
         if isinstance(problem.space, Reals) and not problem.space.varies:
             return Exploration(job)
@@ -64,6 +67,9 @@ def begin_search(problem: Problem, request: Request) -> Search:
     if budget.steps is None and budget.seconds is None and name != "tempering":
         budget = replace(budget, steps=schedule.own_steps)
     job = Job(problem, budget, seed, schedule, starts, top)
+    lost = job.first_cost == math.inf and problem.has_space and not problem.chose_moves
+    if lost and name not in ("random", "exact") and (found := footholds(job)):
+        job = replace(job, starts=found, confined=True)
     try_out(job)
     trivial = problem.has_space and problem.space.count <= (1 if problem.named_moves else 2) and not problem.own_moves
     search = Enumeration(job) if trivial else _METHODS[name](job, settings)

@@ -145,7 +145,8 @@ def _alter_grid(rules: _Grid, x: NDArray[Any], row: int, length: int, kind: int,
     j, share = i, uniform(dice)
     if kind == SWAP:
         j = _swap_unequal(dice, x, length, i)
-        x[i], x[j] = lesser(greater(x[i], low), high), lesser(greater(x[j], rules.low[j]), rules.high[j])
+        if not (low <= x[i] <= high and rules.low[j] <= x[j] <= rules.high[j]):
+            x[i], x[j] = x[j], x[i]
     elif kind == JUMP:
         value = low + np.floor(share * (high - low))
         x[i] = lesser(value + (value >= x[i]), high)
@@ -223,28 +224,33 @@ def _hook(scorer: Scorer, move: Move | Function, generator: np.random.Generator)
     compiled, space = scorer.job.compiled, scorer.problem.space
     parts = (move.propose, move.apply) if isinstance(move, Move) else (move,)
     rng = new_random(generator, compiled=is_compiled(parts[0]))
-    bundle = scorer.sheet.genes, np.zeros(space.size, space.dtype), rng, scorer.extra
+    bundle = scorer.sheet.genes, np.zeros(space.size, space.dtype), (space.low, space.high), rng, scorer.extra
     transfers = (filled, _store_by_loop) if compiled else (fresh, _store)
     adapter = _proposing if isinstance(move, Move) else _mutating
     return Hook(adapter, (*transfers, *parts), bundle, int, compiled=compiled)
 
 
-def _store(x: NDArray[Any], genes: NDArray[Any], row: int) -> None:
-    genes[row, : len(x)] = x
+def _store(x: NDArray[Any], genes: NDArray[Any], row: int, bounds: Any) -> None:
+    """A move that leaves the bounds comes to nothing. Clipping might break a constraint that it keeps."""
+    if ((bounds[0] <= x) & (x <= bounds[1])).all():
+        genes[row, : len(x)] = x
 
 
 @part
-def _store_by_loop(x: NDArray[Any], genes: NDArray[Any], row: int) -> None:
+def _store_by_loop(x: NDArray[Any], genes: NDArray[Any], row: int, bounds: Any) -> None:
+    inside = True
     for k in range(len(x)):
+        inside &= (bounds[0][k] <= x[k]) & (x[k] <= bounds[1][k])
+    for k in range(len(x) * inside):
         genes[row, k] = x[k]
 
 
 def _mutating(state_of: Function, store: Function, mutate: Function) -> Function:
     def alter_row(bundle: Any, row: int, length: int) -> float:
-        genes, scratch, rng, extra = bundle
+        genes, scratch, bounds, rng, extra = bundle
         x = state_of(scratch, genes, row, length)
         mutate(x, rng, *extra)
-        store(x, genes, row)
+        store(x, genes, row, bounds)
         return 0.0
 
     return alter_row
@@ -252,10 +258,10 @@ def _mutating(state_of: Function, store: Function, mutate: Function) -> Function
 
 def _proposing(state_of: Function, store: Function, propose: Function, apply: Function) -> Function:
     def alter_row(bundle: Any, row: int, length: int) -> float:
-        genes, scratch, rng, extra = bundle
+        genes, scratch, bounds, rng, extra = bundle
         x = state_of(scratch, genes, row, length)
         apply(x, propose(x, rng, *extra), *extra)
-        store(x, genes, row)
+        store(x, genes, row, bounds)
         return 0.0
 
     return alter_row

@@ -1,7 +1,9 @@
 """Attempting the user's moves on a state, and checking that they do what they say."""
 
 import math
+from collections.abc import Sized
 from functools import partial
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -12,13 +14,12 @@ from lehr.run.hooks import Adapter, Function, Hook, is_compiled, part
 from lehr.run.random import stream
 from lehr.run.user_functions import call_explaining, name_of
 from lehr.run.user_random import new_random
-from lehr.search.job import Job
+from lehr.search.job import SINGLE_ROUNDING, Job
 from lehr.search.problem import Move, Problem
 from lehr.search.states import copied, shown
 
 _TRIALS = 32
 _TRIAL_SECONDS = 0.02
-_DOUBLE_TOLERANCE, _SINGLE_TOLERANCE = 1e-9, 1e-4
 
 
 class Standing:
@@ -37,7 +38,7 @@ class Standing:
             adapter: Adapter
             parts: tuple[Function, ...]
             if not isinstance(move, Move):
-                adapter, parts = _on_a_copy, (partial(_mutated, problem, move), problem.value_of)
+                adapter, parts = _on_a_copy, (partial(_within_bounds, problem, move), problem.value_of)
             elif problem.check:
                 adapter, parts = _checking, (Check(job, move),)
             else:
@@ -73,7 +74,8 @@ _in_place = part(_ignore)
 
 
 def _replace(holder: Any, returned: Any) -> None:
-    if type(returned) is type(holder[0]):
+    """Anything but a state of the same kind is taken to be a by-product, such as what `pop` returns."""
+    if type(returned) is type(holder[0]) or (isinstance(holder[0], Number) and isinstance(returned, Number)):
         holder[0] = returned
 
 
@@ -103,34 +105,45 @@ def _mutated(problem: Problem, function: Function, state: Any, argument: Any) ->
     """What a move, or a move's `apply`, makes of a copy of the state."""
     holder = [copied(state, problem.data)]
     returned = call_explaining(function, holder[0], argument, *problem.extra)
-    if not problem.has_space and not (is_compiled(function) and problem.compiled):
+    in_place = problem.has_space or problem.compiled
+    if not in_place:
         _replace(holder, returned)
-    elif isinstance(returned, np.ndarray) and not np.array_equal(returned, holder[0]):
-        raise InputError(f"{name_of(function)} must alter x in place, as in x[:] = new, rather than return a new array")
+    if returned is not holder[0] and _is_lost_state(returned, holder[0]):
+        remedy = ", as in x[:] = new" if in_place else f", or return a {type(holder[0]).__name__}"
+        raise InputError(
+            f"{name_of(function)} returned a new {type(returned).__name__}; it must alter x in place{remedy}"
+        )
     return holder[0]
+
+
+def _is_lost_state(returned: Any, state: Any) -> bool:
+    alike = isinstance(returned, Sized) and isinstance(state, Sized) and len(returned) == len(state)
+    # A move in place may well return the two positions that it swapped.
+    alike = alike and (len(state) > 2 or isinstance(state, tuple))
+    return (alike or isinstance(returned, np.ndarray)) and shown(returned) != shown(state)
+
+
+def _within_bounds(problem: Problem, move: Function, state: Any, rng: Any) -> Any:
+    """What a move makes of the state, unless that leaves the space's bounds."""
+    trial = _mutated(problem, move, state, rng)
+    return state if problem.has_space and not problem.space.bounds_hold(trial) else trial
 
 
 def _rng_for(move: Move | Function, generator: np.random.Generator) -> Any:
     return new_random(generator, compiled=is_compiled(move.propose if isinstance(move, Move) else move))
 
 
-def tolerance(job: Job) -> float:
-    """How far a sum of changes may stray from the cost, relative to the costs, by rounding alone."""
-
-    def is_single(value: Any) -> bool:
-        if isinstance(value, tuple):
-            return any(map(is_single, value))
-        return getattr(value, "dtype", None) in (np.float32, np.float16)
-
-    return _SINGLE_TOLERANCE if is_single((job.problem.data, job.first)) else _DOUBLE_TOLERANCE
+def _is_single(value: float) -> bool:
+    """Whether a number shows by its digits that it was worked out as a float32."""
+    return 0 < abs(value) < 1e38 and float(np.float32(value)) == value and (value % 1 != 0 or abs(value) > 2**24)
 
 
 class Check:
     """Makes a move on a copy, and compares the change that it claims with the costs before and after."""
 
     def __init__(self, job: Job, move: Move) -> None:
-        self._problem, self._move, self._tolerance = job.problem, move, tolerance(job)
-        self.scale = job.cost_scale
+        self._problem, self._move = job.problem, move
+        self.scale, self.rounding = job.cost_scale, job.rounding
 
     def __call__(self, state: Any, rng: Any) -> tuple[Any, float]:
         """The state after a random move, and its value."""
@@ -146,6 +159,8 @@ class Check:
             raise InputError(f"move {move.name!r} altered the state before apply was called, from {shown(state)}")
         trial = _mutated(problem, move.apply, touched, proposal)
         after = problem.value_of(problem.checked(f"after move {move.name!r}, x", trial) if problem.has_space else trial)
+        if abs(before) < math.inf and any(isinstance(x, float) and _is_single(x) for x in (claim, after)):
+            self.rounding = SINGLE_ROUNDING
         if abs(before) < math.inf and self._differ(before + claim, after):
             raise InputError(
                 f"move {move.name!r} is wrong: for {proposal!r:.200}, change gives {claim!r}, but apply takes the cost "
@@ -155,7 +170,7 @@ class Check:
 
     def _differ(self, first: float, second: float) -> bool:
         self.scale = max(self.scale, *(abs(value) for value in (first, second, 0) if abs(value) < math.inf))
-        allowed = 0 if isinstance(first, int) and isinstance(second, int) else self._tolerance * self.scale
+        allowed = 0 if isinstance(first, int) and isinstance(second, int) else self.rounding * self.scale
         return first != second and abs(first - second) > allowed
 
 
@@ -168,8 +183,9 @@ def try_out(job: Job) -> None:
         for _ in range(_TRIALS):
             if check:
                 trial, value = check(state, rng)
-                state, job.cost_scale = trial if abs(value) < math.inf else state, check.scale
+                state = trial if abs(value) < math.inf else state
+                job.cost_scale, job.rounding = check.scale, check.rounding
             elif callable(move):
-                state = problem.checked(f"after {name_of(move)}, x", _mutated(problem, move, state, rng))
+                state = problem.checked(f"after {name_of(move)}, x", _within_bounds(problem, move, state, rng))
             if now() > deadline:
                 break

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from lehr.run.stages import Outcome, Stage, Status, Task
 from lehr.search.job import Job
 from lehr.search.keeper import Keeper
-from lehr.search.own_moves import tolerance
 from lehr.search.polish import Polisher
 from lehr.search.spaces import Reals
 from lehr.search.state_walkers import StateWalkers
@@ -79,7 +78,11 @@ class Plan:
         meets = self.job.budget.target is not None and seconds is None and len(tasks) > 1
         meeting_steps = max(1, _MEETING_EVALUATIONS // weight) if meets else None
         eager = self.job.budget.target is not None and seconds is not None and len(tasks) > 1
-        return Stage(tasks, steps, seconds, share, eager, measured=True, meeting_steps=meeting_steps)
+        return Stage(tasks, steps, seconds, share, eager, self._nudge, meeting_steps)
+
+    def _nudge(self) -> None:
+        for keeper in self.keepers:
+            keeper.alarm[0] = True
 
     @property
     def best(self) -> float:
@@ -97,24 +100,27 @@ class Plan:
 
     def finish(self) -> Outcome:
         solution, best = self.solution(), self.best
-        if any(isinstance(keeper, StateWalkers) for keeper in self.keepers):
+        if self.problem.incremental and any(isinstance(keeper, StateWalkers) for keeper in self.keepers):
             solution, best = self._recounted()
         values = np.maximum(np.array(self.values() or [best], float), best)
         values[values.argmin()] = best
-        return Outcome(solution, self.problem.sign * values + 0.0, self._top(solution), self.generations())
+        top = self._top(solution)
+        known = [self.problem.sign * cost + 0.0 for cost, _ in top[1:]]
+        return Outcome(solution, self.problem.sign * values + 0.0, [x for _, x in top], self.generations(), known)
 
     def _recounted(self) -> tuple[Any, float]:
         """The best state by the cost itself, rather than by running totals."""
         job, sign = self.job, self.problem.sign
         choice = copied(job.first, self.problem.data), job.first_cost
         strayed = None
-        for keeper in self.keepers:
-            if keeper.best < math.inf:
-                cost = sign * self.problem.value_of(state := keeper.solution())
-                scale = max(abs(keeper.best), job.cost_scale)
-                if abs(cost - keeper.best) > tolerance(job) * scale * (1 + math.sqrt(keeper.evaluations) / 100):
-                    strayed = sign * keeper.best, sign * cost
-                choice = (state, cost) if cost < choice[1] else choice
+        for keeper in sorted((each for each in self.keepers if each.best < math.inf), key=lambda each: each.best):
+            state = self.problem.checked("after your moves, x", keeper.solution())
+            cost = sign * self.problem.value_of(state)
+            choice = (state, cost) if cost < choice[1] else choice
+            allowed = job.rounding * max(abs(keeper.best), job.cost_scale) * (1 + math.sqrt(keeper.evaluations) / 100)
+            if abs(cost - keeper.best) <= allowed:
+                break
+            strayed = sign * keeper.best, sign * cost
         if strayed:
             warnings.warn(
                 f"the moves' changes add up to a cost of {strayed[0]!r}, where the cost is {strayed[1]!r}, so the "
@@ -123,9 +129,9 @@ class Plan:
             )
         return choice
 
-    def _top(self, solution: Any) -> list[NDArray[Any]]:
+    def _top(self, solution: Any) -> list[tuple[float, NDArray[Any]]]:
         if not self.job.top:
             return []
         found = sorted((pair for keeper in self.keepers for pair in keeper.runners_up()), key=lambda pair: pair[0])
-        distinct = {(state + 0).tobytes(): state for state in (solution, *(state for _, state in found))}
+        distinct = {(pair[1] + 0).tobytes(): pair for pair in ((self.best, solution), *found)}
         return list(distinct.values())[: self.job.top]

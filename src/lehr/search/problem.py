@@ -15,7 +15,7 @@ from lehr.run.hooks import is_compiled
 from lehr.run.options import flag, one_of
 from lehr.run.user_functions import call_explaining, check_arguments, name_of
 from lehr.search.spaces import Space
-from lehr.search.states import copied, shown
+from lehr.search.states import copied, is_flat, shown
 
 Function = Callable[..., Any]
 MAX_MOVES = 32
@@ -122,8 +122,10 @@ class Problem(Solvable):
 
     @property
     def parallel(self) -> bool:
+        if not self.compiled or not is_flat(self.data):
+            return False
         # Numba's own thread pool aborts the process if two threads enter it at once.
-        return self.compiled and not any(cast(Any, each).targetoptions.get("parallel") for each in self.functions)
+        return not any(cast(Any, each).targetoptions.get("parallel") for each in self.functions)
 
     @property
     def sign(self) -> float:

@@ -65,7 +65,7 @@ class RowWalkers(Scorer):
         self.kinds = self._moves.kinds + [GROW, SHRINK] * job.problem.space.varies
         steps = np.empty((len(walkers), job.size * (STEP in self.kinds)))
         kept = np.zeros_like(self.sheet.genes), self.sheet.lengths.copy()
-        self.places = Rows(self.sheet, self._moves.rules, *kept, steps, not job.problem.chose_moves)
+        self.places = Rows(self.sheet, self._moves.rules, *kept, steps, job.redraws)
 
     def place(self, states: Sequence[Any]) -> None:
         self.write(states)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lehr.run.hooks import Function, Hook, call, part
 from lehr.run.jit import inline, kernel
-from lehr.run.scalars import copy_range, lesser
+from lehr.run.scalars import copy_range
 from lehr.run.vectors import CACHE_LINE, aligned_zeros
 from lehr.search.job import Job
 from lehr.search.keeper import CHECK_IN, NAN, REVIEW, Keeper, notify
@@ -25,7 +25,7 @@ class Sheet(NamedTuple):
         genes: A candidate in each row, which is padded with zeros to whole cache lines.
         rows: Those to be scored.
         best: The genes of the best candidate so far.
-        address: With `context`, the hook that fills in `costs` for a range of `rows`.
+        address: With `context`, the hook that fills in `costs` for a range of `rows`, and returns how far it got.
     """
 
     genes: NDArray[Any]
@@ -35,7 +35,6 @@ class Sheet(NamedTuple):
     best: NDArray[Any]
     ledger: Any
     sign: float
-    batch: bool
     address: int
     context: int
 
@@ -45,10 +44,9 @@ def score(sheet: Sheet, count: int, listener: int) -> None:
     """Find the costs of the first `count` of the rows, signed so that less is better and infinite if forbidden."""
     ledger, done = sheet.ledger, 0
     while done < count:
-        if ledger["evaluations"] >= ledger["next_check"]:
+        if ledger["alarm"]:
             notify(listener, CHECK_IN, 0)
-        last = count if sheet.batch else lesser(count, done + ledger["next_check"] - ledger["evaluations"])
-        call(sheet.address, sheet.context, done, last)
+        last = np.int64(call(sheet.address, sheet.context, done, count))
         ledger["evaluations"] += last - done
         while done < last:
             row = sheet.rows[done]
@@ -78,13 +76,13 @@ class Scorer(Keeper):
         lengths, costs, rows = np.full(capacity, space.size), aligned_zeros((capacity,), float), np.arange(capacity)
         self.extra = job.extra()
         # The user's function gets a copy, so it may keep it or change it.
-        bundle = genes, lengths, costs, rows, aligned_zeros((space.size,), space.dtype), self.extra
+        bundle = genes, lengths, costs, rows, aligned_zeros((space.size,), space.dtype), self.alarm, self.extra
         adapter = _together if problem.batch else _one_by_one
         parts = (problem.cost, filled, _as_it_is) if job.compiled else (problem.cost, fresh, _checking(problem))
         self._hook = Hook(adapter, parts, bundle, int, compiled=job.compiled)
         self.sheet = Sheet(
             *(genes, lengths, costs, rows, np.zeros(space.size, space.storage), self.ledger),
-            *(problem.sign, problem.batch, self._hook.address, self._hook.context),
+            *(problem.sign, self._hook.address, self._hook.context),
         )
 
     def state(self, row: int) -> NDArray[Any]:
@@ -144,21 +142,23 @@ def _checking(problem: Problem) -> Function:
 
 def _one_by_one(cost: Function, state_of: Function, number: Function) -> Function:
     def score_rows(bundle: Any, first: int, last: int) -> float:
-        genes, lengths, costs, rows, scratch, extra = bundle
+        genes, lengths, costs, rows, scratch, alarm, extra = bundle
         for k in range(first, last):
             row = rows[k]
             x = state_of(scratch, genes, row, lengths[row])
             costs[row] = number(cost(x, *extra), x)
-        return 0.0
+            if alarm[0]:
+                return k + 1
+        return last
 
     return score_rows
 
 
 def _together(cost: Function, *_: Function) -> Function:
     def score_rows(bundle: Any, first: int, last: int) -> float:
-        genes, _, costs, rows, scratch, extra = bundle
+        genes, _, costs, rows, scratch, _, extra = bundle
         states = genes[rows[first:last], : len(scratch)].astype(scratch.dtype, copy=False)
         costs[rows[first:last]] = Problem.numbers(cost(states, *extra), last - first)
-        return 0.0
+        return last
 
     return score_rows

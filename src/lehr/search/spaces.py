@@ -80,6 +80,9 @@ class Space:
                 f"{name}[{positions[k]}] must be {kind}from {low[k]:.15g} to {high[k]:.15g}, not {values[k]:.15g}"
             )
 
+    def bounds_hold(self, state: NDArray[Any]) -> bool:
+        return bool(((self.low <= state) & (state <= self.high)).all())
+
     def without(self, positions: NDArray[np.int64]) -> "Space":
         """The space of the other positions."""
         return type(self)(self.size - len(positions))  # type: ignore[arg-type, call-arg]

@@ -42,7 +42,7 @@ def attempt_states(states: States, walkers: NDArray[np.void], listener: int) -> 
     ledger = states.ledger
     for w in range(len(walkers)):
         walker = walkers[w]
-        if ledger["evaluations"] >= ledger["next_check"]:
+        if ledger["alarm"]:
             notify(listener, CHECK_IN, 0)
         if ledger["unsaved"] == w and walker["limit"] > walker["cost"]:
             if ledger["evaluations"] < ledger["next_copy"] and not walker["forced"]:

@@ -3,7 +3,7 @@
 import copy
 import pickle
 import reprlib
-from collections.abc import Sized
+from collections.abc import Iterator, Sized
 from typing import Any
 
 import numpy as np
@@ -47,9 +47,27 @@ def shown(state: Any) -> str:
     return f"x = {_brief.repr(state.tolist() if isinstance(state, np.ndarray) else state)}"
 
 
+def is_alterable_when_compiled(state: Any) -> bool:
+    """Numba works on its own copy of a list or a set, so Python would never see the changes."""
+    return is_flat(state) and any(isinstance(leaf, np.ndarray) for leaf in _leaves(state))
+
+
+def is_flat(data: Any) -> bool:
+    """Whether data is only arrays, constants and tuples of them, which `private` can keep threads from sharing."""
+    return all(isinstance(leaf, np.ndarray | np.generic) or type(leaf) in _ATOMS for leaf in _leaves(data))
+
+
+def _leaves(data: Any) -> Iterator[Any]:
+    if isinstance(data, tuple):
+        for member in data:
+            yield from _leaves(member)
+    else:
+        yield data
+
+
 def private(data: Any) -> Any:
     """Data for one thread. Small arrays are copied, as compiled functions often use them for scratch work."""
-    if isinstance(data, np.ndarray) and data.flags.writeable and data.flags.forc:
+    if isinstance(data, np.ndarray) and data.flags.writeable:
         return data.copy("K") if data.nbytes <= _LARGEST_PRIVATE_BYTES else data
     if isinstance(data, tuple):
         return getattr(data, "_make", tuple)(map(private, data))

@@ -65,7 +65,7 @@ class Descents(Walking):
         self._random, self._begun = random, False
         patience = 0 if random else _LEAST_PATIENCE + _PATIENCE_PER_VARIABLE * job.size
         for team in self.teams:
-            team.walk = team.walk._replace(patience=patience, scramble=job.size if job.problem.chose_moves else 1)
+            team.walk = team.walk._replace(patience=patience, scramble=1 if job.redraws else job.size)
             team.walkers["forced"] = random
 
     def search_stage(self, seconds_left: float | None) -> Stage | None:
@@ -129,7 +129,7 @@ class Annealing(Heated):
         steps, seconds, share = plan.steps, plan.seconds, plan.share
         if self._refine and (steps is None or steps * _REFINING >= 1):
             # A good start is worth more than a fresh anneal may find, so it gets half of the budget.
-            part = 0.5 if self.job.starts else _REFINING
+            part = 0.5 if self.job.starts and not self.job.confined else _REFINING
             most = None if seconds == seconds_left else seconds and seconds * part
             self._refining = steps and int(steps * part), most, share * part
             steps, seconds = steps and steps - int(steps * part), seconds and seconds * (1 - part)

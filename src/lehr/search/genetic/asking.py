@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -80,10 +81,10 @@ class Evolution:
         """
         return self._rows([island.scorer.state(row) for island in self._ring for row in island.pending])
 
-    def tell(self, costs: ArrayLike) -> None:
+    def tell(self, costs: ArrayLike | Iterator[float]) -> None:
         """Give the cost of each candidate, in order. Infinity marks one that is forbidden or could not be measured."""
         asked = self.ask()
-        values = Problem.numbers(costs, len(asked))
+        values = Problem.numbers(list(costs) if isinstance(costs, Iterator) else costs, len(asked))
         self._problem.queue.extend([self._problem.number(*pair) for pair in zip(values, asked, strict=True)])
         for _ in range(_MOST_IDLE_GENERATIONS):
             for island in self._ring:

@@ -36,7 +36,8 @@ class Island:
         self.job, self.size, generator = job, size, stream(job.seed, 1, index)
         self.scorer = Scorer(job, 2 * size)
         self._moves = moves = Moves(self.scorer, generator)
-        starts = job.starts[:size]
+        # Islands share out the starts if there are more than one of them can hold.
+        starts = job.starts[index % max(math.ceil(len(job.starts) / size), 1) * size :][:size]
         self.scorer.write(starts)
         self.scorer.write(space.random(generator, size - len(starts)), len(starts))
         self._clock = new_record(CLOCK)
