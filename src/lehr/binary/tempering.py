@@ -12,7 +12,7 @@ from lehr.binary.search import CLOSING_SWEEPS, NOT_STARTED, BatchSearch, BatchTa
 from lehr.run.acceptance import variates
 from lehr.run.errors import InputError
 from lehr.run.random import stream
-from lehr.run.restarts import PERSISTENCE
+from lehr.run.restarts import PERSISTENCE, unbroken_length
 from lehr.run.stages import Stage
 from lehr.run.tempering import distances, new_ladder, spaced
 
@@ -77,8 +77,7 @@ class Tempering(BatchSearch):
             bath = Bath(layouts.suited_to(rungs), rungs, seconds, holder.generator, start, variates("metropolis"))
             tasks.append(TemperingTask(holder, bath, betas, start))
         super().__init__(job, tasks)
-        usual = usual_steps(300 + 8 * model.size, seconds) * (1 if budget.target is None else 2 * PERSISTENCE)
-        self._steps = budget.steps or (None if budget.seconds else usual)
+        self._steps = unbroken_length(budget, usual_steps(300 + 8 * model.size, seconds), 2 * PERSISTENCE)
         self._closing_seconds = (1 + -(-runs // budget.threads)) * CLOSING_SWEEPS * layout.sweep_seconds(1)
         self._begun = False
 

@@ -14,6 +14,13 @@ _EARLY_GROWTH = 16
 _SHORTEST_EARLY_SECONDS = 0.05
 
 
+def unbroken_length(budget: Budget, usual_steps: int, persistence: int = PERSISTENCE) -> int | None:
+    """The steps of a run that need not know its length in advance, or `None` to go on until time is up."""
+    if budget.steps or budget.seconds:
+        return budget.steps
+    return usual_steps * (1 if budget.target is None else persistence)
+
+
 class Restarts:
     """The plan, and how far it has got.
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.random import stream
-from lehr.run.restarts import PERSISTENCE
+from lehr.run.restarts import unbroken_length
 from lehr.run.stages import Stage
 from lehr.search.covariance import Strategy, advance_strategy, new_strategy
 from lehr.search.job import Job
@@ -144,9 +144,7 @@ class Exploration(Plan):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         job.check_room("the runs", job.runs, 8 * 64 + 16 * _MOST_SCANNED_NUMBERS // max(job.size, 512))
-        budget = job.budget
-        usual = _USUAL_PER_VARIABLE * min(job.size + 2, 200) * (1 if budget.target is None else PERSISTENCE)
-        self._steps = budget.steps or (None if budget.seconds else usual)
+        self._steps = unbroken_length(job.budget, _USUAL_PER_VARIABLE * min(job.size + 2, 200))
         self._explorers: list[Explorer] = []
 
     def search_stage(self, seconds_left: float | None) -> Stage | None:

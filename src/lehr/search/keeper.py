@@ -73,17 +73,16 @@ class Keeper:
     def runners_up(self) -> list[tuple[float, NDArray[Any]]]:
         return [(-gain, np.frombuffer(key, self.problem.space.dtype).copy()) for gain, key in self._runners_up]
 
-    def run(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
+    def run(self, kernel: Callable[..., None], *arguments: Any) -> None:
         """Call a kernel whose last argument is its listener."""
         listener = self._listen
         began, before = now(), self.evaluations
-        result = (kernel if self.job.compiled else holding_gil(kernel))(*arguments, id(listener))
+        (kernel if self.job.compiled else holding_gil(kernel))(*arguments, id(listener))
         seconds, count = now() - began, self.evaluations - before
         if count and (
             count >= _TELLING_COUNT or not count * self.job.evaluation_seconds <= seconds <= _TELLING_SECONDS
         ):
             self.job.evaluation_seconds = max(seconds / count, 1e-9)
-        return result
 
     def _listen(self, event: int, index: int) -> float:
         if event != CHECK_IN:

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.hooks import Function, Hook, call, is_compiled, part
+from lehr.run.hooks import Function, Hook, call, part
 from lehr.run.jit import by_class, inline
 from lehr.run.random import Dice, new_dice, pick, uniform
 from lehr.run.scalars import greater, lesser
-from lehr.run.user_random import new_random
-from lehr.search.problem import Move
+from lehr.search.problem import Move, rng_for
 from lehr.search.scoring import Scorer, filled, fresh
-from lehr.search.spaces import Bits, Integers, Permutation, Reals
+from lehr.search.spaces import Bits, Integers, Permutation, Reals, is_within
 
 NAMES = ("flip", "swap", "three-cycle", "insert", "reverse", "step", "leap", "jump", "grow", "shrink", "restart")
 FLIP, SWAP, THREE_CYCLE, INSERT, REVERSE, STEP, LEAP, JUMP, GROW, SHRINK, RESTART = range(len(NAMES))
@@ -223,7 +222,7 @@ def resize(rules: Any, x: NDArray[Any], length: int, kind: int) -> int:
 def _hook(scorer: Scorer, move: Move | Function, generator: np.random.Generator) -> Hook:
     compiled, space = scorer.job.compiled, scorer.problem.space
     parts = (move.propose, move.apply) if isinstance(move, Move) else (move,)
-    rng = new_random(generator, compiled=is_compiled(parts[0]))
+    rng = rng_for(move, generator)
     bundle = scorer.sheet.genes, np.zeros(space.size, space.dtype), (space.low, space.high), rng, scorer.extra
     transfers = (filled, _store_by_loop) if compiled else (fresh, _store)
     adapter = _proposing if isinstance(move, Move) else _mutating
@@ -232,7 +231,7 @@ def _hook(scorer: Scorer, move: Move | Function, generator: np.random.Generator)
 
 def _store(x: NDArray[Any], genes: NDArray[Any], row: int, bounds: Any) -> None:
     """A move that leaves the bounds comes to nothing. Clipping might break a constraint that it keeps."""
-    if ((bounds[0] <= x) & (x <= bounds[1])).all():
+    if is_within(x, *bounds):
         genes[row, : len(x)] = x
 
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from lehr.run.budget import now
 from lehr.run.errors import InputError
-from lehr.run.hooks import Adapter, Function, Hook, is_compiled, part
+from lehr.run.hooks import Adapter, Function, Hook, part
 from lehr.run.random import stream
 from lehr.run.user_functions import call_explaining, name_of
-from lehr.run.user_random import new_random
 from lehr.search.job import SINGLE_ROUNDING, Job
-from lehr.search.problem import Move, Problem
+from lehr.search.problem import Move, rng_for
+from lehr.search.spaces import is_within
 from lehr.search.states import copied, shown
 
 _TRIALS = 32
@@ -34,13 +34,13 @@ class Standing:
         self._holder = (state,) if job.compiled else [state]
         self.hooks = []
         for move in problem.own_moves:
-            bundle = self._holder, _rng_for(move, generator), extra, problem.sign
+            bundle = self._holder, rng_for(move, generator), extra, problem.sign
             adapter: Adapter
             parts: tuple[Function, ...]
             if not isinstance(move, Move):
-                adapter, parts = _on_a_copy, (partial(_within_bounds, problem, move), problem.value_of)
+                adapter, parts = _on_a_copy, (partial(_evaluated, job, move),)
             elif problem.check:
-                adapter, parts = _checking, (Check(job, move),)
+                adapter, parts = _on_a_copy, (Check(job, move),)
             else:
                 settle = _in_place if job.compiled else _ignore if problem.has_space else _replace
                 adapter, parts = _by_change, (move.propose, move.change, move.apply, settle)
@@ -79,21 +79,10 @@ def _replace(holder: Any, returned: Any) -> None:
         holder[0] = returned
 
 
-def _on_a_copy(mutated: Function, value_of: Function) -> Function:
+def _on_a_copy(tried: Function) -> Function:
     def attempt(bundle: Any, cost: float, limit: float) -> Any:
         holder, rng, _, sign = bundle
-        trial = mutated(holder[0], rng)
-        if (candidate := sign * value_of(trial)) <= limit:
-            holder[0] = trial
-        return candidate
-
-    return attempt
-
-
-def _checking(check: Function) -> Function:
-    def attempt(bundle: Any, cost: float, limit: float) -> Any:
-        holder, rng, _, sign = bundle
-        trial, value = check(holder[0], rng)
+        trial, value = tried(holder[0], rng)
         if sign * value <= limit:
             holder[0] = trial
         return sign * value
@@ -101,11 +90,12 @@ def _checking(check: Function) -> Function:
     return attempt
 
 
-def _mutated(problem: Problem, function: Function, state: Any, argument: Any) -> Any:
+def _mutated(job: Job, function: Function, state: Any, argument: Any) -> Any:
     """What a move, or a move's `apply`, makes of a copy of the state."""
+    problem = job.problem
     holder = [copied(state, problem.data)]
     returned = call_explaining(function, holder[0], argument, *problem.extra)
-    in_place = problem.has_space or problem.compiled
+    in_place = problem.has_space or job.compiled
     if not in_place:
         _replace(holder, returned)
     if returned is not holder[0] and _is_lost_state(returned, holder[0]):
@@ -123,14 +113,15 @@ def _is_lost_state(returned: Any, state: Any) -> bool:
     return (alike or isinstance(returned, np.ndarray)) and shown(returned) != shown(state)
 
 
-def _within_bounds(problem: Problem, move: Function, state: Any, rng: Any) -> Any:
+def _within_bounds(job: Job, move: Function, state: Any, rng: Any) -> Any:
     """What a move makes of the state, unless that leaves the space's bounds."""
-    trial = _mutated(problem, move, state, rng)
-    return state if problem.has_space and not problem.space.bounds_hold(trial) else trial
+    trial, space = _mutated(job, move, state, rng), job.problem.space
+    return state if job.problem.has_space and not is_within(trial, space.low, space.high) else trial
 
 
-def _rng_for(move: Move | Function, generator: np.random.Generator) -> Any:
-    return new_random(generator, compiled=is_compiled(move.propose if isinstance(move, Move) else move))
+def _evaluated(job: Job, move: Function, state: Any, rng: Any) -> tuple[Any, float]:
+    trial = _within_bounds(job, move, state, rng)
+    return trial, job.problem.value_of(trial)
 
 
 def _is_single(value: float) -> bool:
@@ -142,12 +133,12 @@ class Check:
     """Makes a move on a copy, and compares the change that it claims with the costs before and after."""
 
     def __init__(self, job: Job, move: Move) -> None:
-        self._problem, self._move = job.problem, move
+        self._job, self._move = job, move
         self.scale, self.rounding = job.cost_scale, job.rounding
 
     def __call__(self, state: Any, rng: Any) -> tuple[Any, float]:
         """The state after a random move, and its value."""
-        problem, move = self._problem, self._move
+        problem, move = self._job.problem, self._move
         before, touched = problem.value_of(state), copied(state, problem.data)
         proposal = call_explaining(move.propose, touched, rng, *problem.extra)
         claim = call_explaining(move.change, touched, proposal, *problem.extra)
@@ -157,7 +148,7 @@ class Check:
                 return state, claim
         if self._differ(problem.value_of(touched), before):
             raise InputError(f"move {move.name!r} altered the state before apply was called, from {shown(state)}")
-        trial = _mutated(problem, move.apply, touched, proposal)
+        trial = _mutated(self._job, move.apply, touched, proposal)
         after = problem.value_of(problem.checked(f"after move {move.name!r}, x", trial) if problem.has_space else trial)
         if abs(before) < math.inf and any(isinstance(x, float) and _is_single(x) for x in (claim, after)):
             self.rounding = SINGLE_ROUNDING
@@ -178,7 +169,7 @@ def try_out(job: Job) -> None:
     """Put each of the user's moves through a few steps, so that a mistake is named before any time is spent on it."""
     problem, generator = job.problem, stream(job.seed, 0, 0)
     for move in problem.own_moves:
-        state, rng, deadline = job.first, _rng_for(move, generator), now() + _TRIAL_SECONDS / len(problem.own_moves)
+        state, rng, deadline = job.first, rng_for(move, generator), now() + _TRIAL_SECONDS / len(problem.own_moves)
         check = Check(job, move) if isinstance(move, Move) else None
         for _ in range(_TRIALS):
             if check:
@@ -186,6 +177,6 @@ def try_out(job: Job) -> None:
                 state = trial if abs(value) < math.inf else state
                 job.cost_scale, job.rounding = check.scale, check.rounding
             elif callable(move):
-                state = problem.checked(f"after {name_of(move)}, x", _within_bounds(problem, move, state, rng))
+                state = problem.checked(f"after {name_of(move)}, x", _within_bounds(job, move, state, rng))
             if now() > deadline:
                 break

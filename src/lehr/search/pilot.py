@@ -10,13 +10,11 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lehr.run.schedules import RUNGS, temperature_accepting
+from lehr.search.linear import Array
 from lehr.search.team import FROZEN, Team
 from lehr.search.walk import HOTTEST
-
-Array = NDArray[np.float64]
 
 # The most of the budget that each walk may take.
 _SHARES = 0.02, 0.04, 0.07

@@ -55,8 +55,8 @@ class Plan:
         return None
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
-        if self._polishes and self.polish_next and self.best < self._polished:
-            self.polish_next = False
+        due, self.polish_next = self.polish_next, False
+        if self._polishes and due and self.best < self._polished:
             if self._polisher is None:
                 self._polisher = Polisher(self.job)
                 self.keepers.append(self._polisher.scorer)
@@ -66,7 +66,6 @@ class Plan:
             return self.stage([self._polisher], steps, seconds_left, share=0)
         if self._polisher:
             self._polished = min(self._polished, self._polisher.scorer.best)
-        self.polish_next = False
         if self._polishes and seconds_left is not None and self.job.budget.seconds:
             seconds_left = max(seconds_left - _POLISH_SHARE * self.job.budget.seconds, 0)
         return self.search_stage(seconds_left)
@@ -99,9 +98,8 @@ class Plan:
         return leader.solution()
 
     def finish(self) -> Outcome:
-        solution, best = self.solution(), self.best
-        if self.problem.incremental and any(isinstance(keeper, StateWalkers) for keeper in self.keepers):
-            solution, best = self._recounted()
+        totalled = self.problem.incremental and any(isinstance(keeper, StateWalkers) for keeper in self.keepers)
+        solution, best = self._recounted() if totalled else (self.solution(), self.best)
         values = np.maximum(np.array(self.values() or [best], float), best)
         values[values.argmin()] = best
         top = self._top(solution)

@@ -14,6 +14,7 @@ from lehr.run.families import Solvable
 from lehr.run.hooks import is_compiled
 from lehr.run.options import flag, one_of
 from lehr.run.user_functions import call_explaining, check_arguments, name_of
+from lehr.run.user_random import new_random
 from lehr.search.spaces import Space
 from lehr.search.states import copied, is_flat, shown
 
@@ -42,6 +43,11 @@ class Move:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", self.name or name_of(self.propose))
+
+
+def rng_for(move: Move | Function, generator: np.random.Generator) -> Any:
+    """The kind of `rng` that a move's function can take."""
+    return new_random(generator, compiled=is_compiled(move.propose if isinstance(move, Move) else move))
 
 
 class Problem(Solvable):

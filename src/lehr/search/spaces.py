@@ -80,9 +80,6 @@ class Space:
                 f"{name}[{positions[k]}] must be {kind}from {low[k]:.15g} to {high[k]:.15g}, not {values[k]:.15g}"
             )
 
-    def bounds_hold(self, state: NDArray[Any]) -> bool:
-        return bool(((self.low <= state) & (state <= self.high)).all())
-
     def without(self, positions: NDArray[np.int64]) -> "Space":
         """The space of the other positions."""
         return type(self)(self.size - len(positions))  # type: ignore[arg-type, call-arg]
@@ -202,6 +199,10 @@ class Reals(_Box):
 
     def _random_rows(self, generator: np.random.Generator, count: int) -> NDArray[Any]:
         return np.minimum(self.low + generator.random((count, self.size)) * (self.high - self.low), self.high)
+
+
+def is_within(state: NDArray[Any], low: NDArray[np.float64], high: NDArray[np.float64]) -> bool:
+    return bool(((low <= state) & (state <= high)).all())
 
 
 def _numbers(name: str, given: Any) -> NDArray[np.float64]:

@@ -48,8 +48,7 @@ class Team:
         self.temperatures: NDArray[np.float64] = FROZEN
         self.temperature = math.nan
         self.swaps: Exchange | None = None
-        self._destination: Sequence[Any] | None = None
-        self.send_to(None)
+        self._destination: Sequence[Any] | None = ()
 
     @property
     def step_seconds(self) -> float:

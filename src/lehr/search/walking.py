@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.restarts import PERSISTENCE, Restarts
+from lehr.run.restarts import Restarts, unbroken_length
 from lehr.run.stages import Stage
 from lehr.run.tempering import distances, new_ladder, spaced
 from lehr.search.job import Job
@@ -40,13 +40,6 @@ class Walking(Plan):
     def temperature(self) -> float:
         return self.teams[0].temperature
 
-    def whole_length(self) -> int | None:
-        """The steps of a run that need not know its length in advance, or `None` to go on until time is up."""
-        budget = self.job.budget
-        if budget.steps or budget.seconds:
-            return budget.steps
-        return self.usual_steps * (1 if budget.target is None else PERSISTENCE)
-
     def team_stage(self, steps: int | None, seconds: float | None, share: float = 1.0) -> Stage:
         self.polish_next = True
         return self.stage(self.teams, steps, seconds, share, len(self.teams[0].walkers))
@@ -62,7 +55,7 @@ class Descents(Walking):
 
     def __init__(self, job: Job, *, random: bool) -> None:
         super().__init__(job, _teams(job))
-        self._random, self._begun = random, False
+        self._begun = False
         patience = 0 if random else _LEAST_PATIENCE + _PATIENCE_PER_VARIABLE * job.size
         for team in self.teams:
             team.walk = team.walk._replace(patience=patience, scramble=1 if job.redraws else job.size)
@@ -72,7 +65,7 @@ class Descents(Walking):
         if self._begun:
             return None
         self._begun = True
-        return self.team_stage(self.whole_length(), seconds_left)
+        return self.team_stage(unbroken_length(self.job.budget, self.usual_steps), seconds_left)
 
 
 class Heated(Walking):
@@ -180,6 +173,6 @@ class Tempering(Heated):
         for team, swaps in zip(self.teams, self._swaps, strict=True):
             team.swaps, team.temperatures = swaps, np.ones(1)
             team.walkers["heat"][swaps.ladder.replicas] = 1 / self._betas
-        steps, share = self.whole_length(), self._shares.pop(0)
+        steps, share = unbroken_length(self.job.budget, self.usual_steps), self._shares.pop(0)
         seconds = seconds_left and seconds_left * share / (share + sum(self._shares))
         return self.team_stage(steps and max(1, round(steps * share)), seconds, share)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lehr.run.errors import InputError
 from lehr.run.methods import Genetic
-from lehr.run.restarts import PERSISTENCE
+from lehr.run.restarts import unbroken_length
 from lehr.run.stages import Stage
 from lehr.search.genetic.island import Island, migrate
 from lehr.search.job import Job
@@ -37,9 +37,7 @@ class Archipelago(Plan):
         usual = max(
             job.usual_moves // settings.population // (10 if job.problem.incremental else 1), _FEWEST_GENERATIONS
         )
-        generations = budget.steps or (
-            None if budget.seconds else usual * (1 if budget.target is None else PERSISTENCE)
-        )
+        generations = unbroken_length(budget, usual)
         # The random population is scored too.
         self._steps = generations and generations + 1
         self._ladder = self._selection_ladder(generations)
