@@ -209,3 +209,10 @@ def test_a_saved_population_starts_every_island_again():
     evolution = lehr.Evolution(space, method, start=lehr.Evolution(space).population, seed=0)
     evolution.tell(map(sum, evolution.ask()))
     assert lehr.Evolution(space, method, start=evolution.population).ask().tolist() == evolution.population.tolist()
+
+
+def test_islands_under_a_time_limit_end_with_a_polish():
+    problem = lehr.Problem(lambda x: ((x - 0.3) ** 2).sum(), lehr.Reals(-1, 1, 3))
+    method = lehr.Genetic(population=4, islands=2, migration=1, **STILL)
+    result = lehr.solve(problem, method=method, seconds=2, seed=0)
+    assert (result.stop, result.value) == ("time", pytest.approx(0, abs=1e-9))

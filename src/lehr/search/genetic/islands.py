@@ -56,8 +56,12 @@ class Archipelago(Plan):
 
     def search_stage(self, seconds_left: float | None) -> Stage | None:
         limit = self.job.budget.seconds
-        if self._over or (self._done and seconds_left == 0):
+        if self._over:
             return None
+        if self._done and seconds_left == 0:
+            # Only the polish's time is left. An empty stage tells the driver that time ended the evolution.
+            self._over = self.polish_next = True
+            return self.stage(self._islands, None, 0, share=0)
         steps, share, ladder = self._steps, 1.0, self._ladder
         if len(self._rings[0]) > 1:
             for ring in self._rings if self._done else ():
