@@ -11,7 +11,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [["cli", "__main__"], ["formats", "plots", "dimod"], ["solving", "sampling"], ["binary", "search"], ["run"]]
+LAYERS = [
+    ["cli", "__main__"],
+    ["formats", "plots", "dimod", "drawing"],
+    ["solving", "sampling"],
+    ["tours"],
+    ["binary", "search"],
+    ["run"],
+]
 
 
 def python(*arguments, **options):

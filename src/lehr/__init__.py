@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lehr.binary.problems import Ising, MaxCut, Qubo
+    from lehr.drawing.art import art
+    from lehr.drawing.drawing import Drawing
     from lehr.formats import read
     from lehr.run.errors import InputError
-    from lehr.run.methods import Anneal, Genetic, MeanField, Tabu
+    from lehr.run.methods import Anneal, Descent, Genetic, MeanField, Tabu
     from lehr.run.progress import Progress
     from lehr.run.result import Result
     from lehr.run.samples import ConvergenceWarning, Samples
@@ -20,11 +22,14 @@ if TYPE_CHECKING:
     from lehr.search.problem import Move, Problem
     from lehr.search.spaces import Bits, Integers, Permutation, Reals
     from lehr.solving import solve
+    from lehr.tours.problem import Tsp
 
 __all__ = [
     "Anneal",
     "Bits",
     "ConvergenceWarning",
+    "Descent",
+    "Drawing",
     "Evolution",
     "Genetic",
     "InputError",
@@ -42,6 +47,8 @@ __all__ = [
     "Samples",
     "Schedule",
     "Tabu",
+    "Tsp",
+    "art",
     "read",
     "sample",
     "solve",
@@ -51,6 +58,8 @@ _HOMES = {
     "Anneal": "lehr.run.methods",
     "Bits": "lehr.search.spaces",
     "ConvergenceWarning": "lehr.run.samples",
+    "Descent": "lehr.run.methods",
+    "Drawing": "lehr.drawing.drawing",
     "Evolution": "lehr.search.genetic.asking",
     "Genetic": "lehr.run.methods",
     "InputError": "lehr.run.errors",
@@ -68,6 +77,8 @@ _HOMES = {
     "Samples": "lehr.run.samples",
     "Schedule": "lehr.run.schedules",
     "Tabu": "lehr.run.methods",
+    "Tsp": "lehr.tours.problem",
+    "art": "lehr.drawing.art",
     "read": "lehr.formats",
     "sample": "lehr.sampling",
     "solve": "lehr.solving",

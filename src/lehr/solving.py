@@ -75,14 +75,16 @@ def solve(
     request = Request(name, settings, budget, checked_seed(seed), as_schedule(schedule), start, clamp, count)
     check_reporting(progress, callback)
     begin = functools.partial(family.begin_search, problem, request)
-    return run_search(begin, budget, method=name, seed=request.seed, progress=progress, callback=callback)
+    result = run_search(begin, budget, method=name, seed=request.seed, progress=progress, callback=callback)
+    return problem.present(result)
 
 
 def _family_of(problem: object) -> ModuleType:
     """The module with the problem's methods. Only that family is loaded, which keeps start-up short."""
     if not isinstance(problem, Solvable):
         raise InputError(
-            f"problem must be a lehr.Ising, lehr.Qubo, lehr.MaxCut or lehr.Problem, not {type(problem).__name__}; "
-            "wrap a matrix, graph or function in one of those, or load a file with lehr.read"
+            f"problem must be a lehr.Ising, lehr.Qubo, lehr.MaxCut, lehr.Tsp or lehr.Problem, "
+            f"not {type(problem).__name__}; wrap a matrix, graph or function in one of those, "
+            "or load a file with lehr.read"
         )
     return importlib.import_module(problem.family)

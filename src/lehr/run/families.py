@@ -4,6 +4,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from lehr.run.budget import Budget
 from lehr.run.methods import Method
+from lehr.run.result import Result
 from lehr.run.schedules import Schedule
 
 
@@ -25,6 +26,10 @@ class Solvable:
     def parallel(self) -> bool:
         """Whether it is safe and useful to search on every core."""
         return True
+
+    def present(self, result: Result) -> Result:
+        """The result as the user gets it."""
+        return result
 
 
 class Request(NamedTuple):

@@ -13,6 +13,7 @@ MAX_POPULATION = 1_000_000
 MAX_TOURNAMENT = 1000
 MAX_ISLANDS = 4096
 SELECTIONS = ("tournament", "rank", "proportional", "boltzmann")
+TOUR_MOVES = ("swap", "cycle", "reverse")
 CROSSOVERS = ("one-point", "two-point", "uniform", "order", "blend")
 
 
@@ -22,13 +23,38 @@ class Anneal:
 
     Args:
         rule: "metropolis" takes a move with probability min(1, exp(−Δ/T)), "heat-bath" with 1 / (1 + exp(Δ/T)).
+        moves: For a `Tsp`, any of "swap", "cycle" and "reverse". By default, all that suit the problem.
     """
 
     name: ClassVar[str] = "anneal"
     rule: str = "metropolis"
+    moves: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         one_of("rule", self.rule, RULES)
+        object.__setattr__(self, "moves", _checked_moves(self.moves))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Descent:
+    """Random moves, taken when they make nothing worse.
+
+    Args:
+        moves: As for `Anneal`.
+    """
+
+    name: ClassVar[str] = "descent"
+    moves: str | Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "moves", _checked_moves(self.moves))
+
+
+def _checked_moves(moves: object) -> tuple[str, ...] | None:
+    if moves is None:
+        return None
+    listed = moves if isinstance(moves, list | tuple) and moves else [moves]
+    return tuple(dict.fromkeys(one_of("each of moves", move, TOUR_MOVES) for move in listed))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,4 +157,4 @@ class Genetic:
             raise InputError(f"temperature goes with selection='boltzmann', not with {self.selection!r}")
 
 
-Method = Anneal | Genetic | MeanField | Tabu
+Method = Anneal | Descent | Genetic | MeanField | Tabu

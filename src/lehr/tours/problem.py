@@ -1,0 +1,177 @@
+"""The travelling salesman's problem, over points or a matrix."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.run.errors import InputError
+from lehr.run.families import Solvable
+from lehr.run.options import flag, one_of, whole_number
+from lehr.run.result import Result
+from lehr.tours.chains import chains_of, oriented
+from lehr.tours.distances import METRICS, SPHERE, Geometry, of_points, of_table
+from lehr.tours.inputs import LARGEST_ROUNDED, as_cities, as_labels, as_points, as_table
+from lehr.tours.result import TourResult
+
+
+class Tsp(Solvable):
+    """The shortest way to visit every city once. A solution lists the cities in order, numbered from 0.
+
+    Args:
+        points: A row of coordinates for each city. No matrix of distances is formed.
+        metric: "euclidean", "manhattan", "chebyshev", or "geographic" for kilometres between (latitude, longitude) in
+            degrees. TSPLIB's names, such as "EUC_2D", round as TSPLIB does.
+        closed: Whether to return to the first city.
+        first: The city to begin at.
+        last: The city at which an open path ends.
+        fixed_edges: Pairs of cities that must follow each other; in that order if distances are asymmetric.
+        labels: The cities' names; by default, a data frame's index.
+
+    Attributes:
+        points: The coordinates as given, or `None`.
+        symmetric: Whether every distance is the same both ways.
+        chains: The paths that the fixed edges form, and on an open path `first` and `last`, each at its proper end.
+
+    >>> import lehr
+    >>> lehr.solve(lehr.Tsp([(0, 0), (3, 4), (3, 0), (0, 4)])).value
+    14.0
+    """
+
+    family = "lehr.tours.methods"
+    maximize = False
+    rounding = 0.0
+    points: NDArray[np.float64] | None
+    metric: str | None
+
+    def __init__(
+        self,
+        points: Any,
+        *,
+        metric: str = "euclidean",
+        closed: bool = True,
+        first: int | None = None,
+        last: int | None = None,
+        fixed_edges: Any = (),
+        labels: Sequence[Hashable] | None = None,
+    ) -> None:
+        self.metric = one_of("metric", metric, METRICS)
+        self.whole, self.symmetric = bool(METRICS[metric].rounding), True
+        self.points = as_points(points, LARGEST_ROUNDED) if self.whole else as_points(points)
+        self.geometry: Geometry = of_points(self.points, metric)
+        self.labels = as_labels(labels, points, len(self.points))
+        self._constrain(closed, first, last, fixed_edges)
+
+    @classmethod
+    def from_matrix(
+        cls,
+        matrix: Any,
+        *,
+        closed: bool = True,
+        first: int | None = None,
+        last: int | None = None,
+        fixed_edges: Any = (),
+        labels: Sequence[Hashable] | None = None,
+        points: Any = None,
+    ) -> Self:
+        """A problem in which going from city i to city j costs `matrix[i, j]`. The diagonal is ignored.
+
+        `points` are only for drawing. The other arguments are as for `Tsp`.
+        """
+        problem = cls.__new__(cls)
+        if hasattr(matrix, "reindex") and matrix.index.is_unique and set(matrix.index) == set(matrix.columns):
+            matrix = matrix.reindex(columns=matrix.index)
+        table, problem.whole, problem.symmetric = as_table(matrix)
+        problem.metric, problem.geometry = None, of_table(table)
+        problem.points = None if points is None else as_points(points)
+        if problem.points is not None and len(problem.points) != len(table):
+            raise InputError(f"there are {len(problem.points):,} points for a matrix of {len(table):,} cities")
+        problem.labels = as_labels(labels, matrix, len(table))
+        problem._constrain(closed, first, last, fixed_edges)
+        return problem
+
+    def _constrain(self, closed: bool, first: int | None, last: int | None, fixed_edges: Any) -> None:
+        size, directed = self.size, not self.symmetric
+        self.closed = flag("closed", closed)
+        self.first = None if first is None else whole_number("first", first, 0, size - 1)
+        self.last = None if last is None else whole_number("last", last, 0, size - 1)
+        if last is not None and (self.closed or (first == last and size > 1)):
+            raise InputError("last is for an open path (closed=False) that ends away from its first city")
+        edges = as_cities("fixed_edges", sorted(fixed_edges) if isinstance(fixed_edges, set) else fixed_edges, size)
+        if edges.shape != (0,) and (edges.ndim != 2 or edges.shape[1] != 2):
+            raise InputError("fixed_edges must be a list of pairs of cities, such as [(0, 3)]")
+        self.fixed_edges = edges.reshape(-1, 2)
+        self.chains = chains_of(self.fixed_edges, directed=directed)
+        if not self.closed:
+            self.chains = oriented(self.chains, self.first, self.last, directed=directed)
+        for chain in self.chains:
+            if len(chain) > 1 and chain[0] == chain[-1]:
+                if not self.closed or len(chain) <= size:
+                    whole = "tour of all the cities" if self.closed else "open path"
+                    raise InputError(f"the fixed edges close a ring through city {chain[0]}, which no {whole} can keep")
+                chain.pop()
+            if self.last in chain and self.first in chain and len(chain) < size:
+                raise InputError("the fixed edges lead from first to last, and leave other cities out")
+
+    @property
+    def size(self) -> int:
+        """The number of cities."""
+        return len(self.labels)
+
+    @property
+    def geographic(self) -> bool:
+        """Whether `points` are latitudes and longitudes."""
+        return self.geometry.kind == SPHERE
+
+    def evaluate(self, solution: Any) -> float:
+        """The length of a tour, as an exact `int` if all distances are whole numbers."""
+        order = self.as_state("solution", solution)
+        legs = self.geometry.between(order, np.roll(order, -1))[: len(order) - (len(order) == 1 or not self.closed)]
+        if not self.whole:
+            # An exact sum is the same wherever a closed tour begins.
+            return math.fsum(legs.tolist()) * self.geometry.unit
+        return int(legs.sum()) if np.abs(legs).sum() < 2**53 else sum(map(int, legs.tolist()))
+
+    def as_state(self, name: str, state: Any) -> NDArray[np.intp]:
+        """Check that the argument of this name is an allowed order of the cities, or maps each label to its place."""
+        if isinstance(state, Mapping):
+            if missing := [label for label in self.labels if label not in state]:
+                raise InputError(f"{name} has no place for {missing[0]!r}")
+            state = np.argsort(as_cities(name, [state[label] for label in self.labels], self.size), kind="stable")
+        order = as_cities(name, state, self.size)
+        if order.ndim != 1:
+            raise InputError(f"{name} must be a list of cities, not of shape {order.shape}")
+        if self.closed and len(order) == self.size + 1 and order[0] == order[-1]:
+            order = order[:-1]
+        visits = np.bincount(order, minlength=self.size)
+        if (visits > 1).any():
+            raise InputError(f"{name} visits city {self._name(visits.argmax())} more than once")
+        if (visits < 1).any():
+            raise InputError(f"{name} leaves out city {self._name(visits.argmin())}")
+        for verb, city, end in ("begin", self.first, 0), ("end", self.last, -1):
+            if not self.closed and city is not None and order[end] != city:
+                raise InputError(f"{name} must {verb} at city {self._name(city)}, not {self._name(order[end])}")
+        if len(self.fixed_edges):
+            steps = np.diff(np.argsort(order)[self.fixed_edges])[:, 0]
+            kept = np.isin(np.abs(steps) if self.symmetric else steps, self._adjacent_steps())
+            if not kept.all():
+                a, b = map(self._name, self.fixed_edges[kept.argmin()])
+                raise InputError(f"{name} lacks the fixed edge from city {a} to city {b}")
+        return order
+
+    def _adjacent_steps(self) -> list[int]:
+        if not self.closed:
+            return [1]
+        return [1, self.size - 1 if self.symmetric else 1 - self.size]
+
+    def _name(self, city: Any) -> str:
+        return repr(self.labels[city])
+
+    def present(self, result: Result) -> TourResult:
+        return TourResult(**vars(result), points=self.points, closed=self.closed, geographic=self.geographic)
+
+    def __repr__(self) -> str:
+        distances = self.metric or ("symmetric matrix" if self.symmetric else "asymmetric matrix")
+        return f"Tsp({self.size:,} cities, {distances}, {'closed' if self.closed else 'open'})"
