@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from lehr.cli.art import art
 from lehr.cli.check import check
 from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain
 from lehr.cli.sample import sample
@@ -26,7 +27,9 @@ class _Commands(click.Group):
             ctx.exit(INTERRUPTED)
 
 
-@click.group(cls=_Commands, commands=[solve, sample, check], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands, commands=[solve, sample, check, art], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="lehr", message="lehr %(version)s")
 def main() -> None:
-    """Solve Ising, QUBO and Max-Cut problems by stochastic search, or sample their states."""
+    """Solve Ising, QUBO, Max-Cut and tour problems by stochastic search, sample their states, or draw with one line."""

@@ -1,0 +1,114 @@
+"""What `art` returns."""
+
+import io
+import os
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.drawing.page import DECIMALS
+from lehr.drawing.preview import render
+from lehr.drawing.svg import as_svg
+from lehr.formats.output import write_file
+from lehr.run.errors import InputError, require
+from lehr.run.options import whole_number
+from lehr.run.result import Stop
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MAX_PREVIEW_PIXELS = 16_000
+_FORMATS = ("svg", "png", "csv")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Drawing:
+    """One line that never meets itself, or dots in the order of such a line. Lengths are in millimetres.
+
+    Attributes:
+        points: Rows of x and y in drawing order, from the top left corner of the page, exactly as files give them.
+        page: The width and height of the page.
+        pen: The width of the pen.
+        dots: Whether only the points are drawn.
+        split: The most that one of `parts` may be long, or None for a single part.
+        seconds: The duration of the call, less compilation.
+        seed: The seed given or drawn; pass it again to repeat a drawing that had no time limit.
+        stop: Why the search for a short line ended: "done", "time" or "interrupted".
+    """
+
+    points: NDArray[np.float64]
+    page: tuple[float, float]
+    pen: float
+    dots: bool
+    split: float | None
+    seconds: float
+    seed: int
+    stop: Stop
+
+    @property
+    def length(self) -> float:
+        """The drawn length, or for dots how far the pen travels."""
+        return float(self._distances()[-1])
+
+    @property
+    def parts(self) -> list[NDArray[np.float64]]:
+        """The points of each layer. A line's part starts where the last ended, and a segment is never cut."""
+        if self.split is None:
+            return [self.points]
+        distances, shared = self._distances(), int(not self.dots)
+        parts: list[NDArray[np.float64]] = []
+        first = 0
+        while first + shared < len(distances) or not parts:
+            end = max(int(distances.searchsorted(distances[first] + self.split, "right")), first + shared + 1)
+            parts.append(self.points[first:end])
+            first = end - shared
+        return parts
+
+    def svg(self) -> str:
+        """The text of the SVG file."""
+        return as_svg(self.parts, self.page, self.pen, self.dots)
+
+    def preview(self, pixels: int = 2400) -> "Image":
+        """A Pillow image of the page as the pen will leave it, with `pixels` along its longer side."""
+        pixels = whole_number("pixels", pixels, 1, MAX_PREVIEW_PIXELS)
+        greys = render(self.points, self.page, self.pen, self.dots, pixels)
+        image: Image = require("PIL.Image", "art").fromarray(greys)
+        return image
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the drawing as `.svg`, its preview as `.png` or its points as `.csv`, replacing any file atomically."""
+        format = drawing_format(path)
+        write_file(path, self._png() if format == "png" else (self.svg() if format == "svg" else self._csv()).encode())
+
+    def _distances(self) -> NDArray[np.float64]:
+        """How far along the line each point is."""
+        return np.concatenate([[0], np.hypot(*np.diff(self.points, axis=0).T).cumsum()])
+
+    def _csv(self) -> str:
+        return "x,y\n" + f"%.{DECIMALS}f,%.{DECIMALS}f\n" * len(self.points) % tuple(self.points.ravel().tolist())
+
+    def _png(self, *pixels: int) -> bytes:
+        image, file = self.preview(*pixels), io.BytesIO()
+        dots_per_inch = 25.4 * max(image.size) / max(self.page)
+        image.save(file, "PNG", dpi=(dots_per_inch, dots_per_inch), compress_level=3)
+        return file.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        return self._png(1200)
+
+    def __repr__(self) -> str:
+        return (
+            f"Drawing(points={len(self.points)}, length={self.length:.0f}, page={self.page}, stop={self.stop!r}, "
+            f"seconds={self.seconds:.3g}, seed={self.seed})"
+        )
+
+
+def drawing_format(path: str | os.PathLike[str]) -> str:
+    """Return the format that a file name asks for, or say why a drawing cannot be saved under it."""
+    format = PurePath(os.fspath(path).lower().removesuffix(".gz")).suffix[1:]
+    if format not in _FORMATS:
+        raise InputError(f"cannot write {path}: the name must end in one of .{', .'.join(_FORMATS)}")
+    return format

@@ -1,0 +1,67 @@
+"""From an image's greys to how densely points must lie, so that the ink on the page has the same greys."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.run.errors import InputError, require
+
+Plane = NDArray[np.float32]
+
+# The share of the paper that is inked where the image is black. With more, neighbouring strokes would merge.
+BLACK_COVERAGE = 0.75
+# The length of a short tour through relaxed points, for each point, in units of 1 / sqrt(density).
+_STEP_IN_SPACINGS = 0.96
+# Keeps the fourth power of the faintest ink far from underflow.
+_FAINTEST = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Tone:
+    """How dark each pixel is, from 0 to 1, and whether it is to be drawn in dots or with a line.
+
+    Dots darken the paper in proportion to their density. A line through them does so only as its square root, because
+    its steps shorten as they multiply.
+    """
+
+    darkness: Plane
+    dots: bool
+
+    @classmethod
+    def of(cls, greys: NDArray[np.uint8], *, white: float, gamma: float, dots: bool) -> Self:
+        levels = (1 - np.arange(256) / (255 * white)).clip(0) ** gamma
+        darkness = np.where(levels < _FAINTEST, 0, levels).astype(np.float32)[greys]
+        if not darkness.any():
+            advice = "; raise white or lower gamma to draw its palest greys" if greys.min() < 255 else ""
+            raise InputError(f"the image is blank: all of it is white or transparent, so nothing can be drawn{advice}")
+        return cls(darkness, dots)
+
+    def points_for(self, pen: float) -> float:
+        """How many points give the image its own greys, with a pen of this width in pixels."""
+        at_black = BLACK_COVERAGE / (math.pi / 4) if self.dots else (BLACK_COVERAGE / _STEP_IN_SPACINGS) ** 2
+        density = self._density(self._blurred(pen / math.sqrt(at_black)))
+        return at_black / pen**2 * float(density.sum(dtype=np.float64))
+
+    def density_and_weight(self, count: int) -> tuple[Plane, Plane]:
+        """The density that `count` points should have, and the weight under which relaxation keeps it, to any scale.
+
+        Lloyd's relaxation drifts towards a density that is the square root of its weight, so the weight is a square.
+        """
+        sharp = self._density(self.darkness)
+        around = self._blurred(math.sqrt(sharp.sum(dtype=np.float64) / count / sharp.max()))
+        density = self._density(around)
+        return density, density * (around if self.dots else around * around)
+
+    def _density(self, around: Plane) -> Plane:
+        """Squaring with the grey `around` each pixel makes hatching too fine for the points a grey, not half black."""
+        return self.darkness if self.dots else self.darkness * around
+
+    def _blurred(self, pixels: float) -> Plane:
+        if pixels < 1.5:
+            return self.darkness
+        pillow = require("PIL.Image", "art")
+        image = pillow.fromarray(self.darkness)
+        return np.asarray(image.reduce(round(min(pixels, max(image.size)))).resize(image.size, pillow.Resampling.BILINEAR))
