@@ -1,7 +1,10 @@
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 
 import lehr
+from lehr.plots.route import plot_route
 
 pytest.importorskip("matplotlib")
 
@@ -34,3 +37,46 @@ def test_the_name_chooses_the_format(tmp_path, name, start):
 def test_an_unknown_format_is_refused(tmp_path):
     with pytest.raises(lehr.InputError, match="must end in"):
         result_with([]).plot(tmp_path / "trace")
+
+
+def route_of(points, order=None, labels=None, **options):
+    points = np.array(points, float)
+    order = np.arange(len(points)) if order is None else np.array(order)
+    options = {"closed": True, "geographic": False, "title": "a route"} | options
+    return plot_route(points, order, labels=labels or range(len(points)), **options).axes[0]
+
+
+@pytest.mark.parametrize("closed", [True, False])
+def test_a_route_follows_its_order_and_names_its_cities(closed):
+    axes = route_of([(0, 0), (1, 0), (1, 2)], [2, 0, 1], ["a", "b", "c"], closed=closed)
+    assert axes.lines[0].get_xydata().tolist() == [[1, 2], [0, 0], [1, 0], *[[1, 2]] * closed]
+    assert [(text.get_text(), text.xy) for text in axes.texts] == [("c", (1, 2)), ("a", (0, 0)), ("b", (1, 0))]
+
+
+def test_names_stay_plain_text(tmp_path):
+    names = [r"$\nonsense{$", "<b>&\x01", "東京"]
+    route_of([(0, 0), (1, 0), (1, 2)], labels=names, title="$x^$", path=tmp_path / "route.svg")
+    assert ElementTree.parse(tmp_path / "route.svg").getroot().tag.endswith("svg")
+
+
+def test_a_long_route_is_drawn_whole_and_without_names():
+    axes = route_of(np.random.default_rng(0).random((12_000, 2)))
+    assert sum(len(line.get_xdata()) - 1 for line in axes.lines) == 12_000
+    assert not axes.texts
+
+
+def test_a_map_has_longitude_across_and_stays_whole_at_the_date_line():
+    axes = route_of([(-17, 179), (-18, -179)], geographic=True, closed=False)
+    assert axes.lines[0].get_xydata().tolist() == [[-181, -17], [-179, -18]]
+    assert axes.xaxis.get_major_formatter()(-181) == "179"
+
+
+def test_a_leg_round_the_back_of_the_globe_is_not_drawn_across_the_map():
+    across = route_of([(0, -110), (0, 0), (0, 110)], geographic=True).lines[0].get_xdata()
+    np.testing.assert_array_equal(across, [-110, 0, 110, 180, np.nan, -180, -110])
+
+
+@pytest.mark.parametrize("points", [np.empty((0, 2)), [(1, 1)], [(1, 1), (1, 1)], [(0,), (2,)], [(0, 0, 0), (0, 1, 2)]])
+def test_degenerate_routes_are_drawn(points, tmp_path):
+    route_of(points, path=tmp_path / "route.png")
+    assert (tmp_path / "route.png").stat().st_size

@@ -11,7 +11,7 @@ import scipy.io
 from scipy import sparse
 
 import lehr
-from lehr.formats import matrix, source
+from lehr.formats import source
 
 Q = np.array([[1, 2.5, 0, -4], [0, 3, 2, 0], [0.125, 0, -3, 1], [7, 0, 0, 2]])
 SYMMETRIC = Q + Q.T
@@ -101,7 +101,6 @@ def test_a_bad_container_is_refused(read, message):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, lambda data: saved(np.savez_compressed, np.array(data))])
 def test_contents_over_the_limit_are_refused(read, monkeypatch, pack):
     monkeypatch.setattr(source, "MAX_BYTES", 5000)
-    monkeypatch.setattr(matrix, "MAX_BYTES", 5000)
     monkeypatch.setattr(source, "_UNMEASURED_BYTES", 100)
     assert read(gzip.compress(b"2 1\n1 2 3" + b" " * 4000)).evaluate([0, 1]) == 3
     with pytest.raises(lehr.InputError, match="limit of 5,000 bytes"):

@@ -10,9 +10,10 @@ import pytest
 from scipy import sparse
 
 import lehr
-from lehr.formats import READERS
+from lehr.formats import READERS, load
 from lehr.formats.solutions import read_solution
 from lehr.formats.source import Source
+from lehr.formats.tables.table import write_table
 
 PIECES = [
     *(bytes([byte]) for byte in b'\n\n\r\t ,;"#%c-+.e019{}[]\0\x1a\x85\xff'),
@@ -28,6 +29,22 @@ TEXTS = [
     b"1,2,3,4\n5,6,7,8\n1,2,3,4\n5,6,7,8\n",
     b"%%MatrixMarket matrix coordinate real symmetric\n3 3 2\n1 1 2\n3 2 1\n",
     b"%%MatrixMarket matrix array real symmetric\n2 2\n1\n2\n3\n",
+    b"id;weight;source;target\na;0,5;1;2\nb;2;2;3\n",
+]
+PLACES = b'Stops\nname,x,y\n"a, b",0,0.5\nc,3,0\nc,3,4\n'
+TOURS = [
+    (None, b"TYPE: TSP\nDIMENSION: 3\nEDGE_WEIGHT_TYPE: GEO\nNODE_COORD_SECTION\n1 0 0\n2 3 0\n3 3 4\nEOF\n"),
+    (
+        None,
+        b"DIMENSION: 3\nEDGE_WEIGHT_FORMAT: LOWER_ROW\nEDGE_WEIGHT_SECTION\n1 2\n3\n"
+        b"FIXED_EDGES_SECTION\n1 2\n-1\nDISPLAY_DATA_SECTION\n1 0 0\n2 3 0\n3 3 4\n",
+    ),
+    (None, PLACES),
+    (None, b"lat;lon\r\n1,5;2\r\n3;4\r\n"),
+    ("places", b"0 0\n3 0\n3 4\n"),
+    ("distances", b",a,b,c\na,0,1,2\nb,1,0,3\nc,2,3,0\n"),
+    ("distances", b",1,2\n1,0,5\n2,5,0\n"),
+    (None, "xlsx"),
 ]
 
 
@@ -44,6 +61,9 @@ def container(kind):
     file = io.BytesIO()
     if kind == "npy":
         np.save(file, np.eye(3))
+    elif kind == "xlsx":
+        pytest.importorskip("python_calamine")
+        return write_table([["x", "y"], [0, 0], [3, 4]], ".xlsx")
     elif kind == "npz":
         sparse.save_npz(file, sparse.csr_array(np.eye(3)))
     else:
@@ -63,7 +83,38 @@ def test_damaged_problems(read, sample):
         except lehr.InputError as error:
             assert "problem" in str(error)
         else:
-            assert np.isfinite(problem.evaluate(np.ones(problem.size)))
+            state = range(problem.size) if isinstance(problem, lehr.Tsp) else np.ones(problem.size)
+            assert np.isfinite(problem.evaluate(state))
+
+
+@pytest.mark.parametrize(("format", "sample"), TOURS, ids=lambda sample: repr(sample)[:12])
+def test_damaged_tours(read, format, sample):
+    generator = random.Random(0)
+    data = sample if isinstance(sample, bytes) else container(sample)
+    for _ in range(300):
+        try:
+            assert read(damaged(data, generator), format=format).size
+        except lehr.InputError as error:
+            assert "problem" in str(error)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"3 1 2",
+        b"a, b\nc\nc",
+        b"DIMENSION: 3\nTOUR_SECTION\n1\n3 2\n-1\n",
+        b'{"solution": [0, 2, 1], "labels": [1, 2, 3]}',
+        PLACES,
+    ],
+)
+def test_damaged_routes(tmp_path, data):
+    generator = random.Random(0)
+    (tmp_path / "places").write_bytes(PLACES)
+    reading = load(tmp_path / "places")
+    for _ in range(300):
+        with contextlib.suppress(lehr.InputError):
+            assert sorted(reading.read_solution(Source("route", damaged(data, generator)))) == [0, 1, 2]
 
 
 @pytest.mark.parametrize(

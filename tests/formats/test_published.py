@@ -6,8 +6,11 @@ from pathlib import Path
 import pytest
 
 import lehr
+from lehr.formats import load
+from lehr.formats.source import Source
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data" / "binary"
+TSPLIB = DATA.with_name("tsplib")
 
 pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the benchmark files are not here")
 
@@ -30,3 +33,19 @@ def test_every_file_reads_in_its_published_sense():
 def test_the_optimum_of_bqp250_scores_as_published(suffix, format, value):
     bits = [int(bit) for bit in (DATA / "bqp250-1.solution.txt").read_text().strip()]
     assert lehr.read(DATA / f"bqp250-1.{suffix}", format=format).evaluate(bits) == value
+
+
+def test_every_tsplib_file_reads_and_its_optimal_tour_scores_as_published():
+    scored = 0
+    for row in csv.DictReader((TSPLIB / "optima.csv").read_text().splitlines()):
+        reading = load(TSPLIB / row["file"])
+        for tour in TSPLIB.glob(row["file"].partition(".")[0] + ".opt.tour"):
+            assert reading.problem.evaluate(reading.read_solution(Source.open(tour))) == int(row["optimum"])
+            scored += 1
+    assert scored == len(list(TSPLIB.glob("*.opt.tour")))
+
+
+@pytest.mark.parametrize(("name", "length"), [("pcb442", 221440), ("gr666", 423710), ("att532", 309636)])
+def test_the_tour_in_file_order_scores_as_the_specification_says(name, length):
+    problem = lehr.read(TSPLIB / f"{name}.tsp")
+    assert problem.evaluate(range(problem.size)) == length

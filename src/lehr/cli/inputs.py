@@ -1,11 +1,14 @@
 """What a command that runs a method does first: check where its output will go, then read what it was given."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from lehr.run.errors import InputError
 
 if TYPE_CHECKING:
-    from lehr.formats import Reading
+    from lehr.formats.reading import Reading
+
+_READING = ("format", "instance", "maximize", "closed", "first", "last")
 
 
 def check_destinations(file: str, out: str | None, plot: str | None, as_json: bool) -> None:
@@ -20,17 +23,32 @@ def check_destinations(file: str, out: str | None, plot: str | None, as_json: bo
     check_outputs([path for path in (None if out == "-" else out, plot) if path is not None], file)
 
 
-def read_inputs(file: str, settings: dict[str, Any]) -> tuple["Reading", dict[str, Any]]:
-    """The problem, and the settings that are left for the library, with `start` and `clamp` in its terms."""
+def read_problem(file: str, settings: dict[str, Any]) -> tuple["Reading", dict[str, Any]]:
+    """The problem, and the settings that do not say how to read it."""
     from lehr.formats import load
-    from lehr.formats.solutions import read_clamp, read_solution
-    from lehr.formats.source import Source
 
     rest = dict(settings)
-    if file == rest["start"] == "-":
+    if file == rest.get("start") == "-":
         raise InputError("only one of FILE and --start can be standard input")
-    reading = load(file, **{name: rest.pop(name) for name in ("format", "instance", "maximize")})
-    if rest["start"] is not None:
-        rest["start"] = read_solution(Source.open(rest["start"]), reading.problem, reading.notes)
-    rest["clamp"] = read_clamp(rest["clamp"], reading.problem) or None
-    return reading, rest
+    columns = _roles(rest.pop("columns", ()))
+    return load(file, columns=columns, **{name: rest.pop(name) for name in _READING if name in rest}), rest
+
+
+def read_states(reading: "Reading", settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings, with `start` and `clamp` in the library's terms."""
+    start, clamp = settings["start"], settings["clamp"]
+    return settings | {
+        "start": None if start is None else reading.read_start(start),
+        "clamp": reading.read_clamp(clamp) if clamp else None,
+    }
+
+
+def _roles(assignments: Sequence[str]) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for assignment in assignments:
+        role, equals, name = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--column takes ROLE=NAME, such as x=Easting, not {assignment!r}")
+        if columns.setdefault(role, name) != name:
+            raise InputError(f"--column gives {role!r} two different columns")
+    return columns

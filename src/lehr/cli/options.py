@@ -22,15 +22,35 @@ problem_file = _together(
     click.option(
         "--format",
         metavar="NAME",
-        help="maxcut, orlib, biqmac, qbsolv, coo, bqm or matrix. By default the content and extension decide.",
+        help="maxcut, orlib, biqmac, qbsolv, coo, bqm or matrix; for tours, tsplib, places or distances. "
+        "By default the content and extension decide.",
     ),
-    click.option("--instance", type=int, metavar="N", help="Which problem of an OR-Library bundle, from 1."),
+    click.option(
+        "--instance", type=int, metavar="N", help="Which problem of a bundle, or sheet of a workbook, from 1."
+    ),
     click.option("--maximize/--minimize", default=None, help="The sense of a QUBO, in place of its format's own."),
+)
+
+tour = _together(
+    click.option("--open", "closed", flag_value=False, default=None, help="Do not return to the first city."),
+    click.option("--first", metavar="NAME", help="The city at which a tour begins."),
+    click.option("--last", metavar="NAME", help="The city at which an open path ends."),
+    click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        metavar="ROLE=NAME",
+        help="The column that holds x, y, z, latitude, longitude or name. May be repeated.",
+    ),
 )
 
 run = _together(
     click.option("--method", default="auto", show_default=True, metavar="NAME", help="The algorithm."),
-    click.option("--start", metavar="FILE", help="A solution to begin from, in any form that check reads."),
+    click.option(
+        "--start",
+        metavar="FILE",
+        help="A solution to begin from, as check reads it. For tours, also random or nearest.",
+    ),
     click.option("--clamp", multiple=True, metavar="LABEL=VALUE", help="Hold a variable fixed. May be repeated."),
     click.option("--seed", type=int, metavar="N", help="Seed of the random numbers. By default one is drawn."),
     click.option("--threads", type=int, metavar="N", help="How many threads to use. By default, every core."),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from lehr.formats import Reading
+    from lehr.formats.reading import Reading
 
 BAD_INPUT = 2
 INFEASIBLE = 3
@@ -22,28 +22,8 @@ def summarise(lines: dict[str, Any], *, err: bool = False) -> None:
 
 def reading_lines(reading: "Reading") -> dict[str, str]:
     """Say how a file was read and in which sense."""
-    problem = reading.problem
-    kind = type(problem).__name__
-    nouns = ("vertices", "edges") if kind == "MaxCut" else ("variables", "couplings")
     notes = f" ({'; '.join(reading.notes)})" if reading.notes else ""
-    sense = "maximize" if problem.maximize else "minimize"
-    return {
-        "file": reading.name,
-        "format": reading.format + notes,
-        "problem": f"{kind}, {problem.size:,} {nouns[0]}, {problem.quadratic.nnz:,} {nouns[1]}, {sense}",
-    }
-
-
-def reading_fields(reading: "Reading") -> dict[str, Any]:
-    """Say the same for `--json`."""
-    problem = reading.problem
-    return {
-        "file": reading.name,
-        "format": reading.format,
-        "notes": reading.notes,
-        "problem": type(problem).__name__,
-        "maximize": problem.maximize,
-    }
+    return {"file": reading.name, "format": reading.format + notes, "problem": reading.description()}
 
 
 def _printable(text: str) -> str:

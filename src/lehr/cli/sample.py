@@ -7,12 +7,12 @@ import click
 
 import lehr
 from lehr.cli import options
-from lehr.cli.inputs import check_destinations, read_inputs
-from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain, reading_fields, reading_lines, summarise
+from lehr.cli.inputs import check_destinations, read_problem, read_states
+from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain, reading_lines, summarise
 from lehr.run.errors import InputError
 
 if TYPE_CHECKING:
-    from lehr.formats import Reading
+    from lehr.formats.reading import Reading
     from lehr.run.samples import Samples
 
 
@@ -47,9 +47,10 @@ def sample(
     from lehr.formats import draws
 
     check_destinations(file, out, plot, as_json)
-    reading, settings = read_inputs(file, settings)
+    reading, settings = read_problem(file, settings)
+    reading.check_sampling()
     with warnings.catch_warnings(action="ignore", category=lehr.ConvergenceWarning):
-        samples = lehr.sample(reading.problem, **settings)
+        samples = lehr.sample(reading.problem, **read_states(reading, settings))
 
     status = INTERRUPTED if samples.stop == "interrupted" else 0
     try:
@@ -60,7 +61,7 @@ def sample(
         complain(f"{error}; the draws are on standard output")
         status, out = status or BAD_INPUT, "-"
     if as_json:
-        click.echo(draws.as_json(samples, **reading_fields(reading)))
+        click.echo(draws.as_json(samples, **reading.fields()))
     else:
         if out == "-":
             click.echo(draws.as_table(samples), nl=False)
@@ -80,7 +81,7 @@ def _save(reading: "Reading", samples: "Samples", out: str) -> None:
 
     name = out.lower().removesuffix(".gz")
     if name.endswith(".json"):
-        write_file(out, f"{draws.as_json(samples, **reading_fields(reading))}\n".encode())
+        write_file(out, f"{draws.as_json(samples, **reading.fields())}\n".encode())
     else:
         write_file(out, draws.as_arrays(samples) if name.endswith(".npz") else draws.as_table(samples))
 

@@ -6,12 +6,12 @@ import click
 
 import lehr
 from lehr.cli import options
-from lehr.cli.inputs import check_destinations, read_inputs
-from lehr.cli.report import BAD_INPUT, INFEASIBLE, INTERRUPTED, complain, reading_fields, reading_lines, summarise
+from lehr.cli.inputs import check_destinations, read_problem, read_states
+from lehr.cli.report import BAD_INPUT, INFEASIBLE, INTERRUPTED, complain, reading_lines, summarise
 from lehr.run.errors import InputError
 
 if TYPE_CHECKING:
-    from lehr.formats import Reading
+    from lehr.formats.reading import Reading
     from lehr.run.result import Result
 
 _LONGEST_SOLUTION_SHOWN = 1000
@@ -28,15 +28,17 @@ def _number(text: str) -> float:
 
 @click.command(short_help="Find the best solution of a problem file.")
 @click.option("--seconds", type=float, metavar="S", help="Time limit of the search.")
-@click.option("--steps", type=_number, metavar="N", help="Sweeps, flips or descents per run.")
+@click.option("--steps", type=_number, metavar="N", help="The length of a run, in the method's own unit.")
 @click.option("--runs", type=int, metavar="N", help="How many runs.")
 @click.option("--target", type=_number, metavar="VALUE", help="Stop at this value or a better one.")
 @click.option("--top", type=int, metavar="K", help="Also report the K best distinct solutions.")
 @click.option("--schedule", metavar="NAME", help="linear, geometric or logarithmic. By default it suits the problem.")
+@click.option("--moves", metavar="LIST", help="Any of swap,cycle,reverse, for a tour by anneal or descent.")
 @options.run
 @options.problem_file
-@click.option("--out", metavar="FILE", help="Save the solution as 'label value' lines, or all of the result as .json.")
-@click.option("--plot", metavar="FILE", help="Draw the best value and the temperature over time (.png, .svg, .pdf).")
+@options.tour
+@click.option("--out", metavar="FILE", help="Save the solution; a tour as .tour, .csv or .xlsx; everything as .json.")
+@click.option("--plot", metavar="FILE", help="Draw the route, or the best value over time (.png, .svg, .pdf).")
 @options.as_json
 @click.pass_context
 def solve(
@@ -46,17 +48,19 @@ def solve(
     out: str | None,
     plot: str | None,
     as_json: bool,
+    moves: str | None,
     **settings: Any,
 ) -> None:
     """Find the best solution of the problem in FILE, which may be gzipped, or - for standard input.
 
     With no limit given, the work is chosen from the problem's size. Ctrl-C stops the search and keeps the best so far.
     """
-    from lehr.formats import solutions
-
+    settings["method"] = _method(settings["method"], moves)
     check_destinations(file, out, plot, as_json)
-    reading, settings = read_inputs(file, settings)
-    result = lehr.solve(reading.problem, **settings)
+    reading, settings = read_problem(file, settings)
+    if out is not None:
+        reading.check_saving(out)
+    result = lehr.solve(reading.problem, **read_states(reading, settings))
 
     status = INTERRUPTED if result.stop == "interrupted" else 0 if result.feasible else INFEASIBLE
     saved = False
@@ -69,13 +73,13 @@ def solve(
         status = status or BAD_INPUT
     finally:
         if as_json:
-            click.echo(solutions.as_json(result, **reading_fields(reading)))
+            click.echo(reading.as_json(result))
         else:
             lines = reading_lines(reading) | _result_lines(result)
             if saved:
                 lines["solution"] = "on standard output" if out == "-" else f"saved in {out}"
             elif status or out is not None or reading.problem.size <= _LONGEST_SOLUTION_SHOWN:
-                lines["solution"] = solutions.as_string(result, reading.problem.domain)
+                lines["solution"] = reading.solution_line(result)
             else:
                 lines["solution"] = "too long to show; use --out FILE or --json"
             summarise(lines, err=saved and out == "-")
@@ -84,16 +88,22 @@ def solve(
     ctx.exit(status)
 
 
+def _method(name: str, moves: str | None) -> Any:
+    if moves is None:
+        return name
+    if name not in ("anneal", "descent"):
+        raise InputError("--moves goes with --method anneal or --method descent")
+    return (lehr.Anneal if name == "anneal" else lehr.Descent)(moves=tuple(moves.replace(",", " ").split()))
+
+
 def _save(reading: "Reading", result: "Result", out: str) -> None:
-    from lehr.formats import solutions
     from lehr.formats.output import write_file
 
+    contents = reading.solution_file(result, out)
     if out == "-":
-        click.echo(solutions.as_pairs(result), nl=False)
-    elif out.lower().endswith((".json", ".json.gz")):
-        write_file(out, f"{solutions.as_json(result, **reading_fields(reading))}\n".encode())
+        click.echo(contents, nl=False)
     else:
-        write_file(out, solutions.as_pairs(result).encode(errors="backslashreplace"))
+        write_file(out, contents)
 
 
 def _result_lines(result: "Result") -> dict[str, Any]:

@@ -1,45 +1,32 @@
-"""Problem files: one module per format, chosen by name, by content or by extension."""
+"""Problem files: one module per format, chosen by name, by content or by extension.
 
+Each family of problems loads only when a file turns out to be one of its own, which keeps start-up short.
+"""
+
+import importlib
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Mapping
 from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
-from lehr.binary.problems import BinaryProblem, Ising, MaxCut
-from lehr.formats import biqmac, bqm, coo, matrix, maxcut, orlib, qbsolv
+from lehr.formats.reading import Reading
 from lehr.formats.request import Request
 from lehr.formats.source import Source
+from lehr.formats.tours.detection import detect_tour
 from lehr.run.errors import InputError
+
+if TYPE_CHECKING:
+    from lehr.binary.problems import BinaryProblem
+    from lehr.tours.problem import Tsp
 
 __all__ = ["read"]
 
-READERS: dict[str, Callable[[Request], BinaryProblem]] = {
-    "maxcut": maxcut.read,
-    "orlib": orlib.read,
-    "biqmac": biqmac.read,
-    "qbsolv": qbsolv.read,
-    "coo": coo.read,
-    "bqm": bqm.read,
-    "matrix": matrix.read,
+_BINARY, _TOURS = "lehr.formats.binary", "lehr.formats.tours.reading"
+READERS = {
+    **dict.fromkeys(("maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm", "matrix"), _BINARY),
+    **dict.fromkeys(("tsplib", "places", "distances"), _TOURS),
 }
-_SUFFIXES = {
-    ".mc": "maxcut",
-    ".rud": "maxcut",
-    ".sparse": "biqmac",
-    ".coo": "coo",
-    ".npy": "matrix",
-    ".npz": "matrix",
-}
-
-
-@dataclass(frozen=True)
-class Reading:
-    """A problem, and how it was read from its file."""
-
-    problem: BinaryProblem
-    name: str
-    format: str
-    notes: list[str]
+"""For each format, the module whose `load(request, format)` returns its `Reading`."""
 
 
 def read(
@@ -48,80 +35,49 @@ def read(
     format: str | None = None,
     instance: int | None = None,
     maximize: bool | None = None,
-) -> BinaryProblem:
-    """Read an Ising, QUBO or Max-Cut problem from a file, gzipped or not; "-" is standard input.
+    closed: bool | None = None,
+    first: str | int | None = None,
+    last: str | int | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> "BinaryProblem | Tsp":
+    """Read an Ising, QUBO, Max-Cut or travelling-salesman problem from a file, gzipped or not; "-" is standard input.
 
     Args:
         path: The file.
-        format: "maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm" or "matrix". By default the content and the
-            extension decide, and a file that could mean two things is an error.
-        instance: Which problem of an OR-Library bundle to read, counted from 1.
+        format: "maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm" or "matrix"; for tours "tsplib", "places" or
+            "distances". By default the content and the extension decide, and a file that could mean two things is
+            an error.
+        instance: Which problem of an OR-Library bundle, or which sheet of a workbook, counted from 1.
         maximize: The sense of a QUBO, in place of its format's own.
+        closed: Whether a tour returns to its first city, as it does by default.
+        first: The city at which a tour begins, by its name or number in the file.
+        last: The city at which an open path ends.
+        columns: For a table of places, the names of the columns that hold "x", "y", "z", "latitude", "longitude" or
+            "name", where they are not the usual ones.
 
     Raises:
         InputError: With the file, the line and the cause, if the file is damaged, ambiguous or over a limit.
     """
-    return load(path, format=format, instance=instance, maximize=maximize).problem
+    tour = {"closed": closed, "first": first, "last": last, "columns": columns}
+    problem: BinaryProblem | Tsp = load(path, format=format, instance=instance, maximize=maximize, **tour).problem
+    return problem
 
 
-def load(path: str | os.PathLike[str], *, format: str | None, instance: int | None, maximize: bool | None) -> Reading:
+def load(path: str | os.PathLike[str], *, format: str | None = None, columns: Any = None, **options: Any) -> Reading:
     """Do as `read` does, and report what was decided on the way."""
     if format is not None and format not in READERS:
         raise InputError(f"format must be one of {', '.join(READERS)}, not {format!r}")
-    if instance is not None and (not isinstance(instance, Integral) or instance < 1):
+    if (instance := options.get("instance")) is not None and (not isinstance(instance, Integral) or instance < 1):
         raise InputError(f"instance must be a whole number from 1, not {instance!r}")
-    if maximize not in (None, False, True):
-        raise InputError(f"maximize must be True, False or None, not {maximize!r}")
-    source = Source.open(path)
-    request = Request(source, instance, maximize)
-    with source.blamed():
-        format = format or _detect(request)
-        problem = READERS[format](request) if format else _read_unmarked_graph(request)
-    if (instance or 1) > request.instances:
+    for name in "maximize", "closed":
+        if options.get(name) not in (None, False, True):
+            raise InputError(f"{name} must be True, False or None, not {options[name]!r}")
+    if columns is not None and not isinstance(columns, Mapping):
+        raise InputError(f"columns must map roles to names, such as {{'x': 'Easting'}}, not {columns!r}")
+    request = Request(Source.open(path), columns=columns or {}, **options)
+    with request.source.blamed():
+        format = format or detect_tour(request)
+        reading: Reading = importlib.import_module(READERS[format] if format else _BINARY).load(request, format)
+    if (request.instance or 1) > request.instances:
         raise request.no_such_instance()
-    if isinstance(problem, MaxCut) and maximize not in (None, True):
-        raise source.error("this was read as Max-Cut, which cannot be minimised; if it is a QUBO, give its --format")
-    if isinstance(problem, Ising) and maximize:
-        raise source.error("this is an Ising problem, which cannot be maximised; negate its biases instead")
-    return Reading(problem, source.name, format or "maxcut", request.notes)
-
-
-def _detect(request: Request) -> str | None:
-    """Name the format, or return None for a list of entries that bears no mark of one."""
-    source = request.source
-    if matrix.is_container(source):
-        return "matrix"
-    if bqm.matches(source) or source.suffix in (".bqm", ".json"):
-        return "bqm"
-    rows = request.rows
-    if qbsolv.matches(request):
-        return "qbsolv"
-    if coo.stated_vartypes(request):
-        return "coo"
-    if source.suffix in _SUFFIXES:
-        return _SUFFIXES[source.suffix]
-    if source.suffix in (".qubo", ".mtx") and rows.width(0) <= 3:
-        raise rows.error(0, f"the usual header of a {source.suffix} file is missing; restore it or give --format")
-    width = rows.width(0)
-    if width == 1 and len(rows) > 1:
-        return "orlib"
-    if width == len(rows) == rows.width(len(rows) - 1) <= 3:
-        indices = rows.table(0, width, width)[:, :2]
-        if (indices >= 0).all() and (indices % 1 == 0).all():
-            raise rows.error(0, "this may be a small matrix or a list of entries; give --format matrix, maxcut or coo")
-        return "matrix"
-    return "matrix" if width > 3 else None
-
-
-def _read_unmarked_graph(request: Request) -> MaxCut:
-    edges = maxcut.read_edges(request)
-    diagonal = edges.i == edges.j
-    if diagonal.any():
-        choices = "orlib (to maximise) or biqmac (to minimise)" if edges.first else "coo (dimod's list of biases)"
-        raise request.rows.error(
-            edges.first + int(diagonal.argmax()),
-            f"a diagonal entry suggests a QUBO, but not which kind; give --format {choices}, "
-            "or maxcut to ignore self-loops",
-        )
-    request.notes.insert(0, "assumed, as no entry is on the diagonal")
-    return maxcut.build(edges)
+    return reading

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.formats.tables.cells import FORMULA_STARTS
+
 if TYPE_CHECKING:
     from lehr.run.samples import Samples
 
@@ -60,5 +62,5 @@ def _cells(state: NDArray[np.int8]) -> bytes:
 def _heading(label: Hashable) -> str:
     """An apostrophe keeps a spreadsheet from taking text for a formula, and a label apart from our own columns."""
     text = str(label)
-    risky = isinstance(label, str) and (text.startswith(("=", "+", "-", "@", "\t", "\r", "'")) or text in _OWN_COLUMNS)
+    risky = isinstance(label, str) and (text.startswith((*FORMULA_STARTS, "'")) or text in _OWN_COLUMNS)
     return f"'{text}" if risky else text

@@ -1,28 +1,25 @@
 """The matrix Q of xᵀQx: Matrix Market, NumPy's `.npy` and `.npz`, SciPy's sparse `.npz`, or a table of numbers."""
 
 import io
-import math
 import re
-import zipfile
 from collections.abc import Sequence
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
 from scipy import sparse
 
 from lehr.binary.problems import Qubo
+from lehr.formats import npy
 from lehr.formats.entries import read_counted
 from lehr.formats.request import Request
-from lehr.formats.source import MAX_BYTES, Source
+from lehr.formats.source import NPY, ZIP, Source
 
-_NPY, _ZIP = b"\x93NUMPY", b"PK\x03\x04"
 _BANNER = re.compile(rb"%+MatrixMarket(.*)", re.IGNORECASE)
 
 
 def is_container(source: Source) -> bool:
     """Say whether the file declares itself a matrix, as a table of numbers cannot."""
-    return source.data.startswith((_NPY, _ZIP)) or bool(_BANNER.search(source.data[:200].replace(b"\0", b"")))
+    return source.data.startswith((NPY, ZIP)) or bool(_BANNER.search(source.data[:200].replace(b"\0", b"")))
 
 
 def read(request: Request) -> Qubo:
@@ -33,10 +30,9 @@ def read(request: Request) -> Qubo:
 def read_matrix(request: Request) -> tuple[Any, Sequence[int] | None]:
     """Return a dense or sparse matrix, and the numbers that the file gives its rows."""
     source = request.source
-    if source.data.startswith(_NPY):
-        with source.blamed(".npy", Exception):
-            return _read_npy(source, io.BytesIO(source.data), len(source.data)), None
-    if source.data.startswith(_ZIP):
+    if source.data.startswith(NPY):
+        return npy.read(source), None
+    if source.data.startswith(ZIP):
         with source.blamed(".npz", Exception):
             return _read_npz(source), None
     if banner := _BANNER.search(request.rows.comments):
@@ -48,28 +44,14 @@ def read_matrix(request: Request) -> tuple[Any, Sequence[int] | None]:
     return table, None
 
 
-def _read_npy(source: Source, file: IO[bytes], length: int) -> Any:
-    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, _, dtype = read_header(file)
-    if dtype.hasobject:
-        raise source.error("the array holds pickled Python objects, which Lehr never loads; save plain numbers")
-    source.check_size(0, math.prod(shape))
-    if math.prod(shape) * dtype.itemsize > length - file.tell():
-        raise source.error(f"the header promises an array of shape {shape}, but the file is cut short")
-    file.seek(0)
-    return npy.read_array(file, allow_pickle=False)
-
-
 def _read_npz(source: Source) -> Any:
     arrays = {}
-    with zipfile.ZipFile(io.BytesIO(source.data)) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-            raise source.error(f"the archive holds more than the limit of {MAX_BYTES:,} bytes, uncompressed")
+    with source.archive() as archive:
         for member in archive.infolist():
             if not member.filename.endswith(".npy"):
                 raise source.error("this zip archive or workbook is not a .npz file; unpack it, or save it as CSV")
             with archive.open(member) as file:
-                arrays[member.filename.removesuffix(".npy")] = _read_npy(source, file, member.file_size)
+                arrays[member.filename.removesuffix(".npy")] = npy.read_member(source, file, member.file_size)
     if len(arrays) == 1:
         return arrays.popitem()[1]
     if "format" not in arrays:

@@ -3,12 +3,14 @@
 import numpy as np
 
 from lehr.binary.problems import MaxCut
-from lehr.formats import matrix
+from lehr.formats import edge_table, matrix
 from lehr.formats.entries import Entries, check_headings, read_counted, read_uncounted
 from lehr.formats.request import Request
 
 
 def read(request: Request) -> MaxCut:
+    if edge_table.matches(request.source):
+        return build(edge_table.read(request))
     if matrix.is_container(request.source) or request.rows.width(0) > 3 or _is_small_matrix(request):
         weights, labels = matrix.read_matrix(request)
         return MaxCut(weights, labels=labels)

@@ -1,10 +1,15 @@
 """What every reader is handed."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from lehr.formats.rows import Rows
 from lehr.formats.source import FileError, Source
+
+if TYPE_CHECKING:
+    from lehr.formats.tables.table import Table
 
 
 @dataclass
@@ -14,12 +19,26 @@ class Request:
     source: Source
     instance: int | None = None
     maximize: bool | None = None
+    closed: bool | None = None
+    first: str | int | None = None
+    last: str | int | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     instances: int = 1
 
     @cached_property
     def rows(self) -> Rows:
         return Rows(self.source)
+
+    def table(self, expected: Collection[str] = ()) -> "Table":
+        """The file as a table. `instance` picks a workbook's sheet."""
+        from lehr.formats.tables.table import Table
+
+        table = Table.read(self.source, expected, self.instance)
+        self.instances = self.instance or 1
+        if table.sheet:
+            self.notes.append(f"sheet {table.sheet!r}")
+        return table
 
     def no_such_instance(self) -> FileError:
         if self.instances > 1:

@@ -1,6 +1,8 @@
 """Lines of numbers, parsed in bulk. Only a failure is traced back to its line."""
 
+import contextlib
 import io
+import itertools
 import re
 from decimal import Decimal
 from typing import Any
@@ -26,13 +28,15 @@ _LINE_WITH_COMMA = re.compile(rb'\n[ \t;"]*+[-+]?\d[^\n,]*+(?<=\d),\d.*')
 _LINE_WITH_POINT = re.compile(rb'\n[ \t;"]*+[-+]?\d[^\n.]*+\.')
 _OTHER_SEPARATOR = re.compile(rb'\d"?[ \t;]++"?[-+]?\d')
 # A comma cannot mark thousands after a lone zero, or unless three digits follow.
-_SURELY_DECIMAL = re.compile(rb"\D0,\d|\d{4},\d|,(?!\d{3}[^\deE])\d")
+SURELY_DECIMAL_COMMA = r"\D0,\d|\d{4},\d|,(?!\d{3}[^\deE])\d"
+_SURELY_DECIMAL = re.compile(SURELY_DECIMAL_COMMA.encode())
+_STREAM_BYTES = 1 << 20
 
 
 class Rows:
     """The lines of a text file that hold data, counted from 0 without comments, blank lines and titles."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, *, titles: bool = True) -> None:
         self.source = source
         self.comments, data = _split_comments(_plain_text(source))
         if data.count(b"\n") > MAX_LINES:
@@ -46,7 +50,7 @@ class Rows:
         self._starts = np.append(starts[filled], len(codes))
         self.headings: list[bytes] = []
         """The words of the last title above the data."""
-        for _ in range(20):
+        for _ in range(20 if titles else 0):
             if not len(self) or not _is_title(self.fields(0)):
                 break
             self.headings, self._starts = self.fields(0), self._starts[1:]
@@ -91,6 +95,21 @@ class Rows:
         if not digits_only and 2**53 <= np.abs(table).max() < 2**63 and np.all(table == np.rint(table)):
             return np.loadtxt(io.BytesIO(self._span(first, stop)), np.int64, converters=_nearest_integer, ndmin=2)
         return table
+
+    def stream(self) -> NDArray[np.float64]:
+        """Parse every number in turn, however they are spread over the lines. They need not be finite."""
+        cuts = np.unique(np.searchsorted(self._starts, np.arange(0, self._starts[-1], _STREAM_BYTES))).tolist()
+        return np.concatenate([self._stream(*rows) for rows in itertools.pairwise([*cuts, len(self)])])
+
+    def _stream(self, first: int, stop: int) -> NDArray[np.float64]:
+        span = self._span(first, stop)
+        with contextlib.suppress(ValueError):
+            # Python would read 1_000 as a thousand.
+            if b"_" not in span:
+                return np.array(span.split(), np.float64)
+        fields = ((row, field) for row in range(first, stop) for field in self.fields(row))
+        row, field = next((row, field) for row, field in fields if not _NUMBER.fullmatch(field))
+        raise self.error(row, f"{_quote(field)} is not a number")
 
     def _span(self, first: int, stop: int) -> bytes:
         return self._data[self._starts[first] : self._starts[stop]]

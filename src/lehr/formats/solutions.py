@@ -1,6 +1,5 @@
 """Solutions of binary problems: the forms that Lehr writes, and those that people have."""
 
-import dataclasses
 import io
 import json
 import math
@@ -34,17 +33,6 @@ def as_string(result: "Result", domain: tuple[int, int]) -> str:
     """Return one character for each variable: 0 and 1 for bits, - and + for spins."""
     low, high = b"01" if domain == (0, 1) else b"-+"
     return np.where(result.solution > 0, high, low).astype(np.uint8).tobytes().decode()
-
-
-def as_json(result: "Result", **context: Any) -> str:
-    """Return one JSON object with `context` and the result's fields."""
-    fields = {field.name: getattr(result, field.name) for field in dataclasses.fields(result)}
-    fields["labels"] = list(result.labels)
-    fields["trace"] = {
-        name: [value if math.isfinite(value) else None for value in result.trace[name].tolist()]
-        for name in result.trace.dtype.names or ()
-    }
-    return json.dumps(context | fields, default=lambda value: value.tolist())
 
 
 def read_solution(source: Source, problem: BinaryProblem, notes: list[str]) -> NDArray[np.int8]:

@@ -5,20 +5,23 @@ import io
 import json
 import os
 import sys
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any
 
 import webencodings  # type: ignore[import-untyped]
 
-from lehr.binary.problems import MAX_TERMS, MAX_VARIABLES
 from lehr.run.errors import InputError, MissingExtraError
 
 MAX_BYTES = 1 << 30
+NPY, ZIP = b"\x93NUMPY", b"PK\x03\x04"
 _UNMEASURED_BYTES = 1 << 26
+_HEAD_BYTES = 1 << 16
 
 
 class FileError(InputError):
@@ -54,7 +57,20 @@ class Source:
 
     @property
     def suffix(self) -> str:
-        return PurePath(self.name.lower().removesuffix(".gz")).suffix
+        return suffix_of(self.name)
+
+    @cached_property
+    def head(self) -> str:
+        """The start of the file, decoded well enough to recognise a format by."""
+        head: str = webencodings.decode(self.data[:_HEAD_BYTES], "utf-8")[0]
+        return head.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
+
+    def archive(self) -> zipfile.ZipFile:
+        """Open the file as a zip archive, unless its contents are over the limit."""
+        archive = zipfile.ZipFile(io.BytesIO(self.data))
+        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+            raise self.error(f"the archive holds more than the limit of {MAX_BYTES:,} bytes, uncompressed")
+        return archive
 
     def text(self) -> str:
         """Decode as UTF-8, or as the byte-order mark says. Other bytes, harmless in a comment, become U+FFFD."""
@@ -77,6 +93,8 @@ class Source:
 
     def check_size(self, variables: int, terms: int, line: int | None = None) -> None:
         """Refuse the size that a header claims, before anything is allocated for it."""
+        from lehr.binary.problems import MAX_TERMS, MAX_VARIABLES
+
         for count, limit, unit in (variables, MAX_VARIABLES, "variables"), (terms, MAX_TERMS, "entries"):
             if not 0 <= count <= limit:
                 raise self.error(f"the header claims {count:,} {unit}; the limit is {limit:,}", line)
@@ -92,6 +110,11 @@ class Source:
             raise self.error(str(error)) from error
         except damage as error:
             raise self.error(f"this is not a whole, valid {kind} file ({type(error).__name__}: {error})") from error
+
+
+def suffix_of(name: str) -> str:
+    """The extension that says what a file holds, in lower case."""
+    return PurePath(name.lower().removesuffix(".gz")).suffix
 
 
 def _decompress(data: bytes) -> bytes | None:

@@ -1,0 +1,80 @@
+"""What commands need of a problem that came from a file. Each family of problems answers in its own subclass."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from lehr.formats.source import Source, suffix_of
+
+if TYPE_CHECKING:
+    from lehr.run.result import Result
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A problem, and how it was read. Reading a solution may add to `notes`."""
+
+    problem: Any
+    name: str
+    format: str
+    notes: list[str]
+
+    def description(self) -> str:
+        """The problem's kind, size and sense, in one line."""
+        raise NotImplementedError
+
+    def fields(self) -> dict[str, Any]:
+        """What every JSON object says of the file and the problem."""
+        return {
+            "file": self.name,
+            "format": self.format,
+            "notes": self.notes,
+            "problem": type(self.problem).__name__,
+            "maximize": self.problem.maximize,
+        }
+
+    def read_solution(self, source: Source) -> Any:
+        """Read a solution, in the problem's own terms."""
+        raise NotImplementedError
+
+    def read_start(self, argument: str) -> Any:
+        """Turn the argument of `--start` into the library's."""
+        return self.read_solution(Source.open(argument))
+
+    def read_clamp(self, assignments: Sequence[str]) -> dict[Hashable, Any]:
+        """Turn the arguments of `--clamp` into the library's."""
+        raise NotImplementedError
+
+    def check_sampling(self) -> None:
+        """Refuse a problem that cannot be sampled."""
+
+    def check_saving(self, name: str) -> None:
+        """Fail now, before there is a solution to lose, if it could not be saved in the form that `name` asks for."""
+
+    def solution_line(self, result: "Result") -> str:
+        """The solution in one line that `read_solution` takes."""
+        raise NotImplementedError
+
+    def solution_file(self, result: "Result", name: str) -> bytes:
+        """The contents of the file of this name."""
+        suffix = suffix_of(name)
+        return f"{self.as_json(result)}\n".encode() if suffix == ".json" else self._saved(result, suffix)
+
+    def as_json(self, result: "Result") -> str:
+        """One object with `fields` and the result's own, but for those that only serve its plot."""
+        fields = {field.name: getattr(result, field.name) for field in dataclasses.fields(result) if field.repr}
+        fields["labels"] = list(result.labels)
+        fields["trace"] = {
+            name: [value if math.isfinite(value) else None for value in result.trace[name].tolist()]
+            for name in result.trace.dtype.names or ()
+        }
+        return json.dumps(self.fields() | fields | self._more_json(result), default=lambda value: value.tolist())
+
+    def _more_json(self, result: "Result") -> dict[str, Any]:
+        return {}
+
+    def _saved(self, result: "Result", suffix: str) -> bytes:
+        raise NotImplementedError

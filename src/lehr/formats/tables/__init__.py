@@ -1,0 +1,1 @@
+"""Tables as people save them, for every command that reads one. `table.Table` is the way in."""

@@ -1,0 +1,81 @@
+"""What the text of a cell means: a number, nothing, or something that a spreadsheet would run."""
+
+import re
+from collections.abc import Sequence
+
+from lehr.formats.rows import SURELY_DECIMAL_COMMA
+
+MISSING = frozenset({"", "-", ".", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "none", "null"})
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+_NUMBER = re.compile(r"\s*+[-+−]?[.,]?\d(?:[.,' \xa0\u202f]?\d)*+[.,]?(?:[eE][-+]?\d++)?\s*+")
+_SPACE_IN_THOUSANDS = re.compile(r"(?<=\d)[' \xa0\u202f](?=\d{3}(?!\d))")
+
+
+class CellError(Exception):
+    """The cell at `place` cannot be used. Whoever knows its line and column turns this into an input error."""
+
+    def __init__(self, place: int, cause: str) -> None:
+        super().__init__(cause)
+        self.place = place
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in MISSING
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell looks like a number, whichever its decimal mark."""
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def is_text(cell: str) -> bool:
+    return not is_number(cell) and not is_missing(cell)
+
+
+def kept_as_text(cell: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
+    return f"'{cell}" if cell.startswith(FORMULA_STARTS) and is_text(cell) else cell
+
+
+def without_guard(cell: str) -> str:
+    """Undo `kept_as_text`."""
+    return cell[1:] if cell.startswith("'") and cell.startswith(FORMULA_STARTS, 1) else cell
+
+
+def in_plain_spelling(cells: Sequence[str], *, small: bool = False) -> list[str]:
+    """Respell numbers with a decimal point and no grouping. The cells share one decimal mark, which they must show.
+
+    Args:
+        cells: The numbers as they were written.
+        small: Whether they are known to be under a thousand, so that a comma can only mark decimals.
+    """
+    # No cell holds a NUL, so each step can be one pass over one string.
+    text = "\0".join(["", *cells, ""]).replace("−", "-")
+    if any(space in text for space in "' \xa0\u202f"):
+        text = _SPACE_IN_THOUSANDS.sub("", text)
+    return _with_decimal_points(text, small).split("\0")[1:-1]
+
+
+def _with_decimal_points(text: str, small: bool) -> str:
+    if "," not in text:
+        return text
+    if re.search(r",\d{3}(?:,\d{3}|\.\d)", text):
+        return _ungrouped(text, ",")
+    if "." in text and re.search(r"\.\d{3}(?:\.\d{3}|,\d)", text):
+        text, small = _ungrouped(text, "."), True
+    comma = re.search(r",(?<=\d,)\d", text)
+    if comma and (point := re.search(r"\.\d", text)):
+        raise _fault(text, max(comma.start(), point.start()), "mixes with numbers that have the other decimal mark")
+    if comma and not small and not re.search(SURELY_DECIMAL_COMMA, text):
+        raise _fault(text, comma.start(), "has a comma that may mark decimals or thousands")
+    return text.replace(",", ".")
+
+
+def _ungrouped(text: str, mark: str) -> str:
+    grouped = rf"\0\s*+[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})++(?!\d)"
+    return re.sub(grouped, lambda number: number[0].replace(mark, ""), text)
+
+
+def _fault(text: str, position: int, cause: str) -> CellError:
+    return CellError(text.count("\0", 0, position) - 1, f"{cause}; write numbers with a decimal point and no grouping")

@@ -1,0 +1,104 @@
+"""Tables as text. chardet names the encoding and CleverCSV the delimiter; both load only when they are needed."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from lehr.formats.source import Source
+from lehr.formats.tables.cells import FORMULA_STARTS, kept_as_text
+from lehr.formats.tables.grid import Grid, check_cells
+
+DELIMITERS = ",;\t|"
+
+# Among all encodings, a short table's few accents would be a matter of chance.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 60, 100_000
+
+
+def decode(source: Source) -> tuple[str, str]:
+    """Return the text and its encoding. Unlike `Source.text`, this spends the time to get names right."""
+    import chardet
+
+    found = chardet.detect(source.data, max_bytes=len(source.data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    with source.blamed("text", UnicodeError):
+        if found is None or "\0" in (text := source.data.decode(found)):
+            raise source.error("this is neither UTF-8, UTF-16 or Windows-1252 text nor an .xlsx workbook")
+    return text, found
+
+
+def write(rows: Iterable[Sequence[Any]]) -> bytes:
+    """Return CSV in UTF-8."""
+    return "".join(_record(row, ",") + "\n" for row in rows).encode(errors="backslashreplace")
+
+
+class TextGrid(Grid):
+    """A delimited file, whose rows are written back as they were typed."""
+
+    def __init__(self, source: Source) -> None:
+        self._text, self._encoding = decode(source)
+        self._delimiter = _sniff(source, self._text)
+        separators = self._text.count(self._delimiter) if self._delimiter != " " else _count_gaps(self._text)
+        check_cells(source, separators + max(self._text.count("\n"), self._text.count("\r")))
+        self._spans: dict[int, int] = {}
+        """The last line of each row that has a line break in a cell, by its first line."""
+        super().__init__(source, self._parse(source))
+
+    def _parse(self, source: Source) -> Iterator[tuple[int, list[str]]]:
+        reader = csv.reader(_lines(self._text), delimiter=self._delimiter, skipinitialspace=True, strict=True)
+        line = 1
+        try:
+            for row in reader:
+                if reader.line_num > line:
+                    self._spans[line] = reader.line_num
+                yield line, row
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise source.error(f"a quotation mark is misplaced or never closed ({error})", line) from error
+
+    def as_text(self, rows: Sequence[int]) -> bytes:
+        lines, starts = list(_lines(self._text)), self.lines.tolist()
+        ending = lines[0][len(lines[0].rstrip("\r\n")) :] or "\n"
+        # A quick look that passes over ordinary negative numbers; `kept_as_text` has the last word.
+        starts_formula = f"[{re.escape(''.join(FORMULA_STARTS).replace(self._delimiter, ''))}\t]"
+        plain_number = rf"(?<=-)\d++(?:[.{',' * (self._delimiter != ',')}]\d++)?(?:[{self._delimiter}]|$)"
+        suspect = re.compile(rf'(?:^|[{self._delimiter}" ]){starts_formula}(?!{plain_number})')
+        records = []
+        for row in rows:
+            line = starts[row]
+            record = "".join(lines[line - 1 : self._spans.get(line, line)]).rstrip("\r\n")
+            if suspect.search(record) and any(cell != kept_as_text(cell) for cell in self.row(row)):
+                record = _record(self.row(row), self._delimiter)
+            records.append(record + ending)
+        return "".join(records).encode(self._encoding)
+
+
+def _lines(text: str) -> Iterator[str]:
+    return io.StringIO(text, newline="")
+
+
+def _count_gaps(text: str) -> int:
+    """Columns may be aligned with runs of spaces, each of which separates once."""
+    return sum(len(text[start : start + 2**20].split()) for start in range(0, len(text), 2**20))
+
+
+def _sniff(source: Source, text: str) -> str:
+    from clevercsv import Detector
+
+    lines = list(itertools.islice(filter(str.strip, _lines(text[:_SAMPLE_CHARACTERS])), _SAMPLE_LINES))
+    if not lines:
+        raise source.error("the file is empty")
+    cut_short = len(text) > _SAMPLE_CHARACTERS and len(lines) > 1
+    dialect = Detector().detect("".join(lines[:-1] if cut_short else lines), delimiters=[*DELIMITERS, " "])
+    if dialect is None:
+        raise source.error("it is unclear what separates the columns; use one of commas, semicolons or tabs throughout")
+    # A table of one column has no delimiter.
+    return dialect.delimiter or ","
+
+
+def _record(row: Sequence[Any], delimiter: str) -> str:
+    record = io.StringIO()
+    csv.writer(record, delimiter=delimiter).writerow([kept_as_text(str(cell)) for cell in row])
+    return record.getvalue().removesuffix("\r\n")

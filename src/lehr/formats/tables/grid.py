@@ -1,0 +1,77 @@
+"""The cells of a table, before any row is known to be its header."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.formats.source import Source
+
+MAX_CELLS = 50_000_000
+
+
+class Grid:
+    """The rows that are not empty, counted from 0. They may differ in length.
+
+    Attributes:
+        lines: The line of the file, or the row of the sheet, on which each row starts.
+        sheet: The name of the sheet, in a workbook.
+    """
+
+    sheet = ""
+
+    def __init__(self, source: Source, rows: Iterable[tuple[int, list[str]]]) -> None:
+        # One flat list takes half the memory of a list for each row, and a fraction of the collector's time.
+        cells: list[str] = []
+        lines, stops = array("q"), array("q", [0])
+        for line, row in rows:
+            if "".join(row).strip():
+                cells += row
+                lines.append(line)
+                stops.append(len(cells))
+        cells.append("")
+        self.source = source
+        self.lines = np.asarray(lines)
+        self._starts = np.asarray(stops)
+        self._cells = np.array(cells, object)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def widths(self) -> NDArray[np.int64]:
+        return np.diff(self._starts)
+
+    def row(self, row: int) -> list[str]:
+        cells: list[str] = self._cells[self._starts[row] : self._starts[row + 1]].tolist()
+        return cells
+
+    def extent(self, row: int) -> int:
+        """How far the row reaches, without the empty cells that spreadsheets pad it with."""
+        cells = self.row(row)
+        return next(width for width in range(len(cells), 0, -1) if cells[width - 1].strip())
+
+    def block(self, first: int, columns: Sequence[int]) -> NDArray[np.object_]:
+        """The cells of some columns from row `first` on. A short row ends in empty cells."""
+        check_cells(self.source, (len(self) - first) * len(columns))
+        places = self._starts[first:-1, None] + np.asarray(columns, np.int64)
+        places[places >= self._starts[first + 1 :, None]] = -1
+        cells: NDArray[np.object_] = self._cells[places]
+        return cells
+
+    def values(self, row: int) -> list[Any]:
+        """A row as the file types it: all text, but for a workbook's numbers, dates and truth values."""
+        return self.row(row)
+
+    def as_text(self, rows: Sequence[int]) -> bytes:
+        """A delimited file of these rows."""
+        from lehr.formats.tables.delimited import write
+
+        return write(map(self.row, rows))
+
+
+def check_cells(source: Source, count: int) -> None:
+    if count > MAX_CELLS:
+        raise source.error(f"the table has more than the limit of {MAX_CELLS:,} cells")

@@ -1,0 +1,236 @@
+"""A table with named columns, whose cells stay as they were written."""
+
+import math
+import re
+import statistics
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.formats.source import FileError, Source
+from lehr.formats.tables import delimited, workbook
+from lehr.formats.tables.cells import CellError, in_plain_spelling, is_missing, is_number, is_text, without_guard
+from lehr.formats.tables.grid import Grid
+
+MAX_TITLE_ROWS = 50
+_NAMES_SHOWN = 12
+
+
+def name_key(name: str) -> str:
+    """A column's name without letter case, quotes, spacing or a unit in brackets: `Lat_Deg (°N)` is `latdeg`."""
+    return re.sub(r"\s*[(\[][^()\[\]]*[)\]]\W*$|[\s_.\"'-]", "", name).casefold()
+
+
+def write_table(rows: Iterable[Sequence[Any]], suffix: str) -> bytes:
+    """Return a new table: a workbook for `.xlsx`, and otherwise CSV."""
+    return workbook.write(rows) if suffix == ".xlsx" else delimited.write(rows)
+
+
+class Table:
+    """Columns under a header, which may have titles above it. Rows and columns are counted from 0.
+
+    Attributes:
+        names: The columns' names. Without a header, they are "1", "2" and so on.
+        headed: Whether there is a header.
+        sheet: The name of the sheet, in a workbook.
+    """
+
+    def __init__(self, grid: Grid, top: int, *, headed: bool) -> None:
+        """Take the rows from `top` on, the first of them as the header if there is one."""
+        self._grid, self._top, self._first = grid, top, top + headed
+        self.source, self.sheet, self.headed = grid.source, grid.sheet, headed
+        width = int(grid.widths[top:].max())
+        header = grid.row(top) if headed else map(str, range(1, width + 1))
+        self.names = [without_guard(name.strip()) for name in header]
+        self._numbers: dict[int, NDArray[np.float64]] = {}
+
+    @classmethod
+    def read(cls, source: Source, expected: Collection[str] = (), sheet: int | None = None) -> "Table":
+        """Read delimited text or a workbook.
+
+        Args:
+            source: The file.
+            expected: Names that columns may have. They tell the header from titles, and the sheet from other sheets.
+            sheet: Which of a workbook's sheets to read, from 1.
+        """
+        keys = {key for key in map(name_key, expected) if is_text(key)}
+        grid = _choose_sheet(source, keys, sheet)
+        count, top = _most_names(grid, keys)
+        if not count:
+            top = _first_full_row(grid)
+        return cls(grid, top, headed=bool(count) or not any(map(is_number, grid.row(top))))
+
+    def with_header(self, headed: bool) -> "Table":
+        """The same table, for a caller that knows better whether the top row is a header."""
+        return Table(self._grid, self._top, headed=headed)
+
+    def __len__(self) -> int:
+        return len(self._grid) - self._first
+
+    @property
+    def width(self) -> int:
+        """How many columns hold anything, or have one to their right that does."""
+        width = int(self._grid.widths[self._top :].max())
+        while not "".join(self._grid.block(self._top, [width - 1])[:, 0]).strip():
+            width -= 1
+        return width
+
+    def line(self, row: int) -> int:
+        """The row's line in the file. Row −1 is the header."""
+        return int(self._grid.lines[self._first + row])
+
+    def error(self, row: int, column: int, cause: str) -> FileError:
+        named = self.headed and column < len(self.names) and self.names[column]
+        where = f"column {named[:40]!r}" if named else f"column {column + 1}"
+        return self.source.error(f"{where}: {cause}", self.line(row))
+
+    def check_rows(self) -> None:
+        """Refuse a row that reaches past the header, since its cells may not lie under their names."""
+        grid = self._grid
+        width = grid.widths[self._top]
+        for row in np.flatnonzero(grid.widths[self._first :] > width).tolist():
+            if (extent := grid.extent(self._first + row)) > width:
+                raise self.source.error(
+                    f"there are {extent} cells, but {width} on line {grid.lines[self._top]}; "
+                    "a cell that holds the delimiter needs quotation marks",
+                    self.line(row),
+                )
+
+    def find(self, *names: str) -> int | None:
+        """The column that has one of these names, as `name_key` compares them. Several such are an error."""
+        keys = set(map(name_key, names))
+        exact = [column for column, name in enumerate(self.names) if (name,) == names]
+        found = exact or [column for column, name in enumerate(self.names) if name_key(name) in keys]
+        if len(found) > 1:
+            first, second = (f"{column + 1} ({self.names[column][:40]!r})" for column in found[:2])
+            raise self.source.error(f"columns {first} and {second} could both be {names[0]!r}", self.line(-1))
+        return found[0] if found else None
+
+    def index(self, name: str) -> int:
+        """The column with this name, which must be there."""
+        column = self.find(name)
+        if column is None:
+            raise self.source.error(f"there is no column {name!r}; {self.listing()}")
+        return column
+
+    def listing(self) -> str:
+        """Say which columns there are, for a message."""
+        if not self.headed:
+            return f"there is no header, so the columns are numbered from 1 to {self.width}"
+        shown = [repr(name[:40]) for name in self.names if name]
+        return f"the header on line {self.line(-1)} has {', '.join(shown[:_NAMES_SHOWN])}" + (
+            " and more" if len(shown) > _NAMES_SHOWN else ""
+        )
+
+    def cells(self, columns: Sequence[int]) -> NDArray[np.object_]:
+        """The cells as written, with a row for each of the table's."""
+        return self._grid.block(self._first, columns)
+
+    def row(self, row: int) -> list[str]:
+        """A row's cells, without spaces around them."""
+        return [cell.strip() for cell in self._grid.row(self._first + row)]
+
+    def text(self, column: int) -> list[str]:
+        """A column's cells, without spaces around them or an apostrophe that only keeps them text."""
+        return [without_guard(cell.strip()) for cell in self.cells([column])[:, 0]]
+
+    def numbers(
+        self, columns: Sequence[int], *, missing: bool = False, small: bool = False, skip: Any = None
+    ) -> NDArray[np.float64]:
+        """Read columns of finite numbers that share a decimal mark.
+
+        Args:
+            columns: Which columns.
+            missing: Whether an empty cell, `NA` and the like become NaN. Otherwise they are errors.
+            small: Whether the numbers are known to be under a thousand, so that `52,520` is not in doubt.
+            skip: An index into the result, of cells that are NaN whatever they hold.
+        """
+        cells = self.cells(columns)
+        if skip is not None:
+            cells[skip] = ""
+        written = cells.ravel().tolist()
+        try:
+            numbers = _parse(in_plain_spelling(written, small=small))
+            for place in np.flatnonzero(~np.isfinite(numbers)).tolist():
+                if not is_missing(written[place]):
+                    raise CellError(place, "is not a finite number" if np.isinf(numbers[place]) else "is not a number")
+                if not missing:
+                    raise CellError(place, "is where a number is needed")
+        except CellError as error:
+            row, column = divmod(error.place, len(columns))
+            cell = written[error.place].strip()
+            raise self.error(row, columns[column], f"{repr(cell[:40]) if cell else 'an empty cell'} {error}") from None
+        numbers = numbers.reshape(cells.shape)
+        self._numbers.update(zip(columns, numbers.T, strict=True))
+        return numbers
+
+    def plain(self, columns: Sequence[int]) -> list[list[str]]:
+        """Rows of what `numbers` reads, with a decimal point but not yet rounded to float64."""
+        self.numbers(columns)
+        spelled = in_plain_spelling(self.cells(columns).ravel().tolist())
+        return [spelled[start : start + len(columns)] for start in range(0, len(spelled), len(columns))]
+
+    def reordered(self, order: Iterable[int], suffix: str) -> bytes:
+        """Return the file with its rows in this order: a workbook for `.xlsx`, and otherwise text as it came."""
+        rows = [*range(self._first), *(self._first + row for row in order)]
+        return workbook.write(map(self._typed, rows)) if suffix == ".xlsx" else self._grid.as_text(rows)
+
+    def _typed(self, row: int) -> list[Any]:
+        """A row for a workbook. Of text, only what was read as numbers becomes numbers, so that 007 survives."""
+        values = list(self._grid.values(row))
+        for column, numbers in self._numbers.items() if row >= self._first else ():
+            if math.isfinite(number := float(numbers[row - self._first])):
+                values[column] = number
+        return values
+
+
+def _choose_sheet(source: Source, keys: set[str], sheet: int | None) -> Grid:
+    grids = workbook.read_sheets(source) if workbook.matches(source) else [delimited.TextGrid(source)]
+    if not any(grids):
+        raise source.error("the table is empty")
+    if (sheet or 1) > len(grids):
+        raise source.error(f"there is no sheet {sheet}: the file holds {len(grids)}")
+    if sheet is not None:
+        return grids[sheet - 1]
+    fitting = [grid for grid in grids if _most_names(grid, keys)[0] > 1] or grids
+    if len(fitting) > 1:
+        choices = ", ".join(f"{number} for {grid.sheet!r}" for number, grid in enumerate(grids, 1))
+        raise source.error(f"the workbook has several sheets; choose one with --instance: {choices}")
+    return fitting[0]
+
+
+def _most_names(grid: Grid, keys: set[str]) -> tuple[int, int]:
+    """The most of these names that an early row has, and the first such row."""
+    if not keys:
+        return 0, 0
+    counts = [len(keys.intersection(map(name_key, grid.row(row)))) for row in range(min(len(grid), MAX_TITLE_ROWS))]
+    top = counts.index(max(counts))
+    # A single name may well be a word in a title or in the data.
+    return (counts[top], top) if counts[top] > 1 or top == _first_full_row(grid) else (0, 0)
+
+
+def _first_full_row(grid: Grid) -> int:
+    """Pass over titles: rows that start with text and reach less far than most rows do."""
+    extents = [grid.extent(row) for row in range(min(len(grid), 2 * MAX_TITLE_ROWS))]
+    usual = statistics.median_high(extents)
+    return next(row for row, extent in enumerate(extents) if extent >= usual or is_number(grid.row(row)[0]))
+
+
+def _parse(cells: list[str]) -> NDArray[np.float64]:
+    """NaN stands for whatever is not a number."""
+    try:
+        # Python would read 1_000 as a thousand.
+        if "_" not in "".join(cells):
+            return np.array(cells, np.float64)
+    except ValueError:
+        pass
+    return np.fromiter(map(_number, cells), np.float64, len(cells))
+
+
+def _number(cell: str) -> float:
+    try:
+        return math.nan if "_" in cell else float(cell)
+    except ValueError:
+        return math.nan

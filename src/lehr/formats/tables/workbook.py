@@ -1,0 +1,66 @@
+"""Tables as `.xlsx` workbooks, which need the `xlsx` extra. Only values are kept, not styles or formulas."""
+
+import io
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from lehr.formats.source import ZIP, Source
+from lehr.formats.tables.grid import Grid, check_cells
+from lehr.run.errors import InputError, require
+
+_MAX_ROWS = 2**20
+
+
+def matches(source: Source) -> bool:
+    return source.data.startswith(ZIP) and (source.suffix == ".xlsx" or b"xl/workbook" in source.data[-(2**16) :])
+
+
+class SheetGrid(Grid):
+    """One sheet. Its cells are spelled as they would be in a CSV file."""
+
+    def __init__(self, source: Source, sheet: str, values: list[list[Any]], first_line: int) -> None:
+        super().__init__(source, enumerate((list(map(_spelling, row)) for row in values), first_line))
+        self.sheet, self._values, self._first_line = sheet, values, first_line
+
+    def values(self, row: int) -> list[Any]:
+        return self._values[int(self.lines[row]) - self._first_line]
+
+
+def read_sheets(source: Source) -> list[Grid]:
+    """The sheets that are visible and not empty."""
+    calamine = require("python_calamine", "xlsx")
+    grids: list[Grid] = []
+    with source.blamed(".xlsx", Exception):
+        source.archive().close()
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(source.data))
+        for entry in book.sheets_metadata:
+            if entry.typ == calamine.SheetTypeEnum.WorkSheet and entry.visible == calamine.SheetVisibleEnum.Visible:
+                sheet = book.get_sheet_by_name(entry.name, load_merged_cells=False)
+                check_cells(source, sheet.height * sheet.width)
+                if sheet.start is not None:
+                    grids.append(SheetGrid(source, entry.name, sheet.to_python(), sheet.start[0] + 1))
+    return [grid for grid in grids if len(grid)]
+
+
+def require_writer() -> Any:
+    return require("xlsxwriter", "xlsx")
+
+
+def write(rows: Iterable[Sequence[Any]]) -> bytes:
+    """Return a workbook of one sheet, in which text is never a formula or a link."""
+    file = io.BytesIO()
+    options = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
+    with require_writer().Workbook(file, options | {"default_date_format": "yyyy-mm-dd"}) as book:
+        sheet = book.add_worksheet()
+        for line, row in enumerate(rows):
+            if line == _MAX_ROWS:
+                raise InputError(f"a workbook holds at most {_MAX_ROWS:,} rows")
+            for column, value in enumerate(row):
+                # The general method takes {=...} for a formula whatever the options.
+                (sheet.write_string if value and isinstance(value, str) else sheet.write)(line, column, value)
+    return file.getvalue()
+
+
+def _spelling(value: Any) -> str:
+    """A workbook stores whole numbers as floats."""
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value).replace("\0", "")

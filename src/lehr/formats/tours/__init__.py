@@ -1,0 +1,1 @@
+"""Files of tours: TSPLIB, tables of places and of distances, and saved routes."""

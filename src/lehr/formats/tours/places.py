@@ -1,0 +1,98 @@
+"""A table with a row for each place: its coordinates, and perhaps its name."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from lehr.formats.request import Request
+from lehr.formats.tables.cells import is_text
+from lehr.formats.tables.table import Table, name_key
+from lehr.formats.tours.cities import Cities, as_labels, check_count
+from lehr.formats.tours.roles import USUAL_NAMES
+from lehr.run.errors import InputError
+
+PLANE, GLOBE = ("x", "y", "z"), ("latitude", "longitude")
+_ROWS_SAMPLED = 100
+
+
+def read(request: Request) -> Cities:
+    chosen = {_role(role): str(name) for role, name in request.columns.items()}
+    table = request.table(expected_names(chosen.values()))
+    table.check_rows()
+    axes = _find_axes(table, chosen) if table.headed or chosen.keys() - {"name"} else _assume_axes(table)
+    name = table.index(chosen["name"]) if "name" in chosen else _find_names(table, axes)
+    if len({*axes.values()}) < len(axes):
+        raise InputError("each coordinate needs a column of its own")
+    check_count(request.source, len(table))
+    geographic = "latitude" in axes
+    points = table.numbers(list(axes.values()), small=geographic)
+    if geographic and (outside := np.argwhere(np.abs(points) > (90, 360))).size:
+        row, axis = outside[0].tolist()
+        cause = f"{points[row, axis]:.15g} is not a {GLOBE[axis]} in degrees"
+        raise table.error(row, axes[GLOBE[axis]], cause + "; are the two columns swapped?" * (axis == 0))
+    columns = {role: table.names[column] for role, column in (axes if name is None else {"name": name} | axes).items()}
+    request.notes.append("columns " + ", ".join(f"{role}={column[:40]}" for role, column in columns.items()))
+    labels = range(1, len(table) + 1) if name is None else as_labels(table.text(name))
+    return Cities(labels, points, "geographic" if geographic else "euclidean", table=table, columns=columns)
+
+
+def expected_names(more: Iterable[str]) -> list[str]:
+    return [*more, *(name for names in USUAL_NAMES.values() for name in names)]
+
+
+def _role(role: object) -> str:
+    """Accept `lat` for `latitude`, and so on."""
+    for known, names in USUAL_NAMES.items():
+        if name_key(str(role)) in names:
+            return known
+    raise InputError(f"a column's role must be one of {', '.join(USUAL_NAMES)}, not {role!r}")
+
+
+def _find_axes(table: Table, chosen: Mapping[str, str]) -> dict[str, int]:
+    systems = [roles for roles in (PLANE, GLOBE) if chosen.keys() & {*roles}] or [PLANE, GLOBE]
+    taken = {role: table.index(name) for role, name in chosen.items()}
+    found = []
+    for roles in systems:
+        usual = {role: table.find(*USUAL_NAMES[role]) for role in roles if role not in taken}
+        # With x and y both named, a column that happens to be called z is not meant.
+        free = {} if {*roles[:2]} <= taken.keys() else usual
+        columns = {role: column for role, column in free.items() if column is not None and column not in taken.values()}
+        found.append({role: (columns | taken)[role] for role in roles if role in columns | taken})
+    whole = [axes for roles, axes in zip(systems, found, strict=True) if {*roles[:2]} <= axes.keys()]
+    if len(whole) == 1:
+        return whole[0]
+    if whole:
+        raise table.source.error(
+            "there are both x and y, and latitude and longitude; choose with --column x=NAME or --column latitude=NAME"
+        )
+    for roles, axes in zip(systems, found, strict=True):
+        if len(lacking := [role for role in roles[:2] if role not in axes]) == 1:
+            raise table.source.error(
+                f"there is no column for {lacking[0]}: {table.listing()}; name it with --column {lacking[0]}=NAME"
+            )
+    raise table.source.error(
+        f"there are no columns for x and y, or latitude and longitude: {table.listing()}; name them with "
+        "--column x=NAME --column y=NAME, or give --format distances for a square table"
+    )
+
+
+def _assume_axes(table: Table) -> dict[str, int]:
+    """Without a header, only two columns of numbers leave no doubt."""
+    first = table.cells(range(min(table.width, 4)))[0]
+    numeric = [column for column, cell in enumerate(first) if cell.strip() and not is_text(cell)]
+    if len(numeric) != 2 or table.width > 3:
+        raise table.source.error(
+            f"it is unclear which columns are the coordinates: {table.listing()}; "
+            "choose them with --column, as in --column x=2 --column y=3"
+        )
+    return dict(zip(PLANE, numeric, strict=False))
+
+
+def _find_names(table: Table, axes: Mapping[str, int]) -> int | None:
+    """A column with one of the usual names, or else the first that holds text."""
+    keys = list(map(name_key, table.names))
+    others = [column for column in range(len(keys)) if column not in axes.values()]
+    usual = (column for name in USUAL_NAMES["name"] for column in others if keys[column] == name)
+    worded = (column for column in others if any(map(is_text, table.cells([column])[:_ROWS_SAMPLED, 0])))
+    column = next(usual, None)
+    return next(worded, None) if column is None else column

@@ -1,0 +1,119 @@
+"""A tour, drawn through its cities."""
+
+import math
+import os
+import warnings
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.plots.figures import new_figure, save_figure
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_NAMES, _LONGEST_NAME, _MOST_DOTS = 60, 30, 3000
+# Agg slows down on one long path, and gives up on a very tangled one.
+_LEGS_PER_LINE = 5000
+_SIDE = 7.0
+
+
+def plot_route(
+    points: NDArray[np.float64],
+    order: NDArray[Any],
+    *,
+    closed: bool,
+    geographic: bool,
+    labels: Sequence[Hashable],
+    title: str,
+    path: str | os.PathLike[str] | None = None,
+) -> "Figure":
+    """Draw the route to scale, and save it if `path` is given.
+
+    Args:
+        points: The cities' coordinates, of which the first two are drawn.
+        order: The cities in the order visited.
+        closed: Whether the route returns to its first city.
+        geographic: Whether points are (latitude, longitude) in degrees.
+        labels: The cities' names, which are shown when they are few.
+        title: The heading.
+        path: The file to write.
+    """
+    plane = _on_map(points) if geographic else np.column_stack([points[:, :2], np.zeros(len(points))])[:, :2]
+    route = plane[np.append(order, order[:1]) if closed else order]
+    # A degree of longitude shrinks away from the equator.
+    aspect = 1 / max(math.cos(math.radians(_middle(plane[:, 1]))), 0.2) if geographic else 1.0
+    width, height = np.ptp(plane, axis=0) * (1, aspect) if len(plane) else (0, 0)
+    shape = float(np.clip(height / width, 0.4, 1.3)) if width else 1.0
+    figure = new_figure(_SIDE + 0.6, _SIDE * shape + 0.8)
+    axes = figure.subplots()
+    _draw_legs(axes, _cut_at_edges(route) if geographic else route)
+    _draw_cities(axes, plane[order], [labels[city] for city in order[: _MOST_NAMES + 1].tolist()], closed)
+    if geographic:
+        axes.xaxis.set_major_formatter(lambda degrees, _: f"{180 - (180 - degrees) % 360:.7g}".replace("-", "−"))
+        axes.set(xlabel="longitude", ylabel="latitude")
+    axes.set_aspect(aspect, adjustable="datalim")
+    axes.set_title(_plain(title), parse_math=False, usetex=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    if path is not None:
+        with warnings.catch_warnings():
+            # A name in a script that the font lacks is drawn as boxes, which says as much.
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+            save_figure(figure, path)
+    return figure
+
+
+def _middle(values: NDArray[np.float64]) -> float:
+    return float(values.min() + values.max()) / 2 if len(values) else 0.0
+
+
+def _on_map(points: NDArray[np.float64]) -> NDArray[np.float64]:
+    """(longitude, latitude), on a map whose edge lies in the widest gap between cities, so that Fiji stays whole."""
+    longitudes = (points[:, 1] + 180) % 360 - 180
+    if len(points):
+        ordered = np.sort(longitudes)
+        east = ordered[np.diff(ordered, append=ordered[0] + 360).argmax()]
+        longitudes = np.where(longitudes > east, longitudes - 360, longitudes)
+    return np.column_stack([longitudes, points[:, 0]])
+
+
+def _cut_at_edges(route: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Let a leg that goes round the back of the globe leave by one edge of the map and enter by the other."""
+    legs = np.flatnonzero(np.abs(np.diff(route[:, 0])) > 180)
+    start, end = route[legs], route[legs + 1]
+    turn = np.sign(end[:, 0] - start[:, 0])[:, None] * (360, 0)
+    halfway = (start + end - turn) / 2
+    detours = np.stack([halfway, np.full_like(halfway, np.nan), halfway + turn], axis=1)
+    return np.insert(route, np.repeat(legs + 1, 3), detours.reshape(-1, 2), axis=0)
+
+
+def _draw_legs(axes: "Axes", route: NDArray[np.float64]) -> None:
+    width = float(np.clip(50 / math.sqrt(len(route) + 1), 0.15, 1.5))
+    for first in range(0, len(route), _LEGS_PER_LINE):
+        axes.plot(*route[first : first + _LEGS_PER_LINE + 1].T, color="tab:blue", linewidth=width)
+
+
+def _draw_cities(axes: "Axes", stops: NDArray[np.float64], names: list[Hashable], closed: bool) -> None:
+    if len(stops) <= _MOST_DOTS:
+        axes.plot(*stops.T, "o", color="black", markersize=min(3.5, 50 / math.sqrt(len(stops) + 1)), markeredgewidth=0)
+    axes.plot(*stops[:1].T, "o", color="tab:green", markersize=8)
+    if not closed:
+        axes.plot(*stops[-1:].T, "s", color="tab:red", markersize=7)
+    if len(stops) > _MOST_NAMES:
+        return
+    axes.margins(0.08)
+    middle = _middle(stops[:, 0])
+    for (x, y), name in zip(stops.tolist(), map(str, names), strict=True):
+        # Names point inwards, so that none runs off the picture.
+        side, offset = ("right", -4) if x > middle else ("left", 4)
+        shown = _plain(name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…")
+        style: dict[str, Any] = {"fontsize": 8, "ha": side, "parse_math": False, "usetex": False, "in_layout": False}
+        axes.annotate(shown, (x, y), (offset, 4), textcoords="offset points", **style)
+
+
+def _plain(text: str) -> str:
+    """Control characters would make an SVG file invalid."""
+    return "".join(character if character.isprintable() else " " for character in text)
