@@ -66,6 +66,8 @@ def solve(
     settings = method if isinstance(method, Method) else None
     fitting = family.methods_for(problem)
     name = one_of("method", settings.name if settings else method, fitting)
+    if getattr(settings, "moves", None) and not getattr(family, "TAKES_MOVES", False):
+        raise InputError("a method's moves are for a lehr.Tsp; a lehr.Problem takes its own as move=")
     if schedule is not None and name not in family.SCHEDULED:
         scheduled = ", ".join(repr(each) for each in family.SCHEDULED if each in fitting)
         raise InputError(f"method {name!r} takes no schedule; those that do are {scheduled}")

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -42,7 +44,6 @@ class Tsp(Solvable):
 
     family = "lehr.tours.methods"
     maximize = False
-    rounding = 0.0
     points: NDArray[np.float64] | None
     metric: str | None
 
@@ -124,6 +125,19 @@ class Tsp(Solvable):
     def geographic(self) -> bool:
         """Whether `points` are latitudes and longitudes."""
         return self.geometry.kind == SPHERE
+
+    @cached_property
+    def rounding(self) -> float:
+        """About how far rounding may move a length, which is judged by the first city's nearest neighbour."""
+        lengths = np.abs(self.geometry.between(np.zeros(self.size), np.arange(self.size)))
+        if self.whole or not lengths.any():
+            return 0.0
+        return float(lengths[lengths > 0].min()) * self.size * self.geometry.unit * 2.0**-46
+
+    def fixed_length(self) -> float:
+        """The length of the chains."""
+        edges = np.array([edge for chain in self.chains for edge in pairwise(chain)], np.intp).reshape(-1, 2)
+        return float(self.geometry.between(*edges.T).sum()) * self.geometry.unit
 
     def evaluate(self, solution: Any) -> float:
         """The length of a tour, as an exact `int` if all distances are whole numbers."""

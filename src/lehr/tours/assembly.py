@@ -1,0 +1,160 @@
+"""Edge-assembly crossover (Nagata and Kobayashi, 2013).
+
+A child is its mother with the edges of one alternating cycle exchanged for the father's, and its subtours joined. The
+child that gains the most length for the variety that the population would lose by it takes its mother's place. When
+single cycles have no more to give, a child takes a block: cycles are added that bridge the subtours left so far.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.run.jit import inline, kernel
+from lehr.run.random import Dice, pick
+from lehr.tours.circuit import NOBODY, ROUNDING, Circuit, leg
+from lehr.tours.cycles import Cycles, find_cycles, new_cycles
+from lehr.tours.distances import Cities, Floats
+from lehr.tours.subtours import (
+    Rewiring,
+    find_subtours,
+    join_subtours,
+    new_rewiring,
+    node_at,
+    rewrite,
+    subtour_at,
+    uncut,
+)
+
+# An edge is counted in a slot of its lower node. Two edges seldom share one, and it only blurs the measure of variety.
+SLOTS = 32
+_CHILDREN, _LARGEST_BLOCK = 30, 6
+# Subtours are joined within this many places of a cut.
+_REACH = 64
+_NO_LOSS = 1e-9
+
+
+class Herd(NamedTuple):
+    """A population.
+
+    Attributes:
+        orders, places: A row for each tour.
+        counts: How many tours have each edge.
+        entropies: An edge's part in the population's entropy, by its count.
+    """
+
+    orders: Cities
+    places: Cities
+    lengths: Floats
+    counts: NDArray[np.int16]
+    entropies: Floats
+
+
+class Bench(NamedTuple):
+    """One thread's room for crossing. `best` holds the best child's cuts, each with the mates of its stubs."""
+
+    cycles: Cycles
+    work: Rewiring
+    best: Cities
+
+
+def new_bench(size: int) -> Bench:
+    return Bench(new_cycles(size), new_rewiring(size), np.zeros((size, 3), np.int32))
+
+
+@inline
+def _slot(a: Any, b: Any) -> Any:
+    return (a if a < b else b) * SLOTS + (abs(a - b) & (SLOTS - 1))
+
+
+@kernel
+def count_edges(order: Cities, counts: NDArray[np.int16], weight: int) -> None:
+    for place in range(len(order)):
+        counts[_slot(order[place - 1], order[place])] += weight
+
+
+@inline
+def _recount(herd: Herd, order: Cities, work: Rewiring, count: int, sign: int) -> float:
+    """Count a child's edges in place of its mother's, or the other way round. Returns the change of entropy."""
+    change = 0.0
+    for rank in range(count):
+        for edge in range(3):
+            stub = 2 * work.cuts[rank] + (edge == 2)
+            other, step = (np.int64(work.mates[stub]), sign) if edge else (stub + 1, -sign)
+            if stub < other:
+                slot = _slot(node_at(order, stub), node_at(order, other))
+                change += herd.entropies[herd.counts[slot] + step] - herd.entropies[herd.counts[slot]]
+                herd.counts[slot] += step
+    return change
+
+
+@inline
+def _bridging_cycle(bench: Bench, found: int, count: int, dice: Dice) -> int:
+    """A cycle that the child has not taken, with edges in two of its subtours."""
+    stubs, starts, work, cycle = bench.cycles.stubs, bench.cycles.starts, bench.work, pick(dice, found)
+    if find_subtours(work, count) > 1:
+        for _ in range(found):
+            cycle = cycle + 1 if cycle + 1 < found else 0
+            stub = stubs[starts[cycle]]
+            if work.mates[stub] == stub ^ 1:
+                home = subtour_at(work, count, stub >> 1)
+                for k in range(starts[cycle] + 1, starts[cycle + 1]):
+                    if subtour_at(work, count, stubs[k] >> 1) != home:
+                        return cycle
+    return NOBODY
+
+
+@inline
+def _assemble(circuit: Circuit, bench: Bench, order: Cities, found: int, cycle: int, block: int, dice: Dice) -> Any:
+    """Rewire a tour by up to `block` cycles. Returns the number of cuts, the gain, and the length removed."""
+    stubs, work = bench.cycles.stubs, bench.work
+    count, gain, removed = 0, 0.0, 0.0
+    while cycle != NOBODY:
+        first, last = bench.cycles.starts[cycle], bench.cycles.starts[cycle + 1]
+        for k in range(first, last):
+            stub, onward = stubs[k] ^ 1, stubs[k + 1 if k + 1 < last else first]
+            work.cuts[count], work.mates[stub], work.mates[onward] = stub >> 1, onward, stub
+            length = leg(circuit, node_at(order, stub), node_at(order, stub ^ 1))
+            gain += length - leg(circuit, node_at(order, stub), node_at(order, onward))
+            count, removed = count + 1, removed + abs(length)
+        block -= 1
+        cycle = _bridging_cycle(bench, found, count, dice) if block else NOBODY
+    return count, gain, removed
+
+
+@kernel
+def breed(circuit: Circuit, herd: Herd, bench: Bench, dice: Dice, pairs: Cities, blocks: bool) -> Any:
+    """Let the first of each pair be replaced by a better child. Returns how many were tried, and how many were kept."""
+    work, best, tried, kept = bench.work, bench.best, 0, 0
+    for pair in range(len(pairs)):
+        mother, father, most = pairs[pair, 0], pairs[pair, 1], len(work.cuts) if blocks else _CHILDREN
+        order, places = herd.orders[mother], herd.places[mother]
+        found = find_cycles(bench.cycles, herd.orders, herd.places, mother, father, dice, most)
+        best_merit, best_gain, best_count = 0.0, 0.0, 0
+        for child in range(_CHILDREN if found > _CHILDREN else found):
+            block = 1 + pick(dice, _LARGEST_BLOCK) if blocks else 1
+            count, gain, removed = _assemble(circuit, bench, order, found, child, block, dice)
+            tried += 1
+            # Joining subtours seldom wins back as much as an edge.
+            if gain + removed / count > 0:
+                cost, count = join_subtours(circuit, work, order, places, count, gain, _REACH)
+                if gain - cost > ROUNDING * removed:
+                    loss = -_recount(herd, order, work, count, 1)
+                    _recount(herd, order, work, count, -1)
+                    merit = (gain - cost) / (loss if loss > _NO_LOSS else _NO_LOSS)
+                    if merit > best_merit:
+                        best_merit, best_gain, best_count = merit, gain - cost, count
+                        for rank in range(count):
+                            cut = best[rank, 0] = work.cuts[rank]
+                            best[rank, 1], best[rank, 2] = work.mates[2 * cut], work.mates[2 * cut + 1]
+            uncut(work, count)
+        if best_count:
+            for rank in range(best_count):
+                cut = work.cuts[rank] = best[rank, 0]
+                work.mates[2 * cut], work.mates[2 * cut + 1] = best[rank, 1], best[rank, 2]
+            _recount(herd, order, work, best_count, 1)
+            rewrite(work, order, places, best_count)
+            uncut(work, best_count)
+            herd.lengths[mother] -= best_gain
+            kept += 1
+    return tried, kept

@@ -1,0 +1,141 @@
+"""First tours, built by joining the ends of paths: the shortest edges first, or always from the last city."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lehr.run.jit import inline, kernel
+from lehr.run.random import scrambled
+from lehr.tours.circuit import NEIGHBOURS, NOBODY, Circuit, leg
+from lehr.tours.distances import Cities, Floats
+from lehr.tours.nearest import Finder, find_nearest, new_finder, set_open
+from lehr.tours.subtours import trace_links
+from lehr.tours.tree import Tree
+
+
+class _Paths(NamedTuple):
+    """Each node's neighbours so far, the other end of the path that each end is on, and a trail of ever shorter edges."""
+
+    links: Cities
+    far_end: Cities
+    trail: Cities
+    trail_lengths: Floats
+
+
+def greedy_tour(circuit: Circuit, tree: Tree, noise: float = 0.0, generator: np.random.Generator | None = None) -> Cities:
+    """`noise` is the share by which an edge may seem longer, as the generator decides."""
+    paths, finder = _fixed_paths(circuit, tree)
+    _join_shortest(circuit, finder, paths, noise, np.uint64(generator.bit_generator.random_raw() if generator else 0))
+    return trace_links(paths.links, circuit.doubled)[0]
+
+
+def nearest_neighbour_tour(circuit: Circuit, tree: Tree, first: int) -> Cities:
+    """Set out from the node `first`, or from an end that the problem fixes."""
+    paths, finder = _fixed_paths(circuit, tree)
+    for hub in range(circuit.hub, circuit.size):
+        if paths.links[hub, circuit.doubled] != NOBODY:
+            first = int(paths.links[hub, circuit.doubled])
+    _join_onwards(circuit, finder, paths, first)
+    return trace_links(paths.links, circuit.doubled)[0]
+
+
+def plain_tour(circuit: Circuit) -> Cities:
+    """The nodes by their numbers, as far as the fixed edges allow."""
+    return trace_links(circuit.fixed, circuit.doubled)[0]
+
+
+def random_tour(circuit: Circuit, generator: np.random.Generator) -> Cities:
+    order, ends = trace_links(circuit.fixed, circuit.doubled)
+    return order[np.argsort(np.repeat(generator.permutation(len(ends)), np.diff(ends, prepend=-1)), kind="stable")]
+
+
+def _fixed_paths(circuit: Circuit, tree: Tree) -> tuple[_Paths, Finder]:
+    size = circuit.size
+    paths = _Paths(np.full((size, 2), NOBODY, np.int32), np.arange(size, dtype=np.int32), *_trail(size))
+    finder = new_finder(circuit, tree, 1)
+    if circuit.constrained:
+        _join_fixed(circuit, finder, paths)
+    return paths, finder
+
+
+def _trail(size: int) -> tuple[Cities, Floats]:
+    return np.empty(2 * size + 1, np.int32), np.empty(2 * size + 1)
+
+
+@inline
+def _join(finder: Finder, paths: _Paths, a: int, b: int) -> None:
+    far_a, far_b = paths.far_end[a], paths.far_end[b]
+    paths.far_end[far_a], paths.far_end[far_b] = far_b, far_a
+    for node, other in (np.int64(a), np.int64(b)), (np.int64(b), np.int64(a)):
+        full = paths.links[node, 0] != NOBODY
+        paths.links[node, np.int64(full)] = other
+        if full:
+            set_open(finder, node, 0)
+
+
+@inline
+def _best_partner(circuit: Circuit, finder: Finder, paths: _Paths, node: int, noise: float, salt: Any) -> Any:
+    best, shortest = NOBODY, np.inf
+    for rank in range(NEIGHBOURS):
+        other, length = circuit.near[node, rank], circuit.near_lengths[node, rank]
+        if length >= shortest:
+            break
+        if finder.open[other] and other != paths.far_end[node]:
+            chance = np.int64(scrambled(np.uint64((node + 1) * (other + 1) + node + other) + salt) >> 11) * 2.0**-53
+            length += abs(length) * noise * chance
+            if length < shortest:
+                best, shortest = other, length
+    if best == NOBODY:
+        find_nearest(circuit, finder, node, 1, 0, paths.far_end[node])
+        best = finder.found[0]
+        if best != NOBODY:
+            shortest = leg(circuit, node, best)
+            shortest += abs(shortest) * noise
+    return best, shortest
+
+
+@kernel
+def _join_fixed(circuit: Circuit, finder: Finder, paths: _Paths) -> None:
+    for node in range(len(circuit.fixed)):
+        for other in circuit.fixed[node]:
+            if other > node and other != paths.far_end[node]:
+                _join(finder, paths, node, other)
+
+
+@kernel
+def _join_shortest(circuit: Circuit, finder: Finder, paths: _Paths, noise: float, salt: Any) -> None:
+    """Follow ever shorter edges until neither end has a better one. That takes the edges of a sort, without sorting."""
+    trail, lengths = paths.trail, paths.trail_lengths
+    for first in range(circuit.hub):
+        trail[0], lengths[0], depth = first, np.inf, 0
+        while depth >= 0:
+            node = trail[depth]
+            if not finder.open[node]:
+                depth -= 1
+                continue
+            other, length = _best_partner(circuit, finder, paths, node, noise, salt)
+            if length < lengths[depth] and depth + 1 < len(trail):
+                depth += 1
+                trail[depth], lengths[depth] = other, length
+                continue
+            depth -= 1
+            if depth >= 0 and finder.open[trail[depth]] and paths.far_end[node] != trail[depth]:
+                _join(finder, paths, node, trail[depth])
+
+
+@kernel
+def _join_onwards(circuit: Circuit, finder: Finder, paths: _Paths, first: int) -> None:
+    node, before = first, np.int64(paths.links[first, 0])
+    while not finder.open[node] and node < circuit.hub:
+        ahead = np.int64(paths.links[node, 0]) + paths.links[node, 1] - before
+        node, before = ahead, node
+    if not finder.open[node]:
+        node = paths.far_end[node]
+    while finder.open[node]:
+        find_nearest(circuit, finder, node, 1, 0, paths.far_end[node])
+        other = finder.found[0]
+        if other == NOBODY:
+            break
+        onward = paths.far_end[other]
+        _join(finder, paths, node, other)
+        node = onward

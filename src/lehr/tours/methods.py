@@ -1,0 +1,64 @@
+"""The methods for tours, by name."""
+
+import dataclasses
+from functools import partial
+
+from lehr.run.errors import InputError
+from lehr.run.families import Request
+from lehr.run.methods import Anneal, Genetic
+from lehr.run.stages import Search
+from lehr.tours.auto import Runs
+from lehr.tours.exact import Subsets
+from lehr.tours.guesses import Guesses
+from lehr.tours.job import Job
+from lehr.tours.limits import MAX_EXACT_CITIES
+from lehr.tours.problem import Tsp
+from lehr.tours.search import TourSearch
+from lehr.tours.walks import Walks, checked_moves
+
+# Up to these numbers of distinct cities, a method gives way to the exact one.
+_TOO_FEW = {
+    "auto": 13,
+    "lin-kernighan": 7,
+    "genetic": 7,
+    "anneal": 3,
+    "descent": 3,
+    "nearest": 1,
+    "random": 1,
+    "exact": MAX_EXACT_CITIES,
+}
+SCHEDULED = ("anneal",)
+TAKES_MOVES = True
+
+
+def methods_for(problem: Tsp) -> list[str]:
+    return list(_TOO_FEW)
+
+
+def begin_search(problem: Tsp, request: Request) -> Search:
+    name, settings, budget = request.method, request.settings, request.budget
+    _check(problem, request)
+    moves = checked_moves(getattr(settings, "moves", None), symmetric=problem.symmetric)
+    if name == "anneal" and budget.steps is None and budget.seconds is None:
+        request = request._replace(budget=dataclasses.replace(budget, steps=request.schedule.own_steps))
+    job = Job(problem, request)
+    if len(job.reduction.cities) <= _TOO_FEW[name] or problem.size <= 3:
+        return TourSearch(job, partial(Subsets, job), lists=False)
+    if name == "exact":
+        raise InputError(f"method 'exact' takes at most {MAX_EXACT_CITIES} cities, not {problem.size:,}; use 'auto'")
+    if name in ("nearest", "random"):
+        return TourSearch(job, partial(Guesses, job, name), lists=False)
+    if name in ("anneal", "descent"):
+        rule = (settings if isinstance(settings, Anneal) else Anneal()).rule if name == "anneal" else None
+        return TourSearch(job, partial(Walks, job, moves, rule))
+    return TourSearch(job, partial(Runs, job, name, settings.population if isinstance(settings, Genetic) else None))
+
+
+def _check(problem: Tsp, request: Request) -> None:
+    if request.clamp is not None:
+        raise InputError("clamp does not apply to a tour; give Tsp its first, last or fixed_edges")
+    if request.top:
+        raise InputError("top does not apply to a tour; for several tours, solve with several seeds")
+    settings = request.settings
+    if isinstance(settings, Genetic) and settings != Genetic(population=settings.population):
+        raise InputError("the genetic algorithm for tours has one setting, population")

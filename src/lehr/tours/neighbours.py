@@ -1,0 +1,85 @@
+"""Each node's candidates for an edge.
+
+The nearest few are not enough: in a cluster or on a line they all lie one way. So a list also holds the nearest nodes
+that no nearer one hides, where a node hides whatever is closer to it than to the list's owner. These surround the
+owner wherever anything does. The rule needs distances alone, so it serves matrices as well as points.
+"""
+
+import numpy as np
+
+from lehr.run.jit import inline, kernel
+from lehr.tours.circuit import NEIGHBOURS, NOBODY, Circuit, leg
+from lehr.tours.nearest import Finder, find_nearest, insert_sorted, new_finder
+from lehr.tours.tree import Tree
+
+# With this many unhidden neighbours, a node is taken to be surrounded.
+_SURROUNDING = 3
+_TREE_SECONDS, _ENTRY_SECONDS = 1e-6, 3e-9
+
+
+class Listing:
+    """A task that fills in the lists of some nodes, a step for each."""
+
+    def __init__(self, circuit: Circuit, tree: Tree, nodes: range) -> None:
+        self._circuit, self._tree, self._nodes = circuit, tree, nodes
+        dimensions = tree.low.shape[1]
+        scan = _ENTRY_SECONDS * circuit.size * max(dimensions, 1)
+        self.step_seconds = min(scan, _TREE_SECONDS * 1.7 ** min(dimensions, 30)) if dimensions else scan
+        self._finder = new_finder(circuit, tree, NEIGHBOURS)
+
+    def advance(self, first: int, last: int, total: int) -> None:
+        nodes = self._nodes[first:last]
+        _list_neighbours(self._circuit, self._finder, nodes.start, nodes.stop, nodes.step)
+
+
+@kernel
+def _list_neighbours(circuit: Circuit, finder: Finder, first: int, last: int, stride: int) -> None:
+    for node in range(first, last, stride):
+        near, lengths = circuit.near[node], circuit.near_lengths[node]
+        find_nearest(circuit, finder, node, NEIGHBOURS, 0, circuit.fixed[node, 0])
+        for other in finder.found:
+            if other != NOBODY:
+                insert_sorted(near, lengths, NEIGHBOURS, other, leg(circuit, node, other))
+        if not circuit.doubled and lengths[-1] < np.inf:
+            _surround(circuit, finder, node)
+        # Any city may end an open path, unless its ends are given.
+        hub = circuit.hub + (circuit.doubled & ~node)
+        if hub < len(circuit.near) and circuit.fixed[hub, 1] == NOBODY:
+            _admit(circuit, finder, node, hub, 0)
+
+
+@inline
+def _surround(circuit: Circuit, finder: Finder, node: int) -> None:
+    screens = 0
+    for rank in range(NEIGHBOURS):
+        other, length = circuit.near[node, rank], circuit.near_lengths[node, rank]
+        hidden = False
+        for screen in range(screens):
+            hidden = hidden or leg(circuit, finder.screens[screen], other) < length
+        if not hidden:
+            finder.screens[screens] = other
+            screens += 1
+    while screens < _SURROUNDING:
+        find_nearest(circuit, finder, node, 1, screens, circuit.fixed[node, 0])
+        if finder.found[0] == NOBODY:
+            break
+        finder.screens[screens] = finder.found[0]
+        screens += 1
+        _admit(circuit, finder, node, finder.found[0], screens)
+
+
+@inline
+def _admit(circuit: Circuit, finder: Finder, node: int, other: int, screens: int) -> None:
+    """Put a node on a list, in place of the farthest that is not a screen."""
+    near, lengths = circuit.near[node], circuit.near_lengths[node]
+    leaving = 0
+    for rank in range(NEIGHBOURS):
+        if near[rank] == other and lengths[rank] < np.inf:
+            return
+        kept = False
+        for screen in range(screens):
+            kept = kept or near[rank] == finder.screens[screen]
+        leaving = leaving if kept else rank
+    for rank in range(leaving, NEIGHBOURS - 1):
+        near[rank], lengths[rank] = near[rank + 1], lengths[rank + 1]
+    insert_sorted(near, lengths, NEIGHBOURS, other, leg(circuit, node, other))

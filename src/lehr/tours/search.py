@@ -1,0 +1,81 @@
+"""The search that the driver sees: list the neighbours, follow a method's plan, and report in the user's terms."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.run.stages import Outcome, Stage, Status
+from lehr.tours.bounds import lower_bound
+from lehr.tours.circuit import ROUNDING
+from lehr.tours.greedy import plain_tour
+from lehr.tours.job import Job, Plan, Record
+from lehr.tours.neighbours import Listing
+
+_NODES_PER_LISTING = 256
+
+
+class TourSearch:
+    def __init__(self, job: Job, begin_plan: Callable[[], Plan], *, lists: bool = True) -> None:
+        self._job, self.problem, self._begin_plan = job, job.problem, begin_plan
+        self._plan: Plan | None = None
+        self._unlisted, self._lists = lists, lists
+        # The answer until a run has a better one.
+        self._first = job.starts[0] if job.starts else self._tour_of(plain_tour(job.circuit))
+        self._first_value = self.problem.evaluate(self._first)
+        self._fixed_length = self.problem.fixed_length()
+
+    @property
+    def tolerance(self) -> float:
+        return 0 if self.problem.whole else ROUNDING * abs(self.status().value)
+
+    def next_stage(self, seconds_left: float | None) -> Stage | None:
+        job = self._job
+        if self._unlisted:
+            self._unlisted, hub = False, job.circuit.hub
+            steps = max(-(-hub // job.budget.threads), min(hub, _NODES_PER_LISTING))
+            parts = [range(first, min(first + steps, hub)) for first in range(0, hub, steps)]
+            return Stage([Listing(job.circuit, job.tree, part) for part in parts], steps, share=0)
+        if not self._plan:
+            job.floor = lower_bound(job) if self._lists else -math.inf
+            self._plan = self._begin_plan()
+        return self._plan.next_stage(seconds_left)
+
+    def status(self) -> Status:
+        job = self._job
+        length = min((record.length for record in job.records), default=math.inf)
+        value = min(length * self.problem.geometry.unit + self._fixed_length, self._first_value)
+        return Status(value, job.temperature, job.evaluations)
+
+    def solution(self) -> NDArray[np.intp]:
+        leader = min(self._job.records, key=lambda record: record.length, default=None)
+        return min([*self._tours([leader] if leader else []), self._first], key=self.problem.evaluate)
+
+    def finish(self) -> Outcome:
+        if self._plan:
+            self._plan.collect()
+        solution, records = self.solution(), [record for record in self._job.records if record.length < math.inf]
+        best = self.problem.evaluate(solution)
+        values = np.array([self.problem.evaluate(tour) for tour in self._tours(records)] if len(records) > 1 else [best])
+        values = np.maximum(values, best)
+        values[values.argmin()] = best
+        return Outcome(self._presented(solution), values)
+
+    def _tours(self, records: list[Record]) -> list[NDArray[np.intp]]:
+        return [self._tour_of(record.order) for record in records if record.length < math.inf]
+
+    def _tour_of(self, nodes: Any) -> NDArray[np.intp]:
+        return self._job.reduction.tour_of(nodes) if self.problem.size else np.empty(0, np.intp)
+
+    def _presented(self, tour: NDArray[np.intp]) -> NDArray[np.intp]:
+        """One of the ways to write a tour: from its first city, and where it is free to, towards the lower number."""
+        problem = self.problem
+        if problem.size < 2:
+            return tour
+        if problem.closed:
+            tour = np.roll(tour, -int((tour == (problem.first or 0)).argmax()))
+            return np.r_[tour[0], tour[:0:-1]] if problem.symmetric and tour[1] > tour[-1] else tour
+        free = problem.symmetric and problem.first is None and problem.last is None
+        return (tour[::-1] if free and tour[0] > tour[-1] else tour).copy()

@@ -1,0 +1,233 @@
+"""The classic methods: descent and annealing, by swaps, three-cycles and reversals."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.run.acceptance import variate, variates
+from lehr.run.errors import InputError
+from lehr.run.jit import inline, kernel
+from lehr.run.methods import TOUR_MOVES
+from lehr.run.random import Dice, new_dice, pick, roll
+from lehr.run.restarts import Restarts, unbroken_length
+from lehr.run.scalars import copy_range
+from lehr.run.schedules import RUNGS, rung_at
+from lehr.run.stages import Stage
+from lehr.tours.circuit import NEIGHBOURS, Circuit, arc, stops_to_nodes, nodes_to_stops
+from lehr.tours.distances import Cities, Floats
+from lehr.tours.job import Job
+from lehr.tours.ring import reverse, wrapped
+
+_SWAP, _CYCLE, _REVERSE = range(len(TOUR_MOVES))
+_USUAL_RUNS, _USUAL_MOVES_PER_CITY, _MOST_USUAL_MOVES = 2, 5000, 50_000_000
+# The range of temperatures, in typical distances between a city's nearest neighbour and its farthest.
+_HOT, _COLD, _QUENCH = 0.5, 0.02, 0.03
+_UPHILL_SAMPLES = 1000
+_LENGTH, _BEST, _SAVED = range(3)
+
+
+class _Walk(NamedTuple):
+    """One run's tour, by stops rather than nodes.
+
+    Attributes:
+        legs: The length of the arc after each place, or minus infinity if it is fixed.
+        totals: The `_LENGTH` of the tour, that of the `_BEST` so far, and that of the one `_SAVED` in `best`.
+        spots: The places of the cities that a move exchanges.
+    """
+
+    order: Cities
+    places: Cities
+    legs: Floats
+    best: Cities
+    totals: Floats
+    spots: NDArray[np.int64]
+    moves: NDArray[np.int64]
+    variates: NDArray[np.float32]
+    dice: Dice
+
+
+def checked_moves(moves: Any, *, symmetric: bool) -> NDArray[np.int64]:
+    if not symmetric and "reverse" in (moves or ()):
+        raise InputError("the move 'reverse' needs symmetric distances; use 'swap' and 'cycle'")
+    # Reversals do the most good, so by default they get half of the attempts.
+    usual = (*TOUR_MOVES, "reverse") if symmetric else TOUR_MOVES[:_REVERSE]
+    return np.array([TOUR_MOVES.index(move) for move in moves or usual], np.int64)
+
+
+class Walks:
+    """Independent runs, which anneal by a `rule`, or descend if there is none."""
+
+    def __init__(self, job: Job, moves: NDArray[np.int64], rule: str | None) -> None:
+        self._job, self._rule, budget = job, rule, job.budget
+        runs = budget.runs or (budget.threads if budget.seconds else _USUAL_RUNS)
+        self._walkers = [_Walker(job, run, moves, rule) for run in range(runs)]
+        self._usual = min(_USUAL_MOVES_PER_CITY * job.problem.size // (1 if rule else 5), _MOST_USUAL_MOVES)
+        self._restarts = Restarts(budget, self._usual)
+        self._begun = False
+
+    def next_stage(self, seconds_left: float | None) -> Stage | None:
+        job, begun, self._begun = self._job, self._begun, True
+        if job.solved:
+            return None
+        if not self._rule:
+            return None if begun else Stage(self._walkers, unbroken_length(job.budget, self._usual), seconds_left)
+        if stage := self._restarts.next_stage(self._walkers, seconds_left):
+            ladder = self._ladder(stage.steps)
+            for walker in self._walkers:
+                walker.ladder = ladder
+        return stage
+
+    def _ladder(self, steps: int | None) -> Floats:
+        job, unit = self._job, self._job.problem.geometry.unit
+        circuit, generator = job.circuit, job.generator()
+        lengths = circuit.near_lengths[: circuit.hub, int(circuit.hub < circuit.size) :]
+        spreads = np.where(lengths < np.inf, lengths, lengths[:, :1]).max(axis=1) - lengths[:, 0]
+        scale = float(np.median(spreads[spreads > 0])) if (spreads > 0).any() else 1.0
+        stops = generator.integers(circuit.hub >> circuit.doubled, size=(4, _UPHILL_SAMPLES))
+        between = circuit.geometry.between
+        changes = between(*stops[[0, 2]]) + between(*stops[[1, 3]]) - between(*stops[:2]) - between(*stops[2:])
+        natural = np.geomspace(_HOT, _COLD, RUNGS) * scale
+        ladder = job.schedule.ladder(natural * unit, changes[changes > 0] * unit, steps) / unit
+        if job.schedule.is_default:
+            ladder[len(ladder) - math.ceil(_QUENCH * len(ladder)) :] = 0
+        return ladder
+
+    def collect(self) -> None:
+        self._job.evaluations = sum(walker.moves for walker in self._walkers)
+
+
+class _Walker:
+    def __init__(self, job: Job, run: int, moves: NDArray[np.int64], rule: str | None) -> None:
+        self._job, self._run, self._generator, self._record = job, run, job.generator(), job.new_record()
+        self._moves, self._rule = moves, rule
+        self._walk: _Walk | None = None
+        self.step_seconds = 5e-8 + 1e-12 * job.problem.size
+        self.ladder, self.moves = np.zeros(1), 0
+
+    def _begin(self) -> _Walk:
+        circuit = self._job.circuit
+        nodes = self._job.first_tour(self._run, "nearest", self._generator)
+        order, length = nodes_to_stops(circuit, nodes), self._record.offer(nodes)
+        legs = circuit.legs(stops_to_nodes(circuit, order))[circuit.doubled :: 1 + circuit.doubled].copy()
+        return _Walk(
+            order,
+            np.argsort(order).astype(np.int32),
+            legs,
+            order.copy(),
+            np.full(3, length),
+            np.zeros(3, np.int64),
+            self._moves,
+            variates(self._rule or "metropolis"),
+            new_dice(self._generator),
+        )
+
+    def advance(self, first: int, last: int, total: int) -> bool:
+        job = self._job
+        walk = self._walk = self._walk or self._begin()
+        _take_steps(job.circuit, walk, self.ladder, first, last, total)
+        self.moves += last - first
+        if walk.totals[_BEST] < self._record.length:
+            best = walk.best if walk.totals[_SAVED] == walk.totals[_BEST] else walk.order
+            self._record.offer(stops_to_nodes(job.circuit, best))
+        if self._rule and not self._run:
+            rung = min(last * len(self.ladder) // total, len(self.ladder) - 1)
+            job.temperature = float(self.ladder[rung]) * job.problem.geometry.unit
+        return self._record.length <= job.floor
+
+
+@inline
+def _partner(circuit: Circuit, walk: _Walk, city: int, side: int) -> int:
+    """The place of a city that might follow this one, or for side 1 come before it. Mostly it is a neighbour."""
+    node, rank = (city << circuit.doubled) | (circuit.doubled & ~side), pick(walk.dice, NEIGHBOURS + 2)
+    if rank < NEIGHBOURS and circuit.near_lengths[node, rank] < np.inf:
+        return np.int64(walk.places[circuit.near[node, rank] >> circuit.doubled])  # type: ignore[return-value]
+    return pick(walk.dice, len(walk.order))
+
+
+@inline
+def _rotate(walk: _Walk, count: int, way: int) -> None:
+    """Move the city at each of the `spots` to the one before it, or with `way` -1 to the one after."""
+    for k in range(count - 1):
+        k = k if way > 0 else count - 2 - k
+        i, j = walk.spots[k], walk.spots[k + 1]
+        walk.order[i], walk.order[j] = walk.order[j], walk.order[i]
+
+
+@inline
+def _exchange_cost(circuit: Circuit, walk: _Walk, count: int, settle: bool) -> float:
+    """The change in length now that the cities have moved. With `settle`, bring the legs and places up to date."""
+    size, change = len(walk.order), 0.0
+    for k in range(count):
+        for side in range(2):
+            edge = wrapped(walk.spots[k] - side, size)
+            counted = False
+            for other in range(count * side):
+                counted = counted or walk.spots[other] == edge
+            if not counted:
+                length = arc(circuit, walk.order[edge], walk.order[wrapped(edge + 1, size)])
+                change += length - walk.legs[edge]
+                if settle:
+                    walk.legs[edge] = length
+        if settle:
+            walk.places[walk.order[walk.spots[k]]] = walk.spots[k]
+    return change
+
+
+@inline
+def _leave(walk: _Walk, change: float) -> None:
+    """Account for a move that is about to be made. A record is copied only when the walk climbs away from it."""
+    totals = walk.totals
+    if change > 0 and totals[_LENGTH] < totals[_SAVED] and totals[_LENGTH] == totals[_BEST]:
+        copy_range(walk.order, walk.best, 0, len(walk.order))
+        totals[_SAVED] = totals[_LENGTH]
+    totals[_LENGTH] += change
+    if totals[_LENGTH] < totals[_BEST]:
+        totals[_BEST] = totals[_LENGTH]
+
+
+@inline
+def _try_reversal(circuit: Circuit, walk: _Walk, i: int, j: int, limit: float) -> None:
+    """Exchange the edges after places i and j."""
+    order, legs, size = walk.order, walk.legs, len(walk.order)
+    i, j = (j, i) if 2 * wrapped(j - i, size) > size else (i, j)
+    after = wrapped(i + 1, size)
+    joined, rejoined = arc(circuit, order[i], order[j]), arc(circuit, order[after], order[wrapped(j + 1, size)])
+    change = joined + rejoined - legs[i] - legs[j]
+    if change <= limit and j != i and j != after:
+        _leave(walk, change)
+        reverse(order, walk.places, legs, after, wrapped(j - i, size))
+        legs[i], legs[j] = joined, rejoined
+
+
+@inline
+def _try_exchange(circuit: Circuit, walk: _Walk, count: int, limit: float) -> None:
+    spots = walk.spots
+    if spots[0] == spots[1] or (count == 3 and (spots[2] == spots[0] or spots[2] == spots[1])):
+        return
+    _rotate(walk, count, 1)
+    change = _exchange_cost(circuit, walk, count, False)
+    _rotate(walk, count, -1)
+    if change <= limit:
+        _leave(walk, change)
+        _rotate(walk, count, 1)
+        _exchange_cost(circuit, walk, count, True)
+
+
+@kernel
+def _take_steps(circuit: Circuit, walk: _Walk, ladder: Floats, first: int, last: int, total: int) -> None:
+    size = len(walk.order)
+    for step in range(first, last):
+        limit = ladder[rung_at(step, total, len(ladder))] * variate(walk.variates, roll(walk.dice))
+        move, place, side = walk.moves[pick(walk.dice, len(walk.moves))], pick(walk.dice, size), pick(walk.dice, 2)
+        there = _partner(circuit, walk, walk.order[place], side)
+        if move == _REVERSE:
+            _try_reversal(circuit, walk, wrapped(place - side, size), wrapped(there - side, size), limit)
+            continue
+        # The partner comes next to the city, and in a cycle the city that it displaces goes next to one of its own.
+        walk.spots[0], walk.spots[1] = wrapped(place + 1 - 2 * side, size), there
+        if move == _CYCLE:
+            side = pick(walk.dice, 2)
+            walk.spots[2] = wrapped(_partner(circuit, walk, walk.order[walk.spots[0]], side) - 1 + 2 * side, size)
+        _try_exchange(circuit, walk, 2 if move == _SWAP else 3, limit)
