@@ -82,3 +82,13 @@ def test_points_spread_out_inside_a_single_pixel():
 def test_threads_do_not_change_the_points():
     darkness = np.random.default_rng(0).random((30, 40))
     assert np.array_equal(*(stipple(darkness, 10_000, rounds=2, threads=threads) for threads in (1, 3)))
+
+
+@pytest.mark.parametrize("count", [4096, 8192, 9200])
+def test_a_flat_tone_shows_no_plaid(count):
+    # A plaid is a spike in the spectrum, at a wavelength that divides the curve's squares.
+    points = stipple(np.ones((64, 64)), count)
+    inner = points[(abs(points - 32) < 24).all(axis=1)]
+    waves = np.exp(2j * np.pi * np.arange(1, 40)[:, None, None] / 16 * inner)
+    # Relaxed points have a power of about 3 at their own spacing, so 50 lies 17 means into an exponential tail.
+    assert (abs(waves.sum(axis=1)) ** 2 / len(inner)).max() < 50

@@ -19,6 +19,7 @@ MAX_PIXELS = 150_000_000
 _WORKING_PIXELS = 4_200_000
 # Pillow knows more, but it would run a PostScript file as a program.
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "PPM", "TIFF", "WEBP", "AVIF")
+_ORIENTATION_TAG = 0x0112
 
 
 def read_greys(image: object) -> NDArray[np.uint8]:
@@ -57,18 +58,28 @@ def _reduction(image: "Image") -> int:
 
 def _flattened(image: "Image") -> NDArray[np.uint8]:
     _check_size(*image.size)
-    image = require("PIL.ImageOps", "art").exif_transpose(image)
+    grey = _on_paper(image).reduce(_reduction(image))
+    # Turning comes last, when the image is smallest.
+    grey.info = {}
+    grey.getexif()[_ORIENTATION_TAG] = image.getexif().get(_ORIENTATION_TAG, 1)
+    return np.asarray(require("PIL.ImageOps", "art").exif_transpose(grey))
+
+
+def _on_paper(image: "Image") -> "Image":
+    pillow = require("PIL.Image", "art")
+    paper: Image
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion would clip these to 255, and not scale them.
         values = np.asarray(image)
         clear = values == image.info.get("transparency", np.nan)
-        image = require("PIL.Image", "art").fromarray(np.where(clear, np.uint8(255), _as_bytes(values)))
+        paper = pillow.fromarray(np.where(clear, np.uint8(255), _as_bytes(values)))
     elif image.has_transparency_data:
-        coloured = image.convert("RGBA")
-        image = require("PIL.Image", "art").new("L", image.size, 255)
-        image.paste(coloured.convert("L"), mask=coloured)
-    grey = image.getchannel("L") if image.mode == "LAB" else image.convert("L")
-    return np.asarray(grey.reduce(_reduction(grey)))
+        coloured = image if image.mode in ("RGBA", "LA") else image.convert("RGBA")
+        paper = pillow.new("L", image.size, 255)
+        paper.paste(coloured.convert("L"), mask=coloured)
+    else:
+        paper = image.getchannel("L") if image.mode == "LAB" else image.convert("L")
+    return paper
 
 
 def _from_array(given: Any) -> "Image":

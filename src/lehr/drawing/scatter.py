@@ -12,8 +12,8 @@ from lehr.run.jit import inline, kernel
 # Whole numbers make the ink of blank paper exactly zero, where differences of floating sums would leave crumbs.
 _ALL_INK = 2.0**60
 _SMALLEST_SQUARE = 2.0**-12
-# Exactly equal steps would lay a lattice over flat tones, and relaxation would keep it.
-_JITTER = 0.35
+# In steps. With much less, flat tones beat against the curve's squares in a plaid that relaxation would keep.
+_JITTER = 0.7
 _POINTS_PER_CALL = 50_000
 
 
@@ -21,7 +21,9 @@ def scatter(density: NDArray[np.float32], count: int, generator: np.random.Gener
     """`count` rows of x and y in pixels, in the order of the curve, and none where the density is zero."""
     sums = np.zeros((density.shape[0] + 1, density.shape[1] + 1), np.int64)
     _sum_areas(density, _ALL_INK / density.sum(dtype=np.float64), sums)
-    shares = (np.arange(count) + 0.5 + generator.uniform(-_JITTER, _JITTER, count)) / count
+    jittered = generator.normal(np.arange(count) + 0.5, _JITTER) / count
+    # What falls off an end of the curve is reflected back.
+    shares = np.sort(abs((jittered + 1) % 2 - 1))
     side = float(1 << (max(density.shape) - 1).bit_length())
     points = np.empty((count, 2))
     for first in range(0, count, _POINTS_PER_CALL):

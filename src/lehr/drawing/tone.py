@@ -64,4 +64,5 @@ class Tone:
             return self.darkness
         pillow = require("PIL.Image", "art")
         image = pillow.fromarray(self.darkness)
-        return np.asarray(image.reduce(round(min(pixels, max(image.size)))).resize(image.size, pillow.Resampling.BILINEAR))
+        averages = image.reduce(round(min(pixels, max(image.size))))
+        return np.asarray(averages.resize(image.size, pillow.Resampling.BILINEAR))
