@@ -80,3 +80,8 @@ def test_a_leg_round_the_back_of_the_globe_is_not_drawn_across_the_map():
 def test_degenerate_routes_are_drawn(points, tmp_path):
     route_of(points, path=tmp_path / "route.png")
     assert (tmp_path / "route.png").stat().st_size
+
+
+def test_names_that_would_overlap_are_left_out():
+    axes = route_of([(0, 0), (2, 2), *[(1, 1)] * 6], labels=["a", "b", *["crowded"] * 6])
+    assert [text.get_text() for text in axes.texts] == ["a", "b", *["crowded"] * 4]

@@ -22,6 +22,7 @@ BARE = "0 0\n3 0\n3 4.5\n"
         ("Stops on x and y\n\nY;id;Kunde;X\n0;7;Aa;0\n0;3;Bb;3\n4,5;5;Cc;3\n", {}, [7, 3, 5]),
         ("size,customer,x_coord,y_coord\n1,Aa,0,0\n1,Bb,3,0\n2,Cc,3,4.5\n", {}, NAMES),
         (",x,y\n0,0,0\n1,3,0\n2,3,4.5\n", {}, [1, 2, 3]),
+        ("name,id,x,y\n,5.0,0,0\n,6.0,3,0\n,7.0,3,4.5\n", {}, [5, 6, 7]),
         ("x y\n" + BARE, {}, [1, 2, 3]),
         ("id,x,y\n07,0,0\n7,3,0\n7,3,4.5\n", {}, ["07", "7", "7"]),
         (PLACES.replace("name,x,y", "Ort,Ost,Nord"), {"columns": {"x": "ost", "y": "Nord"}}, NAMES),
@@ -59,6 +60,7 @@ def test_ends_go_by_name_in_any_letter_case_or_by_number(read):
     [
         ("name,lat\nAa,1\nBb,2\n", {}, "no column for longitude: the header on line 1 has 'name', 'lat'; name it"),
         (PLACES.replace(",y", ",height"), {}, "no column for y"),
+        ("id,x\n1,2\n2,5\n", {}, "no column for y"),
         (PLACES.replace("x,y", "Ost,Nord"), {}, "no columns for x and y, or latitude and longitude"),
         (",Aa,Bb\nAa,0,1\nBb,1,0\n", {}, "--format distances"),
         ("x,y,lat,lon\n1,2,3,4\n", {}, "both x and y, and latitude and longitude"),

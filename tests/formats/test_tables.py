@@ -117,6 +117,18 @@ def test_a_bad_cell_is_named(rows, message):
         found.numbers([1, 2])
 
 
+def test_points_beside_semicolons_must_show_that_they_mark_decimals():
+    assert table("east;north\n1.400;2.5\n").numbers([0, 1]).tolist() == [[1.4, 2.5]]
+    with pytest.raises(lehr.InputError, match=r"line 2: column 'north': '1\.400' has a point that may mark"):
+        table("east;north\n28;1.400\n").numbers([0, 1])
+
+
+def test_a_row_of_totals_is_refused_but_a_place_called_total_is_not():
+    assert len(table("town,east\na,1\nb,2\nTotal,5\n").numbers([1])) == 3
+    with pytest.raises(lehr.InputError, match="line 4: this looks like a row of totals"):
+        table("town,east\na,1\nb,2\nTotal,3\n").numbers([1])
+
+
 def test_columns_are_found_by_name_or_named_as_missing():
     found = table("a,A,Price (€),,\n1,2,3,,\n", ())
     assert (found.index("A"), found.index("price"), found.find("cost"), found.width) == (1, 2, None, 3)

@@ -1,5 +1,6 @@
 """A tour, drawn through its cities."""
 
+import itertools
 import math
 import os
 import warnings
@@ -38,7 +39,7 @@ def plot_route(
         order: The cities in the order visited.
         closed: Whether the route returns to its first city.
         geographic: Whether points are (latitude, longitude) in degrees.
-        labels: The cities' names, which are shown when they are few.
+        labels: The cities' names, which are shown when they are few and have room.
         title: The heading.
         path: The file to write.
     """
@@ -51,17 +52,21 @@ def plot_route(
     figure = new_figure(_SIDE + 0.6, _SIDE * shape + 0.8)
     axes = figure.subplots()
     _draw_legs(axes, _cut_at_edges(route) if geographic else route)
-    _draw_cities(axes, plane[order], [labels[city] for city in order[: _MOST_NAMES + 1].tolist()], closed)
+    _draw_cities(axes, plane[order], closed)
     if geographic:
+        # Steps that divide 360 give round numbers on both sides of the date line.
+        axes.locator_params("x", steps=[1, 2, 3, 6, 10])
         axes.xaxis.set_major_formatter(lambda degrees, _: f"{180 - (180 - degrees) % 360:.7g}".replace("-", "−"))
         axes.set(xlabel="longitude", ylabel="latitude")
     axes.set_aspect(aspect, adjustable="datalim")
     axes.set_title(_plain(title), parse_math=False, usetex=False)
     axes.spines[["top", "right"]].set_visible(False)
-    if path is not None:
-        with warnings.catch_warnings():
-            # A name in a script that the font lacks is drawn as boxes, which says as much.
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with warnings.catch_warnings():
+        # A name in a script that the font lacks is drawn as boxes, which says as much.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        if len(order) <= _MOST_NAMES:
+            _draw_names(figure, axes, plane[order], [str(labels[city]) for city in order.tolist()])
+        if path is not None:
             save_figure(figure, path)
     return figure
 
@@ -96,22 +101,29 @@ def _draw_legs(axes: "Axes", route: NDArray[np.float64]) -> None:
         axes.plot(*route[first : first + _LEGS_PER_LINE + 1].T, color="tab:blue", linewidth=width)
 
 
-def _draw_cities(axes: "Axes", stops: NDArray[np.float64], names: list[Hashable], closed: bool) -> None:
+def _draw_cities(axes: "Axes", stops: NDArray[np.float64], closed: bool) -> None:
     if len(stops) <= _MOST_DOTS:
         axes.plot(*stops.T, "o", color="black", markersize=min(3.5, 50 / math.sqrt(len(stops) + 1)), markeredgewidth=0)
     axes.plot(*stops[:1].T, "o", color="tab:green", markersize=8)
     if not closed:
         axes.plot(*stops[-1:].T, "s", color="tab:red", markersize=7)
-    if len(stops) > _MOST_NAMES:
-        return
+
+
+def _draw_names(figure: "Figure", axes: "Axes", stops: NDArray[np.float64], names: list[str]) -> None:
+    """Put each name at the first corner of its city where it fits. One with no room is left out."""
     axes.margins(0.08)
-    middle = _middle(stops[:, 0])
-    for (x, y), name in zip(stops.tolist(), map(str, names), strict=True):
-        # Names point inwards, so that none runs off the picture.
-        side, offset = ("right", -4) if x > middle else ("left", 4)
+    figure.draw_without_rendering()
+    style: dict[str, Any] = {"fontsize": 8, "parse_math": False, "usetex": False, "in_layout": False}
+    taken: list[Any] = []
+    for (x, y), name in zip(stops.tolist(), names, strict=True):
         shown = _plain(name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…")
-        style: dict[str, Any] = {"fontsize": 8, "ha": side, "parse_math": False, "usetex": False, "in_layout": False}
-        axes.annotate(shown, (x, y), (offset, 4), textcoords="offset points", **style)
+        for (va, up), (ha, right) in itertools.product([("bottom", 3), ("top", -3)], [("left", 3), ("right", -3)]):
+            text = axes.annotate(shown, (x, y), (right, up), textcoords="offset points", ha=ha, va=va, **style)
+            box = text.get_window_extent()
+            if axes.bbox.x0 <= box.x0 and box.x1 <= axes.bbox.x1 and not box.count_overlaps(taken):
+                taken.append(box)
+                break
+            text.remove()
 
 
 def _plain(text: str) -> str:

@@ -10,6 +10,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 _NUMBER = re.compile(r"\s*+[-+−]?[.,]?\d(?:[.,' \xa0\u202f]?\d)*+[.,]?(?:[eE][-+]?\d++)?\s*+")
 _SPACE_IN_THOUSANDS = re.compile(r"(?<=\d)[' \xa0\u202f](?=\d{3}(?!\d))")
+_NOT_GROUPED = r"\D0\.|\d{4}|\.(?!\d{3}\s*+\0)"
 
 
 class CellError(Exception):
@@ -55,6 +56,19 @@ def in_plain_spelling(cells: Sequence[str], *, small: bool = False) -> list[str]
     if any(space in text for space in "' \xa0\u202f"):
         text = _SPACE_IN_THOUSANDS.sub("", text)
     return _with_decimal_points(text, small).split("\0")[1:-1]
+
+
+def refuse_thousands_points(cells: Sequence[str]) -> None:
+    """Where decimal commas are the custom, 1.400 beside 28 may be the larger, unless another number rules that out."""
+    text = "\0".join(["", *cells, ""])
+    if (
+        "." in text
+        and "," not in text
+        and re.search(r"\0[-+]?[1-9]\d{0,2}\0", text)
+        and not re.search(_NOT_GROUPED, text)
+    ):
+        cause = "has a point that may mark decimals or thousands; use decimal commas, or no grouping"
+        raise CellError(text.count("\0", 0, text.index(".")) - 1, cause)
 
 
 def _with_decimal_points(text: str, small: bool) -> str:

@@ -29,25 +29,25 @@ def decode(source: Source) -> tuple[str, str]:
     return text, found
 
 
-def write(rows: Iterable[Sequence[Any]]) -> bytes:
-    """Return CSV in UTF-8."""
-    return "".join(_record(row, ",") + "\n" for row in rows).encode(errors="backslashreplace")
+def write(rows: Iterable[Sequence[Any]], delimiter: str) -> bytes:
+    """Return delimited text in UTF-8."""
+    return "".join(_record(row, delimiter) + "\n" for row in rows).encode(errors="backslashreplace")
 
 
 class TextGrid(Grid):
-    """A delimited file, whose rows are written back as they were typed."""
+    """A delimited file."""
 
     def __init__(self, source: Source) -> None:
         self._text, self._encoding = decode(source)
-        self._delimiter = _sniff(source, self._text)
-        separators = self._text.count(self._delimiter) if self._delimiter != " " else _count_gaps(self._text)
+        self.delimiter = _sniff(source, self._text)
+        separators = self._text.count(self.delimiter) if self.delimiter != " " else _count_gaps(self._text)
         check_cells(source, separators + max(self._text.count("\n"), self._text.count("\r")))
         self._spans: dict[int, int] = {}
         """The last line of each row that has a line break in a cell, by its first line."""
         super().__init__(source, self._parse(source))
 
     def _parse(self, source: Source) -> Iterator[tuple[int, list[str]]]:
-        reader = csv.reader(_lines(self._text), delimiter=self._delimiter, skipinitialspace=True, strict=True)
+        reader = csv.reader(_lines(self._text), delimiter=self.delimiter, skipinitialspace=True, strict=True)
         line = 1
         try:
             for row in reader:
@@ -58,19 +58,20 @@ class TextGrid(Grid):
         except csv.Error as error:
             raise source.error(f"a quotation mark is misplaced or never closed ({error})", line) from error
 
-    def as_text(self, rows: Sequence[int]) -> bytes:
+    def as_typed(self, rows: Sequence[int]) -> bytes:
+        """A file of these rows, changed only where text would pass for a formula."""
         lines, starts = list(_lines(self._text)), self.lines.tolist()
         ending = lines[0][len(lines[0].rstrip("\r\n")) :] or "\n"
         # A quick look that passes over ordinary negative numbers; `kept_as_text` has the last word.
-        starts_formula = f"[{re.escape(''.join(FORMULA_STARTS).replace(self._delimiter, ''))}\t]"
-        plain_number = rf"(?<=-)\d++(?:[.{',' * (self._delimiter != ',')}]\d++)?(?:[{self._delimiter}]|$)"
-        suspect = re.compile(rf'(?:^|[{self._delimiter}" ]){starts_formula}(?!{plain_number})')
+        starts_formula = f"[{re.escape(''.join(FORMULA_STARTS).replace(self.delimiter, ''))}\t]"
+        plain_number = rf"(?<=-)\d++(?:[.{',' * (self.delimiter != ',')}]\d++)?(?:[{self.delimiter}]|$)"
+        suspect = re.compile(rf'(?:^|[{self.delimiter}" ]){starts_formula}(?!{plain_number})')
         records = []
         for row in rows:
             line = starts[row]
             record = "".join(lines[line - 1 : self._spans.get(line, line)]).rstrip("\r\n")
             if suspect.search(record) and any(cell != kept_as_text(cell) for cell in self.row(row)):
-                record = _record(self.row(row), self._delimiter)
+                record = _record(self.row(row), self.delimiter)
             records.append(record + ending)
         return "".join(records).encode(self._encoding)
 

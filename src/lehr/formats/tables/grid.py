@@ -18,9 +18,10 @@ class Grid:
     Attributes:
         lines: The line of the file, or the row of the sheet, on which each row starts.
         sheet: The name of the sheet, in a workbook.
+        delimiter: What separates the cells, in a text file.
     """
 
-    sheet = ""
+    sheet = delimiter = ""
 
     def __init__(self, source: Source, rows: Iterable[tuple[int, list[str]]]) -> None:
         # One flat list takes half the memory of a list for each row, and a fraction of the collector's time.
@@ -64,12 +65,6 @@ class Grid:
     def values(self, row: int) -> list[Any]:
         """A row as the file types it: all text, but for a workbook's numbers, dates and truth values."""
         return self.row(row)
-
-    def as_text(self, rows: Sequence[int]) -> bytes:
-        """A delimited file of these rows."""
-        from lehr.formats.tables.delimited import write
-
-        return write(map(self.row, rows))
 
 
 def check_cells(source: Source, count: int) -> None:

@@ -4,6 +4,7 @@ import math
 import re
 import statistics
 from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,21 +12,30 @@ from numpy.typing import NDArray
 
 from lehr.formats.source import FileError, Source
 from lehr.formats.tables import delimited, workbook
-from lehr.formats.tables.cells import CellError, in_plain_spelling, is_missing, is_number, is_text, without_guard
+from lehr.formats.tables.cells import (
+    CellError,
+    in_plain_spelling,
+    is_missing,
+    is_number,
+    is_text,
+    refuse_thousands_points,
+    without_guard,
+)
 from lehr.formats.tables.grid import Grid
 
 MAX_TITLE_ROWS = 50
 _NAMES_SHOWN = 12
+_TOTALS = frozenset({"total", "total:", "totals", "grandtotal", "sum"})
 
 
 def name_key(name: str) -> str:
     """A column's name without letter case, quotes, spacing or a unit in brackets: `Lat_Deg (°N)` is `latdeg`."""
-    return re.sub(r"\s*[(\[][^()\[\]]*[)\]]\W*$|[\s_.\"'-]", "", name).casefold()
+    return re.sub(r"[(\[][^()\[\]]*+[)\]]\s*+$|[\s_.\"'-]", "", name).casefold()
 
 
 def write_table(rows: Iterable[Sequence[Any]], suffix: str) -> bytes:
-    """Return a new table: a workbook for `.xlsx`, and otherwise CSV."""
-    return workbook.write(rows) if suffix == ".xlsx" else delimited.write(rows)
+    """Return a new table: a workbook for `.xlsx`, tabs for `.tsv`, and otherwise CSV."""
+    return workbook.write(rows) if suffix == ".xlsx" else delimited.write(rows, "\t" if suffix == ".tsv" else ",")
 
 
 class Table:
@@ -69,12 +79,14 @@ class Table:
     def __len__(self) -> int:
         return len(self._grid) - self._first
 
-    @property
+    @cached_property
     def width(self) -> int:
         """How many columns hold anything, or have one to their right that does."""
-        width = int(self._grid.widths[self._top :].max())
-        while not "".join(self._grid.block(self._top, [width - 1])[:, 0]).strip():
-            width -= 1
+        widths, width = self._grid.widths[self._top :], 0
+        for row in np.argsort(-widths).tolist():
+            if widths[row] <= width:
+                break
+            width = max(width, self._grid.extent(self._top + row))
         return width
 
     def line(self, row: int) -> int:
@@ -145,13 +157,15 @@ class Table:
             columns: Which columns.
             missing: Whether an empty cell, `NA` and the like become NaN. Otherwise they are errors.
             small: Whether the numbers are known to be under a thousand, so that `52,520` is not in doubt.
-            skip: An index into the result, of cells that are NaN whatever they hold.
+            skip: An index into the result, of cells that count as missing whatever they hold.
         """
         cells = self.cells(columns)
         if skip is not None:
-            cells[skip] = ""
+            cells[skip] = "nan"
         written = cells.ravel().tolist()
         try:
+            if self._grid.delimiter == ";" and not small:
+                refuse_thousands_points(written)
             numbers = _parse(in_plain_spelling(written, small=small))
             for place in np.flatnonzero(~np.isfinite(numbers)).tolist():
                 if not is_missing(written[place]):
@@ -163,8 +177,15 @@ class Table:
             cell = written[error.place].strip()
             raise self.error(row, columns[column], f"{repr(cell[:40]) if cell else 'an empty cell'} {error}") from None
         numbers = numbers.reshape(cells.shape)
+        self._refuse_totals(numbers)
         self._numbers.update(zip(columns, numbers.T, strict=True))
         return numbers
+
+    def _refuse_totals(self, numbers: NDArray[np.float64]) -> None:
+        if len(self) > 2 and not _TOTALS.isdisjoint(map(name_key, self.row(len(self) - 1))):
+            with np.errstate(all="ignore"):
+                if np.isclose(np.nansum(numbers[:-1], axis=0), numbers[-1], rtol=1e-3, atol=0).any():
+                    raise self.source.error("this looks like a row of totals; delete it", self.line(len(self) - 1))
 
     def plain(self, columns: Sequence[int]) -> list[list[str]]:
         """Rows of what `numbers` reads, with a decimal point but not yet rounded to float64."""
@@ -175,7 +196,11 @@ class Table:
     def reordered(self, order: Iterable[int], suffix: str) -> bytes:
         """Return the file with its rows in this order: a workbook for `.xlsx`, and otherwise text as it came."""
         rows = [*range(self._first), *(self._first + row for row in order)]
-        return workbook.write(map(self._typed, rows)) if suffix == ".xlsx" else self._grid.as_text(rows)
+        if suffix == ".xlsx":
+            return workbook.write(map(self._typed, rows))
+        if isinstance(self._grid, delimited.TextGrid):
+            return self._grid.as_typed(rows)
+        return write_table(map(self._grid.row, rows), suffix)
 
     def _typed(self, row: int) -> list[Any]:
         """A row for a workbook. Of text, only what was read as numbers becomes numbers, so that 007 survives."""

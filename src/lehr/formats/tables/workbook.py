@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Sequence
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from lehr.formats.source import ZIP, Source
@@ -9,6 +10,7 @@ from lehr.formats.tables.grid import Grid, check_cells
 from lehr.run.errors import InputError, require
 
 _MAX_ROWS = 2**20
+_TIME_FORMATS = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
 
 
 def matches(source: Source) -> bool:
@@ -49,15 +51,16 @@ def require_writer() -> Any:
 def write(rows: Iterable[Sequence[Any]]) -> bytes:
     """Return a workbook of one sheet, in which text is never a formula or a link."""
     file = io.BytesIO()
-    options = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
-    with require_writer().Workbook(file, options | {"default_date_format": "yyyy-mm-dd"}) as book:
+    with require_writer().Workbook(file, {"in_memory": True}) as book:
         sheet = book.add_worksheet()
+        styles = {kind: book.add_format({"num_format": form}) for kind, form in _TIME_FORMATS.items()}
         for line, row in enumerate(rows):
             if line == _MAX_ROWS:
                 raise InputError(f"a workbook holds at most {_MAX_ROWS:,} rows")
             for column, value in enumerate(row):
-                # The general method takes {=...} for a formula whatever the options.
-                (sheet.write_string if value and isinstance(value, str) else sheet.write)(line, column, value)
+                # The general method would take some text for formulas and links.
+                write_cell = sheet.write_string if value and isinstance(value, str) else sheet.write
+                write_cell(line, column, value, styles.get(type(value)))
     return file.getvalue()
 
 

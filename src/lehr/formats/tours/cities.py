@@ -53,14 +53,14 @@ class Cities:
 
     @cached_property
     def _by_folded_name(self) -> dict[str, int]:
-        return _index(self.labels, _folded)
+        return _index(self.labels, folded)
 
     def lookup(self, name: str) -> int | None:
         """The city of this name, in any letter case if there is no exact match; −1 if there are several."""
         city = self.by_name.get(name)
         if city is not None:
             return city
-        return self._by_folded_name.get(_folded(name)) if self.named else self.by_name.get(str(as_id(name)))
+        return self._by_folded_name.get(folded(name)) if self.named else self.by_name.get(str(as_id(name)))
 
     def find(self, option: str, name: object) -> int:
         """The city that an option names. Where cities have names, a number counts them from 1."""
@@ -74,7 +74,7 @@ class Cities:
     def explain(self, name: str) -> str:
         """Say why a name gives no one city."""
         if self.lookup(name) is not None:
-            places = [str(city + 1) for city, label in enumerate(self.labels) if _folded(label) == _folded(name)]
+            places = [str(city + 1) for city, label in enumerate(self.labels) if folded(label) == folded(name)]
             return f"several cities are called {name[:40]!r}; use their numbers, such as {' or '.join(places[:2])}"
         if self.named and as_id(name) is None:
             close = difflib.get_close_matches(name[:100], list(map(str, self.labels[:_MOST_NAMES_COMPARED])), 1)
@@ -94,8 +94,10 @@ def as_id(text: str) -> int | None:
 
 def as_labels(names: list[str]) -> Sequence[Hashable]:
     """Names that are all different whole numbers, plainly written, are ids."""
-    if all(name.isdecimal() and str(as_id(name)) == name for name in names) and len(set(names)) == len(names):
-        return list(map(int, names))
+    if all(re.fullmatch(r"(0|[1-9][0-9]{0,17})(\.0)?", name) for name in names):
+        ids = [int(name.removesuffix(".0")) for name in names]
+        if len({*ids}) == len(ids):
+            return ids
     return names
 
 
@@ -107,8 +109,9 @@ def check_count(source: Source, count: int, *, matrix: bool = False, line: int |
         raise source.error("there are no cities", line)
 
 
-def _folded(name: object) -> str:
-    return unicodedata.normalize("NFKC", " ".join(str(name).split())).casefold()
+def folded(name: object) -> str:
+    """A name without what typists vary: letter case, spacing, and forms of accents and quotes."""
+    return unicodedata.normalize("NFKC", " ".join(str(name).split())).casefold().replace("\u2019", "'")
 
 
 def _index(labels: Sequence[Hashable], spell: Callable[[Any], str]) -> dict[str, int]:

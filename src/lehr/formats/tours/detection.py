@@ -36,5 +36,7 @@ def _names_places(header: list[str]) -> bool:
         # Lists of edges are sometimes headed so.
         return False
     # With only one of its coordinates, a table of places is better told so than read as a graph.
-    lone = len(header) <= 3 and not {"lat", "latitude", "longitude"}.isdisjoint(header)
+    lone = len(header) <= 3 and (
+        bool({"lat", "latitude", "longitude"} & {*header}) or ("name" in roles and len(roles) > 1)
+    )
     return roles >= {"x", "y"} or roles >= {"latitude", "longitude"} or lone

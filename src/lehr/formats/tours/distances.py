@@ -10,7 +10,7 @@ from lehr.formats.request import Request
 from lehr.formats.source import NPY
 from lehr.formats.tables.cells import is_number, is_text
 from lehr.formats.tables.table import Table
-from lehr.formats.tours.cities import Cities, as_id, as_labels, check_count
+from lehr.formats.tours.cities import Cities, as_id, as_labels, check_count, folded
 
 
 def read(request: Request) -> Cities:
@@ -61,12 +61,12 @@ def _match_names(table: Table, named_rows: bool) -> tuple[Sequence[Hashable], Se
     beside = table.text(0) if named_rows else above
     if not table.headed or above == beside:
         return as_labels(beside), range(size)
-    columns = {name.casefold(): place for place, name in enumerate(above)}
+    columns = {folded(name): place for place, name in enumerate(above)}
     order = []
     for row, name in enumerate(beside):
-        if name.casefold() not in columns:
+        if folded(name) not in columns:
             raise table.error(row, 0, f"{name[:40]!r} has no column of its own; rows and columns need the same names")
-        order.append(columns.pop(name.casefold()))
+        order.append(columns.pop(folded(name)))
     return as_labels(beside), order
 
 

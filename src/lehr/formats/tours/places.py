@@ -89,10 +89,11 @@ def _assume_axes(table: Table) -> dict[str, int]:
 
 
 def _find_names(table: Table, axes: Mapping[str, int]) -> int | None:
-    """A column with one of the usual names, or else the first that holds text."""
+    """A column with one of the usual names, or else the first that holds words."""
     keys = list(map(name_key, table.names))
-    others = [column for column in range(len(keys)) if column not in axes.values()]
-    usual = (column for name in USUAL_NAMES["name"] for column in others if keys[column] == name)
-    worded = (column for column in others if any(map(is_text, table.cells([column])[:_ROWS_SAMPLED, 0])))
-    column = next(usual, None)
-    return next(worded, None) if column is None else column
+    rows = map(table.row, range(min(len(table), _ROWS_SAMPLED)))
+    cells = [(column, cell) for row in rows for column, cell in enumerate(row[: len(keys)]) if cell]
+    filled = sorted({column for column, _ in cells} - {*axes.values()})
+    usual = [column for name in USUAL_NAMES["name"] for column in filled if keys[column] == name]
+    worded = {column for column, cell in cells if is_text(cell) and any(map(str.isalpha, cell))}
+    return next(iter(usual or [column for column in filled if column in worded]), None)
