@@ -44,7 +44,7 @@ def without_guard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and cell.startswith(FORMULA_STARTS, 1) else cell
 
 
-def in_plain_spelling(cells: Sequence[str], *, small: bool = False) -> list[str]:
+def in_plain_spelling(cells: list[str], *, small: bool = False) -> list[str]:
     """Respell numbers with a decimal point and no grouping. The cells share one decimal mark, which they must show.
 
     Args:
@@ -52,10 +52,12 @@ def in_plain_spelling(cells: Sequence[str], *, small: bool = False) -> list[str]
         small: Whether they are known to be under a thousand, so that a comma can only mark decimals.
     """
     # No cell holds a NUL, so each step can be one pass over one string.
-    text = "\0".join(["", *cells, ""]).replace("−", "-")
+    written = "\0".join(["", *cells, ""])
+    text = written.replace("−", "-")
     if any(space in text for space in "' \xa0\u202f"):
         text = _SPACE_IN_THOUSANDS.sub("", text)
-    return _with_decimal_points(text, small).split("\0")[1:-1]
+    text = _with_decimal_points(text, small)
+    return cells if text == written else text.split("\0")[1:-1]
 
 
 def refuse_thousands_points(cells: Sequence[str]) -> None:
