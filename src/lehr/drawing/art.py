@@ -1,5 +1,6 @@
 """`art`: check the options, stipple the image, and join the points by a short line."""
 
+import math
 import os
 from typing import TYPE_CHECKING
 
@@ -28,7 +29,8 @@ if TYPE_CHECKING:
 
 MAX_POINTS = 1_000_000
 _FEWEST_DEFAULT_POINTS, _MOST_DEFAULT_POINTS = 100, 200_000
-_KICKS_PER_POINT = 1
+# Evenly spaced points are easy: more kicks change nothing that the eye can see.
+POINTS_PER_KICK = 4
 _STIPPLING_SHARE = 0.4
 _UNCROSSING_SECONDS_PER_POINT = 1e-6
 _LEAST_SECONDS = 1e-3
@@ -65,7 +67,7 @@ def art(
         white: The lightness, from 0 to 1, at and above which the image is blank paper.
         gamma: The power to which darkness is raised. Above 1 it lightens the middle greys, and below 1 it darkens them.
         seconds: A limit on the whole call, less compilation. What stippling leaves is spent on shortening the line.
-        steps: How many kicks the search for a short line makes. With no limit given, one for each point.
+        steps: How many kicks the search for a short line makes. With no limit given, one for every four points.
         seed: Without `seconds`, a seed gives the same drawing whatever the threads. By default one is drawn.
         threads: How many threads to use; by default, one for each core.
         progress: Whether to draw a bar on standard error; by default, only on a terminal.
@@ -130,7 +132,7 @@ def _join(
     if seconds is not None:
         seconds = max(began + seconds - now() - _UNCROSSING_SECONDS_PER_POINT * len(places), _LEAST_SECONDS)
     elif steps is None:
-        steps = _KICKS_PER_POINT * len(places)
+        steps = math.ceil(len(places) / POINTS_PER_KICK)
     result = solve(
         problem,
         method="lin-kernighan",

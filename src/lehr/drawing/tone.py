@@ -13,10 +13,12 @@ Plane = NDArray[np.float32]
 
 # The share of the paper that is inked where the image is black. With more, neighbouring strokes would merge.
 BLACK_COVERAGE = 0.75
-# The length of a short tour through relaxed points, for each point, in units of 1 / sqrt(density).
+# A short tour's mean step between relaxed points, in units of 1 / sqrt(density), less what the pen covers twice.
 _STEP_IN_SPACINGS = 0.96
 # Keeps the fourth power of the faintest ink far from underflow.
 _FAINTEST = 1e-4
+# A hairline is nearly white on average, but needs enough points for the line to follow its course.
+_LEAST_AFTER_BLURRING = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,4 +67,5 @@ class Tone:
         pillow = require("PIL.Image", "art")
         image = pillow.fromarray(self.darkness)
         averages = image.reduce(round(min(pixels, max(image.size))))
-        return np.asarray(averages.resize(image.size, pillow.Resampling.BILINEAR))
+        blurred: Plane = np.asarray(averages.resize(image.size, pillow.Resampling.BILINEAR))
+        return np.maximum(blurred, _LEAST_AFTER_BLURRING * self.darkness)
