@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @click.option("--split", type=float, metavar="MM", help="Divide the drawing into layers of at most this length.")
 @click.option("--white", type=float, metavar="L", help="Lightness, 0 to 1, from which all is paper.  [default: 0.96]")
 @click.option("--gamma", type=float, metavar="G", help="Above 1 lightens the greys, below 1 darkens.  [default: 1]")
-@click.option("--seconds", type=float, metavar="S", help="Time limit, all of which is used to shorten the line.")
+@click.option("--seconds", type=float, metavar="S", help="Time limit. The search uses what stippling leaves.")
 @click.option("--steps", type=int, metavar="N", help="Kicks of the search. By default, one for every four points.")
 @click.option("--seed", type=int, metavar="N", help="Seed of the random numbers. By default one is drawn.")
 @click.option("--threads", type=int, metavar="N", help="How many threads to use. By default, every core.")

@@ -67,5 +67,6 @@ class Tone:
         pillow = require("PIL.Image", "art")
         image = pillow.fromarray(self.darkness)
         averages = image.reduce(round(min(pixels, max(image.size))))
-        blurred: Plane = np.asarray(averages.resize(image.size, pillow.Resampling.BILINEAR))
-        return np.maximum(blurred, _LEAST_AFTER_BLURRING * self.darkness)
+        around = np.asarray(averages.resize(image.size, pillow.Resampling.BILINEAR))
+        blurred: Plane = np.maximum(around, _LEAST_AFTER_BLURRING * self.darkness)
+        return blurred
