@@ -9,7 +9,7 @@ from lehr.run.budget import Budget
 from lehr.run.driver import Callback, check_reporting, run_search
 from lehr.run.errors import InputError
 from lehr.run.families import Request, Solvable
-from lehr.run.methods import Method
+from lehr.run.methods import TOUR_MOVES, Method
 from lehr.run.options import one_of, whole_number
 from lehr.run.random import checked_seed
 from lehr.run.result import Result
@@ -67,7 +67,7 @@ def solve(
     fitting = family.methods_for(problem)
     name = one_of("method", settings.name if settings else method, fitting)
     if getattr(settings, "moves", None) and not getattr(family, "TAKES_MOVES", False):
-        raise InputError("a method's moves are for a lehr.Tsp; a lehr.Problem takes its own as move=")
+        raise InputError(f"the moves {', '.join(TOUR_MOVES)} are for tours, not for a {type(problem).__name__}")
     if schedule is not None and name not in family.SCHEDULED:
         scheduled = ", ".join(repr(each) for each in family.SCHEDULED if each in fitting)
         raise InputError(f"method {name!r} takes no schedule; those that do are {scheduled}")

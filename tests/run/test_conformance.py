@@ -19,6 +19,7 @@ import lehr
 from lehr.run.jit import compile_seconds
 from tests.instances import random_problem, spin_glass
 from tests.search import problems as own
+from tests.tours import problems as tours
 
 
 def sparse_glass(scale=1.0):
@@ -60,12 +61,22 @@ class Case:
     # Whether states are arrays of variables, which `top` needs, and whether the moves can leave some of them alone.
     arrays: bool = True
     clamps: bool = True
+    tops: bool = True
 
     def solve(self, problem=None, **options):
         defaults = {"method": self.method, "seed": 0} | ({} if "seconds" in options else {"steps": self.steps})
         return lehr.solve(self.build() if problem is None else problem, **defaults | options)
 
 
+TOUR_STEPS = {
+    "auto": 700,
+    "lin-kernighan": 50,
+    "genetic": 6,
+    "anneal": 9000,
+    "descent": 9000,
+    "nearest": 5,
+    "random": 5,
+}
 CASES = [
     Case("anneal", sparse_glass),
     Case("anneal", dense_qubo),
@@ -88,6 +99,14 @@ CASES = [
         for method in ("auto", "anneal", "descent", "tempering", "random", "genetic")
         for build, traits in own.KINDS.items()
         if method != "genetic" or traits.get("arrays", True)
+    ),
+    Case("exact", tours.few_cities, tiny=tours.tiny, endless=False, clamps=False, tops=False),
+    *(
+        Case(method, build, steps, tours.tiny, clamps=False, tops=False)
+        for method, steps in TOUR_STEPS.items()
+        for build in (tours.scattered, tours.one_way_path)
+        # From a given first city, a nearest-neighbour tour leaves nothing to chance.
+        if build is tours.scattered or method not in ("nearest", "anneal", "descent")
     ),
 ]
 
@@ -246,7 +265,7 @@ def test_clamped_variables_keep_their_values(case):
     assert result.value == problem.evaluate(result.solution)
 
 
-@over([case for case in CASES if case.arrays])
+@over([case for case in CASES if case.arrays and case.tops])
 def test_the_top_solutions_are_distinct_and_in_order(case):
     problem = case.build()
     result = case.solve(problem, top=12)

@@ -1,7 +1,9 @@
 """Small operations for kernels, which Numba would otherwise compile from Python source for each type."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
+import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -22,6 +24,9 @@ def _either(sign: str) -> Any:
 
 # `min` and `max` of two floats or signed integers.
 lesser, greater = _either("<"), _either(">")
+
+# A cast to int64, which `int` is not in a kernel: it keeps a narrow type narrow.
+widened: Callable[[Any], int] = cast(Any, np.int64)
 
 
 @intrinsic

@@ -24,7 +24,9 @@ _TRUSTED_GROWTH = 32
 
 class Problem(Protocol):
     maximize: bool
-    rounding: float
+
+    @property
+    def rounding(self) -> float: ...
 
     @property
     def labels(self) -> Sequence[Hashable]: ...

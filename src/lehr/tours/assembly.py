@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from lehr.run.jit import inline, kernel
 from lehr.run.random import Dice, pick
+from lehr.run.scalars import widened
 from lehr.tours.circuit import NOBODY, ROUNDING, Circuit, leg
 from lehr.tours.cycles import Cycles, find_cycles, new_cycles
 from lehr.tours.distances import Cities, Floats
@@ -80,7 +81,7 @@ def _recount(herd: Herd, order: Cities, work: Rewiring, count: int, sign: int) -
     for rank in range(count):
         for edge in range(3):
             stub = 2 * work.cuts[rank] + (edge == 2)
-            other, step = (np.int64(work.mates[stub]), sign) if edge else (stub + 1, -sign)
+            other, step = (widened(work.mates[stub]), sign) if edge else (stub + 1, -sign)
             if stub < other:
                 slot = _slot(node_at(order, stub), node_at(order, other))
                 change += herd.entropies[herd.counts[slot] + step] - herd.entropies[herd.counts[slot]]

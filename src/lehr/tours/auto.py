@@ -17,11 +17,11 @@ from lehr.tours.job import Job, Plan
 from lehr.tours.kicks import KICK_SECONDS
 
 # With no limit given: the work for each node, up to a total, and then a little more for each.
-_USUAL_SECONDS_PER_NODE, _USUAL_SECONDS, _LEAST_SECONDS_PER_NODE = 6e-4, 4.0, 1.5e-5
-_DESCENT_SECONDS_PER_NODE = 6e-6
+_USUAL_SECONDS_PER_NODE, _USUAL_SECONDS, _LEAST_SECONDS_PER_NODE = 1.2e-3, 4.0, 1.5e-5
+_DESCENT_SECONDS_PER_NODE = 4.5e-6
 _OPENING_SHARE, _OPENING_KICKS_PER_NODE = 0.02, 0.5
 # A smaller population than the least does no better than kicks, and a larger one than the most no better than two.
-_LEAST_POPULATION, _FIRST_POPULATION, _MOST_POPULATION = 16, 24, 1000
+_LEAST_POPULATION, _FIRST_POPULATION, _MOST_POPULATION = 14, 24, 1000
 _GROWTH, _GROWTH_TO_TARGET = 6, 2
 _MARGIN = 0.9
 MAX_POPULATION, _MOST_MEMBER_NODES = 10_000, 10**8

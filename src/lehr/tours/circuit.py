@@ -33,6 +33,7 @@ class Circuit(NamedTuple):
         fixed: Up to two nodes that each must stay joined to, and `NOBODY` for the rest.
         near: Each node's candidates for an edge, the nearest first.
         near_lengths: Their distances; infinite where a list is not full.
+        tolls: Nothing, or for each node what is taken off the length of its edges.
         ceiling: What any longer edge counts as.
     """
 
@@ -43,6 +44,7 @@ class Circuit(NamedTuple):
     fixed: Cities
     near: Cities
     near_lengths: Floats
+    tolls: Floats = np.empty(0)
     ceiling: float = np.inf
 
     @property
@@ -67,9 +69,12 @@ def leg(circuit: Circuit, a: int, b: int) -> Any:
         if (a ^ b) & 1 == 0:
             return np.inf
         a, b = (a, b) if a & 1 else (b, a)
-    if a >= circuit.hub or b >= circuit.hub:
-        return 0.0
-    return lesser(distance(circuit.geometry, a >> circuit.doubled, b >> circuit.doubled), circuit.ceiling)
+    length = 0.0
+    if a < circuit.hub and b < circuit.hub:
+        length = distance(circuit.geometry, a >> circuit.doubled, b >> circuit.doubled)
+    if len(circuit.tolls):
+        length -= circuit.tolls[a] + circuit.tolls[b]
+    return lesser(length, circuit.ceiling)
 
 
 @inline
@@ -86,7 +91,8 @@ def nodes_to_stops(circuit: Circuit, nodes: Cities) -> Cities:
     if not circuit.doubled:
         return nodes.copy()
     forwards = (nodes[0] ^ nodes[1] == 1) == (nodes[0] & 1 == 0)
-    return nodes[nodes & 1 == 0][:: 1 if forwards else -1] >> 1
+    stops: Cities = nodes[nodes & 1 == 0] >> 1
+    return stops if forwards else stops[::-1].copy()
 
 
 @inline

@@ -7,6 +7,7 @@ import numpy as np
 
 from lehr.run.jit import inline
 from lehr.run.random import Dice, pick, roll
+from lehr.run.scalars import widened
 from lehr.tours.circuit import NOBODY
 from lehr.tours.distances import Cities
 from lehr.tours.subtours import node_at, stub_at
@@ -18,7 +19,7 @@ class Cycles(NamedTuple):
     Attributes:
         starts: Where each cycle begins in `stubs`.
         traced: For each tour, the last `stamp` under which each edge was traced.
-        visits: Where the trail last entered and left an edge of the first tour at each node. Stale entries are harmless.
+        visits: Where the trail last entered and left an edge of the first tour at each node, if it has.
         stride: A step that reaches every place, and spreads the first few evenly.
     """
 
@@ -73,7 +74,7 @@ def find_cycles(cycles: Cycles, orders: Cities, places: Cities, mother: int, fat
                     break
             else:
                 break
-        side = np.int64(roll(dice) >> 63)
+        side = widened(roll(dice) >> 63)
         if mothers_turn:
             stub = _take_edge(hers, places[mother], places[father], cycles.traced[0], stamp, node, side)
             trail[length], cycles.visits[0, node] = stub, length

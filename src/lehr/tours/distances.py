@@ -65,7 +65,7 @@ class Geometry(NamedTuple):
 
     @property
     def table(self) -> NDArray[Any] | None:
-        return {NARROW_TABLE: self.narrow, WIDE_TABLE: self.wide}.get(self.kind)
+        return self.narrow if self.kind == NARROW_TABLE else self.wide if self.kind == WIDE_TABLE else None
 
     def of(self, cities: NDArray[Any]) -> "Geometry":
         """The same distances for these cities, numbered from 0."""

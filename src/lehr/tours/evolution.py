@@ -16,9 +16,8 @@ from lehr.tours.distances import Cities
 from lehr.tours.greedy import greedy_tour
 from lehr.tours.job import Job, Record
 from lehr.tours.kicks import KICK_SECONDS, Improver
-import os
 
-_NOISE, _FOUNDERS_DEPTH, _FOUNDING_STEPS = float(os.environ.get("NOISE",0.3)), int(os.environ.get("FD",10)), 64
+_NOISE, _FOUNDERS_DEPTH, _FOUNDING_STEPS = 0.5, 10, 32
 _FOUNDING_SECONDS_PER_NODE, _BREEDING_SECONDS_PER_NODE = 2.5e-6, 5.5e-6
 # Past this size, the time goes on rewriting tours and on missing the cache.
 _LARGE = 25_000
@@ -48,7 +47,8 @@ class Evolution:
         self._generator, size = job.generator(), job.circuit.size
         shares = np.arange(2 * population + 3) / population
         self._herd = Herd(
-            *np.empty((2, population, size), np.int32),
+            np.empty((population, size), np.int32),
+            np.empty((population, size), np.int32),
             np.full(population, np.inf),
             np.zeros(SLOTS * size, np.int16),
             -shares * np.log(np.maximum(shares, 1e-300)),
@@ -155,7 +155,7 @@ class _Founder:
             member, generator = self._waiting[-1]
             if not self._improver:
                 order = greedy_tour(job.circuit, job.tree, _NOISE, generator)
-                self._improver = Improver(job.circuit, order, order, generator, breadth=1, depth=_FOUNDERS_DEPTH)
+                self._improver = Improver(job.circuit, order, order, generator, depth=_FOUNDERS_DEPTH)
             if self._improver.advance(0, _FOUNDING_STEPS, MAX_STEPS):
                 _admit(job, self._herd, member, self._improver.order)
                 self.searches += self._improver.searches
@@ -183,5 +183,7 @@ class _Group:
     def advance(self, first: int, last: int, total: int) -> bool:
         pairs = self.pairs[self._done : self._done + last - first]
         children, replaced = breed(self._job.circuit, self._herd, self._bench, self._dice, pairs, self._blocks)
-        self._done, self.children, self.replaced = self._done + len(pairs), self.children + children, self.replaced + replaced
+        self._done += len(pairs)
+        self.children += children
+        self.replaced += replaced
         return self._done == len(self.pairs)

@@ -1,14 +1,12 @@
 """The shortest tour of a few cities, by Held and Karp's dynamic programme over subsets."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline, kernel
+from lehr.run.jit import kernel
 from lehr.run.stages import Stage
 from lehr.tours.circuit import NOBODY, Circuit, arc, stops_to_nodes
-from lehr.tours.distances import Cities, Floats
+from lehr.tours.distances import Floats
 from lehr.tours.job import Job
 
 

@@ -6,15 +6,19 @@ import numpy as np
 
 from lehr.run.jit import inline, kernel
 from lehr.run.random import scrambled
+from lehr.run.scalars import widened
 from lehr.tours.circuit import NEIGHBOURS, NOBODY, Circuit, leg
-from lehr.tours.distances import Cities, Floats
+from lehr.tours.distances import NARROW_TABLE, WIDE_TABLE, Cities, Floats
 from lehr.tours.nearest import Finder, find_nearest, new_finder, set_open
 from lehr.tours.subtours import trace_links
 from lehr.tours.tree import Tree
 
+# When no listed neighbour is left, this many of the nearest open ends are weighed.
+_DISTANT_CHOICES = 3
+
 
 class _Paths(NamedTuple):
-    """Each node's neighbours so far, the other end of the path that each end is on, and a trail of ever shorter edges."""
+    """Each node's neighbours so far, the other end of the path that each end is on, and a trail of edges."""
 
     links: Cities
     far_end: Cities
@@ -22,7 +26,9 @@ class _Paths(NamedTuple):
     trail_lengths: Floats
 
 
-def greedy_tour(circuit: Circuit, tree: Tree, noise: float = 0.0, generator: np.random.Generator | None = None) -> Cities:
+def greedy_tour(
+    circuit: Circuit, tree: Tree, noise: float = 0.0, generator: np.random.Generator | None = None
+) -> Cities:
     """`noise` is the share by which an edge may seem longer, as the generator decides."""
     paths, finder = _fixed_paths(circuit, tree)
     _join_shortest(circuit, finder, paths, noise, np.uint64(generator.bit_generator.random_raw() if generator else 0))
@@ -51,26 +57,35 @@ def random_tour(circuit: Circuit, generator: np.random.Generator) -> Cities:
 
 def _fixed_paths(circuit: Circuit, tree: Tree) -> tuple[_Paths, Finder]:
     size = circuit.size
-    paths = _Paths(np.full((size, 2), NOBODY, np.int32), np.arange(size, dtype=np.int32), *_trail(size))
-    finder = new_finder(circuit, tree, 1)
+    trail = np.empty(2 * size + 1, np.int32), np.empty(2 * size + 1)
+    paths = _Paths(np.full((size, 2), NOBODY, np.int32), np.arange(size, dtype=np.int32), *trail)
+    finder = new_finder(circuit, tree, _DISTANT_CHOICES)
     if circuit.constrained:
         _join_fixed(circuit, finder, paths)
     return paths, finder
-
-
-def _trail(size: int) -> tuple[Cities, Floats]:
-    return np.empty(2 * size + 1, np.int32), np.empty(2 * size + 1)
 
 
 @inline
 def _join(finder: Finder, paths: _Paths, a: int, b: int) -> None:
     far_a, far_b = paths.far_end[a], paths.far_end[b]
     paths.far_end[far_a], paths.far_end[far_b] = far_b, far_a
-    for node, other in (np.int64(a), np.int64(b)), (np.int64(b), np.int64(a)):
+    for node, other in (widened(a), widened(b)), (widened(b), widened(a)):
         full = paths.links[node, 0] != NOBODY
-        paths.links[node, np.int64(full)] = other
+        paths.links[node, widened(full)] = other
         if full:
             set_open(finder, node, 0)
+
+
+@inline
+def _blurred(circuit: Circuit, length: float, a: int, b: int, noise: float, salt: Any) -> float:
+    """An edge's length with its noise, which is the same from either end."""
+    scale = abs(length)
+    if circuit.geometry.kind in (NARROW_TABLE, WIDE_TABLE):
+        # A matrix's zero means nothing, so the gaps between neighbours set the scale.
+        nearest = circuit.near_lengths[a, 0] + circuit.near_lengths[b, 0]
+        scale = abs(length - nearest / 2) + 2 * (circuit.near_lengths[a, 1] + circuit.near_lengths[b, 1] - nearest)
+    chance = widened(scrambled(np.uint64((a + 1) * (b + 1) + a + b) + salt) >> 11) * 2.0**-53
+    return length + scale * noise * chance
 
 
 @inline
@@ -81,16 +96,17 @@ def _best_partner(circuit: Circuit, finder: Finder, paths: _Paths, node: int, no
         if length >= shortest:
             break
         if finder.open[other] and other != paths.far_end[node]:
-            chance = np.int64(scrambled(np.uint64((node + 1) * (other + 1) + node + other) + salt) >> 11) * 2.0**-53
-            length += abs(length) * noise * chance
+            length = _blurred(circuit, length, node, other, noise, salt)
             if length < shortest:
                 best, shortest = other, length
     if best == NOBODY:
-        find_nearest(circuit, finder, node, 1, 0, paths.far_end[node])
-        best = finder.found[0]
-        if best != NOBODY:
-            shortest = leg(circuit, node, best)
-            shortest += abs(shortest) * noise
+        find_nearest(circuit, finder, node, _DISTANT_CHOICES, 0, paths.far_end[node])
+        for other in finder.found:
+            length = (
+                np.inf if other == NOBODY else _blurred(circuit, leg(circuit, node, other), node, other, noise, salt)
+            )
+            if length < shortest:
+                best, shortest = other, length
     return best, shortest
 
 
@@ -104,7 +120,7 @@ def _join_fixed(circuit: Circuit, finder: Finder, paths: _Paths) -> None:
 
 @kernel
 def _join_shortest(circuit: Circuit, finder: Finder, paths: _Paths, noise: float, salt: Any) -> None:
-    """Follow ever shorter edges until neither end has a better one. That takes the edges of a sort, without sorting."""
+    """Follow ever shorter edges until neither end has a better one. That takes much the edges that a sort would."""
     trail, lengths = paths.trail, paths.trail_lengths
     for first in range(circuit.hub):
         trail[0], lengths[0], depth = first, np.inf, 0
@@ -125,9 +141,9 @@ def _join_shortest(circuit: Circuit, finder: Finder, paths: _Paths, noise: float
 
 @kernel
 def _join_onwards(circuit: Circuit, finder: Finder, paths: _Paths, first: int) -> None:
-    node, before = first, np.int64(paths.links[first, 0])
+    node, before = first, widened(paths.links[first, 0])
     while not finder.open[node] and node < circuit.hub:
-        ahead = np.int64(paths.links[node, 0]) + paths.links[node, 1] - before
+        ahead = widened(paths.links[node, 0]) + paths.links[node, 1] - before
         node, before = ahead, node
     if not finder.open[node]:
         node = paths.far_end[node]

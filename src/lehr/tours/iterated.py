@@ -1,20 +1,30 @@
-"""The plan of "lin-kernighan": a descent, then rounds of kicks, by regions when the tour is large or cores are many."""
+"""The plan of "lin-kernighan": a descent, then rounds of kicks, by regions when the tour is large or cores are many.
+
+Lists of neighbours know little of the jumps between clusters. So between rounds the ends of the longest edges are
+kicked as a small problem of their own, at one scale after another.
+"""
 
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lehr.run.budget import MAX_STEPS, now
 from lehr.run.stages import Stage
-from lehr.tours.distances import Cities
+from lehr.tours.circuit import ROUNDING
+from lehr.tours.greedy import greedy_tour
 from lehr.tours.job import Job, Record
-from lehr.tours.kicks import KICK_SECONDS, Improver
-from lehr.tours.regions import Division, Region
-import os
+from lehr.tours.kicks import Improver
+from lehr.tours.regions import Division, Region, bisected
 
-_LARGEST_REGION, _SMALLEST_REGION = int(os.environ.get("REG",5000)), 400
+_LARGEST_REGION, _SMALLEST_REGION, _USUAL_REGIONS = 12_000, 400, 4
 _NODES_PER_KICK, _FEWEST_KICKS = 6, 100
 _MERGING_SECONDS_PER_NODE = 1e-7
+# An edge is a jump if it is this many times as long as that to a node's middling neighbour.
+_JUMP, _MIDDLING = 1.5, 3
+_FEWEST_JUMPS, _MOST_JUMPS, _SCALE_RATIO, _KICKS_PER_JUMP = 4, 1000, 3, 1
+# After this many fruitless kicks for each node, the search begins again from a greedy tour with much noise.
+_PATIENCE, _RESTART_NOISE = 20, 1.0
 
 
 class Iteration:
@@ -26,57 +36,98 @@ class Iteration:
 
     def __init__(self, job: Job, record: Record, whole_kicks: float) -> None:
         self._job, self._record, self._whole_kicks = job, record, whole_kicks
-        self._kicks, self._deadline = 0.0, math.inf
-        self._descended = False
+        self._present = record
+        self._kicks, self._deadline, self._fruitless = 0.0, math.inf, 0.0
+        self._descended, self._jumps_due = False, True
+        self._scales: list[int] = []
         self._division: Division | None = None
         self._regions: list[Region] = []
         self._whole: Improver | None = None
+        self._unsettled: NDArray[np.intp] = np.empty(0, np.intp)
         self.descent_seconds = 0.0
 
     def allow(self, kicks: float, seconds: float | None) -> None:
         self._kicks, self._deadline = kicks, now() + (math.inf if seconds is None else seconds)
+        self._present, self._fruitless = self._record, 0
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
-        job = self._job
+        job, size = self._job, self._job.circuit.size
         self.collect()
-        division, self._division = self._division, None
         if job.solved:
             return None
         job.lower_ceiling(self._record.order)
-        if division and len(waiting := division.long_crossings(self._record.order)):
-            self._whole = Improver(job.circuit, self._record.order, waiting, job.generator())
+        if len(self._unsettled):
+            self._whole = Improver(job.circuit, self._present.order, self._unsettled, job.generator())
+            self._unsettled = self._unsettled[:0]
             return Stage([self._whole], MAX_STEPS, seconds_left, share=0)
+        if self._fruitless > _PATIENCE * size:
+            self._present = Record(job, greedy_tour(job.circuit, job.tree, _RESTART_NOISE, job.generator()))
+            self._fruitless, self._descended = 0, False
         if not self._descended:
             self._descended = True
             return Stage(self._tasks(kicks=False), MAX_STEPS, seconds_left, share=0)
-        seconds = self._deadline - now() - _MERGING_SECONDS_PER_NODE * job.circuit.size
+        seconds = self._deadline - now() - _MERGING_SECONDS_PER_NODE * size
         if self._kicks < 1 or seconds <= 0:
             return None
-        tasks = self._tasks(kicks=True)
-        kicks = min(self._kicks, max(job.circuit.size // _NODES_PER_KICK, _FEWEST_KICKS * len(tasks)))
-        self._kicks -= kicks
+        tasks: list[Improver] | list[Region]
+        if jumps := self._divide_by_jumps():
+            tasks, kicks = self._regions, min(self._kicks, _KICKS_PER_JUMP * jumps)
+        else:
+            tasks = self._tasks(kicks=True)
+            kicks = min(self._kicks, max(size // _NODES_PER_KICK, _FEWEST_KICKS * len(tasks)))
+        self._kicks, self._fruitless = self._kicks - kicks, self._fruitless + kicks
         steps, share = math.ceil(kicks / len(tasks)), kicks / self._whole_kicks
         return Stage(tasks, steps, None if seconds == math.inf else seconds, share)
 
+    def _divide_by_jumps(self) -> int:
+        """Set up the next scale that is due, and return its number of jumps, or 0 when it is the whole tour's turn."""
+        circuit, order = self._job.circuit, self._present.order
+        legs, onward = circuit.legs(order), np.roll(order, -1)
+        if self._jumps_due:
+            nearest, middling = circuit.near_lengths[:, 0], circuit.near_lengths[:, _MIDDLING]
+            reach = _JUMP * middling - (_JUMP - 1) * np.where(nearest < np.inf, nearest, 0)
+            count = min(int((legs > np.minimum(reach[order], reach[onward])).sum()), _MOST_JUMPS)
+            scales = range(int(math.log(max(count, 1), _SCALE_RATIO)) + 1)
+            self._scales = [jumps for k in scales if (jumps := count // _SCALE_RATIO**k) >= _FEWEST_JUMPS]
+        self._jumps_due = not self._scales
+        if self._jumps_due:
+            return 0
+        jumps = self._scales.pop()
+        longest = np.argpartition(legs, -jumps)[-jumps:]
+        self._divide(
+            [np.union1d(order[longest] >> circuit.doubled, onward[longest] >> circuit.doubled)], kicks=True, sparse=True
+        )
+        return jumps
+
     def _tasks(self, *, kicks: bool) -> list[Improver] | list[Region]:
-        job, order = self._job, self._record.order
+        job, order = self._job, self._present.order
         # Without a time limit the threads must not change the result, so the size alone sets the count.
-        turn = job.budget.threads if job.budget.seconds else 4 if len(order) > _LARGEST_REGION else 1
+        usual = _USUAL_REGIONS if len(order) > _LARGEST_REGION / 3 else 1
+        turn = job.budget.threads if job.budget.seconds else usual
         count = min(turn * math.ceil(len(order) / _LARGEST_REGION / turn), len(order) // _SMALLEST_REGION)
         if count < 2:
             self._whole = Improver(job.circuit, order, order[: 0 if kicks else None], job.generator(), kicks=kicks)
             return [self._whole]
-        self._division = Division(job.circuit, order, count, job.generator())
-        self._regions = [Region(self._division, index, job.generator(), kicks=kicks) for index in range(count)]
+        self._divide(bisected(job.circuit, count, job.generator()), kicks=kicks, sparse=False)
         return self._regions
 
+    def _divide(self, parts: list[NDArray[np.int32]], *, kicks: bool, sparse: bool) -> None:
+        job = self._job
+        self._division = Division(job.circuit, self._present.order, parts, sparse=sparse)
+        self._regions = [Region(self._division, index, job.generator(), kicks=kicks) for index in range(len(parts))]
+
     def collect(self) -> None:
-        improvers = [region.improver for region in self._regions if region.improver]
-        if self._division and self._regions:
-            self._record.offer(self._division.merged(self._regions))
+        improvers, length = [region.improver for region in self._regions if region.improver], self._present.length
+        if self._division:
+            self._present.offer(self._division.merged(self._regions))
+            self._unsettled = self._division.unsettled(self._present.order)
         elif self._whole:
             improvers = [self._whole]
-            self._record.offer(self._whole.order)
+            self._present.offer(self._whole.order)
+        if self._present.length < length - ROUNDING * abs(length):
+            self._fruitless = 0
+        if self._present.length < self._record.length:
+            self._record.offer(self._present.order)
         self._job.evaluations += sum(improver.searches for improver in improvers)
         self.descent_seconds = self.descent_seconds or sum(improver.seconds for improver in improvers)
-        self._regions, self._whole = [], None
+        self._division, self._regions, self._whole = None, [], None

@@ -36,6 +36,7 @@ class Job:
     Attributes:
         starts: The user's tours, the best first.
         records: The best tour of each run.
+        offset: What a tour's whole length exceeds a record's by.
         floor: A length that no tour is below.
     """
 
@@ -47,7 +48,7 @@ class Job:
         self.circuit, self.tree = self.reduction.circuit, self.reduction.tree
         self.records: list[Record] = []
         self.floor, self.evaluations, self.temperature = -math.inf, 0, math.nan
-        self._streams = 0
+        self.offset, self._streams = problem.fixed_length(), 0
 
     @property
     def solved(self) -> bool:
@@ -88,10 +89,10 @@ class Job:
 
 
 class Record:
-    """The best tour of a run. Its length is measured afresh, and leaves out the fixed edges."""
+    """The best tour of a run. Its length is measured afresh, and leaves out the fixed edges and the tolls."""
 
     def __init__(self, job: Job, order: Cities | None) -> None:
-        self._circuit = job.reduction.circuit
+        self._circuit = job.circuit._replace(ceiling=np.inf)
         self.order, self.length = np.empty(0, np.int32), math.inf
         if order is not None:
             self.offer(order)
@@ -111,4 +112,6 @@ def _tours(problem: Tsp, start: Any) -> list[NDArray[np.intp]]:
     try:
         return [problem.as_state("start", each) for each in (start if several else [start])]
     except InputError as error:
-        raise InputError(f"{error}; start is a tour, a list of tours, or one of {', '.join(map(repr, STARTS))}") from None
+        raise InputError(
+            f"{error}; start is a tour, a list of tours, or one of {', '.join(map(repr, STARTS))}"
+        ) from None

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from lehr.run.budget import now
 from lehr.run.jit import inline, kernel
 from lehr.run.random import Dice, new_dice, pick, roll
+from lehr.run.scalars import widened
 from lehr.tours.circuit import NEIGHBOURS, ROUNDING, Circuit, leg
 from lehr.tours.distances import Cities
 from lehr.tours.lin_kernighan import (
@@ -23,13 +24,11 @@ from lehr.tours.lin_kernighan import (
 )
 from lehr.tours.ring import JOURNAL, WAITING, WRITTEN, Ring, dequeue, enqueue, new_ring, reverse, undo, wrapped
 
-KICK_SECONDS = 6e-5
-_SEARCHES_PER_STEP = 32
-import os
+KICK_SECONDS = 1.2e-4
+_SEARCHES_PER_STEP = 64
 # A kick's edges lie along a random walk over neighbours, this many hops apart.
-_HOPS = int(os.environ.get("HOPS",30))
-_BREADTH=int(os.environ.get("BR",2)); _DEPTH=int(os.environ.get("DEPTH",30))
-_ATTEMPTS = 12
+_HOPS = 30
+_ATTEMPTS, _RIVALS = 12, 20
 
 
 class Improver:
@@ -50,12 +49,11 @@ class Improver:
         generator: np.random.Generator,
         *,
         kicks: bool = False,
-        breadth: int = _BREADTH,
-        depth: int = _DEPTH,
+        depth: int = DEEPEST,
     ) -> None:
         self._circuit, self._kicks = circuit, kicks
         self._ring = new_ring(order, circuit.legs(order), generator.permutation(waiting))
-        self._chain, self._dice = new_chain(breadth, depth), new_dice(generator)
+        self._chain, self._dice = new_chain(depth), new_dice(generator)
         self.searches, self.seconds = 0, 0.0
 
     @property
@@ -112,7 +110,7 @@ def _wander(circuit: Circuit, dice: Dice, node: int) -> int:
     word = np.uint64(0)
     for _ in range(_HOPS):
         word = word >> np.uint64(3) if word >> np.uint64(8) else roll(dice)
-        rank = np.int64(word % np.uint64(NEIGHBOURS))
+        rank = widened(word % np.uint64(NEIGHBOURS))
         if circuit.near_lengths[node, rank] < np.inf:
             node = circuit.near[node, rank] ^ circuit.doubled
     return node
@@ -123,8 +121,12 @@ def _plan_kick(circuit: Circuit, ring: Ring, chain: Chain, dice: Dice) -> Any:
     """Set the steps of a double bridge. Returns their origin, or -1 if four edges were not found, and their cost."""
     size, cuts = len(ring.order), chain.closing
     node, origin, count = pick(dice, size), 0, 0
+    # Long edges have the most to gain, so half of the kicks begin at the longest of a few.
+    for _ in range(_RIVALS * pick(dice, 2)):
+        rival = pick(dice, size)
+        node = ring.order[rival] if ring.legs[rival] > ring.legs[ring.places[node]] else node
     for attempt in range(_ATTEMPTS):
-        place = np.int64(ring.places[node])
+        place = widened(ring.places[node])
         edge = wrapped(place - pick(dice, 2), size)
         if ring.legs[edge] == -np.inf:
             edge = wrapped(place - 1, size) if edge == place else place
@@ -178,7 +180,7 @@ def _iterate(circuit: Circuit, ring: Ring, chain: Chain, dice: Dice, steps: int,
             if spent or not counters[WAITING]:
                 break
             searches, effort = searches + 1, effort + 1
-            anchor = np.int64(ring.places[dequeue(ring)])
+            anchor = widened(ring.places[dequeue(ring)])
             for heading in 1, -1:
                 gain, depth = find_chain(circuit, ring, chain, anchor, heading)
                 if depth:

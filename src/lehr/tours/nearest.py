@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lehr.run.jit import inline, subroutine
+from lehr.run.scalars import widened
 from lehr.tours.circuit import NOBODY, Circuit, leg
 from lehr.tours.distances import Cities, Floats
 from lehr.tours.tree import LEAF, Tree, lies_behind, squared_reach
@@ -61,9 +62,11 @@ def find_nearest(circuit: Circuit, finder: Finder, node: int, count: int, screen
         _search_tree(circuit.geometry.points, finder, node, count, screens, barred)
         return
     bound = np.inf
-    for other in range(circuit.doubled & ~node, circuit.hub, 1 + circuit.doubled):
+    # Beginning at the node's own number shares ties out evenly.
+    for other in range(node + 1, node + circuit.hub, 1 + circuit.doubled):
+        other -= circuit.hub * (other >= circuit.hub)
         length = leg(circuit, node, other)
-        if length < bound and finder.open[other] and other != node and other != barred:
+        if length < bound and finder.open[other] and other != barred:
             screen = 0
             while screen < screens and finder.screens[screen] != other:
                 if leg(circuit, finder.screens[screen], other) < length:
@@ -82,7 +85,7 @@ def _search_tree(points: Floats, finder: Finder, node: int, count: int, screens:
     while waiting or ancestor > 1:
         if waiting:
             waiting -= 1
-            branch = np.int64(finder.pending[waiting])
+            branch = widened(finder.pending[waiting])
         else:
             branch, ancestor = ancestor ^ 1, ancestor >> 1
         wanted = finder.counts[branch] > 0 and squared_reach(tree, branch, points, node) < bound

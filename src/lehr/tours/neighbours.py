@@ -12,8 +12,8 @@ from lehr.tours.circuit import NEIGHBOURS, NOBODY, Circuit, leg
 from lehr.tours.nearest import Finder, find_nearest, insert_sorted, new_finder
 from lehr.tours.tree import Tree
 
-# With this many unhidden neighbours, a node is taken to be surrounded.
-_SURROUNDING = 3
+# With this many unhidden neighbours, a node is taken to be surrounded. In a matrix each further look reads a row.
+_SURROUNDING, _SURROUNDING_IN_TABLES = 5, 3
 _TREE_SECONDS, _ENTRY_SECONDS = 1e-6, 3e-9
 
 
@@ -36,16 +36,14 @@ class Listing:
 def _list_neighbours(circuit: Circuit, finder: Finder, first: int, last: int, stride: int) -> None:
     for node in range(first, last, stride):
         near, lengths = circuit.near[node], circuit.near_lengths[node]
+        for rank in range(NEIGHBOURS):
+            lengths[rank] = np.inf
         find_nearest(circuit, finder, node, NEIGHBOURS, 0, circuit.fixed[node, 0])
         for other in finder.found:
             if other != NOBODY:
                 insert_sorted(near, lengths, NEIGHBOURS, other, leg(circuit, node, other))
         if not circuit.doubled and lengths[-1] < np.inf:
             _surround(circuit, finder, node)
-        # Any city may end an open path, unless its ends are given.
-        hub = circuit.hub + (circuit.doubled & ~node)
-        if hub < len(circuit.near) and circuit.fixed[hub, 1] == NOBODY:
-            _admit(circuit, finder, node, hub, 0)
 
 
 @inline
@@ -59,7 +57,7 @@ def _surround(circuit: Circuit, finder: Finder, node: int) -> None:
         if not hidden:
             finder.screens[screens] = other
             screens += 1
-    while screens < _SURROUNDING:
+    while screens < (_SURROUNDING if len(finder.counts) else _SURROUNDING_IN_TABLES):
         find_nearest(circuit, finder, node, 1, screens, circuit.fixed[node, 0])
         if finder.found[0] == NOBODY:
             break

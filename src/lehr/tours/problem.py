@@ -135,9 +135,9 @@ class Tsp(Solvable):
         return float(lengths[lengths > 0].min()) * self.size * self.geometry.unit * 2.0**-46
 
     def fixed_length(self) -> float:
-        """The length of the chains."""
+        """The length of the chains, in the geometry's unit."""
         edges = np.array([edge for chain in self.chains for edge in pairwise(chain)], np.intp).reshape(-1, 2)
-        return float(self.geometry.between(*edges.T).sum()) * self.geometry.unit
+        return float(self.geometry.between(*edges.T).sum())
 
     def evaluate(self, solution: Any) -> float:
         """The length of a tour, as an exact `int` if all distances are whole numbers."""

@@ -8,30 +8,42 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.jit import kernel
+from lehr.run.scalars import widened
 from lehr.tours.circuit import NEIGHBOURS, NOBODY, Circuit, stops_to_nodes
 from lehr.tours.distances import Cities, Floats, Geometry
 from lehr.tours.kicks import KICK_SECONDS, Improver
+from lehr.tours.neighbours import Listing
 from lehr.tours.subtours import joined
+from lehr.tours.tree import Tree
 
 
 class Division:
-    """A tour cut into regions of equal size, along new borders each time."""
+    """A tour, and the stops of its regions, each in ascending order.
 
-    def __init__(self, circuit: Circuit, order: Cities, count: int, generator: np.random.Generator) -> None:
-        self.circuit, self.order, size = circuit, order, circuit.size
-        parts = _halved(circuit.geometry, np.arange(circuit.hub >> circuit.doubled, dtype=np.int32), count, generator)
+    Attributes:
+        sparse: Whether a region's nodes are so scattered that it needs lists of neighbours of its own.
+    """
+
+    def __init__(self, circuit: Circuit, order: Cities, parts: list[Cities], *, sparse: bool) -> None:
+        self.circuit, self.order, self.sparse = circuit, order, sparse
         self.members = [stops_to_nodes(circuit, part) for part in parts]
-        self.members[-1] = np.append(self.members[-1], np.arange(circuit.hub, size, dtype=np.int32))
-        self.homes, self.numbers, self.places = np.empty((3, size), np.int32)
+        self.homes, self.numbers, self.places = np.full((3, circuit.size), NOBODY, np.int32)
         for region, nodes in enumerate(self.members):
             self.homes[nodes], self.numbers[nodes] = region, np.arange(len(nodes))
-        self.places[order] = np.arange(size)
+        self.places[order] = np.arange(circuit.size)
 
-    def long_crossings(self, order: Cities) -> NDArray[np.intp]:
-        """The ends of edges that reach past their nodes' neighbours into another region, as few regions hold both."""
-        onward, legs = np.roll(order, -1), self.circuit.legs(order)
-        long = (self.homes[order] != self.homes[onward]) & (legs > self.circuit.near_lengths[order, -1])
-        return np.union1d(order[long], onward[long])
+    def unsettled(self, order: Cities) -> NDArray[np.intp]:
+        """The nodes of the merged tour that a search of the whole should look at.
+
+        Those are the ends of long edges between regions, or of the new edges of a sparse region.
+        """
+        onward = np.roll(order, -1)
+        if self.sparse:
+            chosen = np.isin(np.abs(self.places[order] - self.places[onward]), (1, len(order) - 1), invert=True)
+        else:
+            long = self.circuit.legs(order) > self.circuit.near_lengths[order, -1]
+            chosen = long & (self.homes[order] != self.homes[onward])
+        return np.union1d(order[chosen], onward[chosen])
 
     def merged(self, regions: list["Region"]) -> Cities:
         """The tour with every region's changes. Changes that were sound apart may together leave subtours to join."""
@@ -42,6 +54,14 @@ class Division:
                 _relink(self.homes, region.nodes, region.outside, region.improver.order, links)
         order = joined(self.circuit, links)
         return self.order if order is None else order
+
+
+def bisected(circuit: Circuit, count: int, generator: np.random.Generator) -> list[Cities]:
+    """The stops, in compact parts of equal size with random borders."""
+    stops = np.arange(circuit.size >> circuit.doubled, dtype=np.int32)
+    cities, hub = np.split(stops, [circuit.hub >> circuit.doubled])
+    *parts, last = _halved(circuit.geometry, cities, count, generator)
+    return [*parts, np.append(last, hub)]
 
 
 def _halved(geometry: Geometry, cities: Cities, count: int, generator: np.random.Generator) -> list[Cities]:
@@ -84,13 +104,17 @@ class Region:
         circuit = whole._replace(
             geometry=whole.geometry.of(nodes[: hub : 1 + whole.doubled] >> whole.doubled),
             hub=hub,
+            tolls=whole.tolls[nodes] if len(whole.tolls) else whole.tolls,
             constrained=True,
             fixed=self.outside.copy(),
             near=np.zeros((len(nodes), NEIGHBOURS), np.int32),
             near_lengths=np.full((len(nodes), NEIGHBOURS), np.inf),
         )
         _restrict(whole, division.homes, division.numbers, nodes, circuit.fixed, circuit.near, circuit.near_lengths)
-        return Improver(circuit, order, order[: 0 if self._kicks else None], self._generator, kicks=self._kicks)
+        if division.sparse:
+            Listing(circuit, Tree(), range(hub)).advance(0, hub, hub)
+        waiting = order[: 0 if self._kicks and not division.sparse else None]
+        return Improver(circuit, order, waiting, self._generator, kicks=self._kicks)
 
 
 @kernel
@@ -102,7 +126,7 @@ def _restrict(
         node, kept = nodes[number], 0
         for other in whole.fixed[node]:
             if other != NOBODY and homes[other] == homes[node]:
-                fixed[number, np.int64(fixed[number, 0] != NOBODY)] = numbers[other]
+                fixed[number, widened(fixed[number, 0] != NOBODY)] = numbers[other]
         for rank in range(NEIGHBOURS):
             other = whole.near[node, rank]
             if homes[other] == homes[node]:

@@ -8,57 +8,55 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.stages import Outcome, Stage, Status
-from lehr.tours.bounds import lower_bound
 from lehr.tours.circuit import ROUNDING
 from lehr.tours.greedy import plain_tour
 from lehr.tours.job import Job, Plan, Record
-from lehr.tours.neighbours import Listing
-
-_NODES_PER_LISTING = 256
+from lehr.tours.preparation import Preparation
 
 
 class TourSearch:
     def __init__(self, job: Job, begin_plan: Callable[[], Plan], *, lists: bool = True) -> None:
         self._job, self.problem, self._begin_plan = job, job.problem, begin_plan
         self._plan: Plan | None = None
-        self._unlisted, self._lists = lists, lists
+        self._preparation = Preparation(job) if lists else None
         # The answer until a run has a better one.
         self._first = job.starts[0] if job.starts else self._tour_of(plain_tour(job.circuit))
         self._first_value = self.problem.evaluate(self._first)
-        self._fixed_length = self.problem.fixed_length()
 
     @property
     def tolerance(self) -> float:
         return 0 if self.problem.whole else ROUNDING * abs(self.status().value)
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
-        job = self._job
-        if self._unlisted:
-            self._unlisted, hub = False, job.circuit.hub
-            steps = max(-(-hub // job.budget.threads), min(hub, _NODES_PER_LISTING))
-            parts = [range(first, min(first + steps, hub)) for first in range(0, hub, steps)]
-            return Stage([Listing(job.circuit, job.tree, part) for part in parts], steps, share=0)
         if not self._plan:
-            job.floor = lower_bound(job) if self._lists else -math.inf
+            if self._preparation and (stage := self._preparation.next_stage(seconds_left)):
+                return stage
             self._plan = self._begin_plan()
         return self._plan.next_stage(seconds_left)
 
     def status(self) -> Status:
         job = self._job
         length = min((record.length for record in job.records), default=math.inf)
-        value = min(length * self.problem.geometry.unit + self._fixed_length, self._first_value)
-        return Status(value, job.temperature, job.evaluations)
+        value = (length + job.offset) * self.problem.geometry.unit
+        return Status(
+            min(value, self._first_value) if job.starts or length == math.inf else value,
+            job.temperature,
+            job.evaluations,
+        )
 
     def solution(self) -> NDArray[np.intp]:
         leader = min(self._job.records, key=lambda record: record.length, default=None)
-        return min([*self._tours([leader] if leader else []), self._first], key=self.problem.evaluate)
+        found = self._tours([leader] if leader else [])
+        return min([*found, self._first], key=self.problem.evaluate) if self._job.starts or not found else found[0]
 
     def finish(self) -> Outcome:
         if self._plan:
             self._plan.collect()
         solution, records = self.solution(), [record for record in self._job.records if record.length < math.inf]
         best = self.problem.evaluate(solution)
-        values = np.array([self.problem.evaluate(tour) for tour in self._tours(records)] if len(records) > 1 else [best])
+        values = np.array(
+            [self.problem.evaluate(tour) for tour in self._tours(records)] if len(records) > 1 else [best]
+        )
         values = np.maximum(values, best)
         values[values.argmin()] = best
         return Outcome(self._presented(solution), values)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lehr.run.jit import inline, kernel
-from lehr.run.scalars import greater
+from lehr.run.scalars import greater, widened
 from lehr.tours.circuit import NEIGHBOURS, NOBODY, Circuit, leg, removal_gain
 from lehr.tours.distances import Cities
 
@@ -48,10 +48,10 @@ def _trace_links(links: Cities, doubled: int, seen: Any, order: Cities, ends: Ci
     for rings in False, True:
         for first in range(0, len(links), 1 + doubled):
             if not seen[first] and (rings or links[first, 1] == NOBODY):
-                node, before = first, np.int64(links[first, 1])
+                node, before = first, widened(links[first, 1])
                 while node != NOBODY and not seen[node]:
                     order[place], seen[node] = node, True
-                    node, before = np.int64(links[node, 0]) + links[node, 1] - before, node
+                    node, before = widened(links[node, 0]) + links[node, 1] - before, node
                     place += 1
                 ends[count] = place - 1
                 count += 1
@@ -107,7 +107,7 @@ def _sort_cuts(work: Rewiring, count: int) -> None:
 @inline
 def _entered(work: Rewiring, count: int, stub: int) -> Any:
     """The segment that a cut stub belongs to, and the stub at its other end."""
-    rank = np.int64(work.ranks[stub >> 1])
+    rank = widened(work.ranks[stub >> 1])
     if stub & 1:
         return rank, 2 * work.cuts[rank + 1 if rank + 1 < count else 0]
     rank = rank - 1 if rank else count - 1
@@ -217,7 +217,9 @@ def _cheapest_join(
                     d = node_at(order, work.mates[stub])
                     partial = added - removal_gain(circuit, c, d)
                     for own in range(2):
-                        cost = partial - (gain_behind if own else gain_ahead) + leg(circuit, behind if own else ahead, d)
+                        cost = (
+                            partial - (gain_behind if own else gain_ahead) + leg(circuit, behind if own else ahead, d)
+                        )
                         if cost < best:
                             best, inner, outer = cost, stub_at(place, own, size), stub
     return best, inner, outer

@@ -12,10 +12,10 @@ from lehr.run.jit import inline, kernel
 from lehr.run.methods import TOUR_MOVES
 from lehr.run.random import Dice, new_dice, pick, roll
 from lehr.run.restarts import Restarts, unbroken_length
-from lehr.run.scalars import copy_range
+from lehr.run.scalars import copy_range, widened
 from lehr.run.schedules import RUNGS, rung_at
 from lehr.run.stages import Stage
-from lehr.tours.circuit import NEIGHBOURS, Circuit, arc, stops_to_nodes, nodes_to_stops
+from lehr.tours.circuit import NEIGHBOURS, Circuit, arc, nodes_to_stops, stops_to_nodes
 from lehr.tours.distances import Cities, Floats
 from lehr.tours.job import Job
 from lehr.tours.ring import reverse, wrapped
@@ -89,7 +89,7 @@ class Walks:
         between = circuit.geometry.between
         changes = between(*stops[[0, 2]]) + between(*stops[[1, 3]]) - between(*stops[:2]) - between(*stops[2:])
         natural = np.geomspace(_HOT, _COLD, RUNGS) * scale
-        ladder = job.schedule.ladder(natural * unit, changes[changes > 0] * unit, steps) / unit
+        ladder: Floats = job.schedule.ladder(natural * unit, changes[changes > 0] * unit, steps) / unit
         if job.schedule.is_default:
             ladder[len(ladder) - math.ceil(_QUENCH * len(ladder)) :] = 0
         return ladder
@@ -142,7 +142,7 @@ def _partner(circuit: Circuit, walk: _Walk, city: int, side: int) -> int:
     """The place of a city that might follow this one, or for side 1 come before it. Mostly it is a neighbour."""
     node, rank = (city << circuit.doubled) | (circuit.doubled & ~side), pick(walk.dice, NEIGHBOURS + 2)
     if rank < NEIGHBOURS and circuit.near_lengths[node, rank] < np.inf:
-        return np.int64(walk.places[circuit.near[node, rank] >> circuit.doubled])  # type: ignore[return-value]
+        return widened(walk.places[circuit.near[node, rank] >> circuit.doubled])
     return pick(walk.dice, len(walk.order))
 
 
