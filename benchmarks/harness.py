@@ -11,6 +11,8 @@ import multiprocessing
 import os
 import re
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,6 +21,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
+# The peak that the kernel reports to a parent includes the parent's own size at the fork, so the child asks itself.
+_WITH_PEAK = """
+import atexit, re, sys
+atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr))
+from lehr.cli import main
+main()
+"""
 
 
 @dataclass(frozen=True)
@@ -71,6 +80,15 @@ def timed(function, *arguments, **options):
 
     began = now()
     return function(*arguments, **options), now() - began
+
+
+def command(*arguments, cache=None):
+    """The output, the seconds and the peak megabytes of one `lehr` command."""
+    environment = os.environ | ({"NUMBA_CACHE_DIR": cache} if cache else {})
+    began = time.perf_counter()
+    line = [sys.executable, "-c", _WITH_PEAK, *map(str, arguments)]
+    done = subprocess.run(line, env=environment, capture_output=True, text=True, check=True)
+    return done.stdout, time.perf_counter() - began, int(done.stderr.split()[-1]) / 1024
 
 
 def figure(number):

@@ -15,8 +15,7 @@ LAYERS = [
     ["cli", "__main__"],
     ["formats", "plots", "dimod", "drawing"],
     ["solving", "sampling"],
-    ["tours"],
-    ["binary", "search"],
+    ["binary", "search", "tours"],
     ["run"],
 ]
 

@@ -1,35 +1,14 @@
 """The whole command, from starting Python to exit: start-up, reading and growth with size."""
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
 import lehr
 from benchmarks.binary import instances
-from benchmarks.harness import benchmark, figure, spread, timed
-
-# The peak that the kernel reports to a parent includes the parent's own size at the fork, so the child asks itself.
-_WITH_PEAK = """
-import atexit, re, sys
-atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr))
-from lehr.cli import main
-main()
-"""
-
-
-def _command(*arguments, cache=None):
-    """The output, the seconds and the peak megabytes of one `lehr` command."""
-    environment = os.environ | ({"NUMBA_CACHE_DIR": cache} if cache else {})
-    began = time.perf_counter()
-    command = [sys.executable, "-c", _WITH_PEAK, *map(str, arguments)]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-    return done.stdout, time.perf_counter() - began, int(done.stderr.split()[-1]) / 1024
+from benchmarks.harness import benchmark, command, figure, spread, timed
 
 
 @benchmark(cores=2)
@@ -39,10 +18,10 @@ def start_up(settings):
     for seed in settings.seeds:
         with tempfile.TemporaryDirectory() as cache:
             for times in first, cached:
-                output, seconds, _ = _command(*solve_g1, seed, cache=cache)
+                output, seconds, _ = command(*solve_g1, seed, cache=cache)
                 assert json.loads(output)["stop"] == "target"
                 times.append(seconds)
-    yield {"what": "`lehr --help`", "seconds": spread(_command("--help")[1] for _ in settings.seeds)}
+    yield {"what": "`lehr --help`", "seconds": spread(command("--help")[1] for _ in settings.seeds)}
     yield {"what": "`lehr solve G1 --target 11624`, first time", "seconds": spread(first)}
     yield {"what": "the same, cached", "seconds": spread(cached)}
     path = instances.path_of(settings, "K2000")
@@ -61,8 +40,8 @@ def growth(settings):
             np.savetxt(path, lines, "%d", header=f"{size} {len(lines)}", comments="")
             solve = "solve", path, "--method", "anneal", "--steps", 100, "--seed"
             if size == 10**4:
-                _command(*solve, 0)
-            outputs, seconds, peaks = zip(*(_command(*solve, seed) for seed in settings.seeds), strict=True)
+                command(*solve, 0)
+            outputs, seconds, peaks = zip(*(command(*solve, seed) for seed in settings.seeds), strict=True)
             cuts = [int(output.partition("\nvalue")[2].split()[0]) for output in outputs]
             yield {
                 "vertices": f"{size:,}",

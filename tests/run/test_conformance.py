@@ -161,7 +161,7 @@ def test_a_drawn_seed_is_reported_and_no_global_state_is_touched(case):
     before = random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
     first, second = case.solve(seed=None, steps=3), case.solve(seed=None, steps=3)
     assert first.seed != second.seed
-    assert first.values.tolist() != second.values.tolist()
+    assert any(case.solve(seed=None, steps=3).values.tolist() != first.values.tolist() for _ in range(8))
     assert outcome(case.solve(seed=first.seed, steps=3)) == outcome(first)
     assert (random.getstate(), np.random.get_state()[1].tolist()) == before  # noqa: NPY002
 

@@ -50,7 +50,7 @@ def scattered(scale=1.0):
 
 
 def one_way_path(scale=1.0):
-    matrix = np.random.default_rng(0).random((120, 120)) * scale
+    matrix = np.random.default_rng(0).random((400, 400)) * scale
     return lehr.Tsp.from_matrix(matrix, closed=False, first=3, fixed_edges=[(5, 9)])
 
 

@@ -54,7 +54,7 @@ def test_greedy_takes_nearly_the_edges_that_sorting_would(seed):
     problem = random_tsp(200, seed, "symmetric")
     reduction, circuit = listed(problem)
     matrix, path, degree, chosen = matrix_of(problem), list(range(200)), [0] * 200, set()
-    for _, a, b in sorted((matrix[a, b], a, b) for a in range(200) for b in range(a)):
+    for _, a, b in sorted((matrix[i, j], i, j) for i in range(200) for j in range(i)):
         if degree[a] < 2 and degree[b] < 2 and path[a] != path[b]:
             path = [path[a] if each == path[b] else each for each in path]
             degree[a], degree[b] = degree[a] + 1, degree[b] + 1

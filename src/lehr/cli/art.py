@@ -8,7 +8,8 @@ import click
 
 import lehr
 from lehr.cli import options
-from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain, summarise
+from lehr.cli.inputs import writable_paths
+from lehr.cli.report import BAD_INPUT, INTERRUPTED, STOPS, complain, summarise
 from lehr.run.errors import InputError
 from lehr.run.interrupt import Interrupt
 
@@ -30,8 +31,7 @@ if TYPE_CHECKING:
 @click.option("--gamma", type=float, metavar="G", help="Above 1 lightens the greys, below 1 darkens.  [default: 1]")
 @click.option("--seconds", type=float, metavar="S", help="Time limit. The search uses what stippling leaves.")
 @click.option("--steps", type=int, metavar="N", help="Kicks of the search. By default, one for every four points.")
-@click.option("--seed", type=int, metavar="N", help="Seed of the random numbers. By default one is drawn.")
-@click.option("--threads", type=int, metavar="N", help="How many threads to use. By default, every core.")
+@options.seed_and_threads
 @options.as_json
 @click.pass_context
 def art(ctx: click.Context, /, image: str, out: str | None, plot: str | None, as_json: bool, **settings: Any) -> None:
@@ -69,16 +69,11 @@ def art(ctx: click.Context, /, image: str, out: str | None, plot: str | None, as
 
 def _check_destinations(image: str, out: str | None, plot: str | None, as_json: bool) -> None:
     from lehr.drawing.drawing import drawing_format
-    from lehr.formats.output import check_outputs
 
     if out is None and plot is None and not as_json:
         raise InputError("say where the drawing should go: --out drawing.svg, --plot preview.png or --json")
-    if as_json and out == "-":
-        raise InputError("--json and --out - both write to standard output; give one of them")
-    paths = [path for path in (None if out == "-" else out, plot) if path is not None]
-    for path in paths:
+    for path in writable_paths(image, out, plot, as_json):
         drawing_format(path)
-    check_outputs(paths, image)
 
 
 def _fields(drawing: "Drawing") -> dict[str, Any]:
@@ -93,6 +88,6 @@ def _lines(drawing: "Drawing") -> dict[str, Any]:
         "points": f"{len(drawing.points):,} in {drawing.seconds:.2f} s",
         "length": f"{drawing.length / 1000:,.2f} m {'between dots' if drawing.dots else 'drawn'}"
         + f", in {layers:,} layers" * (layers > 1),
-        "stop": {"done": "finished", "time": "time limit"}.get(drawing.stop, drawing.stop),
+        "stop": STOPS[drawing.stop],
         "seed": drawing.seed,
     }

@@ -12,15 +12,22 @@ _READING = ("format", "instance", "maximize", "closed", "first", "last")
 
 
 def check_destinations(file: str, out: str | None, plot: str | None, as_json: bool) -> None:
-    from lehr.formats.output import check_outputs
-
-    if as_json and out == "-":
-        raise InputError("--json and --out - both write to standard output; give one of them")
     if plot is not None:
         from lehr.plots.figures import picture_format
 
         picture_format(plot)
-    check_outputs([path for path in (None if out == "-" else out, plot) if path is not None], file)
+    writable_paths(file, out, plot, as_json)
+
+
+def writable_paths(file: str, out: str | None, plot: str | None, as_json: bool) -> list[str]:
+    """The files that will be written, once it is sure that they can be."""
+    from lehr.formats.output import check_outputs
+
+    if as_json and out == "-":
+        raise InputError("--json and --out - both write to standard output; give one of them")
+    paths = [path for path in (None if out == "-" else out, plot) if path is not None]
+    check_outputs(paths, file)
+    return paths
 
 
 def read_problem(file: str, settings: dict[str, Any]) -> tuple["Reading", dict[str, Any]]:

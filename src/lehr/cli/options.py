@@ -44,6 +44,11 @@ tour = _together(
     ),
 )
 
+seed_and_threads = _together(
+    click.option("--seed", type=int, metavar="N", help="Seed of the random numbers. By default one is drawn."),
+    click.option("--threads", type=int, metavar="N", help="How many threads to use. By default, every core."),
+)
+
 run = _together(
     click.option("--method", default="auto", show_default=True, metavar="NAME", help="The algorithm."),
     click.option(
@@ -52,8 +57,7 @@ run = _together(
         help="A solution to begin from, as check reads it. For tours, also random or nearest.",
     ),
     click.option("--clamp", multiple=True, metavar="LABEL=VALUE", help="Hold a variable fixed. May be repeated."),
-    click.option("--seed", type=int, metavar="N", help="Seed of the random numbers. By default one is drawn."),
-    click.option("--threads", type=int, metavar="N", help="How many threads to use. By default, every core."),
+    seed_and_threads,
 )
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the summary.")

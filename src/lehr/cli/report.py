@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 BAD_INPUT = 2
 INFEASIBLE = 3
 INTERRUPTED = 130
+STOPS = {"done": "finished", "time": "time limit", "target": "target reached", "interrupted": "interrupted"}
 
 
 def complain(message: str) -> None:

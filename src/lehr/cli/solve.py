@@ -7,7 +7,7 @@ import click
 import lehr
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations, read_problem, read_states
-from lehr.cli.report import BAD_INPUT, INFEASIBLE, INTERRUPTED, complain, reading_lines, summarise
+from lehr.cli.report import BAD_INPUT, INFEASIBLE, INTERRUPTED, STOPS, complain, reading_lines, summarise
 from lehr.run.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from lehr.run.result import Result
 
 _LONGEST_SOLUTION_SHOWN = 1000
-_STOPS = {"done": "finished", "time": "time limit", "target": "target reached", "interrupted": "interrupted"}
 
 
 def _number(text: str) -> float:
@@ -110,7 +109,7 @@ def _result_lines(result: "Result") -> dict[str, Any]:
     runs = f"{len(result.values):,} run{'s' * (len(result.values) != 1)}"
     return {
         "search": f"{result.method}, {runs}, {result.evaluations:.3g} moves in {result.seconds:.2f} s",
-        "stop": _STOPS[result.stop],
+        "stop": STOPS[result.stop],
         "seed": result.seed,
         "value": result.value,
     } | ({"top": ", ".join(map(str, result.top_values.tolist()))} if len(result.top_values) else {})

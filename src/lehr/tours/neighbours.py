@@ -12,8 +12,8 @@ from lehr.tours.circuit import NEIGHBOURS, NOBODY, Circuit, leg
 from lehr.tours.nearest import Finder, find_nearest, insert_sorted, new_finder
 from lehr.tours.tree import Tree
 
-# With this many unhidden neighbours, a node is taken to be surrounded. In a matrix each further look reads a row.
-_SURROUNDING, _SURROUNDING_IN_TABLES = 5, 3
+# With this many unhidden neighbours, a node is taken to be surrounded.
+_SURROUNDING = 3
 _TREE_SECONDS, _ENTRY_SECONDS = 1e-6, 3e-9
 
 
@@ -57,7 +57,7 @@ def _surround(circuit: Circuit, finder: Finder, node: int) -> None:
         if not hidden:
             finder.screens[screens] = other
             screens += 1
-    while screens < (_SURROUNDING if len(finder.counts) else _SURROUNDING_IN_TABLES):
+    while screens < _SURROUNDING:
         find_nearest(circuit, finder, node, 1, screens, circuit.fixed[node, 0])
         if finder.found[0] == NOBODY:
             break

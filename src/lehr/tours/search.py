@@ -2,16 +2,27 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.stages import Outcome, Stage, Status
 from lehr.tours.circuit import ROUNDING
-from lehr.tours.greedy import plain_tour
+from lehr.tours.distances import Cities
+from lehr.tours.greedy import nearest_neighbour_tour, plain_tour
 from lehr.tours.job import Job, Plan, Record
 from lehr.tours.preparation import Preparation
+
+# With less time than this for each city, the lists of neighbours may never be finished.
+_HURRIED_SECONDS = 6e-6
+
+
+def _stopgap(job: Job) -> Cities:
+    """A tour that needs no lists. Nearest neighbours are quick to find in a tree of few dimensions."""
+    hurried = (job.budget.seconds or math.inf) < _HURRIED_SECONDS * job.circuit.hub
+    if hurried and 0 < job.tree.low.shape[1] <= 3:
+        return nearest_neighbour_tour(job.circuit, job.tree, 0)
+    return plain_tour(job.circuit)
 
 
 class TourSearch:
@@ -20,7 +31,7 @@ class TourSearch:
         self._plan: Plan | None = None
         self._preparation = Preparation(job) if lists else None
         # The answer until a run has a better one.
-        self._first = job.starts[0] if job.starts else self._tour_of(plain_tour(job.circuit))
+        self._first = job.starts[0] if job.starts else self._tour_of(_stopgap(job))
         self._first_value = self.problem.evaluate(self._first)
 
     @property
@@ -64,7 +75,7 @@ class TourSearch:
     def _tours(self, records: list[Record]) -> list[NDArray[np.intp]]:
         return [self._tour_of(record.order) for record in records if record.length < math.inf]
 
-    def _tour_of(self, nodes: Any) -> NDArray[np.intp]:
+    def _tour_of(self, nodes: Cities) -> NDArray[np.intp]:
         return self._job.reduction.tour_of(nodes) if self.problem.size else np.empty(0, np.intp)
 
     def _presented(self, tour: NDArray[np.intp]) -> NDArray[np.intp]:
