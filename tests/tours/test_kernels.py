@@ -8,10 +8,11 @@ from scipy.spatial.distance import cdist
 import lehr
 from lehr.run.random import new_dice
 from lehr.tours.assembly import SLOTS, Herd, breed, count_edges, new_bench
-from lehr.tours.circuit import NEIGHBOURS, Reduction
+from lehr.tours.circuit import NEIGHBOURS
 from lehr.tours.greedy import greedy_tour, random_tour
 from lehr.tours.kicks import Improver
 from lehr.tours.neighbours import Listing
+from lehr.tours.reduction import Reduction
 from lehr.tours.subtours import joined
 from tests.tours.problems import matrix_of, random_tsp
 

@@ -1,5 +1,6 @@
 import itertools
 import math
+import signal
 import sys
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import lehr
+from lehr.run.interrupt import abandon_if_stopping
 from tests.tours.problems import KINDS, SHAPES, by_enumeration, matrix_of, random_tsp
 
 METHODS = ("auto", "lin-kernighan", "genetic", "anneal", "descent", "nearest", "random")
@@ -119,6 +121,83 @@ def test_cities_at_one_point_cost_nothing_unless_an_edge_is_fixed():
     assert lehr.solve(lehr.Tsp(copies), seed=0).value == pytest.approx(single.value)
     tied = lehr.Tsp(copies, closed=False, first=0, last=40, fixed_edges=[(81, 2)])
     assert lehr.solve(tied, seed=0).solution[[0, -1]].tolist() == [0, 40]
+
+
+@pytest.mark.parametrize("kind", ["plane", "symmetric", "asymmetric"])
+@pytest.mark.parametrize("closed", [True, False])
+def test_long_chains_of_fixed_edges_count_as_their_two_ends(kind, closed):
+    matrix = matrix_of(random_tsp(600, 0, kind))
+    chains = np.random.default_rng(0).permutation(600).reshape(6, 100)
+    edges = [edge for chain in chains for edge in itertools.pairwise(chain)]
+    # An edge from end to end is no part of any tour, so it may be forbidden.
+    matrix[chains[:, 0], chains[:, -1]] = matrix[chains[:, -1], chains[:, 0]] = 1e100
+    problem = lehr.Tsp.from_matrix(matrix, closed=closed, fixed_edges=edges)
+    ways = [(1, -1) if problem.symmetric else (1,)] * 6
+    best = min(
+        sum(matrix[a[-1], b[0]] for a, b in itertools.pairwise(order + order[:1] * closed))
+        for turns in itertools.product(*ways)
+        for order in itertools.permutations([chain[::turn] for chain, turn in zip(chains, turns, strict=True)])
+    )
+    result = lehr.solve(problem, seconds=1000, seed=0)
+    assert (result.value - problem.fixed_length(), result.stop) == (pytest.approx(best), "done")
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        lehr.Tsp(np.random.default_rng(0).integers(5, size=(60, 2)), metric="GEO"),
+        lehr.Tsp([(0, 0), (3, 4)], metric="EUC_2D", fixed_edges=[(0, 1)]),
+        lehr.Tsp(LINE[:50] * 100, metric="EUC_2D", fixed_edges=list(itertools.pairwise(range(50)))),
+    ],
+    ids=["GEO with cities at one point", "two cities", "wholly fixed"],
+)
+def test_a_target_just_out_of_reach_is_not_claimed(problem):
+    seen = []
+    best = lehr.solve(problem, seed=0, callback=seen.append).value
+    assert seen[-1].value == best
+    assert lehr.solve(problem, seed=0, target=best - 1).stop == "done"
+
+
+def test_a_target_met_before_breeding_gives_one_tour_whatever_the_threads():
+    problem, seen = random_tsp(3000, 0), []
+    options = {"method": lehr.Genetic(population=40), "seed": 0}
+    lehr.solve(problem, steps=1, callback=seen.append, **options)
+    descended = sorted({progress.value for progress in seen})[-3]
+    one, many = (lehr.solve(problem, target=descended, threads=count, **options) for count in (1, 7))
+    assert (one.stop, one.solution.tolist()) == ("target", many.solution.tolist())
+
+
+def test_no_run_follows_one_that_proved_its_tour_the_shortest():
+    assert len(lehr.solve(lehr.Tsp(LINE), runs=50, seed=0).values) == 1
+
+
+@every_shape
+@pytest.mark.parametrize("kind", ["plane", "asymmetric"])
+@pytest.mark.parametrize("method", ["nearest", "lin-kernighan"])
+def test_a_first_tour_is_built_in_batches_that_change_nothing_and_can_be_given_up(method, kind, shape, monkeypatch):
+    problem = random_tsp(60, 0, kind, shape)
+    whole = lehr.solve(problem, method=method, steps=1, seed=0)
+    monkeypatch.setattr("lehr.tours.greedy._BATCH_SECONDS", 0)
+    assert lehr.solve(problem, method=method, steps=1, seed=0).solution.tolist() == whole.solution.tolist()
+
+    def press_ctrl_c():
+        signal.raise_signal(signal.SIGINT)
+        abandon_if_stopping()
+        pytest.fail("the tour was not given up")
+
+    monkeypatch.setattr("lehr.tours.greedy.abandon_if_stopping", press_ctrl_c)
+    assert lehr.solve(problem, method=method, steps=1, seed=0, threads=1).stop == "interrupted"
+
+
+@pytest.mark.parametrize("method", ["anneal", "random"])
+def test_runs_that_never_begin_make_no_random_streams(method, monkeypatch):
+    made = []
+    monkeypatch.setattr("lehr.tours.job.stream", lambda *key: made.append(key) or np.random.default_rng(key))
+    clock = itertools.count()
+    monkeypatch.setattr("lehr.run.driver.now", lambda: next(clock))
+    result = lehr.solve(random_tsp(30, 0), method=method, runs=1000, seconds=30, seed=0, threads=1)
+    assert result.stop == "time"
+    assert 0 < len(made) < 30
 
 
 def test_tight_clusters_are_visited_in_the_best_order():

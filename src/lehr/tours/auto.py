@@ -13,7 +13,7 @@ from lehr.run.restarts import PERSISTENCE
 from lehr.run.stages import Stage
 from lehr.tours.evolution import Evolution, member_seconds
 from lehr.tours.iterated import Iteration
-from lehr.tours.job import Job, Plan
+from lehr.tours.job import Job, Plan, Record
 from lehr.tours.kicks import KICK_SECONDS
 
 # With no limit given: the work for each node, up to a total, and then a little more for each.
@@ -37,14 +37,19 @@ class Runs:
         self._job, self._method, self._population = job, method, population
         self._count = job.budget.runs or 1
         self._run: _Run | None = None
+        self._start: _Start | None = None
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         job = self._job
         while not (stage := self._run and self._run.next_stage(seconds_left)):
-            if len(job.records) == self._count:
+            if self._start:
+                seconds = None if seconds_left is None else seconds_left / (1 + self._count - len(job.records))
+                self._run, self._start = _Run(job, self._method, self._population, seconds, job.records[-1]), None
+            elif len(job.records) == self._count or job.solved:
                 return None
-            seconds = None if seconds_left is None else seconds_left / (self._count - len(job.records))
-            self._run = _Run(job, self._method, self._population, seconds)
+            else:
+                self._run, self._start = None, _Start(job)
+                return Stage([self._start], 1, share=0)
         stage.share /= self._count
         return stage
 
@@ -53,11 +58,23 @@ class Runs:
             self._run.part.collect()
 
 
+class _Start:
+    """Opens the next run's record with its first tour. That can be slow, and only a task can be given up halfway."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, self._generator = job, job.generator()
+        self.step_seconds = member_seconds(job.circuit.size)[0]
+
+    def advance(self, first: int, last: int, total: int) -> None:
+        job = self._job
+        job.new_record(job.first_tour(len(job.records), "greedy", self._generator))
+
+
 class _Run:
-    def __init__(self, job: Job, method: str, population: int | None, seconds: float | None) -> None:
+    def __init__(self, job: Job, method: str, population: int | None, seconds: float | None, record: Record) -> None:
         self._job, self._method, self._population = job, method, population
         self._deadline = math.inf if seconds is None else now() + seconds
-        self._record = job.new_record(job.first_tour(len(job.records), "greedy", job.generator()))
+        self._record = record
         budget, size = job.budget, job.circuit.size
         self._generations = budget.steps if method == "genetic" else None
         # Work is in seconds of one core, as sizes predict them. A time limit alone leaves it unbounded.

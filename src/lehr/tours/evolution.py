@@ -44,6 +44,8 @@ class Evolution:
         self._job, self._record, self._seconds, self._share = job, record, seconds, share
         self._deadline = now() + (math.inf if seconds is None else seconds)
         self._generations = generations or MAX_STEPS
+        # Without a time limit the threads must not change the result, even where a target cuts a stage short.
+        self._most_tasks = job.budget.threads if job.budget.seconds else _USUAL_GROUPS
         self._generator, size = job.generator(), job.circuit.size
         shares = np.arange(2 * population + 3) / population
         self._herd = Herd(
@@ -63,7 +65,7 @@ class Evolution:
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         job, size = self._job, self._job.circuit.size
         if not self._founders:
-            count = min(job.budget.threads, len(self._members))
+            count = min(self._most_tasks, len(self._members))
             self._founders = [_Founder(job, self._herd, part) for part in np.array_split(self._members, count)]
             founding, breeding = member_seconds(size)
             seconds = self._seconds and self._seconds * founding / (founding + breeding)
@@ -86,8 +88,7 @@ class Evolution:
 
     def _breeding_stage(self, seconds: float | None) -> Stage:
         job, size = self._job, self._job.circuit.size
-        most = job.budget.threads if job.budget.seconds else _USUAL_GROUPS
-        count = max(1, min(most, len(self._members) // _SMALLEST_GROUP))
+        count = max(1, min(self._most_tasks, len(self._members) // _SMALLEST_GROUP))
         count -= count % 2 * (count > 1 and not job.budget.seconds)
         self._groups += [_Group(job, self._herd) for _ in range(count - len(self._groups))]
         self._breeding = self._groups[:count]

@@ -20,7 +20,7 @@ class Subsets:
         self._costs = np.empty((self._others + 1, self._others + 1))
         self._partners = np.zeros(self._others + 1, np.int64)
         self._shortest = np.empty((1 << self._others, self._others))
-        self.step_seconds = 1e-9 * (10 + self._others**2 / 2)
+        self.step_seconds = 2e-9 * (10 + self._others**2 / 2)
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         if self._done or not self._others:
@@ -47,7 +47,10 @@ class Subsets:
 
 @kernel
 def _tabulate(circuit: Circuit, costs: Floats, partners: NDArray[np.int64]) -> None:
-    """A bit of `partners` marks each fixed edge, at both of its ends. One that is directed is barred the other way."""
+    """A bit of `partners` marks each fixed edge, at both of its ends. One that is directed is barred the other way.
+
+    A fixed edge costs nothing here: every tour has it, and a huge one would swamp the others' digits.
+    """
     for a in range(len(costs)):
         for b in range(len(costs)):
             costs[a, b] = arc(circuit, a, b)
@@ -56,6 +59,8 @@ def _tabulate(circuit: Circuit, costs: Floats, partners: NDArray[np.int64]) -> N
             if other != NOBODY:
                 a, b = node >> circuit.doubled, other >> circuit.doubled
                 partners[a] |= 1 << b
+                if not circuit.doubled or node & 1:
+                    costs[a, b] = 0
                 if circuit.doubled and node & 1 and circuit.fixed[node ^ 1, 1] >> 1 != b:
                     costs[b, a] = np.inf
 

@@ -1,20 +1,23 @@
 """First tours, built by joining the ends of paths: the shortest edges first, or always from the last city."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from lehr.run.interrupt import abandon_if_stopping
 from lehr.run.jit import inline, kernel
 from lehr.run.random import scrambled
 from lehr.run.scalars import widened
 from lehr.tours.circuit import NEIGHBOURS, NOBODY, Circuit, leg
 from lehr.tours.distances import NARROW_TABLE, WIDE_TABLE, Cities, Floats
-from lehr.tours.nearest import Finder, find_nearest, new_finder, set_open
+from lehr.tours.nearest import Finder, find_nearest, new_finder, search_seconds, set_open
 from lehr.tours.subtours import trace_links
 from lehr.tours.tree import Tree
 
 # When no listed neighbour is left, this many of the nearest open ends are weighed.
 _DISTANT_CHOICES = 3
+_BATCH_SECONDS = 0.03
 
 
 class _Paths(NamedTuple):
@@ -31,7 +34,9 @@ def greedy_tour(
 ) -> Cities:
     """`noise` is the share by which an edge may seem longer, as the generator decides."""
     paths, finder = _fixed_paths(circuit, tree)
-    _join_shortest(circuit, finder, paths, noise, np.uint64(generator.bit_generator.random_raw() if generator else 0))
+    salt = np.uint64(generator.bit_generator.random_raw() if generator else 0)
+    for batch in _batches(circuit, tree):
+        _join_shortest(circuit, finder, paths, noise, salt, batch.start, batch.stop)
     return trace_links(paths.links, circuit.doubled)[0]
 
 
@@ -41,7 +46,8 @@ def nearest_neighbour_tour(circuit: Circuit, tree: Tree, first: int) -> Cities:
     for hub in range(circuit.hub, circuit.size):
         if paths.links[hub, circuit.doubled] != NOBODY:
             first = int(paths.links[hub, circuit.doubled])
-    _join_onwards(circuit, finder, paths, first)
+    for batch in _batches(circuit, tree):
+        first = _join_onwards(circuit, finder, paths, first, len(batch))
     return trace_links(paths.links, circuit.doubled)[0]
 
 
@@ -53,6 +59,15 @@ def plain_tour(circuit: Circuit) -> Cities:
 def random_tour(circuit: Circuit, generator: np.random.Generator) -> Cities:
     order, ends = trace_links(circuit.fixed, circuit.doubled)
     return order[np.argsort(np.repeat(generator.permutation(len(ends)), np.diff(ends, prepend=-1)), kind="stable")]
+
+
+def _batches(circuit: Circuit, tree: Tree) -> Iterator[range]:
+    """The nodes, so few at a time that Ctrl-C or the time limit can end the work in between."""
+    size = max(1, int(_BATCH_SECONDS / search_seconds(circuit, tree)))
+    for first in range(0, circuit.hub, size):
+        if first:
+            abandon_if_stopping()
+        yield range(first, min(first + size, circuit.hub))
 
 
 def _fixed_paths(circuit: Circuit, tree: Tree) -> tuple[_Paths, Finder]:
@@ -119,11 +134,13 @@ def _join_fixed(circuit: Circuit, finder: Finder, paths: _Paths) -> None:
 
 
 @kernel
-def _join_shortest(circuit: Circuit, finder: Finder, paths: _Paths, noise: float, salt: Any) -> None:
+def _join_shortest(
+    circuit: Circuit, finder: Finder, paths: _Paths, noise: float, salt: Any, first: int, last: int
+) -> None:
     """Follow ever shorter edges until neither end has a better one. That takes much the edges that a sort would."""
     trail, lengths = paths.trail, paths.trail_lengths
-    for first in range(circuit.hub):
-        trail[0], lengths[0], depth = first, np.inf, 0
+    for origin in range(first, last):
+        trail[0], lengths[0], depth = origin, np.inf, 0
         while depth >= 0:
             node = trail[depth]
             if not finder.open[node]:
@@ -140,18 +157,20 @@ def _join_shortest(circuit: Circuit, finder: Finder, paths: _Paths, noise: float
 
 
 @kernel
-def _join_onwards(circuit: Circuit, finder: Finder, paths: _Paths, first: int) -> None:
+def _join_onwards(circuit: Circuit, finder: Finder, paths: _Paths, first: int, most: int) -> int:
+    """Add up to `most` edges, and return the end to go on from."""
     node, before = first, widened(paths.links[first, 0])
     while not finder.open[node] and node < circuit.hub:
         ahead = widened(paths.links[node, 0]) + paths.links[node, 1] - before
         node, before = ahead, node
     if not finder.open[node]:
         node = paths.far_end[node]
-    while finder.open[node]:
+    while most and finder.open[node]:
         find_nearest(circuit, finder, node, 1, 0, paths.far_end[node])
         other = finder.found[0]
         if other == NOBODY:
             break
         onward = paths.far_end[other]
         _join(finder, paths, node, other)
-        node = onward
+        node, most = onward, most - 1
+    return node

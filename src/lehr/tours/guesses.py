@@ -1,5 +1,7 @@
 """The baselines: the best of some random tours, or of some nearest-neighbour tours from different cities."""
 
+import numpy as np
+
 from lehr.run.restarts import unbroken_length
 from lehr.run.stages import Stage
 from lehr.tours.job import Job
@@ -26,11 +28,13 @@ class Guesses:
 class _Guesser:
     def __init__(self, job: Job, kind: str, run: int) -> None:
         self._job, self._kind, self._run = job, kind, run
-        self._generator, self._record, self.tours = job.generator(), job.new_record(), 0
+        self._new_generator, self._record, self.tours = job.reserve_generator(), job.new_record(), 0
+        self._generator: np.random.Generator | None = None
         size, scanning = job.circuit.size, kind == "nearest" and job.circuit.geometry.table is not None
         self.step_seconds = 5e-5 + size * (2e-7 + 2e-9 * size * scanning)
 
     def advance(self, first: int, last: int, total: int) -> None:
+        self._generator = self._generator or self._new_generator()
         for _ in range(first, max(last, first + (not self.tours))):
             self._record.offer(self._job.made_tour(self._kind, self._generator, roam=bool(self._run or self.tours)))
             self.tours += 1

@@ -1,6 +1,8 @@
 """What the methods of one call share: the circuit, the limits, the random streams and the best tours."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,10 +13,10 @@ from lehr.run.families import Request
 from lehr.run.options import one_of
 from lehr.run.random import stream
 from lehr.run.stages import Stage
-from lehr.tours.circuit import Reduction
 from lehr.tours.distances import Cities
 from lehr.tours.greedy import greedy_tour, nearest_neighbour_tour, random_tour
 from lehr.tours.problem import Tsp
+from lehr.tours.reduction import Reduction
 
 STARTS = ("greedy", "nearest", "random")
 # No edge that is this many times as long as a whole tour can be in a better one.
@@ -48,7 +50,7 @@ class Job:
         self.circuit, self.tree = self.reduction.circuit, self.reduction.tree
         self.records: list[Record] = []
         self.floor, self.evaluations, self.temperature = -math.inf, 0, math.nan
-        self.offset, self._streams = problem.fixed_length(), 0
+        self.offset, self._streams = self.reduction.settled_length, 0
 
     @property
     def solved(self) -> bool:
@@ -56,8 +58,12 @@ class Job:
 
     def generator(self) -> np.random.Generator:
         """A new stream. Only plans ask for them, between stages, so their order owes nothing to threads."""
+        return self.reserve_generator()()
+
+    def reserve_generator(self) -> Callable[[], np.random.Generator]:
+        """The means to make a new stream later, for a run that may never have time to begin."""
         self._streams += 1
-        return stream(self.seed, self._streams)
+        return partial(stream, self.seed, self._streams)
 
     def new_record(self, order: Cities | None = None) -> "Record":
         self.records.append(Record(self, order))

@@ -11,6 +11,7 @@ from lehr.tours.distances import Cities, Floats
 from lehr.tours.tree import LEAF, Tree, lies_behind, squared_reach
 
 _DEEPEST = 64
+_TREE_SECONDS, _ENTRY_SECONDS = 1e-6, 3e-9
 
 
 class Finder(NamedTuple):
@@ -41,6 +42,13 @@ def new_finder(circuit: Circuit, tree: Tree, most: int) -> Finder:
         counts[width : 2 * width] = counts[2 * width : 4 * width : 2] + counts[2 * width + 1 : 4 * width : 2]
     screens, found = np.zeros((2, most), np.int32)
     return Finder(tree, open, counts, screens, found, np.zeros(most), np.zeros(_DEEPEST, np.int32))
+
+
+def search_seconds(circuit: Circuit, tree: Tree) -> float:
+    """A rough time for one search. In many dimensions a tree does no better than a scan."""
+    dimensions: int = tree.low.shape[1]
+    scan = _ENTRY_SECONDS * circuit.size * max(dimensions, 1)
+    return min(scan, _TREE_SECONDS * 1.7 ** min(dimensions, 30)) if dimensions else scan
 
 
 @inline

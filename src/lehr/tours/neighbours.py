@@ -9,32 +9,29 @@ import numpy as np
 
 from lehr.run.jit import inline, kernel
 from lehr.tours.circuit import NEIGHBOURS, NOBODY, Circuit, leg
-from lehr.tours.nearest import Finder, find_nearest, insert_sorted, new_finder
+from lehr.tours.nearest import Finder, find_nearest, insert_sorted, new_finder, search_seconds
 from lehr.tours.tree import Tree
 
 # With this many unhidden neighbours, a node is taken to be surrounded.
 _SURROUNDING = 3
-_TREE_SECONDS, _ENTRY_SECONDS = 1e-6, 3e-9
 
 
 class Listing:
     """A task that fills in the lists of some nodes, a step for each."""
 
     def __init__(self, circuit: Circuit, tree: Tree, nodes: range) -> None:
-        self._circuit, self._tree, self._nodes = circuit, tree, nodes
-        dimensions = tree.low.shape[1]
-        scan = _ENTRY_SECONDS * circuit.size * max(dimensions, 1)
-        self.step_seconds = min(scan, _TREE_SECONDS * 1.7 ** min(dimensions, 30)) if dimensions else scan
+        self._circuit, self._nodes = circuit, nodes
+        self.step_seconds = search_seconds(circuit, tree)
         self._finder = new_finder(circuit, tree, NEIGHBOURS)
 
     def advance(self, first: int, last: int, total: int) -> None:
         nodes = self._nodes[first:last]
-        _list_neighbours(self._circuit, self._finder, nodes.start, nodes.stop, nodes.step)
+        _list_neighbours(self._circuit, self._finder, nodes.start, nodes.stop)
 
 
 @kernel
-def _list_neighbours(circuit: Circuit, finder: Finder, first: int, last: int, stride: int) -> None:
-    for node in range(first, last, stride):
+def _list_neighbours(circuit: Circuit, finder: Finder, first: int, last: int) -> None:
+    for node in range(first, last):
         near, lengths = circuit.near[node], circuit.near_lengths[node]
         for rank in range(NEIGHBOURS):
             lengths[rank] = np.inf

@@ -81,4 +81,4 @@ class Preparation:
         tolls = job.circuit.tolls.copy() if len(job.circuit.tolls) else np.zeros(job.circuit.size)
         tolls[nodes] += np.rint(amounts) if job.problem.whole else amounts
         job.circuit = job.circuit._replace(tolls=tolls)
-        job.offset = job.problem.fixed_length() + float((tolls * (job.circuit.fixed == NOBODY).sum(axis=1)).sum())
+        job.offset = job.reduction.settled_length + float((tolls * (job.circuit.fixed == NOBODY).sum(axis=1)).sum())

@@ -36,7 +36,8 @@ class TourSearch:
 
     @property
     def tolerance(self) -> float:
-        return 0 if self.problem.whole else ROUNDING * abs(self.status().value)
+        # Sums of whole numbers are rounded too, once they pass 2**53.
+        return ROUNDING * abs(self.status().value)
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         if not self._plan:

@@ -100,15 +100,15 @@ class Walks:
 
 class _Walker:
     def __init__(self, job: Job, run: int, moves: NDArray[np.int64], rule: str | None) -> None:
-        self._job, self._run, self._generator, self._record = job, run, job.generator(), job.new_record()
+        self._job, self._run, self._new_generator, self._record = job, run, job.reserve_generator(), job.new_record()
         self._moves, self._rule = moves, rule
         self._walk: _Walk | None = None
         self.step_seconds = 5e-8 + 1e-12 * job.problem.size
         self.ladder, self.moves = np.zeros(1), 0
 
     def _begin(self) -> _Walk:
-        circuit = self._job.circuit
-        nodes = self._job.first_tour(self._run, "nearest", self._generator)
+        circuit, generator = self._job.circuit, self._new_generator()
+        nodes = self._job.first_tour(self._run, "nearest", generator)
         order, length = nodes_to_stops(circuit, nodes), self._record.offer(nodes)
         legs = circuit.legs(stops_to_nodes(circuit, order))[circuit.doubled :: 1 + circuit.doubled].copy()
         return _Walk(
@@ -120,7 +120,7 @@ class _Walker:
             np.zeros(3, np.int64),
             self._moves,
             variates(self._rule or "metropolis"),
-            new_dice(self._generator),
+            new_dice(generator),
         )
 
     def advance(self, first: int, last: int, total: int) -> bool:
