@@ -15,7 +15,7 @@ LAYERS = [
     ["cli", "__main__"],
     ["formats", "plots", "dimod", "drawing"],
     ["solving", "sampling"],
-    ["binary", "search", "tours"],
+    ["binary", "search", "tours", "ciphers"],
     ["run"],
 ]
 

@@ -8,6 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lehr.binary.problems import Ising, MaxCut, Qubo
+    from lehr.ciphers.cracking import crack
+    from lehr.ciphers.decryption import Decryption
+    from lehr.ciphers.keys import decipher, encipher
+    from lehr.ciphers.language import Language
     from lehr.drawing.art import art
     from lehr.drawing.drawing import Drawing
     from lehr.formats import read
@@ -28,6 +32,7 @@ __all__ = [
     "Anneal",
     "Bits",
     "ConvergenceWarning",
+    "Decryption",
     "Descent",
     "Drawing",
     "Evolution",
@@ -35,6 +40,7 @@ __all__ = [
     "InputError",
     "Integers",
     "Ising",
+    "Language",
     "MaxCut",
     "MeanField",
     "Move",
@@ -49,6 +55,9 @@ __all__ = [
     "Tabu",
     "Tsp",
     "art",
+    "crack",
+    "decipher",
+    "encipher",
     "read",
     "sample",
     "solve",
@@ -58,6 +67,7 @@ _HOMES = {
     "Anneal": "lehr.run.methods",
     "Bits": "lehr.search.spaces",
     "ConvergenceWarning": "lehr.run.samples",
+    "Decryption": "lehr.ciphers.decryption",
     "Descent": "lehr.run.methods",
     "Drawing": "lehr.drawing.drawing",
     "Evolution": "lehr.search.genetic.asking",
@@ -65,6 +75,7 @@ _HOMES = {
     "InputError": "lehr.run.errors",
     "Integers": "lehr.search.spaces",
     "Ising": "lehr.binary.problems",
+    "Language": "lehr.ciphers.language",
     "MaxCut": "lehr.binary.problems",
     "MeanField": "lehr.run.methods",
     "Move": "lehr.search.problem",
@@ -79,6 +90,9 @@ _HOMES = {
     "Tabu": "lehr.run.methods",
     "Tsp": "lehr.tours.problem",
     "art": "lehr.drawing.art",
+    "crack": "lehr.ciphers.cracking",
+    "decipher": "lehr.ciphers.keys",
+    "encipher": "lehr.ciphers.keys",
     "read": "lehr.formats",
     "sample": "lehr.sampling",
     "solve": "lehr.solving",

@@ -6,6 +6,7 @@ import click
 
 from lehr.cli.art import art
 from lehr.cli.check import check
+from lehr.cli.crack import crack, decipher, encipher, language
 from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain
 from lehr.cli.sample import sample
 from lehr.cli.solve import solve
@@ -28,8 +29,10 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[solve, sample, check, art], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Commands,
+    commands=[solve, sample, check, art, crack, encipher, decipher, language],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="lehr", message="lehr %(version)s")
 def main() -> None:
-    """Solve Ising, QUBO, Max-Cut and tour problems by stochastic search, sample their states, or draw with one line."""
+    """Stochastic search and sampling: Ising, QUBO, Max-Cut and tour problems, one-line drawings, and ciphers."""

@@ -14,11 +14,11 @@ STOPS = {"done": "finished", "time": "time limit", "target": "target reached", "
 
 
 def complain(message: str) -> None:
-    click.echo(f"Error: {_printable(message)}", err=True)
+    click.echo(f"Error: {printable(message)}", err=True)
 
 
 def summarise(lines: dict[str, Any], *, err: bool = False) -> None:
-    click.echo("\n".join(f"{name:<9}{_printable(str(text))}" for name, text in lines.items()), err=err)
+    click.echo("\n".join(f"{name:<9}{printable(str(text))}" for name, text in lines.items()), err=err)
 
 
 def reading_lines(reading: "Reading") -> dict[str, str]:
@@ -27,6 +27,6 @@ def reading_lines(reading: "Reading") -> dict[str, str]:
     return {"file": reading.name, "format": reading.format + notes, "problem": reading.description()}
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Keep a name or a file's contents from steering the terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -45,13 +45,7 @@ def read_matrix(request: Request) -> tuple[Any, Sequence[int] | None]:
 
 
 def _read_npz(source: Source) -> Any:
-    arrays = {}
-    with source.archive() as archive:
-        for member in archive.infolist():
-            if not member.filename.endswith(".npy"):
-                raise source.error("this zip archive or workbook is not a .npz file; unpack it, or save it as CSV")
-            with archive.open(member) as file:
-                arrays[member.filename.removesuffix(".npy")] = npy.read_member(source, file, member.file_size)
+    arrays = npy.read_archive(source)
     if len(arrays) == 1:
         return arrays.popitem()[1]
     if "format" not in arrays:

@@ -24,3 +24,14 @@ def read_member(source: Source, file: IO[bytes], length: int) -> Any:
         raise source.error(f"the header promises an array of shape {shape}, but the file is cut short")
     file.seek(0)
     return npy.read_array(file, allow_pickle=False)
+
+
+def read_archive(source: Source) -> dict[str, Any]:
+    arrays = {}
+    with source.archive() as archive:
+        for member in archive.infolist():
+            if not member.filename.endswith(".npy"):
+                raise source.error("this zip archive or workbook is not a .npz file; unpack it, or save it as CSV")
+            with archive.open(member) as file:
+                arrays[member.filename.removesuffix(".npy")] = read_member(source, file, member.file_size)
+    return arrays

@@ -30,6 +30,11 @@ widened: Callable[[Any], int] = cast(Any, np.int64)
 
 
 @intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@intrinsic
 def copy_range(_: Any, source: Any, copy: Any, first: Any, last: Any) -> Any:
     """copy[first:last] = source[first:last], for contiguous arrays of one type and first ≤ last."""
 

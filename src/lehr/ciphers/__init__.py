@@ -1,0 +1,1 @@
+"""Substitution ciphers: language models, and the search for a key."""

@@ -1,0 +1,116 @@
+"""What the user knows: some of the key, or words that the plaintext holds somewhere."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from lehr.ciphers.alphabet import Alphabet
+from lehr.ciphers.grams import UNITS
+from lehr.ciphers.language import Language
+from lehr.ciphers.layouts import Layout
+from lehr.run.errors import InputError
+
+# The character that each of some slots must have.
+Pins = dict[int, int]
+
+_MOST_PLACINGS, _MOST_WEIGHED = 400, 5000
+_NATS_PER_CRIB_LETTER = 2.0
+
+
+@dataclass(frozen=True)
+class Hints:
+    known: Mapping[str, str]
+    cribs: tuple[str, ...]
+
+    @classmethod
+    def checked(cls, known: Any, crib: Any) -> "Hints":
+        known, cribs = {} if known is None else known, [] if crib is None else [crib] if isinstance(crib, str) else crib
+        if not isinstance(known, Mapping) or not all(
+            isinstance(each, str) and len(each) == 1 for each in known.values()
+        ):
+            raise InputError(f"known must map cipher symbols to single letters, such as {{'x': 'e'}}, not {known!r}")
+        if not isinstance(cribs, list | tuple) or not all(isinstance(each, str) for each in cribs):
+            raise InputError(f"crib must be a piece of the plaintext, or a list of them, not {crib!r}")
+        return cls({str(symbol): letter for symbol, letter in known.items()}, tuple(cribs))
+
+    def worth(self, letters: int) -> float:
+        """The nats of plaintext that the cribs give away, less those of their places."""
+        return sum(max(_NATS_PER_CRIB_LETTER * len(crib) - math.log(letters), 0) for crib in self.cribs)
+
+    def pinned(self, layout: Layout, alphabet: Alphabet) -> Pins:
+        pins: Pins = {}
+        for symbol, letter in self.known.items():
+            plain = letter if letter in " ." else alphabet.fold(letter)
+            if len(plain) != 1 or alphabet.characters.index(plain) >= layout.characters:
+                raise InputError(f"known gives {letter!r} for {symbol!r}, which is not a letter of the language")
+            name = symbol if symbol in layout.names else symbol.lower()
+            if name in layout.names:
+                pins[layout.names.index(name)] = alphabet.characters.index(plain)
+        if self.known and not pins:
+            raise InputError(f"none of the known symbols occurs in the text; {next(iter(self.known))!r} is one")
+        if not _is_consistent(layout, pins):
+            raise InputError("known gives two symbols the same letter, but the text has too few symbols for homophones")
+        return pins
+
+    def placings(self, layout: Layout, language: Language) -> list[Pins]:
+        """Each way to keep all the hints, the likeliest first as far as the letters' frequencies tell."""
+        placings = [self.pinned(layout, language.alphabet)]
+        costs = language.table(spaced=layout.spaced)[: layout.characters] / UNITS
+        surprise = np.log(layout.counts / layout.counts.sum())
+
+        def misfit(pins: Pins) -> float:
+            slots = list(pins)
+            return float((layout.counts[slots] * (costs[list(pins.values())] + surprise[slots]) ** 2).sum())
+
+        for crib in sorted(self.cribs, key=len, reverse=True):
+            places = sorted(_places_of(crib, layout), key=misfit)[:_MOST_PLACINGS]
+            joined = [
+                pins | more
+                for pins in placings
+                for more in places
+                if all(pins.get(slot, code) == code for slot, code in more.items())
+                and _is_consistent(layout, pins | more)
+            ]
+            placings = sorted(joined, key=misfit)[:_MOST_PLACINGS]
+            if not placings:
+                raise InputError(f"the crib {crib!r} fits nowhere in the text" + " with the other hints" * bool(places))
+        return placings
+
+
+def _is_consistent(layout: Layout, pins: Pins) -> bool:
+    return layout.homophonic or len(set(pins.values())) == len(pins)
+
+
+def _places_of(crib: str, layout: Layout) -> list[Pins]:
+    alphabet, stream = layout.alphabet, layout.stream[0]
+    tidy = alphabet.tidy(crib).rstrip(". ")
+    codes = alphabet.encode(
+        {"kept": tidy.replace(".", ""), "enciphered": tidy}.get(layout.spacing, tidy.replace(".", "").replace(" ", ""))
+    )
+    if not len(codes):
+        raise InputError(f"the crib {crib!r} has no letters")
+    if len(codes) > len(stream):
+        return []
+    windows = sliding_window_view(stream, len(codes))
+    starts = np.arange(len(windows))
+    for place, code in enumerate(codes.tolist()):
+        slots = windows[starts, place]
+        fits = (slots == layout.first_clear + code) | ((slots < layout.first_clear) & (code < layout.characters))
+        for before in range(max(place - 50, 0), place):
+            others = windows[starts, before]
+            if codes[before] != code:
+                fits &= others != slots
+            elif not layout.homophonic:
+                fits &= (others == slots) | (np.maximum(others, slots) >= layout.first_clear)
+        starts = starts[fits]
+    distinct, counts = np.unique(windows[starts], axis=0, return_counts=True)
+    chosen = distinct[np.argsort(-counts, kind="stable")[:_MOST_WEIGHED]].tolist()
+    placings = [
+        {slot: code for slot, code in zip(row, codes.tolist(), strict=True) if slot < layout.first_clear}
+        for row in chosen
+    ]
+    return [pins for pins in placings if _is_consistent(layout, pins)]

@@ -1,0 +1,77 @@
+"""How far to trust the best key: its weight beside the keys around it, those of other restarts, and chance."""
+
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.ciphers.attempt import WORD_WEIGHT, Attempt, Finding, Sample
+from lehr.ciphers.grams import UNITS
+from lehr.ciphers.scoring import Whole, new_state
+from lehr.ciphers.walk import survey
+
+# The models are surer than they should be, so their differences in nats are divided by this.
+_CAUTION = 1.8
+# What chance is charged beyond its cost, as most texts that people bring are ciphers.
+_FAITH = 5.0
+# Keys that cost this many nats more than the best have no weight worth counting.
+_REACH = 12.0
+_MOST_RIVALS, _MOST_SURVEYS, _MOST_STEPS = 24, 24, 300
+# A reading counts as right if this share of its letters is.
+_RIGHT = 0.95
+# A text in another language, or a key that is half right, can beat chance by this much a letter.
+_NEAR_MISS_PER_LETTER = 0.45
+
+
+class Judgement(NamedTuple):
+    """The keys, the best first; each one's probability; and that of the best being right but for a few letters."""
+
+    keys: Whole
+    weights: NDArray[np.float64]
+    confidence: float
+    beats_chance: bool
+
+
+def judge(attempt: Attempt) -> Judgement:
+    sample = attempt.judged_sample()
+    findings = sorted(_explore(attempt, sample).values(), key=lambda finding: finding.cost)
+    keys, costs = np.array([finding.key for finding in findings]), np.array([finding.cost for finding in findings])
+    rival = sample.chance + _FAITH - max(_NEAR_MISS_PER_LETTER * sample.letters - sample.key_cost, 0)
+    weights = np.exp((min(costs[0], rival) - np.r_[costs, rival]) / _CAUTION)
+    weights = weights[:-1] / weights.sum()
+    return Judgement(keys, weights, float(weights[sample.agreement(keys, keys[0]) >= _RIGHT].sum()), costs[0] < rival)
+
+
+def _explore(attempt: Attempt, sample: Sample) -> dict[bytes, Finding]:
+    """Look at every move from the best keys, the best first. This also settles symbols that the search never saw."""
+    found: dict[bytes, Finding] = {}
+    frontier: list[tuple[float, bytes]] = []
+
+    def admit(finding: Finding) -> None:
+        if (identity := attempt.identity(finding.key)) not in found:
+            found[identity] = finding
+            heapq.heappush(frontier, (finding.cost, identity))
+
+    ranked = sorted(attempt.findings + attempt.shifts, key=lambda finding: finding.cost)
+    for finding in list({attempt.identity(finding.key): finding for finding in ranked}.values())[:_MOST_RIVALS]:
+        if finding.cost < ranked[0].cost + 2 * _REACH:
+            admit(finding if sample is attempt.sample else sample.score(finding.key, finding.placing))
+    state, least, surveys = new_state(sample.text), frontier[0][0], 0
+    for _ in range(_MOST_STEPS):
+        if not frontier or frontier[0][0] > least + _REACH or surveys > _MOST_SURVEYS * min(1, 200 / sample.letters):
+            break
+        finding = found[heapq.heappop(frontier)[1]]
+        least, surveys = min(least, finding.cost), 0 if finding.cost < least else surveys + 1
+        freedom, state.key[:] = sample.freedom(finding.placing), finding.key
+        costs = np.empty((freedom.used, len(freedom.letters) or len(freedom.movable)))
+        reach = UNITS * (least + _REACH - finding.cost)
+        own = survey(sample.text, sample.lexicon, state, freedom, WORD_WEIGHT, reach, costs)
+        for first, second in np.argwhere(costs < own + reach).tolist():
+            key, slot = finding.key.copy(), freedom.movable[first]
+            if len(freedom.letters):
+                key[slot] = freedom.letters[second]
+            else:
+                key[[slot, freedom.movable[second]]] = key[[freedom.movable[second], slot]]
+            admit(sample.finding(costs[first, second], finding.placing, key))
+    return found
