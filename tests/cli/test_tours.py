@@ -59,7 +59,7 @@ def test_json_names_the_route_and_leaves_out_the_coordinates():
     assert "points" not in found
 
 
-@pytest.mark.parametrize(("name", "start"), [("Anneal", "random"), ("Descent", "nearest")])
+@pytest.mark.parametrize(("name", "start"), [("Anneal", "random"), ("Descent", "nearest"), ("Anneal", "greedy")])
 def test_moves_and_named_starts_reach_the_library(monkeypatch, name, start):
     solve, given = lehr.solve, {}
     monkeypatch.setattr(lehr, "solve", lambda problem, **options: given.update(options) or solve(problem, **options))

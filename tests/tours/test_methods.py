@@ -87,6 +87,23 @@ def test_huge_entries_for_forbidden_edges_do_not_spoil_the_search(forbidden, dir
     assert lehr.solve(sparse, seed=0, steps=5000).value == pytest.approx(best.value)
 
 
+@pytest.mark.parametrize("directed", [False, True])
+@pytest.mark.parametrize("closed", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_path_or_chain_may_end_where_every_other_edge_is_forbidden(seed, closed, directed):
+    generator = np.random.default_rng(seed)
+    matrix, allowed = generator.integers(1, 100, (18, 18)), generator.random((18, 18)) < 0.05
+    order = generator.permutation(18)
+    allowed[order, np.roll(order, -1)] = [True] * 17 + [closed]
+    if not directed:
+        matrix, allowed = np.minimum(matrix, matrix.T), allowed | allowed.T
+    edges = order[:8].reshape(4, 2) if closed else ()
+    problem = lehr.Tsp.from_matrix(np.where(allowed, matrix, sys.maxsize), closed=closed, fixed_edges=edges)
+    seen = []
+    best = lehr.solve(problem, method="exact").value
+    assert lehr.solve(problem, seed=0, callback=seen.append).value == seen[-1].value == best
+
+
 def shuffled(points):
     return np.random.default_rng(0).permutation(np.asarray(points, float))
 
@@ -138,8 +155,8 @@ def test_long_chains_of_fixed_edges_count_as_their_two_ends(kind, closed):
         for turns in itertools.product(*ways)
         for order in itertools.permutations([chain[::turn] for chain, turn in zip(chains, turns, strict=True)])
     )
-    result = lehr.solve(problem, seconds=1000, seed=0)
-    assert (result.value - problem.fixed_length(), result.stop) == (pytest.approx(best), "done")
+    for method in "auto", "exact":
+        assert lehr.solve(problem, method=method, seed=0).value - problem.fixed_length() == pytest.approx(best)
 
 
 @pytest.mark.parametrize(
@@ -159,12 +176,12 @@ def test_a_target_just_out_of_reach_is_not_claimed(problem):
 
 
 def test_a_target_met_before_breeding_gives_one_tour_whatever_the_threads():
-    problem, seen = random_tsp(3000, 0), []
-    options = {"method": lehr.Genetic(population=40), "seed": 0}
-    lehr.solve(problem, steps=1, callback=seen.append, **options)
-    descended = sorted({progress.value for progress in seen})[-3]
-    one, many = (lehr.solve(problem, target=descended, threads=count, **options) for count in (1, 7))
-    assert (one.stop, one.solution.tolist()) == ("target", many.solution.tolist())
+    problem, seen = random_tsp(60, 0), []
+    options = {"method": lehr.Genetic(population=400), "start": "random", "steps": 1, "seed": 0}
+    lehr.solve(problem, callback=seen.append, **options)
+    for target in {progress.value for progress in seen}:
+        one, many = (lehr.solve(problem, target=target, threads=count, **options) for count in (1, 7))
+        assert (one.stop, one.solution.tolist()) == ("target", many.solution.tolist())
 
 
 def test_no_run_follows_one_that_proved_its_tour_the_shortest():

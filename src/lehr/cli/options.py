@@ -54,7 +54,7 @@ run = _together(
     click.option(
         "--start",
         metavar="FILE",
-        help="A solution to begin from, as check reads it. For tours, also random or nearest.",
+        help="A solution to begin from, as check reads it. For tours, also greedy, nearest or random.",
     ),
     click.option("--clamp", multiple=True, metavar="LABEL=VALUE", help="Hold a variable fixed. May be repeated."),
     seed_and_threads,

@@ -20,17 +20,30 @@ _FEWEST_NODES_PER_TASK = 256
 _LOPSIDED, _VERY_LOPSIDED = 0.05, 0.12
 # An edge that is this many times the usual length may stand for "forbidden", and says nothing of its node.
 _FORBIDDING = 1e3
+# At the end of a path or of a fixed edge, all other edges may be forbidden, and tolls of that size would swamp the
+# digits of a length. So such problems are tolled as if no edge were more than this many times the usual length.
+_LONGEST_TOLLED = 1e6
 _MOST_LISTINGS, _MOST_TIME = 16, 0.3
 # Up to this many cities a listing is so quick that a few are always made.
 _SMALL, _LISTINGS_WHEN_SMALL = 1500, 6
 
 
+def _longest_tolled(job: Job) -> float:
+    problem, nearest = job.problem, np.abs(job.circuit.near_lengths[: job.circuit.hub, 0])
+    if problem.geometry.table is None or (problem.closed and not problem.chains) or not nearest.any():
+        return np.inf
+    return _LONGEST_TOLLED * float(np.median(nearest[nearest > 0]))
+
+
 class Preparation:
     def __init__(self, job: Job) -> None:
         self._job, self._listings, self._began = job, 0, now()
+        self._longest = np.inf
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         job = self._job
+        if self._listings == 1:
+            self._longest = _longest_tolled(job)
         if self._listings and not self._balance(seconds_left):
             self._list_the_hub()
             job.floor = lower_bound(job)
@@ -51,7 +64,7 @@ class Preparation:
             return False
         # Whole steps over whole lists remove large offsets, and half steps over the shortest edges then settle.
         ranks, share = (NEIGHBOURS, 1.0) if neglected > _VERY_LOPSIDED else (2, 0.5)
-        lengths = circuit.near_lengths[:hub, :ranks]
+        lengths = np.minimum(circuit.near_lengths[:hub, :ranks], self._longest)
         shortest = lengths[:, : 2 - circuit.doubled]
         ordinary = lengths - shortest[:, -1:] <= _FORBIDDING * np.abs(shortest).mean()
         typical = lengths.mean(axis=1, where=ordinary)
@@ -66,7 +79,8 @@ class Preparation:
         near, lengths = circuit.near[:hub], circuit.near_lengths[:hub]
         tolls = circuit.tolls[:hub] if len(circuit.tolls) else np.zeros(hub)
         third = np.where(lengths[:, 2] < np.inf, lengths[:, 2], lengths[:, 0])
-        self._charge(slice(hub, None), -np.median(tolls + third + 2 * (third - lengths[:, 0])))
+        nearest, third = np.minimum([lengths[:, 0], third], self._longest)
+        self._charge(slice(hub, None), -np.median(tolls + third + 2 * (third - nearest)))
         hubs = hub + (circuit.doubled & ~np.arange(hub))
         free = circuit.fixed[hubs, 1] == NOBODY
         near[free, NEIGHBOURS - 2], lengths[free, NEIGHBOURS - 2] = (

@@ -13,11 +13,11 @@ from lehr.formats.tours import distances, places, routes, tsplib
 from lehr.formats.tours.cities import Cities
 from lehr.run.errors import InputError
 from lehr.run.result import Result
+from lehr.tours.job import STARTS
 from lehr.tours.problem import Tsp
 
 _READERS = {"tsplib": tsplib.read, "places": places.read, "distances": distances.read}
 _TABLES = (".csv", ".tsv", ".xlsx")
-_STARTS = ("random", "nearest")
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class TourReading(Reading):
             return problem.as_state("the route", order)
 
     def read_start(self, argument: str) -> Any:
-        return argument if argument in _STARTS else super().read_start(argument)
+        return argument if argument in STARTS else super().read_start(argument)
 
     def read_clamp(self, assignments: Sequence[str]) -> dict[Hashable, Any]:
         raise InputError("--clamp is for binary problems; a tour takes --first and --last")
