@@ -176,8 +176,8 @@ def test_a_target_just_out_of_reach_is_not_claimed(problem):
 
 
 def test_a_target_met_before_breeding_gives_one_tour_whatever_the_threads():
-    problem, seen = random_tsp(60, 0), []
-    options = {"method": lehr.Genetic(population=400), "start": "random", "steps": 1, "seed": 0}
+    problem, seen = lehr.Tsp(np.random.default_rng(0).random((4300, 2)), metric="chebyshev"), []
+    options = {"method": lehr.Genetic(population=8), "start": "random", "steps": 1, "seed": 0}
     lehr.solve(problem, callback=seen.append, **options)
     for target in {progress.value for progress in seen}:
         one, many = (lehr.solve(problem, target=target, threads=count, **options) for count in (1, 7))
