@@ -9,7 +9,7 @@ from benchmarks.harness import benchmark, command, figure, spread
 from examples.knot_art import knot_image
 from lehr.drawing.art import POINTS_PER_KICK
 
-_TIMES_THE_SEARCH = 20
+_TIMES_THE_SEARCH = 10
 
 
 @benchmark(cores=2)

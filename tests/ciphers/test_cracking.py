@@ -117,8 +117,9 @@ def test_a_shifted_alphabet_needs_little_text(cipher, text):
 def test_a_long_text_is_read_whole_with_its_rarest_letters():
     text = (ENGLISH + "\n") * 300 + "A jolly zebra grazed just beyond the jungle. " + (ENGLISH + "\n") * 77
     assert lehr.crack(substituted(text), seed=0).plaintext == text
-    restored = lehr.crack(substituted(letters_of(text)), seed=0).plaintext
-    assert restored.replace(" ", "") == letters_of(text)
+    joined = re.sub("[^A-Za-z]", "", "Chapter I Chapter II Chapter III " * 100 + text)
+    restored = lehr.crack(substituted(joined), seed=0).plaintext
+    assert restored.replace(" ", "") == joined
     assert restored.count("the harbour froze over so the bread was carried") == 377
 
 

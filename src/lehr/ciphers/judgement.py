@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from lehr.ciphers.attempt import WORD_WEIGHT, Attempt, Finding, Sample
 from lehr.ciphers.grams import UNITS
 from lehr.ciphers.scoring import Whole, new_state
-from lehr.ciphers.walk import survey
+from lehr.ciphers.walk import survey, walk
+from lehr.run.acceptance import variates
+from lehr.run.random import new_dice, stream
 
 # The models are surer than they should be, so their differences in nats are divided by this.
 _CAUTION = 1.8
@@ -18,6 +20,9 @@ _FAITH = 5.0
 # Keys that cost this many nats more than the best have no weight worth counting.
 _REACH = 12.0
 _MOST_RIVALS, _MOST_SURVEYS, _MOST_STEPS = 24, 24, 300
+# Beyond this many letters, fewer keys are surveyed in proportion.
+_SHORT = 100
+_SETTLING = 100
 # A reading counts as right if this share of its letters is.
 _RIGHT = 0.95
 # A text in another language, or a key that is half right, can beat chance by this much a letter.
@@ -37,14 +42,25 @@ def judge(attempt: Attempt) -> Judgement:
     sample = attempt.judged_sample()
     findings = sorted(_explore(attempt, sample).values(), key=lambda finding: finding.cost)
     keys, costs = np.array([finding.key for finding in findings]), np.array([finding.cost for finding in findings])
-    rival = sample.chance + _FAITH - max(_NEAR_MISS_PER_LETTER * sample.letters - sample.key_cost, 0)
+    # A sample that seeks out rare symbols is full of names and headings, so chance is met on the ordinary one.
+    ordinary = attempt.sample
+    margin = sample.chance - costs[0] if sample is ordinary else attempt.margin
+    rival = costs[0] + margin + _FAITH - max(_NEAR_MISS_PER_LETTER * ordinary.letters - ordinary.key_cost, 0)
     weights = np.exp((min(costs[0], rival) - np.r_[costs, rival]) / _CAUTION)
     weights = weights[:-1] / weights.sum()
     return Judgement(keys, weights, float(weights[sample.agreement(keys, keys[0]) >= _RIGHT].sum()), costs[0] < rival)
 
 
+def _descended(sample: Sample, finding: Finding) -> Finding:
+    """Settle the symbols that the search never saw, by characters alone, which is quick."""
+    state, key, freedom = new_state(sample.text), finding.key.copy(), sample.freedom(finding.placing)
+    state.key[:], chance = key, (new_dice(stream(0)), variates("metropolis"))
+    walk(sample.text, sample.lexicon, state, freedom, key, *chance, np.zeros(1), _SETTLING * freedom.used, 0.0, np.inf)
+    return sample.score(key, finding.placing)
+
+
 def _explore(attempt: Attempt, sample: Sample) -> dict[bytes, Finding]:
-    """Look at every move from the best keys, the best first. This also settles symbols that the search never saw."""
+    """Look at every move from the best keys, the best first."""
     found: dict[bytes, Finding] = {}
     frontier: list[tuple[float, bytes]] = []
 
@@ -54,12 +70,15 @@ def _explore(attempt: Attempt, sample: Sample) -> dict[bytes, Finding]:
             heapq.heappush(frontier, (finding.cost, identity))
 
     ranked = sorted(attempt.findings + attempt.shifts, key=lambda finding: finding.cost)
-    for finding in list({attempt.identity(finding.key): finding for finding in ranked}.values())[:_MOST_RIVALS]:
-        if finding.cost < ranked[0].cost + 2 * _REACH:
-            admit(finding if sample is attempt.sample else sample.score(finding.key, finding.placing))
+    if sample is attempt.sample:
+        for finding in list({attempt.identity(finding.key): finding for finding in ranked}.values())[:_MOST_RIVALS]:
+            admit(finding)
+    else:
+        admit(_descended(sample, ranked[0]))
     state, least, surveys = new_state(sample.text), frontier[0][0], 0
     for _ in range(_MOST_STEPS):
-        if not frontier or frontier[0][0] > least + _REACH or surveys > _MOST_SURVEYS * min(1, 200 / sample.letters):
+        enough = surveys > _MOST_SURVEYS * min(1, _SHORT / sample.letters)
+        if not frontier or frontier[0][0] >= least + _REACH * (not enough):
             break
         finding = found[heapq.heappop(frontier)[1]]
         least, surveys = min(least, finding.cost), 0 if finding.cost < least else surveys + 1

@@ -21,6 +21,8 @@ UNLIKELY = 4.0
 _PUNCTUATION = frozenset('.,;:!?"-()[]«»“”„‘‚—–…¿¡' + APOSTROPHES)  # noqa: RUF001
 _LONGEST_MEAN_WORD, _LONGEST_USUAL_WORD, _LEAST_SHARE_OF_SPACES = 9, 16, 0.11
 _FEWEST_FOR_HOMOPHONES = 150
+# Above these shares, capitals, punctuation and anything else that stands within words are likely to be symbols.
+_MIXED_CASE, _INNER_MARKS, _INNER_STRANGERS = 0.12, 0.01, 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,16 +123,16 @@ def _symbol_sets(tokens: Tokens, alphabet: Alphabet) -> list[list[str | None]]:
     inner = Counter(b for a, b, c in triples if _shows(a) and _shows(b) and c.isalnum() and b not in APOSTROPHES + "-—")
     marks = sum(count for each, count in inner.items() if each in _PUNCTUATION)
     strange = sum(count for each, count in inner.items() if each not in _PUNCTUATION and not alphabet.fold(each))
-    cased = sum(a.islower() and b.isupper() for a, b, _ in triples) > 0.05 * len(shown)
+    cased = sum(a.islower() and b.isupper() for a, b, _ in triples) > _MIXED_CASE * len(shown)
     letters = [
         each.lower() if len(each.lower()) == 1 and each.lower() in alphabet.letters else None for each in spellings
     ]
     everything = [(each if cased else each.lower()) if _shows(each) else None for each in spellings]
     unpunctuated = [None if each in _PUNCTUATION else name for each, name in zip(spellings, everything, strict=True)]
-    wide = [everything, unpunctuated] if marks > 0.01 * len(shown) else [unpunctuated, everything]
+    wide = [everything, unpunctuated] if marks > _INNER_MARKS * len(shown) else [unpunctuated, everything]
     if 2 * sum(each.lower() in alphabet.letters for each in shown) < len(shown):
         return wide
-    return [*wide, letters] if cased or strange + marks > 0.04 * len(shown) else [letters, *wide]
+    return [*wide, letters] if cased or strange + marks > _INNER_STRANGERS * len(shown) else [letters, *wide]
 
 
 def _shows(character: str) -> bool:
@@ -154,7 +156,7 @@ def _spacings(
         each if name is None and not tokens.coded and (each == "." or (each == " " and not grouped)) else name
         for each, name in named.items()
     ]
-    stream = [name for number in tokens.numbers[: len(sample)].tolist() if (name := both[number])]
+    stream = list(filter(None, map(dict(zip(named, both, strict=True)).get, sample)))
     spacers = [symbol for symbol, count in Counter(stream).most_common(4) if _could_be_space(stream, symbol, count)]
     hidden = bool(spacers) and " " not in spacers[:1]
     if len(lengths) > 1 and not grouped:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from lehr.run.errors import InputError
 
 MAX_CHARACTERS = 50_000_000
-_SAMPLE = 20_000
+_SAMPLE = 4000
 _LONGEST_NUMBER = 3
 # Among numbers, only a few other characters are frequent. With more, digits are just symbols like the rest.
 _FREQUENT, _MOST_SEPARATORS = 0.015, 3
@@ -35,10 +36,16 @@ class Tokens:
         return np.bincount(self.numbers, minlength=len(self.spellings))
 
     def sample(self) -> list[str]:
-        return [self.spellings[number] for number in self.numbers[:_SAMPLE].tolist()]
+        return [self.spellings[number] for number in _middle(self.numbers).tolist()]
 
     def spelt(self, spellings: list[str]) -> NDArray[np.object_]:
         return np.array(spellings, object)[self.numbers]
+
+
+def _middle(sequence: Any) -> Any:
+    """Enough to tell a text's kind by. The beginning of a book is titles and tables."""
+    first = max(len(sequence) - _SAMPLE, 0) // 2
+    return sequence[first : first + _SAMPLE]
 
 
 def checked_text(text: object) -> str:
@@ -59,14 +66,14 @@ def characters_of(text: str) -> Tokens:
 
 def ways_to_cut(text: str) -> list[Tokens]:
     """The likeliest first."""
-    sample = text[:_SAMPLE]
+    sample = _middle(text)
     runs, words = re.findall(r"\d+", sample), re.findall(r"[^\s/|,]+", sample)
     others = Counter(re.sub(r"[\d\s]", "", sample))
     numeric = sum(map(len, runs)) > sum(count for character, count in others.items() if character.isalpha())
     if numeric and sum(count > _FREQUENT * len(sample) for count in others.values()) <= _MOST_SEPARATORS:
         if max(map(len, runs)) <= _LONGEST_NUMBER or _repeats(runs):
             return [coded(text, r"\d+")]
-        if not any(len(run) % 2 for run in runs):
+        if not any(len(run) % 2 for run in re.findall(r"\d+", text)):
             return [coded(text, r"\d\d")]
         return [coded("".join(re.findall(r"\d", text)), r"\d\d?")]
     if len(words) > 3 and all(len(word) == 1 for word in words):
