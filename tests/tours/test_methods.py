@@ -132,6 +132,12 @@ def test_plain_cases_end_at_once_at_any_scale(points, options, length, scale):
     assert (result.value / scale, result.stop) == (pytest.approx(length, rel=1e-12), "done")
 
 
+@pytest.mark.parametrize("metric", ["EUC_2D", "CEIL_2D", "MAN_2D"])
+def test_whole_points_along_an_axis_end_at_once(metric):
+    result = lehr.solve(lehr.Tsp(shuffled([(k * k, 7) for k in range(500)]), metric=metric), seconds=1000, seed=0)
+    assert (result.value, result.stop) == (2 * 499**2, "done")
+
+
 def test_cities_at_one_point_cost_nothing_unless_an_edge_is_fixed():
     points = np.random.default_rng(0).random((40, 2))
     single, copies = lehr.solve(lehr.Tsp(points), seed=0), np.tile(points, (30, 1))

@@ -16,8 +16,7 @@ def lower_bound(job: Job) -> float:
     # The tree finds neighbours in a straight line, so by these two metrics a list may miss the nearest.
     if problem.closed and not problem.chains and circuit.geometry.kind not in (MANHATTAN, CHEBYSHEV):
         bound = float(circuit.near_lengths[:, : 2 - circuit.doubled].sum()) / 2
-    # Rounded distances and matrices may break the triangle inequality.
-    if circuit.geometry.table is None and not problem.whole:
+    if circuit.geometry.is_metric:
         bound = max(bound, _way_through_extremes(job) - job.offset)
     return bound if problem.whole else bound + ROUNDING * abs(bound)
 

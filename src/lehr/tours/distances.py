@@ -67,6 +67,14 @@ class Geometry(NamedTuple):
     def table(self) -> NDArray[Any] | None:
         return self.narrow if self.kind == NARROW_TABLE else self.wide if self.kind == WIDE_TABLE else None
 
+    @property
+    def is_metric(self) -> bool:
+        """Whether no detour is shorter than the direct way. Rounding to the nearest may break that."""
+        if self.table is not None or self.rounding != _NEAREST:
+            return self.table is None
+        straight = self.kind in (MANHATTAN, CHEBYSHEV) or np.count_nonzero(np.ptp(self.points, axis=0)) <= 1
+        return straight and bool((self.points % 1 == 0).all())
+
     def of(self, cities: NDArray[Any]) -> "Geometry":
         """The same distances for these cities, numbered from 0."""
         if self.table is None:
