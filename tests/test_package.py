@@ -13,9 +13,11 @@ import pytest
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     ["cli", "__main__"],
-    ["formats", "plots", "dimod", "drawing"],
+    ["formats", "plots", "dimod", "drawing", "estimators"],
+    ["probit"],
     ["solving", "sampling"],
     ["binary", "search", "tours", "ciphers"],
+    ["mcmc"],
     ["run"],
 ]
 

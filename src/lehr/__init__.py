@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from lehr.ciphers.language import Language
     from lehr.drawing.art import art
     from lehr.drawing.drawing import Drawing
+    from lehr.estimators.probit import ProbitClassifier
     from lehr.formats import read
+    from lehr.mcmc.density import Density
+    from lehr.mcmc.settings import Hmc, Langevin, Mala, Metropolis, Tempering
     from lehr.run.errors import InputError
     from lehr.run.methods import Anneal, Descent, Genetic, MeanField, Tabu
     from lehr.run.progress import Progress
@@ -33,18 +36,24 @@ __all__ = [
     "Bits",
     "ConvergenceWarning",
     "Decryption",
+    "Density",
     "Descent",
     "Drawing",
     "Evolution",
     "Genetic",
+    "Hmc",
     "InputError",
     "Integers",
     "Ising",
+    "Langevin",
     "Language",
+    "Mala",
     "MaxCut",
     "MeanField",
+    "Metropolis",
     "Move",
     "Permutation",
+    "ProbitClassifier",
     "Problem",
     "Progress",
     "Qubo",
@@ -53,6 +62,7 @@ __all__ = [
     "Samples",
     "Schedule",
     "Tabu",
+    "Tempering",
     "Tsp",
     "art",
     "crack",
@@ -68,18 +78,24 @@ _HOMES = {
     "Bits": "lehr.search.spaces",
     "ConvergenceWarning": "lehr.run.samples",
     "Decryption": "lehr.ciphers.decryption",
+    "Density": "lehr.mcmc.density",
     "Descent": "lehr.run.methods",
     "Drawing": "lehr.drawing.drawing",
     "Evolution": "lehr.search.genetic.asking",
     "Genetic": "lehr.run.methods",
+    "Hmc": "lehr.mcmc.settings",
     "InputError": "lehr.run.errors",
     "Integers": "lehr.search.spaces",
     "Ising": "lehr.binary.problems",
+    "Langevin": "lehr.mcmc.settings",
     "Language": "lehr.ciphers.language",
+    "Mala": "lehr.mcmc.settings",
     "MaxCut": "lehr.binary.problems",
     "MeanField": "lehr.run.methods",
+    "Metropolis": "lehr.mcmc.settings",
     "Move": "lehr.search.problem",
     "Permutation": "lehr.search.spaces",
+    "ProbitClassifier": "lehr.estimators.probit",
     "Problem": "lehr.search.problem",
     "Progress": "lehr.run.progress",
     "Qubo": "lehr.binary.problems",
@@ -88,6 +104,7 @@ _HOMES = {
     "Samples": "lehr.run.samples",
     "Schedule": "lehr.run.schedules",
     "Tabu": "lehr.run.methods",
+    "Tempering": "lehr.mcmc.settings",
     "Tsp": "lehr.tours.problem",
     "art": "lehr.drawing.art",
     "crack": "lehr.ciphers.cracking",

@@ -1,31 +1,27 @@
 """`sample`: check the options, pick the sampler for the problem and method, and hand it to the driver."""
 
+import functools
+import importlib
 import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from lehr.binary.problems import BinaryProblem
-from lehr.binary.sampler.chain_sampling import ChainSampler
-from lehr.binary.sampler.draws import Request, encode_for_sampling
-from lehr.binary.sampler.exact_sampling import ExactSampler
 from lehr.run.budget import MAX_STEPS, Budget
 from lehr.run.driver import Callback, check_reporting, run_sampler
 from lehr.run.errors import InputError
-from lehr.run.options import one_of, positive_number, whole_number
+from lehr.run.families import Order
+from lehr.run.options import positive_number, whole_number
 from lehr.run.random import checked_seed
-from lehr.run.samples import ConvergenceWarning, Sampler, Samples
+from lehr.run.samples import ConvergenceWarning, Samples
 
-METHODS = ("auto", "exact", "gibbs", "tempering")
 MAX_CHAINS = 2**16
 MAX_BYTES = 2**32
-# "auto" weighs every state of so many free variables, which takes about a tenth of a second.
-_EXACT_BY_DEFAULT = 28
 
 
 def sample(
-    target: BinaryProblem,
+    target: Any,
     *,
-    method: str = "auto",
+    method: Any = "auto",
     draws: int = 1000,
     chains: int = 4,
     warmup: int | None = None,
@@ -38,21 +34,24 @@ def sample(
     progress: bool | None = None,
     callback: Callback | None = None,
 ) -> Samples:
-    """Draw states with probability exp(−energy / temperature) / Z.
+    """Draw from a density, or draw states with probability exp(−energy / temperature) / Z.
 
     Args:
-        target: An `Ising`, `Qubo` or `MaxCut`. Its objective is the energy, or minus the energy if it is maximised.
-        method: "exact" weighs every state, "gibbs" is the heat bath, and "tempering" is for cold or frustrated
-            problems. "auto" takes the first of these that will do.
+        target: A `Density`, whose energy is minus its log; or an `Ising`, `Qubo` or `MaxCut`, whose objective is the
+            energy, or minus the energy if it is maximised.
+        method: For a density, "metropolis", "langevin", "mala", "hmc" or "tempering", or one of those with settings;
+            "auto" is "hmc" if there is a gradient and otherwise "metropolis". For the others, "exact" weighs every
+            state, "gibbs" is the heat bath, and "tempering" is for cold or frustrated problems; "auto" takes the first
+            of these that will do.
         draws: How many states to keep from each chain.
         chains: How many independent chains to run.
-        warmup: Sweeps before the first draw. By default, as many as the chains turn out to need.
-        thin: Sweeps from one draw to the next. By default, enough to make draws nearly independent, within seconds.
+        warmup: Sweeps or steps before the first draw. By default, as many as the chains turn out to need.
+        thin: The same from one draw to the next. By default, enough for nearly independent draws, within seconds.
         temperature: In the units of the objective.
         start: The state that the chains begin in, or one for each chain.
-        clamp: Variables to hold fixed, as `{label: value}`.
+        clamp: Binary variables to hold fixed, as `{label: value}`.
         seed: A seed gives the same draws whatever the threads. By default one is drawn.
-        threads: How many threads to use; by default, one for each core.
+        threads: How many threads to use; by default, one for each core, or one for plain Python functions.
         progress: Whether to draw a bar on standard error; by default, only on a terminal.
         callback: Called with a `Progress` after every round. A true result stops the chains.
 
@@ -67,34 +66,27 @@ def sample(
     >>> samples.draws.shape, round(samples.log_evidence, 4)
     ((4, 1000, 2), 1.5064)
     """
-    if not isinstance(target, BinaryProblem):
+    if not hasattr(type(target), "samplers"):
         raise InputError(
-            f"target must be a lehr.Ising, lehr.Qubo or lehr.MaxCut, not {type(target).__name__}; "
-            "wrap a matrix or graph in one of those, or load a file with lehr.read"
+            f"target must be a lehr.Density, lehr.Ising, lehr.Qubo or lehr.MaxCut, not {type(target).__name__}; "
+            "wrap a function, matrix or graph in one of those, or load a file with lehr.read"
         )
-    one_of("method", method, METHODS)
+    family = importlib.import_module(target.samplers)
     draws, chains = whole_number("draws", draws, 1), whole_number("chains", chains, 1, MAX_CHAINS)
     warmup = None if warmup is None else whole_number("warmup", warmup, 0, MAX_STEPS)
     thin = None if thin is None else whole_number("thin", thin, 1, MAX_STEPS // 1000)
     temperature, chosen_seed = positive_number("temperature", temperature), checked_seed(seed)
+    threads = 1 if threads is None and not target.parallel else threads
     threads = Budget.checked(seconds=None, steps=None, runs=None, target=None, threads=threads).threads
     check_reporting(progress, callback)
-    if (size := draws * chains * (target.size + 8)) > MAX_BYTES:
+    if (size := draws * chains * (family.BYTES_PER_VARIABLE * target.size + 8)) > MAX_BYTES:
         raise InputError(
             f"{draws:,} draws × {chains:,} chains × {target.size:,} variables need {size:,} bytes, and the limit is "
             f"{MAX_BYTES:,}; ask for fewer draws or chains"
         )
 
-    def begin() -> Sampler:
-        encoding = encode_for_sampling(target, temperature, clamp)
-        states = None if start is None else encoding.states("start", start)
-        if states is not None and len(states) not in (1, chains):
-            raise InputError(f"start must be one state or one for each of the {chains} chains, not {len(states)}")
-        request = Request(encoding, temperature, draws, chains, chosen_seed, warmup, thin, states)
-        if method == "exact" or encoding.model.size <= (_EXACT_BY_DEFAULT if method == "auto" else 0):
-            return ExactSampler(request)
-        return ChainSampler(request, method)
-
+    order = Order(method, draws, chains, warmup, thin, temperature, start, clamp, chosen_seed)
+    begin = functools.partial(family.begin_sampler, target, order)
     samples = run_sampler(begin, threads=threads, seed=chosen_seed, progress=progress, callback=callback)
     for message in samples.warnings:
         warnings.warn(message, ConvergenceWarning, stacklevel=2)

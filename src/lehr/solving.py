@@ -41,8 +41,8 @@ def solve(
     Args:
         problem: An `Ising`, `Qubo`, `MaxCut`, `Tsp` or `Problem`.
         method: "auto", "anneal", "descent" or "exact"; "tempering" but for a `Tsp`; "mean-field" or "tabu" for the
-            first three; "genetic" or "random" for the last two; "lin-kernighan" or "nearest" for a `Tsp`; or an
-            `Anneal`, `Descent`, `MeanField`, `Tabu` or `Genetic` with settings.
+            first three; "genetic" or "random" for the last two; "lin-kernighan" or "nearest" for a `Tsp`;
+            "langevin" for `Reals` with a gradient; or an `Anneal`, `Descent`, `MeanField`, `Tabu` or `Genetic`.
         seconds: A limit on the whole call, less compilation. Schedules are fitted to it.
         steps: Sweeps, moves or generations per run. With no limit given, the work follows the problem's size.
         runs: How many runs to make.

@@ -42,7 +42,7 @@ class BinaryProblem(Solvable):
     """
 
     domain: ClassVar[tuple[int, int]] = (0, 1)
-    family = "lehr.binary.methods"
+    family, samplers = "lehr.binary.methods", "lehr.binary.sampler.methods"
 
     def __init__(
         self, labels: Labels, linear: NDArray[Any], quadratic: sparse.csr_array, offset: float, maximize: bool

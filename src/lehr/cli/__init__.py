@@ -7,6 +7,7 @@ import click
 from lehr.cli.art import art
 from lehr.cli.check import check
 from lehr.cli.crack import crack, decipher, encipher, language
+from lehr.cli.probit import probit
 from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain
 from lehr.cli.sample import sample
 from lehr.cli.solve import solve
@@ -30,9 +31,9 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[solve, sample, check, art, crack, encipher, decipher, language],
+    commands=[solve, sample, check, art, crack, encipher, decipher, language, probit],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="lehr", message="lehr %(version)s")
 def main() -> None:
-    """Stochastic search and sampling: Ising, QUBO, Max-Cut and tour problems, one-line drawings, and ciphers."""
+    """Stochastic search and sampling: Ising, QUBO, Max-Cut, tours, drawings, ciphers and probit regression."""

@@ -32,7 +32,9 @@ def as_table(samples: "Samples") -> bytes:
 
 def as_json(samples: "Samples", **context: Any) -> str:
     """Return one JSON object with `context` and the fields of the samples."""
-    fields = {field.name: getattr(samples, field.name) for field in dataclasses.fields(samples)}
+    fields = {
+        field.name: getattr(samples, field.name) for field in dataclasses.fields(samples) if field.default is not None
+    }
     fields["labels"] = list(samples.labels)
     if samples.log_evidence is not None and not math.isfinite(samples.log_evidence):
         fields["log_evidence"] = None

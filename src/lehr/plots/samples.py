@@ -1,7 +1,9 @@
 """The chains of a sampler."""
 
+import itertools
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,21 +16,59 @@ if TYPE_CHECKING:
     from lehr.run.samples import Samples
 
 _MOST_CHAINS, _MOST_POINTS, _MOST_BINS = 10, 2000, 50
+_MOST_ROWS, _MOST_PAIRED, _MOST_SCATTERED = 8, 5, 4000
 
 
-def plot_samples(samples: "Samples", path: str | os.PathLike[str] | None = None) -> "Figure":
-    """Draw the values of the first few chains, beside a histogram of each. Save it if `path` is given."""
-    values = samples.values[:_MOST_CHAINS].astype(np.float64)
-    figure = new_figure(8, 3.5)
-    trace, histogram = figure.subplots(1, 2, sharey=True, width_ratios=[3, 1])
-    shown, edges = np.arange(0, values.shape[1], 1 + values.shape[1] // _MOST_POINTS), _edges(np.unique(values))
-    for chain in values:
-        trace.plot(shown, chain[shown], linewidth=0.6, alpha=0.7)
-        histogram.stairs(np.histogram(chain, edges)[0], edges, orientation="horizontal")
-    trace.ticklabel_format(axis="y", useOffset=False, scilimits=(-4, 9))
-    trace.set(xlabel="draw", ylabel="value", title=f"{samples.method} at temperature {samples.temperature:.6g}")
-    histogram.set(xlabel="draws in each chain")
-    for panel in trace, histogram:
+def plot_samples(samples: "Samples", path: str | os.PathLike[str] | None, names: Sequence[Hashable] | None) -> "Figure":
+    """Draw the first few chains beside a histogram of each, in a row for each quantity. Save it if `path` is given."""
+    rows = [("value", samples.values), *_chosen(samples, names, _MOST_ROWS if samples.parameters else 0)]
+    figure = new_figure(8, 2 + 1.5 * len(rows))
+    panels = figure.subplots(len(rows), 2, sharey="row", width_ratios=[3, 1], squeeze=False)
+    for (name, series), (trace, histogram) in zip(rows, panels, strict=True):
+        values = series[:_MOST_CHAINS].astype(np.float64)
+        shown, edges = np.arange(0, values.shape[1], 1 + values.shape[1] // _MOST_POINTS), _edges(np.unique(values))
+        for chain in values:
+            trace.plot(shown, chain[shown], linewidth=0.6, alpha=0.7)
+            histogram.stairs(np.histogram(chain, edges)[0], edges, orientation="horizontal")
+        trace.ticklabel_format(axis="y", useOffset=False, scilimits=(-4, 9))
+        trace.set_ylabel(name, parse_math=False)
+    panels[0, 0].set_title(f"{samples.method} at temperature {samples.temperature:.6g}")
+    panels[-1, 0].set_xlabel("draw")
+    panels[-1, 1].set_xlabel("draws in each chain")
+    return _finished(figure, path)
+
+
+def plot_pairs(samples: "Samples", path: str | os.PathLike[str] | None, names: Sequence[Hashable] | None) -> "Figure":
+    chosen = [(name, series.ravel()) for name, series in _chosen(samples, names, _MOST_PAIRED)]
+    figure, every = new_figure(*[2 + 1.6 * len(chosen)] * 2), 1 + samples.values.size // _MOST_SCATTERED
+    panels = figure.subplots(len(chosen), len(chosen), sharex="col", squeeze=False)
+    for (row, (name, up)), (column, (other, across)) in itertools.product(enumerate(chosen), repeat=2):
+        panel = panels[row, column]
+        if column > row:
+            panel.remove()
+        elif column == row:
+            panel.hist(up, _edges(np.unique(up).astype(np.float64)))
+            panel.set_yticks([])
+        else:
+            panel.plot(across[::every], up[::every], ".", markersize=2, alpha=0.3, rasterized=True)
+            if samples.divergent is not None:
+                panel.plot(across[samples.divergent.ravel()], up[samples.divergent.ravel()], "r.", markersize=4)
+        panel.set_ylabel(name * (not column), parse_math=False)
+        panel.set_xlabel(other * (row == len(chosen) - 1), parse_math=False)
+    return _finished(figure, path)
+
+
+def _chosen(samples: "Samples", names: Sequence[Hashable] | None, most: int) -> list[tuple[str, NDArray[Any]]]:
+    """Each variable's label and draws. A parameter's name stands for all of its entries."""
+    labels: list[Hashable] = []
+    for name in samples.labels[:most] if names is None else [names] if isinstance(names, str) else names:
+        place = (samples.parameters or {}).get(str(name))
+        labels += samples.labels[place] if isinstance(place, slice) else [name]
+    return [(str(label), samples[label]) for label in labels]
+
+
+def _finished(figure: "Figure", path: str | os.PathLike[str] | None) -> "Figure":
+    for panel in figure.axes:
         panel.grid(alpha=0.3)
         panel.spines[["top", "right"]].set_visible(False)
     if path is not None:

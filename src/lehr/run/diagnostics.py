@@ -1,14 +1,18 @@
-"""How far Markov chains can be trusted: split R-hat and effective sample size (Gelman et al., 2013, chapter 11).
+"""How far Markov chains can be trusted: split R-hat and effective sample size (Vehtari et al., 2021).
 
 Series are indexed by chain, draw and quantity. Every chain counts as two halves, so that a drift shows as disagreement.
 """
 
+import functools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 _FEWEST_DRAWS = 4
+# Series are scaled to about 1, so a variance below this is that of a constant.
+_ROUNDING = 1e-28
 _NUMBERS_AT_ONCE = 2**20
 
 
@@ -49,6 +53,67 @@ def diagnose(series: NDArray[Any]) -> Diagnosis:
     return Diagnosis(*columns)
 
 
+def by_ranks(series: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The bulk effective size and the rank-normalised R-hat, which hold for heavy tails and see unequal spreads too."""
+    if series.dtype == np.int8 or series.shape[1] < _FEWEST_DRAWS:
+        # The ranks of two values are just those values on another scale.
+        return diagnose(series)[-2:]
+    ess, r_hat = np.empty((2, series.shape[2]))
+    for columns, halves in _in_halves(series):
+        ess[columns], bulk = _mixing(_normal_scores(halves))
+        folded = _normal_scores(np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True)))
+        r_hat[columns] = np.maximum(
+            bulk, _r_hat(folded.var(axis=2).mean(axis=1), folded.mean(axis=2), folded.shape[2])[0]
+        )
+    return ess, r_hat
+
+
+def tail_ess(series: NDArray[Any]) -> NDArray[np.float64]:
+    """The lesser of the effective sizes for the 5% and 95% quantiles."""
+    if series.dtype == np.int8 or series.shape[1] < _FEWEST_DRAWS:
+        return diagnose(series).ess
+    ess = np.empty(series.shape[2])
+    for columns, halves in _in_halves(series):
+        limits = np.quantile(halves, [0.05, 0.95], axis=(1, 2), keepdims=True)
+        ess[columns] = np.minimum(*(_mixing((halves <= limit).astype(np.float64))[0] for limit in limits))
+    return ess
+
+
+def _in_halves(series: NDArray[Any]) -> Iterator[tuple[slice, NDArray[Any]]]:
+    """Some quantities at a time, by quantity, half chain and draw."""
+    width, half = max(1, _NUMBERS_AT_ONCE // series[:, :, 0].size), series.shape[1] // 2
+    for first in range(0, series.shape[2], width):
+        part = np.moveaxis(series[:, :, first : first + width], 2, 0)
+        yield slice(first, first + width), np.concatenate([part[:, :, :half], part[:, :, -half:]], axis=1)
+
+
+def _normal_scores(halves: NDArray[Any]) -> NDArray[np.float64]:
+    """Equal values share their mean rank."""
+    rows = halves.reshape(len(halves), -1)
+    quantiles, scores = _normal_quantiles(rows.shape[1]), np.empty(rows.shape)
+    for row, scored in zip(rows, scores, strict=True):
+        order = np.argsort(row)
+        ends = np.flatnonzero(np.r_[np.diff(row[order]) != 0, True]) + 1
+        counts = np.diff(ends, prepend=0)
+        scored[order] = np.repeat(quantiles[2 * ends - counts - 1], counts)
+    return scores.reshape(halves.shape)
+
+
+@functools.lru_cache(maxsize=2)
+def _normal_quantiles(count: int) -> NDArray[np.float64]:
+    """Blom's, for every whole and half rank."""
+    from scipy.special import ndtri
+
+    return np.array(ndtri((np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4)))
+
+
+def _r_hat(variances: NDArray[np.float64], means: NDArray[np.float64], length: int) -> tuple[Any, Any, Any]:
+    """R-hat, and the variance within half chains and over all, from their mean plain variance and their means."""
+    within, pooled = variances * length / (length - 1), variances + means.var(axis=1, ddof=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(pooled > _ROUNDING, np.sqrt(pooled / within), 1), within, pooled
+
+
 def _mixing(halves: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     _, count, length = halves.shape
     means = halves.mean(axis=2)
@@ -56,14 +121,12 @@ def _mixing(halves: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[n
     spectra = np.fft.rfft(halves - means[:, :, None], padded)
     power = (np.square(spectra.real) + np.square(spectra.imag)).mean(axis=1)
     covariances = np.fft.irfft(power, padded)[:, : length - length % 2] / length
-    within = covariances[:, 0] * length / (length - 1)
-    pooled = covariances[:, 0] + means.var(axis=1, ddof=1)
+    r_hat, within, pooled = _r_hat(covariances[:, 0], means, length)
     with np.errstate(divide="ignore", invalid="ignore"):
         correlations = 1 - (within[:, None] - covariances) / pooled[:, None]
-        r_hat = np.sqrt(pooled / within)
     correlations[:, 0] = 1
     # Geyer's rule: sums of successive pairs fall and stay positive, so whatever does not is noise.
     pairs = np.minimum.accumulate(correlations[:, ::2] + correlations[:, 1::2], axis=1)
     total = count * length
     time = np.maximum(2 * np.maximum(pairs, 0).sum(axis=1) - 1, 1 / np.log10(max(total, 10)))
-    return np.where(pooled > 0, total / time, total), np.where(pooled > 0, r_hat, 1)
+    return np.where(pooled > _ROUNDING, total / time, total), r_hat

@@ -12,12 +12,12 @@ class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
 
 
-def require(module_name: str, extra: str) -> ModuleType:
+def require(module_name: str, extra: str, package: str = "") -> ModuleType:
     """Import an optional dependency, or say which extra provides it."""
     try:
         return importlib.import_module(module_name)
     except ModuleNotFoundError as error:
-        package = module_name.partition(".")[0]
+        package = package or module_name.partition(".")[0]
         raise MissingExtraError(
             f"this needs {package}; install it with: pip install {package} (it is in Lehr's '{extra}' extra)"
         ) from error

@@ -1,4 +1,4 @@
-"""What `solve` asks of a family of problems."""
+"""What `solve` and `sample` ask of a family of problems."""
 
 from typing import Any, ClassVar, NamedTuple
 
@@ -43,3 +43,20 @@ class Request(NamedTuple):
     start: Any
     clamp: Any
     top: int
+
+
+class Order(NamedTuple):
+    """The options of one call of `sample`, checked but for `method`, `start` and `clamp`.
+
+    A target names in `samplers` a module with `begin_sampler(target, order)` and `BYTES_PER_VARIABLE`.
+    """
+
+    method: Any
+    draws: int
+    chains: int
+    warmup: int | None
+    thin: int | None
+    temperature: float
+    start: Any
+    clamp: Any
+    seed: int

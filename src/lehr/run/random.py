@@ -1,5 +1,6 @@
 """Random streams. Each task owns one, derived from the seed, and no global state is read or changed."""
 
+import math
 import secrets
 from typing import Any
 
@@ -72,3 +73,10 @@ def uniform(dice: Dice) -> Any:
 def pick(dice: Dice, bound: int) -> int:
     """A whole number from 0 up to `bound`."""
     return np.int64(uniform(dice) * bound)  # type: ignore[return-value]
+
+
+@inline
+def normal(dice: Dice) -> Any:
+    """By Box and Muller's method."""
+    radius = math.sqrt(-2 * math.log(1 - uniform(dice)))
+    return radius * math.cos(2 * math.pi * uniform(dice))

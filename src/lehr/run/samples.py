@@ -1,15 +1,16 @@
 """What `sample` returns, and the contract between a sampler and the driver."""
 
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.diagnostics import diagnose
-from lehr.run.errors import require
+from lehr.run.diagnostics import by_ranks, diagnose, tail_ess
+from lehr.run.errors import InputError, require
+from lehr.run.options import finite_number
 from lehr.run.result import Stop
 from lehr.run.stages import Stage, Status
 
@@ -17,6 +18,23 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _ROWS_SHOWN = 20
+_COLUMNS = {
+    "mean": "12.6g",
+    "sd": "10.4g",
+    "low": "10.4g",
+    "high": "10.4g",
+    "error": "8.2g",
+    "ess": "7.0f",
+    "ess_tail": "8.0f",
+    "r_hat": "6.3f",
+}
+
+
+def tails_of(level: object) -> tuple[float, float]:
+    """The quantiles that end a central interval."""
+    if not 0 < (probability := finite_number("level", level)) < 1:
+        raise InputError(f"level must lie between 0 and 1, not {level!r}")
+    return (1 - probability) / 2, (1 + probability) / 2
 
 
 class ConvergenceWarning(UserWarning):
@@ -37,6 +55,8 @@ class Drawn(NamedTuple):
     log_evidence_error: float | None = None
     round_trips: int | None = None
     warnings: tuple[str, ...] = ()
+    divergent: NDArray[np.bool_] | None = None
+    parameters: Mapping[str, int | slice] | None = None
 
 
 class Sampler(Protocol):
@@ -64,9 +84,10 @@ class Summary:
     """Statistics of the objective, in the first row, and of each variable. It prints as a table.
 
     Attributes:
+        low, high: The ends of the central interval.
         error: The Monte Carlo standard error of the mean.
-        ess: The effective sample size: how many independent draws would give that error.
-        r_hat: Split R-hat, which is near 1 when the chains agree.
+        ess, ess_tail: How many independent draws would place the bulk, and the 5% tails, as well as these do.
+        r_hat: Rank-normalised split R-hat, which is near 1 when the chains agree.
     """
 
     names: Sequence[Hashable]
@@ -75,14 +96,18 @@ class Summary:
     error: NDArray[np.float64]
     ess: NDArray[np.float64]
     r_hat: NDArray[np.float64]
+    ess_tail: NDArray[np.float64]
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
 
     def __repr__(self) -> str:
         names = [str(name) for name in self.names[:_ROWS_SHOWN]]
         width = max(map(len, names))
-        lines = [f"{'':{width}} {'mean':>12} {'sd':>10} {'error':>9} {'ess':>9} {'r_hat':>7}"]
+        lines = [f"{'':{width}}" + "".join(f" {column:>{form.partition('.')[0]}}" for column, form in _COLUMNS.items())]
         for k, name in enumerate(names):
-            numbers = f"{self.mean[k]:12.6g} {self.sd[k]:10.4g} {self.error[k]:9.2g} {self.ess[k]:9.0f}"
-            lines.append(f"{name:{width}} {numbers} {self.r_hat[k]:7.3f}")
+            lines.append(
+                f"{name:{width}}" + "".join(f" {getattr(self, column)[k]:{form}}" for column, form in _COLUMNS.items())
+            )
         if len(self.names) > len(names):
             lines.append(f"and {len(self.names) - len(names):,} more")
         return "\n".join(lines)
@@ -94,20 +119,22 @@ class Samples:
 
     Attributes:
         draws: The states, indexed by chain, draw and variable, in the order of `labels`.
-        values: The objective of each, indexed by chain and draw.
-        log_evidence: The logarithm of Z, the sum of exp(−energy / temperature) over all states that respect the clamp.
-            `None` if the method does not give it.
+        values: The objective or the log density of each, indexed by chain and draw.
+        log_evidence: The logarithm of Z: the sum of exp(−energy / temperature) over all states that respect the clamp,
+            or the integral of a density. `None` if the method does not give it.
         log_evidence_error: Its standard error; 0 when it is exact.
         temperature: The temperature, in the objective's units.
         method: The name of the method that made the draws.
-        thin: Sweeps from one draw to the next.
-        round_trips: With tempering, how many replicas came from infinite temperature while the draws were made.
+        thin: Sweeps or steps from one draw to the next.
+        round_trips: With tempering, how many replicas came from the hottest rung while the draws were made.
         warnings: What the diagnostics found wrong, in plain words.
         evaluations: How many updates were made, or states visited, warm-up included.
         seconds: The duration of the call, less compilation.
         seed: The seed given or drawn; pass it again to repeat the call.
         stop: "done", or "interrupted", in which case there are fewer draws.
         labels: The variables' names.
+        divergent: With gradients, whether a trajectory diverged just before each draw.
+        parameters: Where a density's named parameters lie among the variables. `samples[name]` gives one's draws.
     """
 
     draws: NDArray[Any]
@@ -124,27 +151,65 @@ class Samples:
     seed: int
     stop: Stop
     labels: Sequence[Hashable]
+    divergent: NDArray[np.bool_] | None = None
+    parameters: Mapping[str, int | slice] | None = None
 
-    def summary(self) -> Summary:
-        """Means, standard deviations and diagnostics of the objective and of each variable."""
-        columns = zip(diagnose(self.values[:, :, None]), diagnose(self.draws), strict=True)
-        return Summary(["value", *self.labels], *map(np.concatenate, columns))
+    @property
+    def divergences(self) -> int:
+        return 0 if self.divergent is None else int(self.divergent.sum())
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
-        """Draw each chain's values and their histogram, and save the figure if a path is given."""
+    def __getitem__(self, name: Hashable) -> NDArray[Any]:
+        """The draws of a named parameter, or of the variable with this label, by chain and draw."""
+        if isinstance(name, str) and name in (self.parameters or {}):
+            return self.draws[:, :, (self.parameters or {})[name]]
+        if name not in self.labels:
+            raise KeyError(name)
+        return self.draws[:, :, self.labels.index(name)]
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """Means, intervals of this probability and diagnostics, of the objective and of each variable."""
+        tails, columns = tails_of(level), []
+        for series in self.values[:, :, None], self.draws:
+            known = series if series.shape[1] else np.full((1, 1, series.shape[2]), np.nan)
+            ends = np.quantile(known, tails, axis=(0, 1), method="inverted_cdf").astype(float)
+            columns.append([*diagnose(series)[:3], *by_ranks(series), tail_ess(series), *ends])
+        return Summary(["value", *self.labels], *map(np.concatenate, zip(*columns, strict=True)))
+
+    def plot(self, path: str | os.PathLike[str] | None = None, *, names: Sequence[Hashable] | None = None) -> "Figure":
+        """Draw the chains and their histograms: the values, and a density's first parameters or the `names` given."""
         from lehr.plots.samples import plot_samples
 
-        return plot_samples(self, path)
+        return plot_samples(self, path, names)
+
+    def plot_pairs(
+        self, path: str | os.PathLike[str] | None = None, *, names: Sequence[Hashable] | None = None
+    ) -> "Figure":
+        """Draw the first variables, or the `names` given, against each other, with divergences marked."""
+        from lehr.plots.samples import plot_pairs
+
+        return plot_pairs(self, path, names)
 
     def to_arviz(self) -> Any:
-        """The draws as ArviZ's posterior `state`, and the values as `value`. It needs the `arviz` extra."""
+        """For ArviZ, an extra: a density's parameters by name, or else `state` and `value`."""
         arviz = require("arviz", "arviz")
-        posterior = {"state": self.draws, "value": self.values}
-        plain = all(isinstance(label, int) for label in self.labels)
-        names = {"coords": {"variable": [label if plain else str(label) for label in self.labels]}}
-        if arviz.__version__.startswith("0."):
-            return arviz.from_dict(posterior=posterior, dims={"state": ["variable"]}, **names)
-        return arviz.from_dict({"posterior": posterior}, dims={"state": ["variable"]}, **names)
+        names: dict[str, Any] = {}
+        if self.parameters:
+            statistics = {"lp": self.values} | ({} if self.divergent is None else {"diverging": self.divergent})
+            groups = {"posterior": {name: self[name] for name in self.parameters}, "sample_stats": statistics}
+        else:
+            groups, plain = (
+                {"posterior": {"state": self.draws, "value": self.values}},
+                all(isinstance(each, int) for each in self.labels),
+            )
+            names = {
+                "dims": {"state": ["variable"]},
+                "coords": {"variable": [each if plain else str(each) for each in self.labels]},
+            }
+        return (
+            arviz.from_dict(**groups, **names)
+            if arviz.__version__.startswith("0.")
+            else arviz.from_dict(groups, **names)
+        )
 
     def __repr__(self) -> str:
         evidence = "" if self.log_evidence is None else f"log_evidence={self.log_evidence:.6g}, "

@@ -4,7 +4,6 @@ NumPy's `Generator` is not used because one integer from it costs more than a wh
 """
 
 import functools
-import math
 import random
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload_method
 
-from lehr.run.random import Dice, new_dice, pick, uniform
+from lehr.run.random import Dice, new_dice, normal, pick, uniform
 
 
 class CompiledRandom(NamedTuple):
@@ -77,5 +76,4 @@ def _shuffle(rng: Any, x: Any) -> None:
 
 @_method("gauss")
 def _gauss(rng: Any, mu: float = 0.0, sigma: float = 1.0) -> Any:
-    radius = math.sqrt(-2 * math.log(1 - uniform(rng.dice)))
-    return mu + sigma * radius * math.cos(2 * math.pi * uniform(rng.dice))
+    return mu + sigma * normal(rng.dice)

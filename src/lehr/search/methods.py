@@ -33,6 +33,15 @@ def _auto(job: Job, _: object) -> Search:
     return Annealing(job, refine=True)
 
 
+def _langevin(job: Job, _: object) -> Search:
+    # The samplers are loaded only when they are needed.
+    from lehr.search.langevin import LangevinAnnealing
+
+    if job.problem.cost_and_gradient is None:
+        raise InputError("method 'langevin' does not go with clamp")
+    return LangevinAnnealing(job)
+
+
 # Each takes the job and the method's settings, or None for the defaults.
 _METHODS: dict[str, Callable[[Job, Any], Search]] = {
     "auto": _auto,
@@ -42,13 +51,19 @@ _METHODS: dict[str, Callable[[Job, Any], Search]] = {
     "genetic": lambda job, settings: Archipelago(job, settings or Genetic()),
     "random": lambda job, _: Descents(job, random=True),
     "exact": lambda job, _: Enumeration(job),
+    "langevin": _langevin,
 }
-SCHEDULED = ("auto", "anneal", "tempering", "genetic")
+SCHEDULED = ("auto", "anneal", "tempering", "genetic", "langevin")
 
 
 def methods_for(problem: Problem) -> list[str]:
     listed = problem.has_space and not problem.space.varies and not isinstance(problem.space, Reals)
-    return [name for name in _METHODS if {"genetic": problem.has_space, "exact": listed}.get(name, True)]
+    fits = {
+        "genetic": problem.has_space,
+        "exact": listed,
+        "langevin": problem.cost_and_gradient and not problem.chose_moves,
+    }
+    return [name for name in _METHODS if fits.get(name, True)]
 
 
 def begin_search(problem: Problem, request: Request) -> Search:

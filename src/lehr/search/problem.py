@@ -1,11 +1,13 @@
 """A user's own problem: a cost function, where it ranges, and optionally how to move."""
 
+import functools
 import math
 import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, cast
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,7 +17,7 @@ from lehr.run.hooks import is_compiled
 from lehr.run.options import flag, one_of
 from lehr.run.user_functions import call_explaining, check_arguments, name_of
 from lehr.run.user_random import new_random
-from lehr.search.spaces import Space
+from lehr.search.spaces import Reals, Space
 from lehr.search.states import copied, is_flat, shown
 
 Function = Callable[..., Any]
@@ -50,6 +52,25 @@ def rng_for(move: Move | Function, generator: np.random.Generator) -> Any:
     return new_random(generator, compiled=is_compiled(move.propose if isinstance(move, Move) else move))
 
 
+@functools.cache
+def _value_alone(cost: Function) -> Function:
+    if not is_compiled(cost):
+        return functools.partial(_first_of, cost)
+
+    def value(x: Any, *data: Any) -> Any:
+        return cost(x, *data)[0]
+
+    value.__name__ = name_of(cost)
+    return cast(Function, numba.njit(value))
+
+
+def _first_of(cost: Function, *arguments: Any) -> Any:
+    returned = cost(*arguments)
+    if not isinstance(returned, tuple) or len(returned) != 2:
+        raise InputError(f"with gradient=True, cost must return (value, gradient), not {returned!r:.80}")
+    return returned[0]
+
+
 class Problem(Solvable):
     """A cost function to minimise or maximise.
 
@@ -66,6 +87,7 @@ class Problem(Solvable):
             copy of the state in place.
         batch: Whether `cost` takes an array with a state in each row, and returns a cost for each.
         check: Whether to test each `Move`'s change against the cost at every step, not only the first few. It is slow.
+        gradient: Whether `cost` returns `(value, gradient)`, which allows the method "langevin" on `Reals`.
 
     >>> import lehr
     >>> lehr.solve(lehr.Problem(lambda x: abs(x @ [3, 5, 9, 14] - 17), lehr.Bits(4))).value
@@ -85,11 +107,17 @@ class Problem(Solvable):
         *,
         batch: bool = False,
         check: bool = False,
+        gradient: bool = False,
     ) -> None:
         self.cost, self.space, self.data = cost, space, data
         self.maximize, self.batch, self.check = flag("maximize", maximize), flag("batch", batch), flag("check", check)
         self.extra: tuple[Any, ...] = () if data is None else (data,)
         self._check_function("cost", cost, "x")
+        self.cost_and_gradient: Any = None
+        if flag("gradient", gradient):
+            if not isinstance(space, Reals) or space.varies or batch:
+                raise InputError("gradient goes with lehr.Reals of a fixed length, and not with batch")
+            self.cost_and_gradient, self.cost = cost, _value_alone(cost)
         given = [] if move is None else list(move) if isinstance(move, list | tuple) else [move]
         if len(given) > MAX_MOVES or (move is not None and not given):
             raise InputError(f"move must list 1 to {MAX_MOVES} moves, not {len(given)}")

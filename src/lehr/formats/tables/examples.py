@@ -1,0 +1,101 @@
+"""A table as examples to learn from: one column to predict, and columns of numbers or of text to predict it by."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.formats.source import Source
+from lehr.formats.tables.cells import is_missing, is_number
+from lehr.formats.tables.table import Table
+
+_SHOWN = 5
+
+
+class Examples(NamedTuple):
+    """The complete rows of a table.
+
+    Attributes:
+        columns: Arrays of floats, or of strings.
+        outcomes: The cells of the column to predict.
+        dropped: How many rows were left out for their empty cells.
+    """
+
+    table: Table
+    names: list[str]
+    columns: list[NDArray[Any]]
+    outcomes: NDArray[Any]
+    dropped: int
+
+
+def read_examples(
+    path: str, predict: str, ignored: Sequence[str], sheet: int | None, *, drop_incomplete: bool
+) -> Examples:
+    table = _opened(path, [predict, *ignored], sheet)
+    outcome, unused = table.index(predict), set(map(table.index, ignored))
+    # A column with no name is the row numbers that pandas and R write.
+    used = [k for k, name in enumerate(table.names[: table.width]) if name and k != outcome and k not in unused]
+    for column in used:
+        table.find(table.names[column])
+    columns = [_column(table, column, None) for column in (*used, outcome)]
+    gaps = np.column_stack([_gaps(column) for column in columns])
+    incomplete = gaps.any(axis=1)
+    if incomplete.all() or (incomplete.any() and not drop_incomplete):
+        row = int(incomplete.argmax())
+        raise table.error(
+            row,
+            (*used, outcome)[gaps[row].argmax()],
+            f"the value is missing, as some is in {incomplete.sum():,} of {len(table):,} rows; "
+            "fill them in, --ignore the column, or give --drop-incomplete",
+        )
+    *columns, outcomes = (column[~incomplete] for column in columns)
+    return Examples(table, [table.names[column] for column in used], columns, outcomes, int(incomplete.sum()))
+
+
+def read_like(path: str, examples: Examples) -> tuple[Table, list[NDArray[Any]]]:
+    """Another table's columns of the same names and kinds."""
+    table, columns = _opened(path, examples.names, None), []
+    for name, like in zip(examples.names, examples.columns, strict=True):
+        columns.append(_column(table, table.index(name), like.dtype == float))
+        if (gaps := _gaps(columns[-1])).any():
+            raise table.error(
+                int(gaps.argmax()), table.index(name), "the value is missing, so the row cannot be predicted"
+            )
+    return table, columns
+
+
+def two_classes(examples: Examples, predict: str) -> list[Any]:
+    classes = sorted(set(examples.outcomes.tolist()))
+    if len(classes) != 2:
+        shown = ", ".join(repr(as_written(each)) for each in classes[:_SHOWN]) + " and more" * (len(classes) > _SHOWN)
+        raise examples.table.source.error(f"column {predict!r} must have two different values, but has {shown}")
+    return classes
+
+
+def as_written(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
+
+
+def _opened(path: str, names: Sequence[str], sheet: int | None) -> Table:
+    table = Table.read(Source.open(path), names, sheet)
+    table.check_rows()
+    if not len(table):
+        raise table.source.error("the table has no rows below its header")
+    return table
+
+
+def _column(table: Table, column: int, numeric: bool | None) -> NDArray[Any]:
+    """A column that is mostly numbers must be all numbers, or one slip would turn it into categories."""
+    if numeric is None:
+        given = [cell for cell in table.cells([column])[:: max(len(table) // 200, 1), 0] if not is_missing(cell)]
+        numeric = 2 * sum(map(is_number, given)) > len(given)
+    return table.numbers([column], missing=True)[:, 0] if numeric else np.array(table.text(column), object)
+
+
+def _gaps(column: NDArray[Any]) -> NDArray[np.bool_]:
+    if column.dtype == float:
+        return np.isnan(column)  # type: ignore[no-any-return]
+    # Among categories, "none" is one of them.
+    blanks = {cell for cell in set(column) if is_missing(cell) and cell.lower() != "none"}
+    return np.fromiter((cell in blanks for cell in column), bool, len(column))

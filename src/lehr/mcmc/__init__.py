@@ -1,0 +1,1 @@
+"""Markov chains for densities that users write, and Bayesian probit regression."""

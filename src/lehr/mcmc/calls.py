@@ -1,0 +1,122 @@
+"""The hooks through which kernels call a user's density, proposal and reference distribution."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.mcmc.parameters import Floats
+from lehr.run.errors import InputError
+from lehr.run.hooks import Function, Hook, is_compiled, part
+from lehr.run.user_functions import call_explaining, check_arguments
+from lehr.run.user_random import new_random
+
+if TYPE_CHECKING:
+    from lehr.mcmc.density import Density
+
+
+class Hooked(NamedTuple):
+    address: int
+    context: int
+
+
+def density_hook(density: "Density", x: Floats, gradient: Floats, dtype: Any) -> Hook:
+    adapter = _apart if callable(density.gradient) else _together if density.gradient else _value_alone
+    parts = (*density.functions, *(_COMPILED if density.compiled else _PLAIN))
+    return Hook(adapter, parts, (x, gradient, np.empty(len(x), dtype), density.extra), int, compiled=density.compiled)
+
+
+def proposal_hook(
+    density: "Density", propose: Function, x: Floats, start: NDArray[Any], generator: np.random.Generator
+) -> Hook:
+    """The hook replaces x by a proposal, and returns log q(x | proposal) − log q(proposal | x)."""
+    check_arguments("propose", propose, ["x", "rng", *["data"] * len(density.extra)])
+    compiled = is_compiled(propose)
+    rng = new_random(generator, compiled=compiled)
+    tried = call_explaining(propose, start.copy(), rng, *density.extra)
+    weighted = isinstance(tried, tuple) and len(tried) == 2 and np.ndim(tried[0]) == 1
+    state = np.asarray(tried[0] if weighted else tried)
+    if state.shape != x.shape or (weighted and np.ndim(tried[1])):
+        raise InputError(f"propose must return a state of shape {x.shape}, or that and a log ratio, not {tried!r:.100}")
+    if not np.can_cast(state.dtype, start.dtype, "same_kind"):
+        raise InputError(
+            "start is whole numbers but propose returns floats; for a continuous state, give start as floats"
+        )
+    parts = propose, *(_COMPILED if compiled else _PLAIN)
+    return Hook(
+        _asymmetric if weighted else _symmetric, parts, (x, rng, start.copy(), density.extra), int, compiled=compiled
+    )
+
+
+def reference_hook(reference: Any, x: Floats) -> Hook:
+    return Hook(lambda: lambda x, *_: float(np.sum(reference.logpdf(x))), (), x, int, compiled=False)
+
+
+@part
+def _filled(scratch: NDArray[Any], values: Any) -> NDArray[Any]:
+    if len(values) != len(scratch):
+        raise ValueError("a gradient or a proposal changed its length")
+    for k in range(len(scratch)):
+        scratch[k] = values[k]
+    return scratch
+
+
+def _fresh(scratch: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
+    return values.astype(scratch.dtype)
+
+
+def _assigned(array: NDArray[Any], values: Any) -> None:
+    array[:] = values
+
+
+# How to give the user's function its own copy of a state, and how to keep an array that it returns.
+_COMPILED, _PLAIN = (_filled, _filled), (_fresh, _assigned)
+
+
+def _value_alone(log_prob: Function, copy: Function, _: Function) -> Function:
+    def evaluate(bundle: Any, first: int, second: int) -> float:
+        x, _, scratch, extra = bundle
+        return float(log_prob(copy(scratch, x), *extra))
+
+    return evaluate
+
+
+def _together(log_prob: Function, copy: Function, keep: Function) -> Function:
+    def evaluate(bundle: Any, first: int, second: int) -> float:
+        x, gradient, scratch, extra = bundle
+        value, found = log_prob(copy(scratch, x), *extra)
+        if value > -np.inf:
+            keep(gradient, found)
+        return float(value)
+
+    return evaluate
+
+
+def _apart(log_prob: Function, slope: Function, copy: Function, keep: Function) -> Function:
+    def evaluate(bundle: Any, wanted: int, second: int) -> float:
+        x, gradient, scratch, extra = bundle
+        value = float(log_prob(copy(scratch, x), *extra))
+        if wanted and value > -np.inf:
+            keep(gradient, slope(copy(scratch, x), *extra))
+        return value
+
+    return evaluate
+
+
+def _symmetric(propose: Function, copy: Function, keep: Function) -> Function:
+    def step(bundle: Any, first: int, second: int) -> float:
+        x, rng, scratch, extra = bundle
+        keep(x, propose(copy(scratch, x), rng, *extra))
+        return 0.0
+
+    return step
+
+
+def _asymmetric(propose: Function, copy: Function, keep: Function) -> Function:
+    def step(bundle: Any, first: int, second: int) -> float:
+        x, rng, scratch, extra = bundle
+        proposal, log_ratio = propose(copy(scratch, x), rng, *extra)
+        keep(x, proposal)
+        return float(log_ratio)
+
+    return step

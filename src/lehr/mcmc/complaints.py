@@ -1,0 +1,63 @@
+"""What is wrong with a run, in plain words."""
+
+import numpy as np
+
+from lehr.mcmc.density import Density
+from lehr.run.diagnostics import by_ranks
+from lehr.run.samples import Drawn
+
+_MOST_R_HAT, _LEAST_ESS, _FEWEST_TRIPS = 1.02, 200, 50
+_MOST_WATCHED, _MOST_NAMED = 200, 5
+_MOST_SATURATED = 0.1
+# A divergence or two in a thousand trajectories is usual even where the draws match a reference.
+_MOST_DIVERGENT = 0.003
+
+
+def complaints(drawn: Drawn, saturated: int) -> list[str]:
+    found, count = [], drawn.values.size
+    if drawn.method == "langevin":
+        found.append("langevin's draws are biased, the more so the larger its step; 'mala' and 'hmc' are exact")
+    every = -(-drawn.draws.shape[2] // _MOST_WATCHED)
+    labels = [*drawn.labels[::every], "log_prob"]
+    ess, r_hat = by_ranks(np.concatenate([drawn.draws[:, :, ::every], drawn.values[:, :, None]], axis=2))
+    if drawn.values.shape[1] > 10 and (np.ptp(drawn.draws, axis=1) == 0).all(axis=1).any():
+        found.append("a chain never moved, so its draws say nothing about the distribution")
+    # R-hat scatters by about half the number of half chains over the effective size, even when all is well.
+    elif r_hat.max() > max(_MOST_R_HAT, 1 + 8 / drawn.values.shape[1]):
+        found.append(
+            f"the chains have not converged: they disagree about {labels[r_hat.argmax()]} (R-hat {r_hat.max():.3g}). "
+            "Run longer, or if the density has separate modes, use method='tempering'"
+        )
+    elif ess.min() < min(_LEAST_ESS, count / 10):
+        found.append(
+            f"the {count:,} draws of {labels[ess.argmin()]} are worth only {ess.min():.0f} independent ones; "
+            "ask for more draws, or a larger thin"
+        )
+    if drawn.divergent is not None and drawn.divergent.mean() > _MOST_DIVERGENT:
+        found.append(
+            f"{drawn.divergent.sum():,} of {count:,} draws followed a divergence, so part of the distribution may be "
+            "missed. Try lehr.Hmc(acceptance=0.95), or parameters whose scale varies less"
+        )
+    if saturated > _MOST_SATURATED * count * drawn.thin:
+        found.append(
+            "many trajectories were cut off before they turned; the density may be improper, or need a greater depth"
+        )
+    if drawn.round_trips is not None and drawn.round_trips < _FEWEST_TRIPS:
+        found.append(
+            f"only {drawn.round_trips} replicas made the trip from the reference, so the modes' weights and "
+            "log_evidence are unreliable; ask for more draws, or a larger thin"
+        )
+    return found
+
+
+def gradient_complaint(density: Density, drawn: Drawn, generator: np.random.Generator) -> list[str]:
+    """Test the gradient along one random direction, and only if that fails, entry by entry."""
+    x, (low, high) = drawn.draws[0, -1], density.bounds
+    room = 100 * np.minimum(x - low, high - x)
+    direction = generator.choice([-1, 1], len(x)) * np.minimum(drawn.draws.std(axis=(0, 1)) + 1e-6 * np.abs(x), room)
+    gradient = density.value_and_gradient(x)[1]
+    if gradient is None or density.slope_along(x, direction, float(gradient @ direction))[1]:
+        return []
+    wrong = density.check_gradient(x).wrong if len(x) <= _MOST_WATCHED else ["some parameters"]
+    named = ", ".join(wrong[:_MOST_NAMED]) + " and more" * (len(wrong) > _MOST_NAMED)
+    return [f"the gradient does not match log_prob for {named}; Density.check_gradient shows both"] * bool(wrong)

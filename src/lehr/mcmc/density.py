@@ -1,0 +1,191 @@
+"""A distribution that the user gives by the logarithm of its density."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.mcmc.calls import Hooked, density_hook
+from lehr.mcmc.parameters import Floats, bounds_of, named_places
+from lehr.run.errors import InputError, require
+from lehr.run.hooks import is_compiled
+from lehr.run.options import flag
+from lehr.run.user_functions import call_explaining, check_arguments
+
+_PLAIN_SECONDS, _COMPILED_SECONDS, _SECONDS_PER_NUMBER = 1e-5, 2e-7, 6e-9
+_STEPS = 10.0 ** -np.arange(3, 9)
+_TOLERANCE = 1e-4
+
+
+class GradientCheck(NamedTuple):
+    """A gradient beside finite differences, and the labels of the entries in which they differ."""
+
+    given: Floats
+    numerical: Floats
+    wrong: list[str]
+
+
+class Density:
+    """A distribution for `sample`, given by its log density up to a constant.
+
+    A function compiled with Numba runs compiled, on every core. A plain one runs as Python.
+
+    Args:
+        log_prob: `log_prob(x)`, or `log_prob(x, data)` when `data` is given, for a flat array x. Minus infinity rules a
+            point out.
+        dim: The length of x, a list of names, or `{name: length}` in the order of x.
+        data: Passed last to each of your functions, which must not alter it.
+        gradient: True if `log_prob` returns `(value, gradient)`, or a function that returns the gradient.
+        bounds: `{name: (low, high)}`, a list with a pair for each entry of x, or one tuple for all, with `None` for no
+            limit. Your function sees only points within them, and needs no Jacobian.
+
+    >>> import lehr
+    >>> density = lehr.Density(lambda x: -x[0], ["wait"], bounds={"wait": (0, None)})
+    >>> round(float(lehr.sample(density, seed=0)["wait"].mean()))
+    1
+    """
+
+    samplers = "lehr.mcmc.sampler"
+
+    def __init__(
+        self,
+        log_prob: Callable[..., Any],
+        dim: Any,
+        data: Any = None,
+        gradient: bool | Callable[..., Any] = False,
+        *,
+        bounds: Any = None,
+    ) -> None:
+        self.log_prob, self.data = log_prob, data
+        self.gradient = gradient if callable(gradient) else flag("gradient", gradient)
+        self.extra: tuple[Any, ...] = () if data is None else (data,)
+        self.functions = (log_prob, gradient) if callable(gradient) else (log_prob,)
+        for role, function in zip(("log_prob", "gradient"), self.functions, strict=False):
+            check_arguments(role, function, ["x", *["data"] * len(self.extra)])
+        self.places, self.labels = named_places(dim)
+        self.bounds = bounds_of(bounds, self.places, self.labels)
+        self.compiled = all(map(is_compiled, self.functions))
+
+    @classmethod
+    def from_jax(cls, log_prob: Callable[..., Any], dim: Any, data: Any = None, *, bounds: Any = None) -> Self:
+        """A density written in JAX, which supplies its gradient, in 64 bits whatever JAX's own setting."""
+        jax = require("jax", "jax")
+        both = jax.jit(jax.value_and_grad(log_prob if data is None else lambda x: log_prob(x, data)))
+
+        def with_gradient(x: Floats) -> tuple[float, Floats]:
+            with jax.enable_x64(True):
+                value, gradient = both(x)
+                return float(value), np.asarray(gradient)
+
+        return cls(with_gradient, dim, gradient=True, bounds=bounds)
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    @property
+    def parallel(self) -> bool:
+        """Whether it is safe and useful to run chains on every core."""
+        return self.compiled and not any(getattr(each, "targetoptions", {}).get("parallel") for each in self.functions)
+
+    @property
+    def call_seconds(self) -> float:
+        """A guess from sizes alone, so that plans repeat."""
+        return (_COMPILED_SECONDS if self.compiled else _PLAIN_SECONDS) + _SECONDS_PER_NUMBER * _count(self.data)
+
+    def evaluate(self, x: Any) -> float:
+        """The log density at an array or at `{name: value}`."""
+        x = self.as_point("x", x)
+        return self.value_and_gradient(x)[0] if self.bounds.holds(x).all() else -math.inf
+
+    def value_and_gradient(self, x: NDArray[Any]) -> tuple[float, Floats | None]:
+        """What the user's functions return, checked."""
+        value, gradient = call_explaining(self.log_prob, x.copy(), *self.extra), None
+        if self.gradient is True:
+            if not isinstance(value, tuple) or len(value) != 2:
+                raise InputError(f"with gradient=True, log_prob must return (value, gradient), not {value!r:.100}")
+            value, gradient = value
+        elif callable(self.gradient):
+            gradient = call_explaining(self.gradient, x.copy(), *self.extra)
+        if isinstance(value, tuple) or np.ndim(value) or np.asarray(value).dtype.kind not in "iuf":
+            hint = "; if that is a value and a gradient, pass gradient=True" * isinstance(value, tuple)
+            raise InputError(f"log_prob must return one number, not {value!r:.100}{hint}")
+        if self.gradient and np.shape(gradient) != x.shape:
+            raise InputError(f"the gradient must have the shape {x.shape}, not {np.shape(gradient)}")
+        gradient = np.array(gradient, float) if self.gradient else None
+        if not value < math.inf or (value > -math.inf and gradient is not None and np.isnan(gradient).any()):
+            raise self.fault(x, float(value))
+        return float(value), gradient
+
+    def fault(self, x: NDArray[Any], value: float) -> InputError:
+        what = f"log_prob is {value}" if not value < math.inf else "the gradient has a NaN"
+        shown = ", ".join(f"{label} = {each!r}" for label, each in zip(self.labels[:50], x.tolist(), strict=False))
+        return InputError(
+            f"{what} at {shown}{', …' * (len(x) > 50)}; return -inf for a point to rule out, or give bounds"
+        )
+
+    def as_point(self, name: str, point: Any) -> NDArray[Any]:
+        try:
+            if isinstance(point, Mapping):
+                if set(point) != set(self.places):
+                    raise InputError(
+                        f"{name} must have a value for each of {', '.join(map(repr, self.places))}, and no other"
+                    )
+                lengths = {each: np.size(np.empty(self.size)[place]) for each, place in self.places.items()}
+                point = np.concatenate([np.broadcast_to(point[each], length) for each, length in lengths.items()])
+            x = np.array(point, float, ndmin=1)
+        except InputError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{name} must hold {self.size} numbers ({error})") from None
+        if x.shape != (self.size,) or not np.isfinite(x).all():
+            raise InputError(f"{name} must hold {self.size} finite numbers, not {point!r:.100}")
+        return x
+
+    def check_gradient(self, x: Any) -> GradientCheck:
+        """Compare the gradient at a point with finite differences, whose step is chosen for each entry."""
+        x = self.as_point("x", x)
+        value, given = self.value_and_gradient(x) if self.bounds.holds(x).all() else (-math.inf, x)
+        if given is None or value == -math.inf:
+            raise InputError("check_gradient needs a density with a gradient, and a point at which it is above zero")
+        numerical, wrong = np.empty(self.size), []
+        for k in range(self.size):
+            direction = np.zeros(self.size)
+            direction[k] = scale = min(
+                max(abs(x[k]), 1), 100 * (x[k] - self.bounds.low[k]), 100 * (self.bounds.high[k] - x[k])
+            )
+            slope, agrees = self.slope_along(x, direction, given[k] * scale)
+            numerical[k] = slope / scale
+            wrong += [str(self.labels[k])] * (not agrees)
+        return GradientCheck(given, numerical, wrong)
+
+    def slope_along(self, x: Floats, direction: Floats, claimed: float) -> tuple[float, bool]:
+        """The finite difference that is nearest to a claimed slope, and whether it is near enough."""
+        slopes = []
+        for step in _STEPS:
+            ahead, behind = self.evaluate(x + step * direction), self.evaluate(x - step * direction)
+            if math.isfinite(ahead) and math.isfinite(behind):
+                slopes.append((ahead - behind) / (2 * step))
+                rounding = 1e-15 * (abs(ahead) + abs(behind)) / step
+                if (
+                    abs(slopes[-1] - claimed)
+                    <= _TOLERANCE * abs(claimed) + min(rounding, 1e-6 * (1 + abs(ahead))) + 1e-10
+                ):
+                    return slopes[-1], True
+        return (float(np.median(slopes)), False) if slopes else (math.nan, True)
+
+    def source(self, x: Floats, gradient: Floats, dtype: Any) -> tuple[Any, object]:
+        """What a kernel calls for the value and the gradient at x, and what must be kept alive meanwhile."""
+        hook = density_hook(self, x, gradient, dtype)
+        return Hooked(hook.address, hook.context), hook
+
+    def approximation(self) -> tuple[Floats, Floats] | None:
+        """A mean and a covariance to begin with, if the density knows its own shape."""
+        return None
+
+
+def _count(data: Any) -> int:
+    parts = data.values() if isinstance(data, Mapping) else data if isinstance(data, tuple) else None
+    return int(getattr(data, "size", 0)) if parts is None else sum(map(_count, parts))

@@ -1,0 +1,157 @@
+"""Moves that follow the gradient: Langevin's, with or without Metropolis's correction, and the no-U-turn sampler.
+
+A Langevin step of time τ is one leapfrog step of size √(2τ) from a fresh momentum, and the change of total energy is
+then exactly the log of the Metropolis-Hastings ratio. The no-U-turn sampler is Hoffman and Gelman's (2014), with
+Betancourt's multinomial choice and turning rule (2017).
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lehr.mcmc.parameters import Floats
+from lehr.mcmc.target import DIVERGED, LOG_DENSITY, SATURATED, Target, evaluate, squared_length
+from lehr.mcmc.tuning import Tuner, chance_of, step_of, tune
+from lehr.run.jit import inline
+from lehr.run.random import Dice, normal, pick, uniform
+from lehr.run.scalars import copy_range, greater, lesser
+
+# A trajectory that loses this much of its energy's balance has diverged.
+_DIVERGENT = -1000.0
+# So has one that would leap this many times its distance from the frame's centre, where functions tend to overflow.
+_WILD = 100.0
+_FIRST, _LAST, _SUM = range(3)
+
+
+class Leap(NamedTuple):
+    adjusted: bool
+    acceptance: float
+    trial: Floats
+    momentum: Floats
+
+
+class Nuts(NamedTuple):
+    """The no-U-turn sampler's settings and room.
+
+    Attributes:
+        ends, momenta: The trajectory's two ends. A third point is the candidate from its newest half.
+        trees: A stack of parts of the trajectory: each one's `_FIRST` and `_LAST` momentum, and the `_SUM` of them all.
+    """
+
+    depth: int
+    acceptance: float
+    ends: Floats
+    momenta: Floats
+    trees: Floats
+
+
+def new_leap(size: int, acceptance: float, *, adjusted: bool) -> Leap:
+    return Leap(adjusted, acceptance, np.zeros(2 * size + 4), np.zeros(size))
+
+
+def new_nuts(size: int, acceptance: float, depth: int) -> Nuts:
+    return Nuts(depth, acceptance, np.zeros((3, 2 * size + 4)), np.zeros((2, size)), np.zeros((depth + 2, 3, size)))
+
+
+@inline
+def _leapfrog(target: Target, point: Floats, momentum: Floats, step: float, beta: float) -> Any:
+    """Returns minus the total energy after the step: minus infinity at a point ruled out, and NaN for a wild leap."""
+    size, longest, farthest = len(momentum), 0.0, greater(abs(step), 1.0)
+    for k in range(size):
+        momentum[k] += step / 2 * point[size + k]
+        longest, farthest = greater(longest, abs(step * momentum[k])), greater(farthest, abs(point[k]))
+        point[k] += step * momentum[k]
+    if not longest <= _WILD * farthest:
+        return math.nan
+    if evaluate(target, point, beta) == -math.inf:
+        return -math.inf
+    for k in range(size):
+        momentum[k] += step / 2 * point[size + k]
+    return point[LOG_DENSITY] - squared_length(momentum, size) / 2
+
+
+@inline
+def _has_diverged(target: Target, change: float) -> bool:
+    """Whether to end a trajectory. A point that is ruled out is a plain refusal."""
+    if not change > _DIVERGENT and change != -math.inf:
+        target.counters[DIVERGED] = 1
+    return not change > _DIVERGENT
+
+
+@inline
+def _kick(dice: Dice, point: Floats, momentum: Floats) -> Any:
+    for k in range(len(momentum)):
+        momentum[k] = normal(dice)
+    return point[LOG_DENSITY] - squared_length(momentum, len(momentum)) / 2
+
+
+@inline
+def leap(mover: Leap, target: Target, dice: Dice, point: Floats, beta: float, tuner: Tuner) -> None:
+    start = _kick(dice, point, mover.momentum)
+    copy_range(point, mover.trial, 0, len(point))
+    change = _leapfrog(target, mover.trial, mover.momentum, step_of(tuner, 0), beta) - start
+    tune(tuner, 0, chance_of(change), mover.acceptance)
+    if uniform(dice) < chance_of(change) if mover.adjusted else not _has_diverged(target, change):
+        copy_range(mover.trial, point, 0, len(point))
+
+
+@inline
+def _merge_turns(earlier: Floats, later: Floats) -> bool:
+    """Merge a part into the one before it. It has turned if the whole has, or either part and one step more."""
+    whole_first = whole_last = first = next_first = last = previous_last = 0.0
+    for k in range(earlier.shape[1]):
+        whole = earlier[_SUM, k] + later[_SUM, k]
+        onward, backward = earlier[_SUM, k] + later[_FIRST, k], later[_SUM, k] + earlier[_LAST, k]
+        whole_first += whole * earlier[_FIRST, k]
+        whole_last += whole * later[_LAST, k]
+        first += onward * earlier[_FIRST, k]
+        next_first += onward * later[_FIRST, k]
+        last += backward * later[_LAST, k]
+        previous_last += backward * earlier[_LAST, k]
+        earlier[_SUM, k], earlier[_LAST, k] = whole, later[_LAST, k]
+    return not (whole_first > 0 and whole_last > 0 and first > 0 and next_first > 0 and last > 0 and previous_last > 0)
+
+
+@inline
+def no_u_turn(mover: Nuts, target: Target, dice: Dice, point: Floats, beta: float, tuner: Tuner) -> None:
+    ends, momenta, trees, size, width = mover.ends, mover.momenta, mover.trees, len(target.x), len(point)
+    start, step = _kick(dice, point, momenta[0]), step_of(tuner, 0)
+    copy_range(momenta[0], momenta[1], 0, size)
+    copy_range(momenta[0], trees[0, _SUM], 0, size)
+    for side in range(2):
+        copy_range(point, ends[side], 0, width)
+    weight, chances, leaps, ended = 1.0, 0.0, 0, False
+    for depth in range(mover.depth):
+        side = pick(dice, 2)
+        copy_range(momenta[1 - side], trees[0, _FIRST], 0, size)
+        copy_range(momenta[side], trees[0, _LAST], 0, size)
+        height, added = 0, 0.0
+        for leaf in range(1 << depth):
+            change = _leapfrog(target, ends[side], momenta[side], step if side else -step, beta) - start
+            ended = _has_diverged(target, change)
+            # Meeting a wall says nothing against the step, unless there was no room for even one.
+            leaps += change != -math.inf or not leaps
+            if ended:
+                break
+            share = math.exp(lesser(change, 500.0))
+            chances, added, height = chances + lesser(share, 1.0), added + share, height + 1
+            if uniform(dice) * added <= share:
+                copy_range(ends[side], ends[2], 0, width)
+            for row in range(3):
+                copy_range(momenta[side], trees[height, row], 0, size)
+            # Parts merge as the bits of a counter carry.
+            carry = leaf
+            while carry & 1 and not ended:
+                ended, height, carry = _merge_turns(trees[height - 1], trees[height]), height - 1, carry >> 1
+            if ended:
+                break
+        if ended:
+            break
+        if uniform(dice) * weight < added:
+            copy_range(ends[2], point, 0, width)
+        weight, ended = weight + added, _merge_turns(trees[0], trees[1])
+        if ended:
+            break
+    target.counters[SATURATED] += not ended
+    tune(tuner, 0, chances / leaps, mover.acceptance)

@@ -1,0 +1,117 @@
+"""Tempering's own warm-up: a reference distribution, and a ladder from it to the density, spaced in rounds."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lehr.mcmc.calls import Hooked, reference_hook
+from lehr.mcmc.chain import Chain
+from lehr.mcmc.hamiltonian import new_nuts
+from lehr.mcmc.metropolis import new_walk
+from lehr.mcmc.parameters import Floats
+from lehr.mcmc.settings import MAX_RUNGS, Tempering
+from lehr.mcmc.target import TAILS
+from lehr.mcmc.warmup import Warmup
+from lehr.run.errors import InputError
+from lehr.run.tempering import bridge_evidence, distances, new_ladder, rungs_for, spaced
+
+_ROUNDS = (16, 32, 64, 128, 256, 512)
+# The built reference is this many times as wide as a mode, and at least as wide as the chains are apart.
+_RADIUS = 15.0
+_DEPTH, _ACCEPTANCE = 4, 0.7
+# Up to this dimension, a few steps of a random walk do more for their cost than a trajectory.
+_LARGEST_WALKED = 12
+_DRAWS_PER_TRIP = 1.5
+
+
+class LadderWarmup(Warmup):
+    """It takes over from a warm-up that has found the shape of a mode."""
+
+    def __init__(self, chains: Sequence[Chain], settings: Tempering, length: int | None) -> None:
+        density = chains[0].density
+        size, self._settings = density.size, settings
+        sloped = bool(density.gradient) and settings.reference is None and size > _LARGEST_WALKED
+        mover = partial(new_nuts, size, _ACCEPTANCE, _DEPTH) if sloped else partial(new_walk, size, moves=2 + size // 2)
+        super().__init__(chains, mover, np.empty((0, 0)), length)
+        stretch = (1 if density.compiled else 0.25) if length is None else length / sum(_ROUNDS)
+        self._rounds, self._begun = [steps for each in _ROUNDS if (steps := round(each * stretch)) >= 4], False
+        places = np.array([chain.point[:size] for chain in chains])
+        self.move_to(self.frame._replace(centre=self.frame.to_free(places.mean(axis=0))))
+        radius = max(_RADIUS, float(np.linalg.norm(places - places.mean(axis=0), axis=1).max()) / math.sqrt(size))
+        for chain in chains:
+            chain.draw_reference = self._draw_reference
+            if settings.reference is None:
+                chain.target = chain.target._replace(radius=radius)
+            else:
+                hook = chain.held = reference_hook(settings.reference, chain.target.x)
+                chain.target = chain.target._replace(reference=Hooked(hook.address, hook.context))
+        if settings.reference is not None:
+            radius = max(float(np.median(np.abs(self._draw_reference(100, chains[0].generator)))), 1)
+        count = settings.rungs or min(6 + round(math.sqrt(size) * math.log(radius)), MAX_RUNGS)
+        self._betas = np.r_[0, np.geomspace(1, 0.3 / radius**2, count - 1)[::-1]]
+        usual = size**-0.25 if sloped else 2.4 / math.sqrt(size)
+        self.log_steps = np.log(usual / np.sqrt(self._betas + radius**-2))[:, None]
+        self._set_ladders(np.zeros(count, int))
+
+    def _draw_reference(self, count: int, generator: np.random.Generator) -> Floats:
+        reference, target = self._settings.reference, self.chains[0].target
+        if reference is None:
+            widths = target.radius * np.sqrt(TAILS / generator.chisquare(TAILS, (count, 1)))
+            return widths * generator.standard_normal((count, self.size))
+        x = _draws_of(reference, count, self.size, generator)
+        if not target.bounds.holds(x).all():
+            raise InputError("the reference distribution must lie within the density's bounds")
+        return self.frame.from_free(target.bounds.freed(x))
+
+    def _set_ladders(self, sources: Any) -> None:
+        """Each rung takes the point of the old rung that `sources` names."""
+        for chain in self.chains:
+            chain.points = chain.points[chain.ladder.replicas[sources]]
+            chain.ladder = new_ladder(self._betas)
+
+    def next_window(self) -> int:
+        if self._begun:
+            self.pool_steps()
+            steps = len(self.chains[0].log.values) * self.chains[0].log.thin
+            trips = sum(chain.ladder.round_trips for chain in self.chains)
+            self.time = steps * len(self.chains) / max(trips, 1) / _DRAWS_PER_TRIP
+            self._respace(resize=len(self._rounds) > 0)
+        self._begun = True
+        return self.window(self._rounds.pop(0), 0.5, settling=20) if self._rounds else 0
+
+    def _respace(self, *, resize: bool) -> None:
+        old, lengths = self._betas, distances([chain.ladder for chain in self.chains])
+        count = (
+            len(old)
+            if self._settings.rungs or not resize
+            else min(max(rungs_for(lengths) + 1, 4), 2 * len(old), MAX_RUNGS)
+        )
+        self._betas = spaced(old, lengths, count)
+        warmer, colder = np.log(old[1:]), np.log(np.maximum(self._betas, old[1]))
+        self.log_steps = np.interp(colder, warmer, self.log_steps[1:, 0])[:, None].copy()
+        # The hottest rung's point may be one that the density rules out.
+        self._set_ladders(np.clip(np.searchsorted(old, self._betas), 1, len(old) - 1))
+
+    def evidence(self, made: int) -> tuple[float, float]:
+        """The log of the density's integral, and its standard error."""
+        ratio, error = bridge_evidence(self._betas, np.array([chain.log.energies[:made] for chain in self.chains]))
+        if self._settings.reference is not None:
+            return ratio, error
+        size, radius = self.size, self.chains[0].target.radius
+        student = (
+            math.lgamma(TAILS / 2) - math.lgamma((TAILS + size) / 2) + size / 2 * math.log(TAILS * math.pi * radius**2)
+        )
+        return ratio + student + self.frame.log_volume, error
+
+
+def _draws_of(reference: Any, count: int, size: int, generator: np.random.Generator) -> Floats:
+    """A distribution of one number serves for each entry."""
+    try:
+        if np.size(reference.logpdf(np.ones(size))) == size:
+            return np.array(reference.rvs(size=(count, size), random_state=generator), float).reshape(count, size)
+        return np.array(reference.rvs(size=count, random_state=generator), float).reshape(count, size)
+    except ValueError as error:
+        raise InputError(f"the reference distribution must be of {size} numbers, or of one ({error})") from None

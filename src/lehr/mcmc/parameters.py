@@ -1,0 +1,107 @@
+"""A density's parameters: their names, their bounds, and the map from the whole real line to within those."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.run.errors import InputError
+from lehr.run.jit import inline
+from lehr.run.options import whole_number
+
+Floats = NDArray[np.float64]
+
+MAX_DIM = 1_000_000
+# Farther out than this, a bounded parameter is within 1e-87 of its bound or beyond 1e87, where powers overflow.
+_FARTHEST = 200.0
+
+
+class Bounds(NamedTuple):
+    low: Floats
+    high: Floats
+
+    def holds(self, x: Floats) -> NDArray[np.bool_]:
+        return (self.low < x) & (x < self.high)
+
+    def freed(self, x: Floats) -> Floats:
+        """The inverse of `bind`, for points in rows."""
+        low, high = np.isfinite(self.low), np.isfinite(self.high)
+        with np.errstate(all="ignore"):
+            y: Floats = np.where(low, np.log(x - self.low), 0) - np.where(high, np.log(self.high - x), 0)
+        return np.where(low | high, y, x)
+
+
+@inline
+def bind(bounds: Bounds, y: Floats, x: Floats, slopes: Floats, pulls: Floats) -> Any:
+    """Set x, dx/dy, and the gradient of the log Jacobian. Returns that, or minus infinity if x is on a bound."""
+    jacobian = 0.0
+    for k in range(len(y)):
+        low, high = bounds.low[k], bounds.high[k]
+        if low == -math.inf and high == math.inf:
+            x[k], slopes[k], pulls[k] = y[k], 1.0, 0.0
+        elif not abs(y[k]) < _FARTHEST:
+            return -math.inf
+        elif low == -math.inf or high == math.inf:
+            way = 1.0 if high == math.inf else -1.0
+            slopes[k], pulls[k] = math.exp(way * y[k]), way
+            x[k] = (low if way > 0 else high) + way * slopes[k]
+            jacobian += way * y[k]
+        else:
+            lesser = 1 / (1 + math.exp(abs(y[k])))
+            x[k] = low + (high - low) * lesser if y[k] < 0 else high - (high - low) * lesser
+            slopes[k], pulls[k] = (high - low) * lesser * (1 - lesser), math.copysign(1 - 2 * lesser, -y[k])
+            jacobian += math.log(slopes[k])
+        if not low < x[k] < high:
+            return -math.inf
+    return jacobian
+
+
+def named_places(dim: Any) -> tuple[dict[str, int | slice], Sequence[Hashable]]:
+    """Where each named parameter lies in the vector, and a label for each entry."""
+    if isinstance(dim, list | tuple):
+        if len(set(map(str, dim))) < len(dim):
+            raise InputError(f"dim must not name a parameter twice, as {dim!r} does")
+        dim = dict.fromkeys(dim, 1)
+    if not isinstance(dim, Mapping):
+        dim = {"x": whole_number("dim", dim, 1, MAX_DIM)}
+        return {"x": slice(0, dim["x"])}, [f"x[{k}]" for k in range(dim["x"])]
+    if not dim or not all(isinstance(name, str) for name in dim):
+        raise InputError(f"dim must be a number, a list of names, or {{name: length}}, not {dim!r}")
+    places: dict[str, int | slice] = {}
+    labels: list[Hashable] = []
+    for name, length in dim.items():
+        length = whole_number(f"the length of {name!r}", length, 1, MAX_DIM - len(labels))
+        places[name] = len(labels) if length == 1 else slice(len(labels), len(labels) + length)
+        labels += [name] if length == 1 else [f"{name}[{k}]" for k in range(length)]
+    return places, labels
+
+
+def bounds_of(bounds: Any, places: Mapping[str, int | slice], labels: Sequence[Hashable]) -> Bounds:
+    limits = Bounds(np.full(len(labels), -np.inf), np.full(len(labels), np.inf))
+    if isinstance(bounds, Mapping):
+        if unknown := [name for name in bounds if name not in places]:
+            raise InputError(f"bounds names {unknown[0]!r}, but the parameters are {', '.join(map(repr, places))}")
+        pairs = [(places[name], pair) for name, pair in bounds.items()]
+    elif (
+        isinstance(bounds, list)
+        and len(bounds) == len(labels)
+        and all(isinstance(each, tuple | list) for each in bounds)
+    ):
+        pairs = list(enumerate(bounds))
+    else:
+        pairs = [] if bounds is None else [(slice(None), bounds)]
+    for place, pair in pairs:
+        try:
+            for array, limit, default in zip(limits, pair, (-np.inf, np.inf), strict=True):
+                array[place] = default if limit is None else limit
+        except (TypeError, ValueError):
+            raise InputError(
+                f"bounds must be {{name: (low, high)}}, a list with a pair for each entry, or one tuple (low, high), "
+                f"with None for no limit; {pair!r} does not fit"
+            ) from None
+    if not (ordered := limits.low < limits.high).all():
+        k = int(ordered.argmin())
+        raise InputError(f"the bounds of {labels[k]} are {limits.low[k]} and {limits.high[k]}; low must be below high")
+    return limits

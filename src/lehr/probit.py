@@ -1,0 +1,25 @@
+"""Fitting a probit regression, for the estimator and for the command."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.mcmc.probit.design import Design
+from lehr.mcmc.probit.posterior import ProbitPosterior
+from lehr.run.samples import Samples
+from lehr.sampling import sample
+
+
+def fit_probit(
+    names: Sequence[str],
+    columns: Sequence[NDArray[Any]],
+    outcomes: NDArray[np.bool_],
+    prior_scale: float,
+    **options: Any,
+) -> tuple[Design, Samples]:
+    """Columns are float arrays, or arrays of strings. The options are `sample`'s."""
+    design = Design.of(names, columns)
+    posterior = ProbitPosterior(design.matrix(columns, len(outcomes)), outcomes, prior_scale, design.names)
+    return design, posterior.in_users_units(sample(posterior, **options))

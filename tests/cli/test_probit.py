@@ -1,0 +1,74 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import lehr as library
+from tests.cli.test_crack import lehr
+from tests.mcmc.test_probit import examples
+
+FIT = "probit", "people.csv", "--predict", "Buys", "--seed", "0"
+
+
+@pytest.fixture(autouse=True)
+def people(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame, y = examples(200)
+    frame = frame.round(2).assign(buys=y)
+    frame.to_csv("people.csv", index=False)
+    Path("new.csv").write_text("note,town,age\n=1+1,Ash,90.5\nplain,Cow,20\n")
+    return frame
+
+
+def test_the_command_gives_the_estimators_coefficients_however_the_table_is_saved(people):
+    expected = library.ProbitClassifier(random_state=0).fit(people[["age", "town"]], people["buys"]).coef_[0]
+    for options in {"index": False}, {}, {"sep": ";", "decimal": ",", "encoding": "utf-16", "index": False}:
+        people.to_csv("people.csv", **options)
+        found = json.loads(lehr(*FIT, "--json").stdout)
+        assert [row["mean"] for row in found["coefficients"][1:]] == pytest.approx(expected)
+    assert (found["classes"], found["rows"]) == (["no", "yes"], 200)
+
+
+def test_the_summary_and_the_plot():
+    output = lehr(*FIT, "--plot", "chains.png", "--level", "0.9").stdout
+    assert all(each in output for each in ("the chance that Buys is yes", "90% interval", "\ntown=Cow "))
+    assert Path("chains.png").exists()
+
+
+def test_a_second_table_gets_predictions_and_its_text_stays_text():
+    printed = lehr(*FIT, "--new", "new.csv").stdout
+    lehr(*FIT, "--new", "new.csv", "--out", "out.csv")
+    lehr(*FIT, "--new", "new.csv", "--out", "out.xlsx")
+    saved = pd.read_csv("out.csv")
+    assert Path("out.csv").read_text() == printed
+    assert saved[["note", "age", "prediction"]].to_numpy().tolist() == [["'=1+1", 90.5, "yes"], ["plain", 20, "no"]]
+    assert ((saved["low"] < saved["probability"]) & (saved["probability"] < saved["high"])).all()
+
+
+def test_incomplete_rows_are_left_out_only_when_asked_and_are_counted(people):
+    people.loc[[4, 9], "age"], people.loc[11, "town"] = None, "NA"
+    people.to_csv("people.csv", index=False)
+    assert "line 6: column 'age': the value is missing, as some is in 3 of 200 rows" in lehr(*FIT, status=2).stderr
+    assert "197 (3 incomplete ones left out)" in lehr(*FIT, "--drop-incomplete").stdout
+
+
+@pytest.mark.parametrize(
+    ("change", "arguments", "message"),
+    [
+        ({}, ["--predict", "sells"], "there is no column 'sells'"),
+        ({}, ["--predict", "town"], "must have two different values, but has 'Ash', 'Bow', 'Cow'"),
+        ({"buys": "yes"}, [], "but has 'yes'"),
+        ({"name": [f"n{k}" for k in range(200)]}, [], "column 'name' has 200 different texts"),
+        ({"age": ["5o", *range(199)]}, [], "line 2: column 'age': '5o' is not a number"),
+        ({"town": "Ash"}, ["--new", "new.csv"], "new.csv: column 'town' has 'Cow'"),
+        ({"height": 1}, ["--new", "new.csv"], "there is no column 'height'"),
+        ({}, ["--out", "out.csv"], "--new TABLE"),
+        ({}, ["--new", "new.csv", "--out", "new.csv"], "it is the input file"),
+        ({}, ["--prior-scale", "0"], "prior_scale must be above zero"),
+        ({}, ["--level", "95"], "level must lie between 0 and 1"),
+    ],
+)
+def test_bad_input_is_named(people, change, arguments, message):
+    people.assign(**change).to_csv("people.csv", index=False)
+    assert message in lehr(*FIT, *arguments, status=2).stderr
