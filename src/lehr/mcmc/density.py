@@ -102,7 +102,8 @@ class Density:
 
     def value_and_gradient(self, x: NDArray[Any]) -> tuple[float, Floats | None]:
         """What the user's functions return, checked."""
-        value, gradient = call_explaining(self.log_prob, x.copy(), *self.extra), None
+        gradient: Any = None
+        value = call_explaining(self.log_prob, x.copy(), *self.extra)
         if self.gradient is True:
             if not isinstance(value, tuple) or len(value) != 2:
                 raise InputError(f"with gradient=True, log_prob must return (value, gradient), not {value!r:.100}")

@@ -85,7 +85,8 @@ def stretch(frame: Frame, vector: Floats, out: Floats, scratch: Floats) -> None:
 
 def _centred(draws: Floats) -> Floats:
     """Each chain about its own mean, so that chains in different places do not pass for a wide distribution."""
-    return (draws - draws.mean(axis=1, keepdims=True)).reshape(-1, draws.shape[2])
+    centred: Floats = draws - draws.mean(axis=1, keepdims=True)
+    return centred.reshape(-1, draws.shape[2])
 
 
 def fitted_to_gradients(old: Frame, draws: Floats, gradients: Floats, metric: str) -> Frame:

@@ -32,7 +32,7 @@ def given_starts(density: Density, start: Any, chains: int, *, discrete: bool) -
         inside = (low <= x) & (x <= high) if discrete else density.bounds.holds(x)
         if not inside.all():
             raise InputError(
-                f"start has {density.labels[inside.argmin()]} = {x[inside.argmin()]}, which is not within its bounds"
+                f"start has {density.labels[int(inside.argmin())]} = {x[inside.argmin()]}, which is not within its bounds"
             )
         if density.value_and_gradient(x)[0] == -math.inf:
             raise InputError("log_prob is -inf at start; chains must begin where the density is above zero")
@@ -57,8 +57,8 @@ def scales_at(density: Density, starts: list[Floats]) -> Floats:
     steepness = np.zeros(density.size)
     for start in starts:
         bound(density.bounds, density.bounds.freed(start), x, slopes, pulls)
-        steepness += np.abs(density.value_and_gradient(start)[1] * slopes + pulls) / len(starts)
-    return np.clip(np.where(steepness > 0, steepness, 1), 1e-2, 1e100) ** -0.5
+        steepness += np.abs(np.asarray(density.value_and_gradient(start)[1]) * slopes + pulls) / len(starts)
+    return np.array(np.clip(np.where(steepness > 0, steepness, 1), 1e-2, 1e100) ** -0.5)
 
 
 @kernel

@@ -91,8 +91,8 @@ class Warmup:
         heights = self.points()[:, :, LOG_DENSITY]
         heights = heights[:, heights.shape[1] // 2 :]
         lost = np.flatnonzero(heights.max(axis=1) < heights.min(axis=1).max() - _PIT - _PIT_PER_DIMENSION * self.size)
-        for chain in lost:
-            self.chains[chain].points[:] = self.chains[heights.min(axis=1).argmax()].points
+        for chain in lost.tolist():
+            self.chains[chain].points[:] = self.chains[int(heights.min(axis=1).argmax())].points
         return bool(len(lost))
 
     def has_settled(self) -> bool:

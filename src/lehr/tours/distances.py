@@ -73,7 +73,7 @@ class Geometry(NamedTuple):
         if self.table is not None or self.rounding != _NEAREST:
             return self.table is None
         straight = self.kind in (MANHATTAN, CHEBYSHEV) or np.count_nonzero(np.ptp(self.points, axis=0)) <= 1
-        return straight and bool((self.points % 1 == 0).all())
+        return bool(straight and (self.points % 1 == 0).all())
 
     def of(self, cities: NDArray[Any]) -> "Geometry":
         """The same distances for these cities, numbered from 0."""
