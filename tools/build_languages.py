@@ -16,7 +16,7 @@ import click
 import numpy as np
 from scipy import sparse
 
-from lehr.ciphers.alphabet import Alphabet
+from lehr.ciphers.alphabet import UMLAUTS, Alphabet
 from lehr.ciphers.language import BUILT_IN, FOLDER, Language
 from lehr.ciphers.lexicon import in_trie_order, stored_words
 from lehr.ciphers.training import vocabulary, word_statistics, words_in
@@ -30,7 +30,6 @@ WEB_PAIR_SCALE = 64
 LEAST_WORTH = 1e-7
 # Text drawn from the word model teaches the character models the modern words.
 DRAWN_WORDS = {"en": 2_500_000, "de": 400_000, "fr": 400_000, "es": 400_000}
-UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "Ä": "Ae", "Ö": "Oe", "Ü": "Ue"})
 
 
 def spellings(text, code):

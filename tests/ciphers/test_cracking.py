@@ -135,6 +135,25 @@ def test_hints_crack_what_is_too_short_without_them(seed):
     assert known.items() <= result.key.items()
 
 
+def test_cribs_that_fit_almost_anywhere_do_not_hinder():
+    cipher = " ".join(with_homophones(letters_of(ENGLISH), range(10, 60)))
+    result = lehr.crack(cipher, crib=["island", "school", "young"], seed=0)
+    assert share_right(result, ENGLISH) > 0.97
+
+
+def test_hints_need_not_be_spelt_as_the_cipher_is():
+    text = OTHERS["German"].replace("ü", "ue")
+    assert lehr.crack(substituted(text), crib="frühen Morgen", language="de", seed=0).plaintext == text
+    assert lehr.crack("05 12 07", known={5: "z"}, seconds=0.05).key["05"] == "z"
+
+
+def test_noise_in_many_symbols_is_not_pored_over():
+    noise = "".join(map(chr, 0x4E00 + np.random.default_rng(0).integers(1000, size=20_000)))
+    result = lehr.crack(noise, seconds=1e-9, seed=0)
+    assert (result.verdict, result.alternatives) == ("no substitution", [])
+    assert result.evaluations < 500_000
+
+
 def test_a_whole_key_may_be_known():
     cipher = substituted(SHORT)
     assert lehr.crack(cipher, known=dict(zip(letters_of(cipher), JOINED, strict=True)), seed=0).plaintext == SHORT
@@ -214,6 +233,8 @@ def test_a_time_limit_or_ctrl_c_ends_a_search_that_does_not_settle():
         ("abc", {"known": {"a": "7"}}, "'7' for 'a', which is not a letter"),
         ("abc", {"known": {"x": "e"}}, "none of the known symbols occurs"),
         ("abc", {"known": {"a": "e", "b": "e"}}, "two symbols the same letter"),
+        ("abc", {"known": {"a": "e", "A": "t"}}, "'a' two different letters"),
+        ("abc", {"language": ""}, "language must be one of"),
         ("abc def", {"crib": "moon"}, "the crib 'moon' fits nowhere"),
         ("abc def", {"crib": "42"}, "has no letters"),
         ("abc def", {"crib": 3}, "crib must be"),

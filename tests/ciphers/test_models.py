@@ -17,7 +17,7 @@ from lehr.ciphers.scoring import new_state
 from lehr.ciphers.walk import survey, walk
 from lehr.run.acceptance import variates
 from lehr.run.random import new_dice
-from tests.ciphers.passages import ENGLISH, letters_of, substituted, with_homophones
+from tests.ciphers.passages import ENGLISH, LETTERS, letters_of, substituted, with_homophones
 
 CYRILLIC = "абвгдежзийклмнопрстуфхцчшщ"
 
@@ -143,3 +143,10 @@ def test_a_damaged_model_is_refused(own, tmp_path, name, spoil, message):
     path.write_bytes(path.read_bytes()[:1000])
     with pytest.raises(lehr.InputError, match="not a whole, valid language model"):
         lehr.Language.load(path)
+
+
+def test_accents_are_dropped_if_there_are_too_many_letters_with_them():
+    accented = "".join(vowel + accent for vowel in "aeiou" for accent in "\u0300\u0301\u0302\u0308")
+    words = np.random.default_rng(0).choice(list(LETTERS), (400, 5))
+    text = " ".join(map("".join, words)) + " " + accented
+    assert lehr.Language.train(text).alphabet.letters == LETTERS

@@ -14,6 +14,8 @@ Codes = NDArray[np.uint8]
 
 MAX_LETTERS = 42
 APOSTROPHES = "'’ʼ`´"  # noqa: RUF001
+# How German is mostly spelt for a cipher.
+UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "Ä": "Ae", "Ö": "Oe", "Ü": "Ue"})
 _LIGATURES = {"æ": "ae", "œ": "oe", "ø": "o", "ß": "ss", "ς": "σ", "ł": "l"}
 
 

@@ -91,6 +91,7 @@ class Attempt:
     """
 
     def __init__(self, layout: Layout, language: Language, hints: Hints, doubt: float) -> None:
+        hints = hints.worth_keeping(layout)
         self.layout, self.language, self.hints, self.doubt = layout, language, hints, doubt
         self.known: Pins = hints.pinned(layout, language.alphabet)
         self.placings = hints.placings(layout, language)

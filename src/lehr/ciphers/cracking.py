@@ -1,9 +1,9 @@
 """`crack`: list the guesses, hand their search to the driver, and judge and write out what it finds."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from lehr.ciphers.hints import Hints
 from lehr.ciphers.judgement import Judgement, judge
 from lehr.ciphers.language import BUILT_IN, Language, as_language
 from lehr.ciphers.layouts import MAX_SYMBOLS, UNLIKELY, Layout, guesses
+from lehr.ciphers.pages import Page, page_of
 from lehr.ciphers.rendering import render
+from lehr.ciphers.scoring import Whole
 from lehr.ciphers.search import KeySearch
 from lehr.ciphers.tokens import checked_text
 from lehr.run.budget import Budget, now
@@ -27,7 +29,7 @@ _FEWEST_FOR_ANY_LANGUAGE = 70
 _SURE, _LEAST_DOUBTFUL, _WORTH_LISTING = 0.9, 0.2, 0.02
 _ALTERNATIVES, _LONGEST_ALTERNATIVE = 5, 2000
 # A text settles a key if it has this many letters for each nat that the key costs.
-_LETTERS_PER_NAT = 1.3
+_LETTERS_PER_NAT, _FEWEST_LETTERS = 1.3, 30
 
 
 def crack(
@@ -67,14 +69,27 @@ def crack(
     )
     check_reporting(progress, None)
 
+    first = as_language("en" if language is None else language)
+
+    # The page is read once the driver's clock runs, as it needs the language's table.
+    @cache
+    def page() -> Page:
+        return page_of(text, first)
+
     def begin() -> KeySearch:
-        return KeySearch(_guesses(text, language, hints), budget, seed, anneal=anneal)
+        found = _guesses(page().body, first, hints, any_language=language is None)
+        return KeySearch(found, budget, seed, anneal=anneal)
 
     result = run_search(begin, budget, method=method, seed=seed, progress=progress, callback=None)
     attempt: Attempt = result.solution
     judgement, layout = judge(attempt), attempt.layout
     key, unsure = judgement.keys[0], _unsure(attempt, judgement)
-    plaintext, characters = render(attempt, key), layout.alphabet.characters
+
+    def written(key: Whole, marked: Collection[int] = (), most: int | None = None) -> str:
+        same_lines = layout.spacing == "kept" and not layout.tokens.coded
+        return page().around(render(attempt, key, marked, most), same_lines=same_lines)[:most]
+
+    plaintext, characters = written(key), layout.alphabet.characters
     rivals = zip(judgement.keys[1 : 1 + _ALTERNATIVES], judgement.weights[1:].tolist(), strict=False)
     return Decryption(
         plaintext=plaintext,
@@ -82,8 +97,8 @@ def crack(
         verdict=_verdict(attempt, judgement),
         confidence=min(judgement.confidence, 1.0),
         unsure={layout.names[slot]: chances for slot, chances in unsure.items()},
-        marked=render(attempt, key, unsure) if unsure else plaintext,
-        alternatives=[(render(attempt, other, most=_LONGEST_ALTERNATIVE), weight) for other, weight in rivals],
+        marked=written(key, unsure) if unsure else plaintext,
+        alternatives=[(written(other, most=_LONGEST_ALTERNATIVE), weight) for other, weight in rivals],
         spaces=layout.spacing,
         homophonic=len(set(key[: len(layout.names)])) < len(layout.names),
         language=attempt.language.name,
@@ -94,13 +109,14 @@ def crack(
     )
 
 
-def _guesses(text: str, language: object, hints: Hints) -> list[tuple[float, Callable[[], Attempt]]]:
-    first = as_language(language or "en")
+def _guesses(
+    text: str, first: Language, hints: Hints, *, any_language: bool
+) -> list[tuple[float, Callable[[], Attempt]]]:
     layouts = guesses(text, first.alphabet) if text.strip() else []
     if not layouts:
         raise InputError(f"the text must have from 1 to {MAX_SYMBOLS:,} different symbols")
     found = [(layout.doubt, partial(Attempt, layout, first, hints, layout.doubt)) for layout in layouts]
-    if language is None and layouts[0].counts.sum() >= _FEWEST_FOR_ANY_LANGUAGE:
+    if any_language and layouts[0].counts.sum() >= _FEWEST_FOR_ANY_LANGUAGE:
 
         def abroad(code: str, layout: Layout) -> Attempt:
             other = as_language(code)
@@ -126,6 +142,6 @@ def _unsure(attempt: Attempt, judgement: Judgement) -> dict[int, dict[str, float
 def _verdict(attempt: Attempt, judgement: Judgement) -> Verdict:
     if judgement.confidence >= _LEAST_DOUBTFUL:
         return "solved" if judgement.confidence >= _SURE else "doubtful"
-    if attempt.layout.counts.sum() < _LETTERS_PER_NAT * attempt.sample.key_cost or attempt.layout.counts.sum() < 30:
+    if attempt.layout.counts.sum() < max(_LETTERS_PER_NAT * attempt.sample.key_cost, _FEWEST_LETTERS):
         return "too short"
     return "doubtful" if judgement.beats_chance else "no substitution"

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from lehr.ciphers.alphabet import Alphabet
+from lehr.ciphers.alphabet import UMLAUTS, Alphabet
 from lehr.ciphers.grams import UNITS
 from lehr.ciphers.language import Language
 from lehr.ciphers.layouts import Layout
+from lehr.ciphers.tokens import composed
 from lehr.run.errors import InputError
 
 # The character that each of some slots must have.
@@ -19,6 +20,7 @@ Pins = dict[int, int]
 
 _MOST_PLACINGS, _MOST_WEIGHED = 400, 5000
 _NATS_PER_CRIB_LETTER = 2.0
+_AMPLE, _AMPLE_PER_SYMBOL, _FEW_PLACES = 120, 6, 4
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,13 @@ class Hints:
             raise InputError(f"known must map cipher symbols to single letters, such as {{'x': 'e'}}, not {known!r}")
         if not isinstance(cribs, list | tuple) or not all(isinstance(each, str) for each in cribs):
             raise InputError(f"crib must be a piece of the plaintext, or a list of them, not {crib!r}")
-        return cls({str(symbol): letter for symbol, letter in known.items()}, tuple(cribs))
+        return cls({composed(str(symbol)): letter for symbol, letter in known.items()}, tuple(cribs))
+
+    def worth_keeping(self, layout: Layout) -> "Hints":
+        """In a text that can be read without it, a crib that fits many places only scatters the search."""
+        if not self.cribs or layout.counts.sum() < max(_AMPLE_PER_SYMBOL * len(layout.names), _AMPLE):
+            return self
+        return replace(self, cribs=tuple(crib for crib in self.cribs if len(_places_of(crib, layout)) <= _FEW_PLACES))
 
     def worth(self, letters: int) -> float:
         """The nats of plaintext that the cribs give away, less those of their places."""
@@ -47,9 +55,9 @@ class Hints:
             plain = letter if letter in " ." else alphabet.fold(letter)
             if len(plain) != 1 or alphabet.characters.index(plain) >= layout.characters:
                 raise InputError(f"known gives {letter!r} for {symbol!r}, which is not a letter of the language")
-            name = symbol if symbol in layout.names else symbol.lower()
-            if name in layout.names:
-                pins[layout.names.index(name)] = alphabet.characters.index(plain)
+            slot, code = _slot_of(symbol, layout.names), alphabet.characters.index(plain)
+            if slot is not None and pins.setdefault(slot, code) != code:
+                raise InputError(f"known gives {layout.names[slot]!r} two different letters")
         if self.known and not pins:
             raise InputError(f"none of the known symbols occurs in the text; {next(iter(self.known))!r} is one")
         if not _is_consistent(layout, pins):
@@ -81,11 +89,24 @@ class Hints:
         return placings
 
 
+def _slot_of(symbol: str, names: list[str]) -> int | None:
+    """The symbol as it is spelt, or else in another case or with other leading zeros."""
+    if symbol in names:
+        return names.index(symbol)
+    loose = symbol.lower().lstrip("0")
+    return next((slot for slot, name in enumerate(names) if name.lower().lstrip("0") == loose), None)
+
+
 def _is_consistent(layout: Layout, pins: Pins) -> bool:
     return layout.homophonic or len(set(pins.values())) == len(pins)
 
 
 def _places_of(crib: str, layout: Layout) -> list[Pins]:
+    spellings = dict.fromkeys([crib, composed(crib).translate(UMLAUTS)])
+    return [pins for spelling in spellings for pins in _places_as_spelt(spelling, layout)]
+
+
+def _places_as_spelt(crib: str, layout: Layout) -> list[Pins]:
     alphabet, stream = layout.alphabet, layout.stream[0]
     tidy = alphabet.tidy(crib).rstrip(". ")
     codes = alphabet.encode(

@@ -4,13 +4,13 @@ import re
 import string
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from lehr.ciphers.alphabet import Alphabet
-from lehr.ciphers.tokens import Tokens, characters_of, checked_text, coded
+from lehr.ciphers.tokens import CODE_GROUP, Tokens, characters_of, checked_text, coded, composed
 from lehr.run.errors import InputError
 from lehr.run.random import checked_seed, stream
 
@@ -36,7 +36,7 @@ def decipher(text: str, key: Key) -> str:
     def plain(spelling: str) -> str:
         letter = letters.get(spelling.lower() if folds else spelling)
         if letter is None:
-            unknown = not spelling.endswith(" ") if tokens.coded else spelling in string.ascii_letters
+            unknown = spelling in tokens.codes if tokens.coded else spelling in string.ascii_letters
             return "?" if unknown else spelling
         return letter.upper() if shouts or (folds and spelling.isupper()) else letter
 
@@ -56,7 +56,7 @@ def encipher(text: str, key: Key, *, seed: int | None = None) -> str:
     letters, symbols = _checked_key(key), defaultdict(list)
     for symbol, letter in letters.items():
         symbols[letter].append(symbol)
-    apart = max(map(len, letters)) > 1
+    apart = not _are_characters(letters)
     keeps_case = not apart and all(symbol == symbol.lower() for symbol in letters)
     text = unicodedata.normalize("NFC", checked_text(text))
     # A space has no case to keep, so keeping that of the letters would give its symbol away.
@@ -95,12 +95,16 @@ def _enciphered_as(character: str, symbols: Mapping[str, list[str]], letters: Ma
     return character
 
 
+def _are_characters(symbols: Iterable[str]) -> bool:
+    return all(len(characters_of(symbol).numbers) == 1 for symbol in symbols)
+
+
 def _tokens(text: str, letters: Mapping[str, str]) -> Tokens:
     widths = set(map(len, letters))
-    if widths == {1} and not all(symbol.isdigit() for symbol in letters):
+    if _are_characters(letters) and not all(symbol.isdigit() for symbol in letters):
         return characters_of(text)
     if not all(symbol.isdigit() for symbol in letters):
-        return coded(text, r"[^\s/|,]+")
+        return coded(text, CODE_GROUP)
     unparted = len(widths) == 1 and re.search(rf"\d{{{max(widths) + 1}}}", text)
     if unparted and any(len(run) % max(widths) for run in re.findall(r"\d+", text)):
         text = re.sub(r"\s", "", text)
@@ -121,8 +125,8 @@ def _checked_key(key: Any) -> dict[str, str]:
         or not all(isinstance(each, str) and len(each) == 1 for each in key.values())
     ):
         raise InputError("key must map each cipher symbol to one letter, or be a string of the symbols for a to z")
-    letters = {str(symbol): letter.lower() for symbol, letter in key.items()}
+    letters = {composed(str(symbol)): letter.lower() for symbol, letter in key.items()}
     if "" in letters:
         raise InputError("key has an empty symbol")
-    one_case = not any(symbol.islower() for symbol in letters) and all(len(symbol) == 1 for symbol in letters)
+    one_case = not any(symbol.islower() for symbol in letters) and _are_characters(letters)
     return {symbol.lower() if one_case else symbol: letter for symbol, letter in letters.items()}

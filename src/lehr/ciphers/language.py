@@ -46,7 +46,8 @@ class Language:
         listed = in_trie_order(vocabulary(words), letters)
         if sum(map(len, listed)) < _FEWEST_LETTERS:
             raise InputError(
-                f"the text's different words have fewer than {_FEWEST_LETTERS:,} letters of the alphabet in all"
+                f"the text's different words have fewer than {_FEWEST_LETTERS:,} letters of the alphabet in all; "
+                "it must be prose in that alphabet, with spaces between its words"
             )
         statistics = word_statistics(words, {word: number for number, word in enumerate(listed)})
         return cls.from_parts(str(name), letters, tidy, stored_words(listed, letters, *statistics))

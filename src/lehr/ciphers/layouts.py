@@ -1,5 +1,6 @@
 """The ways in which a ciphertext may stand for a plaintext. Each is a guess that the search will weigh."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
@@ -11,14 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.ciphers.alphabet import APOSTROPHES, Alphabet
-from lehr.ciphers.tokens import Tokens, ways_to_cut
+from lehr.ciphers.tokens import Tokens, characters_of, ways_to_cut
 
 Spacing = Literal["kept", "removed", "enciphered"]
+# For each spelling, the symbol that it is, or `None` if it is in clear.
+Names = list[str | None]
 
 MAX_SYMBOLS = 1000
 # What a guess that the text does not suggest must make up for, in nats.
 UNLIKELY = 4.0
 _PUNCTUATION = frozenset('.,;:!?"-()[]«»“”„‘‚—–…¿¡' + APOSTROPHES)  # noqa: RUF001
+_FIGURES = re.compile(r"(?<!\S)\d[\d.,:/-]*(?!\S)")
 _LONGEST_MEAN_WORD, _LONGEST_USUAL_WORD, _LEAST_SHARE_OF_SPACES = 9, 16, 0.11
 _FEWEST_FOR_HOMOPHONES = 150
 # Above these shares, capitals, punctuation and anything else that stands within words are likely to be symbols.
@@ -87,8 +91,9 @@ def guesses(text: str, alphabet: Alphabet) -> list[Layout]:
     """The layouts worth trying, the likeliest first."""
     found = []
     for cut, tokens in enumerate(ways_to_cut(text)):
-        for choice, names in enumerate(_symbol_sets(tokens, alphabet)):
-            doubt = UNLIKELY * (cut + choice > 0)
+        likely, others = _symbol_sets(tokens, alphabet)
+        for names in *likely, *others:
+            doubt = UNLIKELY * (cut > 0 or names not in likely)
             for spacing, extended, unlikely in _spacings(tokens, names, alphabet):
                 found += _with_keys(tokens, alphabet, extended, spacing, doubt + UNLIKELY * unlikely)
     distinct: dict[object, Layout] = {}
@@ -97,9 +102,7 @@ def guesses(text: str, alphabet: Alphabet) -> list[Layout]:
     return list(distinct.values())
 
 
-def _with_keys(
-    tokens: Tokens, alphabet: Alphabet, names: list[str | None], spacing: Spacing, doubt: float
-) -> list[Layout]:
+def _with_keys(tokens: Tokens, alphabet: Alphabet, names: Names, spacing: Spacing, doubt: float) -> list[Layout]:
     symbols = sorted({name for name in names if name is not None}, key=lambda name: (len(name), name))
     if not 0 < len(symbols) <= MAX_SYMBOLS:
         return []
@@ -112,12 +115,12 @@ def _with_keys(
     return [simple, shared] if not doubt and simple.counts.sum() >= _FEWEST_FOR_HOMOPHONES else [simple]
 
 
-def _symbol_sets(tokens: Tokens, alphabet: Alphabet) -> list[list[str | None]]:
-    """For each spelling, the symbol that it is, or `None`: letters only, all but punctuation, or all that shows."""
+def _symbol_sets(tokens: Tokens, alphabet: Alphabet) -> tuple[list[Names], list[Names]]:
+    """The likely sets and the others, out of letters only, those with accents too, all but punctuation, and all."""
     spellings = tokens.spellings
     if tokens.coded:
-        return [[None if spelling.endswith(" ") else spelling for spelling in spellings]]
-    sample = tokens.sample()
+        return [[spelling if spelling in tokens.codes else None for spelling in spellings]], []
+    sample = _without_figures(tokens.sample())
     shown = [each for each in sample if _shows(each)]
     triples = list(zip(sample, sample[1:], sample[2:], strict=False))
     inner = Counter(b for a, b, c in triples if _shows(a) and _shows(b) and c.isalnum() and b not in APOSTROPHES + "-—")
@@ -131,17 +134,25 @@ def _symbol_sets(tokens: Tokens, alphabet: Alphabet) -> list[list[str | None]]:
     unpunctuated = [None if each in _PUNCTUATION else name for each, name in zip(spellings, everything, strict=True)]
     wide = [everything, unpunctuated] if marks > _INNER_MARKS * len(shown) else [unpunctuated, everything]
     if 2 * sum(each.lower() in alphabet.letters for each in shown) < len(shown):
-        return wide
-    return [*wide, letters] if cased or strange + marks > _INNER_STRANGERS * len(shown) else [letters, *wide]
+        return wide[:1], wide[1:]
+    if cased or strange + marks > _INNER_STRANGERS * len(shown):
+        return wide[:1], [wide[1], letters]
+    accented = [each.lower() if alphabet.fold(each) else None for each in spellings]
+    return [letters, accented], wide
+
+
+def _without_figures(sample: list[str]) -> list[str]:
+    """Dates and sums that stand among words of letters are in clear, and say nothing about the symbols."""
+    text = "".join(sample)
+    rest = _FIGURES.sub("", text)
+    return characters_of(rest).sample() if rest != text and any(map(str.isalpha, rest)) else sample
 
 
 def _shows(character: str) -> bool:
-    return not character.isspace() and unicodedata.category(character) not in ("Cc", "Cf")
+    return not character.isspace() and unicodedata.category(character[0]) not in ("Cc", "Cf")
 
 
-def _spacings(
-    tokens: Tokens, names: list[str | None], alphabet: Alphabet
-) -> Iterator[tuple[Spacing, list[str | None], bool]]:
+def _spacings(tokens: Tokens, names: Names, alphabet: Alphabet) -> Iterator[tuple[Spacing, Names, bool]]:
     """Each way to treat spaces, with the symbols that it makes, and whether it is unlikely."""
     named = dict(zip(tokens.spellings, names, strict=True))
     sample = tokens.sample()

@@ -19,6 +19,8 @@ _COOLING, _SPREAD = 0.6, 0.12
 _FEWEST_SWAPS, _MOST_SWAPS, _SWAPS_TIMES_LETTERS, _MOVES_PER_HOMOPHONE = 9000, 30_000, 1.6e6, 10_000
 _DESCENT_SHARE = 0.25
 _POLISHING, _POLISHING_MOVES_PER_SYMBOL = np.geomspace(1.6, 0.5, 4) * UNITS, 25
+# Limits that keep a step short with hundreds of symbols, as each polishing move reads the whole sample.
+_MOST_MOVES, _MOST_POLISHING_TIMES_LETTERS = 6_000_000, 2_000_000
 # Words cannot save a key whose characters cost this much more than the best one's.
 _HOPELESS = 14 * UNITS
 _MOVE_SECONDS, _MOVE_SECONDS_PER_USE, _WORD_SECONDS_PER_LETTER = 4e-8, 2.5e-8, 1.5e-8
@@ -52,8 +54,9 @@ class Restart:
         self._ladder = heat * _COOLING ** np.linspace(0, 1, RUNGS)
         swaps = min(max(_SWAPS_TIMES_LETTERS / sample.letters, _FEWEST_SWAPS), _MOST_SWAPS, 100 * used**2)
         moves = (_MOVES_PER_HOMOPHONE * used if homophonic else swaps) * (effort if anneal else _DESCENT_SHARE)
-        self._polishing, self._polishing_moves = anneal * _POLISHING, _POLISHING_MOVES_PER_SYMBOL * used
-        self._rung_moves = int(moves / RUNGS) if self.independent else self._polishing_moves
+        self._polishing = anneal * _POLISHING
+        self._polishing_moves = min(_POLISHING_MOVES_PER_SYMBOL * used, _MOST_POLISHING_TIMES_LETTERS // sample.letters)
+        self._rung_moves = int(min(moves, _MOST_MOVES) / RUNGS) if self.independent else self._polishing_moves
         self._bar = attempt.least_spelling + _HOPELESS if self.independent else math.inf
         move = _MOVE_SECONDS + _MOVE_SECONDS_PER_USE * uses / (1 + homophonic)
         wording = self._polishing_moves * (move + _WORD_SECONDS_PER_LETTER * min(sample.letters, 100))

@@ -3,12 +3,14 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.ciphers.alphabet import APOSTROPHES
 from lehr.run.errors import InputError
 
 MAX_CHARACTERS = 50_000_000
@@ -17,6 +19,13 @@ _LONGEST_NUMBER = 3
 # Among numbers, only a few other characters are frequent. With more, digits are just symbols like the rest.
 _FREQUENT, _MOST_SEPARATORS = 0.015, 3
 _MOST_CODES, _FEWEST_CODE_USES = 150, 20
+# With this many letters for each digit, the digits may be dates and sums in clear.
+_LETTERS_PER_DIGIT = 0.4
+# Punctuation is less than this share of a text.
+_MOST_MARKS = 0.08
+CODE_GROUP = r"[^\s/|,]+"
+# A skin tone, a keycap or a joined emoji belongs to the character before it.
+_MODIFIER = "[\U0001f3fb-\U0001f3ff\u20e3]|\u200d[^\\w\\s]"
 
 
 @dataclass(frozen=True)
@@ -24,12 +33,17 @@ class Tokens:
     """A text as a number for each token, and how each number is spelt.
 
     Attributes:
-        coded: Whether tokens are numbers or groups. What merely separates them is left out, and a word ends in " ".
+        codes: The spellings that are numbers or groups, if the text is in those. What merely separates them is left
+            out, and a word ends in " ".
     """
 
     numbers: NDArray[np.int32]
     spellings: list[str]
-    coded: bool = False
+    codes: frozenset[str] = frozenset()
+
+    @property
+    def coded(self) -> bool:
+        return bool(self.codes)
 
     @property
     def counts(self) -> NDArray[np.intp]:
@@ -56,9 +70,20 @@ def checked_text(text: object) -> str:
     return text
 
 
+def composed(text: str) -> str:
+    """An emoji's variation selector and a letter's accent are not symbols of their own."""
+    return unicodedata.normalize("NFC", text).replace("\ufe0f", "")
+
+
+def _numbered(pieces: Iterable[str]) -> tuple[NDArray[np.int32], list[str]]:
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(piece, len(numbers)) for piece in pieces if piece], np.int32), list(numbers)
+
+
 def characters_of(text: str) -> Tokens:
-    # An emoji's variation selector and a letter's accent are not symbols of their own.
-    text = unicodedata.normalize("NFC", text).replace("\ufe0f", "")
+    text = composed(text)
+    if not text.isascii() and re.search(_MODIFIER, text):
+        return Tokens(*_numbered(re.findall(f"(?s).(?:{_MODIFIER})*", text)))
     points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
     present = np.bincount(points) > 0
     return Tokens((np.cumsum(present, dtype=np.int32) - 1)[points], list(map(chr, np.flatnonzero(present))))
@@ -67,18 +92,33 @@ def characters_of(text: str) -> Tokens:
 def ways_to_cut(text: str) -> list[Tokens]:
     """The likeliest first."""
     sample = _middle(text)
-    runs, words = re.findall(r"\d+", sample), re.findall(r"[^\s/|,]+", sample)
-    others = Counter(re.sub(r"[\d\s]", "", sample))
-    numeric = sum(map(len, runs)) > sum(count for character, count in others.items() if character.isalpha())
-    if numeric and sum(count > _FREQUENT * len(sample) for count in others.values()) <= _MOST_SEPARATORS:
-        if max(map(len, runs)) <= _LONGEST_NUMBER or _repeats(runs):
-            return [coded(text, r"\d+")]
-        if not any(len(run) % 2 for run in re.findall(r"\d+", text)):
-            return [coded(text, r"\d\d")]
-        return [coded("".join(re.findall(r"\d", text)), r"\d\d?")]
+    words, others = re.findall(CODE_GROUP, sample), Counter(re.sub(r"[\d\s]", "", sample))
+    digits = len(re.findall(r"\d", sample))
+    letters = sum(count for character, count in others.items() if character.isalpha())
+    if digits > letters and sum(count > _FREQUENT * len(sample) for count in others.values()) <= _MOST_SEPARATORS:
+        if letters and _repeats(words) and len(set(map(len, words))) == 1:
+            return [coded(text, CODE_GROUP)]
+        return (
+            [characters_of(text), _numbers_of(text)] if letters > _LETTERS_PER_DIGIT * digits else [_numbers_of(text)]
+        )
     if len(words) > 3 and all(len(word) == 1 for word in words):
-        return [coded(text, r"[^\s/|,]+")]
-    return [coded(text, r"[^\s/|,]+"), characters_of(text)] if _repeats(words) else [characters_of(text)]
+        punctuated = any(map(str.isalpha, words)) and not all(map(str.isalnum, words))
+        marks_are_rare = sum(not word.isalnum() for word in words) < _MOST_MARKS * len(words)
+        return [coded(text, r"[^\W_]")] * (punctuated and marks_are_rare) + [coded(text, CODE_GROUP)]
+    return [coded(text, CODE_GROUP), characters_of(text)] if _repeats(words) else [characters_of(text)]
+
+
+def _numbers_of(text: str) -> Tokens:
+    """Numbers with something between them, or else of three digits or two."""
+    runs = re.findall(r"\d+", _middle(text))
+    if max(map(len, runs)) <= _LONGEST_NUMBER or _repeats(runs):
+        return coded(text, r"\d+")
+    runs = re.findall(r"\d+", text)
+    digits = "".join(runs)
+    pairs, triples = (re.findall(rf"\d{{{width}}}", digits[:_SAMPLE]) for width in (2, 3))
+    width = 3 if _repeats(triples) and len(set(triples)) < len(set(pairs)) else 2
+    whole = not any(len(run) % width for run in runs)
+    return coded(text if whole else digits, rf"\d{{1,{width}}}")
 
 
 def _repeats(words: list[str]) -> bool:
@@ -93,18 +133,15 @@ def coded(text: str, pattern: str) -> Tokens:
     usual = max(between, key=between.__getitem__, default="")
     meanings = {gap: _meaning(gap, usual) for gap in between}
     pieces[2:-1:2] = [meanings[gap] for gap in pieces[2:-1:2]]
-    # A gap's spelling ends in a space, as no token's can.
     pieces[0], pieces[-1] = (
         piece.strip() + " " if piece.strip(usual + "[]()") else "" for piece in (pieces[0], pieces[-1])
     )
-    numbers: dict[str, int] = {}
-    return Tokens(
-        np.array([numbers.setdefault(piece, len(numbers)) for piece in pieces if piece], np.int32), list(numbers), True
-    )
+    return Tokens(*_numbered(pieces), frozenset(pieces[1::2]))
 
 
 def _meaning(gap: str, usual: str) -> str:
     wrapped = "\n" in gap and gap.strip() in ("", usual.strip()) and (" " in usual or gap.strip() or "," in usual)
     if gap == usual or wrapped:
         return ""
-    return re.sub(r"[\s/|]", "", gap.replace(usual.strip(), "")) + " "
+    within_word = any(gap in (mark, usual + mark + usual) for mark in APOSTROPHES)
+    return re.sub(r"[\s/|]", "", gap.replace(usual.strip(), "")) + " " * (not within_word)

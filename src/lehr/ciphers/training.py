@@ -18,12 +18,19 @@ _RAREST_LETTER = 1e-4
 
 
 def letters_in(text: str) -> str:
-    counts = Counter(unicodedata.normalize("NFC", text).lower())
-    letters = Counter({character: count for character, count in counts.items() if character.isalpha()})
-    usual = [letter for letter, count in letters.most_common() if count >= _RAREST_LETTER * letters.total()]
+    """All but the rarest, and without their accents if there are otherwise too many."""
+    usual = _usual_letters(unicodedata.normalize("NFC", text).lower())
+    if len(usual) > MAX_LETTERS:
+        usual = _usual_letters(unicodedata.normalize("NFD", text).casefold())
     if not 2 <= len(usual) <= MAX_LETTERS:
         raise InputError(f"the text uses {len(usual):,} letters, but an alphabet has from 2 to {MAX_LETTERS}; give one")
     return "".join(sorted(usual))
+
+
+def _usual_letters(text: str) -> list[str]:
+    letters = Counter({character: count for character, count in Counter(text).items() if character.isalpha()})
+    fewest = _RAREST_LETTER * letters.total()
+    return [letter for letter, count in letters.items() if count >= fewest]
 
 
 def words_in(tidy: str) -> list[str]:

@@ -16,7 +16,7 @@ _VERDICTS = {
     "solved": "solved",
     "doubtful": "doubtful: this reading may be wrong",
     "too short": "too short to crack: many readings fit. More text, --crib or --known would help",
-    "no substitution": "not a substitution cipher, as far as can be told; for another language, give --language",
+    "no substitution": "not a substitution cipher, as far as can be told; check any hints, or give --language",
 }
 _LONGEST_SHOWN = 100
 
