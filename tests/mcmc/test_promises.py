@@ -22,6 +22,11 @@ def bowl(x):
     return -x @ x / 2, -x
 
 
+def nudged(x, rng):
+    x[0] += rng.gauss(0, 1)
+    return x
+
+
 @quiet
 @every_method
 def test_one_seed_gives_the_same_draws_whatever_the_threads_and_compiled_or_not(method):
@@ -77,6 +82,57 @@ def test_names_bounds_and_starts():
     assert (samples.labels, samples["a"].shape, samples["b"].shape) == (["a", "b[0]", "b[1]"], (4, 300), (4, 300, 2))
     assert samples["b[1]"].min() > 2 > samples["b[0]"].min() > 1 > samples["a"].max()
     assert (density.evaluate({"a": 0.5, "b": [2, 3]}), density.evaluate([2, 2, 3])) == (-5.5, -math.inf)
+
+
+@pytest.mark.parametrize(
+    "bounds", [[(-5, 5), (0, 10)], ((-5, 5), (0, 10)), np.array([[-5, 5], [0, 10]]), ([-5, 0], [5, 10])]
+)
+def test_two_pairs_of_bounds_are_not_taken_for_lows_and_highs(bounds):
+    assert np.array(lehr.Density(bowl, 2, bounds=bounds).bounds).tolist() == [[-5, 0], [5, 10]]
+
+
+@quiet
+def test_a_point_that_is_ruled_out_needs_no_gradient():
+    def log_prob(x):
+        return 4 * math.log(x[0]) - x[0] if x[0] > 0 else -math.inf
+
+    def slope(x):
+        assert x[0] > 0
+        return 4 / x - 1
+
+    together = lehr.Density(lambda x: (log_prob(x), slope(x) if x[0] > 0 else None), 1, gradient=True)
+    for density in lehr.Density(log_prob, 1, gradient=slope), together:
+        assert density.evaluate(-1) == -math.inf
+        assert lehr.sample(density, start=np.array(1.0), seed=0).draws.mean() == pytest.approx(5, abs=0.3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_mala_finds_a_far_mode_without_overflowing(seed):
+    y = np.random.default_rng(0).normal(5000, 300, 50)
+
+    def log_prob(x):
+        variance, squares = math.exp(2 * x[1]), float((y - x[0]) @ (y - x[0]))
+        gradient = np.array([(y - x[0]).sum() / variance, squares / variance - 50])
+        return -25 * math.log(variance) - squares / variance / 2, gradient
+
+    samples = lehr.sample(lehr.Density(log_prob, ["mu", "log_sigma"], gradient=True), method="mala", seed=seed)
+    assert samples["mu"].mean() == pytest.approx(y.mean(), abs=5)
+
+
+def test_chains_in_a_wide_mode_are_not_moved_to_a_spike_with_less_mass():
+    def log_prob(x):
+        return np.logaddexp(-x @ x / 2, 10 * math.log(1e4) - 5 - (x - 1) @ (x - 1) / 2e-8)
+
+    with pytest.warns(lehr.ConvergenceWarning):
+        samples = lehr.sample(
+            lehr.Density(log_prob, 10), start=np.r_[np.zeros((3, 10)), np.ones((1, 10))], warmup=4000, thin=10, seed=0
+        )
+    assert samples.draws[:3].std() == pytest.approx(1, abs=0.2)
+
+
+def test_a_chain_in_a_pit_is_moved_to_the_others():
+    density = lehr.Density(lambda x: np.logaddexp(-x @ x / 2, -100 - (x - 50) @ (x - 50) / 2), 2)
+    assert lehr.sample(density, start=[[0, 0]] * 3 + [[50, 50]], seed=0).draws.max() < 6
 
 
 def test_plots_and_arviz(tmp_path):
@@ -143,8 +199,10 @@ def test_jax_supplies_a_gradient_in_double_precision():
             {"draws": 400},
             "followed a divergence",
         ),
+        (lehr.Density(lambda x: 0.0, ["sigma"], bounds=(0, None)), {}, "sigma are cut off.*improper"),
+        (lehr.Density(lambda x: -0.95 * np.log(1 - x[0]), ["p"], bounds=(0, 1)), {}, "p are cut off"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_bad_run_warns_in_plain_words(density, options, message):
     with pytest.warns(lehr.ConvergenceWarning) as caught:
@@ -218,6 +276,17 @@ def test_a_bad_density_is_named(arguments, options, message):
             lehr.Density(lambda x: 0, 1, bounds=(0, 1)),
             {"method": lehr.Tempering(reference=stats.norm())},
             "within the density's bounds",
+        ),
+        (
+            lehr.Density(lambda x: -x @ x / 2, 1),
+            {"method": lehr.Tempering(reference=stats.uniform(-1, 3))},
+            "must cover the density, but rules out x",
+        ),
+        (lehr.Density(lambda x: 0, 1), {"method": lehr.Metropolis(propose=nudged), "start": [0]}, "start as floats"),
+        (
+            lehr.Density(lambda x: 0, 1),
+            {"method": lehr.Metropolis(propose=lambda x, rng: (x + 1, math.nan)), "start": [0]},
+            "log ratio of NaN",
         ),
     ],
 )

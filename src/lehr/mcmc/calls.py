@@ -1,5 +1,7 @@
 """The hooks through which kernels call a user's density, proposal and reference distribution."""
 
+import contextlib
+from copy import deepcopy
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,8 @@ from lehr.run.user_random import new_random
 
 if TYPE_CHECKING:
     from lehr.mcmc.density import Density
+
+_TRIED_WITH_FLOATS = 20
 
 
 class Hooked(NamedTuple):
@@ -34,18 +38,36 @@ def proposal_hook(
     compiled = is_compiled(propose)
     rng = new_random(generator, compiled=compiled)
     tried = call_explaining(propose, start.copy(), rng, *density.extra)
-    weighted = isinstance(tried, tuple) and len(tried) == 2 and np.ndim(tried[0]) == 1
+    weighted = _is_weighted(tried)
     state = np.asarray(tried[0] if weighted else tried)
     if state.shape != x.shape or (weighted and np.ndim(tried[1])):
         raise InputError(f"propose must return a state of shape {x.shape}, or that and a log ratio, not {tried!r:.100}")
-    if not np.can_cast(state.dtype, start.dtype, "same_kind"):
+    if not np.can_cast(state.dtype, start.dtype, "same_kind") or _is_truncated(density, propose, start, generator):
         raise InputError(
-            "start is whole numbers but propose returns floats; for a continuous state, give start as floats"
+            "start is whole numbers but propose makes floats; for a continuous state, give start as floats"
         )
     parts = propose, *(_COMPILED if compiled else _PLAIN)
     return Hook(
         _asymmetric if weighted else _symmetric, parts, (x, rng, start.copy(), density.extra), int, compiled=compiled
     )
+
+
+def _is_truncated(density: "Density", propose: Function, start: NDArray[Any], generator: np.random.Generator) -> bool:
+    """Whether proposals write fractions into a whole state, which would round them off without a word."""
+    if start.dtype == float:
+        return False
+    plain, rng = getattr(propose, "py_func", propose), new_random(deepcopy(generator), compiled=False)
+    # A function that fails on floats does mean its states to be whole.
+    with contextlib.suppress(Exception):
+        for _ in range(_TRIED_WITH_FLOATS):
+            tried = plain(start.astype(float), rng, *density.extra)
+            if (np.asarray(tried[0] if _is_weighted(tried) else tried) % 1).any():
+                return True
+    return False
+
+
+def _is_weighted(proposed: Any) -> bool:
+    return isinstance(proposed, tuple) and len(proposed) == 2 and np.ndim(proposed[0]) == 1
 
 
 def reference_hook(reference: Any, x: Floats) -> Hook:

@@ -15,20 +15,23 @@ from lehr.mcmc.metropolis import Proposed, Walk, propose, walk
 from lehr.mcmc.parameters import Bounds, Floats
 from lehr.mcmc.target import (
     ALARM,
-    CHECK_IN,
     DIVERGED,
     ENERGY,
     EVALUATIONS,
+    FAULT,
     LOG_DENSITY,
+    NAN_RATIO,
     REFERENCE,
     SATURATED,
     STEPS_TAKEN,
+    UNCOVERED,
     VALUE,
     Target,
     evaluate,
     locate,
 )
 from lehr.mcmc.tuning import Tuner
+from lehr.run.errors import InputError
 from lehr.run.interrupt import abandon_if_stopping
 from lehr.run.jit import by_class, holding_gil, kernel
 from lehr.run.random import Dice, new_dice, uniform
@@ -172,8 +175,15 @@ class Chain:
         self.target.counters[ALARM] = 1
 
     def _listen(self, event: int, _: int) -> float:
-        if event != CHECK_IN:
-            x = self.target.x.astype(self._dtype)
+        x = self.target.x.astype(self._dtype)
+        if event == UNCOVERED:
+            raise InputError(
+                f"the reference distribution must cover the density, but rules out {self.density.shown(x)}; "
+                "widen it, or give the density bounds"
+            )
+        if event == NAN_RATIO:
+            raise InputError(f"propose returned a log ratio of NaN with {self.density.shown(x)}")
+        if event == FAULT:
             # This names the fault, unless the function gives another answer the second time.
             self.density.value_and_gradient(x)
             raise self.density.fault(x, math.nan)

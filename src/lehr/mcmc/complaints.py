@@ -3,6 +3,7 @@
 import numpy as np
 
 from lehr.mcmc.density import Density
+from lehr.mcmc.parameters import Bounds
 from lehr.run.diagnostics import by_ranks
 from lehr.run.samples import Drawn
 
@@ -11,9 +12,10 @@ _MOST_WATCHED, _MOST_NAMED = 200, 5
 _MOST_SATURATED = 0.1
 # A divergence or two in a thousand trajectories is usual even where the draws match a reference.
 _MOST_DIVERGENT = 0.003
+_MOST_AT_LIMITS = 0.002
 
 
-def complaints(drawn: Drawn, saturated: int) -> list[str]:
+def complaints(drawn: Drawn, bounds: Bounds, saturated: int) -> list[str]:
     found, count = [], drawn.values.size
     if drawn.method == "langevin":
         found.append("langevin's draws are biased, the more so the larger its step; 'mala' and 'hmc' are exact")
@@ -32,6 +34,12 @@ def complaints(drawn: Drawn, saturated: int) -> list[str]:
         found.append(
             f"the {count:,} draws of {labels[ess.argmin()]} are worth only {ess.min():.0f} independent ones; "
             "ask for more draws, or a larger thin"
+        )
+    crowding = Bounds(bounds.low[::every], bounds.high[::every]).at_limits(drawn.draws[:, :, ::every]).mean(axis=(0, 1))
+    if crowding.max() > _MOST_AT_LIMITS:
+        found.append(
+            f"the draws of {labels[crowding.argmax()]} are cut off where floating point ends, at a bound or far from "
+            "it; the density is improper there, or needs that parameter on a log scale"
         )
     if drawn.divergent is not None and drawn.divergent.mean() > _MOST_DIVERGENT:
         found.append(

@@ -17,6 +17,7 @@ from lehr.run.user_functions import call_explaining, check_arguments
 _PLAIN_SECONDS, _COMPILED_SECONDS, _SECONDS_PER_NUMBER = 1e-5, 2e-7, 6e-9
 _STEPS = 10.0 ** -np.arange(3, 9)
 _TOLERANCE = 1e-4
+_MOST_SHOWN = 50
 
 
 class GradientCheck(NamedTuple):
@@ -101,31 +102,34 @@ class Density:
         return self.value_and_gradient(x)[0] if self.bounds.holds(x).all() else -math.inf
 
     def value_and_gradient(self, x: NDArray[Any]) -> tuple[float, Floats | None]:
-        """What the user's functions return, checked."""
+        """What the user's functions return, checked. A point that is ruled out needs no gradient."""
         gradient: Any = None
         value = call_explaining(self.log_prob, x.copy(), *self.extra)
         if self.gradient is True:
             if not isinstance(value, tuple) or len(value) != 2:
                 raise InputError(f"with gradient=True, log_prob must return (value, gradient), not {value!r:.100}")
             value, gradient = value
-        elif callable(self.gradient):
-            gradient = call_explaining(self.gradient, x.copy(), *self.extra)
         if isinstance(value, tuple) or np.ndim(value) or np.asarray(value).dtype.kind not in "iuf":
             hint = "; if that is a value and a gradient, pass gradient=True" * isinstance(value, tuple)
             raise InputError(f"log_prob must return one number, not {value!r:.100}{hint}")
+        if value == -math.inf:
+            return -math.inf, None
+        if callable(self.gradient):
+            gradient = call_explaining(self.gradient, x.copy(), *self.extra)
         if self.gradient and np.shape(gradient) != x.shape:
             raise InputError(f"the gradient must have the shape {x.shape}, not {np.shape(gradient)}")
         gradient = np.array(gradient, float) if self.gradient else None
-        if not value < math.inf or (value > -math.inf and gradient is not None and np.isnan(gradient).any()):
+        if not value < math.inf or (gradient is not None and np.isnan(gradient).any()):
             raise self.fault(x, float(value))
         return float(value), gradient
 
     def fault(self, x: NDArray[Any], value: float) -> InputError:
         what = f"log_prob is {value}" if not value < math.inf else "the gradient has a NaN"
-        shown = ", ".join(f"{label} = {each!r}" for label, each in zip(self.labels[:50], x.tolist(), strict=False))
-        return InputError(
-            f"{what} at {shown}{', …' * (len(x) > 50)}; return -inf for a point to rule out, or give bounds"
-        )
+        return InputError(f"{what} at {self.shown(x)}; return -inf for a point to rule out, or give bounds")
+
+    def shown(self, x: NDArray[Any]) -> str:
+        entries = zip(self.labels[:_MOST_SHOWN], x.tolist(), strict=False)
+        return ", ".join(f"{label} = {each!r}" for label, each in entries) + ", …" * (len(x) > _MOST_SHOWN)
 
     def as_point(self, name: str, point: Any) -> NDArray[Any]:
         try:
@@ -148,8 +152,8 @@ class Density:
     def check_gradient(self, x: Any) -> GradientCheck:
         """Compare the gradient at a point with finite differences, whose step is chosen for each entry."""
         x = self.as_point("x", x)
-        value, given = self.value_and_gradient(x) if self.bounds.holds(x).all() else (-math.inf, x)
-        if given is None or value == -math.inf:
+        _, given = self.value_and_gradient(x) if self.bounds.holds(x).all() else (-math.inf, None)
+        if given is None:
             raise InputError("check_gradient needs a density with a gradient, and a point at which it is above zero")
         numerical, wrong = np.empty(self.size), []
         for k in range(self.size):

@@ -7,9 +7,9 @@ import numpy as np
 
 from lehr.mcmc.calls import Hooked
 from lehr.mcmc.parameters import Bounds, Floats
-from lehr.mcmc.target import LOG_DENSITY, Target, evaluate, log_student, squared_length
+from lehr.mcmc.target import LOG_DENSITY, NAN_RATIO, VALUE, Target, evaluate, log_student, squared_length
 from lehr.mcmc.tuning import Tuner, chance_of, step_of, tune
-from lehr.run.hooks import call
+from lehr.run.hooks import PYTHON, call
 from lehr.run.jit import inline
 from lehr.run.random import Dice, normal, uniform
 from lehr.run.scalars import copy_range, greater, lesser
@@ -111,3 +111,5 @@ def propose(mover: Proposed, target: Target, dice: Dice, point: Floats, beta: fl
             return
     copy_range(mover.state, mover.trial, 0, size)
     _consider(target, dice, point, mover.trial, beta, log_ratio)
+    if math.isnan(log_ratio) and mover.trial[VALUE] > -math.inf:
+        call(PYTHON, target.listener, NAN_RATIO, 0)

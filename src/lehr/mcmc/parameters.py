@@ -16,6 +16,7 @@ Floats = NDArray[np.float64]
 MAX_DIM = 1_000_000
 # Farther out than this, a bounded parameter is within 1e-87 of its bound or beyond 1e87, where powers overflow.
 _FARTHEST = 200.0
+_NEAR_FARTHEST, _NEAR_ROUNDINGS = 190.0, 16
 
 
 class Bounds(NamedTuple):
@@ -31,6 +32,12 @@ class Bounds(NamedTuple):
         with np.errstate(all="ignore"):
             y: Floats = np.where(low, np.log(x - self.low), 0) - np.where(high, np.log(self.high - x), 0)
         return np.where(low | high, y, x)
+
+    def at_limits(self, x: Floats) -> NDArray[np.bool_]:
+        """Whether entries are about as near to a bound, or as far from it, as `bind` can put them."""
+        gaps = np.minimum(x - self.low, self.high - x)
+        far = np.isfinite(gaps) & (np.abs(self.freed(x)) > _NEAR_FARTHEST)
+        return far | (gaps < _NEAR_ROUNDINGS * np.spacing(np.abs(x)))  # type: ignore[no-any-return]
 
 
 @inline
@@ -78,17 +85,21 @@ def named_places(dim: Any) -> tuple[dict[str, int | slice], Sequence[Hashable]]:
     return places, labels
 
 
+def _is_pair_for_each(bounds: Any, size: int) -> bool:
+    """Of two entries, `([a, b], [c, d])` is the lows and the highs, and `((a, b), (c, d))` two pairs, as in SciPy."""
+    if isinstance(bounds, np.ndarray):
+        return bounds.shape == (size, 2)
+    pair = tuple if isinstance(bounds, tuple) and size == 2 else tuple | list
+    return isinstance(bounds, tuple | list) and len(bounds) == size and all(isinstance(each, pair) for each in bounds)
+
+
 def bounds_of(bounds: Any, places: Mapping[str, int | slice], labels: Sequence[Hashable]) -> Bounds:
     limits = Bounds(np.full(len(labels), -np.inf), np.full(len(labels), np.inf))
     if isinstance(bounds, Mapping):
         if unknown := [name for name in bounds if name not in places]:
             raise InputError(f"bounds names {unknown[0]!r}, but the parameters are {', '.join(map(repr, places))}")
         pairs = [(places[name], pair) for name, pair in bounds.items()]
-    elif (
-        isinstance(bounds, list)
-        and len(bounds) == len(labels)
-        and all(isinstance(each, tuple | list) for each in bounds)
-    ):
+    elif _is_pair_for_each(bounds, len(labels)):
         pairs = list(enumerate(bounds))
     else:
         pairs = [] if bounds is None else [(slice(None), bounds)]

@@ -32,7 +32,7 @@ from lehr.run.stages import Stage, Status
 METHODS: dict[str, type[Settings]] = {each.name: each for each in (Metropolis, Langevin, Mala, Hmc, Tempering)}
 BYTES_PER_VARIABLE = 8
 _MALA_ACCEPTANCE, _LANGEVIN_ACCEPTANCE = 0.574, 0.95
-_LEAPS_PER_TRAJECTORY, _UNTUNED_WARMUP = 6, 1000
+_UNTUNED_WARMUP = 1000
 _WARMUP_SHARE = 0.3
 
 
@@ -93,26 +93,18 @@ class DensitySampler:
         untuned = _UNTUNED_WARMUP if length is None else length
         if self._propose:
             return _UntunedWarmup(chains, self._own_movers(self._propose), np.zeros((1, 1)), untuned)
-        mover: Callable[[], Any]
+        hmc = settings if isinstance(settings, Hmc) else Hmc()
+        explorer = partial(new_nuts, size, hmc.acceptance, hmc.depth)
+        mover: Callable[[], Any] = explorer
         if isinstance(settings, Langevin | Mala):
             adjusted = isinstance(settings, Mala)
             mover = partial(new_leap, size, _MALA_ACCEPTANCE if adjusted else _LANGEVIN_ACCEPTANCE, adjusted=adjusted)
             if settings.step:
                 return _UntunedWarmup(chains, mover, np.full((1, 1), math.log(2 * settings.step) / 2), untuned)
-            metric, slowness = "auto", _LEAPS_PER_TRAJECTORY
         elif isinstance(settings, Metropolis) or not density.gradient:
             return WalkWarmup(chains, length)
-        else:
-            hmc = settings if isinstance(settings, Hmc) else Hmc()
-            mover, metric, slowness = partial(new_nuts, size, hmc.acceptance, hmc.depth), hmc.metric, 1
-        warmup = GradientWarmup(
-            chains,
-            mover,
-            length,
-            metric,
-            slowness=slowness,
-            approximated=bool(self._approximation) and metric == "auto",
-        )
+        approximated = bool(self._approximation) and hmc.metric == "auto"
+        warmup = GradientWarmup(chains, mover, explorer, length, hmc.metric, approximated=approximated)
         if self._approximation:
             warmup.move_to(frame_of_covariance(*self._approximation))
         else:
@@ -194,7 +186,7 @@ class DensitySampler:
             if chains[0].target.sloped and not self._approximation
             else []
         )
-        return drawn._replace(warnings=(*wrong, *complaints(drawn, saturated)))
+        return drawn._replace(warnings=(*wrong, *complaints(drawn, chains[0].target.bounds, saturated)))
 
 
 class _UntunedWarmup(Warmup):

@@ -18,7 +18,7 @@ _SCALES = (2.0, 0.5, 10.0, 0.05, 100.0)
 
 def given_starts(density: Density, start: Any, chains: int, *, discrete: bool) -> list[NDArray[Any]]:
     """The user's states, one for each chain. With `discrete`, whole numbers stay whole and may lie on the bounds."""
-    listed = isinstance(start, list | tuple | np.ndarray) and np.ndim(start[:1]) and len(start)
+    listed = (isinstance(start, list | tuple) or (isinstance(start, np.ndarray) and start.ndim)) and len(start)
     several = listed and (isinstance(start[0], Mapping) or np.ndim(start[0]) > 0)
     states = list(start) if several else [start]
     if len(states) not in (1, chains):
@@ -31,9 +31,8 @@ def given_starts(density: Density, start: Any, chains: int, *, discrete: bool) -
     for x in points:
         inside = (low <= x) & (x <= high) if discrete else density.bounds.holds(x)
         if not inside.all():
-            raise InputError(
-                f"start has {density.labels[int(inside.argmin())]} = {x[inside.argmin()]}, which is not within its bounds"
-            )
+            k = int(inside.argmin())
+            raise InputError(f"start has {density.labels[k]} = {x[k]}, which is not within its bounds")
         if density.value_and_gradient(x)[0] == -math.inf:
             raise InputError("log_prob is -inf at start; chains must begin where the density is above zero")
     return points * (chains // len(points))

@@ -19,7 +19,7 @@ from lehr.run.jit import by_class, inline, subroutine
 # The log density is that of the reference less beta times the energy. The last is what the user's function returned.
 LOG_DENSITY, REFERENCE, ENERGY, VALUE = range(-4, 0)
 ALARM, EVALUATIONS, DIVERGED, SATURATED, STEPS_TAKEN = range(5)
-CHECK_IN, FAULT = range(2)
+CHECK_IN, FAULT, UNCOVERED, NAN_RATIO = range(4)
 # The built reference is Student's t with this many degrees of freedom, so that it reaches modes far outside its radius.
 TAILS = 5.0
 
@@ -35,7 +35,7 @@ class Target(NamedTuple):
         reference: The hook for the user's reference, whose context is 0 if there is none.
         room: Four vectors of scratch.
         counters: Whether the `ALARM` asks for a look at the clock, and counts of what has happened.
-        listener: The Python function that hears of a `CHECK_IN` or a `FAULT`.
+        listener: The Python function that hears of a `CHECK_IN`, or of something wrong at `x`.
     """
 
     source: Any
@@ -102,6 +102,9 @@ def evaluate(target: Target, point: Floats, beta: float) -> Any:
             call(PYTHON, target.listener, FAULT, 0)
         if target.reference.context:
             point[REFERENCE] = call(target.reference.address, target.reference.context, 0, 0) + jacobian
+            # Hotter rungs go so far out that a reference's density may merely have underflowed.
+            if beta == 1 and value > -math.inf and not point[REFERENCE] > -math.inf:
+                call(PYTHON, target.listener, UNCOVERED, 0)
     point[VALUE] = value
     if value == -math.inf or point[REFERENCE] == -math.inf:
         point[ENERGY], point[LOG_DENSITY] = math.inf, -math.inf

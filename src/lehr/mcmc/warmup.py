@@ -21,10 +21,13 @@ _SETTLED = 1.1
 _SEEKING_GAIN, _SETTLING_GAIN = 1.5, 0.6
 # A trajectory of more steps than this, on average, shows that a density's own approximation is a poor one.
 _LONG_TRAJECTORY = 10
+_LEAPS_PER_TRAJECTORY = 6
 _SINGLY_SWEEPS, _MOST_SINGLY_WINDOWS, _MOST_KEPT = 40, 6, 500
 _MOST_WATCHED = 20
-# A mode this much lower than another would need to be 150 times as wide in every direction to matter.
+# A mode this much lower than another would need to be 150 times as wide as it seems in every direction to matter.
 _PIT, _PIT_PER_DIMENSION = 20.0, 5.0
+# The width, in the frame, that a chain is taken to have if it never moved.
+_NARROWEST = 1e-9
 
 
 class Warmup:
@@ -88,11 +91,16 @@ class Warmup:
 
     def rescue(self) -> bool:
         """Bring chains from pits of the density to where the best one is, and say whether there were any."""
-        heights = self.points()[:, :, LOG_DENSITY]
-        heights = heights[:, heights.shape[1] // 2 :]
-        lost = np.flatnonzero(heights.max(axis=1) < heights.min(axis=1).max() - _PIT - _PIT_PER_DIMENSION * self.size)
+        points = self.points()
+        points = points[:, points.shape[1] // 2 :]
+        heights = points[:, :, LOG_DENSITY]
+        best = int(heights.min(axis=1).argmax())
+        # A low mode that is wide may hold more mass than a high one that is narrow.
+        volumes = np.log(np.maximum(points[:, :, : self.size].std(axis=1), _NARROWEST)).sum(axis=1)
+        masses = heights.max(axis=1) + np.maximum(volumes - volumes[best], 0)
+        lost = np.flatnonzero(masses < heights[best].min() - _PIT - _PIT_PER_DIMENSION * self.size)
         for chain in lost.tolist():
-            self.chains[chain].points[:] = self.chains[int(heights.min(axis=1).argmax())].points
+            self.chains[chain].points[:] = self.chains[best].points
         return bool(len(lost))
 
     def has_settled(self) -> bool:
@@ -115,21 +123,20 @@ class GradientWarmup(Warmup):
         self,
         chains: Sequence[Chain],
         new_mover: Callable[[], Any],
+        new_explorer: Callable[[], Any],
         length: int | None,
         metric: str,
         *,
-        slowness: int,
         approximated: bool,
     ) -> None:
-        """A mover that needs `slowness` times the steps of a trajectory gets windows so much longer."""
+        """The explorer's trajectories find the way in and the metric, as single leaps overshoot far from the mode."""
         super().__init__(chains, new_mover, np.full((1, 1), -math.log(chains[0].density.size) / 4), length)
-        stretch = (
-            slowness * max(1, math.sqrt(4 / len(chains))) if length is None else length / (sum(_WINDOWS) + _LAST_WINDOW)
-        )
+        stretch = max(1, math.sqrt(4 / len(chains))) if length is None else length / (sum(_WINDOWS) + _LAST_WINDOW)
+        slowness = 1 if new_mover is new_explorer else _LEAPS_PER_TRAJECTORY
         self._plan = [steps for each in _WINDOWS if (steps := round(each * stretch)) >= 5]
-        self._last = round(_LAST_WINDOW * stretch) if length is None else length - sum(self._plan)
+        self._last = round(_LAST_WINDOW * stretch * slowness) if length is None else length - sum(self._plan)
         self._longest = _LONGEST_WINDOW * stretch if length is None else 0
-        self._metric, self._trusting = metric, approximated and length is None
+        self._new_explorer, self._metric, self._trusting = new_explorer, metric, approximated and length is None
         self._fitting, self._windows, self._over = 0, 0, False
 
     def next_window(self) -> int:
@@ -162,7 +169,7 @@ class GradientWarmup(Warmup):
             self.log_steps = np.maximum(self.log_steps, -math.log(self.size) / 4 - 1.5)
         if self._plan:
             self._fitting = self._plan.pop(0)
-            return self.window(self._fitting, _SEEKING_GAIN)
+            return self.window(self._fitting, _SEEKING_GAIN, mover=self._new_explorer)
         self._over = True
         return self._last and self.window(self._last, _SETTLING_GAIN * 2, settling=5)
 
