@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from lehr.ciphers.language import Language
     from lehr.drawing.art import art
     from lehr.drawing.drawing import Drawing
-    from lehr.estimators.probit import ProbitClassifier
+    from lehr.estimators.probit import ProbitClassifier as ProbitClassifier
     from lehr.formats import read
     from lehr.mcmc.density import Density
     from lehr.mcmc.settings import Hmc, Langevin, Mala, Metropolis, Tempering
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from lehr.solving import solve
     from lehr.tours.problem import Tsp
 
+# The estimators are left out, so that `import *` and `help` work without scikit-learn.
 __all__ = [
     "Anneal",
     "Bits",
@@ -53,7 +54,6 @@ __all__ = [
     "Metropolis",
     "Move",
     "Permutation",
-    "ProbitClassifier",
     "Problem",
     "Progress",
     "Qubo",

@@ -8,8 +8,12 @@ from numpy.typing import NDArray
 
 from lehr.mcmc.probit.design import Design
 from lehr.mcmc.probit.posterior import ProbitPosterior
+from lehr.mcmc.settings import Hmc
 from lehr.run.samples import Samples
 from lehr.sampling import sample
+
+# Trajectories diverge at a cliff unless their steps are short.
+_CAREFUL = Hmc(acceptance=0.95)
 
 
 def fit_probit(
@@ -22,4 +26,5 @@ def fit_probit(
     """Columns are float arrays, or arrays of strings. The options are `sample`'s."""
     design = Design.of(names, columns)
     posterior = ProbitPosterior(design.matrix(columns, len(outcomes)), outcomes, prior_scale, design.names)
-    return design, posterior.in_users_units(sample(posterior, **options))
+    method = _CAREFUL if posterior.has_cliff() else Hmc()
+    return design, posterior.in_users_units(sample(posterior, method=method, **options))

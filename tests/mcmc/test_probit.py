@@ -1,4 +1,7 @@
+import dataclasses
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -94,6 +97,53 @@ def test_bad_rows_are_named(spoil, message):
     frame, y = examples(50)
     with pytest.raises(lehr.InputError, match=message):
         lehr.ProbitClassifier(draws=100, random_state=0).fit(frame, y).predict(spoil(frame))
+
+
+def test_a_rare_category_with_one_outcome_does_not_diverge():
+    frame, y = examples(500)
+    frame.loc[:2, "town"], y[:3] = "Dun", "yes"
+    assert lehr.ProbitClassifier(random_state=0).fit(frame, y).samples_.warnings == ()
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [pd.DataFrame.to_numpy, pd.DataFrame.convert_dtypes, lambda frame: frame.to_numpy().tolist()],
+    ids=["objects", "nullable", "lists"],
+)
+def test_text_and_booleans_in_any_container(convert):
+    frame, y = examples(100)
+    frame["old"] = frame["age"] > 60
+    chances = [lehr.ProbitClassifier(random_state=0).fit(X, y).predict_proba(X) for X in (frame, convert(frame))]
+    assert chances[0].tolist() == chances[1].tolist()
+
+
+def test_one_slip_does_not_turn_numbers_into_categories():
+    frame, y = examples(100)
+    frame["age"] = frame["age"].round().astype(str).where(frame.index != 3, "?")
+    with pytest.raises(lehr.InputError, match=r"'age' is mostly numbers, but has '\?'"):
+        lehr.ProbitClassifier().fit(frame, y)
+
+
+def test_a_column_may_be_called_intercept():
+    frame, y = examples(100)
+    samples = lehr.ProbitClassifier(random_state=0).fit(frame.rename(columns={"age": "intercept"}), y).samples_
+    assert samples["intercept_"].tolist() == samples.draws[:, :, 1].tolist()
+
+
+def test_ctrl_c_stops_the_caller_and_keeps_the_draws(monkeypatch):
+    def interrupted(*arguments, **options):
+        return dataclasses.replace(lehr.sample(*arguments, **options), stop="interrupted")
+
+    monkeypatch.setattr("lehr.probit.sample", interrupted)
+    model = lehr.ProbitClassifier(random_state=0)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(*examples(100))
+    assert model.samples_.stop == "interrupted"
+
+
+def test_import_star_and_help_need_no_scikit_learn():
+    code = "import sys; sys.modules['sklearn'] = None; from lehr import *; import lehr; help(lehr)"
+    assert "class Density" in subprocess.check_output([sys.executable, "-c", code], encoding="utf-8")
 
 
 @pytest.mark.filterwarnings("ignore::lehr.ConvergenceWarning")

@@ -1,5 +1,6 @@
 """What every estimator makes of scikit-learn's conventions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,29 +23,63 @@ def threads_of(n_jobs: int | None) -> int | None:
     return n_jobs if n_jobs is None or n_jobs >= 0 else max(usable_cores() + 1 + n_jobs, 1)
 
 
-def columns_of(estimator: Any, table: Any, *, reset: bool) -> tuple[list[str], list[NDArray[Any]]]:
-    """The columns' names, and each as floats or, if it is a data frame's text or categories, as strings."""
-    kinds = getattr(table, "dtypes", ())
-    if not hasattr(table, "iloc") or table.ndim != 2 or not table.size:
-        columns = list(validate_data(estimator, table, reset=reset, dtype=np.float64).T)
-        return [
-            str(name) for name in getattr(estimator, "feature_names_in_", [f"x{k}" for k in range(len(columns))])
-        ], columns
-    validate_data(estimator, table, reset=reset, skip_check_array=True)
-    names = [name if isinstance(name, str) else f"x{k}" for k, name in enumerate(table.columns)]
-    return names, [
-        _column(name, table.iloc[:, k], kind) for k, (name, kind) in enumerate(zip(names, kinds, strict=True))
-    ]
+def columns_of(
+    estimator: Any, table: Any, were_text: Sequence[bool] | None = None
+) -> tuple[list[str], list[NDArray[Any]]]:
+    """The columns' names, and each as floats or as strings. After the fit, say which of them `were_text` in it."""
+    reset, framed = were_text is None, hasattr(table, "iloc") and table.ndim == 2 and table.size
+    if framed:
+        validate_data(estimator, table, reset=reset, skip_check_array=True)
+        names = [name if isinstance(name, str) else f"x{k}" for k, name in enumerate(table.columns)]
+        columns = [_cells(name, table.iloc[:, k]) for k, name in enumerate(names)]
+    else:
+        # NumPy would turn all of a list's numbers and booleans into text if any of its cells is text.
+        cells = validate_data(estimator, table, reset=reset, dtype=object if isinstance(table, list | tuple) else None)
+        names = list(getattr(estimator, "feature_names_in_", [f"x{k}" for k in range(cells.shape[1])]))
+        columns = list(cells.T)
+    for k, (name, column) in enumerate(zip(names, columns, strict=True)):
+        if framed and table.dtypes.iloc[k].name == "category":
+            text = True
+        elif column.dtype.kind not in "OU" or not any(isinstance(cell, str) for cell in column):
+            text = False
+        elif were_text is None:
+            text = _is_text(name, column) or bool(framed)
+        else:
+            text = were_text[k] or not all(map(_is_number, column))
+        if text and any(cell is None for cell in column):
+            raise InputError(f"column {name!r} has no value in some rows; fill or drop them")
+        columns[k] = (
+            np.array([str(cell) for cell in column], object)
+            if text
+            else check_array(column, dtype=np.float64, ensure_2d=False, input_name=name)
+        )
+    return names, columns
 
 
-def _column(name: str, series: Any, kind: Any) -> NDArray[Any]:
+def _cells(name: str, series: Any) -> Any:
     if (missing := series.isna()).any():
         raise InputError(
             f"column {name!r} has NaN or no value in {missing.sum():,} rows, first at {missing.idxmax()!r}; "
             "fill or drop them"
         )
-    if kind.kind in "mM":
+    if series.dtype.kind in "mM":
         raise InputError(f"column {name!r} holds times; turn them into numbers first")
-    if kind.name == "category" or (kind.kind in "OSU" and any(isinstance(each, str) for each in series)):
-        return np.array([str(each) for each in series], object)
-    return check_array(series.to_numpy(), dtype=np.float64, ensure_2d=False, input_name=name)  # type: ignore[no-any-return]
+    return series.to_numpy()
+
+
+def _is_text(name: str, column: NDArray[Any]) -> bool:
+    """A column that is mostly numbers must be all numbers, or one slip would turn it into categories."""
+    words = [cell for cell in column if not _is_number(cell)]
+    if 0 < 2 * len(words) < len(column):
+        raise InputError(
+            f"column {name!r} is mostly numbers, but has {words[0]!r}; mend that, or give it the dtype 'category'"
+        )
+    return bool(words)
+
+
+def _is_number(cell: Any) -> bool:
+    try:
+        float(cell)
+    except (TypeError, ValueError):
+        return False
+    return True

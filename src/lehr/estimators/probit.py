@@ -19,7 +19,7 @@ from lehr.run.samples import tails_of
 class ProbitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Bayesian probit regression for two classes: the second has the chance Φ(intercept + x · coefficients).
 
-    A data frame's columns of text or categories get a coefficient for each category but the first.
+    Columns of text or categories get a coefficient for each category but the first.
 
     Args:
         prior_scale: The standard deviation of the normal prior on the effect of one standard deviation of a column, and
@@ -49,7 +49,7 @@ class ProbitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         y = validate_data(self, y=y)
-        names, columns = columns_of(self, X, reset=True)
+        names, columns = columns_of(self, X)
         check_consistent_length(columns[0], y)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
@@ -63,10 +63,12 @@ class ProbitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             "threads": threads_of(self.n_jobs),
         }
         self._design, samples = fit_probit(names, columns, y == self.classes_[1], self.prior_scale, **options)
-        if samples.stop == "interrupted" and not samples.values.size:
+        if samples.values.size:
+            means = samples.draws.mean(axis=(0, 1))
+            self.samples_, self.intercept_, self.coef_ = samples, means[:1], means[None, 1:]
+        # A search or a cross-validation must stop too, and not go on to score a fit that was cut short.
+        if samples.stop == "interrupted":
             raise KeyboardInterrupt
-        means = samples.draws.mean(axis=(0, 1))
-        self.samples_, self.intercept_, self.coef_ = samples, means[:1], means[None, 1:]
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
@@ -83,7 +85,7 @@ class ProbitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _probabilities(self, X: Any, quantiles: tuple[float, ...]) -> NDArray[np.float64]:
         check_is_fitted(self, "samples_")
-        columns = columns_of(self, X, reset=False)[1]
+        columns = columns_of(self, X, [found is not None for found in self._design.categories])[1]
         return probabilities(self.samples_, self._design.matrix(columns, len(columns[0])), quantiles)
 
     def __sklearn_tags__(self) -> Any:

@@ -24,7 +24,7 @@ def coefficients(samples: Samples, level: float) -> list[dict[str, Any]]:
 
 def coefficient_lines(rows: list[dict[str, Any]], level: float) -> list[str]:
     width = max(len(row["name"]) for row in rows)
-    lines = [f"{'':{width}} {'mean':>11} {'sd':>10} {f'{level:.0%} interval':>25} {'ess':>7} {'r_hat':>6}"]
+    lines = [f"{'':{width}} {'mean':>11} {'sd':>10} {f'{100 * level:.10g}% interval':>25} {'ess':>7} {'r_hat':>6}"]
     for row in rows:
         mixing = "" if row["ess"] is None else f" {row['ess']:7.0f} {row['r_hat']:6.3f}"
         interval = f"{row['low']:12.4g} {row['high']:12.4g}"

@@ -1,6 +1,7 @@
 """The posterior of probit regression as a density, and predictions from its draws."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -19,6 +20,9 @@ from lehr.run.samples import Samples
 
 _NEWTON_STEPS, _CONVERGED = 100, 1e-3
 _NUMBERS_AT_ONCE = 2**21
+# Three standard deviations from its mode a normal log density has fallen by 4.5.
+_PROBED_WIDTHS, _CLIFF = 3.0, 100.0
+_OWN_NAMES = ("intercept", "coefficients")
 
 
 class ProbitPosterior(Density):
@@ -40,6 +44,7 @@ class ProbitPosterior(Density):
         self._signed, self._blocks = signed, in_blocks(signed)
         self._precisions = np.full(signed.shape[1], positive_number("prior_scale", prior_scale) ** -2)
         super().__init__(self._with_gradient, signed.shape[1], gradient=True)
+        names = [name + "_" * (name in _OWN_NAMES) for name in names]
         self.compiled, self._labels = True, ["intercept", *names]
         self.labels = ["intercept", *itertools.compress(names, self.varying)]
 
@@ -55,7 +60,18 @@ class ProbitPosterior(Density):
         return new_rows(self._blocks, len(self._signed), self._precisions), None
 
     def approximation(self) -> tuple[Floats, Floats]:
-        """Laplace's, by Newton's method. The log posterior is concave, so halving a step that loses always ends."""
+        return self._laplace
+
+    def has_cliff(self) -> bool:
+        """Whether a coefficient is free on one side and walled in on the other, as if a category has one outcome."""
+        mode, covariance = self._laplace
+        steps = _PROBED_WIDTHS * covariance / np.sqrt(np.diag(covariance))[:, None]
+        lowest = min(self._with_gradient(mode + step)[0] for step in (*steps, *-steps))
+        return lowest < self._with_gradient(mode)[0] - _CLIFF
+
+    @functools.cached_property
+    def _laplace(self) -> tuple[Floats, Floats]:
+        """By Newton's method. The log posterior is concave, so halving a step that loses always ends."""
         mode = np.zeros(self.size)
         value, gradient = self._with_gradient(mode)
         for _ in range(_NEWTON_STEPS):
