@@ -10,7 +10,7 @@ import numpy as np
 POSITIVE, UNIT = (0, None), (0, 1)
 
 
-@numba.njit
+@numba.njit(cache=True)
 def _half_cauchy(x, scale):
     return -math.log1p((x / scale) ** 2), -2 * x / (scale**2 + x**2)
 
@@ -31,7 +31,7 @@ def eight_schools(x, data):
     return value, gradient
 
 
-@numba.njit(fastmath={"reassoc", "contract"})
+@numba.njit(cache=True, fastmath={"reassoc", "contract"})
 def regression(x, data):
     """Columns in rows, a normal prior of the given precision on their coefficients, and then sigma."""
     columns, y, precision = data
@@ -87,7 +87,7 @@ def mixture(x, y):
         a, b = (each - low) / first, (each - high) / second
         lead = odds + (a * a - b * b) / 2
         lesser = math.exp(-abs(lead))
-        value, product = value + max(lead, 0.0) - a * a / 2, product * (1 + lesser)
+        value, product = value + max(odds - b * b / 2, -a * a / 2), product * (1 + lesser)
         share = (1 if lead > 0 else lesser) / (1 + lesser)
         weight, on_low, on_high = weight + share, on_low + (1 - share) * a, on_high + share * b
         on_first, on_second = on_first + (1 - share) * (a * a - 1), on_second + share * (b * b - 1)
