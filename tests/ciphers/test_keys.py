@@ -27,6 +27,13 @@ def test_homophones_are_drawn_by_the_seed_and_numbers_are_kept_apart():
     assert lehr.decipher(lehr.encipher("Go now, quickly.", key), key) == "go now, quickly."
 
 
+@pytest.mark.parametrize("symbols", [range(1, 27), [first + second for first in "ADFGVX" for second in "ADFGVX"]])
+def test_punctuation_survives_among_numbers_and_code_groups(symbols):
+    key, text = dict(zip(symbols, LETTERS, strict=False)), 'don\'t go, "bill" - not yet! wait (please).'
+    assert lehr.decipher(lehr.encipher(text, key), key).replace(" ", "") == text.replace(" ", "")
+    assert lehr.decipher(lehr.encipher(text, key), key).startswith('don\'t go, "bill" - not yet! wait (please')
+
+
 def test_no_letter_is_left_in_clear():
     assert lehr.decipher(lehr.encipher("Café Straße", KEY), KEY) == "Cafe Strasse"
     assert lehr.decipher("xyz!", {"x": "a", "y": "b"}) == "ab?!"

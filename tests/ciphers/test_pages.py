@@ -86,3 +86,15 @@ def test_an_accented_letter_may_stand_for_a_common_one():
 
 def test_a_text_under_two_keys_is_not_called_solved():
     assert lehr.crack(substituted(ENGLISH[:380]) + substituted(ENGLISH[380:], 1), seed=0).verdict == "doubtful"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_text_with_refrains_is_not_taken_for_code_groups(seed):
+    text = (ENGLISH + "\n") * 5
+    assert lehr.crack(substituted(text), seed=seed).plaintext == text
+
+
+def test_whole_words_may_stand_for_letters():
+    codes = list(dict.fromkeys(word + " " for word in WORDS))[:26]
+    codes += [f"extra{letter} " for letter in LETTERS[len(codes) :]]
+    assert lehr.crack(substituted(JOINED, 0, codes), seed=0).plaintext.split() == WORDS

@@ -122,7 +122,7 @@ def _guesses(
             other = as_language(code)
             return Attempt(replace(layout, alphabet=other.alphabet), other, hints, UNLIKELY)
 
-        likely = [layout for layout in layouts if layout.doubt == layouts[0].doubt]
+        likely = [layout for layout in layouts if layout.doubt < layouts[0].doubt + UNLIKELY]
         found += [(UNLIKELY, partial(abroad, code, layout)) for code in list(BUILT_IN)[1:] for layout in likely]
     return sorted(found, key=lambda guess: guess[0])
 

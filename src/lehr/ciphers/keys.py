@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lehr.ciphers.alphabet import Alphabet
-from lehr.ciphers.tokens import CODE_GROUP, Tokens, characters_of, checked_text, coded, composed
+from lehr.ciphers.tokens import Tokens, characters_of, checked_text, coded, composed
 from lehr.run.errors import InputError
 from lehr.run.random import checked_seed, stream
 
@@ -104,7 +104,8 @@ def _tokens(text: str, letters: Mapping[str, str]) -> Tokens:
     if _are_characters(letters) and not all(symbol.isdigit() for symbol in letters):
         return characters_of(text)
     if not all(symbol.isdigit() for symbol in letters):
-        return coded(text, CODE_GROUP)
+        parts = re.escape("".join(set("".join(letters)) - set(string.whitespace)))
+        return coded(text, rf"[\w{parts}]+")
     unparted = len(widths) == 1 and re.search(rf"\d{{{max(widths) + 1}}}", text)
     if unparted and any(len(run) % max(widths) for run in re.findall(r"\d+", text)):
         text = re.sub(r"\s", "", text)

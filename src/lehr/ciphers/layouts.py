@@ -91,9 +91,8 @@ def guesses(text: str, alphabet: Alphabet) -> list[Layout]:
     """The layouts worth trying, the likeliest first."""
     found = []
     for cut, tokens in enumerate(ways_to_cut(text)):
-        likely, others = _symbol_sets(tokens, alphabet)
-        for names in *likely, *others:
-            doubt = UNLIKELY * (cut > 0 or names not in likely)
+        for names, unlikeliness in _symbol_sets(tokens, alphabet):
+            doubt = UNLIKELY if cut else unlikeliness
             for spacing, extended, unlikely in _spacings(tokens, names, alphabet):
                 found += _with_keys(tokens, alphabet, extended, spacing, doubt + UNLIKELY * unlikely)
     distinct: dict[object, Layout] = {}
@@ -115,11 +114,11 @@ def _with_keys(tokens: Tokens, alphabet: Alphabet, names: Names, spacing: Spacin
     return [simple, shared] if not doubt and simple.counts.sum() >= _FEWEST_FOR_HOMOPHONES else [simple]
 
 
-def _symbol_sets(tokens: Tokens, alphabet: Alphabet) -> tuple[list[Names], list[Names]]:
-    """The likely sets and the others, out of letters only, those with accents too, all but punctuation, and all."""
+def _symbol_sets(tokens: Tokens, alphabet: Alphabet) -> list[tuple[Names, float]]:
+    """Letters only, those with accents too, all but punctuation, or all that shows, each with its doubt."""
     spellings = tokens.spellings
     if tokens.coded:
-        return [[spelling if spelling in tokens.codes else None for spelling in spellings]], []
+        return [([spelling if spelling in tokens.codes else None for spelling in spellings], 0.0)]
     sample = _without_figures(tokens.sample())
     shown = [each for each in sample if _shows(each)]
     triples = list(zip(sample, sample[1:], sample[2:], strict=False))
@@ -132,13 +131,13 @@ def _symbol_sets(tokens: Tokens, alphabet: Alphabet) -> tuple[list[Names], list[
     ]
     everything = [(each if cased else each.lower()) if _shows(each) else None for each in spellings]
     unpunctuated = [None if each in _PUNCTUATION else name for each, name in zip(spellings, everything, strict=True)]
-    wide = [everything, unpunctuated] if marks > _INNER_MARKS * len(shown) else [unpunctuated, everything]
+    wide, other = (everything, unpunctuated) if marks > _INNER_MARKS * len(shown) else (unpunctuated, everything)
     if 2 * sum(each.lower() in alphabet.letters for each in shown) < len(shown):
-        return wide[:1], wide[1:]
+        return [(wide, 0.0), (other, UNLIKELY)]
     if cased or strange + marks > _INNER_STRANGERS * len(shown):
-        return wide[:1], [wide[1], letters]
+        return [(wide, 0.0), (other, UNLIKELY), (letters, UNLIKELY)]
     accented = [each.lower() if alphabet.fold(each) else None for each in spellings]
-    return [letters, accented], wide
+    return [(letters, 0.0), (accented, UNLIKELY / 2), (wide, UNLIKELY), (other, UNLIKELY)]
 
 
 def _without_figures(sample: list[str]) -> list[str]:
@@ -157,7 +156,8 @@ def _spacings(tokens: Tokens, names: Names, alphabet: Alphabet) -> Iterator[tupl
     named = dict(zip(tokens.spellings, names, strict=True))
     sample = tokens.sample()
     lengths = [
-        len(word) for word in "".join("x" if named[each] else " " * (not _shows(each[-1])) for each in sample).split()
+        len(word)
+        for word in "".join("x" if named[each] else " " * (" " in each or not _shows(each)) for each in sample).split()
     ]
     common = Counter(lengths[:-1]).most_common(1)
     grouped = len(lengths) > 3 and common[0][1] > 0.9 * (len(lengths) - 1)

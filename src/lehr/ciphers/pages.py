@@ -4,7 +4,7 @@ import math
 import os
 import re
 from dataclasses import dataclass
-from itertools import pairwise, takewhile, zip_longest
+from itertools import pairwise, takewhile
 
 from lehr.ciphers.grams import UNITS, costs_along
 from lehr.ciphers.language import Language
@@ -39,7 +39,7 @@ def page_of(text: str, language: Language) -> Page:
     lines = text.split("\n")
     first, last = _enciphered_lines(lines, language)
     margins = _line_numbers(lines[first:last]) or _indentation(lines[first:last])
-    body = (line.removeprefix(margin) for line, margin in zip_longest(lines[first:last], margins, fillvalue=""))
+    body = map(str.removeprefix, lines[first:last], margins) if margins else lines[first:last]
     return Page("\n".join([*lines[:first], ""]), "\n".join(body), "\n".join(["", *lines[last:]]), margins)
 
 

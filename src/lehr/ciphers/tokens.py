@@ -19,11 +19,12 @@ _LONGEST_NUMBER = 3
 # Among numbers, only a few other characters are frequent. With more, digits are just symbols like the rest.
 _FREQUENT, _MOST_SEPARATORS = 0.015, 3
 _MOST_CODES, _FEWEST_CODE_USES = 150, 20
+_MOST_CODE_LENGTHS, _MOST_CODE_WORDS = 3, 30
 # With this many letters for each digit, the digits may be dates and sums in clear.
 _LETTERS_PER_DIGIT = 0.4
 # Punctuation is less than this share of a text.
 _MOST_MARKS = 0.08
-CODE_GROUP = r"[^\s/|,]+"
+_CODE_GROUP = r"[^\s/|,]+"
 # A skin tone, a keycap or a joined emoji belongs to the character before it.
 _MODIFIER = "[\U0001f3fb-\U0001f3ff\u20e3]|\u200d[^\\w\\s]"
 
@@ -34,7 +35,7 @@ class Tokens:
 
     Attributes:
         codes: The spellings that are numbers or groups, if the text is in those. What merely separates them is left
-            out, and a word ends in " ".
+            out, and what parts two words has a " ".
     """
 
     numbers: NDArray[np.int32]
@@ -92,20 +93,24 @@ def characters_of(text: str) -> Tokens:
 def ways_to_cut(text: str) -> list[Tokens]:
     """The likeliest first."""
     sample = _middle(text)
-    words, others = re.findall(CODE_GROUP, sample), Counter(re.sub(r"[\d\s]", "", sample))
+    words, others = re.findall(_CODE_GROUP, sample), Counter(re.sub(r"[\d\s]", "", sample))
     digits = len(re.findall(r"\d", sample))
     letters = sum(count for character, count in others.items() if character.isalpha())
     if digits > letters and sum(count > _FREQUENT * len(sample) for count in others.values()) <= _MOST_SEPARATORS:
         if letters and _repeats(words) and len(set(map(len, words))) == 1:
-            return [coded(text, CODE_GROUP)]
+            return [coded(text, _CODE_GROUP)]
         return (
             [characters_of(text), _numbers_of(text)] if letters > _LETTERS_PER_DIGIT * digits else [_numbers_of(text)]
         )
     if len(words) > 3 and all(len(word) == 1 for word in words):
         punctuated = any(map(str.isalpha, words)) and not all(map(str.isalnum, words))
         marks_are_rare = sum(not word.isalnum() for word in words) < _MOST_MARKS * len(words)
-        return [coded(text, r"[^\W_]")] * (punctuated and marks_are_rare) + [coded(text, CODE_GROUP)]
-    return [coded(text, CODE_GROUP), characters_of(text)] if _repeats(words) else [characters_of(text)]
+        return [coded(text, r"[^\W_]")] * (punctuated and marks_are_rare) + [coded(text, _CODE_GROUP)]
+    if not _repeats(words):
+        return [characters_of(text)]
+    # A song or a nursery rhyme repeats its words too.
+    wordlike = len(set(map(len, words))) > _MOST_CODE_LENGTHS and len(set(words)) > _MOST_CODE_WORDS
+    return [coded(text, _CODE_GROUP), characters_of(text)][:: -1 if wordlike else 1]
 
 
 def _numbers_of(text: str) -> Tokens:
@@ -144,4 +149,7 @@ def _meaning(gap: str, usual: str) -> str:
     if gap == usual or wrapped:
         return ""
     within_word = any(gap in (mark, usual + mark + usual) for mark in APOSTROPHES)
-    return re.sub(r"[\s/|]", "", gap.replace(usual.strip(), "")) + " " * (not within_word)
+    # Blanks part words only where they do not already part symbols.
+    marks = re.sub(r"\s", "", gap) if usual != usual.strip() else gap
+    marks = re.sub(r"[\s/|]+", " ", marks.replace(usual.strip(), ""))
+    return marks if within_word or " " in marks else marks + " "
