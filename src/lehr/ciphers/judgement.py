@@ -24,8 +24,8 @@ _FAITH = 5.0
 # Keys that cost this many nats more than the best have no weight worth counting.
 _REACH = 12.0
 _MOST_RIVALS, _MOST_SURVEYS, _MOST_STEPS = 24, 24, 300
-# A survey's work is letters times symbols. With hundreds of symbols few are made, and none around a hopeless key.
-_MOST_WORK, _MOST_HOPELESS_WORK = 50_000_000, 50_000
+# A survey's work is letters times symbols. Where that is large few are made, and none around a hopeless key.
+_MOST_WORK, _MOST_HOPELESS_WORK = 50_000_000, 15_000
 # Beyond this many letters, fewer keys are surveyed in proportion.
 _SHORT = 100
 _SETTLING = 100
@@ -49,7 +49,7 @@ class Judgement(NamedTuple):
 
 def judge(attempt: Attempt) -> Judgement:
     ordinary = attempt.sample
-    if attempt.margin < 0 and ordinary.letters * len(attempt.layout.names) > _MOST_HOPELESS_WORK:
+    if attempt.margin < -_FAITH - _REACH and ordinary.letters * len(attempt.layout.names) > _MOST_HOPELESS_WORK:
         sample, findings = ordinary, _by_cost(attempt.findings + attempt.shifts)[:1]
     else:
         sample = attempt.judged_sample()
