@@ -30,6 +30,12 @@ def test_the_command_gives_the_estimators_coefficients_however_the_table_is_save
     assert (found["classes"], found["rows"]) == (["no", "yes"], 200)
 
 
+def test_accents_typed_either_way_are_one_category_and_the_level_is_not_rounded(people):
+    people.replace({"Bow": "B\u00f6w", "Cow": "Bo\u0308w"}).to_csv("people.csv", index=False)
+    output = lehr(*FIT, "--level", "0.999").stdout
+    assert (output.count("town="), output.count("99.9% interval")) == (1, 1)
+
+
 def test_the_summary_and_the_plot():
     output = lehr(*FIT, "--plot", "chains.png", "--level", "0.9").stdout
     assert all(each in output for each in ("the chance that Buys is yes", "90% interval", "\ntown=Cow "))

@@ -201,8 +201,9 @@ def test_jax_supplies_a_gradient_in_double_precision():
         ),
         (lehr.Density(lambda x: 0.0, ["sigma"], bounds=(0, None)), {}, "sigma are cut off.*improper"),
         (lehr.Density(lambda x: -0.95 * np.log(1 - x[0]), ["p"], bounds=(0, 1)), {}, "p are cut off"),
+        (lehr.Density(numba.njit(funnel), 3), {"thin": 500}, "without a move"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_run_warns_in_plain_words(density, options, message):
     with pytest.warns(lehr.ConvergenceWarning) as caught:

@@ -13,6 +13,8 @@ _MOST_SATURATED = 0.1
 # A divergence or two in a thousand trajectories is usual even where the draws match a reference.
 _MOST_DIVERGENT = 0.003
 _MOST_AT_LIMITS = 0.002
+# Tuned steps are taken at least once in ten tries, wherever their scale fits.
+_STALL, _MOST_STALLED = 500, 0.003
 
 
 def complaints(drawn: Drawn, bounds: Bounds, saturated: int) -> list[str]:
@@ -56,6 +58,17 @@ def complaints(drawn: Drawn, bounds: Bounds, saturated: int) -> list[str]:
             "log_evidence are unreliable; ask for more draws, or a larger thin"
         )
     return found
+
+
+def stall_complaint(drawn: Drawn) -> list[str]:
+    """Chains that stall in a funnel's neck also enter it too seldom, and R-hat sees nothing if all do so alike."""
+    lag = -(-_STALL // drawn.thin)
+    stalled = (drawn.draws[:, lag:] == drawn.draws[:, :-lag]).all(axis=2).sum()
+    message = (
+        f"{stalled:,} of {drawn.values.size:,} draws came after hundreds of steps without a move, so a narrow part of "
+        "the distribution may be missed. Try parameters whose scale varies less, such as non-centred ones"
+    )
+    return [message] * bool(stalled > _MOST_STALLED * drawn.values.size)
 
 
 def gradient_complaint(density: Density, drawn: Drawn, generator: np.random.Generator) -> list[str]:

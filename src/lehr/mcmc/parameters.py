@@ -37,7 +37,7 @@ class Bounds(NamedTuple):
         """Whether entries are about as near to a bound, or as far from it, as `bind` can put them."""
         gaps = np.minimum(x - self.low, self.high - x)
         far = np.isfinite(gaps) & (np.abs(self.freed(x)) > _NEAR_FARTHEST)
-        return far | (gaps < _NEAR_ROUNDINGS * np.spacing(np.abs(x)))  # type: ignore[no-any-return]
+        return far | (gaps < _NEAR_ROUNDINGS * np.spacing(np.abs(x)))
 
 
 @inline
@@ -88,7 +88,7 @@ def named_places(dim: Any) -> tuple[dict[str, int | slice], Sequence[Hashable]]:
 def _is_pair_for_each(bounds: Any, size: int) -> bool:
     """Of two entries, `([a, b], [c, d])` is the lows and the highs, and `((a, b), (c, d))` two pairs, as in SciPy."""
     if isinstance(bounds, np.ndarray):
-        return bounds.shape == (size, 2)
+        return bool(bounds.shape == (size, 2))
     pair = tuple if isinstance(bounds, tuple) and size == 2 else tuple | list
     return isinstance(bounds, tuple | list) and len(bounds) == size and all(isinstance(each, pair) for each in bounds)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lehr.mcmc.calls import Hooked, proposal_hook
 from lehr.mcmc.chain import Chain
-from lehr.mcmc.complaints import complaints, gradient_complaint
+from lehr.mcmc.complaints import complaints, gradient_complaint, stall_complaint
 from lehr.mcmc.density import Density
 from lehr.mcmc.frames import MAX_DENSE, frame_of_covariance, new_frame
 from lehr.mcmc.hamiltonian import new_leap, new_nuts
@@ -186,7 +186,9 @@ class DensitySampler:
             if chains[0].target.sloped and not self._approximation
             else []
         )
-        return drawn._replace(warnings=(*wrong, *complaints(drawn, chains[0].target.bounds, saturated)))
+        # A discrete state may rightly stay put for long.
+        stalls = [] if self._propose else stall_complaint(drawn)
+        return drawn._replace(warnings=(*wrong, *complaints(drawn, chains[0].target.bounds, saturated), *stalls))
 
 
 class _UntunedWarmup(Warmup):

@@ -10,7 +10,6 @@ from lehr.mcmc.chain import Chain
 from lehr.mcmc.density import Density
 from lehr.mcmc.hamiltonian import new_leap
 from lehr.mcmc.parameters import Floats
-from lehr.mcmc.target import ALARM
 from lehr.run.errors import InputError
 from lehr.run.random import stream
 from lehr.run.restarts import Restarts
@@ -60,7 +59,7 @@ class LangevinAnnealing(Plan):
 
     def _nudge(self) -> None:
         for run in self._runs:
-            run.chain.target.counters[ALARM] = 1
+            run.chain.nudge()
 
     def values(self) -> Sequence[float]:
         return [run.scorer.best for run in self._runs if run.scorer.evaluations]

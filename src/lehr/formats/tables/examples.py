@@ -1,5 +1,6 @@
 """A table as examples to learn from: one column to predict, and columns of numbers or of text to predict it by."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -90,7 +91,10 @@ def _column(table: Table, column: int, numeric: bool | None) -> NDArray[Any]:
     if numeric is None:
         given = [cell for cell in table.cells([column])[:: max(len(table) // 200, 1), 0] if not is_missing(cell)]
         numeric = 2 * sum(map(is_number, given)) > len(given)
-    return table.numbers([column], missing=True)[:, 0] if numeric else np.array(table.text(column), object)
+    if numeric:
+        return table.numbers([column], missing=True)[:, 0]
+    # An accent typed apart from its letter makes no new category.
+    return np.array([unicodedata.normalize("NFC", cell) for cell in table.text(column)], object)
 
 
 def _gaps(column: NDArray[Any]) -> NDArray[np.bool_]:
