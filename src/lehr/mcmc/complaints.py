@@ -17,7 +17,7 @@ _MOST_AT_LIMITS = 0.002
 _STALL, _MOST_STALLED = 500, 0.003
 
 
-def complaints(drawn: Drawn, bounds: Bounds, saturated: int) -> list[str]:
+def complaints(drawn: Drawn, bounds: Bounds, saturated: int, remedy: str) -> list[str]:
     found, count = [], drawn.values.size
     if drawn.method == "langevin":
         found.append("langevin's draws are biased, the more so the larger its step; 'mala' and 'hmc' are exact")
@@ -46,7 +46,7 @@ def complaints(drawn: Drawn, bounds: Bounds, saturated: int) -> list[str]:
     if drawn.divergent is not None and drawn.divergent.mean() > _MOST_DIVERGENT:
         found.append(
             f"{drawn.divergent.sum():,} of {count:,} draws followed a divergence, so part of the distribution may be "
-            "missed. Try lehr.Hmc(acceptance=0.95), or parameters whose scale varies less"
+            f"missed. Try {remedy}"
         )
     if saturated > _MOST_SATURATED * count * drawn.thin:
         found.append(

@@ -49,6 +49,7 @@ class Density:
     """
 
     samplers = "lehr.mcmc.sampler"
+    against_divergence = "lehr.Hmc(acceptance=0.95), or parameters whose scale varies less"
 
     def __init__(
         self,

@@ -30,6 +30,8 @@ _DRAWS_PER_TRIP = 1.5
 class LadderWarmup(Warmup):
     """It takes over from a warm-up that has found the shape of a mode."""
 
+    usual_seconds = 5.0
+
     def __init__(self, chains: Sequence[Chain], settings: Tempering, length: int | None) -> None:
         density = chains[0].density
         size, self._settings = density.size, settings

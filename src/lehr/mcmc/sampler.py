@@ -188,7 +188,13 @@ class DensitySampler:
         )
         # A discrete state may rightly stay put for long.
         stalls = [] if self._propose else stall_complaint(drawn)
-        return drawn._replace(warnings=(*wrong, *complaints(drawn, chains[0].target.bounds, saturated), *stalls))
+        return drawn._replace(
+            warnings=(
+                *wrong,
+                *complaints(drawn, chains[0].target.bounds, saturated, density.against_divergence),
+                *stalls,
+            )
+        )
 
 
 class _UntunedWarmup(Warmup):

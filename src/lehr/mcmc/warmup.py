@@ -13,8 +13,6 @@ from lehr.mcmc.parameters import Floats
 from lehr.mcmc.target import LOG_DENSITY
 from lehr.run.diagnostics import diagnose
 
-# Warm-up, and thinning, may each take about this long on one core, as sizes predict it.
-USUAL_SECONDS = 3.0
 _WINDOWS, _LAST_WINDOW, _LONGEST_WINDOW = (10, 15, 25, 50, 100), 75, 800
 # Chains have not settled while their log densities disagree by more than this R-hat.
 _SETTLED = 1.1
@@ -36,7 +34,10 @@ class Warmup:
     Attributes:
         log_steps: The step sizes that the chains share, by rung and kind.
         time: The steps from one independent draw to the next, once it has been measured.
+        usual_seconds: How long warm-up, and thinning, may each take on one core, as sizes predict it.
     """
+
+    usual_seconds = 3.0
 
     def __init__(
         self, chains: Sequence[Chain], new_mover: Callable[[], Any], log_steps: Floats, length: int | None
@@ -61,7 +62,7 @@ class Warmup:
 
     def affordable_steps(self) -> float:
         density = self.chains[0].density
-        return USUAL_SECONDS / (
+        return self.usual_seconds / (
             len(self.chains) * self.evaluations_per_step * (density.call_seconds + 3e-8 * self.size)
         )
 

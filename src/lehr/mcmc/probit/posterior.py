@@ -31,6 +31,8 @@ class ProbitPosterior(Density):
     Each has a normal prior of standard deviation `prior_scale`. A constant column has no coefficient.
     """
 
+    against_divergence = "a smaller prior scale"
+
     def __init__(self, features: Floats, outcomes: NDArray[np.bool_], prior_scale: float, names: Sequence[str]) -> None:
         self.varying = np.ptp(features, axis=0) > 0
         columns = features[:, self.varying]
