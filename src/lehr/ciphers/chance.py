@@ -1,11 +1,12 @@
 """How well a text can be told with no key at all. A key has found something only if it tells the text more briefly."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-_CONCENTRATIONS = (0.3, 1.0, 3.0, 10.0)
+_CONCENTRATIONS = np.array([0.3, 1.0, 3.0, 10.0])
 _LONGEST_PERIOD = 12
 
 
@@ -22,11 +23,12 @@ def cost_by_chance(stream: NDArray[np.int32], kinds: int) -> float:
 
 def _cost_of_learning(symbols: NDArray[np.intp], contexts: NDArray[np.intp], kinds: int) -> float:
     """The least cost under a Dirichlet prior on the symbols of each context."""
-    together = np.bincount(np.unique(contexts * kinds + symbols, return_counts=True)[1])
-    totals = np.bincount(np.bincount(contexts))
+    together = np.unique(contexts * kinds + symbols, return_counts=True)[1]
+    costs = _log_rising(np.bincount(contexts), kinds * _CONCENTRATIONS) - _log_rising(together, _CONCENTRATIONS)
+    return float(costs.min())
 
-    def rising(multiplicities: NDArray[np.intp], start: float) -> float:
-        counts = np.flatnonzero(multiplicities).tolist()
-        return float(sum(multiplicities[count] * (math.lgamma(start + count) - math.lgamma(start)) for count in counts))
 
-    return min(rising(totals, kinds * each) - rising(together, each) for each in _CONCENTRATIONS)
+def _log_rising(counts: NDArray[np.intp], starts: NDArray[np.float64]) -> Any:
+    """For each start, the sum over counts of log(start × (start + 1) × …), with as many factors as the count."""
+    larger = len(counts) - np.cumsum(np.bincount(counts))
+    return (np.log(starts[:, None] + np.arange(len(larger))) * larger).sum(axis=1)

@@ -114,7 +114,9 @@ class KeySearch:
             return []
         if not self._started:
             return self._likely * 2
-        count = max(_ROUND // (1 + fluent), self._budget.threads if self._budget.seconds else 0)
+        # Where most restarts succeed, a large round would only overshoot the agreement that is needed.
+        easy = fluent or leader.sample.letters >= _LONG
+        count = max(_ROUND // (1 + easy), self._budget.threads if self._budget.seconds else 0)
         # A likely guess that trails may only be harder to solve, so it is never given up.
         share = _LEADERS_SHARE if fluent or (leader in self._likely and leader.margin > -_FLUENT) else _DOUBTFUL_SHARE
         shares = [share, *[(1 - share) / len(self._likely)] * len(self._likely)]

@@ -5,6 +5,7 @@ Series are indexed by chain, draw and quantity. Every chain counts as two halves
 
 import functools
 from collections.abc import Iterator
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,9 +103,9 @@ def _normal_scores(halves: NDArray[Any]) -> NDArray[np.float64]:
 @functools.lru_cache(maxsize=2)
 def _normal_quantiles(count: int) -> NDArray[np.float64]:
     """Blom's, for every whole and half rank."""
-    from scipy.special import ndtri
-
-    return np.array(ndtri((np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4)))
+    shares = (np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4)
+    # Importing SciPy's version would take longer than most runs do.
+    return np.fromiter(map(NormalDist().inv_cdf, shares.tolist()), np.float64, len(shares))
 
 
 def _r_hat(variances: NDArray[np.float64], means: NDArray[np.float64], length: int) -> tuple[Any, Any, Any]:
