@@ -63,6 +63,3 @@ class Alphabet:
     def encode(self, tidy: str) -> Codes:
         table = {ord(character): code for code, character in enumerate(self.characters)}
         return np.frombuffer(tidy.translate(table).encode("latin-1"), np.uint8)
-
-    def decode(self, codes: NDArray[np.integer]) -> str:
-        return codes.astype(np.uint8).tobytes().decode("latin-1").translate(dict(enumerate(self.characters)))

@@ -123,13 +123,13 @@ def _powers(matrix: Floats, *exponents: float) -> list[Floats]:
     return [vectors * np.maximum(values, _RIDGE**2) ** exponent @ vectors.T for exponent in exponents]
 
 
-def fitted_to_draws(old: Frame, draws: Floats, effective: float, metric: str) -> Frame:
+def fitted_to_draws(old: Frame, draws: Floats, effective: float) -> Frame:
     """From draws alone. Their covariance is trusted over the old frame as far as they are `effective` in number."""
     size, centre, rows = draws.shape[2], old.to_free(draws.mean(axis=(0, 1))), _centred(draws)
     variances = rows.var(axis=0)
     if not variances.all():
         return old._replace(centre=centre)
-    if metric == "diagonal" or (metric != "dense" and size > _LARGEST_USUAL_DENSE):
+    if size > _LARGEST_USUAL_DENSE:
         return new_frame(centre, old.scales * old.stretched(rows, 1).std(axis=0))
     trust = effective / (effective + size)
     covariance = trust * rows.T @ rows / len(rows) + (1 - trust) * np.exp(np.log(variances).mean()) * np.eye(size)

@@ -235,7 +235,7 @@ class WalkWarmup(Warmup):
         known = not self.rescue() and effective >= self._wanted * (1 if self.has_settled() else 4)
         self._closing = not self._fixed and (known or self._spent + 2 * self._steps > self.affordable_steps())
         points = self.points()
-        self.move_to(fitted_to_draws(self.frame, points[:, points.shape[1] // 5 :, : self.size], effective, "auto"))
+        self.move_to(fitted_to_draws(self.frame, points[:, points.shape[1] // 5 :, : self.size], effective))
         self._redrawing = 0.85 if self.log_steps[0, REDRAW] > math.log(0.8) else 0.5
         self.log_steps[0, WALK] = math.log(2.4 / math.sqrt(self.size))
         self._steps = self._steps // 2 if self._closing else self._steps * 3 // 2
