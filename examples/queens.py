@@ -52,7 +52,7 @@ def swap(board, rows):
     board.column[i], board.column[j] = board.column[j], board.column[i]
 
 
-result = lehr.solve(lehr.Problem(attacks, Board, move=lehr.Move(two_rows, change, swap)), target=0)
+result = lehr.solve(lehr.Problem(attacks, Board, move=lehr.Move(two_rows, change, swap)), target=0, seconds=60)
 
 print(f"{result.value} attacks after {result.seconds:.1f} s")
 print(result.solution.column)

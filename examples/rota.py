@@ -22,7 +22,7 @@ def broken_rules(rows):
 
 on_leave = {person * DAYS + day: OFF for person, days in LEAVE.items() for day in days}
 problem = lehr.Problem(broken_rules, lehr.Integers(OFF, NIGHT, PEOPLE * DAYS), batch=True)
-result = lehr.solve(problem, clamp=on_leave, target=0)
+result = lehr.solve(problem, clamp=on_leave, target=0, seconds=60)
 
 print(f"{result.value} broken rules after {result.seconds:.1f} s")
 for person, shifts in enumerate(result.solution.reshape(PEOPLE, DAYS)):
