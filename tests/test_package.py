@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     ["cli", "__main__"],
     ["formats", "plots", "dimod", "drawing", "estimators"],
-    ["probit"],
+    ["probit", "boltzmann"],
     ["solving", "sampling"],
     ["binary", "search", "tours", "ciphers"],
     ["mcmc"],

@@ -8,13 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lehr.binary.problems import Ising, MaxCut, Qubo
+    from lehr.boltzmann.chains.chain import BoltzmannChain
+    from lehr.boltzmann.chains.zipper import BoltzmannZipper
+    from lehr.boltzmann.hopfield import Hopfield
     from lehr.ciphers.cracking import crack
     from lehr.ciphers.decryption import Decryption
     from lehr.ciphers.keys import decipher, encipher
     from lehr.ciphers.language import Language
     from lehr.drawing.art import art
     from lehr.drawing.drawing import Drawing
+    from lehr.estimators.classifier import BoltzmannClassifier as BoltzmannClassifier
+    from lehr.estimators.machine import BoltzmannMachine as BoltzmannMachine
     from lehr.estimators.probit import ProbitClassifier as ProbitClassifier
+    from lehr.estimators.rbm import RBM as RBM
     from lehr.formats import read
     from lehr.mcmc.density import Density
     from lehr.mcmc.settings import Hmc, Langevin, Mala, Metropolis, Tempering
@@ -35,6 +41,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Anneal",
     "Bits",
+    "BoltzmannChain",
+    "BoltzmannZipper",
     "ConvergenceWarning",
     "Decryption",
     "Density",
@@ -43,6 +51,7 @@ __all__ = [
     "Evolution",
     "Genetic",
     "Hmc",
+    "Hopfield",
     "InputError",
     "Integers",
     "Ising",
@@ -76,6 +85,10 @@ __all__ = [
 _HOMES = {
     "Anneal": "lehr.run.methods",
     "Bits": "lehr.search.spaces",
+    "BoltzmannChain": "lehr.boltzmann.chains.chain",
+    "BoltzmannClassifier": "lehr.estimators.classifier",
+    "BoltzmannMachine": "lehr.estimators.machine",
+    "BoltzmannZipper": "lehr.boltzmann.chains.zipper",
     "ConvergenceWarning": "lehr.run.samples",
     "Decryption": "lehr.ciphers.decryption",
     "Density": "lehr.mcmc.density",
@@ -84,6 +97,7 @@ _HOMES = {
     "Evolution": "lehr.search.genetic.asking",
     "Genetic": "lehr.run.methods",
     "Hmc": "lehr.mcmc.settings",
+    "Hopfield": "lehr.boltzmann.hopfield",
     "InputError": "lehr.run.errors",
     "Integers": "lehr.search.spaces",
     "Ising": "lehr.binary.problems",
@@ -99,6 +113,7 @@ _HOMES = {
     "Problem": "lehr.search.problem",
     "Progress": "lehr.run.progress",
     "Qubo": "lehr.binary.problems",
+    "RBM": "lehr.estimators.rbm",
     "Reals": "lehr.search.spaces",
     "Result": "lehr.run.result",
     "Samples": "lehr.run.samples",

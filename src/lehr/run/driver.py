@@ -6,7 +6,7 @@ sizes alone, so a search that stops at a target stops at the same step whatever 
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +17,12 @@ from lehr.run.interrupt import Interrupt, stoppable
 from lehr.run.progress import Bar, Progress
 from lehr.run.result import Result, Stop
 from lehr.run.samples import Sampler, Samples
-from lehr.run.stages import Pace, Problem, Search, Stage, Task
+from lehr.run.stages import Pace, Problem, Search, Stage, Task, Work
 from lehr.run.trace import Trace
 from lehr.run.workers import Pulse, Workers
 
 Callback = Callable[[Progress], object]
-Method = TypeVar("Method", Search, Sampler)
+Method = TypeVar("Method", Search, Work)
 
 # Below this much work in a stage, starting a thread costs more than it saves.
 _WORTH_SHARING = 5e-4
@@ -101,11 +101,19 @@ def run_sampler(
     began = now()
     with Interrupt() as interrupt, Workers(threads) as workers, Bar("sample", progress) as bar:
         sampler = begin()
-        stop = _SamplerDriver(sampler, Budget(threads=threads), began, workers, interrupt, bar, callback).run()
+        stop = _WorkDriver(sampler, Budget(threads=threads), began, workers, interrupt, bar, callback).run()
         drawn = sampler.finish()
         bar.update(now() - began, 1, drawn.method)
     stop = "interrupted" if interrupt.requested else stop
     return Samples(**drawn._asdict(), seconds=now() - began, seed=seed, stop=stop)
+
+
+def run_work(work: Work, budget: Budget, title: str, progress: bool | None = None) -> Stop:
+    """Drive work that keeps its own outcome, such as a fit."""
+    began = now()
+    with Interrupt() as interrupt, Workers(budget.threads) as workers, Bar(title, progress) as bar:
+        stop = _WorkDriver(work, budget, began, workers, interrupt, bar, None).run()
+    return "interrupted" if interrupt.requested else stop
 
 
 class _Driver(Generic[Method]):
@@ -202,8 +210,8 @@ class _Driver(Generic[Method]):
     def _callback_says_stop(self, seconds: float, fraction: float) -> bool:
         if self.callback is None:
             return False
-        status = self.search.status()
-        report = Progress(solution=self.search.solution(), seconds=seconds, fraction=fraction, **status._asdict())
+        search = cast("Search | Sampler", self.search)
+        report = Progress(solution=search.solution(), seconds=seconds, fraction=fraction, **search.status()._asdict())
         try:
             return bool(self.callback(report))
         except KeyboardInterrupt:
@@ -219,7 +227,7 @@ class _Driver(Generic[Method]):
         return False
 
 
-class _SamplerDriver(_Driver[Sampler]):
+class _WorkDriver(_Driver[Work]):
     def _note(self) -> str:
         return self.search.activity
 

@@ -12,7 +12,7 @@ from lehr.run.diagnostics import by_ranks, diagnose, tail_ess
 from lehr.run.errors import InputError, require
 from lehr.run.options import finite_number
 from lehr.run.result import Stop
-from lehr.run.stages import Stage, Status
+from lehr.run.stages import Status, Work
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -59,15 +59,8 @@ class Drawn(NamedTuple):
     parameters: Mapping[str, int | slice] | None = None
 
 
-class Sampler(Protocol):
+class Sampler(Work, Protocol):
     """One call's state, for one method on one distribution."""
-
-    @property
-    def activity(self) -> str:
-        """A word or two for the progress bar."""
-
-    def next_stage(self, seconds_left: float | None) -> Stage | None:
-        """What to do now that the previous stage has ended, or `None` when all is drawn."""
 
     def status(self) -> Status:
         """Where the first chain stands."""

@@ -151,6 +151,17 @@ class Stage:
         return min(pace.position + max(1, int(seconds / pace.step_seconds)), pace.total)
 
 
+class Work(Protocol):
+    """Stages that follow each other."""
+
+    @property
+    def activity(self) -> str:
+        """A word or two for the progress bar."""
+
+    def next_stage(self, seconds_left: float | None) -> Stage | None:
+        """What to do now that the previous stage has ended, or `None` when all is done."""
+
+
 class Search(Protocol):
     """One call's state, for one method on one problem."""
 

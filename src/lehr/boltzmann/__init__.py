@@ -1,0 +1,1 @@
+"""Boltzmann machines and their relatives: networks of binary units that learn their weights."""
