@@ -1,0 +1,1 @@
+"""Boltzmann networks unfolded in time, with one active unit in each group and weights shared between steps."""

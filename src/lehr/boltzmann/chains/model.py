@@ -1,0 +1,241 @@
+"""What a chain and a zipper both do: fit, score, decode, sample, save and plot."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from lehr.boltzmann.chains.learning import Objective, Race
+from lehr.boltzmann.chains.network import Network, Weights, normalised
+from lehr.boltzmann.chains.passes import Array
+from lehr.boltzmann.chains.sequences import Stream, as_labels, checked_symbols
+from lehr.boltzmann.chains.trellis import Steps, Trellis
+from lehr.boltzmann.course import HISTORY
+from lehr.run.budget import Budget, now, usable_cores
+from lehr.run.driver import check_reporting, run_work
+from lehr.run.errors import InputError
+from lehr.run.options import positive_number, whole_number
+from lehr.run.random import checked_seed, stream
+from lehr.run.saving import Saved
+
+MAX_STATES = 2048
+_MAX_TABLE = 10**8
+_MAX_WEIGHT = 1e12
+_OPTIONS = ("n_init", "max_iter", "tol", "smoothing", "seconds", "warm_start", "random_state", "n_jobs", "progress")
+Path = str | os.PathLike[str] | None
+
+
+class SequenceModel(Saved):
+    """A subclass names its topology, and reads its streams of symbols."""
+
+    weights_: Weights
+    history_: Array = np.empty(0, HISTORY)
+    _alphabets: list[list[Any]]
+    _network: Network
+    _SHAPE: tuple[str, ...]
+
+    def __init__(
+        self,
+        *,
+        symbols: Sequence[Any] | None = None,
+        n_init: int = 8,
+        max_iter: int = 1000,
+        tol: float = 0.01,
+        smoothing: float = 0.01,
+        seconds: float | None = None,
+        warm_start: bool = False,
+        random_state: int | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.symbols, self.n_init, self.max_iter, self.tol, self.smoothing = symbols, n_init, max_iter, tol, smoothing
+        self.seconds, self.warm_start, self.random_state = seconds, warm_start, random_state
+        self.n_jobs, self.progress = n_jobs, progress
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in self._SHAPE)})"
+
+    @property
+    def symbols_(self) -> Array:
+        """The labels of the emissions' columns."""
+        self._require_weights()
+        return as_labels(self._alphabets[0])
+
+    def fit(self, sequences: Any, lengths: Any = None) -> Self:
+        """Learn the weights. `seconds` or Ctrl-C ends the fit early, with the best weights so far."""
+        began, seed = now(), _seed(self.random_state)
+        starts, passes = whole_number("n_init", self.n_init, 1, 10**4), whole_number("max_iter", self.max_iter, 1)
+        tolerance, smoothing = positive_number("tol", self.tol), positive_number("smoothing", self.smoothing)
+        threads = usable_cores() if self.n_jobs in (None, -1) else whole_number("n_jobs", self.n_jobs, 1, 4096)
+        check_reporting(self.progress, None)
+        streams, warm = self._streams(sequences, lengths), self.warm_start and hasattr(self, "weights_")
+        if warm:
+            self._require_weights()
+            alphabets = self._alphabets
+        else:
+            first = streams[0].symbols() if self.symbols is None else checked_symbols(self.symbols)
+            alphabets = [first, *(each.symbols() for each in streams[1:])]
+        network = self._checked_network(alphabets)
+        if warm and network.shapes != self._network.shapes:
+            raise InputError("the numbers of states have changed, so set warm_start to False")
+        objective = Objective(network, steps := self._steps(streams, alphabets, network), smoothing)
+        guesses = (
+            [self._as_parameters()] if warm else [network.guess(steps, stream(seed, 0, k), k) for k in range(starts)]
+        )
+        race = Race(objective, guesses, passes, tolerance, seed)
+        seconds = None if self.seconds is None else positive_number("seconds", self.seconds) - (now() - began)
+        self.stop_ = run_work(race, Budget(seconds, threads=threads), "fit", self.progress)
+        rows = [(k, at - began, value / len(steps.codes), np.nan) for k, (at, value) in enumerate(race.history)]
+        self._adopt(objective.weights(race.best.point), alphabets, network)
+        self.history_, self.n_iter_, self.seed_ = np.array(rows, HISTORY), len(rows), seed
+        return self
+
+    def score_samples(self, sequences: Any, lengths: Any = None) -> Array:
+        """Each sequence's log-likelihood among those of its length. It is −∞ for an impossible one."""
+        trellis, steps, _ = self._clamped(sequences, lengths)
+        return np.asarray(trellis.logs(steps) - self._log_partitions(trellis, steps.lengths))
+
+    def score(self, sequences: Any, lengths: Any = None) -> float:
+        """The log-likelihood of all the sequences together."""
+        return float(self.score_samples(sequences, lengths).sum())
+
+    def decode(self, sequences: Any, lengths: Any = None) -> tuple[float, Any]:
+        """The log-probability of the symbols together with their likeliest hidden path, and that path."""
+        trellis, steps, nested = self._clamped(sequences, lengths)
+        weight, path = trellis.best_path(steps)
+        return weight - float(self._log_partitions(trellis, steps.lengths).sum()), _cut(self._path(path), steps, nested)
+
+    def predict(self, sequences: Any, lengths: Any = None) -> Any:
+        """The likeliest hidden path, or a list of them for a list of sequences."""
+        return self.decode(sequences, lengths)[1]
+
+    def predict_proba(self, sequences: Any, lengths: Any = None) -> Any:
+        """The posterior of the hidden state at each step, or a list of them for a list of sequences."""
+        trellis, steps, nested = self._clamped(sequences, lengths)
+        return _cut(self._posteriors(trellis.statistics(steps, count_pairs=False).posteriors), steps, nested)
+
+    def gradient(self, sequences: Any, lengths: Any = None) -> Weights:
+        """The derivative of `score` by each of `weights_`: its clamped count minus its free count."""
+        _, steps, _ = self._clamped(sequences, lengths)
+        return self._network.phases(self.weights_, steps, Steps.unclamped(steps.lengths, self._network.rate))[1]
+
+    def sample(self, length: int, count: int | None = None, *, random_state: int | None = None) -> tuple[Any, Array]:
+        """The symbols and the hidden path of an exact draw. With `count`, each has a row for every sequence."""
+        self._require_weights()
+        rows = 1 if count is None else whole_number("count", count, 1, 10**9)
+        length = whole_number("length", length, 1, 10**9 // rows)
+        generator = stream(_seed(self.random_state if random_state is None else random_state))
+        steps = Steps.of(np.zeros(rows * length, np.intp), np.full(rows, length), self._network.rate)
+        path = self._network.trellis(self.weights_).random_path(steps, generator)
+        states = self._path(path if count is None else path.reshape(rows, length))
+        return self._emit(states, generator), states
+
+    def plot_weights(self, path: Path = None) -> Any:
+        from lehr.plots.networks import plot_matrices
+
+        self._require_weights()
+        shown = {name: np.atleast_2d(each) for name, each in self.weights_.items()}
+        return plot_matrices({name.replace("_", " "): each for name, each in shown.items()}, path)
+
+    def plot_learning(self, path: Path = None) -> Any:
+        from lehr.plots.networks import plot_learning
+
+        if not len(self.history_):
+            raise InputError("this model has not learned anything yet: call fit first")
+        return plot_learning(self.history_, path)
+
+    def _streams(self, sequences: Any, lengths: Any) -> list[Stream]:
+        raise NotImplementedError
+
+    def _topology(self, symbols: list[int]) -> Network:
+        raise NotImplementedError
+
+    def _steps(self, streams: list[Stream], alphabets: list[list[Any]], network: Network) -> Steps:
+        return Steps.of(streams[0].codes(alphabets[0]), streams[0].lengths, network.rate)
+
+    def _emit(self, states: Array, generator: np.random.Generator) -> Any:
+        raise NotImplementedError
+
+    def _as_parameters(self) -> Weights:
+        return self.weights_
+
+    def _path(self, states: Array) -> Array:
+        return states
+
+    def _posteriors(self, posteriors: Array) -> Array:
+        return posteriors
+
+    def _log_partitions(self, trellis: Trellis, lengths: Array) -> Array:
+        free = Steps.unclamped(lengths, self._network.rate)
+        logs = trellis.logs(free).cumsum()
+        if logs[-1] == -np.inf:
+            raise InputError(f"these weights allow no sequence of {free.ends[logs.argmin()]:,} steps")
+        return logs[free.ends.searchsorted(lengths)]
+
+    def _checked_network(self, alphabets: list[list[Any]]) -> Network:
+        network = self._topology([len(each) for each in alphabets])
+        if network.size > MAX_STATES or network.size * np.prod([len(each) + 2.0 for each in alphabets]) > _MAX_TABLE:
+            raise InputError(f"at most {MAX_STATES:,} hidden states, and {_MAX_TABLE:,} states × symbols, are allowed")
+        return network
+
+    def _adopt(self, weights: dict[str, Any], alphabets: list[list[Any]], network: Network) -> None:
+        tables = {name: numbers(name, weights[name]) for name in network.shapes}
+        for name, table in tables.items():
+            if table.shape != network.shapes[name]:
+                raise InputError(f"{name} must have shape {network.shapes[name]}, not {table.shape}")
+            if not ((abs(table) <= _MAX_WEIGHT) | (table == -np.inf)).all():
+                raise InputError(f"the weights of {name} must be within ±{_MAX_WEIGHT:g}, or −inf for no link")
+        self.weights_, self._alphabets, self._network = tables, alphabets, network
+
+    def _require_weights(self) -> None:
+        if not hasattr(self, "weights_"):
+            raise InputError(f"this {type(self).__name__} has no weights yet: call fit first")
+        # Users may have edited them, and kernels trust their shapes.
+        self._adopt(self.weights_, self._alphabets, self._network)
+
+    def _clamped(self, sequences: Any, lengths: Any) -> tuple[Trellis, Steps, bool]:
+        self._require_weights()
+        streams = self._streams(sequences, lengths)
+        steps = self._steps(streams, self._alphabets, self._network)
+        return self._network.trellis(self.weights_), steps, streams[0].nested
+
+    def _stored(self) -> dict[str, Any]:
+        self._require_weights()
+        if not all(isinstance(label, str | int | float) for each in self._alphabets for label in each):
+            raise InputError("only a model whose symbols are strings or numbers can be saved")
+        options = {name: getattr(self, name) for name in (*self._SHAPE, *_OPTIONS)}
+        options["symbols"] = None if self.symbols is None else self._alphabets[0]
+        history = np.stack([self.history_[name] for name in np.dtype(HISTORY).names or ()], axis=1)
+        return {"options": options, "alphabets": self._alphabets, "history": history, **self.weights_}
+
+    @classmethod
+    def _restored(cls, entries: dict[str, Any]) -> Self:
+        model, alphabets = cls(**entries["options"]), [checked_symbols(each) for each in entries["alphabets"]]
+        model._adopt(entries, alphabets, model._checked_network(alphabets))
+        model.history_ = np.array([tuple(row) for row in entries["history"]], HISTORY)
+        return model
+
+
+def numbers(name: str, values: Any) -> Array:
+    try:
+        return np.array(values, np.float64, order="C")
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be an array of numbers") from None
+
+
+def draw_symbols(emissions: Array, symbols: list[Any], states: Array, generator: np.random.Generator) -> Array:
+    drawn = np.empty(states.shape, np.intp)
+    for state, chances in enumerate(np.exp(normalised(emissions))):
+        if count := np.count_nonzero(here := states == state):
+            drawn[here] = generator.choice(len(symbols), count, p=chances / chances.sum())
+    return as_labels(symbols)[drawn]
+
+
+def _cut(rows: Array, steps: Steps, nested: bool) -> Any:
+    ends = steps.ends.tolist()
+    return [rows[first:last] for first, last in zip([0, *ends], ends, strict=False)] if nested else rows
+
+
+def _seed(random_state: object) -> int:
+    return checked_seed(None) if random_state is None else whole_number("random_state", random_state, 0)

@@ -1,0 +1,84 @@
+"""How a network's shared weights unfold into a trellis, and how the trellis's counts fold back onto them."""
+
+from typing import Any
+
+import numpy as np
+
+from lehr.boltzmann.chains.passes import Array
+from lehr.boltzmann.chains.trellis import Statistics, Steps, Trellis
+
+Weights = dict[str, Array]
+
+
+class Network:
+    """A topology. Its tables lie one after the other in a vector of parameters, which learning moves.
+
+    Each row of the parameters is normalised before use. That takes out the directions in which the likelihood is
+    flat, and lets a step be scaled by its counts as Baum and Welch's is.
+    """
+
+    shapes: dict[str, tuple[int, ...]]
+    size: int
+    rate = 0
+
+    @property
+    def parameters(self) -> dict[str, tuple[int, ...]]:
+        return self.shapes
+
+    def trellis(self, weights: Weights) -> Trellis:
+        raise NotImplementedError
+
+    def fold(self, weights: Weights, statistics: Statistics) -> Weights:
+        """How often each shared weight is expected to join two active units."""
+        raise NotImplementedError
+
+    def guess(self, steps: Steps, generator: np.random.Generator, index: int) -> Weights:
+        """Where restart `index` begins."""
+        raise NotImplementedError
+
+    def ascent(self, rows: Weights, clamped: Steps, free: Steps) -> tuple[float, Weights, Weights]:
+        """At normalised rows: the log-likelihood, its gradient, and the clamped counts, which gauge its curvature."""
+        raise NotImplementedError
+
+    def repairs(self, weights: Weights, steps: Steps, generator: np.random.Generator, count: int) -> list[Weights]:
+        """Up to `count` starts that may lead out of the local optimum at `weights`."""
+        return []
+
+    def weights(self, rows: Weights) -> Weights:
+        return rows
+
+    def phases(self, weights: Weights, clamped: Steps, free: Steps) -> tuple[float, Weights, Weights]:
+        """Boltzmann learning's ingredients: the log-likelihood, clamped minus free counts, and the clamped counts."""
+        trellis = self.trellis(weights)
+        held, loose = trellis.statistics(clamped), trellis.statistics(free)
+        likelihood = held.logs.sum() - loose.logs.cumsum() @ free.endings[free.ends - 1]
+        counts, expected = self.fold(weights, held), self.fold(weights, loose)
+        return float(likelihood), {name: counts[name] - expected[name] for name in counts}, counts
+
+
+def log_sum(weights: Array) -> Any:
+    """log Σ exp along the last axis."""
+    return np.logaddexp.reduce(weights, axis=-1)
+
+
+def normalised(weights: Array) -> Any:
+    """The logarithms of rows that add up to one. A row of −∞ stays so."""
+    return weights - np.maximum(log_sum(weights), -1e300)[..., None]
+
+
+def emission_table(emissions: Array) -> Array:
+    """A row for each code. Under a missing symbol the visible units run free."""
+    return np.concatenate([log_sum(emissions)[None], emissions.T])
+
+
+def emission_counts(emissions: Array, shown: Array) -> Any:
+    return shown[1:].T + (shown[0, :, None] * np.exp(normalised(emissions)) if shown[0].any() else 0)
+
+
+def guess_emissions(states: int, symbols: int, codes: Array, generator: np.random.Generator) -> Any:
+    """The symbols' frequencies, disturbed so that the states differ."""
+    return np.log(np.bincount(codes, minlength=symbols + 1)[1:] + 1) + generator.normal(size=(states, symbols))
+
+
+def guess_transitions(states: int, generator: np.random.Generator, *, sticky: bool) -> Any:
+    return generator.normal(0, 0.5, (states, states)) + sticky * np.log(3 * states) * np.eye(states)
