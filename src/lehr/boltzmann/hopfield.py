@@ -1,0 +1,162 @@
+"""Hopfield's associative memory (1982), with Hebb's rule or the projection rule of Personnaz, Guyon and Dreyfus."""
+
+import math
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import linalg
+
+from lehr.binary.problems import Ising
+from lehr.boltzmann.bits import CODINGS, Coding, Signs, read_bits, written_as
+from lehr.boltzmann.recall import Memory
+from lehr.run.budget import Budget
+from lehr.run.errors import InputError
+from lehr.run.options import one_of
+from lehr.run.saving import Saved
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_BITS = 2**14
+_LARGEST = 2**15 - 1
+# The share of a stored bit's field that coarse rounding may change.
+_MARGIN_LOST = 0.25
+# Projections onto single bits leave nothing but rounding errors off the diagonal, which must not be magnified.
+_FINEST_UNIT = 2.0**-30
+
+
+class Hopfield(Saved):
+    """A memory of patterns, which recalls them from noisy or partial copies.
+
+    Args:
+        patterns: Rows or images of 0 and 1, −1 and 1, or booleans.
+        rule: `"projection"`, which holds several times as many patterns and lets them resemble each other, or `"hebb"`.
+
+    >>> memory = Hopfield([[1, 1, 1, 0, 0, 0], [1, 0, 1, 0, 1, 0]])
+    >>> memory.recall([1, 1, np.nan, 0, np.nan, 0])
+    array([1, 1, 1, 0, 0, 0])
+    """
+
+    def __init__(self, patterns: ArrayLike, *, rule: str = "projection") -> None:
+        self.rule = one_of("rule", rule, _RULES)
+        signs, self._coding = _read(patterns)
+        self._signs = np.atleast_2d(signs)
+        if not signs.size or not signs.ndim:
+            raise InputError(f"patterns must hold at least one row of bits, but has shape {signs.shape}")
+        if not signs.all():
+            raise InputError(f"patterns to store must be whole, but {np.argwhere(signs == 0)[0].tolist()} is missing")
+        rows = self._signs.reshape(len(self._signs), -1)
+        if rows.shape[1] > MAX_BITS:
+            raise InputError(f"patterns have {rows.shape[1]:,} bits each; the limit is {MAX_BITS:,}")
+        whole_weights, self._divisor = _RULES[rule](rows.astype(np.float64))
+        self._memory = Memory(whole_weights)
+
+    def __repr__(self) -> str:
+        return f"<Hopfield: {len(self._signs):,} patterns of {self._signs[0].size:,} bits, by the {self.rule} rule>"
+
+    @property
+    def patterns(self) -> NDArray[Any]:
+        """The stored patterns, as they were given."""
+        return written_as(self._signs > 0, self._coding)
+
+    @cached_property
+    def weights(self) -> NDArray[np.float64]:
+        """The symmetric matrix W, with no diagonal. It is read-only."""
+        weights: NDArray[np.float64] = -self._memory.matrix[:, : self._signs[0].size] / self._divisor
+        weights.flags.writeable = False
+        return weights
+
+    def recall(self, patterns: ArrayLike, *, threads: int | None = None) -> NDArray[Any]:
+        """Flip bits in turn until none lowers the energy, from one pattern or from each of many.
+
+        In a pattern with NaN, only those bits are found and the others stay. In a whole one, every bit may change.
+        """
+        budget = Budget.checked(seconds=None, steps=None, runs=None, target=None, threads=threads)
+        signs, coding = _read(patterns)
+        found = self._memory.recall(self._rows(signs)[0], budget).reshape(signs.shape)
+        # Ones and NaN alone do not show how the user writes a bit that is off.
+        shown = coding != "0/1" or signs.min(initial=0) < 0
+        return written_as(found > 0, coding if shown else self._coding)
+
+    def energy(self, patterns: ArrayLike) -> Any:
+        """−½ sᵀWs over the signs s: a float for one pattern, and an array for many."""
+        rows, leading = self._rows(_read(patterns)[0])
+        if not rows.all():
+            raise InputError("a pattern with missing bits has no energy; recall it first")
+        return (-0.5 * np.einsum("ij,ij->i", rows @ self.weights, rows)).reshape(leading)[()]
+
+    def to_ising(self) -> Ising:
+        """The problem whose value is this energy."""
+        return Ising(-self.weights / 2)
+
+    def plot_weights(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+        """Draw the weights as a heat map. Save it if `path` is given."""
+        from lehr.plots.networks import plot_matrices
+
+        return plot_matrices({f"weights by the {self.rule} rule": self.weights}, path)
+
+    def _rows(self, signs: Signs) -> tuple[Signs, tuple[int, ...]]:
+        """A row for each pattern, and the shape in which the patterns lay."""
+        shape, size = self._signs.shape[1:], self._signs[0].size
+        for fitting in shape, (size,):
+            if signs.shape[-len(fitting) :] == fitting:
+                return signs.reshape(-1, size), signs.shape[: -len(fitting)]
+        raise InputError(f"patterns has shape {signs.shape}, but each must have the stored ones' shape {shape}")
+
+    def _stored(self) -> dict[str, Any]:
+        return {"patterns": self._signs, "coding": self._coding, "rule": self.rule}
+
+    @classmethod
+    def _restored(cls, entries: dict[str, Any]) -> Self:
+        memory = cls(entries["patterns"], rule=entries["rule"])
+        one_of("coding", entries["coding"], CODINGS)
+        memory._coding = entries["coding"]
+        return memory
+
+
+def _read(patterns: ArrayLike) -> tuple[Signs, Coding]:
+    try:
+        array = np.asarray(patterns)
+        if np.ma.isMaskedArray(patterns):
+            array = np.where(np.ma.getmaskarray(patterns), np.nan, array)
+        numbers = array if array.dtype.kind in "biuf" else np.array(array.tolist(), np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"patterns must be a regular array of bits: {error}") from None
+    return read_bits("patterns", numbers)
+
+
+def _hebb(rows: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
+    """The mean product of each two bits, as whole numbers and their divisor."""
+    counts = rows.T @ rows
+    np.fill_diagonal(counts, 0)
+    return counts, len(rows)
+
+
+def _projection(rows: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
+    """The projection P onto the patterns' span, rounded. A stored bit feels 1 − P[i, i] times its own sign."""
+    basis, size = linalg.orth(rows.T), rows.shape[1]
+    if basis.shape[1] == size > 1:
+        raise InputError(
+            f"{len(rows):,} patterns are too many for {size:,} bits: every state would be a memory. "
+            f"Store at most about {size // 2:,}, or learn their distribution with a BoltzmannMachine"
+        )
+    weights = basis @ basis.T
+    margins = 1 - weights.diagonal()
+    np.fill_diagonal(weights, 0)
+    # Descent is twice as fast if whole fields fit 16 bits, and not only each weight.
+    whole, divisor = _rounded(weights, np.abs(weights).sum(axis=1).max() * _LARGEST / (_LARGEST - size / 2))
+    if (np.abs(rows @ whole / divisor - rows * margins) <= _MARGIN_LOST * margins + _FINEST_UNIT).all():
+        return whole, divisor
+    return _rounded(weights, np.abs(weights).max())
+
+
+def _rounded(weights: NDArray[np.float64], largest: float) -> tuple[NDArray[np.float64], float]:
+    """Whole numbers at a scale where `largest` fits 16 bits. It is a power of two, so energies are exact in floats."""
+    divisor = 2.0 ** -math.ceil(math.log2(max(largest / _LARGEST, _FINEST_UNIT)))
+    return np.rint(weights * divisor), divisor
+
+
+_RULES = {"projection": _projection, "hebb": _hebb}
