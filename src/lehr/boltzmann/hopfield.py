@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 MAX_BITS = 2**14
 _LARGEST = 2**15 - 1
-# The share of a stored bit's field that coarse rounding may change.
-_MARGIN_LOST = 0.25
+# The share of a stored bit's field that coarse rounding may change, as a root mean square over the patterns.
+_MARGIN_LOST = 0.03
 # Projections onto single bits leave nothing but rounding errors off the diagonal, which must not be magnified.
 _FINEST_UNIT = 2.0**-30
 
@@ -148,7 +148,8 @@ def _projection(rows: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
     np.fill_diagonal(weights, 0)
     # Descent is twice as fast if whole fields fit 16 bits, and not only each weight.
     whole, divisor = _rounded(weights, np.abs(weights).sum(axis=1).max() * _LARGEST / (_LARGEST - size / 2))
-    if (np.abs(rows @ whole / divisor - rows * margins) <= _MARGIN_LOST * margins + _FINEST_UNIT).all():
+    errors = np.sqrt(np.square(rows @ whole / divisor - rows * margins).mean(axis=0))
+    if (errors <= _MARGIN_LOST * margins + _FINEST_UNIT).all():
         return whole, divisor
     return _rounded(weights, np.abs(weights).max())
 
