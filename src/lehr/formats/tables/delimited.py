@@ -1,6 +1,8 @@
 """Tables as text. chardet names the encoding and CleverCSV the delimiter; both load only when they are needed."""
 
+import codecs
 import csv
+import functools
 import io
 import itertools
 import re
@@ -9,7 +11,7 @@ from typing import Any
 
 from lehr.formats.source import Source
 from lehr.formats.tables.cells import FORMULA_STARTS, kept_as_text
-from lehr.formats.tables.grid import Grid, check_cells
+from lehr.formats.tables.grid import Copies, Grid, check_cells
 
 DELIMITERS = ",;\t|"
 
@@ -73,7 +75,43 @@ class TextGrid(Grid):
             if suspect.search(record) and any(cell != kept_as_text(cell) for cell in self.row(row)):
                 record = _record(self.row(row), self.delimiter)
             records.append(record + ending)
-        return "".join(records).encode(self._encoding)
+        return self._encoded("".join(records))
+
+    def file_with(self, copies: Copies) -> bytes:
+        lines, delimiter = ["", *_lines(self._text)], self.delimiter
+        field = re.compile(rf'(?:^|[{delimiter}])( *+(?:"(?:[^"]|"")*+"|[^{delimiter}]*+))')
+
+        def split(line: int) -> tuple[list[str], str]:
+            """A row's cells with their quotes and spaces, and its line ending."""
+            whole = "".join(lines[line : self._spans.get(line, line) + 1])
+            record = whole.rstrip("\r\n")
+            plain = '"' not in record and delimiter != " "
+            # The space keeps an empty first cell from being an empty match, after which the second would be missed.
+            cells = record.split(delimiter) if plain else field.findall(f" {record}")
+            return [cells[0][not plain :], *cells[1:]], whole[len(record) :]
+
+        @functools.cache
+        def copy_of(line: int, column: int) -> str:
+            written = split(line)[0][column]
+            text = written.strip().strip('"').strip()
+            # Signs alone, as in a column of + and -, are no formula.
+            return written.replace(text, kept_as_text(text), 1) if text.strip("+-") else written
+
+        edited = lines.copy()
+        for line, origins in copies.items():
+            cells, ending = split(line)
+            cells += [""] * (max(origins) + 1 - len(cells))
+            for column, origin in origins.items():
+                cells[column] = copy_of(origin, column)
+            last = self._spans.get(line, line)
+            edited[line : last + 1] = [delimiter.join(cells) + ending] + [""] * (last - line)
+        return self._encoded("".join(edited))
+
+    def _encoded(self, text: str) -> bytes:
+        # Python's own UTF-16 would write the machine's byte order.
+        if self.source.data.startswith(codecs.BOM_UTF16_BE):
+            return codecs.BOM_UTF16_BE + text.encode("utf-16-be")
+        return text.encode(self._encoding)
 
 
 def _lines(text: str) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The cells of a table, before any row is known to be its header."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,16 @@ from lehr.formats.source import Source
 
 MAX_CELLS = 50_000_000
 
+Copies = Mapping[int, Mapping[int, int]]
+"""Cells to overwrite: by line and then column, the line whose cell in that column is to be copied there."""
+
 
 class Grid:
     """The rows that are not empty, counted from 0. They may differ in length.
 
     Attributes:
         lines: The line of the file, or the row of the sheet, on which each row starts.
+        blank_widths: How many cells each empty row has, by its line.
         sheet: The name of the sheet, in a workbook.
         delimiter: What separates the cells, in a text file.
     """
@@ -27,11 +31,14 @@ class Grid:
         # One flat list takes half the memory of a list for each row, and a fraction of the collector's time.
         cells: list[str] = []
         lines, stops = array("q"), array("q", [0])
+        self.blank_widths: dict[int, int] = {}
         for line, row in rows:
             if "".join(row).strip():
                 cells += row
                 lines.append(line)
                 stops.append(len(cells))
+            elif row:
+                self.blank_widths[line] = len(row)
         cells.append("")
         self.source = source
         self.lines = np.asarray(lines)
@@ -65,6 +72,20 @@ class Grid:
     def values(self, row: int) -> list[Any]:
         """A row as the file types it: all text, but for a workbook's numbers, dates and truth values."""
         return self.row(row)
+
+    def rows_with(self, copies: Copies) -> Iterator[list[str]]:
+        """Every row, the empty ones too, with some cells overwritten."""
+        places = {line: row for row, line in enumerate(self.lines.tolist())}
+        for line in sorted([*places, *self.blank_widths]):
+            cells = self.row(places[line]) if line in places else [""] * self.blank_widths[line]
+            for column, origin in copies.get(line, {}).items():
+                cells += [""] * (column + 1 - len(cells))
+                cells[column] = self._cells[self._starts[places[origin]] + column]
+            yield cells
+
+    def file_with(self, copies: Copies) -> bytes:
+        """The file itself, with some cells overwritten and all else as it was."""
+        raise NotImplementedError
 
 
 def check_cells(source: Source, count: int) -> None:

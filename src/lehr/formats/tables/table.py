@@ -25,7 +25,7 @@ from lehr.formats.tables.grid import Grid
 
 MAX_TITLE_ROWS = 50
 _NAMES_SHOWN = 12
-_TOTALS = frozenset({"total", "total:", "totals", "grandtotal", "sum"})
+TOTALS = frozenset({"total", "total:", "totals", "grandtotal", "sum"})
 
 
 def name_key(name: str) -> str:
@@ -66,10 +66,10 @@ class Table:
             sheet: Which of a workbook's sheets to read, from 1.
         """
         keys = {key for key in map(name_key, expected) if is_text(key)}
-        grid = _choose_sheet(source, keys, sheet)
+        grid = choose_sheet(source, keys, sheet)
         count, top = _most_names(grid, keys)
         if not count:
-            top = _first_full_row(grid)
+            top = first_full_row(grid)
         return cls(grid, top, headed=bool(count) or not any(map(is_number, grid.row(top))))
 
     def with_header(self, headed: bool) -> "Table":
@@ -182,7 +182,7 @@ class Table:
         return numbers
 
     def _refuse_totals(self, numbers: NDArray[np.float64]) -> None:
-        if len(self) > 2 and not _TOTALS.isdisjoint(map(name_key, self.row(len(self) - 1))):
+        if len(self) > 2 and not TOTALS.isdisjoint(map(name_key, self.row(len(self) - 1))):
             with np.errstate(all="ignore"):
                 if np.isclose(np.nansum(numbers[:-1], axis=0), numbers[-1], rtol=1e-3, atol=0).any():
                     raise self.source.error("this looks like a row of totals; delete it", self.line(len(self) - 1))
@@ -211,7 +211,7 @@ class Table:
         return values
 
 
-def _choose_sheet(source: Source, keys: set[str], sheet: int | None) -> Grid:
+def choose_sheet(source: Source, keys: set[str], sheet: int | None) -> Grid:
     grids = workbook.read_sheets(source) if workbook.matches(source) else [delimited.TextGrid(source)]
     if not any(grids):
         raise source.error("the table is empty")
@@ -233,10 +233,10 @@ def _most_names(grid: Grid, keys: set[str]) -> tuple[int, int]:
     counts = [len(keys.intersection(map(name_key, grid.row(row)))) for row in range(min(len(grid), MAX_TITLE_ROWS))]
     top = counts.index(max(counts))
     # A single name may well be a word in a title or in the data.
-    return (counts[top], top) if counts[top] > 1 or top == _first_full_row(grid) else (0, 0)
+    return (counts[top], top) if counts[top] > 1 or top == first_full_row(grid) else (0, 0)
 
 
-def _first_full_row(grid: Grid) -> int:
+def first_full_row(grid: Grid) -> int:
     """Pass over titles: rows that start with text and reach less far than most rows do."""
     extents = [grid.extent(row) for row in range(min(len(grid), 2 * MAX_TITLE_ROWS))]
     usual = statistics.median_high(extents)

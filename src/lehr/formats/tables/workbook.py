@@ -1,4 +1,4 @@
-"""Tables as `.xlsx` workbooks, which need the `xlsx` extra. Only values are kept, not styles or formulas."""
+"""Tables as `.xlsx` workbooks, which need the `xlsx` extra. Only values are read, not styles or formulas."""
 
 import io
 from collections.abc import Iterable, Sequence
@@ -6,7 +6,8 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from lehr.formats.source import ZIP, Source
-from lehr.formats.tables.grid import Grid, check_cells
+from lehr.formats.tables.grid import Copies, Grid, check_cells
+from lehr.formats.tables.sheet_copies import workbook_with
 from lehr.run.errors import InputError, require
 
 _MAX_ROWS = 2**20
@@ -20,12 +21,16 @@ def matches(source: Source) -> bool:
 class SheetGrid(Grid):
     """One sheet. Its cells are spelled as they would be in a CSV file."""
 
-    def __init__(self, source: Source, sheet: str, values: list[list[Any]], first_line: int) -> None:
+    def __init__(self, source: Source, sheet: str, values: list[list[Any]], corner: tuple[int, int]) -> None:
+        first_line, self._first_column = corner[0] + 1, corner[1]
         super().__init__(source, enumerate((list(map(_spelling, row)) for row in values), first_line))
         self.sheet, self._values, self._first_line = sheet, values, first_line
 
     def values(self, row: int) -> list[Any]:
         return self._values[int(self.lines[row]) - self._first_line]
+
+    def file_with(self, copies: Copies) -> bytes:
+        return workbook_with(self.source, self.sheet, self._first_column, copies)
 
 
 def read_sheets(source: Source) -> list[Grid]:
@@ -40,7 +45,7 @@ def read_sheets(source: Source) -> list[Grid]:
                 sheet = book.get_sheet_by_name(entry.name, load_merged_cells=False)
                 check_cells(source, sheet.height * sheet.width)
                 if sheet.start is not None:
-                    grids.append(SheetGrid(source, entry.name, sheet.to_python(), sheet.start[0] + 1))
+                    grids.append(SheetGrid(source, entry.name, sheet.to_python(), sheet.start))
     return [grid for grid in grids if len(grid)]
 
 

@@ -1,0 +1,230 @@
+import csv
+import gzip
+import io
+import json
+import zipfile
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from python_calamine import CalamineWorkbook
+
+from lehr import InputError
+from lehr.formats.completions import Incomplete
+from lehr.formats.source import Source
+from lehr.formats.tables.categories import read_column
+from lehr.formats.tables.delimited import TextGrid
+from tests.cli.test_crack import lehr
+
+RUN = "complete", "in.csv", "--seed", "0"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def read(data, name="in.csv", **options):
+    Path(name).write_bytes(data.encode() if isinstance(data, str) else data)
+    return Incomplete(name, **options)
+
+
+def filled(data, name="in.csv", suffix=".csv", **options):
+    """The table with its column's first category in each gap."""
+    table = read(data, name, **options)
+    return table.written(table.even_chances(), suffix)
+
+
+def twins(rows=200):
+    """A table whose last two columns each decide the other: with gaps, and whole."""
+    sides = np.random.default_rng(0).integers(3, size=rows).tolist()
+    whole = [[f"{k:03}", ("red", "green", "blue")[side], str(side)] for k, side in enumerate(sides)]
+    holed = [["" if column == 1 + k % 20 else cell for column, cell in enumerate(row)] for k, row in enumerate(whole)]
+    return ["".join(",".join(row) + "\n" for row in [["id", "colour", "code"], *table]) for table in (holed, whole)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("Título\r\n\r\nid;é;b\r\n007;sí;1,0\r\n008;NA;0,0\r\n009;no;?\r\n010;no;0", "008;no;0,0\r\n009;no;0,0"),
+        ('"a","b"\n"x","p\nq"\n"y",\n,"p\nq"\n"x","r ""s"""\n', '"y","p\nq"\n"x","p\nq"'),
+        ("a, b\n0, 1\n1, ?\n0, 0\n", "1, 0\n0, 0"),
+        ("1,,\n,0,1\n0,1,0\n1,0,1\n1,0\n", "1,0,0\n0,0,1\n0,1,0\n1,0,1\n1,0,0"),
+        ("y,n,\nn,y,y\ny,n,n\ny,y,n\n", "y,n,n\nn,y,y"),
+        ("0,1,2\n1,0,1\n0,1,0\n1,1,\n", "1,1,0"),
+        ("1  0 1\n0  1 0\n1  ? 1\n", "1  0 1\n0  1 0\n1  0 1"),
+        ("a\tb\tc\n1\t\t7\n\t\t\n\t0\t7\n0\t1\t\n\t\t\n", "1\t0\t7\n0\t0\t7\n0\t0\t7\n0\t1\t7\n\t\t\n"),
+        ("a,b\n1,0\n,\n0,1\n1,\nTotal,1\nSource: a poll\n", "1,0\n,\n0,1\n1,0\nTotal,1\nSource: a poll\n"),
+        ("```\n1,0,1\n0,1,0\n1,1,\n```\n", "1,1,0\n```\n"),
+        ("a,b\n(on),\n1,0\n0,1\n1,\n", "(on),\n1,0\n0,1\n1,0"),
+        ("a,b,c\n=1+1,+,-1\nz,-,1\n,,?\nz,+,1\n", "=1+1,+,-1\nz,-,1\n'=1+1,+,-1\n"),
+    ],
+)
+def test_only_the_gaps_change(before, after):
+    result = filled(before).decode()
+    assert after in result
+    assert result.splitlines()[0] == before.splitlines()[0] or before.startswith(("1,,", "y,n,"))
+    for encoding, mark in ("utf-8", "\ufeff"), ("utf-16-be", "\ufeff"), ("utf-16-le", "\ufeff"), ("cp1252", ""):
+        assert filled((mark + before).encode(encoding)) == (mark + result).encode(encoding)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(st.text('ab,"\n', max_size=4), min_size=6, max_size=6), st.integers(0, 2), st.booleans())
+def test_a_copied_cell_gives_the_file_that_the_csv_module_would_write(cells, column, quoted):
+    def as_csv(rows):
+        csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL if quoted else csv.QUOTE_MINIMAL).writerows(rows)
+        return text.getvalue().encode()
+
+    rows = [["p", "q", "r"]] * 30 + [[*cells[:3], "s"], [*cells[3:], "t"]]
+    grid = TextGrid(Source("in.csv", as_csv(rows)))
+    rows[-1][column] = rows[-2][column]
+    assert grid.file_with({int(grid.lines[-1]): {column: int(grid.lines[-2])}}) == as_csv(rows)
+
+
+@pytest.mark.parametrize(
+    ("cells", "values", "gaps"),
+    [
+        ("1|1.0|+1|1|0|0.0e0|0|None|-|NaN", ["0", "1"], 3),
+        ("Yes|yes |Yes|NO|n/a|-", ["NO", "Yes"], 2),
+        ("none|mild|mild|severe|?", ["mild", "none", "severe"], 1),
+        ("none|1|2|2|.", ["1", "2", "none"], 1),
+        ("EU|NA|AS|EU|", ["AS", "EU", "NA"], 1),
+        ("AA|Aa|aa|AA", ["AA", "Aa", "aa"], 0),
+        ("007|7|007", ["7", "007"], 0),
+        ("0|0|", ["0"], 1),
+        ("x|x|", [], 1),
+        ("1||", [], 2),
+        ("0|0.5|1|1", [], 0),
+        ("0|0|0|37|255", [], 0),
+        ("Ann|Bo|Cy|", [], 1),
+    ],
+)
+def test_a_column_is_categories_or_says_why_not(cells, values, gaps):
+    column = read_column(cells.split("|"), ())
+    assert (column.values, (column.codes < 0).sum(), bool(column.obstacle)) == (values, gaps, not values)
+
+
+def test_the_user_may_say_what_is_missing_and_what_is_a_header():
+    text = "a,b\nN/A,1\nx,-99\nx,0\n"
+    assert filled(text, missing=["-99"]).decode() == text.replace("-99", "0")
+    assert read(text, header=False, ignore=["2"]).fields()["rows"] == 4
+
+
+def test_doubtful_categories_are_pointed_out():
+    (warning,) = read("a,b\nred,0\n-,1\nblue,#DIV/0!\nred,\nred,1\n").warnings()
+    assert warning.endswith("'a' ('-'), 'b' ('#DIV/0!')")
+
+
+def workbook(change=lambda sheet: None):
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        book.add_worksheet("other").write(0, 0, "kept")
+        sheet, day = book.add_worksheet("a & b"), book.add_format({"num_format": "yyyy-mm-dd"})
+        rows = [
+            ["id", "ok", "day", "note"],
+            ["007", False, date(2020, 1, 2), "=x"],
+            ["008", True, date(2021, 1, 2), "z"],
+        ]
+        for line, row in enumerate([*rows, ["009", None, None, "NA"]], 1):
+            for column, value in enumerate(row, 25):
+                write = sheet.write_string if value == "=x" else sheet.write
+                write(line, column, value, day if isinstance(value, date) else None)
+        sheet.write_formula(2, 26, "=1>2", None, False)
+        change(sheet)
+    return file.getvalue()
+
+
+def values_in(book, sheet):
+    return (
+        CalamineWorkbook.from_filelike(io.BytesIO(book)).get_sheet_by_index(sheet, load_merged_cells=False).to_python()
+    )
+
+
+def test_a_workbook_keeps_its_sheets_formulas_and_types():
+    before = workbook()
+    after = filled(before, "in.xlsx", ".xlsx", instance=2)
+    old, new = values_in(before, 1), values_in(after, 1)
+    assert new == [*old[:3], ["009", False, date(2020, 1, 2), "=x"]]
+    old, new = zipfile.ZipFile(io.BytesIO(before)), zipfile.ZipFile(io.BytesIO(after))
+    assert [name for name in old.namelist() if old.read(name) != new.read(name)] == ["xl/worksheets/sheet2.xml"]
+    assert new.read("xl/worksheets/sheet2.xml").count(b"<f>") == 1
+    assert filled(before, "in.xlsx", instance=2).endswith(b"009,False,2020-01-02,'=x\n")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda sheet: sheet.write_formula(4, 26, "=NA()", None, "#N/A"), "cell AA5 has no value, but a formula"),
+        (lambda sheet: sheet.merge_range(3, 28, 4, 28, "z"), "cells AC4:AC5 are merged"),
+    ],
+)
+def test_formulas_and_merged_cells_are_not_overwritten(change, message):
+    table = read(workbook(change), "in.xlsx", instance=2)
+    with pytest.raises(InputError, match=message):
+        table.check(".xlsx")
+
+
+def test_text_becomes_a_workbook_without_losing_its_spelling():
+    book = filled("id,a,b\n007,0,=1\n008,1,z\n1.50,,z\n", suffix=".xlsx")
+    rows = values_in(book, 0)
+    assert rows[1:] == [["007", 0, "=1"], ["008", 1, "z"], ["1.50", 0, "z"]]
+
+
+def test_the_command_fills_in_what_the_other_cells_imply():
+    holed, whole = twins()
+    Path("in.csv").write_text(holed)
+    found = json.loads(lehr(*RUN, "--out", "out.csv", "--json", "--probabilities", "p.csv", "--plot", "p.png").stdout)
+    assert Path("out.csv").read_text() == whole
+    assert (found["filled"], found["modelled"], found["kept"][0]["column"]) == (20, ["colour", "code"], "id")
+    chosen = [
+        (int(line), column, value) for line, column, value, _ in csv.reader(Path("p.csv").read_text().split()[1::3])
+    ]
+    assert chosen == [(cell["line"], cell["column"], cell["value"]) for cell in found["cells"]]
+    assert all(sum(cell["probabilities"].values()) == pytest.approx(1) for cell in found["cells"])
+    assert Path("p.png").exists()
+
+
+def test_pipes_and_gaps_that_cannot_be_filled():
+    holed, whole = (text.replace("\n005,", "\n,") for text in twins())
+    result = lehr("complete", "-", "--out", "-", "--seed", "0", input=gzip.compress(holed.encode()))
+    assert result.stdout == whole
+    assert "Warning: 1 empty cells were not filled, in 'id' (identifiers" in result.stderr
+
+
+def test_an_interrupted_fit_still_fills_the_table(monkeypatch):
+    from lehr.boltzmann import filling
+
+    table = read(twins()[0])
+    early = filling.Filling(chances=table.even_chances(), history=None, seconds=0.1, seed=0, stop="interrupted")
+    monkeypatch.setattr(filling, "fill_cells", lambda *_, **__: early)
+    lehr(*RUN, "--out", "out.csv.gz", status=130)
+    assert gzip.decompress(Path("out.csv.gz").read_bytes()) == table.written(early.chances, ".csv")
+
+
+def test_a_table_with_no_gaps_is_copied():
+    Path("in.csv").write_text(whole := twins()[1])
+    assert "there are no gaps" in lehr(*RUN, "--out", "out.csv").stdout
+    assert Path("out.csv").read_text() == whole
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "message"),
+    [
+        ("a,b\n0.1,0.9\n0.5,\n0.7,0.2\n0.3,0.4\n", [], "'a' (measurements or grey values)"),
+        ("a,b\n1,0.9\n0,\n1,0.2\n0,0.4\n", [], "but the gaps are in 'b'"),
+        ("".join(f"{f'{k}.5,' * 6}{k % 2}\n" for k in range(4)) + "?," * 6, [], "the gaps are in '1' (measurements"),
+        ("a,b\n", [], "no rows below its header"),
+        ("a,b\n0,1\n1,0\n1,1,1\n", [], "line 4: there are 3 cells"),
+        ("1 0 1\n0 1 0\n1  1\n", [], "line 3: a cell is missing"),
+        ("a,b\n0,1\n1,0\n", ["--ignore", "c"], "there is no column 'c'"),
+        ("a,b\n0,1\n1,0\n", ["--probabilities", "in.csv"], "it is the input file"),
+        ("a,b\n0,1\n1,0\n", ["--probabilities", "out.csv"], "two outputs"),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_written(text, arguments, message):
+    Path("in.csv").write_text(text)
+    assert message in lehr(*RUN, "--out", "out.csv", *arguments, status=2).stderr
+    assert not Path("out.csv").exists()
