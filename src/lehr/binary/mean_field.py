@@ -21,10 +21,10 @@ from lehr.run.jit import kernel
 from lehr.run.methods import MeanField
 from lehr.run.random import below, next_word, stream
 from lehr.run.schedules import RUNGS, rung_at
-from lehr.run.vector_math import quotient
+from lehr.run.vector_math import rough_tanh
 from lehr.run.vectors import aligned_zeros, load, splat, store, where
 
-_LANES = 16
+LANES = 16
 _POWER_STEPS = 30
 _COLDEST = 0.05
 # Each run feels a random field of this share of the temperature, so that its means never decay to exactly zero.
@@ -54,7 +54,7 @@ class MeanFieldTask(BatchTask):
     ) -> None:
         super().__init__(replicas, sweep_seconds(network), start)
         self.network, self.scale, self.ladder, self.momentum = network, scale, ladder, momentum
-        self.means, self.changes, self.nudges = (aligned_zeros((replicas.size, _LANES), np.float32) for _ in range(3))
+        self.means, self.changes, self.nudges = (aligned_zeros((replicas.size, LANES), np.float32) for _ in range(3))
         self.order, self.word = (
             np.arange(replicas.size, dtype=np.uint32),
             replicas.generator.bit_generator.random_raw(1),
@@ -70,7 +70,7 @@ class MeanFieldTask(BatchTask):
             if self.start is not None:
                 self.means[:, :runs] += np.where(self.start, 0.5, -0.5).T
         state = self.means, self.changes, self.nudges, self.order, self.word
-        _sweep(self.network, *state, self.momentum, self.ladder, first, last, total)
+        sweep_means(self.network, *state, self.momentum, self.ladder, first, last, total)
         self.evaluations += (last - first) * runs * self.replicas.size
         self.temperature = self.scale * float(self.ladder[max(last * len(self.ladder) - 1, 0) // total])
         self.cooling = last < total
@@ -98,9 +98,9 @@ def mean_field(job: Job, settings: MeanField) -> RestartSearch:
     costs = 2 * np.abs(couplings @ spins + network.fields).astype(np.float64) * scale * unit
     natural = np.linspace(hot, _COLDEST * hot, RUNGS)
     ladder = job.schedule.ladder(natural, costs[costs > 0], job.budget.steps) / (scale * unit)
-    layout = choose_layout(model, _LANES)
+    layout = choose_layout(model, LANES)
     batches = make_batches(
-        layout, job.budget, job.seed, size=_LANES if isinstance(layout, DenseLayout) else min(_LANES, layout.batch_size)
+        layout, job.budget, job.seed, size=LANES if isinstance(layout, DenseLayout) else min(LANES, layout.batch_size)
     )
     tasks = [
         MeanFieldTask(batch, network, scale, ladder, float(settings.momentum), start)
@@ -130,7 +130,7 @@ def critical_temperature(couplings: sparse.csr_array, generator: np.random.Gener
 
 
 @kernel
-def _sweep(
+def sweep_means(
     network: Network,
     means: NDArray[np.float32],
     changes: NDArray[np.float32],
@@ -152,19 +152,14 @@ def _sweep(
                 other_place = below(word[0], place + 1)
                 order[place], order[other_place] = order[other_place], order[place]
         for i in order:
-            field, other = splat(network.fields[i], means, _LANES), splat(0, means, _LANES)
+            field, other = splat(network.fields[i], means, LANES), splat(0, means, LANES)
             for k in range(network.starts[i], network.starts[i + 1]):
                 # Swapping two sums halves the chain of dependent additions.
-                field, other = other, field + load(means, network.neighbours[k] * _LANES, _LANES) * network.weights[k]
-            x = load(nudges, i * _LANES, _LANES) - (field + other) * beta
-            x = where(x > 4.6, 4.6, where(x < -4.6, -4.6, x))
-            square = x * x
-            # A Padé approximant, within 2e-4 of tanh over this range.
-            above = ((square + 378) * square + 17325) * square + 135135
-            target = quotient(x * above, ((square * 28 + 3150) * square + 62370) * square + 135135)
-            mean = load(means, i * _LANES, _LANES)
-            moved = target + load(changes, i * _LANES, _LANES) * momentum
+                field, other = other, field + load(means, network.neighbours[k] * LANES, LANES) * network.weights[k]
+            target = rough_tanh(load(nudges, i * LANES, LANES) - (field + other) * beta)
+            mean = load(means, i * LANES, LANES)
+            moved = target + load(changes, i * LANES, LANES) * momentum
             inside = moved * moved < 1
             change = where(inside, moved - mean, 0)
-            store(changes, i * _LANES, change)
-            store(means, i * _LANES, where(moved > 1, 1, where(moved < -1, -1, moved)))
+            store(changes, i * LANES, change)
+            store(means, i * LANES, where(moved > 1, 1, where(moved < -1, -1, moved)))

@@ -24,17 +24,22 @@ def quotient(_: Any, left: Any, right: Any) -> Any:
     return left(left, left), lambda context, builder, _, arguments: builder.fdiv(*arguments)
 
 
-@intrinsic
-def floor(_: Any, vector: Any) -> Any:
-    """Floats rounded down."""
+def _instruction(operation: str) -> Any:
+    """A function of floats that processors have an instruction for."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind, name = arguments[0].type, f"llvm.floor.v{vector.lanes}f{vector.dtype.bitwidth}"
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name), arguments
-        )
+    def typed(_: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            kind, name = arguments[0].type, f"llvm.{operation}.v{vector.lanes}f{vector.dtype.bitwidth}"
+            return builder.call(
+                cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name), arguments
+            )
 
-    return vector(vector), generate
+        return vector(vector), generate
+
+    return intrinsic(typed)
+
+
+floor, square_root, magnitude = map(_instruction, ("floor", "sqrt", "fabs"))
 
 
 @intrinsic
@@ -63,6 +68,15 @@ def decay(exponents: Any) -> Any:
         series = series * rest + coefficient
     scaled = reinterpret(reinterpret(series, np.int64) + (reinterpret(shifted, np.int64) << 52), np.float64)
     return where(exponents > -600.0, scaled, 0)
+
+
+@inline
+def rough_tanh(x: Any) -> Any:
+    """A Padé approximant, within 2e-4 of tanh."""
+    x = where(x > 4.6, 4.6, where(x < -4.6, -4.6, x))
+    square = x * x
+    above = ((square + 378) * square + 17325) * square + 135135
+    return quotient(x * above, ((square * 28 + 3150) * square + 62370) * square + 135135)
 
 
 @inline

@@ -159,6 +159,29 @@ def multiply_add(_: Any, vector: Any, factor: Any, term: Any) -> Any:
 
 
 @intrinsic
+def transposed(_: Any, source: Any, first: Any, copy: Any, place: Any, stride: Any) -> Any:
+    """Copy a square of 8 × 8 between flat positions of two arrays whose rows are `stride` apart, turning it over."""
+    row = Vector(source.dtype, 8)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def rows_of(array: Any, data: Any, start: Any) -> list[Any]:
+            places = (builder.add(start, builder.mul(arguments[4], start.type(k))) for k in range(8))
+            return [_address(context, builder, types.void(array, types.intp), (data, at), row) for at in places]
+
+        rows = [builder.load(at, align=1) for at in rows_of(source, *arguments[:2])]
+        # Rows 1, 2 and 4 apart exchange the corners of their squares of twice that side.
+        for gap in 1, 2, 4:
+            picks = [k - gap + 8 if k & gap else k for k in range(8)], [k + 8 if k & gap else k + gap for k in range(8)]
+            masks = [ir.Constant(ir.VectorType(_I32, 8), pick) for pick in picks]
+            rows = [builder.shuffle_vector(rows[k & ~gap], rows[k | gap], masks[k & gap > 0]) for k in range(8)]
+        for each, at in zip(rows, rows_of(copy, *arguments[2:4]), strict=True):
+            builder.store(each, at, align=1)
+        return context.get_dummy_value()
+
+    return types.void(source, types.intp, copy, types.intp, types.intp), generate
+
+
+@intrinsic
 def widen(_: Any, vector: Any) -> Any:
     """Signed integers in twice their width, but no more than 64 bits."""
     result = Vector(types.Integer.from_bitwidth(min(2 * vector.dtype.bitwidth, 64)), vector.lanes)

@@ -1,0 +1,69 @@
+"""A stretch of learning from batches, whose rate falls to zero.
+
+Chains move between valleys only when learning tilts the landscape, so the valleys' depths swing about their right
+values. The stretch therefore ends on the mean of its later weights, not on the last.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.boltzmann.annealing import evenly_drawn
+
+# A final stretch takes the most steps if that is quick, and no longer than the longest time.
+_FEWEST_STEPS, _MOST_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 1200, 3000, 5, 100
+_QUICK_SECONDS, _LONGEST_SECONDS = 2.0, 15.0
+_TRIAL = 0.35
+_AVERAGED, _GAP = 0.4, 10
+
+
+class Batches:
+    """Patterns come up in proportion to their weights. Batches are whole, as a short one would jolt the model."""
+
+    def __init__(self, weights: NDArray[np.float64], size: int, generator: np.random.Generator) -> None:
+        self._weights, self._size, self._generator = weights, size, generator
+        self.per_epoch = max(np.count_nonzero(weights) / size, 1)
+        self._queue = np.zeros((0, size), np.intp)
+        self._sums: list[NDArray[Any]] = []
+        self._terms = 0
+
+    def steps(self, epochs: float | None, step_seconds: float, *, final: bool) -> int:
+        usual = max(
+            min(_QUICK_SECONDS / step_seconds, _MOST_STEPS, _MOST_EPOCHS * self.per_epoch),
+            _FEWEST_STEPS,
+            _FEWEST_EPOCHS * self.per_epoch,
+        )
+        usual = min(usual, _LONGEST_SECONDS / step_seconds) * (1 if final else _TRIAL)
+        return math.ceil(epochs * self.per_epoch if epochs else usual)
+
+    def take(self, count: int) -> NDArray[np.intp]:
+        """A row for each batch."""
+        while len(self._queue) < count:
+            fresh = evenly_drawn(self._weights, math.ceil(self.per_epoch) * self._size, self._generator)
+            self._queue = np.r_[self._queue, fresh.reshape(-1, self._size)]
+        taken, self._queue = self._queue[:count], self._queue[count:]
+        return taken
+
+    def advance(
+        self,
+        first: int,
+        last: int,
+        total: int,
+        train: Callable[[NDArray[np.intp], NDArray[np.float64]], None],
+        arrays: Sequence[NDArray[Any]],
+    ) -> None:
+        """`train` is given batches and the share of the rate for each, and changes the `arrays`."""
+        while first < last:
+            end = min(first - first % _GAP + _GAP, last)
+            train(self.take(end - first), 1 - np.arange(first, end) / total)
+            if end % _GAP == 0 and end > (1 - _AVERAGED) * total:
+                self._sums = self._sums or [np.zeros_like(array) for array in arrays]
+                self._terms += 1
+                for array, sums in zip(arrays, self._sums, strict=True):
+                    sums += array
+            first = end
+        for array, sums in zip(arrays, self._sums if last == total else (), strict=False):
+            array[:] = sums / self._terms

@@ -1,0 +1,233 @@
+"""The course of a fit, for any learner: ever less weight decay until held-out patterns object, then all patterns.
+
+A decay of 1 / (patterns × σ²) is a normal prior of standard deviation σ on each weight. Each trial doubles σ and goes
+on from the last. The fit returns to the best of them for its final stretch, so no pattern is lost to validation.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.boltzmann.annealing import evenly_drawn
+from lehr.run.budget import Budget, now
+from lehr.run.driver import run_work
+from lehr.run.errors import InputError
+from lehr.run.options import finite_number, positive_number, whole_number
+from lehr.run.random import checked_seed, stream
+from lehr.run.result import Stop
+from lehr.run.stages import Stage
+
+HISTORY = np.dtype([(name, np.float64) for name in ("epoch", "seconds", "training", "validation")])
+Model = TypeVar("Model")
+
+# Fewer distinct patterns than this are taken to be the whole truth, with next to no decay.
+_FEWEST_TO_HOLD_OUT, _LEAST_DECAY = 20, 1e-5
+_MOST_CHECKED = 2000
+_WIDEST_PRIOR, _HIGHEST_RATE = 3.0, 1000
+# The trials together get at most this part of a budget.
+_TRIALS_SHARE, _USUAL_SHARE = 0.6, 0.2
+# A time limit must hold this many checkups for trials to be worth it. Without trials, a few draw the learning curve.
+_TRIAL_CHECKUPS, _LOOKING_SHARE, _MOST_LOOKS = 10, 0.1, 20
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A fit's checked options. `None` leaves the choice to the learner."""
+
+    budget: Budget
+    seed: int
+    epochs: float | None = None
+    batch_size: int = 64
+    learning_rate: float | None = None
+    weight_decay: float | None = None
+    validation: float | None = None
+
+    @classmethod
+    def checked(
+        cls, *, seconds: object = None, seed: object = None, threads: object = None, **given: Any
+    ) -> "Settings":
+        for name in {"epochs", "learning_rate"} & {name for name, value in given.items() if value is not None}:
+            given[name] = positive_number(name, given[name])
+        if (given.get("learning_rate") or 0) > _HIGHEST_RATE:
+            raise InputError(f"a fit would diverge at learning_rate={given['learning_rate']:g}; the usual is 0.01")
+        if given.get("weight_decay") is not None and finite_number("weight_decay", given["weight_decay"]) < 0:
+            raise InputError(f"weight_decay must not be negative, not {given['weight_decay']!r}")
+        if not 0 <= finite_number("validation", given.get("validation") or 0) < 1:
+            raise InputError(f"validation must be a share from 0 up to 1, not {given['validation']!r}")
+        given["batch_size"] = whole_number("batch_size", given.get("batch_size", cls.batch_size), 1, 2**16)
+        budget = Budget.checked(seconds=seconds, steps=None, runs=None, target=None, threads=threads)
+        return cls(budget, checked_seed(seed), **given)
+
+
+class Learner(Protocol[Model]):
+    """A task whose steps update the weights.
+
+    Attributes:
+        epochs: How many passes it has made.
+        narrowest_prior, usual_prior: The σ to begin the trials with, and that to use if there are none.
+        checkup_seconds: The rough time that `model` and `log_likelihoods` take.
+        patience: How many trials that are no better end the search for the decay.
+    """
+
+    epochs: float
+    narrowest_prior: float
+    usual_prior: float
+    checkup_seconds: float
+    patience: int
+
+    @property
+    def step_seconds(self) -> float: ...
+
+    def begin(self, weights: NDArray[np.float64], decay: float, epochs: float | None, *, final: bool) -> int | None:
+        """Get ready for a stretch on patterns so weighted. Returns its steps, or `None` for one that ends by itself."""
+
+    def advance(self, first: int, last: int, total: int) -> list[tuple[float, float, float]] | None:
+        """It may return the epochs, the clock and the mean log-likelihood at some moments on the way."""
+
+    def model(self) -> Model:
+        """A copy of the model as it stands. It raises an error if learning has diverged."""
+
+    def resume(self, model: Model) -> None: ...
+
+    def log_likelihoods(self, model: Model, at: NDArray[np.intp]) -> NDArray[np.float64]: ...
+
+
+class Course(Generic[Model]):
+    """`Work` for the driver, and the one task of each of its stages.
+
+    Attributes:
+        decay: The weight decay of the model that `run` returned.
+    """
+
+    activity = "learning"
+
+    def __init__(self, learner: Learner[Model], weights: NDArray[np.float64], settings: Settings) -> None:
+        self._learner, self._weights, self._settings, self._began = learner, weights, settings, now()
+        counts, share, seconds = _counts(weights), settings.validation, settings.budget.seconds or math.inf
+        if share is None:
+            share = 0 if settings.epochs or seconds < _TRIAL_CHECKUPS * learner.checkup_seconds else _USUAL_SHARE
+        self._split = _held_out(weights, counts, share, stream(settings.seed, 0))
+        priors = learner.narrowest_prior * 2.0 ** np.arange(
+            1 + math.ceil(math.log2(_WIDEST_PRIOR / learner.narrowest_prior))
+        )
+        self._decays = 1 / (counts.sum() * priors**2)
+        self.decay = (
+            _LEAST_DECAY if len(weights) < _FEWEST_TO_HOLD_OUT else 1 / float(counts.sum() * learner.usual_prior**2)
+        )
+        if settings.weight_decay is not None:
+            self.decay = self._decays[:] = settings.weight_decay
+        self._rows: list[tuple[float, ...]] = []
+        self._scores: list[float] = []
+        self._best: Model | None = None
+        self._ended: Model | None = None
+        self._final, self._looks = False, 0
+
+    @property
+    def step_seconds(self) -> float:
+        return self._learner.step_seconds
+
+    @property
+    def history(self) -> NDArray[np.void]:
+        return np.array(self._rows, HISTORY)
+
+    def run(self) -> tuple[Model, Stop]:
+        stop = run_work(self, self._settings.budget, "fit")
+        if self._ended is None and self._best is not None:
+            self.decay = float(self._decays[np.argmax(self._scores)])
+            return self._best, stop
+        return self._learner.model() if self._ended is None else self._ended, stop
+
+    def next_stage(self, seconds_left: float | None) -> Stage | None:
+        if self._final:
+            return None
+        learner, settings, tried, split = self._learner, self._settings, len(self._scores), self._split
+        limit, share = settings.budget.seconds or 0, _TRIALS_SHARE / len(self._decays)
+        misses = tried - 1 - int(np.argmax(self._scores)) if tried else 0
+        late = seconds_left is not None and seconds_left < (1 - _TRIALS_SHARE) * limit
+        if split is None or tried == len(self._decays) or misses >= learner.patience or late:
+            if self._best is not None:
+                learner.resume(self._best)
+                self.decay = self._best_decay()
+            self._final, share, weights, decay = True, 1 - share * tried, self._weights, self.decay
+            seconds = seconds_left and max(seconds_left - learner.checkup_seconds / 4, 0.9 * seconds_left)
+        else:
+            weights, decay, seconds = split[0], float(self._decays[tried]), share * limit or None
+        steps = learner.begin(weights, decay, settings.epochs and settings.epochs * share, final=self._final)
+        if steps is None:
+            return Stage([self], 1, share=share)
+        if split is None:
+            self._looks = int(
+                min(_LOOKING_SHARE * (limit or steps * learner.step_seconds) / learner.checkup_seconds, _MOST_LOOKS)
+            )
+        return Stage([self], steps if settings.epochs or seconds is None else None, seconds, share)
+
+    def advance(self, first: int, last: int, total: int) -> None:
+        learner = self._learner
+        progress = learner.advance(first, last, total)
+        if self._split is None and progress:
+            self._rows += [(epochs, time - self._began, value, math.nan) for epochs, time, value in progress]
+        if last < total:
+            if last * self._looks // total > first * self._looks // total:
+                self._check_up(learner.model(), self._weights[None])
+        elif self._split is not None and not self._final:
+            model = learner.model()
+            validation = self._check_up(model, self._split)[1]
+            self._best = model if validation > max(self._scores, default=-math.inf) else self._best
+            self._scores.append(validation)
+        else:
+            self._ended = model = learner.model()
+            if self._settings.budget.seconds is None and (self._looks or self._scores):
+                training = self._check_up(model, self._weights[None])[0]
+                # Chains that stuck can spoil a stretch. Then its own patterns fare worse than unseen ones did before.
+                if self._scores and training < min(self._rows[np.argmax(self._scores)][2:]):
+                    self._ended = None
+
+    def _check_up(self, model: Model, weightings: NDArray[np.float64]) -> list[float]:
+        """The mean log-likelihood under one or two rows of weights, which also goes into the history."""
+        shares = np.array([_thinned(weights, stream(self._settings.seed)) for weights in weightings])
+        at = np.flatnonzero(shares.any(axis=0))
+        means = [*(shares[:, at] @ self._learner.log_likelihoods(model, at)), math.nan][:2]
+        self._rows.append((self._learner.epochs, now() - self._began, *means))
+        return means
+
+    def _best_decay(self) -> float:
+        """The top of a parabola through the best trial and its neighbours."""
+        best = int(np.argmax(self._scores))
+        if not 0 < best < len(self._scores) - 1:
+            return float(self._decays[best])
+        before, at, after = self._scores[best - 1 : best + 2]
+        shift = (after - before) / (2 * (2 * at - before - after))
+        return float(self._decays[best] * (4.0**-shift if self._settings.weight_decay is None else 1))
+
+
+def diverged(rate: float) -> InputError:
+    return InputError(
+        f"the fit diverged: the model does worse than chance on its own patterns. "
+        f"Give a learning_rate well below {rate:g}"
+    )
+
+
+def _thinned(weights: NDArray[np.float64], generator: np.random.Generator) -> NDArray[np.float64]:
+    """Shares for a sample of the patterns, if they are many."""
+    if np.count_nonzero(weights) > _MOST_CHECKED:
+        weights = np.bincount(evenly_drawn(weights, _MOST_CHECKED, generator), minlength=len(weights)).astype(float)
+    return weights / float(weights.sum())
+
+
+def _counts(weights: NDArray[np.float64]) -> NDArray[np.int64]:
+    """How many observations each pattern stands for: its weight if all are whole, or else by the median weight."""
+    whole = (weights % 1 == 0).all()
+    return np.clip(np.rint(weights / (1 if whole else np.median(weights))), 1, 1e12).astype(np.int64)
+
+
+def _held_out(
+    weights: NDArray[np.float64], counts: NDArray[np.int64], share: float, generator: np.random.Generator
+) -> NDArray[np.float64] | None:
+    """The weights for training and for validation. Copies of a pattern go their own ways, as new data's would."""
+    if len(weights) < _FEWEST_TO_HOLD_OUT:
+        return None
+    held = generator.binomial(counts, min(share, _MOST_CHECKED / len(weights))) / counts
+    return np.array([weights * (1 - held), weights * held]) if held.any() and (held < 1).any() else None

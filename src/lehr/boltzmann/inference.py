@@ -1,0 +1,163 @@
+"""What a network says of rows with unknown units: exactly where they have few states, and otherwise by annealing."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.boltzmann.annealing import anneal, log_mean_exp
+from lehr.boltzmann.bits import Signs
+from lehr.boltzmann.exact import COUNTED, roles_in, state_seconds, weigh
+from lehr.boltzmann.network import Groups, Network
+from lehr.boltzmann.replicas import Replicas, Rounded, sweep_seconds
+from lehr.run.interrupt import abandon_if_stopping
+from lehr.run.random import stream
+from lehr.run.workers import Workers
+
+_JOB_SECONDS, _JOB_CELLS = 0.02, 2**18
+_CHAINS, _COOLING, _LOOKS, _SWEEPS_PER_LOOK = 16, 200, 25, 4
+_ROWS_PER_TEAM, _TEAMS = 16, 8
+# Exact answers are worth this many times the wait.
+_PATIENCE = 2
+
+
+class Inference:
+    """A network that no longer changes. It is also the `Model` that annealing needs."""
+
+    def __init__(self, network: Network, seed: int) -> None:
+        self.network, self.wiring, self.seed = network, network.wiring, seed
+        self.sweep_seconds = sweep_seconds(self.wiring.size)
+        self._blank = np.zeros((1, self.wiring.size), np.int8)
+
+    @functools.cached_property
+    def _rounded(self) -> Rounded:
+        return Rounded.of(self.network)
+
+    @property
+    def fantasies(self) -> Signs:
+        return self.network.fantasies
+
+    @property
+    def least_log_z(self) -> float:
+        return self.network.least_log_z
+
+    @property
+    def independent_log_z(self) -> float:
+        return float(self._independent_sums(self._blank)[0])
+
+    def replicas(self, count: int, generator: np.random.Generator, states: Signs | None = None) -> Replicas:
+        return Replicas(self._rounded, self._blank.repeat(count, axis=0), generator, states)
+
+    def counted_log_z(self, seconds: float, threads: int) -> float | None:
+        (roles,), (bits,) = roles_in(self.wiring, self._blank)
+        if not is_countable(bits, self.wiring.size, seconds):
+            return None
+        network = self.network
+        return exact_log_partition(network.weights, network.biases, self.wiring.groups, roles, bits, threads)
+
+    def weigh(self, rows: Signs, threads: int, *, with_means: bool = True) -> tuple[NDArray[Any], NDArray[Any]]:
+        """For each row, the log of the total weight of the states that agree with it, and the visible units' means."""
+        network, size, n_visible = self.network, self.wiring.size, self.wiring.n_visible
+        sums, means = np.empty(len(rows)), np.empty((len(rows), n_visible * with_means))
+        sampling_seconds = _PATIENCE * _CHAINS * (_COOLING + _LOOKS * _SWEEPS_PER_LOOK) * self.sweep_seconds
+        with Workers(threads) as workers:
+            for first in range(0, len(rows), block := 8 * _JOB_CELLS // size):
+                part = self.wiring.with_hidden(rows[first : first + block])
+                roles, bits = roles_in(self.wiring, part)
+                seconds = np.exp2(np.minimum(bits, 64)) * state_seconds((part == 0).sum(axis=1))
+                easy, hard = np.flatnonzero(seconds <= sampling_seconds), np.flatnonzero(seconds > sampling_seconds)
+                costs = np.cumsum(seconds[easy] / _JOB_SECONDS + size / _JOB_CELLS).astype(int)
+                jobs = np.split(easy, np.flatnonzero(np.diff(costs)) + 1)
+
+                def count(job: int) -> None:
+                    at = jobs[job]  # noqa: B023
+                    terms = network.weights, network.biases, self.wiring.groups, part[at], roles[at]  # noqa: B023
+                    found = weigh(*terms, with_means=with_means)
+                    sums[first + at], means[first + at] = found[0], found[1][:, : means.shape[1]]  # noqa: B023
+
+                _run_all(count, len(jobs), workers)
+                for start in range(0, len(hard), _TEAMS * _ROWS_PER_TEAM):
+                    at = hard[start : start + _TEAMS * _ROWS_PER_TEAM]
+                    found = self._sample(part[at], stream(self.seed, first, start), workers, with_means)
+                    sums[first + at], means[first + at] = found[0], found[1][:, : means.shape[1]]
+        return sums, means
+
+    def draw_given(self, rows: Signs, generator: np.random.Generator, threads: int) -> Signs:
+        """One draw of the unknown visible units of each row."""
+        draws = rows.copy()
+        with Workers(threads) as workers:
+            for at in np.array_split(
+                gapped := np.flatnonzero((rows == 0).any(axis=1)), 1 + len(gapped) // (_TEAMS * _ROWS_PER_TEAM)
+            ):
+                if len(at):
+                    teams, logs = self._cooled(self.wiring.with_hidden(rows[at]), generator, workers)
+                    picks = _CHAINS * np.arange(len(at)) + (logs + generator.gumbel(size=logs.shape)).argmax(axis=1)
+                    draws[at] = np.concatenate([team.states for team in teams])[picks, : rows.shape[1]]
+        return draws
+
+    def filled(self, rows: Signs, generator: np.random.Generator) -> Signs:
+        """Likely states of the whole network that agree with its rows, from one short anneal each."""
+        replicas = Replicas(self._rounded, rows, generator)
+        replicas.anneal(np.linspace(0, 1, _LOOKS))
+        return replicas.states
+
+    def _independent_sums(self, rows: Signs) -> NDArray[Any]:
+        leanings = self.network.leanings
+        return self.wiring.independent(np.broadcast_to(leanings, rows.shape), rows)[1] + rows @ leanings  # type: ignore[no-any-return]
+
+    def _cooled(
+        self, rows: Signs, generator: np.random.Generator, workers: Workers
+    ) -> tuple[list[Replicas], NDArray[np.float64]]:
+        parts = np.array_split(rows, min(_TEAMS, len(rows)))
+        teams = [Replicas(self._rounded, part.repeat(_CHAINS, axis=0), generator) for part in parts]
+        anneal(teams, np.linspace(0, 1, _COOLING + 1), workers)
+        return teams, np.concatenate([team.log_weights for team in teams]).reshape(len(rows), _CHAINS)
+
+    def _sample(
+        self, rows: Signs, generator: np.random.Generator, workers: Workers, with_means: bool
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        teams, logs = self._cooled(rows, generator, workers)
+        sums, repeated = log_mean_exp(logs), rows.repeat(_CHAINS, axis=0)
+        totals = np.zeros(repeated.shape)
+        for _ in range(_LOOKS * with_means):
+            anneal(teams, np.ones(1 + _SWEEPS_PER_LOOK), workers)
+            # A unit's mean given all the others is a less noisy witness than its state.
+            totals += self.wiring.independent(np.concatenate([team.fields for team in teams]), repeated)[0]
+        shares = np.exp(logs - sums[:, None]) / (_CHAINS * _LOOKS)
+        means = np.einsum("rc,rci->ri", shares, totals.reshape(len(rows), _CHAINS, -1))
+        return sums + self._independent_sums(rows), np.clip(means, -1, 1)
+
+
+def is_countable(bits: float, size: int, seconds: float) -> bool:
+    """Whether 2^bits states of so many units take no longer than annealing may."""
+    return bool(bits <= np.log2(_PATIENCE * seconds / state_seconds(size)))
+
+
+def exact_log_partition(
+    weights: NDArray[Any], biases: NDArray[Any], groups: Groups, roles: NDArray[np.int8], bits: float, threads: int
+) -> float:
+    """The sum over all states, in short jobs that each fix the first few counted units."""
+    rows = np.zeros((1, len(biases)), np.int8)
+    singles = [[unit] for unit in np.setdiff1d(np.flatnonzero(roles == COUNTED), groups.members)]
+    for wheel in (*groups.listed(), *singles):
+        if 2**bits / len(rows) * state_seconds(len(biases)) < _JOB_SECONDS:
+            break
+        settings = 2 * np.eye(len(wheel) + (wheel[0] not in groups.members), len(wheel), dtype=np.int8) - 1
+        rows = rows.repeat(len(settings), axis=0)
+        rows[:, wheel] = np.tile(settings, (len(rows) // len(settings), 1))
+    sums = np.empty(len(rows))
+
+    def count(job: int) -> None:
+        row = rows[job : job + 1]
+        sums[job] = weigh(weights, biases, groups, row, roles * (row == 0), with_means=False)[0][0]
+
+    with Workers(threads) as workers:
+        _run_all(count, len(rows), workers)
+    return float(np.logaddexp.reduce(sums))
+
+
+def _run_all(job: Any, count: int, workers: Workers) -> None:
+    for first in range(0, count, _TEAMS):
+        abandon_if_stopping()
+        workers.run(job, range(first, min(first + _TEAMS, count)))

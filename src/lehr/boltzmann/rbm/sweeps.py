@@ -1,0 +1,171 @@
+"""Heat-bath sweeps of a layer at a time. A layer's state is a list of the units that are on.
+
+Weights lie in tiles of 64 columns, once for each direction. A field is then a sum of whole rows of a tile, which is
+held in registers, and all replicas take their turn on a tile while it is in the cache.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.run.jit import inline, kernel, subroutine
+from lehr.run.variates import fill_logistic, new_words
+from lehr.run.vectors import aligned_zeros, load, lowest_bit, store, to_bits
+
+TILE = 64
+_ONE = np.uint64(1)
+
+
+class Layer(NamedTuple):
+    """What the other layer does to this one.
+
+    Attributes:
+        tiles: The weights, by tile of this layer, unit of the other, and place in the tile.
+        leanings: The biases at infinite temperature. The padding's are such that it is never on.
+    """
+
+    tiles: NDArray[np.float32]
+    biases: NDArray[np.float32]
+    leanings: NDArray[np.float32]
+
+
+class Lists(NamedTuple):
+    """List r is `units[starts[r] : ends[r]]`."""
+
+    units: NDArray[np.uint32]
+    starts: NDArray[np.int64]
+    ends: NDArray[np.int64]
+
+
+class Chains(NamedTuple):
+    """Replicas of an RBM.
+
+    Attributes:
+        fields: What the hidden units last felt, by tile and replica.
+        energies: Each replica's energy, less that which the leanings alone would give it.
+    """
+
+    visible: Lists
+    hidden: Lists
+    betas: NDArray[np.float32]
+    fields: NDArray[np.float32]
+    energies: NDArray[np.float64]
+    words: NDArray[np.uint64]
+    variates: NDArray[np.float32]
+
+
+def padded(count: int) -> int:
+    return -(-count // TILE) * TILE
+
+
+def new_layer(weights: NDArray[Any], biases: NDArray[Any], leanings: NDArray[Any]) -> Layer:
+    """`weights` has a column for each of the layer's units."""
+    others, width = padded(len(weights)), padded(len(biases))
+    layer = Layer(aligned_zeros((width // TILE, others, TILE), np.float32), *np.full((2, width), -1e30, np.float32))
+    for tile, first in zip(layer.tiles, range(0, width, TILE), strict=True):
+        part = weights[:, first : first + TILE]
+        tile[: len(part), : part.shape[1]] = part
+    layer.biases[: len(biases)], layer.leanings[: len(biases)] = biases, leanings
+    return layer
+
+
+def new_chains(
+    down: Layer, up: Layer, count: int, generator: np.random.Generator, on: NDArray[np.bool_] | None
+) -> Chains:
+    """Replicas with these visible states, or drawn from the leanings."""
+    visible, hidden = (
+        Lists(np.zeros(count * width, np.uint32), np.arange(count) * width, np.arange(count) * width)
+        for width in (len(down.biases), len(up.biases))
+    )
+    fields, room = aligned_zeros((len(up.tiles), count, TILE), np.float32), aligned_zeros((count * TILE,), np.float32)
+    chains = Chains(
+        visible, hidden, np.full(count, on is not None, np.float32), fields, np.zeros(count), new_words(generator), room
+    )
+    if on is not None:
+        visible.units.reshape(count, -1)[:, : on.shape[1]] = np.argsort(~on, axis=1, kind="stable")
+        visible.ends[:] += on.sum(axis=1)
+    _start(down, up, chains, on is None)
+    return chains
+
+
+def as_bits(lists: Lists, size: int) -> NDArray[np.bool_]:
+    units = lists.units.reshape(len(lists.starts), -1)
+    rows, places = np.nonzero(np.arange(units.shape[1]) < (lists.ends - lists.starts)[:, None])
+    on = np.zeros((len(units), size), bool)
+    on[rows, units[rows, places]] = True
+    return on
+
+
+@inline
+def add_rows(rows: NDArray[np.float32], lists: Lists, which: int, total: Any) -> Any:
+    for k in range(lists.starts[which], lists.ends[which]):
+        total += load(rows, np.int64(lists.units[np.uint64(k)]) * TILE, TILE)
+    return total
+
+
+@inline
+def _draw(layer: Layer, given: Lists, drawn: Lists, chains: Chains, fields: Any) -> None:
+    """The hidden layer keeps its `fields`, and the visible one passes `None`."""
+    count = len(chains.betas)
+    for replica in range(count):
+        drawn.ends[replica] = drawn.starts[replica]
+    for tile in range(len(layer.tiles)):
+        fill_logistic(chains.words, chains.variates, count * TILE)
+        for replica in range(count):
+            felt = add_rows(layer.tiles[tile], given, replica, load(layer.biases, tile * TILE, TILE))
+            if fields is not None:
+                store(fields, (tile * count + replica) * TILE, felt)
+            leanings = load(layer.leanings, tile * TILE, TILE)
+            on = to_bits(
+                (felt - leanings) * chains.betas[replica] + leanings > load(chains.variates, replica * TILE, TILE)
+            )
+            end = drawn.ends[replica]
+            while on:
+                drawn.units[np.uint64(end)] = tile * TILE + lowest_bit(on)
+                on, end = on & (on - _ONE), end + 1
+            drawn.ends[replica] = end
+
+
+@subroutine
+def sweep(down: Layer, up: Layer, chains: Chains, both: bool, with_energies: bool) -> None:
+    """Draw the hidden layer, after the visible one if `both`."""
+    visible, hidden = chains.visible, chains.hidden
+    if both:
+        _draw(down, hidden, visible, chains, None)
+    _draw(up, visible, hidden, chains, chains.fields)
+    for replica in range(len(chains.betas) * with_energies):
+        gain = 0.0
+        for k in range(visible.starts[replica], visible.ends[replica]):
+            i = visible.units[np.uint64(k)]
+            gain += down.biases[i] - down.leanings[i]
+        for k in range(hidden.starts[replica], hidden.ends[replica]):
+            j = np.uint64(hidden.units[np.uint64(k)])
+            gain += chains.fields[j // np.uint64(TILE), replica, j % np.uint64(TILE)] - up.leanings[j]
+        chains.energies[replica] = -gain
+
+
+@kernel
+def _start(down: Layer, up: Layer, chains: Chains, both: bool) -> None:
+    sweep(down, up, chains, both, True)
+
+
+@kernel
+def anneal(
+    down: Layer, up: Layer, chains: Chains, betas: NDArray[np.float64], log_weights: NDArray[np.float64]
+) -> None:
+    for step in range(1, len(betas)):
+        for replica in range(len(log_weights)):
+            log_weights[replica] -= (betas[step] - betas[step - 1]) * chains.energies[replica]
+            chains.betas[replica] = betas[step]
+        sweep(down, up, chains, True, True)
+
+
+@kernel
+def fill_fields(layer: Layer, given: Lists, fields: NDArray[np.float32]) -> None:
+    """A row of `fields` for each list."""
+    for tile in range(len(layer.tiles)):
+        for row in range(len(fields)):
+            store(
+                fields[row], tile * TILE, add_rows(layer.tiles[tile], given, row, load(layer.biases, tile * TILE, TILE))
+            )

@@ -1,0 +1,174 @@
+"""What the estimators that learn by Boltzmann's rule have in common."""
+
+import os
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from lehr.boltzmann import annealing
+from lehr.boltzmann.annealing import SCORING_SECONDS, LogZ
+from lehr.boltzmann.bits import Signs
+from lehr.boltzmann.course import HISTORY, Settings
+from lehr.estimators.inputs import seed_of, threads_of
+from lehr.run.budget import usable_cores
+from lehr.run.options import one_of, whole_number
+from lehr.run.random import checked_seed, stream
+from lehr.run.result import Stop
+from lehr.run.saving import Saved, stored_array
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Path = str | os.PathLike[str] | None
+_OPTIONS = ("epochs", "seconds", "batch_size", "learning_rate", "weight_decay", "validation")
+_MOST_DRAWN_CELLS = 2**31
+
+
+class Learned(Saved, BaseEstimator):  # type: ignore[misc]
+    """A subclass has the parameters in `_OPTIONS`, and `random_state` and `n_jobs`.
+
+    Attributes:
+        history_: The learning curve: `epoch`, `seconds`, and the mean log-likelihood in `training` and `validation`.
+        weight_decay_: The decay that was used.
+        seed_: The seed that was used.
+    """
+
+    def plot_learning(self, path: Path = None) -> "Figure":
+        from lehr.plots.networks import plot_learning
+
+        check_is_fitted(self)
+        return plot_learning(self.history_, path)
+
+    def _settings(self) -> Settings:
+        options = {name: getattr(self, name) for name in _OPTIONS}
+        return Settings.checked(seed=seed_of(self.random_state), threads=threads_of(self.n_jobs), **options)
+
+    @property
+    def _threads(self) -> int:
+        return threads_of(self.n_jobs) or usable_cores()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "seed_")
+
+    def _note_fit(self, seed: int, decay: float, history: NDArray[np.void], stop: Stop = "done") -> Self:
+        self.seed_, self.weight_decay_, self.history_ = seed, decay, history
+        # Filled on first use, and not an attribute of its own because scoring must leave those as they are.
+        self._log_z: list[LogZ] = []
+        # A search or a cross-validation must stop too, and not go on to score a fit that was cut short.
+        if stop == "interrupted":
+            raise KeyboardInterrupt
+        return self
+
+    def _stored(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        return {
+            "parameters": {name: _plain(value) for name, value in self.get_params().items()},
+            "features": self.n_features_in_,
+            "feature_names": _plain(getattr(self, "feature_names_in_", None)),
+            "seed": self.seed_,
+            "weight_decay": self.weight_decay_,
+            "history": self.history_,
+            "log_z": self._log_z,
+        }
+
+    @classmethod
+    def _restored(cls, entries: dict[str, Any]) -> Self:
+        model = cls(**entries["parameters"])
+        model.n_features_in_ = whole_number("features", entries["features"], 1)
+        if entries["feature_names"] is not None:
+            model.feature_names_in_ = np.array(entries["feature_names"], object)
+        model._note_fit(
+            checked_seed(entries["seed"]), float(entries["weight_decay"]), entries["history"].astype(HISTORY)
+        )
+        model._log_z += [LogZ(*stored_array(entries, "log_z", (1, 4))[0].tolist())] if entries["log_z"] else []
+        return model
+
+
+class Generative(Learned):
+    """A model of the patterns' own distribution."""
+
+    def log_partition(self, steps: int | None = None) -> LogZ:
+        """log Z as `value`, with its `error`, and the `forward` and `reverse` estimates, which err low and high.
+
+        It is exact if the states can be counted in a few seconds, and otherwise annealed for up to that long. Runs of
+        `steps` sweeps give a new estimate, which `score_samples` then uses.
+        """
+        check_is_fitted(self)
+        if steps is not None:
+            self._log_z[:] = [
+                annealing.bracket(self._model, whole_number("steps", steps, 1, 10**8), self.seed_, self._threads)
+            ]
+        elif not self._log_z:
+            self._log_z[:] = [annealing.log_partition(self._model, SCORING_SECONDS, self.seed_, self._threads)]
+        return self._log_z[0]
+
+    def score_samples(self, X: Any, estimate: str = "both") -> NDArray[np.float64]:
+        """Each row's log-likelihood. Unless log Z is exact, the "forward" estimate flatters; "reverse" does not."""
+        one_of("estimate", estimate, ("both", "forward", "reverse"))
+        check_is_fitted(self)
+        sums, log_z = self._log_sums(X), self.log_partition()
+        if estimate == "both":
+            log_z.warn_if_loose()
+        return sums - float(getattr(log_z, "value" if estimate == "both" else estimate))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log-likelihood."""
+        return float(self.score_samples(X).mean())
+
+    def sample(self, n_samples: int = 1, *, random_state: Any = None) -> Any:
+        """Draws from the model, written as the training patterns were."""
+        check_is_fitted(self)
+        count = whole_number("n_samples", n_samples, 1, _MOST_DRAWN_CELLS // self._model.fantasies.shape[1])
+        return self._written(annealing.draw(self._model, count, self._generator(random_state), self._threads))
+
+    def plot_samples(self, path: Path = None, *, n_samples: int = 64, shape: tuple[int, int] | None = None) -> "Figure":
+        """Draw samples as pictures of a `shape`, by default square."""
+        from lehr.plots.networks import plot_tiles
+
+        check_is_fitted(self)
+        draws = annealing.draw(
+            self._model, whole_number("n_samples", n_samples, 1, 1024), self._generator(None), self._threads
+        )
+        return plot_tiles(draws[:, : self._n_visible] > 0, shape, path)
+
+    def _generator(self, random_state: Any) -> np.random.Generator:
+        """Each call draws afresh, unless it or the model was given a seed."""
+        return stream(checked_seed(seed_of(self.random_state if random_state is None else random_state)), 5)
+
+    @property
+    def _model(self) -> annealing.Model:
+        raise NotImplementedError
+
+    @property
+    def _n_visible(self) -> int:
+        raise NotImplementedError
+
+    def _log_sums(self, X: Any) -> NDArray[np.float64]:
+        raise NotImplementedError
+
+    def _written(self, states: Signs) -> Any:
+        raise NotImplementedError
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """What is derived from the weights is kept, so they must not change under it."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def stored_fantasies(entries: dict[str, Any], shape: tuple[int, int]) -> Signs:
+    return np.where(stored_array(entries, "fantasies", shape) > 0, np.int8(1), np.int8(-1))
+
+
+def _plain(value: Any) -> Any:
+    """A parameter as JSON holds it. A generator of random numbers has no such form, and becomes `None`."""
+    if sparse.issparse(value) or isinstance(value, np.ndarray | np.generic):
+        return (value.toarray() if sparse.issparse(value) else value).tolist()
+    if isinstance(value, str | int | float):
+        return value
+    return [_plain(each) for each in value] if np.iterable(value) else None
