@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     ["cli", "__main__"],
     ["formats", "plots", "dimod", "drawing", "estimators"],
-    ["probit", "boltzmann"],
+    ["probit", "boltzmann", "evolve"],
     ["solving", "sampling"],
     ["binary", "search", "tours", "ciphers"],
     ["mcmc"],

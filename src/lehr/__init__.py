@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from lehr.estimators.machine import BoltzmannMachine as BoltzmannMachine
     from lehr.estimators.probit import ProbitClassifier as ProbitClassifier
     from lehr.estimators.rbm import RBM as RBM
+    from lehr.estimators.selector import GeneticSelector as GeneticSelector
     from lehr.formats import read
     from lehr.mcmc.density import Density
     from lehr.mcmc.settings import Hmc, Langevin, Mala, Metropolis, Tempering
@@ -96,6 +97,7 @@ _HOMES = {
     "Drawing": "lehr.drawing.drawing",
     "Evolution": "lehr.search.genetic.asking",
     "Genetic": "lehr.run.methods",
+    "GeneticSelector": "lehr.estimators.selector",
     "Hmc": "lehr.mcmc.settings",
     "Hopfield": "lehr.boltzmann.hopfield",
     "InputError": "lehr.run.errors",

@@ -11,6 +11,7 @@ from lehr.cli.crack import crack, decipher, encipher, language
 from lehr.cli.probit import probit
 from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain
 from lehr.cli.sample import sample
+from lehr.cli.select import select
 from lehr.cli.solve import solve
 from lehr.run.errors import InputError, MissingExtraError
 
@@ -32,7 +33,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[solve, sample, check, art, crack, encipher, decipher, language, probit, complete],
+    commands=[solve, sample, check, art, crack, encipher, decipher, language, probit, complete, select],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="lehr", message="lehr %(version)s")

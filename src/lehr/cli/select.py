@@ -1,0 +1,85 @@
+"""`lehr select`."""
+
+import json
+from typing import Any
+
+import click
+
+from lehr.cli import options
+from lehr.cli.inputs import check_destinations
+from lehr.cli.report import INTERRUPTED, STOPS, summarise
+
+
+@click.command(short_help="Choose the columns of a table that predict another.")
+@click.argument("table")
+@click.option("--predict", required=True, metavar="COLUMN", help="The column of classes or numbers to predict.")
+@click.option("--ignore", multiple=True, metavar="COLUMN", help="A column not to learn from. May be repeated.")
+@click.option("--require", multiple=True, metavar="COLUMN", help="A column that is always chosen. May be repeated.")
+@click.option("--groups", metavar="COLUMN", help="Rows that agree in this column stay on one side of every fold.")
+@click.option("--drop-incomplete", is_flag=True, help="Leave out rows with empty cells, which are otherwise an error.")
+@click.option("--instance", type=int, metavar="N", help="Which sheet of a workbook, from 1.")
+@click.option("--max-features", type=int, metavar="N", help="The most columns to choose.")
+@click.option("--penalty", type=float, metavar="SCORE", help="What a column costs. By default 0.002.")
+@click.option(
+    "--scoring",
+    metavar="NAME",
+    help="balanced_accuracy or accuracy for classes; r2, neg_mean_squared_error, neg_root_mean_squared_error or "
+    "neg_mean_absolute_error for numbers. By default the first that fits the column.",
+)
+@click.option("--cv", type=int, default=5, show_default=True, metavar="N", help="How many folds.")
+@click.option("--seconds", type=float, metavar="S", help="How long to search. By default the table's size decides.")
+@options.seed_and_threads
+@click.option("--out", metavar="FILE", help="Save the chosen columns and the predicted one, as .csv, .tsv or .xlsx.")
+@click.option("--plot", metavar="FILE", help="Draw the search and the scores (.png, .svg, .pdf).")
+@options.as_json
+@click.pass_context
+def select(
+    ctx: click.Context,
+    /,
+    table: str,
+    predict: str,
+    ignore: tuple[str, ...],
+    require: tuple[str, ...],
+    groups: str | None,
+    drop_incomplete: bool,
+    instance: int | None,
+    out: str | None,
+    plot: str | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Choose the columns of TABLE, numbers or text, that best predict another.
+
+    The score comes from rows that the search never saw, and stands beside that of all columns.
+    """
+    from lehr.evolve.selection import choosing
+    from lehr.evolve.selection.dataset import Dataset
+    from lehr.formats import selections
+    from lehr.formats.output import write_file
+    from lehr.formats.source import suffix_of
+    from lehr.formats.tables.examples import read_examples
+
+    check_destinations(table, out, plot, as_json)
+    examples = read_examples(table, predict, ignore, instance, drop_incomplete=drop_incomplete)
+    examples, codes = selections.without_groups(examples, groups)
+    required = [examples.table.names[examples.table.index(name)] for name in require]
+    with examples.table.source.blamed():
+        data = Dataset.of(examples.names, examples.columns, examples.outcomes, choosing.classifies(settings["scoring"]))
+    found = choosing.select(data, groups=codes, required=required, **settings)
+    count, others = len(examples.outcomes), [predict, *filter(None, [groups])]
+    try:
+        if out == "-":
+            click.echo(selections.narrowed(examples, found.features, others, ".csv"), nl=False)
+        elif out:
+            write_file(out, selections.narrowed(examples, found.features, others, suffix_of(out)))
+    finally:
+        if as_json:
+            read = {"file": table, "rows": count, "dropped": examples.dropped}
+            click.echo(json.dumps(read | selections.fields(found)))
+        else:
+            dropped = f" ({examples.dropped:,} incomplete ones left out)" * bool(examples.dropped)
+            lines = {"file": table, "rows": f"{count:,}{dropped}"} | selections.lines(found)
+            summarise(lines | {"stop": STOPS[found.stop], "seed": found.seed}, err=out == "-")
+    if plot is not None:
+        found.plot(plot)
+    ctx.exit(INTERRUPTED if found.stop == "interrupted" else 0)

@@ -1,0 +1,125 @@
+"""`GeneticSelector`."""
+
+import numbers
+import os
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.feature_selection import SelectorMixin
+from sklearn.model_selection import check_cv
+from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from lehr.estimators.inputs import columns_of, seed_of, threads_of
+from lehr.estimators.subsets import model_of
+from lehr.evolve.selection.choosing import classifies, select
+from lehr.evolve.selection.dataset import Dataset, Masks, Rows
+from lehr.run.errors import InputError
+from lehr.run.random import checked_seed
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class GeneticSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
+    """Chooses the features with the best cross-validated score less penalties, and scores them on unseen rows.
+
+    Args:
+        estimator: What rates a subset. By default a linear model or nearest neighbours, whichever suits the data.
+        scoring: A scikit-learn scorer. By default the estimator's own, or with none balanced accuracy or R².
+        cv: A number of folds, which are shuffled and respect classes and groups, or any scikit-learn `cv`.
+        penalty: What a feature costs in score, as one number or one for each. By default 0.002.
+        max_features: The most that may be chosen, the required ones included.
+        required: Names or indices of features that are always chosen.
+        assess: Whether to score the choice on unseen rows, which on small tables takes five more searches.
+        generations, population: The size of each search. By default it follows the size of the data.
+        seconds: How long the whole fit may take.
+        random_state: A seed. By default one is drawn.
+        n_jobs: Threads for compiled models, by default one for each core; processes for others, by default one.
+
+    Attributes:
+        support_: Whether each feature is chosen.
+        score_, all_features_score_, gain_: On unseen rows: the choice's score, that of all features, and the
+            difference. Each has a standard error, such as `score_error_`.
+        search_score_: The search's own score, which flatters.
+        stability_: The share of the searches that chose each feature.
+        selection_: All of these, with the `model`, `scoring`, `evaluations`, `seconds`, `seed` and `stop`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        scoring: Any = None,
+        cv: Any = 5,
+        penalty: Any = None,
+        max_features: int | None = None,
+        required: Any = None,
+        assess: bool = True,
+        generations: int | None = None,
+        population: int | None = None,
+        seconds: float | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator, self.scoring, self.cv, self.assess = estimator, scoring, cv, assess
+        self.penalty, self.max_features, self.required = penalty, max_features, required
+        self.generations, self.population, self.seconds = generations, population, seconds
+        self.random_state, self.n_jobs = random_state, n_jobs
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Rows of one group are never on both sides of a fold."""
+        categorical = getattr(getattr(y, "dtype", None), "name", "") == "category"
+        y = validate_data(self, y=y)
+        names, columns = columns_of(self, X)
+        check_consistent_length(columns[0], y, groups)
+        estimator, scoring = self.estimator, self.scoring
+        classify = classifies(scoring) if classifies(scoring) is not None else categorical or None
+        if estimator is not None and (is_classifier(estimator) or is_regressor(estimator)):
+            classify = is_classifier(estimator)
+        data, model = Dataset.of(names, columns, y, classify), None
+        seed, threads = checked_seed(seed_of(self.random_state)), threads_of(self.n_jobs)
+        if estimator is not None or (scoring is not None and classifies(scoring) is None):
+            model, scoring = model_of(estimator, scoring, data, seed, threads or 1)
+        shared = "penalty", "max_features", "required", "assess", "generations", "population", "seconds"
+        options = {name: getattr(self, name) for name in shared} | {"seed": seed, "threads": threads}
+        codes = None if groups is None else np.unique(column_or_1d(groups).astype(str), return_inverse=True)[1]
+        found = select(data, model, scoring=scoring, cv=self._splits(X, y, groups), groups=codes, **options)
+        self.selection_, self.support_, self.stability_ = found, found.support, found.stability
+        self.search_score_ = found.search_score
+        for name, score in found.scores.items():
+            setattr(self, f"{name}_", score)
+        # A search or a cross-validation must stop too, and not go on to score a fit that was cut short.
+        if found.stop == "interrupted":
+            raise KeyboardInterrupt
+        return self
+
+    def _splits(self, X: Any, y: NDArray[Any], groups: Any) -> Any:
+        if self.cv is None or isinstance(self.cv, numbers.Real):
+            return 5 if self.cv is None else self.cv
+        rows = np.arange(len(y))
+        splits: list[tuple[Rows, Rows]] = [(rows[a], rows[b]) for a, b in check_cv(self.cv).split(X, y, groups)]
+        if not splits or not all(len(train) and len(test) for train, test in splits):
+            raise InputError("cv must give at least one split, and each must have rows to train and to test on")
+        if groups is not None:
+            labels = column_or_1d(groups).astype(str)
+            if any(np.isin(labels[test], labels[train]).any() for train, test in splits):
+                raise InputError("cv puts rows of one group on both sides; give a number of folds, or a GroupKFold")
+        return splits
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+        """Draw the search, the scores on unseen rows and the features, and save the figure if a path is given."""
+        check_is_fitted(self, "support_")
+        return self.selection_.plot(path)
+
+    def _get_support_mask(self) -> Masks:
+        check_is_fitted(self, "support_")
+        return self.support_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,129 @@
+"""scikit-learn's estimators as models that rate subsets, compiled where Lehr has the same model."""
+
+import numbers
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.linear_model import Ridge
+from sklearn.metrics import check_scoring
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestCentroid
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.parallel import Parallel, delayed
+
+from lehr.evolve.selection.dataset import Dataset, Floats, Masks
+from lehr.evolve.selection.folds import Fold
+from lehr.evolve.selection.metrics import OF_CLASSES, OF_NUMBERS, scores_of
+from lehr.evolve.selection.models import Compiled, Judge, Model
+from lehr.run.errors import InputError
+from lehr.run.interrupt import abandon_if_stopping
+from lehr.run.workers import Workers
+
+# The settings in which each may differ from its defaults.
+_FREE_SETTINGS = {
+    NearestCentroid: set(),
+    KNeighborsClassifier: {"n_neighbors", "algorithm", "leaf_size", "n_jobs"},
+    KNeighborsRegressor: {"n_neighbors", "algorithm", "leaf_size", "n_jobs"},
+    Ridge: {"alpha", "copy_X", "random_state"},
+}
+
+
+def model_of(estimator: Any, scoring: Any, data: Dataset, seed: int, processes: int) -> tuple[Model, str]:
+    """The model, and the name of its score."""
+    if estimator is None:
+        estimator = make_pipeline(StandardScaler(), Ridge() if data.classes is None else KNeighborsClassifier())
+    steps = [step for _, step in estimator.steps] if type(estimator) is Pipeline else [estimator]
+    if scoring is None:
+        own = getattr(type(steps[-1]), "score", None)
+        scoring = "accuracy" if own is ClassifierMixin.score else "r2" if own is RegressorMixin.score else None
+    scorer = check_scoring(estimator, scoring)
+    known = isinstance(scoring, str) and scoring in (OF_NUMBERS if data.classes is None else OF_CLASSES)
+    if known and (compiled := _compiled(steps, scoring)):
+        return compiled, scoring
+    unseeded = [key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None]
+    seeded = clone(estimator).set_params(**dict.fromkeys(unseeded, seed % 2**32))
+    name = scoring if isinstance(scoring, str) else "score"
+    return _Fitted(type(steps[-1]).__name__, seeded, scoring if known else scorer, processes), name
+
+
+def _compiled(steps: list[Any], metric: str) -> Compiled | None:
+    *before, last = steps
+    scaled = len(before) == 1 and type(before[0]) is StandardScaler and _is_plain(before[0], {"copy", "with_mean"})
+    if (before and not scaled) or type(last) not in _FREE_SETTINGS or not _is_plain(last, _FREE_SETTINGS[type(last)]):
+        return None
+    if type(last) is NearestCentroid:
+        return Compiled(metric, scaled)
+    if type(last) is Ridge:
+        fits = isinstance(last.alpha, numbers.Real) and 0 < float(last.alpha) < np.inf
+        return Compiled(metric, scaled, alpha=float(last.alpha)) if fits else None
+    fits = isinstance(last.n_neighbors, numbers.Integral) and int(last.n_neighbors) > 0
+    return Compiled(metric, scaled, k=int(last.n_neighbors)) if fits else None
+
+
+def _is_plain(estimator: Any, free: set[str]) -> bool:
+    usual = type(estimator)().get_params()
+    return all(key in free or repr(value) == repr(usual[key]) for key, value in estimator.get_params().items())
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    """Any estimator, fitted afresh for each subset and fold. The scorer is a function, or names one of Lehr's."""
+
+    name: str
+    estimator: Any
+    scorer: Any
+    processes: int
+    most_rows: None = None
+
+    def judge(self, data: Dataset, folds: Sequence[Fold], workers: Workers) -> Judge:
+        return _FittedJudge(self, data, folds)
+
+
+@dataclass
+class _FittedJudge:
+    model: _Fitted
+    data: Dataset
+    folds: Sequence[Fold]
+    checked: bool = False
+
+    def affordable(self, features: int) -> int:
+        return min(100 + 25 * features, 1500)
+
+    def rate(self, masks: Masks) -> Floats:
+        if self.model.processes == 1 or len(masks) == 1:
+            scores = [self._scores(mask) for mask in masks]
+        else:
+            scores, jobs = [], (delayed(self._scores)(mask) for mask in masks)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", r"\d+ tasks", UserWarning)
+                for each in Parallel(self.model.processes, return_as="generator")(jobs):
+                    abandon_if_stopping()
+                    scores.append(each)
+        self.checked = True
+        if np.isnan(scores).any():
+            raise InputError("the score is NaN on some fold, perhaps for want of rows or of a class; use fewer folds")
+        return np.array(scores, float)
+
+    def _scores(self, mask: Masks) -> list[float]:
+        data, scorer, scores = self.data, self.model.scorer, []
+        table = data.columns[mask].T
+        y = data.outcomes if data.classes is None else data.classes[data.outcomes]
+        with config_context(skip_parameter_validation=self.checked):
+            for train, tests in self.folds:
+                abandon_if_stopping()
+                fitted = clone(self.model.estimator).fit(table[train], y[train])
+                for rows in tests:
+                    if not isinstance(scorer, str):
+                        scores.append(scorer(fitted, table[rows], y[rows]))
+                        continue
+                    # scikit-learn's metrics spend longer on checks than a quick model does on fitting.
+                    predicted = np.ravel(fitted.predict(table[rows]))
+                    if data.classes is not None:
+                        predicted = np.where(predicted == y[rows], data.outcomes[rows], -1)
+                    scores.append(scores_of(scorer, predicted[None], data.outcomes[rows])[0])
+        return scores

@@ -1,0 +1,1 @@
+"""Models evolved from data: subsets of features, and formulas."""

@@ -1,0 +1,1 @@
+"""Feature selection by the genetic algorithm."""

@@ -1,0 +1,205 @@
+"""Choosing features, and scoring the choice on rows that the search never saw."""
+
+import math
+import numbers
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lehr.evolve.selection.dataset import Dataset, Floats, Masks, Rows
+from lehr.evolve.selection.folds import Dealer, Fold
+from lehr.evolve.selection.metrics import OF_CLASSES, OF_NUMBERS
+from lehr.evolve.selection.models import Model, usual_models
+from lehr.evolve.selection.search import Search, Terms
+from lehr.run.budget import Budget, now
+from lehr.run.errors import InputError
+from lehr.run.options import flag, one_of, whole_number
+from lehr.run.random import checked_seed, stream
+from lehr.run.result import Stop
+from lehr.run.workers import Workers
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_USUAL_PENALTY = 0.002
+_PILOT_SHARE = 0.2
+_RANKING_ROWS, _MOST_TEST_ROWS = 5000, 20_000
+# Of a trial's time, what is kept for scoring its choice until that has been measured.
+_SCORING_SHARE = 0.1
+
+
+@dataclass(eq=False)
+class Selection:
+    """The chosen features, and how good they are.
+
+    Attributes:
+        support: Whether each feature is chosen.
+        model: The name of what rated the subsets, and `scoring` of the score.
+        search_score: The search's own score of them, which flatters.
+        unseen: For each set of rows that a search never saw, the score of its choice and that of all features.
+        nested: Whether those searches are repeats on parts of the rows. If not, there was only the one.
+        choices: What each of them chose.
+        evaluations: How many subsets were scored, by all searches.
+        trace: The subsets scored and the best score less penalties, at each gain of the search that chose.
+    """
+
+    names: list[str]
+    support: Masks
+    model: str
+    scoring: str
+    search_score: float
+    trace: list[tuple[int, float]] = field(repr=False)
+    nested: bool
+    seed: int
+    unseen: list[tuple[float, float]] = field(default_factory=list, repr=False)
+    choices: list[Masks] = field(default_factory=list, repr=False)
+    evaluations: int = 0
+    seconds: float = 0.0
+    stop: Stop = "done"
+
+    @property
+    def features(self) -> list[str]:
+        return [self.names[k] for k in np.flatnonzero(self.support)]
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """The means on unseen rows and their standard errors. They are NaN if the choice was not assessed."""
+        chosen, every = np.array(self.unseen if len(self.unseen) > 1 else [(math.nan, math.nan)] * 2).T
+        scores = {}
+        for name, each in ("score", chosen), ("all_features_score", every), ("gain", chosen - every):
+            unit = abs(each).max() or 1.0
+            scores[name] = float(each.mean())
+            scores[f"{name}_error"] = float(unit * (each / unit).std(ddof=1) / math.sqrt(len(each)))
+        return scores
+
+    @property
+    def stability(self) -> Floats:
+        """The share of the searches that chose each feature."""
+        return np.mean([self.support, *self.choices], axis=0)  # type: ignore[no-any-return]
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+        from lehr.plots.selection import plot_selection
+
+        return plot_selection(self, path)
+
+
+def classifies(scoring: object) -> bool | None:
+    """Whether a score is one of classes, if it is known."""
+    return scoring in OF_CLASSES if isinstance(scoring, str) and scoring in (*OF_CLASSES, *OF_NUMBERS) else None
+
+
+def select(
+    data: Dataset,
+    model: Model | None = None,
+    *,
+    scoring: str | None = None,
+    cv: int | Sequence[tuple[Rows, Rows]] = 5,
+    groups: Rows | None = None,
+    penalty: Any = None,
+    max_features: int | None = None,
+    required: Any = (),
+    assess: bool = True,
+    generations: int | None = None,
+    population: int | None = None,
+    seconds: float | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+) -> Selection:
+    """The options are `GeneticSelector`'s. With a model, `scoring` only names its score."""
+    began, seed = now(), checked_seed(seed)
+    budget = Budget.checked(seconds=seconds, steps=None, runs=None, target=None, threads=threads)
+    generations = None if generations is None else whole_number("generations", generations, 1)
+    population = None if population is None else whole_number("population", population, 2, 100_000)
+    dealer = Dealer(data.strata, groups, stream(seed))
+    folds, trials = dealer.plan(cv if isinstance(cv, list) else whole_number("cv", cv, 2), flag("assess", assess))
+    searched = ([folds] if folds else []) + [trial.folds for trial in trials]
+    scoring = scoring or ("r2" if data.classes is None else "balanced_accuracy")
+    if model is None:
+        one_of("scoring", scoring, OF_NUMBERS if data.classes is None else OF_CLASSES)
+    fewest_rows = min(len(fold.train) for each in searched for fold in each)
+    models = [model] if model else usual_models(data, scoring, fewest_rows)
+    terms, balanced = _terms(data, scoring, penalty, max_features, required), scoring == "balanced_accuracy"
+
+    def thinned(folds: Sequence[Fold], model: Model, most_test: int | None = None) -> Sequence[Fold]:
+        most = model.most_rows
+        return folds if most is None else dealer.thinned(folds, most, most_test or most, balanced)
+
+    def time_left(turns: int = 1) -> float | None:
+        return None if budget.seconds is None else (began + budget.seconds - now()) / turns
+
+    rivals: list[list[tuple[Model, Search]]] = []
+    unseen: list[tuple[float, float]] = []
+    stop: Stop = "done"
+    try:
+        with Workers(budget.threads) as workers:
+            for turn, each in enumerate(searched):
+                allowed, started = time_left(len(searched) - turn), now()
+                ranked = dealer.thinned(each[-1:], _RANKING_ROWS, 0, balanced)[0].train
+                strengths, searches = data.strengths(ranked), []
+                rivals.append(searches)
+                for rival in models:
+                    judge = rival.judge(data, thinned(each, rival), workers)
+                    searches.append((rival, Search(data, judge, terms, strengths, seed + turn)))
+                deadline = None if allowed is None else started + allowed * (1 - _SCORING_SHARE * bool(trials))
+                leader, search = _race(searches, generations, population, deadline)
+                stop = "time" if search.cut_short else stop
+                if trials and (turn or not folds):
+                    fold = thinned([trials[turn - bool(folds)].unseen], leader, _MOST_TEST_ROWS)
+                    masks = np.array([search.support[data.owners], np.ones(len(data.owners), bool)])
+                    unseen += zip(*leader.judge(data, fold, workers).rate(masks).tolist(), strict=True)
+                for _, finished in searches:
+                    finished.close()
+    except KeyboardInterrupt:
+        if not rivals or not any(search.trace for _, search in rivals[0]):
+            raise
+        # The scores of only some folds would not be the promised ones.
+        stop, unseen, rivals = "interrupted", [], rivals[:1]
+    (leader, search), *repeats = map(_leader, rivals)
+    return Selection(
+        *(list(data.names), search.support, leader.name, scoring, search.score, search.trace, bool(folds), seed),
+        unseen=unseen,
+        choices=[repeat.support for _, repeat in repeats],
+        evaluations=sum(search.evaluations for searches in rivals for _, search in searches),
+        seconds=now() - began,
+        stop=stop,
+    )
+
+
+def _leader(searches: list[tuple[Model, Search]]) -> tuple[Model, Search]:
+    return max(searches, key=lambda pair: pair[1].fitness)
+
+
+def _race(
+    searches: list[tuple[Model, Search]], generations: int | None, population: int | None, deadline: float | None
+) -> tuple[Model, Search]:
+    """Several models each get a short search, and the best of them a full one."""
+
+    def run(search: Search, share: float) -> None:
+        search.run(share, generations, population, None if deadline is None else share * (deadline - now()))
+
+    for _, search in searches if len(searches) > 1 else ():
+        run(search, _PILOT_SHARE)
+    run(_leader(searches)[1], 1)
+    return _leader(searches)
+
+
+def _terms(data: Dataset, scoring: str, penalty: Any, max_features: int | None, required: Any) -> Terms:
+    count, needed = len(data.names), np.zeros(len(data.names), bool)
+    for each in () if required is None else [required] if np.isscalar(required) else required:
+        if isinstance(each, str) and each not in data.names:
+            raise InputError(f"required names {each!r}, which is not one of the features")
+        place = data.names.index(each) if isinstance(each, str) else each
+        needed[whole_number("an index in required", place, 0, count - 1)] = True
+    most = count if max_features is None else whole_number("max_features", max_features, 1)
+    if needed.sum() > most:
+        raise InputError(f"{needed.sum()} features are required, but max_features is {most}")
+    if penalty is None:
+        penalty = _USUAL_PENALTY * (data.outcomes.std() ** OF_NUMBERS[scoring] if scoring in OF_NUMBERS else 1)
+    listed = [penalty] * count if np.ndim(penalty) == 0 else list(penalty)
+    if len(listed) != count or not all(isinstance(each, numbers.Real) and 0 <= float(each) < 1e300 for each in listed):
+        raise InputError(f"penalty must be a number from 0 up, or one for each of {count} features: {penalty!r:.80}")
+    free = np.flatnonzero(data.varies & ~needed)
+    return Terms(needed, free, min(most - int(needed.sum()), len(free)), np.array(listed, float))

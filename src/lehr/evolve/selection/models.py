@@ -1,0 +1,116 @@
+"""What rates subsets: a model, which is set up on folds as a judge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from lehr.evolve.selection.dataset import Dataset, Floats, Masks
+from lehr.evolve.selection.folds import Fold
+from lehr.evolve.selection.metrics import scores_of
+from lehr.evolve.selection.neighbours import Neighbours
+from lehr.evolve.selection.ridge import Ridge
+from lehr.run.interrupt import abandon_if_stopping
+from lehr.run.workers import Workers
+
+# A call is short enough to answer Ctrl-C, and long enough to be worth waking a thread for.
+_CALL_SECONDS, _WORTH_SHARING = 0.01, 1e-3
+_WHOLE_BLOCKS = 16
+_SEARCH_SECONDS = 0.4
+
+
+class Judge(Protocol):
+    def affordable(self, features: int) -> int:
+        """How many subsets a search should try by default. It follows from sizes alone, so that seeds repeat."""
+
+    def rate(self, masks: Masks) -> Floats:
+        """The score of each subset of the columns on each of the folds' tests."""
+
+
+class Model(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def most_rows(self) -> int | None:
+        """How many rows are enough for it to learn from, or `None` for all."""
+
+    def judge(self, data: Dataset, folds: Sequence[Fold], workers: Workers) -> Judge: ...
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """Ridge regression if there is an `alpha`, nearest neighbours if there is a `k`, and otherwise the nearest mean."""
+
+    metric: str
+    scaled: bool = True
+    k: int | None = None
+    alpha: float | None = None
+    most_rows: int | None = None
+
+    @property
+    def name(self) -> str:
+        return "ridge" if self.alpha else f"{self.k} nearest neighbours" if self.k else "nearest mean"
+
+    def judge(self, data: Dataset, folds: Sequence[Fold], workers: Workers) -> Judge:
+        return _CompiledJudge(self, data, folds, workers)
+
+
+def usual_models(data: Dataset, metric: str, fewest_rows: int) -> list[Model]:
+    """A linear model and one that can bend, on scaled columns. The search finds out which suits the data."""
+    most_rows = int(np.clip(10**7 // len(data.columns), 2000, 20_000))
+    return [
+        Compiled(metric, alpha=1.0 if data.classes is None else None, most_rows=most_rows),
+        Compiled(metric, k=min(5, max(fewest_rows // 3, 1)), most_rows=1000),
+    ]
+
+
+class _CompiledJudge:
+    def __init__(self, model: Compiled, data: Dataset, folds: Sequence[Fold], workers: Workers) -> None:
+        self._metric, self._workers = model.metric, workers
+        self._truths = [[data.outcomes[rows] for rows in fold.tests] for fold in folds]
+        self._sizes = [sum(map(len, fold.tests)) for fold in folds]
+        self._width = len(data.columns) / len(data.names)
+        self._predictors = [
+            Ridge(data, train, np.concatenate(tests), model.alpha, model.scaled)
+            if model.alpha
+            else Neighbours(data, train, np.concatenate(tests), model.k, model.scaled)
+            for train, tests in folds
+        ]
+
+    def affordable(self, features: int) -> int:
+        seconds = self._seconds(min(features / 2, 20) * self._width) + 2e-9 * features * len(self._sizes)
+        fitting = _SEARCH_SECONDS * max(features / 100, 1) ** 0.5 / seconds
+        return int(np.clip(fitting, min(300 + 30 * features, 3000), min(2000 * features, 50_000)))
+
+    def _seconds(self, columns: float) -> float:
+        return sum(each.seconds(columns, rows) for each, rows in zip(self._predictors, self._sizes, strict=True))
+
+    def rate(self, masks: Masks) -> Floats:
+        masks = np.ascontiguousarray(masks)
+        seconds = self._seconds(np.count_nonzero(masks) / len(masks))
+        step = max(int(_CALL_SECONDS * len(self._sizes) / seconds), 1)
+        jobs = [(fold, first) for first in range(0, len(masks), step) for fold in range(len(self._sizes))]
+        places = np.cumsum([0, *map(len, self._truths)]).tolist()
+        scores = np.empty((len(masks), places[-1]))
+
+        def work(job: int) -> None:
+            fold, first = jobs[job]
+            predictions, left = self._predictions(fold, masks[first : first + step]), 0
+            for place, truth in enumerate(self._truths[fold], places[fold]):
+                part, left = predictions[:, left : left + len(truth)], left + len(truth)
+                scores[first : first + step, place] = scores_of(self._metric, part, truth)
+
+        self._workers.run(work, range(len(jobs)), alone=seconds * len(masks) < _WORTH_SHARING)
+        return scores
+
+    def _predictions(self, fold: int, masks: Masks) -> Floats:
+        predictor, rows, parts = self._predictors[fold], self._sizes[fold], []
+        step = rows
+        if len(masks) == 1 and isinstance(predictor, Neighbours):
+            step = _WHOLE_BLOCKS * (1 + int(_CALL_SECONDS / predictor.seconds(masks.sum(), _WHOLE_BLOCKS)))
+        for first in range(0, rows, step):
+            abandon_if_stopping()
+            parts.append(predictor.predict(masks, first, min(first + step, rows)))
+        return parts[0] if len(parts) == 1 else np.hstack(parts)

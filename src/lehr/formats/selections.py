@@ -1,0 +1,69 @@
+"""A choice of features for people and programs, and the table that is left."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.formats.tables.examples import Examples, as_written
+from lehr.formats.tables.table import write_table
+
+if TYPE_CHECKING:
+    from lehr.evolve.selection.choosing import Selection
+
+
+def without_groups(examples: Examples, groups: str | None) -> tuple[Examples, NDArray[np.intp] | None]:
+    """The examples less the column of groups, and each row's group as a number."""
+    if groups is None:
+        return examples, None
+    table, names, columns = examples.table, list(examples.names), list(examples.columns)
+    if (name := table.names[table.index(groups)]) not in names:
+        raise table.source.error(f"column {name!r} gives the groups, so it can be neither predicted nor ignored")
+    codes = np.unique(columns.pop(names.index(name)), return_inverse=True)[1]
+    names.remove(name)
+    return examples._replace(names=names, columns=columns), codes
+
+
+def fields(found: "Selection") -> dict[str, Any]:
+    scores = {name: score if math.isfinite(score) else None for name, score in found.scores.items()}
+    stability = dict(zip(found.features, found.stability[found.support].tolist(), strict=True))
+    rest = "search_score", "nested", "model", "scoring", "evaluations", "seconds", "seed", "stop"
+    return {"features": found.features, "stability": stability} | scores | {name: getattr(found, name) for name in rest}
+
+
+def lines(found: "Selection") -> dict[str, str]:
+    shown = {
+        "model": f"{found.model}, by {found.scoring.replace('_', ' ')}",
+        "chosen": f"{found.support.sum():,} of {len(found.names):,}: {', '.join(found.features)}",
+        "score": "not measured on unseen rows",
+    }
+    if found.unseen:
+        scores = found.scores
+        score, every, gain = (
+            f"{scores[name]:#.4g} ± {scores[f'{name}_error']:.2g}" for name in ("score", "all_features_score", "gain")
+        )
+        shown["score"] = f"{score} on rows that the search never saw"
+        shown["all"] = f"{every} with every feature, so the gain is {gain}"
+    own = f"its own score, which flatters, is {found.search_score:#.4g}"
+    return shown | {"search": f"{found.evaluations:,} subsets in {found.seconds:.2f} s; {own}"}
+
+
+def narrowed(examples: Examples, features: Sequence[str], others: Sequence[str], suffix: str) -> bytes:
+    """Every row of the table, with only these columns. Those read as numbers are written with a decimal point."""
+    table, kept = examples.table, {}
+    numeric = {name for name, column in zip(examples.names, examples.columns, strict=True) if column.dtype == float}
+    numeric |= set(others[:1] if examples.outcomes.dtype == float else ())
+    for name in (*features, *others):
+        column = table.index(name)
+        cells: list[Any] = table.text(column)
+        if name in numeric:
+            numbers = table.numbers([column], missing=True)[:, 0].tolist()
+            # Digits beyond a float's, as in a long identifier, must survive.
+            cells = [
+                "" if np.isnan(number) else cell if len(cell) > 15 and cell.isdigit() else as_written(number)
+                for cell, number in zip(cells, numbers, strict=True)
+            ]
+        kept[column] = [table.names[column], *cells]
+    return write_table(zip(*(kept[column] for column in sorted(kept)), strict=True), suffix)
