@@ -112,6 +112,7 @@ def test_bad_input_is_named(make, rows, options, cause):
         ({"groups": [[0, 1]]}, "units on in the group"),
         ({"groups": [[0, 10]]}, "mixes visible and hidden"),
         ({"groups": [[9, 10], [10, 11]]}, "only one"),
+        ({"groups": 3}, "list of lists"),
         ({"groups": [0, 1]}, "list of units"),
         ({"shared": [[(0, 1), (2, 2)]]}, "bias cannot"),
         ({"shared": [[(0, 1), (2, 3)]], "connections": "restricted"}, "does not have"),
@@ -201,3 +202,13 @@ def test_a_category_never_seen_counts_as_missing_in_a_prediction(pets):
     model = lehr.BoltzmannClassifier(0).fit(pets[["kind", "swims"]], pets["barks"].astype(bool))
     rows = pd.DataFrame({"kind": ["newt", None], "swims": [0, 0]})
     assert model.predict_proba(rows) == pytest.approx(np.full((2, 2), 0.5), abs=0.06)
+
+
+@every_kind
+@pytest.mark.parametrize(("rows", "options"), [(ROWS[:, :4] * 0.7, {}), (ROWS[:, :4], {"learning_rate": 300})])
+def test_a_refit_that_fails_leaves_the_model_as_it_was(make, rows, options):
+    model = make(epochs=20).fit(ROWS, CLASSES)
+    before = answers(model)
+    with pytest.raises(lehr.InputError):
+        model.set_params(**options).fit(rows, ROWS[:, 0])
+    assert (answers(model) == before).all()

@@ -6,10 +6,12 @@ from scipy.optimize import approx_fprime
 from scipy.special import softmax
 
 import lehr
+from lehr.boltzmann import course
 from lehr.boltzmann.course import Settings
 from lehr.boltzmann.fitting import new_learner
 from lehr.boltzmann.lesson import Lesson
 from lehr.boltzmann.phases import ExactPhase, MeanFieldPhase, SampledPhase
+from lehr.boltzmann.wirings import new_wiring
 from tests.boltzmann.naive import all_states, given, log_weights, partial_rows, random_network
 
 TRIPLES = all_states(3)
@@ -155,3 +157,18 @@ def test_scores_with_missing_values_are_marginal_likelihoods():
     rows, network = partial_rows(truth, 2, 8), model._inference.network
     expected = [given(network, row)[0] - given(network, np.zeros(0))[0] for row in rows]
     assert model.score_samples(np.where(rows == 0, np.nan, rows)) == pytest.approx(expected)
+
+
+def test_a_wide_network_checks_up_on_few_rows_if_they_are_slow_to_weigh():
+    """Beyond 1,046 units, the estimate of a checkup's time used to overflow."""
+    whole = np.random.default_rng(0).choice(np.int8([-1, 1]), (50, 1100))
+    gapped = whole * (np.arange(1100) % 10 > 0)
+    lessons = (Lesson(new_wiring(1100, None), rows, np.ones(50), None) for rows in (whole, gapped))
+    quick, slow = (new_learner(lesson, "auto", Settings.checked(seed=0))[1].checked_rows for lesson in lessons)
+    assert slow < 50 < quick
+
+
+def test_setting_up_counts_against_the_time_limit(monkeypatch):
+    settings = Settings.checked(seconds=10)
+    monkeypatch.setattr(course, "now", lambda: settings.began + 4)
+    assert settings.budget_left().seconds == pytest.approx(6)

@@ -12,6 +12,18 @@ Coding = Literal["0/1", "±1", "bool"]
 CODINGS = ("0/1", "±1", "bool")
 
 
+def is_missing(label: Any) -> bool:
+    # Comparing pandas' NA with itself gives NA.
+    return label is None or not isinstance(same := label == label, bool | np.bool_) or not same
+
+
+def unmasked(cells: Any) -> Any:
+    """The same cells, but with NaN in place of a masked number, and `None` for any other that is masked."""
+    if not np.ma.is_masked(cells):
+        return cells
+    return np.where(cells.mask, np.array(np.nan if cells.dtype.kind in "biuf" else None), cells.data)
+
+
 def read_bits(name: str, patterns: NDArray[Any], remedy: str = "compare them with a threshold") -> tuple[Signs, Coding]:
     """The signs of an array of booleans or numbers, in which NaN is missing, and how it wrote them."""
     on = patterns == 1

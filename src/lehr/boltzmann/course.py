@@ -5,7 +5,7 @@ on from the last. The fit returns to the best of them for its final stretch, so 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -25,7 +25,8 @@ Model = TypeVar("Model")
 
 # Fewer distinct patterns than this are taken to be the whole truth, with next to no decay.
 _FEWEST_TO_HOLD_OUT, _LEAST_DECAY = 20, 1e-5
-_MOST_CHECKED = 2000
+MOST_CHECKED = 2000
+_LEAST_SECONDS = 1e-6
 _WIDEST_PRIOR, _HIGHEST_RATE = 3.0, 1000
 # The trials together get at most this part of a budget.
 _TRIALS_SHARE, _USUAL_SHARE = 0.6, 0.2
@@ -35,7 +36,7 @@ _TRIAL_CHECKUPS, _LOOKING_SHARE, _MOST_LOOKS = 10, 0.1, 20
 
 @dataclass(frozen=True)
 class Settings:
-    """A fit's checked options. `None` leaves the choice to the learner."""
+    """A fit's checked options. `None` leaves the choice to the learner. A time limit counts from their making."""
 
     budget: Budget
     seed: int
@@ -44,6 +45,11 @@ class Settings:
     learning_rate: float | None = None
     weight_decay: float | None = None
     validation: float | None = None
+    began: float = field(default_factory=now)
+
+    def budget_left(self) -> Budget:
+        seconds = self.budget.seconds
+        return replace(self.budget, seconds=seconds and max(seconds - (now() - self.began), _LEAST_SECONDS))
 
     @classmethod
     def checked(
@@ -69,6 +75,7 @@ class Learner(Protocol[Model]):
         epochs: How many passes it has made.
         narrowest_prior, usual_prior: The σ to begin the trials with, and that to use if there are none.
         checkup_seconds: The rough time that `model` and `log_likelihoods` take.
+        checked_rows: How many patterns a checkup may weigh, in training and in validation.
         patience: How many trials that are no better end the search for the decay.
     """
 
@@ -76,6 +83,7 @@ class Learner(Protocol[Model]):
     narrowest_prior: float
     usual_prior: float
     checkup_seconds: float
+    checked_rows: int
     patience: int
 
     @property
@@ -105,8 +113,9 @@ class Course(Generic[Model]):
     activity = "learning"
 
     def __init__(self, learner: Learner[Model], weights: NDArray[np.float64], settings: Settings) -> None:
-        self._learner, self._weights, self._settings, self._began = learner, weights, settings, now()
-        counts, share, seconds = _counts(weights), settings.validation, settings.budget.seconds or math.inf
+        self._learner, self._weights, self._settings = learner, weights, settings
+        self._budget, self._began = settings.budget_left(), settings.began
+        counts, share, seconds = _counts(weights), settings.validation, self._budget.seconds or math.inf
         if share is None:
             share = 0 if settings.epochs or seconds < _TRIAL_CHECKUPS * learner.checkup_seconds else _USUAL_SHARE
         self._split = _held_out(weights, counts, share, stream(settings.seed, 0))
@@ -134,7 +143,7 @@ class Course(Generic[Model]):
         return np.array(self._rows, HISTORY)
 
     def run(self) -> tuple[Model, Stop]:
-        stop = run_work(self, self._settings.budget, "fit")
+        stop = run_work(self, self._settings.budget_left(), "fit")
         if self._ended is None and self._best is not None:
             self.decay = float(self._decays[np.argmax(self._scores)])
             return self._best, stop
@@ -143,26 +152,34 @@ class Course(Generic[Model]):
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         if self._final:
             return None
-        learner, settings, tried, split = self._learner, self._settings, len(self._scores), self._split
-        limit, share = settings.budget.seconds or 0, _TRIALS_SHARE / len(self._decays)
+        share = _TRIALS_SHARE / len(self._decays)
+        if self._split is not None and self._is_worth_a_trial(seconds_left):
+            decay, limit = float(self._decays[len(self._scores)]), self._budget.seconds
+            return self._stretch(self._split[0], decay, share, limit and share * limit)
+        self._final = True
+        if self._best is not None:
+            self._learner.resume(self._best)
+            self.decay = self._best_decay()
+        # Making the model at the end takes time too.
+        seconds = seconds_left and max(seconds_left - self._learner.checkup_seconds / 4, 0.9 * seconds_left)
+        return self._stretch(self._weights, self.decay, 1 - share * len(self._scores), seconds)
+
+    def _is_worth_a_trial(self, seconds_left: float | None) -> bool:
+        tried = len(self._scores)
         misses = tried - 1 - int(np.argmax(self._scores)) if tried else 0
-        late = seconds_left is not None and seconds_left < (1 - _TRIALS_SHARE) * limit
-        if split is None or tried == len(self._decays) or misses >= learner.patience or late:
-            if self._best is not None:
-                learner.resume(self._best)
-                self.decay = self._best_decay()
-            self._final, share, weights, decay = True, 1 - share * tried, self._weights, self.decay
-            seconds = seconds_left and max(seconds_left - learner.checkup_seconds / 4, 0.9 * seconds_left)
-        else:
-            weights, decay, seconds = split[0], float(self._decays[tried]), share * limit or None
-        steps = learner.begin(weights, decay, settings.epochs and settings.epochs * share, final=self._final)
+        late = seconds_left is not None and seconds_left < (1 - _TRIALS_SHARE) * (self._budget.seconds or 0)
+        return tried < len(self._decays) and misses < self._learner.patience and not late
+
+    def _stretch(self, weights: NDArray[np.float64], decay: float, share: float, seconds: float | None) -> Stage:
+        """A stage that has this share of the fit's epochs, and these seconds."""
+        learner, epochs = self._learner, self._settings.epochs
+        steps = learner.begin(weights, decay, epochs and epochs * share, final=self._final)
         if steps is None:
             return Stage([self], 1, share=share)
-        if split is None:
-            self._looks = int(
-                min(_LOOKING_SHARE * (limit or steps * learner.step_seconds) / learner.checkup_seconds, _MOST_LOOKS)
-            )
-        return Stage([self], steps if settings.epochs or seconds is None else None, seconds, share)
+        if self._split is None:
+            length = self._budget.seconds or steps * learner.step_seconds
+            self._looks = int(min(_LOOKING_SHARE * length / learner.checkup_seconds, _MOST_LOOKS))
+        return Stage([self], steps if epochs or seconds is None else None, seconds, share)
 
     def advance(self, first: int, last: int, total: int) -> None:
         learner = self._learner
@@ -187,7 +204,8 @@ class Course(Generic[Model]):
 
     def _check_up(self, model: Model, weightings: NDArray[np.float64]) -> list[float]:
         """The mean log-likelihood under one or two rows of weights, which also goes into the history."""
-        shares = np.array([_thinned(weights, stream(self._settings.seed)) for weights in weightings])
+        most = self._learner.checked_rows
+        shares = np.array([_thinned(weights, most, stream(self._settings.seed)) for weights in weightings])
         at = np.flatnonzero(shares.any(axis=0))
         means = [*(shares[:, at] @ self._learner.log_likelihoods(model, at)), math.nan][:2]
         self._rows.append((self._learner.epochs, now() - self._began, *means))
@@ -210,10 +228,10 @@ def diverged(rate: float) -> InputError:
     )
 
 
-def _thinned(weights: NDArray[np.float64], generator: np.random.Generator) -> NDArray[np.float64]:
+def _thinned(weights: NDArray[np.float64], most: int, generator: np.random.Generator) -> NDArray[np.float64]:
     """Shares for a sample of the patterns, if they are many."""
-    if np.count_nonzero(weights) > _MOST_CHECKED:
-        weights = np.bincount(evenly_drawn(weights, _MOST_CHECKED, generator), minlength=len(weights)).astype(float)
+    if np.count_nonzero(weights) > most:
+        weights = np.bincount(evenly_drawn(weights, most, generator), minlength=len(weights)).astype(float)
     return weights / float(weights.sum())
 
 
@@ -229,5 +247,5 @@ def _held_out(
     """The weights for training and for validation. Copies of a pattern go their own ways, as new data's would."""
     if len(weights) < _FEWEST_TO_HOLD_OUT:
         return None
-    held = generator.binomial(counts, min(share, _MOST_CHECKED / len(weights))) / counts
+    held = generator.binomial(counts, min(share, MOST_CHECKED / len(weights))) / counts
     return np.array([weights * (1 - held), weights * held]) if held.any() and (held < 1).any() else None

@@ -60,6 +60,11 @@ def state_seconds(unknown: Any) -> Any:
     return 3e-8 + 2e-9 * unknown
 
 
+def counting_seconds(rows: Signs, bits: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The rough time that each row takes. It stays finite however many states there are."""
+    return np.exp2(np.minimum(bits, 200)) * state_seconds((rows == 0).sum(axis=1))  # type: ignore[no-any-return]
+
+
 def weigh(
     weights: NDArray[Any],
     biases: NDArray[Any],

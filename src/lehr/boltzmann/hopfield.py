@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import linalg
 
 from lehr.binary.problems import Ising
-from lehr.boltzmann.bits import CODINGS, Coding, Signs, read_bits, written_as
+from lehr.boltzmann.bits import CODINGS, Coding, Signs, read_bits, unmasked, written_as
 from lehr.boltzmann.recall import Memory
 from lehr.run.budget import Budget
 from lehr.run.errors import InputError
@@ -119,9 +119,7 @@ class Hopfield(Saved):
 
 def _read(patterns: ArrayLike) -> tuple[Signs, Coding]:
     try:
-        array = np.asarray(patterns)
-        if np.ma.isMaskedArray(patterns):
-            array = np.where(np.ma.getmaskarray(patterns), np.nan, array)
+        array = np.asarray(unmasked(patterns))
         numbers = array if array.dtype.kind in "biuf" else np.array(array.tolist(), np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"patterns must be a regular array of bits: {error}") from None

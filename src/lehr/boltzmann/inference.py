@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 
 from lehr.boltzmann.annealing import anneal, log_mean_exp
 from lehr.boltzmann.bits import Signs
-from lehr.boltzmann.exact import COUNTED, roles_in, state_seconds, weigh
-from lehr.boltzmann.network import Groups, Network
+from lehr.boltzmann.exact import COUNTED, counting_seconds, roles_in, state_seconds, weigh
+from lehr.boltzmann.network import Groups, Network, Wiring
 from lehr.boltzmann.replicas import Replicas, Rounded, sweep_seconds
 from lehr.run.interrupt import abandon_if_stopping
 from lehr.run.random import stream
 from lehr.run.workers import Workers
 
-_JOB_SECONDS, _JOB_CELLS = 0.02, 2**18
+_JOB_SECONDS, _JOB_CELLS, _ROWS_TIMED = 0.02, 2**18, 2000
 _CHAINS, _COOLING, _LOOKS, _SWEEPS_PER_LOOK = 16, 200, 25, 4
-_ROWS_PER_TEAM, _TEAMS = 16, 8
+_ROWS_AT_ONCE, _TEAMS = 128, 8
 # Exact answers are worth this many times the wait.
 _PATIENCE = 2
 
@@ -58,42 +58,44 @@ class Inference:
 
     def weigh(self, rows: Signs, threads: int, *, with_means: bool = True) -> tuple[NDArray[Any], NDArray[Any]]:
         """For each row, the log of the total weight of the states that agree with it, and the visible units' means."""
-        network, size, n_visible = self.network, self.wiring.size, self.wiring.n_visible
-        sums, means = np.empty(len(rows)), np.empty((len(rows), n_visible * with_means))
-        sampling_seconds = _PATIENCE * _CHAINS * (_COOLING + _LOOKS * _SWEEPS_PER_LOOK) * self.sweep_seconds
+        sums, means = np.empty(len(rows)), np.empty((len(rows), self.wiring.n_visible * with_means))
         with Workers(threads) as workers:
-            for first in range(0, len(rows), block := 8 * _JOB_CELLS // size):
-                part = self.wiring.with_hidden(rows[first : first + block])
-                roles, bits = roles_in(self.wiring, part)
-                seconds = np.exp2(np.minimum(bits, 64)) * state_seconds((part == 0).sum(axis=1))
-                easy, hard = np.flatnonzero(seconds <= sampling_seconds), np.flatnonzero(seconds > sampling_seconds)
-                costs = np.cumsum(seconds[easy] / _JOB_SECONDS + size / _JOB_CELLS).astype(int)
-                jobs = np.split(easy, np.flatnonzero(np.diff(costs)) + 1)
-
-                def count(job: int) -> None:
-                    at = jobs[job]  # noqa: B023
-                    terms = network.weights, network.biases, self.wiring.groups, part[at], roles[at]  # noqa: B023
-                    found = weigh(*terms, with_means=with_means)
-                    sums[first + at], means[first + at] = found[0], found[1][:, : means.shape[1]]  # noqa: B023
-
-                _run_all(count, len(jobs), workers)
-                for start in range(0, len(hard), _TEAMS * _ROWS_PER_TEAM):
-                    at = hard[start : start + _TEAMS * _ROWS_PER_TEAM]
-                    found = self._sample(part[at], stream(self.seed, first, start), workers, with_means)
-                    sums[first + at], means[first + at] = found[0], found[1][:, : means.shape[1]]
+            for first in range(0, len(rows), length := 8 * _JOB_CELLS // self.wiring.size):
+                block = slice(first, first + length)
+                self._weigh_block(self.wiring.with_hidden(rows[block]), first, workers, sums[block], means[block])
         return sums, means
+
+    def _weigh_block(self, rows: Signs, first: int, workers: Workers, sums: NDArray[Any], means: NDArray[Any]) -> None:
+        """Fill `sums` and `means`, which may have no columns."""
+        network, width, (roles, bits) = self.network, means.shape[1], roles_in(self.wiring, rows)
+        seconds = counting_seconds(rows, bits)
+        countable = seconds <= _PATIENCE * _sampling_seconds(self.wiring)
+        easy, hard = np.flatnonzero(countable), np.flatnonzero(~countable)
+        costs = np.cumsum(seconds[easy] / _JOB_SECONDS + self.wiring.size / _JOB_CELLS).astype(int)
+        jobs = np.split(easy, np.flatnonzero(np.diff(costs)) + 1)
+
+        def count(job: int) -> None:
+            at = jobs[job]
+            found = weigh(
+                network.weights, network.biases, self.wiring.groups, rows[at], roles[at], with_means=width > 0
+            )
+            sums[at], means[at] = found[0], found[1][:, :width]
+
+        _run_all(count, len(jobs), workers)
+        for start in range(0, len(hard), _ROWS_AT_ONCE):
+            at = hard[start : start + _ROWS_AT_ONCE]
+            sums[at], sampled = self._sample(rows[at], stream(self.seed, first, start), workers, width > 0)
+            means[at] = sampled[:, :width]
 
     def draw_given(self, rows: Signs, generator: np.random.Generator, threads: int) -> Signs:
         """One draw of the unknown visible units of each row."""
-        draws = rows.copy()
+        draws, gapped = rows.copy(), np.flatnonzero((rows == 0).any(axis=1))
         with Workers(threads) as workers:
-            for at in np.array_split(
-                gapped := np.flatnonzero((rows == 0).any(axis=1)), 1 + len(gapped) // (_TEAMS * _ROWS_PER_TEAM)
-            ):
-                if len(at):
-                    teams, logs = self._cooled(self.wiring.with_hidden(rows[at]), generator, workers)
-                    picks = _CHAINS * np.arange(len(at)) + (logs + generator.gumbel(size=logs.shape)).argmax(axis=1)
-                    draws[at] = np.concatenate([team.states for team in teams])[picks, : rows.shape[1]]
+            for start in range(0, len(gapped), _ROWS_AT_ONCE):
+                at = gapped[start : start + _ROWS_AT_ONCE]
+                teams, logs = self._cooled(self.wiring.with_hidden(rows[at]), generator, workers)
+                picks = _CHAINS * np.arange(len(at)) + (logs + generator.gumbel(size=logs.shape)).argmax(axis=1)
+                draws[at] = np.concatenate([team.states for team in teams])[picks, : rows.shape[1]]
         return draws
 
     def filled(self, rows: Signs, generator: np.random.Generator) -> Signs:
@@ -127,6 +129,16 @@ class Inference:
         shares = np.exp(logs - sums[:, None]) / (_CHAINS * _LOOKS)
         means = np.einsum("rc,rci->ri", shares, totals.reshape(len(rows), _CHAINS, -1))
         return sums + self._independent_sums(rows), np.clip(means, -1, 1)
+
+
+def weighing_seconds(wiring: Wiring, rows: Signs) -> float:
+    """The rough time that `Inference.weigh` takes for one of these rows, on average."""
+    some = wiring.with_hidden(rows[:: 1 + len(rows) // _ROWS_TIMED])
+    return float(np.minimum(counting_seconds(some, roles_in(wiring, some)[1]), _sampling_seconds(wiring)).mean())
+
+
+def _sampling_seconds(wiring: Wiring) -> float:
+    return _CHAINS * (_COOLING + _LOOKS * _SWEEPS_PER_LOOK) * sweep_seconds(wiring.size)
 
 
 def is_countable(bits: float, size: int, seconds: float) -> bool:

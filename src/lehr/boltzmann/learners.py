@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from lehr.boltzmann.adam import BIAS_HASTE, Adam
 from lehr.boltzmann.annealing import CHECKUP_SECONDS
 from lehr.boltzmann.batches import Batches
-from lehr.boltzmann.course import Settings, diverged
+from lehr.boltzmann.course import MOST_CHECKED, Settings, diverged
 from lehr.boltzmann.gradients import Contrast, PseudoLikelihood
+from lehr.boltzmann.inference import weighing_seconds
 from lehr.boltzmann.lesson import Lesson
 from lehr.boltzmann.network import Network
 from lehr.run.budget import now
@@ -18,6 +19,7 @@ from lehr.run.interrupt import is_stopping
 from lehr.run.random import stream
 
 _QUICKLY_COUNTED = 22
+_WEIGHING_SECONDS, _FEWEST_CHECKED = 1.0, 8
 _TRIAL_ITERATIONS, _FINAL_ITERATIONS = 100, 1000
 _RESTARTS, _RESTART_SECONDS = 8, 2.0
 # These are for units with one link, and shrink with the root of the number.
@@ -37,7 +39,13 @@ class _Learner:
         self._network, self.epochs = lesson.blank_network().copy(dtype), 0.0
         # Tied biases could not each take up their own part.
         self._centres = (lesson.centres * (not lesson.wiring.shares_biases)).astype(dtype)
-        self.checkup_seconds = 2 * CHECKUP_SECONDS * min(2.0 ** (lesson.wiring.size - _QUICKLY_COUNTED), 1) + 0.003
+        # Rows with many gaps are slow to weigh, so that fewer of them must do.
+        row_seconds = weighing_seconds(lesson.wiring, lesson.clamped[:, : lesson.wiring.n_visible])
+        self.checked_rows = int(np.clip(_WEIGHING_SECONDS / row_seconds, _FEWEST_CHECKED, MOST_CHECKED))
+        self.checkup_seconds = max(
+            2 * CHECKUP_SECONDS * 2.0 ** min(lesson.wiring.size - _QUICKLY_COUNTED, 0) + 0.003,
+            2 * row_seconds * min(self.checked_rows, len(lesson.weights)),
+        )
         visible = np.arange(lesson.wiring.size) < lesson.wiring.n_visible
         self._decaying: NDArray[Any] = np.where(visible & visible[:, None], 1, _HIDDEN_DECAY).astype(dtype)
         lesson.wiring.share(self._decaying, np.zeros(len(visible)))

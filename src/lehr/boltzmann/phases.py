@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from lehr.binary import mean_field
 from lehr.binary.mean_field import LANES
 from lehr.boltzmann.bits import Signs
-from lehr.boltzmann.exact import COUNTED, roles_in, state_seconds, weigh
+from lehr.boltzmann.exact import COUNTED, counting_seconds, roles_in, weigh
 from lehr.boltzmann.network import Network, Wiring
 from lehr.boltzmann.replicas import Replicas, Rounded, independent_draws, sweep_seconds
 from lehr.run.vectors import aligned_zeros
@@ -41,7 +41,7 @@ class Phase(Protocol):
 class ExactPhase:
     def __init__(self, wiring: Wiring, rows: Signs) -> None:
         self._rows, (self._roles, self.bits) = rows, roles_in(wiring, rows)
-        seconds = np.exp2(np.minimum(self.bits, 200)) * state_seconds((rows == 0).sum(axis=1))
+        seconds = counting_seconds(rows, self.bits)
         self.row_seconds = 2 * float(seconds.mean()) + _product_seconds(wiring.size)
 
     def __call__(self, network: Network, at: NDArray[np.intp], shares: NDArray[np.float64]) -> Found:

@@ -42,6 +42,12 @@ def new_wiring(
     return Wiring(n_visible, links, Groups.of([each.tolist() for each in members]), _ties(shared, links))
 
 
+def listed(name: str, given: Any) -> list[Any]:
+    if given is not None and not np.iterable(given):
+        raise InputError(f"{name} must be a list of lists, not {given!r:.80}")
+    return [] if given is None else list(given)
+
+
 def checked_groups(rows: Signs, groups: Groups) -> Signs:
     """Visible rows in which a unit that is on has turned off the rest of its group."""
     for group in groups.listed():
@@ -85,10 +91,7 @@ def _units(name: str, given: Any, size: int, shape: tuple[int, ...]) -> NDArray[
 
 
 def _ties(shared: Any, links: NDArray[np.bool_]) -> list[NDArray[np.int64]]:
-    ties = [
-        np.unique(np.sort(_units("shared", each, len(links), (2,))), axis=0)
-        for each in (() if shared is None else shared)
-    ]
+    ties = [np.unique(np.sort(_units("shared", each, len(links), (2,))), axis=0) for each in listed("shared", shared)]
     seen: set[tuple[int, int]] = set()
     for tie in ties:
         if len(set((tie[:, 0] == tie[:, 1]).tolist())) > 1:

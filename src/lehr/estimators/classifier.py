@@ -9,7 +9,7 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from lehr.boltzmann.bits import Signs
+from lehr.boltzmann.bits import Signs, is_missing
 from lehr.boltzmann.phases import settled_means
 from lehr.estimators.networks import Networked
 from lehr.estimators.patterns import Columns
@@ -57,16 +57,19 @@ class BoltzmannClassifier(ClassifierMixin, Networked):  # type: ignore[misc]
         self.binarize, self.random_state, self.n_jobs = binarize, random_state, n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        y = validate_data(self, y=y)
-        columns, features = Columns.of(self, X)
-        check_consistent_length(features, y)
-        check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        self._conditional = one_of("training", self.training, ("joint", "conditional")) == "conditional"
-        self._refuse_guesses(features)
-        labels = np.where(codes[:, None] == np.arange(len(self.classes_)), np.int8(1), np.int8(-1))
-        outputs = slice(features.shape[1], features.shape[1] + len(self.classes_))
-        return self._fit(columns, np.c_[features, labels], sample_weight, outputs if self._conditional else None)
+        with self._fitting() as settings:
+            _refuse_unlabelled(y)
+            y = validate_data(self, y=y)
+            columns, features = Columns.of(self, X)
+            check_consistent_length(features, y)
+            check_classification_targets(y)
+            self.classes_, codes = np.unique(y, return_inverse=True)
+            self._conditional = one_of("training", self.training, ("joint", "conditional")) == "conditional"
+            self._refuse_guesses(features)
+            labels = np.where(codes[:, None] == np.arange(len(self.classes_)), np.int8(1), np.int8(-1))
+            patterns = np.c_[features, labels]
+            outputs = slice(features.shape[1], patterns.shape[1]) if self._conditional else None
+            return self._fit(settings, columns, patterns, sample_weight, outputs)
 
     def predict_proba(self, X: Any, ruled_out: Any = None) -> NDArray[np.float64]:
         """The chance of each class. Missing features, and categories that the fit never saw, are integrated out.
@@ -99,13 +102,8 @@ class BoltzmannClassifier(ClassifierMixin, Networked):  # type: ignore[misc]
                     f"not {barred.dtype} of shape {barred.shape}"
                 )
         else:
-            listed = (
-                []
-                if ruled_out is None
-                else [ruled_out]
-                if isinstance(ruled_out, str) or not np.iterable(ruled_out)
-                else list(ruled_out)
-            )
+            single = isinstance(ruled_out, str) or not np.iterable(ruled_out)
+            listed = [] if ruled_out is None else [ruled_out] if single else list(ruled_out)
             if strangers := [each for each in listed if each not in classes]:
                 raise InputError(f"ruled_out has {strangers[0]!r}, which is not one of the classes {classes!r:.200}")
             barred = np.tile([each in listed for each in classes], (count, 1))
@@ -138,3 +136,9 @@ class BoltzmannClassifier(ClassifierMixin, Networked):  # type: ignore[misc]
         if model._columns.variables.n_units + len(model.classes_) != entries["n_visible"]:
             raise InputError("the model is damaged: its classes do not fit its units")
         return model
+
+
+def _refuse_unlabelled(y: Any) -> None:
+    """Among text, NumPy would make a class of NaN, and fail to sort `None`."""
+    if y is not None and any(gaps := [*map(is_missing, np.asarray(y, object).ravel().tolist())]):
+        raise InputError(f"y has NaN or no class in row {gaps.index(True)}; drop such rows")

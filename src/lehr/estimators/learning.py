@@ -1,6 +1,8 @@
 """What the estimators that learn by Boltzmann's rule have in common."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -42,6 +44,17 @@ class Learned(Saved, BaseEstimator):  # type: ignore[misc]
 
         check_is_fitted(self)
         return plot_learning(self.history_, path)
+
+    @contextmanager
+    def _fitting(self) -> Iterator[Settings]:
+        """A fit's clock starts here. One that ends with no new model leaves the estimator as it was."""
+        before = vars(self).copy()
+        try:
+            yield self._settings()
+        except BaseException:
+            if vars(self).get("history_") is before.get("history_"):
+                self.__dict__ = before
+            raise
 
     def _settings(self) -> Settings:
         options = {name: getattr(self, name) for name in _OPTIONS}

@@ -66,7 +66,8 @@ class BoltzmannMachine(Networked, Generative):
         self.binarize, self.random_state, self.n_jobs = binarize, random_state, n_jobs
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        return self._fit(*Columns.of(self, X), sample_weight, None)
+        with self._fitting() as settings:
+            return self._fit(settings, *Columns.of(self, X), sample_weight, None)
 
     def complete_proba(self, X: Any) -> NDArray[np.float64]:
         """The chance that each visible unit is on, given the rest of its row."""
@@ -106,4 +107,4 @@ class BoltzmannMachine(Networked, Generative):
         return np.where(unseen.any(axis=1), -np.inf, self._inference.weigh(rows, self._threads, with_means=False)[0])
 
     def _written(self, states: Signs) -> Any:
-        return self._columns.written(states[:, : self._n_visible])
+        return self._columns.written(self, states[:, : self._n_visible])

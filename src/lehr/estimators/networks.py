@@ -8,10 +8,11 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from lehr.boltzmann.annealing import RUNS
 from lehr.boltzmann.bits import CODINGS, Signs
+from lehr.boltzmann.course import Settings
 from lehr.boltzmann.fitting import fit_network
 from lehr.boltzmann.inference import Inference
 from lehr.boltzmann.network import Groups, Network
-from lehr.boltzmann.wirings import checked_groups, new_wiring
+from lehr.boltzmann.wirings import checked_groups, listed, new_wiring
 from lehr.estimators.learning import Learned, Path, read_only, stored_fantasies
 from lehr.estimators.patterns import Columns
 from lehr.run.errors import InputError
@@ -65,12 +66,14 @@ class Networked(Learned):
     def _visible_names(self) -> list[str]:
         return self._columns.names(self)
 
-    def _fit(self, columns: Columns, patterns: Signs, sample_weight: Any, outputs: slice | None) -> Self:
-        settings, own = self._settings(), columns.variables.n_units
+    def _fit(
+        self, settings: Settings, columns: Columns, patterns: Signs, sample_weight: Any, outputs: slice | None
+    ) -> Self:
+        own = columns.variables.n_units
         weights = _check_sample_weight(sample_weight, patterns, dtype=np.float64, ensure_non_negative=True)
         if not patterns[weights > 0].any():
             raise InputError("there is nothing to learn from: every value is missing or has a sample_weight of zero")
-        groups = [*columns.variables.groups, *(() if self.groups is None else self.groups)]
+        groups = [*columns.variables.groups, *listed("groups", self.groups)]
         groups += [range(own, patterns.shape[1])] * (own < patterns.shape[1])
         wiring = new_wiring(patterns.shape[1], self.n_hidden, self.connections, groups, self.shared)
         if outputs:
@@ -93,14 +96,16 @@ class Networked(Learned):
 
     def _stored(self) -> dict[str, Any]:
         entries, network = super()._stored(), self._inference.network
+        entries |= {
+            name: getattr(network, name) for name in ("weights", "biases", "leanings", "fantasies", "least_log_z")
+        }
         return entries | {
-            **{name: getattr(network, name) for name in ("weights", "biases", "leanings", "fantasies", "least_log_z")},
-            **{
-                "links": network.wiring.links,
-                "groups": network.wiring.groups.listed(),
-                "n_visible": network.wiring.n_visible,
-            },
-            **{"categories": self._columns.categories, "coding": self._columns.coding, "method": self.method_},
+            "links": network.wiring.links,
+            "groups": network.wiring.groups.listed(),
+            "n_visible": network.wiring.n_visible,
+            "categories": self._columns.categories,
+            "coding": self._columns.coding,
+            "method": self.method_,
         }
 
     @classmethod

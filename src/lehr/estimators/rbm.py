@@ -9,12 +9,12 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lehr.boltzmann.annealing import RUNS
-from lehr.boltzmann.bits import CODINGS, Coding, Signs, written_as
+from lehr.boltzmann.bits import CODINGS, Coding, Signs, unmasked
 from lehr.boltzmann.course import HISTORY, Course
 from lehr.boltzmann.rbm.learner import METHODS, RbmLearner, blank_rbm
 from lehr.boltzmann.rbm.model import Rbm
 from lehr.estimators.learning import Generative, Path, read_only, stored_fantasies
-from lehr.estimators.patterns import signs_of
+from lehr.estimators.patterns import numbers_of, signs_of
 from lehr.run.errors import InputError
 from lehr.run.options import one_of, whole_number
 from lehr.run.saving import stored_array
@@ -62,15 +62,14 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Generative):  # typ
         self.binarize, self.random_state, self.n_jobs = binarize, random_state, n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        settings, (patterns, coding) = self._settings(), self._patterns(X, reset=True)
-        learner = RbmLearner(
-            self._blank(patterns, settings.seed), patterns, one_of("method", self.method, METHODS), settings
-        )
-        course = Course(learner, np.ones(patterns.shape[0]), settings)
-        self._rbm, stop = course.run()
-        self._coding, self._updates = coding, learner.updates
-        self._streaming: RbmLearner | None = None
-        return self._note_fit(settings.seed, course.decay, course.history, stop)
+        with self._fitting() as settings:
+            (patterns, coding), method = self._patterns(X, reset=True), one_of("method", self.method, METHODS)
+            learner = RbmLearner(self._blank(patterns, settings.seed), patterns, method, settings)
+            course = Course(learner, np.ones(patterns.shape[0]), settings)
+            self._rbm, stop = course.run()
+            self._coding, self._updates = coding, learner.updates
+            self._streaming: RbmLearner | None = None
+            return self._note_fit(settings.seed, course.decay, course.history, stop)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Make one pass over X, at a rate that falls slowly from call to call."""
@@ -125,13 +124,18 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Generative):  # typ
 
     def _patterns(self, X: Any, *, reset: bool = False) -> tuple[Any, Coding]:
         """A CSR array that stores only the units that are on."""
-        X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype="numeric", ensure_all_finite="allow-nan")
+        options = {"accept_sparse": "csr", "dtype": "numeric", "ensure_all_finite": "allow-nan"}
+        X = validate_data(self, unmasked(X), reset=reset, **options)
+        # A list with `None` in it comes through as objects.
+        X = X.astype(float) if X.dtype == object else X
         if sparse.issparse(X):
             X = sparse.csr_array(X, copy=True)
             X.sum_duplicates()
             if (self.binarize or 0) < 0:
                 raise InputError("with a sparse matrix, binarize must not be negative")
         signs, coding = signs_of(X.data if sparse.issparse(X) else X, self.binarize)
+        if sparse.issparse(X) and coding == "±1" and X.nnz < X.shape[0] * X.shape[1]:
+            raise InputError("X has −1, and cells that are not stored are 0. A sparse matrix must hold 0 and 1")
         if not signs.all():
             raise InputError(
                 "X has NaN, and an RBM takes no missing values; BoltzmannMachine(connections='restricted') does"
@@ -164,7 +168,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Generative):  # typ
         return self._rbm.log_sums(self._patterns(X)[0], self._threads)
 
     def _written(self, states: Signs) -> Any:
-        return written_as(states > 0, self._coding)
+        return numbers_of(states > 0, self._coding, self.binarize)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

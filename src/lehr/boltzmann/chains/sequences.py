@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lehr.boltzmann.bits import is_missing
 from lehr.boltzmann.chains.passes import Array
 from lehr.run.errors import InputError
 
@@ -22,7 +23,7 @@ class Stream(NamedTuple):
     def symbols(self) -> list[Any]:
         """The labels that occur, in order where they have one."""
         used = np.bincount(self.places, minlength=len(self.labels))
-        found = [label for label, count in zip(self.labels, used, strict=True) if count and not _is_missing(label)]
+        found = [label for label, count in zip(self.labels, used, strict=True) if count and not is_missing(label)]
         if not found:
             raise InputError("every symbol is missing, so there is nothing to learn")
         if len(found) == len(self.places) and all(isinstance(each, str) and len(each) > 1 for each in found):
@@ -35,7 +36,7 @@ class Stream(NamedTuple):
 
     def codes(self, symbols: list[Any]) -> Array:
         known = {symbol: code for code, symbol in enumerate(symbols, 1)}
-        codes = np.array([0 if _is_missing(each) else known.get(each, -1) for each in self.labels], np.intp)
+        codes = np.array([0 if is_missing(each) else known.get(each, -1) for each in self.labels], np.intp)
         coded = codes.take(self.places)
         if codes.min() < 0 and coded.min() < 0:
             raise InputError(
@@ -78,7 +79,7 @@ def read_stream(sequences: Any, lengths: Any = None, *, cut_later: bool = False)
 def checked_symbols(symbols: Any) -> list[Any]:
     stream = read_stream(symbols)
     labels = [stream.labels[place] for place in stream.places]
-    if stream.nested or any(map(_is_missing, labels)) or len(set(labels)) < len(labels):
+    if stream.nested or any(map(is_missing, labels)) or len(set(labels)) < len(labels):
         raise InputError("symbols must be a flat list of distinct labels, with no None or NaN")
     return labels
 
@@ -96,11 +97,6 @@ def _array(sequence: Any) -> Any:
 
 def _is_sequence(item: Any) -> bool:
     return isinstance(item, list | tuple | range) or bool(getattr(item, "ndim", 0))
-
-
-def _is_missing(label: Any) -> bool:
-    # Comparing pandas' NA with itself gives NA.
-    return label is None or (label == label) is not True
 
 
 def _joined(sequences: Any) -> Any:

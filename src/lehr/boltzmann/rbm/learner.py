@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lehr.boltzmann.annealing import CHECKUP_SECONDS, RUNS, evenly_drawn, log_partition, settled
 from lehr.boltzmann.batches import Batches
-from lehr.boltzmann.course import Settings, diverged
+from lehr.boltzmann.course import MOST_CHECKED, Settings, diverged
 from lehr.boltzmann.rbm.mixture import Mixture
 from lehr.boltzmann.rbm.model import Rbm, lists_of, sum_softplus, sweep_seconds
 from lehr.boltzmann.rbm.sweeps import TILE, Lists, as_bits, new_chains
@@ -52,49 +52,53 @@ def blank_rbm(patterns: Any, n_hidden: int, seed: int) -> Rbm:
 class RbmLearner:
     """A `Learner` for a CSR array of patterns."""
 
+    checkup_seconds, checked_rows = 2 * CHECKUP_SECONDS, MOST_CHECKED
+
     def __init__(self, rbm: Rbm, patterns: Any, method: str, settings: Settings, updates: int = 0) -> None:
         n_hidden, n_visible = self._shape = rbm.weights.shape
-        self._settings, self._generator, self.epochs, self.updates = (
-            settings,
-            stream(settings.seed, 1, updates),
-            0.0,
-            updates,
-        )
-        self.seed = settings.seed
-        self._seen, self._earlier = updates * settings.batch_size, updates
+        self._settings, self.seed, self._generator = settings, settings.seed, stream(settings.seed, 1, updates)
+        self.epochs, self.updates, self._earlier, self._seen = 0.0, updates, updates, updates * settings.batch_size
         self._rate = settings.learning_rate or _RATE / math.sqrt(n_visible + n_hidden)
         self.narrowest_prior = min(_PRIOR_PER_ROOT_ROW * math.sqrt(patterns.shape[0]), _WIDEST_START)
-        self.usual_prior, self.checkup_seconds = 2 * self.narrowest_prior, 2 * CHECKUP_SECONDS
+        self.usual_prior = 2 * self.narrowest_prior
         self.patience = 1 if patterns.shape[0] > _PLENTY else 2
-        rungs = (
-            min(max(round(math.sqrt(n_visible + n_hidden) / 2), _FEWEST_RUNGS), _MOST_RUNGS)
-            if method == "tempered"
-            else 1
-        )
-        cold, (down, up) = _LADDERS if rungs > 1 else _CHAINS, rbm.new_layers()
-        count = cold * rungs
-        self._ladders = _stacked([new_ladder(np.linspace(0, 1, rungs))] * cold) if rungs > 1 else None
-        sweep = count * sweep_seconds(n_visible, n_hidden)
-        self._sweeps = min(max(int(_SWEEPING_SECONDS / sweep), 1), _MOST_SWEEPS)
-        self.step_seconds = self._sweeps * sweep + (settings.batch_size + cold) * sweep_seconds(n_visible, n_hidden) / 2
-        visible, hidden = (
-            Moving(*(np.zeros(length * len(each.biases), np.float32) for length in (1, 1, 2))) for each in (down, up)
-        )
+        if method == "tempered":
+            cold, rungs = _LADDERS, min(max(round(math.sqrt(n_visible + n_hidden) / 2), _FEWEST_RUNGS), _MOST_RUNGS)
+            self._ladders: Ladders | None = _stacked([new_ladder(np.linspace(0, 1, rungs))] * cold)
+            self._next_jump = sys.maxsize
+        else:
+            cold, rungs, self._ladders, self._next_jump = _CHAINS, 1, None, updates + _JUMP_GAP
+        self._jump_gap = _JUMP_GAP
+        one_sweep = sweep_seconds(n_visible, n_hidden)
+        all_chains = cold * rungs * one_sweep
+        self._sweeps = min(max(int(_SWEEPING_SECONDS / all_chains), 1), _MOST_SWEEPS)
+        self.step_seconds = self._sweeps * all_chains + (settings.batch_size + cold) * one_sweep / 2
+        self._trainer = self._new_trainer(rbm, patterns, cold, rungs)
+        self.offer(patterns)
+
+    def _new_trainer(self, rbm: Rbm, patterns: Any, cold: int, rungs: int) -> Trainer:
+        """For so many chains at the model's own temperature, each with a ladder of so many rungs."""
+        (n_hidden, n_visible), (down, up), count = self._shape, rbm.new_layers(), cold * rungs
+        visible, hidden = _at_rest(len(down.biases)), _at_rest(len(up.biases))
         visible.centres[:n_visible] = (1 + np.tanh(rbm.leanings / 2)) / 2
         hidden.centres[:n_hidden] = rbm.features(patterns[:256], 1).mean(axis=0)
         starts = np.resize(rbm.fantasies, (count, n_visible)) > 0 if len(rbm.fantasies) else None
         chains = new_chains(down, up, count, self._generator, starts)
         chains.betas[:] = 1
-        rows = settings.batch_size + cold
-        self._trainer = Trainer(
-            *(down, up, visible, hidden),
-            aligned_zeros((len(up.tiles), -(-n_visible // BLOCK), 2 * BLOCK * TILE), np.float32),
-            *(chains, np.arange(cold), np.zeros(rungs + 8)),
-            Lists(np.zeros(rows * n_visible, np.uint32), *np.zeros((2, len(down.biases)), np.int64)),
-            *(aligned_zeros((rows * TILE,), np.float32), aligned_zeros((BLOCK * TILE,), np.float32)),
+        rows = self._settings.batch_size + cold
+        return Trainer(
+            down=down,
+            up=up,
+            visible=visible,
+            hidden=hidden,
+            averages=aligned_zeros((len(up.tiles), -(-n_visible // BLOCK), 2 * BLOCK * TILE), np.float32),
+            chains=chains,
+            cold=np.arange(cold),
+            uniforms=np.zeros(rungs + 8),
+            columns=Lists(np.zeros(rows * n_visible, np.uint32), *np.zeros((2, len(down.biases)), np.int64)),
+            stack=aligned_zeros((rows * TILE,), np.float32),
+            block=aligned_zeros((BLOCK * TILE,), np.float32),
         )
-        self.offer(patterns)
-        self._jump_gap, self._next_jump = _JUMP_GAP, updates + _JUMP_GAP if self._ladders is None else sys.maxsize
 
     def offer(self, patterns: Any) -> None:
         """Learn from these patterns from now on."""
@@ -135,17 +139,8 @@ class RbmLearner:
     def _train(self, batches: NDArray[np.intp], shares: NDArray[np.float64]) -> None:
         while len(batches):
             count, taken = min(self._next_jump - self.updates, len(batches)), self.updates - self._earlier
-            rates = self._rate * shares[:count]
-            train(
-                self._trainer,
-                self._ladders,
-                self._lists,
-                batches[:count],
-                rates,
-                float(self.decay),
-                self._sweeps,
-                taken,
-            )
+            rates, decay = self._rate * shares[:count], float(self.decay)
+            train(self._trainer, self._ladders, self._lists, batches[:count], rates, decay, self._sweeps, taken)
             batches, shares, self.updates = batches[count:], shares[count:], self.updates + count
             if self.updates == self._next_jump:
                 self._jump()
@@ -205,6 +200,10 @@ class RbmLearner:
         return (
             model.log_sums(self._patterns[at], threads) - log_partition(model, CHECKUP_SECONDS, seed, threads).cautious
         )
+
+
+def _at_rest(size: int) -> Moving:
+    return Moving(np.zeros(size, np.float32), np.zeros(size, np.float32), np.zeros(2 * size, np.float32))
 
 
 def _stacked(ladders: list[Ladder]) -> Ladders:
