@@ -197,11 +197,12 @@ def test_pipes_and_gaps_that_cannot_be_filled():
 def test_an_interrupted_fit_still_fills_the_table(monkeypatch):
     from lehr.boltzmann import filling
 
-    table = read(twins()[0])
-    early = filling.Filling(chances=table.even_chances(), history=None, seconds=0.1, seed=0, stop="interrupted")
-    monkeypatch.setattr(filling, "fill_cells", lambda *_, **__: early)
-    lehr(*RUN, "--out", "out.csv.gz", status=130)
-    assert gzip.decompress(Path("out.csv.gz").read_bytes()) == table.written(early.chances, ".csv")
+    holed, whole = twins()
+    Path("in.csv").write_text(holed)
+    fit = filling.fit_network
+    monkeypatch.setattr(filling, "fit_network", lambda *given: fit(*given)._replace(stop="interrupted"))
+    assert "filling the gaps from the model so far" in lehr(*RUN, "--out", "out.csv.gz", status=130).stderr
+    assert gzip.decompress(Path("out.csv.gz").read_bytes()).decode() == whole
 
 
 def test_a_table_with_no_gaps_is_copied():

@@ -1,6 +1,7 @@
 """The chances of a table's missing values, from a network that learns from the rest of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +9,13 @@ from numpy.typing import NDArray
 
 from lehr.boltzmann.course import Settings
 from lehr.boltzmann.fitting import fit_network
-from lehr.boltzmann.inference import Inference
+from lehr.boltzmann.inference import Inference, weighing_seconds
 from lehr.boltzmann.variables import Variables
 from lehr.boltzmann.wirings import new_wiring
 from lehr.run.budget import now
 from lehr.run.result import Stop
+
+_LEAST_LEARNING_SHARE = 0.5
 
 
 class Filling(NamedTuple):
@@ -25,12 +28,25 @@ class Filling(NamedTuple):
     stop: Stop
 
 
-def fill_cells(codes: NDArray[Any], sizes: Sequence[int], *, n_hidden: int | None = None, **options: Any) -> Filling:
-    """The options are `seconds`, which limits the learning, `seed` and `threads`."""
-    began, settings, variables = now(), Settings.checked(**options), Variables(sizes)
-    signs, gapped = variables.signs(codes), (codes < 0).any(axis=1)
+def fill_cells(
+    codes: NDArray[Any],
+    sizes: Sequence[int],
+    *,
+    n_hidden: int | None = None,
+    on_interrupt: Callable[[], object] = bool,
+    **options: Any,
+) -> Filling:
+    """The options are `seconds`, `seed` and `threads`. If Ctrl-C ends the learning, `on_interrupt` hears at once."""
+    settings, variables = Settings.checked(**options), Variables(sizes)
+    signs, gapped, budget = variables.signs(codes), (codes < 0).any(axis=1), settings.budget
     wiring = new_wiring(variables.n_units, n_hidden, groups=variables.groups)
+    if budget.seconds and gapped.any():
+        filling_seconds = gapped.sum() * weighing_seconds(wiring, signs[gapped]) / budget.threads
+        learning_seconds = max(budget.seconds - float(filling_seconds), _LEAST_LEARNING_SHARE * budget.seconds)
+        settings = replace(settings, budget=replace(budget, seconds=learning_seconds))
     fit = fit_network(wiring, signs, np.ones(len(signs)), "auto", settings)
-    means = Inference(fit.network, settings.seed).weigh(signs[gapped], settings.budget.threads)[1]
+    if fit.stop == "interrupted":
+        on_interrupt()
+    means = Inference(fit.network, settings.seed).weigh(signs[gapped], budget.threads)[1]
     chances = [variables.chances(means, column)[codes[gapped, column] < 0] for column in range(len(sizes))]
-    return Filling(chances, fit.history, now() - began, settings.seed, fit.stop)
+    return Filling(chances, fit.history, now() - settings.began, settings.seed, fit.stop)

@@ -49,7 +49,7 @@ def complete(
         from lehr.boltzmann.filling import fill_cells
 
         with found.source.blamed():
-            filling = fill_cells(found.codes, found.sizes, **rest)
+            filling = fill_cells(found.codes, found.sizes, on_interrupt=_say_interrupted, **rest)
     chances = filling.chances if filling else found.even_chances()
     if out == "-":
         click.echo(found.written(chances, ""), nl=False)
@@ -71,3 +71,7 @@ def complete(
 
         plot_learning(filling.history, plot)
     ctx.exit(INTERRUPTED if stop == "interrupted" else 0)
+
+
+def _say_interrupted() -> None:
+    click.echo("Interrupted: filling the gaps from the model so far. Ctrl-C again quits and writes nothing.", err=True)
