@@ -84,7 +84,7 @@ class GeneticSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         if estimator is not None or (scoring is not None and classifies(scoring) is None):
             model, scoring = model_of(estimator, scoring, data, seed, threads or 1)
         shared = "penalty", "max_features", "required", "assess", "generations", "population", "seconds"
-        options = {name: getattr(self, name) for name in shared} | {"seed": seed, "threads": threads}
+        options: dict[str, Any] = {name: getattr(self, name) for name in shared} | {"seed": seed, "threads": threads}
         codes = None if groups is None else np.unique(column_or_1d(groups).astype(str), return_inverse=True)[1]
         found = select(data, model, scoring=scoring, cv=self._splits(X, y, groups), groups=codes, **options)
         self.selection_, self.support_, self.stability_ = found, found.support, found.stability

@@ -31,6 +31,7 @@ _FREE_SETTINGS = {
     KNeighborsRegressor: {"n_neighbors", "algorithm", "leaf_size", "n_jobs"},
     Ridge: {"alpha", "copy_X", "random_state"},
 }
+_OWN_SCORES = {ClassifierMixin.score: "accuracy", KNeighborsClassifier.score: "accuracy", RegressorMixin.score: "r2"}
 
 
 def model_of(estimator: Any, scoring: Any, data: Dataset, seed: int, processes: int) -> tuple[Model, str]:
@@ -39,8 +40,7 @@ def model_of(estimator: Any, scoring: Any, data: Dataset, seed: int, processes: 
         estimator = make_pipeline(StandardScaler(), Ridge() if data.classes is None else KNeighborsClassifier())
     steps = [step for _, step in estimator.steps] if type(estimator) is Pipeline else [estimator]
     if scoring is None:
-        own = getattr(type(steps[-1]), "score", None)
-        scoring = "accuracy" if own is ClassifierMixin.score else "r2" if own is RegressorMixin.score else None
+        scoring = _OWN_SCORES.get(getattr(type(steps[-1]), "score", None))
     scorer = check_scoring(estimator, scoring)
     known = isinstance(scoring, str) and scoring in (OF_NUMBERS if data.classes is None else OF_CLASSES)
     if known and (compiled := _compiled(steps, scoring)):
@@ -90,6 +90,10 @@ class _FittedJudge:
     data: Dataset
     folds: Sequence[Fold]
     checked: bool = False
+
+    @property
+    def batch(self) -> int:
+        return 1 if self.model.processes == 1 else 16 * self.model.processes
 
     def affordable(self, features: int) -> int:
         return min(100 + 25 * features, 1500)

@@ -138,8 +138,8 @@ def select(
             for turn, each in enumerate(searched):
                 allowed, started = time_left(len(searched) - turn), now()
                 ranked = dealer.thinned(each[-1:], _RANKING_ROWS, 0, balanced)[0].train
-                strengths, searches = data.strengths(ranked), []
-                rivals.append(searches)
+                rivals.append([])
+                strengths, searches = data.strengths(ranked), rivals[-1]
                 for rival in models:
                     judge = rival.judge(data, thinned(each, rival), workers)
                     searches.append((rival, Search(data, judge, terms, strengths, seed + turn)))
@@ -196,8 +196,13 @@ def _terms(data: Dataset, scoring: str, penalty: Any, max_features: int | None, 
     most = count if max_features is None else whole_number("max_features", max_features, 1)
     if needed.sum() > most:
         raise InputError(f"{needed.sum()} features are required, but max_features is {most}")
-    if penalty is None:
-        penalty = _USUAL_PENALTY * (data.outcomes.std() ** OF_NUMBERS[scoring] if scoring in OF_NUMBERS else 1)
+    if penalty is None and data.classes is None:
+        # In a score of unknown units, any penalty might swamp it.
+        penalty = _USUAL_PENALTY * data.outcomes.std() ** OF_NUMBERS[scoring] if scoring in OF_NUMBERS else 0
+    elif penalty is None:
+        penalty = _USUAL_PENALTY
+    elif hasattr(penalty, "keys") and isinstance(next(iter(penalty.keys()), 0), str):
+        penalty = [penalty.get(name) for name in data.names]
     listed = [penalty] * count if np.ndim(penalty) == 0 else list(penalty)
     if len(listed) != count or not all(isinstance(each, numbers.Real) and 0 <= float(each) < 1e300 for each in listed):
         raise InputError(f"penalty must be a number from 0 up, or one for each of {count} features: {penalty!r:.80}")

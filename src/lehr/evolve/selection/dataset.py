@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from lehr.run.errors import InputError
 
-Floats, Rows, Masks = NDArray[np.float64], NDArray[np.intp], NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Rows = NDArray[np.intp]
+Masks = NDArray[np.bool_]
 
 FEWEST_ROWS, MAX_COLUMNS, MAX_CELLS = 10, 50_000, 10**9
 _MOST_CATEGORIES, _FEWEST_ROWS_FOR_NAMES = 1000, 20
@@ -124,4 +126,6 @@ def _outcomes(y: NDArray[Any], classify: bool | None) -> tuple[NDArray[Any], NDA
     if not (text or classify):
         return y.astype(float), None
     codes = _codes("the outcome", y)
+    if y.dtype.kind == "f" and codes.max() > 1 and (y % 1).any():
+        raise InputError("the outcome has numbers that are not whole, but the model or the score is one for classes")
     return codes, y[np.unique(codes, return_index=True)[1]]

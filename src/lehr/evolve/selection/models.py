@@ -1,5 +1,6 @@
 """What rates subsets: a model, which is set up on folds as a judge."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -15,12 +16,16 @@ from lehr.run.interrupt import abandon_if_stopping
 from lehr.run.workers import Workers
 
 # A call is short enough to answer Ctrl-C, and long enough to be worth waking a thread for.
-_CALL_SECONDS, _WORTH_SHARING = 0.01, 1e-3
+_CALL_SECONDS, _BATCH_SECONDS, _WORTH_SHARING = 0.01, 0.05, 1e-3
 _WHOLE_BLOCKS = 16
 _SEARCH_SECONDS = 0.4
 
 
 class Judge(Protocol):
+    @property
+    def batch(self) -> int:
+        """How many subsets to rate at once. Those of a batch that is stopped are lost."""
+
     def affordable(self, features: int) -> int:
         """How many subsets a search should try by default. It follows from sizes alone, so that seeds repeat."""
 
@@ -78,9 +83,12 @@ class _CompiledJudge:
             else Neighbours(data, train, np.concatenate(tests), model.k, model.scaled)
             for train, tests in folds
         ]
+        self._usual_seconds = self._seconds(min(len(data.names) / 2, 20) * self._width)
+        self.batch = math.ceil(_BATCH_SECONDS / self._usual_seconds)
 
     def affordable(self, features: int) -> int:
-        seconds = self._seconds(min(features / 2, 20) * self._width) + 2e-9 * features * len(self._sizes)
+        # Breeding and handling a chromosome take time in step with its length.
+        seconds = self._usual_seconds + 6e-8 * features
         fitting = _SEARCH_SECONDS * max(features / 100, 1) ** 0.5 / seconds
         return int(np.clip(fitting, min(300 + 30 * features, 3000), min(2000 * features, 50_000)))
 

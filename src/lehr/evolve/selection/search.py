@@ -22,7 +22,6 @@ _SUBSETS_PER_ISLAND, _MOST_ISLANDS = 4000, 8
 # Among more features than this a subset is a small part of them, so flipping bits at random would only ever add.
 _DENSE = 64
 _LARGEST_START = 256
-_FIRST_BATCH = 4
 
 
 class Terms(NamedTuple):
@@ -70,7 +69,6 @@ class Search:
         if self.fitness == -math.inf:
             self._fitness(starts[:1])
         with stoppable(lambda: now() > deadline):
-            self._fitness(starts[:_FIRST_BATCH])
             self._fitness(starts)
         self.cut_short = (left := deadline - now()) <= 0
         if self.cut_short or not self._terms.room:
@@ -80,8 +78,8 @@ class Search:
         if chosen or size > math.log2(subsets):
             usual = None if seconds else subsets / islands / population
             steps = share * generations if generations else usual
-            rate = min(1.5 / size, 0.5)
-            method = Genetic(population=population, islands=islands, mutation_rate=rate, tournament=3, migration=25)
+            rate = min((0.8 if self._sparse else 1.5) / size, 0.5)
+            method = Genetic(population=population, islands=islands, mutation_rate=rate, migration=25)
             plan = {"method": method, "start": starts, "steps": steps and math.ceil(steps)}
         move = self._trade if self._sparse and "start" in plan else None
         problem = Problem(self._fitness, Bits(size), maximize=True, move=move, batch=True)
@@ -118,8 +116,10 @@ class Search:
         keys, known = packed.view(f"V{packed.shape[1]}").ravel().tolist(), self._known
         if len(known) > _MOST_REMEMBERED:
             known.clear()
-        if new := {key: row for row, key in enumerate(keys) if key not in known}:
-            known.update(zip(new, self._rate(genes[list(new.values())]).tolist(), strict=True))
+        new = list({key: row for row, key in enumerate(keys) if key not in known}.values())
+        for first in range(0, len(new), self._judge.batch):
+            rows = new[first : first + self._judge.batch]
+            known.update(zip([keys[row] for row in rows], self._rate(genes[rows]).tolist(), strict=True))
         return np.array([known[key] for key in keys])
 
     def _rate(self, genes: Masks) -> Floats:
