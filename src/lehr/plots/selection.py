@@ -23,7 +23,7 @@ def plot_selection(found: "Selection", path: str | os.PathLike[str] | None = Non
     means = scores["score"], scores["all_features_score"]
     unseen.plot(0, found.search_score, "o", color="tab:grey")
     unseen.errorbar([1, 2], means, (scores["score_error"], scores["all_features_score_error"]), fmt="o", capsize=4)
-    unseen.set_xticks(range(3), ["chosen,\nin the search", "chosen,\nunseen rows", "all features,\nunseen rows"])
+    unseen.set_xticks(range(3), ["chosen,\nin the\nsearch", "chosen,\nunseen\nrows", "all,\nunseen\nrows"])
     unseen.set(xlim=(-0.5, 2.5), title=found.scoring.replace("_", " "))
     shares = found.stability
     shown = [k for k in np.lexsort((-shares, ~found.support))[:_MOST_SHOWN] if shares[k]]

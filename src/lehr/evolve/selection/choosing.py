@@ -127,7 +127,7 @@ def select(
         most = model.most_rows
         return folds if most is None else dealer.thinned(folds, most, most_test or most, balanced)
 
-    def time_left(turns: int = 1) -> float | None:
+    def time_left(turns: float) -> float | None:
         return None if budget.seconds is None else (began + budget.seconds - now()) / turns
 
     rivals: list[list[tuple[Model, Search]]] = []
@@ -136,7 +136,8 @@ def select(
     try:
         with Workers(budget.threads) as workers:
             for turn, each in enumerate(searched):
-                allowed, started = time_left(len(searched) - turn), now()
+                # The search that chooses has a double share of the time, as it also pays for warming up.
+                allowed, started = time_left(len(searched) - turn if turn else (len(searched) + 1) / 2), now()
                 ranked = dealer.thinned(each[-1:], _RANKING_ROWS, 0, balanced)[0].train
                 rivals.append([])
                 strengths, searches = data.strengths(ranked), rivals[-1]

@@ -15,7 +15,6 @@ OF_NUMBERS = {"r2": 0, "neg_mean_squared_error": 2, "neg_root_mean_squared_error
 
 def scores_of(metric: str, predictions: NDArray[Any], truth: NDArray[Any]) -> Floats:
     """Classes are numbered from 0."""
-    scores: Floats
     if metric == "accuracy":
         scores = np.count_nonzero(predictions == truth, axis=1) / len(truth)
     elif metric == "balanced_accuracy":
@@ -32,4 +31,4 @@ def scores_of(metric: str, predictions: NDArray[Any], truth: NDArray[Any]) -> Fl
             if len(truth) < 2:
                 raise InputError("r2 is undefined on a fold of one row; score by 'neg_mean_squared_error'")
             scores = 1 + scores / truth.var() if truth.min() < truth.max() else 1.0 * (scores == 0)
-    return scores
+    return np.asarray(scores)

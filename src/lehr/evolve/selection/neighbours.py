@@ -62,8 +62,9 @@ class Neighbours:
         test = self._test[first // lanes : -(-last // lanes)]
         predictions = np.empty((len(masks), len(test) * lanes))
         room = np.empty((len(self._train) * _ABREAST, lanes), dtype), np.empty((self._k, lanes), dtype)
-        tallies = np.empty(masks.shape[1], np.intp), np.empty(lanes, np.intp), np.empty((lanes, self._classes or 1))
-        _predict(masks, self._train, test, self._labels, self._values, *room, *tallies, predictions)
+        chosen, ties = np.empty(masks.shape[1], np.intp), np.empty(lanes, np.intp)
+        votes = np.empty((lanes, self._classes or 1))
+        _predict(masks, self._train, test, self._labels, self._values, *room, chosen, ties, votes, predictions)
         return predictions[:, : last - first]
 
 

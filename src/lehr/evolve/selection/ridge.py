@@ -50,7 +50,7 @@ class Ridge:
         known, penalties = self._known[chosen], self._penalties[chosen]
         if len(chosen) > len(self._outcomes):
             eased = known / penalties[:, None]
-            return eased @ np.linalg.solve(known.T @ eased + np.eye(known.shape[1]), self._outcomes)
+            return np.asarray(eased @ np.linalg.solve(known.T @ eased + np.eye(known.shape[1]), self._outcomes))
         products = known @ known.T if self._products is None else self._products[np.ix_(chosen, chosen)]
         return np.linalg.solve(products + np.diag(penalties), self._moments[chosen])
 
