@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from lehr.estimators.probit import ProbitClassifier as ProbitClassifier
     from lehr.estimators.rbm import RBM as RBM
     from lehr.estimators.selector import GeneticSelector as GeneticSelector
+    from lehr.estimators.symbolic import SymbolicClassifier as SymbolicClassifier
+    from lehr.estimators.symbolic import SymbolicRegressor as SymbolicRegressor
     from lehr.formats import read
     from lehr.mcmc.density import Density
     from lehr.mcmc.settings import Hmc, Langevin, Mala, Metropolis, Tempering
@@ -120,6 +122,8 @@ _HOMES = {
     "Result": "lehr.run.result",
     "Samples": "lehr.run.samples",
     "Schedule": "lehr.run.schedules",
+    "SymbolicClassifier": "lehr.estimators.symbolic",
+    "SymbolicRegressor": "lehr.estimators.symbolic",
     "Tabu": "lehr.run.methods",
     "Tempering": "lehr.mcmc.settings",
     "Tsp": "lehr.tours.problem",

@@ -8,6 +8,7 @@ from lehr.cli.art import art
 from lehr.cli.check import check
 from lehr.cli.complete import complete
 from lehr.cli.crack import crack, decipher, encipher, language
+from lehr.cli.formula import formula
 from lehr.cli.probit import probit
 from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain
 from lehr.cli.sample import sample
@@ -33,9 +34,9 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[solve, sample, check, art, crack, encipher, decipher, language, probit, complete, select],
+    commands=[solve, sample, check, art, crack, encipher, decipher, language, probit, complete, select, formula],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="lehr", message="lehr %(version)s")
 def main() -> None:
-    """Stochastic search and sampling: Ising, QUBO, Max-Cut, tours, drawings, ciphers, probit and gaps in tables."""
+    """Stochastic search and sampling: Ising, QUBO, Max-Cut, tours, drawings, ciphers, and models of tables."""

@@ -44,6 +44,16 @@ tour = _together(
     ),
 )
 
+examples = _together(
+    click.argument("table"),
+    click.option("--predict", required=True, metavar="COLUMN", help="The column to predict."),
+    click.option("--ignore", multiple=True, metavar="COLUMN", help="A column not to learn from. May be repeated."),
+    click.option(
+        "--drop-incomplete", is_flag=True, help="Leave out rows with empty cells, which are otherwise an error."
+    ),
+    click.option("--instance", type=int, metavar="N", help="Which sheet of a workbook, from 1."),
+)
+
 seed_and_threads = _together(
     click.option("--seed", type=int, metavar="N", help="Seed of the random numbers. By default one is drawn."),
     click.option("--threads", type=int, metavar="N", help="How many threads to use. By default, every core."),

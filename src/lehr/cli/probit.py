@@ -9,16 +9,12 @@ import click
 import lehr
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations
-from lehr.cli.report import INTERRUPTED, printable, summarise
+from lehr.cli.report import INTERRUPTED, deliver, printable, summarise
 from lehr.run.errors import InputError
 
 
 @click.command(short_help="Bayesian probit regression on a table.")
-@click.argument("table")
-@click.option("--predict", required=True, metavar="COLUMN", help="The column with the two outcomes.")
-@click.option("--ignore", multiple=True, metavar="COLUMN", help="A column not to learn from. May be repeated.")
-@click.option("--drop-incomplete", is_flag=True, help="Leave out rows with empty cells, which are otherwise an error.")
-@click.option("--instance", type=int, metavar="N", help="Which sheet of a workbook, from 1.")
+@options.examples
 @click.option("--new", metavar="TABLE", help="A second table, whose rows to predict.")
 @click.option("--prior-scale", type=float, default=2.5, show_default=True, metavar="SD", help="For scaled columns.")
 @click.option("--level", type=float, default=0.95, show_default=True, metavar="P", help="The intervals' probability.")
@@ -49,8 +45,6 @@ def probit(
     It prints each coefficient, in its column's own units, with an interval.
     """
     from lehr.formats import regressions
-    from lehr.formats.output import write_file
-    from lehr.formats.source import suffix_of
     from lehr.formats.tables.examples import as_written, read_examples, read_like, two_classes
     from lehr.mcmc.probit.posterior import probabilities
     from lehr.probit import fit_probit
@@ -85,23 +79,14 @@ def probit(
                     probabilities(samples, design.matrix(second[1], len(second[0])), tails), classes
                 )
             fields["predictions"] = added
-            read = {
-                second[0].index(name): each
-                for name, each in zip(examples.names, second[1], strict=True)
-                if each.dtype == float
-            }
-            if out == "-":
-                click.echo(regressions.with_predictions(second[0], read, added, ".csv"), nl=False)
-            elif out:
-                write_file(out, regressions.with_predictions(second[0], read, added, suffix_of(out)))
+            deliver(out, lambda suffix: regressions.with_predictions(*second, examples.names, added, suffix))
     finally:
         if as_json:
             click.echo(json.dumps(fields))
         else:
-            dropped = f" ({examples.dropped:,} incomplete ones left out)" * bool(examples.dropped)
             lines = {
                 "file": table,
-                "rows": f"{count:,}{dropped}",
+                "rows": examples.counted,
                 "outcome": f"the chance that {predict} is {as_written(classes[1])}",
             }
             summarise(

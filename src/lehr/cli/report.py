@@ -1,5 +1,6 @@
 """How commands speak: summaries, complaints and exit statuses."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -19,6 +20,17 @@ def complain(message: str) -> None:
 
 def summarise(lines: dict[str, Any], *, err: bool = False) -> None:
     click.echo("\n".join(f"{name:<9}{printable(str(text))}" for name, text in lines.items()), err=err)
+
+
+def deliver(out: str | None, table: Callable[[str], bytes]) -> None:
+    """Print a table if `out` is "-", or save it there. `table` makes it for a file name's suffix."""
+    from lehr.formats.output import write_file
+    from lehr.formats.source import suffix_of
+
+    if out == "-":
+        click.echo(table(".csv"), nl=False)
+    elif out:
+        write_file(out, table(suffix_of(out)))
 
 
 def reading_lines(reading: "Reading") -> dict[str, str]:

@@ -7,17 +7,13 @@ import click
 
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations
-from lehr.cli.report import INTERRUPTED, STOPS, summarise
+from lehr.cli.report import INTERRUPTED, STOPS, deliver, summarise
 
 
 @click.command(short_help="Choose the columns of a table that predict another.")
-@click.argument("table")
-@click.option("--predict", required=True, metavar="COLUMN", help="The column of classes or numbers to predict.")
-@click.option("--ignore", multiple=True, metavar="COLUMN", help="A column not to learn from. May be repeated.")
+@options.examples
 @click.option("--require", multiple=True, metavar="COLUMN", help="A column that is always chosen. May be repeated.")
 @click.option("--groups", metavar="COLUMN", help="Rows that agree in this column stay on one side of every fold.")
-@click.option("--drop-incomplete", is_flag=True, help="Leave out rows with empty cells, which are otherwise an error.")
-@click.option("--instance", type=int, metavar="N", help="Which sheet of a workbook, from 1.")
 @click.option("--max-features", type=int, metavar="N", help="The most columns to choose.")
 @click.option("--penalty", type=float, metavar="SCORE", help="What a column costs. By default 0.002.")
 @click.option(
@@ -55,8 +51,6 @@ def select(
     from lehr.evolve.selection import choosing
     from lehr.evolve.selection.dataset import Dataset
     from lehr.formats import selections
-    from lehr.formats.output import write_file
-    from lehr.formats.source import suffix_of
     from lehr.formats.tables.examples import read_examples
 
     check_destinations(table, out, plot, as_json)
@@ -68,17 +62,13 @@ def select(
     found = choosing.select(data, groups=codes, required=required, **settings)
     count, others = len(examples.outcomes), [predict, *filter(None, [groups])]
     try:
-        if out == "-":
-            click.echo(selections.narrowed(examples, found.features, others, ".csv"), nl=False)
-        elif out:
-            write_file(out, selections.narrowed(examples, found.features, others, suffix_of(out)))
+        deliver(out, lambda suffix: selections.narrowed(examples, found.features, others, suffix))
     finally:
         if as_json:
             read = {"file": table, "rows": count, "dropped": examples.dropped}
             click.echo(json.dumps(read | selections.fields(found)))
         else:
-            dropped = f" ({examples.dropped:,} incomplete ones left out)" * bool(examples.dropped)
-            lines = {"file": table, "rows": f"{count:,}{dropped}"} | selections.lines(found)
+            lines = {"file": table, "rows": examples.counted} | selections.lines(found)
             summarise(lines | {"stop": STOPS[found.stop], "seed": found.seed}, err=out == "-")
     if plot is not None:
         found.plot(plot)

@@ -1,6 +1,7 @@
 """What every estimator makes of scikit-learn's conventions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,18 @@ def seed_of(random_state: Any) -> int | None:
 
 def threads_of(n_jobs: int | None) -> int | None:
     return n_jobs if n_jobs is None or n_jobs >= 0 else max(usable_cores() + 1 + n_jobs, 1)
+
+
+@contextmanager
+def undone_on_error(estimator: Any, outcome: str) -> Iterator[None]:
+    """A fit that fails before it has set its `outcome` leaves the estimator as it was."""
+    before = vars(estimator).copy()
+    try:
+        yield
+    except BaseException:
+        if vars(estimator).get(outcome) is before.get(outcome):
+            estimator.__dict__ = before
+        raise
 
 
 def columns_of(

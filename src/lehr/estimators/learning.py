@@ -15,7 +15,7 @@ from lehr.boltzmann import annealing
 from lehr.boltzmann.annealing import SCORING_SECONDS, LogZ
 from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.course import HISTORY, Settings
-from lehr.estimators.inputs import seed_of, threads_of
+from lehr.estimators.inputs import seed_of, threads_of, undone_on_error
 from lehr.run.budget import usable_cores
 from lehr.run.options import one_of, whole_number
 from lehr.run.random import checked_seed, stream
@@ -48,13 +48,8 @@ class Learned(Saved, BaseEstimator):  # type: ignore[misc]
     @contextmanager
     def _fitting(self) -> Iterator[Settings]:
         """A fit's clock starts here. One that ends with no new model leaves the estimator as it was."""
-        before = vars(self).copy()
-        try:
+        with undone_on_error(self, "history_"):
             yield self._settings()
-        except BaseException:
-            if vars(self).get("history_") is before.get("history_"):
-                self.__dict__ = before
-            raise
 
     def _settings(self) -> Settings:
         options = {name: getattr(self, name) for name in _OPTIONS}

@@ -38,11 +38,17 @@ def predictions(chances: NDArray[np.float64], classes: Sequence[Any]) -> dict[st
     return {"prediction": [as_written(classes[k]) for k in chances[:, :2].argmax(axis=1)]} | named
 
 
-def with_predictions(table: Table, read: dict[int, NDArray[Any]], added: dict[str, list[Any]], suffix: str) -> bytes:
-    """The table and the added columns. Those that were `read` as numbers are written with a decimal point."""
+def with_predictions(
+    table: Table, used: Sequence[NDArray[Any]], used_names: Sequence[str], added: dict[str, list[Any]], suffix: str
+) -> bytes:
+    """The table and the added columns. Those that were used as numbers are written with a decimal point."""
+    read = {table.index(name): each for name, each in zip(used_names, used, strict=True) if each.dtype == float}
     columns: list[list[Any]] = [
         list(map(as_written, read[k].tolist())) if k in read else table.text(k) for k in range(table.width)
     ]
     names = [*table.names[: table.width], *(name + "_" * (table.find(name) is not None) for name in added)]
-    rows = [names, *zip(*columns, *added.values(), strict=True)]
+    rows = [
+        names,
+        *zip(*columns, *(["" if cell is None else cell for cell in each] for each in added.values()), strict=True),
+    ]
     return write_table(rows, suffix)

@@ -29,6 +29,10 @@ class Examples(NamedTuple):
     outcomes: NDArray[Any]
     dropped: int
 
+    @property
+    def counted(self) -> str:
+        return f"{len(self.outcomes):,}" + f" ({self.dropped:,} incomplete ones left out)" * bool(self.dropped)
+
 
 def read_examples(
     path: str, predict: str, ignored: Sequence[str], sheet: int | None, *, drop_incomplete: bool
@@ -54,9 +58,9 @@ def read_examples(
     return Examples(table, [table.names[column] for column in used], columns, outcomes, int(incomplete.sum()))
 
 
-def read_like(path: str, examples: Examples) -> tuple[Table, list[NDArray[Any]]]:
+def read_like(other: str | Table, examples: Examples) -> tuple[Table, list[NDArray[Any]]]:
     """Another table's columns of the same names and kinds."""
-    table, columns = _opened(path, examples.names, None), []
+    table, columns = _opened(other, examples.names, None) if isinstance(other, str) else other, []
     for name, like in zip(examples.names, examples.columns, strict=True):
         columns.append(_column(table, table.index(name), like.dtype == float))
         if (gaps := _gaps(columns[-1])).any():

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -117,7 +117,13 @@ class Island:
             self._population.rates[row] = rates
 
 
-def migrate(ring: Sequence[Island], count: int) -> None:
+class Migratory(Protocol):
+    def best_parents(self, count: int) -> Any: ...
+
+    def welcome(self, migrants: Any) -> None: ...
+
+
+def migrate(ring: Sequence[Migratory], count: int) -> None:
     """Copy each island's best to the next."""
     if len(ring) > 1:
         leaving = [island.best_parents(count) for island in ring]

@@ -1,0 +1,89 @@
+"""Formulas for a table's column: finding them in its examples, and showing them to people and programs."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.evolve.formulas.formula import Formula
+from lehr.evolve.formulas.models import class_chances, find_dichotomizers
+from lehr.evolve.formulas.operators import FOR_CLASSES, FOR_NUMBERS
+from lehr.evolve.formulas.search import Settings, find_formulas
+from lehr.formats.tables.examples import Examples, as_written
+from lehr.mcmc.probit.design import Design
+from lehr.run.budget import now
+
+_ROWS_SHOWN, _WIDTH = 12, 100
+
+
+class Fitted:
+    """One formula for a column of numbers, or one for each class.
+
+    Attributes:
+        found: What was found for each class, or under "" for numbers.
+    """
+
+    def __init__(self, examples: Examples, *, classify: bool, operators: str | None, **options: Any) -> None:
+        began, outcomes = now(), examples.outcomes
+        classify |= outcomes.dtype != float
+        settings = Settings.checked(operators or (FOR_CLASSES if classify else FOR_NUMBERS), islands=None, **options)
+        with examples.table.source.blamed():
+            self._design = Design.of(examples.names, examples.columns)
+            self._columns = self._design.matrix(examples.columns, len(outcomes)).T
+            if classify:
+                classes, codes = np.unique(outcomes, return_inverse=True)
+                self.classes = list(map(as_written, classes.tolist()))
+                found = find_dichotomizers(self._design.names, self._columns, codes, settings)
+            else:
+                self.classes, found = [], [find_formulas(self._design.names, self._columns, outcomes, settings)]
+        self.found = dict(zip(map(str, self.classes or [""]), found, strict=True))
+        self.stop = min((each.stop for each in found), key=("interrupted", "time", "done", "target").index)
+        self._outcomes, self.seed, self.seconds = outcomes, settings.seed, now() - began
+
+    def fields(self) -> dict[str, Any]:
+        described = [
+            _described(each.best) | {"front": list(map(_described, each.front))} for each in self.found.values()
+        ]
+        evaluations = sum(each.evaluations for each in self.found.values())
+        return ({"classes": self.classes, "formulas": described} if self.classes else described[0]) | {
+            "evaluations": evaluations,
+            "seconds": self.seconds,
+            "seed": self.seed,
+            "stop": self.stop,
+        }
+
+    def lines(self, predict: str) -> list[str]:
+        if self.classes:
+            return [
+                f"{predict} is {name} where {each.best} > 0   "
+                f"(size {each.best.size}, {each.best.score:.1%} of rows right)"
+                for name, each in list(self.found.items())[len(self.classes) == 2 :]
+            ]
+        best, front = self.found[""][:2]
+        shown = [each for k, each in enumerate(front) if k % (len(front) // _ROWS_SHOWN + 1) == 0 or each is best]
+        rows = [f"{'>' * (each is best):1} {each.size:3} {each.score:10.6f}  {each}" for each in shown]
+        rows = [row if len(row) <= _WIDTH else row[: _WIDTH - 4] + " ..." for row in rows]
+        return [f" size {'R²':>10}  formula", *rows, "", f"{predict} = {best}"]
+
+    def predictions(self, columns: list[NDArray[Any]], rows: int) -> dict[str, list[Any]]:
+        """A prediction that is not a finite number is `None`."""
+        variables = self._design.matrix(columns, rows).T
+        values = [each.best.values(variables) for each in self.found.values()]
+        if not self.classes:
+            return {"prediction": [each if math.isfinite(each) else None for each in values[0].tolist()]}
+        chances = class_chances(values)
+        return {
+            "prediction": [self.classes[k] for k in chances.argmax(axis=1)],
+            "probability": chances.max(axis=1).tolist(),
+        }
+
+    def plot(self, path: str) -> None:
+        from lehr.plots.formulas import plot_formulas
+
+        fit = None if self.classes else (self._outcomes, self.found[""].best.values(self._columns))
+        plot_formulas({name: (each.best, each.front) for name, each in self.found.items()}, fit, path)
+
+
+def _described(formula: Formula) -> dict[str, Any]:
+    return {"formula": str(formula), "lisp": formula.to_lisp(), "size": formula.size, "score": formula.score}

@@ -1,0 +1,55 @@
+"""Fronts of accuracy against size, and the fit of a formula."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lehr.plots.figures import new_figure, save_figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from lehr.evolve.formulas.formula import Formula
+
+_MOST_POINTS, _LEAST_ERROR = 5000, 1e-16
+
+
+def plot_formulas(
+    fronts: Mapping[str, tuple["Formula", Sequence["Formula"]]],
+    fit: tuple[Any, Any] | None = None,
+    path: str | os.PathLike[str] | None = None,
+) -> "Figure":
+    """`fronts` has the chosen formula and the front for each class, or under "" for a regression.
+
+    `fit` is the observed values and the predicted ones.
+    """
+    figure = new_figure(9.5 if fit else 6, 4.2)
+    panels = figure.subplots(1, 1 + bool(fit), squeeze=False)[0]
+    lines = []
+    for best, front in fronts.values():
+        errors = np.maximum([1 - each.score for each in front], _LEAST_ERROR)
+        lines += panels[0].step([each.size for each in front], errors, where="post", marker=".")
+        panels[0].plot(
+            best.size, errors[front.index(best)], "o", markersize=11, fillstyle="none", color=lines[-1].get_color()
+        )
+    panels[0].set(xlabel="size", title="The front, with the chosen formula ringed")
+    panels[0].xaxis.get_major_locator().set_params(integer=True)
+    if "" in fronts:
+        panels[0].set(yscale="log", ylabel="1 − R²")
+    else:
+        panels[0].set(ylabel="share of rows wrong", ylim=(0, None))
+        for text in panels[0].legend(lines, list(fronts)).get_texts():
+            text.set_parse_math(False)
+    if fit:
+        observed, predicted = (np.asarray(each, float)[:: len(each) // _MOST_POINTS + 1] for each in fit)
+        panels[1].plot(*[[observed.min(), observed.max()]] * 2, color="0.7", linewidth=1)
+        panels[1].plot(observed, predicted, ".", markersize=4, alpha=0.6)
+        panels[1].set(xlabel="observed", ylabel="predicted", title="The fit")
+    for panel in panels:
+        panel.grid(alpha=0.3)
+        panel.spines[["top", "right"]].set_visible(False)
+    if path is not None:
+        save_figure(figure, path)
+    return figure

@@ -1,0 +1,55 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.cli.test_crack import lehr
+
+FIND = "formula", "falls.csv", "--seed", "0", "--steps", "200", "--predict"
+
+
+@pytest.fixture(autouse=True)
+def falls(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = pd.DataFrame(np.random.default_rng(0).uniform(1, 9, (120, 2)).round(2), columns=["t", "pull (N)"])
+    frame["depth"] = frame["pull (N)"] * frame["t"] ** 2 / 2
+    frame["kind"] = np.where(frame["t"] > frame["pull (N)"], "$long$", "=short")
+    frame.to_csv("falls.csv", index=False)
+    Path("new.csv").write_text("note,pull (N),t\n=1+1,10,3\n")
+    return frame
+
+
+def test_a_law_is_found_however_the_table_is_saved(falls):
+    for options in {}, {"sep": ";", "decimal": ",", "encoding": "utf-16", "index": False}:
+        falls.to_csv("falls.csv", **options)
+        found = json.loads(lehr(*FIND, "Depth", "--ignore", "kind", "--json", "--latex").stdout)
+        assert found["formula"] in ("0.5*t**2*`pull (N)`", "0.5*`pull (N)`*t**2")
+        assert (found["stop"], found["score"], found["front"][-1]["size"]) == ("target", 1, 6)
+        assert r"\text{pull (N)}" in found["latex"]
+
+
+def test_the_summary_the_plot_and_predictions():
+    done = lehr(*FIND, "depth", "--ignore", "kind", "--new", "new.csv", "--plot", "fit.svg")
+    assert done.stdout == "note,pull (N),t,prediction\n'=1+1,10,3,45.0\n"
+    assert "exact fit" in done.stderr and "depth = 0.5*" in done.stderr
+    assert "The fit" in Path("fit.svg").read_text()
+
+
+def test_text_is_classified(falls):
+    done = lehr(*FIND, "kind", "--ignore", "depth", "--out", "all.csv", "--plot", "front.svg")
+    assert "kind is =short where" in done.stdout and "100.0% of rows right" in done.stdout
+    assert pd.read_csv("all.csv")["prediction"].str.lstrip("'").tolist() == falls["kind"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("height",), "no column 'height'"),
+        (("depth", "--operators", "+ tan"), "'tan'"),
+        (("depth", "--classify"), "classes"),
+    ],
+)
+def test_bad_input_is_named(arguments, cause):
+    assert cause in lehr(*FIND, *arguments, status=2).stderr
