@@ -60,6 +60,16 @@ def as_terms(name: str, matrix: Any, labels: Labels | None, more_labels: Iterabl
     return _matrix_terms(name, matrix, labels)
 
 
+def as_square(objective: Any, labels: Labels | None) -> tuple[Any, Labels | None]:
+    """A vector of linear terms as a diagonal matrix, with a Series' names. Anything else stays as it is."""
+    if is_mapping(objective) or is_graph(objective) or sparse.issparse(objective) or hasattr(objective, "columns"):
+        return objective, labels
+    if isinstance(named := by_label(objective, None), Mapping):
+        return {(label, label): value for label, value in named.items()}, list(named) if labels is None else labels
+    values = as_numbers("Q", objective)
+    return sparse.diags_array(values, dtype=values.dtype) if values.ndim == 1 and len(values) else values, labels
+
+
 def is_mapping(matrix: Any) -> bool:
     """Whether this maps pairs of labels to values. SciPy's DOK matrices are dicts too, but have a shape."""
     return isinstance(matrix, Mapping) and not sparse.issparse(matrix)

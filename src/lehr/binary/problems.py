@@ -1,6 +1,6 @@
 """The three forms of a quadratic problem over two-valued variables, and the conversions between them."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from lehr.binary.coefficients import (
     MAX_VARIABLES,
     Labels,
     as_numbers,
+    as_square,
     as_terms,
     as_vector,
     by_label,
@@ -19,8 +20,10 @@ from lehr.binary.coefficients import (
     is_mapping,
     sums_exactly,
 )
+from lehr.binary.constraints import ConstrainedResult, as_constraints
 from lehr.run.errors import InputError
 from lehr.run.families import Solvable
+from lehr.run.result import Result
 
 __all__ = ["MAX_TERMS", "MAX_VARIABLES", "BinaryProblem", "Ising", "MaxCut", "Qubo"]
 
@@ -185,23 +188,52 @@ class Qubo(BinaryProblem):
         Q: A NumPy or SciPy matrix, a `{(i, j): value}` mapping with any labels, or a NetworkX graph.
         offset: A constant.
         maximize: Whether to look for the largest value.
+        constraints: A `scipy.optimize.LinearConstraint`, several, or a mapping from names to them. Their columns are
+            the variables in the order of `labels`. With constraints, `Q` may be a vector of linear terms.
         labels: Names for the rows of a matrix, or the order of a mapping's variables.
 
     >>> Qubo([[-1, 3], [0, -1]]).evaluate([1, 1])
     1
     """
 
-    def __init__(self, Q: Any, offset: float = 0, maximize: bool = False, *, labels: Labels | None = None) -> None:
+    def __init__(
+        self, Q: Any, offset: float = 0, maximize: bool = False, constraints: Any = (), *, labels: Labels | None = None
+    ) -> None:
         if not isinstance(maximize, bool | np.bool_):
             raise InputError(f"maximize must be True or False, not {maximize!r}")
+        if constraints is not None and not (isinstance(constraints, tuple) and not constraints):
+            Q, labels = as_square(Q, labels)
         terms = as_terms("Q", Q, labels)
         pairs = terms.fold(terms.rows != terms.columns)
         super().__init__(terms.labels, terms.diagonal(), pairs, _checked_offset(offset), bool(maximize))
         self._fields = 2 * self.linear + self._pair_totals()
         self._constant = (2 * self.linear.sum() + self.quadratic.sum()).item()
+        self.constraints = as_constraints(constraints, self.size)
+        if self.constraints is not None:
+            self.family = "lehr.binary.constrained.methods"
+
+    def violations(self, solution: Any) -> dict[Hashable, float]:
+        """For each constraint that a solution breaks, how far its sum is too high, or too low as a negative number."""
+        if self.constraints is None:
+            return {}
+        excess = self.constraints.excess(self.as_state("solution", solution))
+        return {self.constraints.names[row]: float(excess[row]) for row in np.flatnonzero(excess).tolist()}
+
+    def allows(self, solution: Any) -> bool:
+        return not self.violations(solution)
+
+    def present(self, result: Result) -> Result:
+        if self.constraints is None:
+            return result
+        return ConstrainedResult(**vars(result), violated=self.violations(result.solution))
 
     def spin_terms(self) -> tuple[NDArray[Any], int, float]:
+        if self.constraints is not None:
+            raise InputError("a Qubo with constraints can be solved, but not sampled or converted, which would lose them")
         return self._fields, 4, self._constant
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace(">", f", {len(self.constraints)} constraints>" if self.constraints else ">")
 
     def to_qubo(self) -> "Qubo":
         return self

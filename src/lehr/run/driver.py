@@ -54,7 +54,7 @@ def run_search(
         stop = driver.run()
         with stoppable(driver.stopping):
             solution, values, top, generations, known = search.finish()
-        value = search.problem.evaluate(solution)
+        value, allowed = search.problem.evaluate(solution), search.problem.allows(solution)
         if known is None:
             top_values = np.array([search.problem.evaluate(state) for state in top])
         else:
@@ -63,16 +63,16 @@ def run_search(
         bar.update(now() - began, 1, f"best {value:.12g}")
     if interrupt.requested:
         stop = "interrupted"
-    elif budget.target is not None and _reaches(search.problem, value, budget.target):
+    elif budget.target is not None and allowed and _reaches(search.problem, value, budget.target):
         stop = "target"
     status, seconds = search.status(), now() - began
-    trace = driver.trace.ending_with(seconds, value, status.temperature)
+    trace = driver.trace.ending_with(seconds, value if allowed else status.value, status.temperature)
     # Running totals of rounded weights may look a hair better than the recomputed value.
     trace["value"] = (np.minimum if search.problem.maximize else np.maximum)(trace["value"], float(value))
     return Result(
         solution=solution,
         value=value,
-        feasible=abs(value) != np.inf,
+        feasible=allowed and abs(value) != np.inf,
         values=values,
         evaluations=status.evaluations,
         seconds=seconds,

@@ -1,6 +1,6 @@
 """What `solve` and `sample` ask of a family of problems."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from lehr.run.budget import Budget
 from lehr.run.methods import Method
@@ -16,7 +16,7 @@ class Solvable:
             `begin_search(problem, request)`.
     """
 
-    family: ClassVar[str]
+    family: str
 
     @property
     def size(self) -> int:
@@ -25,6 +25,10 @@ class Solvable:
     @property
     def parallel(self) -> bool:
         """Whether it is safe and useful to search on every core."""
+        return True
+
+    def allows(self, solution: Any) -> bool:
+        """Whether a solution meets the problem's constraints."""
         return True
 
     def present(self, result: Result) -> Result:

@@ -33,6 +33,8 @@ class Problem(Protocol):
 
     def evaluate(self, solution: Any) -> float: ...
 
+    def allows(self, solution: Any) -> bool: ...
+
 
 class Task(Protocol):
     @property

@@ -1,0 +1,103 @@
+"""Linear constraints on bits, checked and joined into one sparse matrix."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from lehr.binary.coefficients import as_numbers
+from lehr.run.errors import InputError
+from lehr.run.result import Result
+
+# A row of fractions may miss its bound by this share of its coefficients' total, as 0.1 + 0.2 does 0.3.
+_ROUNDING = 1e-12
+_NAMES_SHOWN = 5
+
+
+class Constraints:
+    """low ≤ matrix @ x ≤ high.
+
+    Attributes:
+        names: One for each row.
+        slack: How far each row's sum may stray by rounding: 0 if its coefficients are whole.
+    """
+
+    def __init__(self, matrix: Any, low: Any, high: Any, names: Sequence[Hashable]) -> None:
+        self.matrix = sparse.csr_array(matrix, dtype=np.float64, copy=True)
+        self.matrix.sum_duplicates()
+        self.matrix.eliminate_zeros()
+        self.low, self.high, self.names = np.array(low, np.float64), np.array(high, np.float64), names
+        with np.errstate(over="ignore", invalid="ignore"):
+            totals = abs(self.matrix).sum(axis=1)
+        for faulty, cause in (
+            (~(totals < 1e300), "has a coefficient that is NaN, infinite or too large"),
+            (np.isnan(self.low) | np.isnan(self.high), "has a bound that is NaN"),
+            ((self.low > self.high) | (self.low == np.inf) | (self.high == -np.inf), "has bounds that no sum lies between"),
+        ):
+            if faulty.any():
+                raise InputError(f"constraint {names[int(faulty.argmax())]!r} {cause}")
+        fractions = sparse.csr_array((self.matrix.data % 1, self.matrix.indices, self.matrix.indptr), self.matrix.shape)
+        self.slack = np.where((fractions.sum(axis=1) == 0) & (totals < 2**53), 0, _ROUNDING * totals)
+        for bounds in self.low, self.high:
+            # A whole bound that was computed in floats, such as 0.07 × 100, is meant to be whole.
+            near = np.isclose(bounds, np.rint(bounds), rtol=4e-16, atol=0) & (self.slack == 0)
+            bounds[near] = np.rint(bounds[near])
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def excess(self, state: NDArray[Any]) -> NDArray[np.float64]:
+        """How far each row's sum lies above its upper bound, or below its lower one as a negative number."""
+        sums = self.matrix @ state.astype(np.float64)
+        excess = sums - np.clip(sums, self.low, self.high)
+        return np.where(np.abs(excess) > self.slack, excess, 0)
+
+
+def as_constraints(given: Any, size: int) -> Constraints | None:
+    """From a `LinearConstraint`, several, or a mapping from names to them. Unnamed rows are numbered from 0."""
+    if given is None or isinstance(given, Constraints):
+        return given or None
+    named = isinstance(given, Mapping)
+    if hasattr(given, "A") or not np.iterable(given):
+        given = [given]
+    blocks, lows, highs, names = [], [], [], []
+    for name, constraint in given.items() if named else enumerate(given):
+        if not all(hasattr(constraint, part) for part in ("A", "lb", "ub")):
+            raise InputError(
+                f"constraints must be scipy.optimize.LinearConstraint(A, lb, ub), not {type(constraint).__name__}"
+            )
+        matrix = constraint.A if sparse.issparse(constraint.A) else as_numbers("a constraint's A", constraint.A)
+        blocks.append(sparse.csr_array(matrix.reshape(1, -1) if matrix.ndim < 2 else matrix, dtype=np.float64))
+        rows, columns = blocks[-1].shape
+        if columns != size:
+            raise InputError(f"constraint {name!r} has {columns:,} columns, but there are {size:,} variables")
+        lows.append(np.broadcast_to(constraint.lb, rows))
+        highs.append(np.broadcast_to(constraint.ub, rows))
+        names += [name] if rows == 1 else [f"{name}[{row}]" for row in range(rows * named)]
+    count = sum(map(len, lows))
+    if not count:
+        return None
+    return Constraints(sparse.vstack(blocks), np.concatenate(lows), np.concatenate(highs), names if named else range(count))
+
+
+def listed(violated: Mapping[Hashable, float]) -> str:
+    """Some violated constraints, for a message."""
+    shown = [f"{name} is {abs(excess):.6g} too {'high' if excess > 0 else 'low'}" for name, excess in list(violated.items())[:_NAMES_SHOWN]]
+    return ", ".join(shown) + f", and {len(violated) - len(shown):,} more" * (len(violated) > len(shown))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class ConstrainedResult(Result):
+    """A `Result` whose solution, if it is not `feasible`, is the state that came nearest to being so.
+
+    Attributes:
+        violated: For each constraint that it breaks, how far its sum is too high, or too low as a negative number.
+    """
+
+    violated: dict[Hashable, float] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self.feasible else f"Result(feasible=False, stop={self.stop!r}: constraint {listed(self.violated)})"
