@@ -121,12 +121,11 @@ def test_a_failure_to_write_does_not_lose_the_answer(monkeypatch, option):
     assert lehr.read("ring").evaluate([int(bit) for bit in summary(result.stdout)["solution"]]) == 4
 
 
-@pytest.mark.parametrize(("change", "status"), [({"stop": "interrupted"}, 130), ({"feasible": False}, 3)])
-def test_an_unfinished_search_is_written_and_sets_the_status(monkeypatch, change, status):
+def test_an_interrupted_search_is_written_and_sets_the_status(monkeypatch):
     solve = lehr.solve
-    monkeypatch.setattr(lehr, "solve", lambda problem, **_: dataclasses.replace(solve(problem), **change))
+    monkeypatch.setattr(lehr, "solve", lambda problem, **_: dataclasses.replace(solve(problem), stop="interrupted"))
     result = run("solve ring --out best")
-    assert (result.exit_code, summary(result.stdout)["value"]) == (status, "4")
+    assert (result.exit_code, summary(result.stdout)["value"]) == (130, "4")
     assert summary(run("check ring best").stdout)["value"] == "4"
 
 

@@ -7,7 +7,7 @@ import click
 
 from lehr.cli import options
 from lehr.cli.inputs import read_problem
-from lehr.cli.report import reading_lines, summarise
+from lehr.cli.report import INFEASIBLE, complain, reading_lines, summarise
 from lehr.run.errors import InputError
 
 
@@ -16,20 +16,29 @@ from lehr.run.errors import InputError
 @options.tour
 @click.argument("solution")
 @options.as_json
-def check(file: str, solution: str, as_json: bool, **settings: Any) -> None:
+@click.pass_context
+def check(ctx: click.Context, /, file: str, solution: str, as_json: bool, **settings: Any) -> None:
     """Score SOLUTION on the problem in FILE.
 
     SOLUTION is what solve wrote with --out or --json, a string such as 0110, a list of values, or lines of a label
     and a value. For a tour it may be a .tour file, a table of the cities in order, or a list of their names or numbers.
-    Either file may be gzipped, or - for standard input.
+    Either file may be gzipped, or - for standard input. A solution that breaks a constraint exits with status 3.
     """
     from lehr.formats.source import Source
 
     if file == solution == "-":
         raise InputError("only one of FILE and SOLUTION can be standard input")
     reading, _ = read_problem(file, settings)
-    value = reading.problem.evaluate(reading.read_solution(Source.open(solution)))
+    problem, state = reading.problem, reading.read_solution(Source.open(solution))
+    value = problem.evaluate(state)
+    violated = problem.violations(state) if hasattr(problem, "violations") else {}
     if as_json:
-        click.echo(json.dumps(reading.fields() | {"value": value, "feasible": True}))
+        verdict = {"value": value, "feasible": not violated} | ({"violated": violated} if violated else {})
+        click.echo(json.dumps(reading.fields() | verdict))
     else:
-        summarise(reading_lines(reading) | {"value": value})
+        summarise(reading_lines(reading) | {"value": f"{value}, but not feasible" if violated else value})
+    if violated:
+        from lehr.binary.constraints import listed
+
+        complain(f"the solution is not feasible: constraint {listed(violated)}")
+        ctx.exit(INFEASIBLE)

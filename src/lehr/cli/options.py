@@ -22,7 +22,7 @@ problem_file = _together(
     click.option(
         "--format",
         metavar="NAME",
-        help="maxcut, orlib, biqmac, qbsolv, coo, bqm or matrix; for tours, tsplib, places or distances. "
+        help="maxcut, orlib, biqmac, qbsolv, coo, bqm, matrix, lp or mps; for tours, tsplib, places or distances. "
         "By default the content and extension decide.",
     ),
     click.option(

@@ -62,6 +62,9 @@ def solve(
     result = lehr.solve(reading.problem, **read_states(reading, settings))
 
     status = INTERRUPTED if result.stop == "interrupted" else 0 if result.feasible else INFEASIBLE
+    if not result.feasible:
+        _report_failure(reading, result, out, plot, as_json)
+        ctx.exit(status)
     saved = False
     try:
         if out is not None:
@@ -105,11 +108,31 @@ def _save(reading: "Reading", result: "Result", out: str) -> None:
         write_file(out, contents)
 
 
-def _result_lines(result: "Result") -> dict[str, Any]:
+def _report_failure(reading: "Reading", result: "Result", out: str | None, plot: str | None, as_json: bool) -> None:
+    """Nothing is saved or drawn, so that no file holds a state that could be taken for an answer."""
+    from lehr.binary.constraints import listed
+
+    if as_json:
+        click.echo(reading.as_json(result))
+    else:
+        summarise(reading_lines(reading) | _search_lines(result) | {"solution": "none found"}, err=out == "-")
+    message = "no feasible solution was found"
+    if violated := getattr(result, "violated", None):
+        message += f"; in the nearest state, constraint {listed(violated)}"
+    if unwritten := [path for path in (out, plot) if path not in (None, "-")]:
+        message += f"; nothing was written to {' or '.join(map(str, unwritten))}"
+    complain(message)
+
+
+def _search_lines(result: "Result") -> dict[str, Any]:
     runs = f"{len(result.values):,} run{'s' * (len(result.values) != 1)}"
     return {
         "search": f"{result.method}, {runs}, {result.evaluations:.3g} moves in {result.seconds:.2f} s",
         "stop": STOPS[result.stop],
         "seed": result.seed,
-        "value": result.value,
-    } | ({"top": ", ".join(map(str, result.top_values.tolist()))} if len(result.top_values) else {})
+    }
+
+
+def _result_lines(result: "Result") -> dict[str, Any]:
+    top = {"top": ", ".join(map(str, result.top_values.tolist()))} if len(result.top_values) else {}
+    return _search_lines(result) | {"value": result.value} | top

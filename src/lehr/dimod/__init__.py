@@ -1,4 +1,4 @@
-"""Samplers for dimod, D-Wave's interface to binary quadratic models."""
+"""Samplers for dimod, D-Wave's interface to binary and constrained quadratic models."""
 
 from lehr.run.errors import require
 

@@ -1,5 +1,6 @@
 """`lehr.solve` as a dimod sampler."""
 
+import warnings
 from typing import Any
 
 import dimod
@@ -7,6 +8,7 @@ import dimod
 from lehr.dimod.betas import integer
 from lehr.dimod.samples import given_states, ordered_labels, sample_set
 from lehr.run.budget import now
+from lehr.run.families import Solvable
 from lehr.run.options import positive_number
 
 _LEAST_SECONDS = 1e-6
@@ -56,25 +58,67 @@ class LehrSampler(dimod.Sampler):  # type: ignore[misc]
         """
         # Scripts that only anneal should not wait for every other method to load.
         from lehr.formats.bqm import as_problem
-        from lehr.solving import MAX_TOP, solve
 
         began = now()
         self.remove_unknown_kwargs(**unknown)
-        seconds = None if time_limit is None else positive_number("time_limit", time_limit)
-        reads = 1 if num_reads is None else integer("num_reads", num_reads, 1, MAX_TOP)
         labels = ordered_labels(bqm)
         problem, start = as_problem(bqm, labels), given_states(initial_states, labels)
         low, high = problem.domain
-        result = solve(
-            problem,
-            seconds=None if seconds is None else max(seconds - (now() - began), _LEAST_SECONDS),
-            target=target,
-            start=low + (high - low) * start if len(start) else None,
-            top=reads if reads > 1 else None,
-            seed=seed,
-            threads=threads,
-            progress=False,
+        given = low + (high - low) * start if len(start) else None
+        states, info = _search(
+            problem, began, time_limit, num_reads, target=target, start=given, seed=seed, threads=threads
         )
-        states = result.top_solutions if reads > 1 else result.solution[None]
-        info = {"method": result.method, "seconds": now() - began, "seed": result.seed, "stop": result.stop}
         return sample_set(bqm, labels, states > 0, info)
+
+    def sample_cqm(
+        self,
+        cqm: Any,
+        time_limit: float | None = None,
+        *,
+        num_reads: int | None = None,
+        target: float | None = None,
+        initial_states: Any = None,
+        seed: int | None = None,
+        threads: int | None = None,
+        label: str | None = None,
+        **unknown: Any,
+    ) -> Any:
+        """Minimise a `dimod.ConstrainedQuadraticModel` with linear constraints on bits, spins and bounded integers.
+
+        The arguments are those of `sample`. Leap's `label` is returned as the "problem_label" of `info`.
+
+        Returns:
+            A `dimod.SampleSet` of feasible rows, lowest energy first, with `is_feasible` and `is_satisfied`. If none
+            was found, a warning names the broken constraints, and the only row is the state that came nearest.
+        """
+        from lehr.binary.constraints import listed
+        from lehr.dimod import cqm as constrained
+
+        began = now()
+        self.remove_unknown_kwargs(**unknown)
+        problem, start = constrained.as_problem(cqm), None
+        if initial_states is not None:
+            values, variables = dimod.as_samples(initial_states)
+            start = [dict(zip(variables, row, strict=True)) for row in values.tolist()] or None
+        states, info = _search(
+            problem, began, time_limit, num_reads, target=target, start=start, seed=seed, threads=threads
+        )
+        if violated := problem.violations(states[0]):
+            warnings.warn(
+                f"no feasible solution was found; in the only row, constraint {listed(violated)}", stacklevel=2
+            )
+        return constrained.sample_set(problem, states, info | ({} if label is None else {"problem_label": label}))
+
+
+def _search(
+    problem: Solvable, began: float, time_limit: float | None, num_reads: int | None, **options: Any
+) -> tuple[Any, dict[str, Any]]:
+    """The best states, a row each, and the `info` of their sample set."""
+    from lehr.solving import MAX_TOP, solve
+
+    reads = 1 if num_reads is None else integer("num_reads", num_reads, 1, MAX_TOP)
+    if time_limit is not None:
+        options["seconds"] = max(positive_number("time_limit", time_limit) - (now() - began), _LEAST_SECONDS)
+    result = solve(problem, top=reads if reads > 1 else None, progress=False, **options)
+    info = {"method": result.method, "seconds": now() - began, "seed": result.seed, "stop": result.stop}
+    return result.top_solutions if len(result.top_solutions) else result.solution[None], info

@@ -64,17 +64,26 @@ class Reading:
         return f"{self.as_json(result)}\n".encode() if suffix == ".json" else self._saved(result, suffix)
 
     def as_json(self, result: "Result") -> str:
-        """One object with `fields` and the result's own, but for those that only serve its plot."""
+        """One object with `fields` and the result's own, but for those that only serve its plot.
+
+        A state that is not feasible is no answer, so it has no `solution` or `value`.
+        """
         fields = {field.name: getattr(result, field.name) for field in dataclasses.fields(result) if field.repr}
         fields["labels"] = list(result.labels)
-        fields["trace"] = {
-            name: [value if math.isfinite(value) else None for value in result.trace[name].tolist()]
-            for name in result.trace.dtype.names or ()
-        }
-        return json.dumps(self.fields() | fields | self._more_json(result), default=lambda value: value.tolist())
+        fields["values"] = _finite(result.values)
+        fields["trace"] = {name: _finite(result.trace[name]) for name in result.trace.dtype.names or ()}
+        fields |= self._more_json(result)
+        if not result.feasible:
+            fields |= {"solution": None, "value": None, "nearest": result.solution}
+        return json.dumps(self.fields() | fields, default=lambda value: value.tolist())
 
     def _more_json(self, result: "Result") -> dict[str, Any]:
         return {}
 
     def _saved(self, result: "Result", suffix: str) -> bytes:
         raise NotImplementedError
+
+
+def _finite(values: Any) -> list[float | None]:
+    """JSON has no NaN or infinity."""
+    return [value if math.isfinite(value) else None for value in values.tolist()]

@@ -1,10 +1,10 @@
-"""Solutions of binary problems: the forms that Lehr writes, and those that people have."""
+"""Solutions of binary and integer problems: the forms that Lehr writes, and those that people have."""
 
 import io
 import json
 import math
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,18 +15,31 @@ from lehr.formats.source import Source
 from lehr.run.errors import InputError
 
 if TYPE_CHECKING:
+    from lehr.binary.integers import IntegerProblem
     from lehr.run.result import Result
 
 # A quoted string, a comment, or a word.
 _TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"|#.*|[^\s,;:=()\[\]]+')
 _WORD = re.compile(r'"?(?!nan)[^\W\d]', re.IGNORECASE)
+_PAIR = re.compile(r"(\S+?)(?:\s*+[,;:=]\s*+|\s++)([-+.\w]++)")
 _SIGNS = {"0": "0", "1": "1", "+": "1", "-": "-1"}
+_OTHERS = "(all others are 0)"
+_WHOLE = 1e-6
+
+_Entries = tuple[list[str] | None, list[Any], list[int] | None]
+"""The labels, if there are any, the values, and the lines that they stand on."""
 
 
 def as_pairs(result: "Result") -> str:
     """Return the saved form: a `label value` line for each variable."""
     pairs = zip(result.labels, result.solution.tolist(), strict=True)
-    return "".join(f"{_spelling(label)} {value}\n" for label, value in pairs)
+    return "".join(f"{_spelling(label)} {_plain(value)}\n" for label, value in pairs)
+
+
+def as_assignments(result: "Result") -> str:
+    """Return `name=value` for each variable that is not 0, in one line."""
+    shown = [f"{label}={_plain(value)}" for label, value in result.as_dict().items() if value]
+    return " ".join(shown + [_OTHERS] * (len(shown) < len(result.labels)))
 
 
 def as_string(result: "Result", domain: tuple[int, int]) -> str:
@@ -37,8 +50,7 @@ def as_string(result: "Result", domain: tuple[int, int]) -> str:
 
 def read_solution(source: Source, problem: BinaryProblem, notes: list[str]) -> NDArray[np.int8]:
     """Read a solution in label order and in the problem's domain. A change of domain is added to `notes`."""
-    text = source.text()
-    labels, values, lines = _from_json(source) if text.lstrip().startswith("{") else _from_text(text, problem.size)
+    labels, values, lines = _entries(source, problem.size)
     try:
         state = np.array(values, np.float64).reshape(len(values))
     except (ValueError, TypeError, OverflowError):
@@ -47,10 +59,7 @@ def read_solution(source: Source, problem: BinaryProblem, notes: list[str]) -> N
     if invalid.any():
         place = int(invalid.argmax())
         raise source.error(f"{str(values[place])[:40]!r} is not 0, 1 or -1", lines[place] if lines else None)
-    if labels is not None:
-        state = state[_places(source, problem.labels, labels, lines)]
-    elif len(state) != problem.size:
-        raise source.error(f"there are {len(state):,} values, but the problem has {problem.size:,} variables")
+    state = _ordered(source, state, problem.labels, labels, lines)
     low, high = problem.domain
     foreign = -1 - low
     if (state == foreign).any():
@@ -60,7 +69,27 @@ def read_solution(source: Source, problem: BinaryProblem, notes: list[str]) -> N
     return np.where(state > 0, high, low).astype(np.int8)
 
 
-def read_clamp(assignments: Sequence[str], problem: BinaryProblem) -> dict[Hashable, Any]:
+def read_numbers(source: Source, names: Sequence[Hashable]) -> NDArray[np.float64]:
+    """Read a number for each variable of a model whose names, like `x(1,2)`, hold no spaces."""
+    text, known = source.text().strip(), dict.fromkeys(map(str, names), "0")
+    pairs = [word.rpartition("=") for word in text.removesuffix(_OTHERS).split()]
+    if text.endswith(_OTHERS) or (pairs and all(name in known for name, _, _ in pairs)):
+        given = [(name, value) for name, _, value in pairs]
+        given += (known.items() - {(name, "0") for name, _ in given}) if text.endswith(_OTHERS) else []
+        entries: _Entries = [_spelling(name) for name, _ in given], [value for _, value in given], None
+    else:
+        entries = _entries(source, len(names), known)
+    labels, values, lines = entries
+    state = np.array([_number(value) for value in values])
+    if not np.isfinite(state).all():
+        place = int(np.isfinite(state).argmin())
+        raise source.error(f"{str(values[place])[:40]!r} is not a number", lines[place] if lines else None)
+    # MIP solvers report integers only to a tolerance.
+    state = np.where(np.abs(state - np.rint(state)) <= _WHOLE, np.rint(state), state)
+    return _ordered(source, state, names, labels, lines)
+
+
+def read_clamp(assignments: Sequence[str], problem: "BinaryProblem | IntegerProblem") -> dict[Hashable, Any]:
     """Read `label=value` strings. The library checks that the values are in the problem's domain."""
     labels = {_unquoted(_spelling(label)): label for label in problem.labels} if assignments else {}
     clamp: dict[Hashable, Any] = {}
@@ -84,8 +113,29 @@ def _spelling(label: Hashable) -> str:
     return re.sub(r'^"([-=+@])', lambda match: f'"\\u{ord(match[1]):04x}', json.dumps(text, ensure_ascii=False))
 
 
-def _from_json(source: Source) -> tuple[list[str] | None, list[Any], None]:
+def _plain(value: float) -> float:
+    return int(value) if value == int(value) else value
+
+
+def _entries(source: Source, size: int, names: Collection[str] = ()) -> _Entries:
+    text = source.text()
+    return _from_json(source) if text.lstrip().startswith("{") else _from_text(text, size, names)
+
+
+def _ordered(
+    source: Source, state: NDArray[Any], wanted: Sequence[Hashable], given: list[str] | None, lines: list[int] | None
+) -> NDArray[Any]:
+    if given is not None:
+        return state[_places(source, wanted, given, lines)]
+    if len(state) != len(wanted):
+        raise source.error(f"there are {len(state):,} values, but the problem has {len(wanted):,} variables")
+    return state
+
+
+def _from_json(source: Source) -> _Entries:
     saved = source.json()
+    if saved.get("feasible") is False and saved.get("solution") is None:
+        raise source.error("this holds no solution, as none that is feasible was found")
     if isinstance(saved.get("solution"), list):
         labels, values = saved.get("labels"), saved["solution"]
         if labels is None:
@@ -96,18 +146,21 @@ def _from_json(source: Source) -> tuple[list[str] | None, list[Any], None]:
     return list(map(_spelling, saved)), list(saved.values()), None
 
 
-def _from_text(text: str, size: int) -> tuple[list[str] | None, list[str], list[int]]:
+def _from_text(text: str, size: int, names: Collection[str]) -> _Entries:
     lines: list[int] = []
     rows: list[tuple[str, ...]] = []
     for line, content in enumerate(io.StringIO(text, newline=None), 1):
         tokens = tuple(token for token in _TOKEN.findall(content) if token[0] != "#")
+        if names and (pair := _PAIR.fullmatch(content.strip())) and pair[1] in names and not _WORD.match(pair[2]):
+            tokens = _spelling(pair[1]), pair[2]
         if tokens and (rows or not all(map(_WORD.match, tokens))):
             lines.append(line)
             rows.append(tokens)
     if all(len(row) == 2 for row in rows) and (len(rows) > 1 or size == 1):
         return [row[0] for row in rows], [_unquoted(row[1]).replace("−", "-") for row in rows], lines
     values = [_unquoted(token).replace("−", "-") for row in rows for token in row]
-    if re.fullmatch(r"[01]*|[-+]*", signs := "".join(values)):
+    # Among integers, 10 is one value and not two bits.
+    if re.fullmatch(r"[01]*|[-+]*", signs := "".join(values)) and not (names and len(values) == size):
         return None, [_SIGNS[sign] for sign in signs], []
     return None, values, [line for line, row in zip(lines, rows, strict=True) for _ in row]
 

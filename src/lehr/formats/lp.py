@@ -1,0 +1,164 @@
+"""LP and MPS files, as PuLP, Pyomo, dimod and MIP solvers write them. HiGHS parses them; it solves nothing here."""
+
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from lehr.binary.bounds import pinned
+from lehr.binary.constraints import Constraints
+from lehr.binary.integers import CONTINUOUS, INTEGER, IntegerProblem, Variables, refuse
+from lehr.binary.problems import Qubo
+from lehr.formats import solutions
+from lehr.formats.reading import Reading
+from lehr.formats.request import Request
+from lehr.formats.source import Source
+from lehr.run.errors import InputError, require
+
+if TYPE_CHECKING:
+    from lehr.run.result import Result
+
+# PuLP and Pyomo write a constant as a multiple of a fixed variable.
+_STAND_INS = ("__dummy", "ONE_VAR_CONSTANT")
+# By default HiGHS drops or refuses coefficients that would trouble its own arithmetic.
+_OPTIONS = {"log_to_console": False, "small_matrix_value": 1e-12, "large_matrix_value": np.inf, "infinite_cost": np.inf}
+# Every other warning means that something in the file was ignored or guessed at.
+_HARMLESS = re.compile(r"appears more than once in this|has inconsistent bounds")
+_BINARIES = re.compile(
+    r"^[ \t]*+bin(?:ary|aries)?\s(.*?)^[ \t]*+(?:gen(?:erals?)?|integers?|bounds?|end)\b",
+    re.IGNORECASE | re.MULTILINE | re.DOTALL,
+)
+
+
+class LpReading(Reading):
+    problem: Qubo | IntegerProblem
+
+    def description(self) -> str:
+        problem, count = self.problem, len(self.problem.constraints or ())
+        kind = "binary" if isinstance(problem, Qubo) else "integer"
+        variables = f"{problem.size:,} {kind} variable{'s' * (problem.size != 1)}"
+        return (
+            f"{variables}, {count:,} constraint{'s' * (count != 1)}, {'maximize' if problem.maximize else 'minimize'}"
+        )
+
+    def read_solution(self, source: Source) -> Any:
+        values = solutions.read_numbers(source, self.problem.labels)
+        with source.blamed():
+            return self.problem.as_state("solution", values)
+
+    def read_clamp(self, assignments: Sequence[str]) -> dict[Hashable, Any]:
+        return solutions.read_clamp(assignments, self.problem)
+
+    def check_sampling(self) -> None:
+        if isinstance(self.problem, IntegerProblem) or self.problem.constraints:
+            raise InputError(f"{self.name}: a model with constraints or integers cannot be sampled; use lehr solve")
+
+    def solution_line(self, result: "Result") -> str:
+        return solutions.as_assignments(result)
+
+    def _saved(self, result: "Result", suffix: str) -> bytes:
+        return solutions.as_pairs(result).encode()
+
+
+def load(request: Request, format: str) -> LpReading:
+    source = request.source
+    if (request.closed, request.first, request.last, request.columns) != (None, None, None, {}):
+        raise source.error("--open, --first, --last and --column are for tours")
+    text = re.sub(r"\r\n?", "\n", source.text())
+    model = _parsed(source, text, format)
+    lp, hessian = model.lp_, model.hessian_
+    if not lp.num_col_:
+        raise source.error("there are no variables in this file")
+    variables, constraints = _variables(lp, text if format == "lp" else ""), _constraints(lp)
+    # PuLP gives the sense of an MPS file only in a comment.
+    stated = lp.sense_.name == "kMaximize" or bool(format == "mps" and re.match(r"\*SENSE:Max", text))
+    maximize = stated if request.maximize is None else bool(request.maximize)
+
+    Q = sparse.csc_array((lp.num_col_,) * 2)
+    if hessian.dim_:
+        # One triangle of the H in xᵀHx / 2.
+        Q = sparse.csc_array((hessian.value_, hessian.index_, hessian.start_), Q.shape)
+        Q = Q - sparse.diags_array(Q.diagonal() / 2)
+    problem = _without_stand_ins(variables, Q, np.array(lp.col_cost_), lp.offset_, maximize, constraints)
+    return LpReading(problem.bits if problem.binary else problem, source.name, format, request.notes)
+
+
+def _parsed(source: Source, text: str, format: str) -> Any:
+    highs = require("highspy", "lp").Highs()
+    for option, value in _OPTIONS.items():
+        highs.setOptionValue(option, value)
+    log: list[str] = []
+    highs.cbLogging.subscribe(lambda event: log.append(event.message))
+    with tempfile.TemporaryDirectory() as folder, source.blamed(format.upper(), UnicodeError):
+        path = Path(folder, f"model.{format}")
+        path.write_bytes(text.encode())
+        failed = highs.readModel(str(path)).name == "kError"
+    complaints = [line for line in log if line.startswith(("ERROR", "WARNING")) and not _HARMLESS.search(line)]
+    if complaints or failed:
+        raise _explained(source, text, complaints[0].replace(str(path), "the file") if complaints else "", format)
+    return highs.getModel()
+
+
+def _explained(source: Source, text: str, complaint: str, format: str) -> InputError:
+    cause = re.sub(r"^\w+: *", "", complaint.partition("\n")[0]).strip()
+    place = re.search(r"--> the file:(\d+):(\d+)", complaint)
+    line = int(place[1]) if place else None
+    if "not supported by HiGHS" in cause:
+        cause = cause.replace(" by HiGHS", "")
+        if place and not cause.startswith("SOS"):
+            *before, last = text.split("\n")[:line]
+            above = "\n".join([*before, last[: int(place[2])]])
+            if name := re.search(r"(?<!\S)([^\s:]++)\s*+:[^:<>=]*+(?:=[^:<>=]*+)?\Z", above):
+                cause += f": {name[1]!r}"
+        return source.error(f"{cause}; use linear constraints, or a MIP solver", line)
+    if "left-hand side of a constraint is ignored" in cause:
+        return source.error("a constraint has a constant on its left-hand side; move it to the right", line)
+    if "at/below tolerance" in cause:
+        return source.error("a coefficient of 1e-12 or less cannot be read; scale its constraint or the objective up")
+    return source.error(f"this is not a whole, valid {format.upper()} file: {cause}", line)
+
+
+def _variables(lp: Any, lp_text: str) -> Variables:
+    labels, low, high = lp.col_names_, np.array(lp.col_lower_), np.array(lp.col_upper_)
+    types = [kind.name for kind in lp.integrality_] or ["kContinuous"] * lp.num_col_
+    semi = [label for label, kind in zip(labels, types, strict=True) if kind.startswith("kSemi")]
+    refuse(semi, "semi-continuous variables are not supported", "use a binary variable and two constraints for each")
+    # HiGHS lets wider bounds turn a variable that is declared binary into a general integer.
+    declared = set(re.sub(r"\\.*", "", " ".join(_BINARIES.findall(lp_text))).split())
+    binary = np.array([label in declared for label in labels])
+    low, high = np.where(binary, np.maximum(low, 0), low), np.where(binary, np.minimum(high, 1), high)
+    return Variables(labels, low, high, np.array([CONTINUOUS if kind == "kContinuous" else INTEGER for kind in types]))
+
+
+def _constraints(lp: Any) -> Constraints:
+    """Rows with no name, or a shared one, are told apart by their number from 1."""
+    entries, given = lp.a_matrix_, [re.sub(r"^HiGHS_R\d+$", "", name) for name in lp.row_names_]
+    uses = Counter(given)
+    names = [name if name and uses[name] == 1 else f"{name}#{row}" for row, name in enumerate(given, 1)]
+    matrix = sparse.csc_array((entries.value_, entries.index_, entries.start_), (lp.num_row_, lp.num_col_))
+    return Constraints(matrix, lp.row_lower_, lp.row_upper_, names)
+
+
+def _without_stand_ins(
+    variables: Variables, Q: Any, linear: Any, offset: float, maximize: bool, rows: Constraints
+) -> IntegerProblem:
+    labels, low, high, kinds = variables
+    values = pinned(rows, low, high)
+    own = ~(np.array([label in _STAND_INS for label in labels]) & np.isfinite(values))
+    values[own] = 0
+    shift, matrix = rows.matrix @ values, rows.matrix[:, own]
+    needed = (np.diff(matrix.indptr) > 0) | (shift < rows.low) | (shift > rows.high)
+    names = [rows.names[row] for row in np.flatnonzero(needed)]
+    return IntegerProblem(
+        Variables([labels[column] for column in np.flatnonzero(own)], low[own], high[own], kinds[own]),
+        Q[own][:, own],
+        (linear + Q @ values + values @ Q)[own],
+        float(offset + values @ (linear + Q @ values)),
+        maximize,
+        Constraints(matrix[needed], (rows.low - shift)[needed], (rows.high - shift)[needed], names),
+    )
