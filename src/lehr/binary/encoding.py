@@ -64,9 +64,7 @@ class Encoding:
 
     def states(self, name: str, solutions: Any) -> NDArray[np.bool_]:
         """The model's states, a row each, for an argument that holds one solution or a sequence of them."""
-        listed = isinstance(solutions, list | tuple) or np.ndim(solutions) > 0
-        several = listed and len(solutions) and isinstance(next(iter(solutions)), Mapping | list | tuple | np.ndarray)
-        up = np.array([self.problem.as_state(name, one) > 0 for one in (solutions if several else [solutions])])
+        up = listed_states(self.problem, name, solutions)
         return self.clamping.shrink(up) if self.clamping else up
 
 
@@ -79,7 +77,7 @@ def encode(problem: BinaryProblem, clamp: Any = None, coarsest: float | None = N
     if coarsest is None:
         coarsest = _needed_unit(problem) if fields.dtype.kind == "f" else math.inf
     model, unit, slack = integer_model(starts, columns, np.concatenate([pairs.data, fields]), coarsest, sign)
-    clamping = None if clamp is None else _clamping(problem, model, clamp)
+    clamping = None if clamp is None else contraction.clamp(model, *clamped_states(problem, clamp))
     return Encoding(problem, clamping.model if clamping else model, sign * unit, constant, divisor, slack, clamping)
 
 
@@ -139,7 +137,15 @@ def integer_model(
     return SpinModel(starts, columns, coefficients[: len(columns)], coefficients[len(columns) :]), unit, slack
 
 
-def _clamping(problem: BinaryProblem, model: SpinModel, clamp: Any) -> contraction.Contraction:
+def listed_states(problem: BinaryProblem, name: str, solutions: Any) -> NDArray[np.bool_]:
+    """Which variables are up, in a row for each solution of an argument that holds one or a sequence of them."""
+    listed = isinstance(solutions, list | tuple) or np.ndim(solutions) > 0
+    several = listed and len(solutions) and isinstance(next(iter(solutions)), Mapping | list | tuple | np.ndarray)
+    return np.array([problem.as_state(name, one) > 0 for one in (solutions if several else [solutions])])
+
+
+def clamped_states(problem: BinaryProblem, clamp: Any) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which variables are fixed, and which of them up."""
     if not isinstance(clamp, Mapping):
         raise InputError(f"clamp must map variables to their values, such as {{0: 1}}, not be a {type(clamp).__name__}")
     places = positions("clamp", clamp, problem.labels)
@@ -148,7 +154,7 @@ def _clamping(problem: BinaryProblem, model: SpinModel, clamp: Any) -> contracti
         if np.ndim(value) or value not in problem.domain:
             raise InputError(f"clamp[{label!r}] is {value!r}; it must be {problem.domain[0]} or {problem.domain[1]}")
         fixed[place], up[place] = True, value > 0
-    return contraction.clamp(model, fixed, up)
+    return fixed, up
 
 
 def _greatest_common_divisor(integers: NDArray[np.int64]) -> int:

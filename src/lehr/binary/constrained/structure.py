@@ -1,0 +1,153 @@
+"""Finding a problem's one-hot groups, permutations and cardinalities, and laying it out for the kernel."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from lehr.binary.constrained.reduction import Reduction, extremes, largest_in_rows
+from lehr.run.jit import kernel
+from lehr.run.vectors import aligned_zeros
+
+LANES = 16
+# Couplings are kept as a full matrix too if at least one in so many is there.
+_DENSE = 8
+# A row is wide if a state on its bound has at least so many of its variables on, and as many off.
+_WIDE = 2.5
+
+
+class Lists(NamedTuple):
+    """A sparse matrix by rows, whose entries ascend."""
+
+    starts: NDArray[np.uint32]
+    places: NDArray[np.uint32]
+    values: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, matrix: Any) -> "Lists":
+        matrix = sparse.csr_array(matrix).sorted_indices()
+        return cls(matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data)
+
+
+class Layout(NamedTuple):
+    """Moves keep one variable on in each group. All other rows are soft, and are scaled to coefficients of about 1.
+
+    Attributes:
+        matrix: The couplings in full, or empty.
+        rows, columns: The soft rows' entries by row, and by variable.
+        units: What each row's sum is multiplied by, to scale it.
+        wide: The rows that get a multiplier besides a weight.
+        tight: Whether a row's sum is so hard to hit that coming near it counts for something.
+        groups: Each group's variables, in the order of their `slots`.
+        group_of, slots: For each variable, its group and the row of at most one that crosses it there, or −1.
+        exchanging: The chance that a move to a taken slot gives its holder the one that was left.
+        crowding: How many wide rows a variable is in on average, but at least 1.
+    """
+
+    couplings: Lists
+    matrix: NDArray[np.float64]
+    rows: Lists
+    columns: Lists
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+    units: NDArray[np.float64]
+    wide: NDArray[np.int64]
+    tight: NDArray[np.bool_]
+    groups: Lists
+    group_of: NDArray[np.int32]
+    slots: NDArray[np.int32]
+    exchanging: float
+    crowding: float
+
+
+class Structure:
+    def __init__(self, problem: Reduction) -> None:
+        self.problem, matrix = problem, problem.matrix
+        lengths, largest, (least, most) = np.diff(matrix.indptr), largest_in_rows(matrix), extremes(matrix)
+        # Where all coefficients are equal, the bounds say how many variables are on.
+        even = (np.minimum.reduceat(matrix.data, matrix.indptr[:-1]) == np.maximum.reduceat(matrix.data, matrix.indptr[:-1]))
+        counts = np.sort(np.array([problem.low, problem.high]) / matrix.data[matrix.indptr[:-1]], axis=0)
+        self._fewest, most_on = np.clip(np.ceil(counts[0]), 0, lengths), np.clip(np.floor(counts[1]), 0, lengths)
+        one_hot, self.group_of = self._disjoint(even & (self._fewest == 1) & (most_on == 1))
+        grouped = matrix.astype(bool) @ (self.group_of < 0) == 0
+        crossing, self.slots = self._disjoint(even & (most_on == 1) & grouped & ~one_hot)
+        self.n_slots, self._one_hot = int(crossing.sum()), one_hot
+        self._counted = self._disjoint(even & (self._fewest == most_on) & (matrix.astype(bool) @ (self.group_of >= 0) == 0))
+        members = np.lexsort((self.slots, self.group_of))[np.count_nonzero(self.group_of < 0) :]
+        groups = Lists(np.r_[0, np.cumsum(lengths[one_hot])].astype(np.uint32), members.astype(np.uint32), np.zeros(0))
+        # If every group has every slot, exchanges reach every assignment, and none of them breaks a crossing row.
+        complete = (
+            0 < one_hot.sum() <= self.n_slots
+            and (lengths[one_hot] == self.n_slots).all()
+            and (self.slots[members] == np.resize(np.arange(self.n_slots), len(members))).all()
+            and (one_hot.sum() == self.n_slots or not self._fewest[crossing].any())
+        )
+        soft = ~one_hot & ~(crossing & complete)
+        typical, bound = (most - least) / lengths, np.where(problem.high < most, problem.high, problem.low)
+        tight = ~even & (problem.high - problem.low < typical / 4) & (typical < largest)
+        wide = tight | ((least * most == 0) & (np.minimum(bound - least, most - bound) >= _WIDE * typical))
+        self.layout = Layout(
+            *(Lists.of(problem.couplings), _in_full(problem.couplings), Lists.of(matrix[soft]), Lists.of(matrix[soft].T)),
+            *(problem.low[soft], problem.high[soft], 1 / typical[soft], np.flatnonzero(wide[soft]), tight[soft]),
+            *(groups, self.group_of, self.slots, 1.0 if complete else 0.7),
+            max(lengths[wide & soft].sum() / problem.size, 1.0),
+        )
+
+    @property
+    def sweep_seconds(self) -> float:
+        """A rough time, from sizes alone."""
+        layout, size = self.layout, self.problem.size
+        flip = len(layout.matrix) * 1e-10 or 1e-9 * len(layout.couplings.places) / size
+        visit = 1e-8 + 1.5e-8 * (len(layout.groups.places) > 0) + 3e-8 * (self.n_slots > 0) + flip / 10
+        return 1e-7 + size * visit + 4e-9 * len(layout.rows.places)
+
+    def opening(self, generator: np.random.Generator, wished: NDArray[Any] | None = None) -> NDArray[np.int8]:
+        """A random state that keeps the groups, the slots and the cardinalities, or the nearest to a given one."""
+        problem, (counted, which) = self.problem, self._counted
+        liking = generator.random(problem.size) + (0 if wished is None else wished)
+        state = (liking > 0.5 if wished is None else wished > 0).astype(np.int8)
+        for owners, counts in (self.group_of, np.ones(len(liking))), (which, self._fewest[counted]):
+            ranked = np.lexsort((-liking, owners))[np.count_nonzero(owners < 0) :]
+            state[ranked] = np.arange(len(ranked)) - np.searchsorted(owners[ranked], owners[ranked]) < counts[owners[ranked]]
+        if self.n_slots and np.bincount(self.slots[(state > 0) & (self.slots >= 0)], minlength=1).max() > 1:
+            self._match(state, liking)
+        return state
+
+    def _match(self, state: NDArray[np.int8], liking: NDArray[np.float64]) -> None:
+        """Give as many groups as possible a slot of their own."""
+        from scipy.sparse.csgraph import maximum_bipartite_matching
+
+        cells = np.flatnonzero(self.slots >= 0)
+        cells = cells[np.unique(self.group_of[cells] * np.int64(self.n_slots) + self.slots[cells], return_index=True)[1]]
+        order = np.argsort(np.argsort(np.bincount(self.slots[cells], liking[cells], self.n_slots)))
+        table = sparse.csr_array((cells + 1, (self.group_of[cells], order[self.slots[cells]])), (int(self._one_hot.sum()), self.n_slots))
+        taken = maximum_bipartite_matching(table, "column")
+        matched = np.flatnonzero(taken >= 0)
+        state[np.isin(self.group_of, matched)] = 0
+        state[table[matched, taken[matched]] - 1] = 1
+
+    def _disjoint(self, fitting: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], NDArray[np.int32]]:
+        """Some of these rows that share no variable, and each variable's place among them, or −1."""
+        owners, chosen = np.full(self.problem.size, -1, np.int32), fitting.copy()
+        _take_disjoint(Lists.of(self.problem.matrix), chosen, owners)
+        return chosen, owners
+
+
+@kernel
+def _take_disjoint(rows: Lists, chosen: NDArray[np.bool_], owners: NDArray[np.int32]) -> None:
+    taken = 0
+    for row in range(len(chosen)):
+        for k in range(rows.starts[row], rows.starts[row + 1] if chosen[row] else 0):
+            chosen[row] &= owners[rows.places[k]] < 0
+        for k in range(rows.starts[row], rows.starts[row + 1] if chosen[row] else 0):
+            owners[rows.places[k]] = taken
+        taken += chosen[row]
+
+
+def _in_full(couplings: sparse.csr_array) -> NDArray[np.float64]:
+    size = couplings.shape[0] * (_DENSE * couplings.nnz >= couplings.shape[0] ** 2)
+    matrix = aligned_zeros((size, -(-size // LANES) * LANES), np.float64)
+    if size:
+        matrix[:, :size] = couplings.toarray()
+    return matrix
