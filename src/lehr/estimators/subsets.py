@@ -1,5 +1,6 @@
 """scikit-learn's estimators as models that rate subsets, compiled where Lehr has the same model."""
 
+import copy
 import numbers
 import warnings
 from collections.abc import Sequence
@@ -120,7 +121,8 @@ class _FittedJudge:
         with config_context(skip_parameter_validation=self.checked):
             for train, tests in self.folds:
                 abandon_if_stopping()
-                fitted = clone(self.model.estimator).fit(table[train], y[train])
+                # It is a clone already, and cloning again would inspect its signature every time.
+                fitted = copy.deepcopy(self.model.estimator).fit(table[train], y[train])
                 for rows in tests:
                     if not isinstance(scorer, str):
                         scores.append(scorer(fitted, table[rows], y[rows]))
