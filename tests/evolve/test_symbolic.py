@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import re
 import signal
 
 import numpy as np
@@ -12,6 +13,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import lehr
 from lehr.evolve.formulas.colony import Colony
+from lehr.evolve.formulas.finishing import Finisher
+from lehr.evolve.formulas.polish import Examples
 
 ROWS = pd.DataFrame(np.random.default_rng(0).uniform(1, 4, (400, 3)), columns=["m", "r", "theta"])
 NOISE = np.random.default_rng(1).normal(size=400)
@@ -116,6 +119,7 @@ def test_constant_and_text_columns_and_next_to_no_data():
         (ROWS, {"operators": "+ tan"}, "'tan'"),
         (ROWS, {"operators": [math.erf]}, "NumPy arrays"),
         (ROWS, {"operators": [lambda a: a]}, "a name of its own"),
+        (ROWS, {"operators": ["log", {"log": np.log1p}]}, "another name"),
         (ROWS, {"max_size": 2}, "max_size"),
         (ROWS, {"seconds": 0}, "seconds"),
     ],
@@ -138,6 +142,47 @@ def test_ctrl_c_and_a_hopeless_time_limit_leave_a_model_that_can_be_plotted(kind
     assert model.score(ROWS, target) > 0.3
     model.plot(tmp_path / "front.svg")
     assert (tmp_path / "front.svg").stat().st_size
+
+
+def test_ctrl_c_while_finishing_cuts_it_short_and_keeps_the_formula(monkeypatch):
+    finish, model = Finisher.finish, lehr.SymbolicRegressor(steps=10, random_state=0)
+    monkeypatch.setattr(Finisher, "finish", lambda *given: signal.raise_signal(signal.SIGINT) or finish(*given))
+    monkeypatch.setattr(Examples, "_offers", lambda *_: pytest.fail("it went on snapping"))
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(ROWS, ROUGH)
+    assert model.score(ROWS, ROUGH) > 0.8
+
+
+@pytest.mark.parametrize(("chosen", "barred"), [("+", "*"), ("*", "+"), ("max", "+"), ("max", "*")])
+def test_sums_and_products_that_were_not_chosen_involve_a_constant(chosen, barred):
+    for formula in fitted(ROUGH, steps=6, operators=chosen).front_:
+        assert all(re.search(r" -?\d[\d.e+-]*\)$", part) for part in calls(formula.to_lisp(), barred))
+
+
+def calls(lisp, operator):
+    opened = []
+    for k, sign in enumerate(lisp):
+        if sign == "(":
+            opened.append(k)
+        elif sign == ")" and lisp[(first := opened.pop()) + 1] == operator:
+            yield lisp[first : k + 1]
+
+
+def test_an_exact_fit_is_claimed_only_where_there_is_one():
+    assert fitted(NOISE, ROWS * 0).stop_ == "done"
+    assert fitted(np.ones(400)).stop_ == "target"
+    assert fitted(law("m*r + 1e-5*theta"), steps=60).stop_ == "done"
+
+
+def test_an_exact_fit_keeps_to_max_size():
+    assert fitted(law("m/r"), ROWS + 1e6, steps=40, max_size=7).formula_.size <= 7
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_target_of_signs_gives_no_warning_and_nothing_worse_than_its_mean():
+    for seed in range(12):
+        draws = np.random.default_rng(seed).normal(size=(2, 15))
+        assert fitted(np.sign(draws[0] + 0.7), draws[1:].T, steps=1, islands=1).formula_.score > -1e-9
 
 
 def test_a_logical_rule_is_learned_exactly():

@@ -17,7 +17,9 @@ from lehr.run.errors import require
 @click.option("--operators", metavar="NAMES", help="Such as '+ - * / sqrt pow tanh'. By default the usual ones.")
 @click.option("--max-size", type=int, default=60, show_default=True, metavar="N", help="The most nodes.")
 @click.option("--max-depth", type=int, default=16, show_default=True, metavar="N", help="The most levels.")
-@click.option("--seconds", type=float, metavar="S", help="A time limit. By default it takes up to about 5 s.")
+@click.option(
+    "--seconds", type=float, metavar="S", help="A time limit. By default it takes up to about 5 s for each formula."
+)
 @click.option("--steps", type=int, metavar="N", help="A limit that a seed repeats; about 100 take a second.")
 @options.seed_and_threads
 @click.option("--latex", is_flag=True, help="Give the formula in LaTeX too, which needs SymPy.")
@@ -43,7 +45,7 @@ def formula(
 ) -> None:
     """Find a formula for one column of TABLE in terms of the others, which may be numbers or text.
 
-    It lists the best formula of each size, and chooses one that is accurate for its size.
+    It lists the best formulas of several sizes, and chooses one that is accurate for its size.
     """
     from lehr.formats.formulas import Fitted
     from lehr.formats.regressions import with_predictions

@@ -72,7 +72,7 @@ class SymbolicRegressor(RegressorMixin, _Symbolic):  # type: ignore[misc]
     """Finds a formula for a column of numbers, by genetic programming (Koza, 1992). It stops early at an exact fit.
 
     Args:
-        seconds: A time limit. With neither this nor `steps`, the search takes up to about 5 s.
+        seconds: A time limit. With neither this nor `steps`, the search takes up to about 5 s on two cores.
         operators: Names, such as "+ - * / sin", and your own functions of one or two NumPy arrays.
         max_size, max_depth: The most nodes in a formula, and the most levels below its outer scale and shift.
         steps: A limit that a seed repeats, in units of work that take an island about a hundredth of a second.

@@ -61,8 +61,7 @@ class Fitted:
                 for name, each in list(self.found.items())[len(self.classes) == 2 :]
             ]
         best, front = self.found[""][:2]
-        shown = [each for k, each in enumerate(front) if k % (len(front) // _ROWS_SHOWN + 1) == 0 or each is best]
-        rows = [f"{'>' * (each is best):1} {each.size:3} {each.score:10.6f}  {each}" for each in shown]
+        rows = [f"{'>' * (each is best):1} {each.size:3} {each.score:z10.6f}  {each}" for each in _thinned(front, best)]
         rows = [row if len(row) <= _WIDTH else row[: _WIDTH - 4] + " ..." for row in rows]
         return [f" size {'R²':>10}  formula", *rows, "", f"{predict} = {best}"]
 
@@ -83,6 +82,16 @@ class Fitted:
 
         fit = None if self.classes else (self._outcomes, self.found[""].best.values(self._columns))
         plot_formulas({name: (each.best, each.front) for name, each in self.found.items()}, fit, path)
+
+
+def _thinned(front: list[Formula], best: Formula) -> list[Formula]:
+    """Drop one formula after another that gains least on the one before it."""
+    shown = list(front)
+    while len(shown) > _ROWS_SHOWN:
+        errors = np.maximum([1 - each.score for each in shown], 1e-300)
+        gains = np.where([each is best for each in shown[1:]], np.inf, errors[:-1] / errors[1:])
+        del shown[1 + int(gains.argmin())]
+    return shown
 
 
 def _described(formula: Formula) -> dict[str, Any]:

@@ -83,6 +83,7 @@ class Colony:
             selection=new_selection(Genetic(population=len(pool.costs), tournament=habits.tournament), maximize=False),
             kinds=np.repeat(list(habits.kinds), list(habits.kinds.values())),
             seen=np.zeros(_SHAPES_REMEMBERED, np.uint64),
+            barred=task.operators.barred,
             deepest=task.deepest,
             most_constants=min(max(len(rows) - 4, 0) // 3, habits.most_constants),
             births=np.zeros(1, np.int64),

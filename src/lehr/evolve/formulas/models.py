@@ -1,5 +1,6 @@
 """Formulas for a table's columns, for the estimators and for the command."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.evolve.formulas.formula import Formula, scaled, simplified
-from lehr.evolve.formulas.search import Found, Settings, find_formulas
+from lehr.evolve.formulas.search import GRACE_SECONDS, Found, Settings, find_formulas
 from lehr.run.budget import now
 from lehr.run.errors import InputError
 
@@ -20,22 +21,20 @@ def find_dichotomizers(
     names: Sequence[str], columns: NDArray[np.float64], codes: NDArray[np.intp], settings: Settings
 ) -> list[Found]:
     """A formula for each class's log odds against the rest. They share the time, and two classes need one."""
-    count, began, limit = int(codes.max()) + 1, now(), settings.budget.seconds
+    count, halted = int(codes.max()) + 1, math.inf
     if not 2 <= count <= MAX_CLASSES:
         raise InputError(
             f"there must be 2 to {MAX_CLASSES} classes, but there {f'are {count:,}' if count > 1 else 'is 1 class'}"
         )
     found: list[Found] = []
     for code in range(count == 2, count):
-        # After Ctrl-C the other classes get one step, so that there is still a classifier.
-        halted = any(each.stop == "interrupted" for each in found)
-        seconds = limit and max(began + limit - now(), 1e-9) / (count - code)
-        budget = replace(settings.budget, seconds=1e-9 if halted else seconds)
-        found.append(
-            find_formulas(
-                names, columns, np.where(codes == code, 1.0, -1.0), replace(settings, budget=budget), classifies=True
-            )
-        )
+        seconds = settings.budget.seconds and max(settings.deadline - now(), 1e-9) / (count - code)
+        # After Ctrl-C the other classes get one step, and soon only a constant, so that there is still a classifier.
+        budget = replace(settings.budget, seconds=1e-9 if halted < math.inf else seconds)
+        islands = settings.islands if now() < halted + GRACE_SECONDS / 2 else 0
+        share = replace(settings, budget=budget, islands=islands, began=now())
+        found.append(find_formulas(names, columns, np.where(codes == code, 1.0, -1.0), share, classifies=True))
+        halted = min(halted, now()) if found[-1].stop == "interrupted" else halted
     if count == 2:
         (second,) = found
         front = [replace(each, genes=simplified(scaled(each.genes, -1, 0))) for each in second.front]

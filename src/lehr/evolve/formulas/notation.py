@@ -69,7 +69,7 @@ def as_text(formula: Formula) -> str:
         return _Text(name if plain else "`" + name.replace("`", "``") + "`")
 
     def operate(code: int, *parts: _Text) -> _Text:
-        left, right = parts[:: -1 if code == c.FROM else 1][0], parts[:: -1 if code == c.FROM else 1][-1]
+        left, right = (parts[-1], parts[0]) if code == c.FROM else (parts[0], parts[-1])
         if code == c.ADD:
             sign = "-" if right.text.startswith("-") else "+"
             return _Text(f"{left.text} {sign} {right.text.removeprefix('-')}", _SUM)
@@ -121,11 +121,9 @@ def as_sympy(formula: Formula) -> Any:
 
     def above_zero(part: Any) -> Any:
         """SymPy cannot compare a choice among values, so the comparison goes into each."""
-        if part.has(sympy.zoo, sympy.nan, sympy.I):
-            # The formula is finite, so this mix of choices never occurs.
-            return sympy.false
         if not part.has(sympy.Piecewise):
-            return part > 0
+            # The formula is finite, so a mix of choices that is not never occurs.
+            return sympy.false if part.has(sympy.zoo, sympy.nan, sympy.I) else part > 0
         (value, condition), (otherwise, _) = (choice := min(part.atoms(sympy.Piecewise), key=str)).args
         chosen, other = (above_zero(part.xreplace({choice: each})) for each in (value, otherwise))
         return (condition & chosen) | (~condition & other)
@@ -163,7 +161,9 @@ def as_sympy(formula: Formula) -> Any:
         return one_if(connectives[code](*map(above_zero, parts))) if code in connectives else functions[code](*parts)
 
     constants = list(map(number, constants_of(formula.genes).tolist()))
-    return fold(formula.genes[0], constants, lambda column: sympy.Symbol(formula.names[column]), operate)
+    expression = fold(formula.genes[0], constants, lambda column: sympy.Symbol(formula.names[column]), operate)
+    # Dividing by a choice leaves an infinity in the branch that is never taken, and `lambdify` cannot write it.
+    return expression.xreplace({sympy.zoo: sympy.nan})
 
 
 def as_latex(formula: Formula) -> str:

@@ -63,7 +63,12 @@ _NUDGE = 1e-6
 
 
 class Operators:
-    """A choice of them: names, functions of one or two NumPy arrays, and mappings from new names to such functions."""
+    """A choice of them: names, functions of one or two NumPy arrays, and mappings from new names to such functions.
+
+    Attributes:
+        unary, binary: Their codes, each as often as it should be drawn.
+        barred: For each code, whether it may be used only with a constant.
+    """
 
     def __init__(self, chosen: Any) -> None:
         self.own: dict[int, Operator] = {}
@@ -87,10 +92,16 @@ class Operators:
                 )
             else:
                 raise InputError(f"operators has {entry!r}; give functions, or any of {' '.join(_CODES)}")
+        if twice := {each.name for each in self.own.values()} & {BUILT_IN[code].name for code in codes - set(self.own)}:
+            raise InputError(f"operators has both the built-in {min(twice)!r} and your own; give yours another name")
         drawn = np.array(
             [code for code in (*BUILT_IN, *self.own) if code in codes for _ in range(self[code].share)], np.int64
         )
         self.unary, self.binary = drawn[drawn < c.ADD], drawn[drawn >= c.ADD]
+        self.barred = np.zeros(c.VARIABLE, bool)
+        self.barred[[c.ADD, c.SUBTRACT]] = len(self.binary) > 0 and codes.isdisjoint({c.ADD, c.SUBTRACT})
+        self.barred[c.MULTIPLY] = codes.isdisjoint({c.MULTIPLY, c.DIVIDE})
+        self.barred[c.SQUARE] = self.barred[c.MULTIPLY] and c.SQUARE not in codes
 
     def __getitem__(self, code: int) -> Operator:
         return self.own.get(code) or BUILT_IN[code]

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from lehr.evolve.formulas.formula import Genes, compute, constants_of, scaled, simplified, with_constants
 from lehr.evolve.formulas.operators import Operators
 from lehr.evolve.formulas.simple import recognised, simplest_near
+from lehr.run.interrupt import is_stopping
 
 # Errors below this share of the variance are rounding. A dichotomizer's count as at least the second.
 ROUNDING, _LEAST_SQUASHED = 1e-24, 0.01
-# What a node and a constant must gain, in twice the log-likelihood. A search of millions finds chance gains of 10 to 20.
+# What a node and a constant must gain, in twice the log-likelihood. A long search finds chance gains of 10 to 20.
 _NODE_COST, _CONSTANT_COST = 5.0, 5.0
 # The most that one snap and all of them may lose, in the same unit.
 _SNAP_COST, _SNAPS_COST = 9.0, 16.0
@@ -31,6 +32,11 @@ class Examples:
         self.weights = np.full(len(target), 1 / self.spread)
         # A large mean leaves the target's own digits less to say about its variation.
         self._floor = _LEAST_SQUASHED if classifies else max(ROUNDING, (1e-15 * largest / self.spread) ** 2)
+        # A loss that simpler constants may always cost.
+        self._slack = 0 if classifies else 1e3 * self._floor
+
+    def of_rows(self, rows: NDArray[np.intp]) -> "Examples":
+        return Examples(self.columns[:, rows], self.target[rows], self.operators, classifies=self.classifies)
 
     def values(self, genes: Genes) -> NDArray[np.float64]:
         return compute(genes[0], constants_of(genes), self.columns, self.operators)
@@ -57,6 +63,14 @@ class Examples:
         loss, odd = self.loss(genes), sum(recognised(value) is None for value in constants_of(genes).tolist())
         return loss < 1e4 * self._floor or (loss < 1e-10 and odd <= 1)
 
+    def leaves_only_rounding(self, genes: Genes) -> bool:
+        """Errors too small for the search to see still count against a target that has all of float64's digits."""
+        if self.classifies or self.loss(genes) < 1e4 * self._floor:
+            return self.is_exact(genes)
+        some = self.target[:100].tolist()
+        short = all(float(f"{value:.10g}") == value or math.frexp(value)[0] * 2**24 % 1 == 0 for value in some)
+        return short and self.is_exact(genes)
+
     def length(self, genes: Genes) -> float:
         """The description length of the formula and of its errors, in twice the log-likelihood."""
         rows, constants = len(self.target), constants_of(genes).tolist()
@@ -69,14 +83,19 @@ class Examples:
 
     def heed_relative_noise(self, genes: Genes) -> bool:
         """Weigh rows by their size if a formula's errors look like a normal share of it, as measurements' often are."""
+        sizes = np.abs(self.target)
+        # The outer shift is poorly known from the large rows, and would swamp the small.
+        large = sizes > np.median(sizes)
+        if not large.any():
+            return False
         with np.errstate(all="ignore"):
-            sizes = np.abs(self.target)
-            # The outer shift is poorly known from the large rows, and would swamp the small.
-            errors = ((self.target - self.values(genes)) / sizes)[sizes > np.median(sizes)]
-            variance = np.mean(errors**2)
-            plain = np.mean(((self.target - self.values(genes)) / self.spread)[sizes > np.median(sizes)] ** 2)
-            gain = np.log(plain / variance) - 2 * np.mean(np.log(sizes[sizes > np.median(sizes)] / self.spread))
-            relative = bool(len(errors) * gain > 30 and variance < 0.02 and np.mean(errors**4) < 4.5 * variance**2)
+            errors = (self.target - self.values(genes))[large]
+            shares, plain = errors / sizes[large], errors / self.spread
+            variance = np.mean(shares**2)
+            # In twice the log-likelihood for each row.
+            gain = np.log(np.mean(plain**2) / variance) - 2 * np.mean(np.log(sizes[large] / self.spread))
+            light_tailed = np.mean(shares**4) < 4.5 * variance**2
+        relative = bool(len(errors) * gain > 30 and variance < 0.02 and light_tailed)
         if relative:
             self.weights = 1 / (sizes + 0.05 * np.median(sizes))
         return relative
@@ -110,51 +129,44 @@ class Examples:
                     break
             settled = not tried < loss * (1 - 0.1 / len(self.target)) or tried < 1e-4 * self._floor
             genes, loss = (trial, tried) if tried < loss else (genes, loss)
-            if settled:
+            # Two constants are soon fitted, and a dichotomizer is of no use without its outer two.
+            if settled or (len(free) > 2 and is_stopping()):
                 break
         return genes
 
     def snapped(self, genes: Genes) -> Genes:
         """Fit all constants, then fix one after another at a simple value while the fit holds, and round the rest."""
         free = np.arange(len(constants_of(genes)))
-        genes, refused = self.fitted(genes, free, 12), set()
+        genes = self.fitted(genes, free, 12)
+        refused: set[tuple[int, float]] = set()
         loss = first_loss = max(self.loss(genes), self._floor)
         rows = max(len(self.target) - len(free), 1)
-        while len(free) and loss < math.inf:
-            constants, (slopes, norms, _) = constants_of(genes), self._slopes(genes, free)
-            doubts = (
-                np.sqrt(
-                    _SNAP_COST * loss * np.abs(np.diag(np.linalg.inv(slopes @ slopes.T + 1e-13 * np.eye(len(free)))))
-                )
-                / norms
-            )
-            offers = [
-                (k, simplest_near(constants[k], doubt + 1e-10 * abs(constants[k])), doubt)
-                for k, doubt in zip(free.tolist(), doubts, strict=True)
-            ]
-            # A constant that others can stand in for may be anything but 0.
-            offers += [
-                (k, math.copysign(1, constants[k]), doubt)
-                for k, value, doubt in offers
-                if value == 0 and doubt > 1 + abs(constants[k])
-            ]
-            ranked = sorted(
-                (abs(value - constants[k]) / doubt, k, value)
-                for k, value, doubt in offers
-                if value is not None and (k, value) not in refused
-            )
-            if not ranked:
+        while len(free) and loss < math.inf and not is_stopping():
+            offer = next((each for each in self._offers(genes, free, loss) if each not in refused), None)
+            if offer is None:
                 break
-            _, k, constants[ranked[0][1]] = ranked[0]
+            (k, value), constants = offer, constants_of(genes)
+            constants[k] = value
             trial = self.fitted(with_constants(genes[0], constants), free[free != k], 3)
             tried = max(self.loss(trial), self._floor)
-            if tried < 1e3 * self._floor * (not self.classifies) or (
-                tried < loss * (1 + _SNAP_COST / rows) and tried < first_loss * (1 + _SNAPS_COST / rows)
-            ):
+            if tried < max(self._slack, min(loss * (1 + _SNAP_COST / rows), first_loss * (1 + _SNAPS_COST / rows))):
                 genes, loss, free = trial, tried, free[free != k]
             else:
-                refused.add((k, constants[k]))
-        return self.rounded(simplified(genes))
+                refused.add(offer)
+        return self.shortened(genes) if is_stopping() else self.rounded(simplified(genes))
+
+    def _offers(self, genes: Genes, free: NDArray[np.intp], loss: float) -> list[tuple[int, float]]:
+        """Free constants with simple values that they might take, those nearest for their doubt first."""
+        constants, (slopes, norms, _) = constants_of(genes), self._slopes(genes, free)
+        variances = np.abs(np.diag(np.linalg.inv(slopes @ slopes.T + 1e-13 * np.eye(len(free)))))
+        offers = []
+        for k, doubt in zip(free.tolist(), np.sqrt(_SNAP_COST * loss * variances) / norms, strict=True):
+            values = [simplest_near(constants[k], doubt + 1e-10 * abs(constants[k]))]
+            # A constant that others can stand in for may be anything but 0.
+            if doubt > 1 + abs(constants[k]):
+                values.append(math.copysign(1, constants[k]))
+            offers += [(abs(value - constants[k]) / doubt, k, value) for value in values if value is not None]
+        return [(k, value) for _, k, value in sorted(offers)]
 
     def rounded(self, genes: Genes) -> Genes:
         """Drop the digits that move the predictions by far less than their errors."""
@@ -167,14 +179,10 @@ class Examples:
                 digits = min(max(math.ceil(math.log10(abs(value)) - math.log10(grain)), 4), 16)
                 constants[k] = float(f"{value:.{digits}g}")
         shorter = with_constants(genes[0], constants)
-        return (
-            shorter
-            if self.loss(shorter) < loss * (1 + 2 / len(self.target)) + 1e3 * self._floor * (not self.classifies)
-            else genes
-        )
+        return shorter if self.loss(shorter) < loss * (1 + 2 / len(self.target)) + self._slack else genes
 
     def shortened(self, genes: Genes) -> Genes:
-        """A quicker way to fewer digits, for formulas that are only listed."""
+        """A quicker way to fewer digits, for formulas that are only listed and for when time is up."""
         codes, values = genes = simplified(genes)
         shorter = codes, np.array([float(f"{value:.6g}") for value in values.tolist()])
         return shorter if self.loss(shorter) < 1.001 * self.loss(genes) else genes
@@ -198,5 +206,6 @@ class Examples:
             # A term near 0 beside large ones is moved so little that rounding hides it.
             if attempt == 2 or self.classifies or not (faint := norms < 1e-4 * wanted).any():
                 break
-            nudges[faint] *= np.minimum(wanted / norms[faint], 1e9)
+            with np.errstate(over="ignore"):
+                nudges[faint] *= np.minimum(wanted / norms[faint], 1e9)
         return changes / norms[:, None], np.clip(norms / nudges, 1e-300, 1e300), errors[0]

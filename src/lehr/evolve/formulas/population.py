@@ -61,6 +61,7 @@ class Nursery(NamedTuple):
     Attributes:
         kinds: The kinds of variation, each as often as it should be drawn.
         seen: Hashes of the shapes that have been tried.
+        barred: Whether a code may be used only with a constant. Variation can put anything in a constant's place.
         births: How many children have been fitted.
     """
 
@@ -72,6 +73,7 @@ class Nursery(NamedTuple):
     selection: Selection
     kinds: NDArray[np.int64]
     seen: NDArray[np.uint64]
+    barred: NDArray[np.bool_]
     deepest: int
     most_constants: int
     births: NDArray[np.int64]
@@ -112,9 +114,11 @@ def _parent(pool: Pool, nursery: Nursery, tree: Tree) -> int:
 
 @inline
 def _is_allowed(pool: Pool, nursery: Nursery, size: int) -> bool:
-    constants = 0
+    codes, constants = nursery.child.codes, 0
     for node in range(size):
-        constants += nursery.child.codes[node] == c.CONSTANT
+        constants += codes[node] == c.CONSTANT
+        if codes[node] < c.VARIABLE and nursery.barred[codes[node]] and codes[node - 1] != c.CONSTANT:
+            return False
     return (
         0 < size <= pool.codes.shape[1]
         and nursery.child.depths[size - 1] <= nursery.deepest

@@ -251,11 +251,8 @@ def guide(draft: Draft, sheet: Sheet, tree: Tree, size: int, room: int, solver: 
         if code != c.CONSTANT:
             _put(draft, code, 0.0)
         # Dividing by 1 − k (T − m) is the same to first order.
-        sign = (
-            -1
-            if multiplies and uniform(dice) < 0.4 and (draft.binary[0] == c.DIVIDE if len(draft.binary) else False)
-            else 1
-        )
+        may_divide = len(draft.binary) > 0 and draft.binary[0] == c.DIVIDE
+        sign = -1 if multiplies and uniform(dice) < 0.4 and may_divide else 1
         _with_constant(draft, c.MULTIPLY, sign * numbers[1])
         _with_constant(draft, c.ADD, multiplies - sign * numbers[0] * numbers[1] * (multiplies or uniform(dice) < 0.5))
         _put(draft, c.DIVIDE if sign < 0 else c.MULTIPLY if multiplies else c.ADD, 0.0)
