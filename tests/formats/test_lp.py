@@ -80,6 +80,8 @@ def summary(result):
         (PYOMO, 17, {"k": 2, "x(1_a)": 1, "n": 2}),
         (DIMOD, -4, {"k": 6, "n": -2, "a": 1}),
         (MPS, 12, {"n": 4}),
+        (MPS.replace("ENDATA", " UI BOUND n 10E20\nENDATA"), 12, {"n": 4}),
+        (PLAIN.replace(" + ", "\N{NO-BREAK SPACE}+ "), 1, {"x": 1, "y": 0}),
         (PLAIN, 1, {"x": 1, "y": 0}),
         ("Minimize\nOBJ: __dummy\nSubject To\n_C1: x = 1\nBounds\n __dummy = 0\nBinaries\nx\nEnd\n", 0, {"x": 1}),
         ("Maximize\n x + y\nBounds\n x <= 5\n y = 0\nBinary\n x y\nEnd\n", 1, {"x": 1, "y": 0}),
@@ -138,6 +140,11 @@ def test_a_file_cut_anywhere_is_refused(read, text, name):
     for length in range(len(text) - 1):
         with pytest.raises(lehr.InputError):
             read(text[:length], name)
+
+
+def test_pyomos_infinity_in_an_mps_file_is_no_bound(read):
+    with pytest.raises(lehr.InputError, match=r"unbounded.*'n'"):
+        read(MPS.replace("RANGES\n    RNG       band       8.0\n", "").replace("ENDATA", " UI BOUND n 10E20\nENDATA"))
 
 
 def test_the_missing_extra_is_named(run, monkeypatch):

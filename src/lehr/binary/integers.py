@@ -132,7 +132,7 @@ class IntegerProblem(Solvable):
         top = self._counts[self._owners].astype(np.int64) - 1
         needs_last = rest >= 2**top
         rest = (rest - needs_last * self._weights.data[self._starts[self._owners] + top]).astype(np.int64)
-        return np.where(self._places == top, needs_last, rest >> self._places & 1).astype(np.int8)
+        return np.array(np.where(self._places == top, needs_last, rest >> self._places & 1), np.int8)
 
     def clamped_bits(self, clamp: Any) -> dict[Hashable, int]:
         """Turn `{label: value}` into the same for `bits`."""
@@ -190,7 +190,7 @@ def _searched_bounds(variables: Variables, constraints: Constraints) -> tuple[Ve
     labels, low, high, kinds = variables
 
     def named(faulty: NDArray[np.bool_]) -> list[Hashable]:
-        return [labels[place] for place in np.flatnonzero(faulty)]
+        return [labels[place] for place in np.flatnonzero(faulty).tolist()]
 
     continuous, values = kinds == CONTINUOUS, pinned(constraints, low, high)
     refuse(

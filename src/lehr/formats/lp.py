@@ -29,6 +29,9 @@ _STAND_INS = ("__dummy", "ONE_VAR_CONSTANT")
 _OPTIONS = {"log_to_console": False, "small_matrix_value": 1e-12, "large_matrix_value": np.inf, "infinite_cost": np.inf}
 # Every other warning means that something in the file was ignored or guessed at.
 _HARMLESS = re.compile(r"appears more than once in this|has inconsistent bounds")
+# Pyomo's infinity in the bounds of an MPS integer. HiGHS takes only 32 bits there, so their largest stands for it.
+_ENDLESS = re.compile(r"^( [LU]I \S+ \S+ -?)10E20$", re.MULTILINE)
+_LARGEST_BOUND = 2**31 - 1
 _BINARIES = re.compile(
     r"^[ \t]*+bin(?:ary|aries)?\s(.*?)^[ \t]*+(?:gen(?:erals?)?|integers?|bounds?|end)\b",
     re.IGNORECASE | re.MULTILINE | re.DOTALL,
@@ -69,12 +72,15 @@ def load(request: Request, format: str) -> LpReading:
     source = request.source
     if (request.closed, request.first, request.last, request.columns) != (None, None, None, {}):
         raise source.error("--open, --first, --last and --column are for tours")
-    text = re.sub(r"\r\n?", "\n", source.text())
+    text = re.sub(r"\r\n?", "\n", source.text()).replace("\N{NO-BREAK SPACE}", " ")
+    text, endless = _ENDLESS.subn(rf"\g<1>{_LARGEST_BOUND}", text)
     model = _parsed(source, text, format)
     lp, hessian = model.lp_, model.hessian_
     if not lp.num_col_:
         raise source.error("there are no variables in this file")
     variables, constraints = _variables(lp, text if format == "lp" else ""), _constraints(lp)
+    for bounds in (variables.low, variables.high) if endless else ():
+        bounds[np.abs(bounds) == _LARGEST_BOUND] *= np.inf
     # PuLP gives the sense of an MPS file only in a comment.
     stated = lp.sense_.name == "kMaximize" or bool(format == "mps" and re.match(r"\*SENSE:Max", text))
     maximize = stated if request.maximize is None else bool(request.maximize)
@@ -118,6 +124,8 @@ def _explained(source: Source, text: str, complaint: str, format: str) -> InputE
         return source.error(f"{cause}; use linear constraints, or a MIP solver", line)
     if "left-hand side of a constraint is ignored" in cause:
         return source.error("a constraint has a constant on its left-hand side; move it to the right", line)
+    if "more warnings were not shown" in cause:
+        return source.error("too many constraints name a variable twice; add up its terms in each")
     if "at/below tolerance" in cause:
         return source.error("a coefficient of 1e-12 or less cannot be read; scale its constraint or the objective up")
     return source.error(f"this is not a whole, valid {format.upper()} file: {cause}", line)
@@ -153,12 +161,12 @@ def _without_stand_ins(
     values[own] = 0
     shift, matrix = rows.matrix @ values, rows.matrix[:, own]
     needed = (np.diff(matrix.indptr) > 0) | (shift < rows.low) | (shift > rows.high)
-    names = [rows.names[row] for row in np.flatnonzero(needed)]
+    names = [rows.names[row] for row in np.flatnonzero(needed).tolist()]
     return IntegerProblem(
-        Variables([labels[column] for column in np.flatnonzero(own)], low[own], high[own], kinds[own]),
+        Variables([labels[column] for column in np.flatnonzero(own).tolist()], low[own], high[own], kinds[own]),
         Q[own][:, own],
         (linear + Q @ values + values @ Q)[own],
-        float(offset + values @ (linear + Q @ values)),
+        float(offset + values[~own] @ (linear + Q @ values)[~own]),
         maximize,
         Constraints(matrix[needed], (rows.low - shift)[needed], (rows.high - shift)[needed], names),
     )
