@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from lehr.formats import read
     from lehr.mcmc.density import Density
     from lehr.mcmc.settings import Hmc, Langevin, Mala, Metropolis, Tempering
+    from lehr.polynomial.problem import Polynomial
     from lehr.run.errors import InputError
     from lehr.run.methods import Anneal, Descent, Genetic, MeanField, Tabu
     from lehr.run.progress import Progress
@@ -66,6 +67,7 @@ __all__ = [
     "Metropolis",
     "Move",
     "Permutation",
+    "Polynomial",
     "Problem",
     "Progress",
     "Qubo",
@@ -113,6 +115,7 @@ _HOMES = {
     "Metropolis": "lehr.mcmc.settings",
     "Move": "lehr.search.problem",
     "Permutation": "lehr.search.spaces",
+    "Polynomial": "lehr.polynomial.problem",
     "ProbitClassifier": "lehr.estimators.probit",
     "Problem": "lehr.search.problem",
     "Progress": "lehr.run.progress",

@@ -39,10 +39,11 @@ def solve(
     """Search for the best state of a problem.
 
     Args:
-        problem: An `Ising`, `Qubo`, `MaxCut`, `Tsp` or `Problem`.
+        problem: An `Ising`, `Qubo`, `MaxCut`, `Polynomial`, `Tsp` or `Problem`.
         method: "auto", "anneal", "descent" or "exact"; "tempering" but for a `Tsp`; "mean-field" or "tabu" for the
             first three; "genetic" or "random" for the last two; "lin-kernighan" or "nearest" for a `Tsp`;
             "langevin" for `Reals` with a gradient; or an `Anneal`, `Descent`, `MeanField`, `Tabu` or `Genetic`.
+            A `Polynomial` of degree 3 or more takes "auto", "anneal" and "exact".
         seconds: A limit on the whole call, less compilation. Schedules are fitted to it.
         steps: Sweeps, moves or generations per run. With no limit given, the work follows the problem's size.
         runs: How many runs to make.
@@ -86,7 +87,7 @@ def _family_of(problem: object) -> ModuleType:
     """The module with the problem's methods. Only that family is loaded, which keeps start-up short."""
     if not isinstance(problem, Solvable):
         raise InputError(
-            f"problem must be a lehr.Ising, lehr.Qubo, lehr.MaxCut, lehr.Tsp or lehr.Problem, "
+            f"problem must be a lehr.Ising, lehr.Qubo, lehr.MaxCut, lehr.Polynomial, lehr.Tsp or lehr.Problem, "
             f"not {type(problem).__name__}; wrap a matrix, graph or function in one of those, "
             "or load a file with lehr.read"
         )

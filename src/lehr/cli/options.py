@@ -23,7 +23,7 @@ problem_file = _together(
         "--format",
         metavar="NAME",
         help="maxcut, orlib, biqmac, qbsolv, coo, bqm, matrix, lp or mps; for tours, tsplib, places or distances. "
-        "By default the content and extension decide.",
+        "For DIMACS clauses, cnf or wcnf. By default the content and extension decide.",
     ),
     click.option(
         "--instance", type=int, metavar="N", help="Which problem of a bundle, or sheet of a workbook, from 1."

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+from lehr.formats.cnf_detection import detect_cnf
 from lehr.formats.lp_detection import detect_lp
 from lehr.formats.reading import Reading
 from lehr.formats.request import Request
@@ -19,6 +20,7 @@ from lehr.run.errors import InputError
 if TYPE_CHECKING:
     from lehr.binary.integers import IntegerProblem
     from lehr.binary.problems import BinaryProblem
+    from lehr.polynomial.problem import Polynomial
     from lehr.tours.problem import Tsp
 
 __all__ = ["read"]
@@ -28,6 +30,7 @@ READERS = {
     **dict.fromkeys(("maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm", "matrix"), _BINARY),
     **dict.fromkeys(("lp", "mps"), "lehr.formats.lp"),
     **dict.fromkeys(("tsplib", "places", "distances"), _TOURS),
+    **dict.fromkeys(("cnf", "wcnf"), "lehr.formats.cnf"),
 }
 """For each format, the module whose `load(request, format)` returns its `Reading`."""
 
@@ -42,7 +45,7 @@ def read(
     first: str | int | None = None,
     last: str | int | None = None,
     columns: Mapping[str, str] | None = None,
-) -> "BinaryProblem | IntegerProblem | Tsp":
+) -> "BinaryProblem | IntegerProblem | Polynomial | Tsp":
     """Read an Ising, QUBO, Max-Cut or travelling-salesman problem from a file, gzipped or not; "-" is standard input.
 
     Args:
@@ -50,6 +53,7 @@ def read(
         format: "maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm" or "matrix"; for models with constraints "lp"
             or "mps"; for tours "tsplib", "places" or "distances". By default the content and the extension decide,
             and a file that could mean two things is an error.
+            DIMACS clauses are "cnf" or "wcnf", and give a `Polynomial`.
         instance: Which problem of an OR-Library bundle, or which sheet of a workbook, counted from 1.
         maximize: The sense of a QUBO, in place of its format's own.
         closed: Whether a tour returns to its first city, as it does by default.
@@ -62,7 +66,7 @@ def read(
         InputError: With the file, the line and the cause, if the file is damaged, ambiguous or over a limit.
     """
     tour = {"closed": closed, "first": first, "last": last, "columns": columns}
-    problem: BinaryProblem | IntegerProblem | Tsp = load(
+    problem: BinaryProblem | IntegerProblem | Polynomial | Tsp = load(
         path, format=format, instance=instance, maximize=maximize, **tour
     ).problem
     return problem
@@ -81,7 +85,7 @@ def load(path: str | os.PathLike[str], *, format: str | None = None, columns: An
         raise InputError(f"columns must map roles to names, such as {{'x': 'Easting'}}, not {columns!r}")
     request = Request(Source.open(path), columns=columns or {}, **options)
     with request.source.blamed():
-        format = format or detect_lp(request.source) or detect_tour(request)
+        format = format or detect_cnf(request.source) or detect_lp(request.source) or detect_tour(request)
         reading: Reading = importlib.import_module(READERS[format] if format else _BINARY).load(request, format)
     if (request.instance or 1) > request.instances:
         raise request.no_such_instance()

@@ -1,0 +1,126 @@
+"""DIMACS clauses: `p cnf`, `p wcnf` with or without a top weight, and the wcnf of 2022, with `h` and no header."""
+
+import itertools
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.binary.coefficients import MAX_VARIABLES
+from lehr.formats.binary import BinaryReading
+from lehr.formats.request import Request
+from lehr.formats.source import FileError, Source
+from lehr.polynomial.problem import MaxSat
+from lehr.run.errors import InputError
+
+_HARD = 2**63 - 1
+_COMMENT = re.compile(r"^[ \t]*+[cC#].*", re.MULTILINE)
+_ENDING = re.compile(r"^[ \t]*+%[\s0]*+\Z", re.MULTILINE)
+_HEADER = re.compile(r"\s*+(p[ \t]++(w?cnf)\b(.*))", re.IGNORECASE)
+_WORD = re.compile(r"\S+")
+# Where a word may be no number: a search for this is quick, and few files have any.
+_SUSPECT = re.compile(r"[^-0-9 \t\n]|-(?![1-9])|-(?<=\S-)")
+_NOT_A_NUMBER = re.compile(r"(?<!\S)(?!(?:[-+]?[0-9]++|h)(?!\S))\S+")
+
+
+class ClauseReading(BinaryReading):
+    problem: Any
+
+    def description(self) -> str:
+        hard = self.problem.hard
+        return f"MaxSat, {self.problem.size:,} variables, {len(hard):,} clauses, {hard.sum():,} hard, minimize"
+
+    def check_sampling(self) -> None:
+        raise InputError(f"{self.name}: clauses can be solved, but not sampled")
+
+    def read_solution(self, source: Source) -> Any:
+        """Also take the `v` lines of a SAT or MaxSAT solver: signed variables, or a string of bits."""
+        words = " ".join(re.findall(r"^v[ \t]+(.*)", source.text(), re.MULTILINE)).split()
+        if not words:
+            return super().read_solution(source)
+        if len(words) > 1 or words[0].startswith("-"):
+            words = [f"{word.removeprefix('-')} {int(word[0] != '-')}" for word in words if word != "0"]
+        return super().read_solution(Source(source.name, "\n".join(words).encode()))
+
+
+def load(request: Request, format: str) -> ClauseReading:
+    source = request.source
+    if request.maximize or (request.closed, request.first, request.last, request.columns) != (None, None, None, {}):
+        raise source.error("the weight of false clauses is minimised; --maximize and the options of tours do not apply")
+    text = _COMMENT.sub("", source.text().replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " "))
+    text = _ENDING.sub("", text) if "%" in text else text
+    size, count, top = None, None, None
+    if header := _HEADER.match(text):
+        format, line = header[2].lower(), text.count("\n", 0, header.start(1)) + 1
+        if not re.fullmatch(rf"(\s+[0-9]{{1,30}}){{2,{2 + (format == 'wcnf')}}}\s*", header[3]):
+            raise source.error("the header must be 'p cnf VARIABLES CLAUSES' or 'p wcnf VARIABLES CLAUSES TOP'", line)
+        size, count, top = [*map(int, header[3].split()), None][:3]
+        source.check_size(size or 0, count or 0, line)
+        text = "\n" * (line - 1) + text[header.end() :]
+    elif format == "cnf" or not text.strip():
+        raise source.error("the header 'p cnf VARIABLES CLAUSES' must come before the clauses, and is missing")
+    problem = _Body(source, text, format == "wcnf", top).problem(size, count)
+    return ClauseReading(problem, source.name, format, request.notes)
+
+
+class _Body:
+    """The numbers after the header, with `_HARD` for `h` and for a top weight too large to hold."""
+
+    def __init__(self, source: Source, text: str, weighted: bool, top: int | None) -> None:
+        self.source, self.text, self.weighted, self.top = source, text, weighted, top
+        if _SUSPECT.search(text):
+            if word := _NOT_A_NUMBER.search(text):
+                raise self._error_at(word.start(), f"{word[0][:40]!r} is not a whole number")
+            text = re.sub(r"[^\S\n]", " ", text)
+        text = re.sub(r"[0-9]{19,}", self._long_number, text).replace("h", str(_HARD))
+        self.numbers: NDArray[np.int64] = np.fromstring(text.strip(), np.int64, sep=" ")
+
+    def problem(self, size: int | None, count: int | None) -> MaxSat:
+        numbers, ends = self.numbers, self._ends()
+        if len(numbers) > (ends[-1] + 1 if len(ends) else 0):
+            # The last clause may go without its 0, where the count and a whole line show that nothing is lost.
+            if count != len(ends) + 1 or not self.text.rstrip(" \t").endswith("\n"):
+                raise self._error(len(numbers) - 1, "the last clause does not end in 0; is the file cut short?")
+            numbers, ends = np.append(numbers, 0), np.append(ends, len(numbers))
+        elif not self.weighted and count == len(ends) - 1 and not numbers[-2:].any():
+            # Some of SATLIB's files have a 0 to spare.
+            numbers, ends = numbers[:-1], ends[:-1]
+        if count is not None and count != len(ends):
+            raise self.source.error(f"the header promises {count:,} clauses, but there are {len(ends):,}")
+        firsts, is_literal = np.append(0, ends + 1)[:-1], numbers != 0
+        weights = numbers[firsts] if self.weighted else np.ones(len(ends), np.int64)
+        if (weights < 0).any():
+            raise self._error(firsts[np.argmax(weights < 0)], "{} is a negative weight")
+        is_literal[firsts] &= not self.weighted
+        places = np.flatnonzero(is_literal)
+        variables = np.abs(numbers[places])
+        limit = MAX_VARIABLES if size is None else size
+        if (variables > limit).any():
+            cause = f"{{}} is not one of the {limit:,} variables that {'Lehr' if size is None else 'the header'} allows"
+            raise self._error(places[np.argmax(variables > limit)], cause + "; does every clause end in 0?")
+        hard = weights >= (_HARD if self.top is None else min(self.top, _HARD))
+        size = int(variables.max(initial=0)) if size is None else size
+        return MaxSat(size, np.searchsorted(ends, places), numbers[places], weights, hard)
+
+    def _ends(self) -> NDArray[np.intp]:
+        zeros = np.flatnonzero(self.numbers == 0)
+        if not self.weighted:
+            return zeros
+        # A weight may be 0, so in a row of zeros ends and weights alternate. The file begins as if after an end.
+        zeros = np.append(-1, zeros)
+        row_starts = np.maximum.accumulate(np.where(np.diff(zeros, prepend=-3) > 1, zeros, -1))
+        return zeros[(zeros - row_starts) % 2 == 0][1:]
+
+    def _long_number(self, digits: re.Match[str]) -> str:
+        number = int(digits[0].lstrip("0")[:40] or 0)
+        if number >= _HARD and (self.top is None or number < self.top):
+            raise self._error_at(digits.start(), f"{digits[0][:40]} is too large; the limit is {_HARD - 1:,}")
+        return str(min(number, _HARD))
+
+    def _error(self, place: Any, cause: str) -> FileError:
+        word = next(itertools.islice(_WORD.finditer(self.text), int(place), None))
+        return self._error_at(word.start(), cause.format(word[0][:40]))
+
+    def _error_at(self, position: int, cause: str) -> FileError:
+        return self.source.error(cause, self.text.count("\n", 0, position) + 1)

@@ -1,0 +1,1 @@
+"""Polynomials of any degree over bits or spins, and weighted clauses."""

@@ -1,0 +1,92 @@
+"""The methods for polynomials, by name. One of degree 2 or less is handed to the binary family."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lehr.binary import methods as quadratic
+from lehr.binary.anneal import AnnealTask, cooling_ladder
+from lehr.binary.job import Job
+from lehr.binary.search import CLOSING_SWEEPS, make_batches, usual_steps
+from lehr.polynomial.encoding import Encoding, Model
+from lehr.polynomial.exact import Enumeration
+from lehr.polynomial.focused import FocusedTask, as_clauses
+from lehr.polynomial.lanes import TermLayout
+from lehr.polynomial.problem import Polynomial
+from lehr.polynomial.search import PolynomialSearch, Runs
+from lehr.run.families import Request
+from lehr.run.random import stream
+from lehr.run.restarts import Restarts
+from lehr.run.stages import Search, Stage
+
+SCHEDULED = quadratic.SCHEDULED
+# "auto" enumerates when states × terms is at most this, which takes some hundredths of a second.
+_ENUMERATED = 2**27
+
+
+class _Annealing(AnnealTask):
+    def states(self, runs: ArrayLike) -> NDArray[np.bool_]:
+        return self.replicas.states(runs)
+
+
+def methods_for(problem: Polynomial) -> list[str]:
+    return ["auto", "anneal", "exact"] if problem.as_quadratic is None else quadratic.methods_for(problem.as_quadratic)
+
+
+def begin_search(problem: Polynomial, request: Request) -> Search:
+    if problem.as_quadratic is not None:
+        return quadratic.begin_search(problem.as_quadratic, request)
+    encoding = Encoding(problem, request.clamp, keep_idle=request.top > 1)
+    model, start = encoding.model, None if request.start is None else encoding.states(request.start)
+    free_choice = request.method == "auto" and request.schedule.is_default
+    small = model.size <= 24 and len(model.weights) << model.size <= _ENUMERATED
+    if request.method == "exact" or not model.size or (free_choice and small):
+        task = Enumeration(model, max(request.top, 8), None if start is None else start[0])
+        stages = iter([Stage([task], task.steps)])
+        return PolynomialSearch(encoding, [task], lambda _: next(stages, None), request.top, exhaustive=True)
+    return _local_search(encoding, request, start, free_choice and model.is_clauses and len(model.weights) > 0)
+
+
+def _focused_runs(model: Model) -> list[tuple[bool, int]]:
+    """Whether each walks first, and its increment. No one setting suits all kinds of clauses."""
+    if model.hard.all():
+        return [(True, 1), (False, 1), (True, 1)]
+    if model.hard.any():
+        return [(True, 100), (False, 10), (False, 1)]
+    return [(True, 1), (False, 1)]
+
+
+def _local_search(encoding: Encoding, request: Request, start: NDArray[np.bool_] | None, focus: bool) -> Search:
+    model, budget, layout = encoding.model, request.budget, TermLayout(encoding.model)
+    step_seconds = layout.sweep_seconds(layout.batch_size)
+    if budget.steps is None and budget.seconds is None:
+        budget = replace(budget, steps=request.schedule.own_steps)
+    tasks: list[Runs] = []
+    annealed = budget.runs
+    if focus:
+        clauses = as_clauses(model)
+        for index, (walks, increment) in enumerate(_focused_runs(model)[: budget.runs]):
+            tasks.append(task := FocusedTask(clauses, step_seconds, stream(request.seed, 3, index), walks, increment))
+            if start is not None:
+                task.walker.up[:] = start[index % len(start)]
+        batches = max(4, budget.threads if budget.seconds else 0) - len(tasks)
+        annealed = budget.runs - len(tasks) if budget.runs else batches * layout.batch_size
+    usual = usual_steps(4000 + 20 * model.size, step_seconds)
+    if annealed != 0:
+        planned = budget if budget.steps or budget.seconds else replace(budget, steps=usual)
+        job = Job(cast(Any, encoding), planned, request.seed, request.schedule, start)
+        ladder = cooling_ladder(job, layout, abs(encoding.unit), warm=start is not None)
+        replicas = make_batches(layout, replace(budget, runs=annealed), request.seed)
+        rule = getattr(request.settings, "rule", "metropolis")
+        tasks += [
+            _Annealing(batch, ladder, rule, own) for batch, own in zip(replicas, job.starts(replicas), strict=True)
+        ]
+    restarts = Restarts(budget, usual)
+    closing = (1 + -(-len(tasks) // budget.threads)) * CLOSING_SWEEPS * step_seconds
+
+    def plan(seconds_left: float | None) -> Stage | None:
+        return restarts.next_stage(tasks, None if seconds_left is None else seconds_left - closing)
+
+    return PolynomialSearch(encoding, tasks, plan, request.top)

@@ -1,0 +1,187 @@
+"""`Polynomial`, and the weighted clauses that DIMACS files hold."""
+
+import itertools
+from collections.abc import Hashable, Mapping
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from lehr.binary.coefficients import Labels, as_numbers, as_terms, is_mapping, positions, sums_exactly
+from lehr.binary.constraints import ConstrainedResult
+from lehr.binary.problems import BinaryProblem, Ising, Qubo
+from lehr.polynomial.products import Products
+from lehr.run.errors import InputError
+from lehr.run.families import Solvable
+from lehr.run.options import finite_number, flag
+from lehr.run.result import Result
+
+_LARGEST_TOTAL = 1e300
+
+
+class Polynomial(Solvable):
+    """Minimise, or maximise, a sum of products of any number of bits or spins.
+
+    Args:
+        terms: `{(i, j, k, ...): coefficient}` with any labels, or dimod's `BinaryPolynomial`. `(i,)` is a linear term
+            and `()` a constant. Terms with the same variables add up.
+        offset: A constant.
+        maximize: Whether to look for the largest value.
+        spins: Whether variables are ±1. By default they are 0 or 1, or what a `BinaryPolynomial` says.
+        labels: The variables in the order of a solution's entries. By default integers ascend, and other labels keep
+            the order in which they first appear.
+
+    >>> Polynomial({("a", "b", "c"): 2, ("a",): -1}, spins=True).evaluate({"a": 1, "b": -1, "c": 1})
+    -3
+    """
+
+    family = "lehr.polynomial.methods"
+
+    def __init__(
+        self,
+        terms: Mapping[Any, float],
+        offset: float = 0,
+        maximize: bool = False,
+        *,
+        spins: bool | None = None,
+        labels: Labels | None = None,
+    ) -> None:
+        keys, values = _checked_terms(terms)
+        spins = _over_spins(terms, spins)
+        mentioned = list(itertools.chain.from_iterable(keys))
+        labels = as_terms("terms", {}, labels, mentioned).labels
+        owners = np.repeat(np.arange(len(keys)), list(map(len, keys)))
+        # A product of spins is −1 when an odd number of them are down.
+        literals = 2 * positions("terms", mentioned, labels) + spins
+        offset = finite_number("offset", offset)
+        with np.errstate(over="ignore"):
+            total = float(np.abs(values, dtype=np.float64).sum() + abs(offset))
+        if not total < _LARGEST_TOTAL:
+            raise InputError(f"the coefficients add up to more than {_LARGEST_TOTAL:g}; scale the problem down")
+        whole = bool((values == np.rint(values)).all()) and sums_exactly(values)
+        self.labels, self.maximize = labels, flag("maximize", maximize)
+        self.products = Products.of(len(labels), owners, literals, len(keys), spins)
+        self.coefficients: NDArray[Any] = values.astype(np.int64 if whole else np.float64)
+        self.hard = np.zeros(len(keys), np.bool_)
+        self.offset = int(offset) if whole and offset == int(offset) else float(offset)
+        self.rounding = 0 if isinstance(self.offset, int) else total * 2.0**-51
+
+    @property
+    def size(self) -> int:
+        """The number of variables."""
+        return len(self.labels)
+
+    @property
+    def domain(self) -> tuple[int, int]:
+        """The two values that a variable takes."""
+        return (-1, 1) if self.products.parity else (0, 1)
+
+    def as_state(self, name: str, state: Any) -> NDArray[Any]:
+        """Check that the argument of this name gives every variable a value of its domain, and return an array."""
+        return BinaryProblem.as_state(cast(BinaryProblem, self), name, state)
+
+    def evaluate(self, solution: Any) -> float:
+        """The objective of an array in label order or a `{label: value}` mapping.
+
+        The result is an exact `int` when all coefficients are whole numbers.
+        """
+        if self.as_quadratic is not None:
+            return self.as_quadratic.evaluate(solution)
+        active = self._active(solution)
+        value: float = (self.coefficients * (1 - 2 * active if self.products.parity else active)).sum().item()
+        return value + self.offset
+
+    @cached_property
+    def as_quadratic(self) -> BinaryProblem | None:
+        """The equal `Qubo` or `Ising`, if no term has more than two variables."""
+        products, values = self.products, self.coefficients
+        if products.degrees[values != 0].max(initial=0) > 2:
+            return None
+
+        def matrix(chosen: NDArray[np.bool_]) -> sparse.coo_array:
+            ends = products.starts[:-1][chosen], products.starts[1:][chosen] - 1
+            return sparse.coo_array((values[chosen], [products.literals[end] >> 1 for end in ends]), (self.size,) * 2)
+
+        offset = self.offset + values[products.degrees == 0].sum().item()
+        single, pair = products.degrees == 1, products.degrees == 2
+        if not products.parity:
+            return Qubo(matrix(single | pair), offset, self.maximize, labels=self.labels)
+        ising = Ising(matrix(pair), matrix(single).diagonal(), offset, labels=self.labels)
+        ising.maximize = self.maximize
+        return ising
+
+    def _active(self, solution: Any) -> NDArray[np.bool_]:
+        return self.products.active(self.as_state("solution", solution) > 0)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Polynomial: {self.size} {'spins' if self.products.parity else 'bits'}, {len(self.coefficients)} terms, "
+            f"degree {self.products.degrees.max(initial=0)}, {'maximize' if self.maximize else 'minimize'}>"
+        )
+
+
+class MaxSat(Polynomial):
+    """Satisfy every hard clause, and leave the least weight of soft ones false. Variables are labelled from 1.
+
+    A clause is false when the product of its literals' opposites is 1, so it is one term whatever its length.
+
+    Args:
+        size: The number of variables.
+        owners: The clause of each literal, from 0.
+        literals: Signed variables, as in a DIMACS file.
+        weights: A whole number that is not negative for each clause. Those of hard clauses are ignored.
+        hard: Whether each clause must hold.
+    """
+
+    as_quadratic = None
+
+    def __init__(
+        self, size: int, owners: NDArray[Any], literals: NDArray[Any], weights: NDArray[Any], hard: NDArray[np.bool_]
+    ) -> None:
+        self.labels, self.maximize, self.offset, self.rounding = range(1, size + 1), False, 0, 0
+        self.products = Products.of(size, owners, 2 * (np.abs(literals) - 1) + (literals > 0), len(weights), False)
+        self.coefficients, self.hard = np.where(hard, 0, weights), hard
+
+    def evaluate(self, solution: Any) -> int:
+        """The weight of the soft clauses that a solution leaves false."""
+        return sum(self.coefficients[self._active(solution)].tolist())
+
+    def violations(self, solution: Any) -> dict[Hashable, float]:
+        """The hard clauses that a solution leaves false, counted from 1 among all. Each is one true literal short."""
+        return {f"clause {place + 1}": -1.0 for place in np.flatnonzero(self._active(solution) & self.hard).tolist()}
+
+    def allows(self, solution: Any) -> bool:
+        return not (self._active(solution) & self.hard).any()
+
+    def present(self, result: Result) -> Result:
+        return ConstrainedResult(**vars(result), violated=self.violations(result.solution))
+
+    def __repr__(self) -> str:
+        return f"<MaxSat: {self.size} variables, {len(self.hard)} clauses, {self.hard.sum()} hard>"
+
+
+def _checked_terms(terms: Any) -> tuple[list[Any], NDArray[Any]]:
+    if not is_mapping(terms):
+        raise InputError(f"terms must map tuples of variables to coefficients, not be a {type(terms).__name__}")
+    # The order of a set of strings changes from one process to the next, and a seed's result must not.
+    keys = [tuple(sorted(key, key=repr)) if isinstance(key, frozenset) else key for key in terms]
+    for key in keys:
+        if not isinstance(key, tuple):
+            raise InputError(f"the keys of terms must be tuples of variables, not {key!r}; a linear term is ({key!r},)")
+    values = as_numbers("terms", list(terms.values()))
+    if values.ndim != 1:
+        raise InputError("the values of terms must be single numbers")
+    if not np.isfinite(values).all():
+        place = int(np.argmin(np.isfinite(values)))
+        raise InputError(f"terms[{keys[place]!r}] is {values[place]}; every number must be finite")
+    return keys, values
+
+
+def _over_spins(terms: Any, spins: bool | None) -> bool:
+    stated = getattr(getattr(terms, "vartype", None), "name", None)
+    spins = stated == "SPIN" if spins is None else flag("spins", spins)
+    if stated is not None and spins != (stated == "SPIN"):
+        raise InputError(f"spins is {spins}, but the polynomial's vartype is {stated}")
+    return spins
