@@ -16,6 +16,7 @@ LAYERS = [
     ["formats", "plots", "dimod", "drawing", "estimators"],
     ["probit", "boltzmann", "evolve"],
     ["solving", "sampling"],
+    ["polynomial"],
     ["binary", "search", "tours", "ciphers"],
     ["mcmc"],
     ["run"],
@@ -55,10 +56,21 @@ def test_the_example_file_is_what_its_script_makes():
 
 
 @pytest.mark.parametrize(
-    ("name", "best"), [("rota", 0), ("quadratic_assignment", "least"), ("queens", 0), ("rastrigin", 0)]
+    ("name", "best"),
+    [
+        ("rota", 0),
+        ("quadratic_assignment", "least"),
+        ("queens", 0),
+        ("rastrigin", 0),
+        ("knapsack", "most"),
+        ("colouring", "clashes"),
+        ("portfolio", "least"),
+        ("assignment", "least"),
+    ],
 )
 def test_the_example_scripts_reach_their_known_optima(name, best):
     names = runpy.run_path(str(ROOT / f"examples/{name}.py"))
+    assert names["result"].feasible
     assert names["result"].value == pytest.approx(names.get(best, best), abs=1e-8)
 
 

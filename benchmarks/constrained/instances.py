@@ -23,8 +23,13 @@ def knapsack(size, seed, kind=KNAPSACKS[0]):
 def quadratic_knapsack(size, seed, density=0.5):
     """After Gallo, Hammer and Simeone."""
     rng = np.random.default_rng(seed)
-    profits, weights = np.triu(rng.integers(1, 101, (size, size)) * (rng.random((size, size)) < density)), rng.integers(1, 51, size)
-    return lehr.Qubo(profits, maximize=True, constraints=LinearConstraint(weights, ub=int(weights.sum() * rng.uniform(0.15, 0.7))))
+    profits, weights = (
+        np.triu(rng.integers(1, 101, (size, size)) * (rng.random((size, size)) < density)),
+        rng.integers(1, 51, size),
+    )
+    return lehr.Qubo(
+        profits, maximize=True, constraints=LinearConstraint(weights, ub=int(weights.sum() * rng.uniform(0.15, 0.7)))
+    )
 
 
 def portfolio(size, seed, held=50):
@@ -54,7 +59,9 @@ def one_each(rows, columns):
 
 def quadratic_assignment(size, seed):
     """Uniform flows and distances, as in Taillard's instances."""
-    flows, distances = (each + each.T for each in np.triu(np.random.default_rng(seed).integers(100, size=(2, size, size)), 1))
+    flows, distances = (
+        each + each.T for each in np.triu(np.random.default_rng(seed).integers(100, size=(2, size, size)), 1)
+    )
     places = LinearConstraint(sparse.kron(np.ones((1, size)), sparse.eye_array(size)), 1, 1)
     return lehr.Qubo(np.kron(flows, distances), constraints=[one_each(size, size), places])
 
@@ -67,7 +74,10 @@ def colouring(size, seed, degree=4, *, as_constraints=False):
         clashes = sparse.kron(sparse.csr_array((np.ones(len(edges)), edges.T), (size, size)), sparse.eye_array(3))
         return lehr.Qubo(clashes, constraints=one_each(size, 3))
     ends = sparse.csr_array((np.ones(edges.size), (np.arange(edges.size) // 2, edges.ravel())), (len(edges), size))
-    return lehr.Qubo(np.zeros(3 * size), constraints=[one_each(size, 3), LinearConstraint(sparse.kron(ends, sparse.eye_array(3)), ub=1)])
+    return lehr.Qubo(
+        np.zeros(3 * size),
+        constraints=[one_each(size, 3), LinearConstraint(sparse.kron(ends, sparse.eye_array(3)), ub=1)],
+    )
 
 
 def multiple_knapsack(size, seed, rows=10):

@@ -14,10 +14,12 @@ from functools import partial
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.optimize import LinearConstraint
 
 import lehr
 from lehr.run.jit import compile_seconds
 from tests.instances import random_problem, spin_glass
+from tests.polynomial import problems as polynomials
 from tests.search import problems as own
 from tests.tours import problems as tours
 
@@ -39,6 +41,27 @@ def flat_glass(scale=1.0):
 def small_qubo(scale=1.0):
     problem = random_problem(22, 0, form="qubo")
     return lehr.Qubo((problem.quadratic + sparse.diags_array(problem.linear, dtype=float)) * scale)
+
+
+def packed_qubo(scale=1.0, size=150):
+    rng = np.random.default_rng(0)
+    rules = [
+        LinearConstraint(rng.integers(1, 50, (4, size)), ub=8 * size),
+        LinearConstraint(np.arange(size) // 3 == np.arange(4)[:, None], 1, 1),
+    ]
+    return lehr.Qubo(rng.integers(-99, 100, (size, size)) * scale, maximize=True, constraints=rules)
+
+
+def few_packed(scale=1.0):
+    return lehr.Qubo(np.arange(1, 13) ** 2 * -scale, constraints=LinearConstraint(np.arange(3, 15), ub=60))
+
+
+def tiny_constrained():
+    return [
+        (lehr.Qubo(np.zeros((0, 0)), 2, constraints=LinearConstraint(np.zeros((1, 0)), 0, 1)), 2),
+        (lehr.Qubo([-3], constraints=LinearConstraint([2], ub=1)), 0),
+        (lehr.Qubo([-3], constraints=LinearConstraint([2], ub=2)), -3),
+    ]
 
 
 def tiny_binary():
@@ -94,6 +117,11 @@ CASES = [
     Case("tabu", dense_qubo, steps=3000),
     Case("exact", small_qubo, endless=False),
     Case("auto", small_qubo, endless=False),
+    Case("auto", packed_qubo, steps=60, tiny=tiny_constrained, scatter=0.02),
+    Case("exact", few_packed, tiny=tiny_constrained, endless=False),
+    Case("auto", polynomials.cubic_glass, steps=60, tiny=polynomials.tiny),
+    Case("auto", polynomials.weighted_clauses, steps=20, tiny=polynomials.tiny),
+    Case("exact", polynomials.quartic_bits, tiny=polynomials.tiny, endless=False),
     Case("exact", own.few_bits, tiny=partial(own.tiny, reals=False), endless=False),
     Case("auto", own.few_bits, steps=5000, tiny=own.tiny, endless=False),
     *(

@@ -35,7 +35,10 @@ class Constraints:
         for faulty, cause in (
             (~(totals < 1e300), "has a coefficient that is NaN, infinite or too large"),
             (np.isnan(self.low) | np.isnan(self.high), "has a bound that is NaN"),
-            ((self.low > self.high) | (self.low == np.inf) | (self.high == -np.inf), "has bounds that no sum lies between"),
+            (
+                (self.low > self.high) | (self.low == np.inf) | (self.high == -np.inf),
+                "has bounds that no sum lies between",
+            ),
         ):
             if faulty.any():
                 raise InputError(f"constraint {names[int(faulty.argmax())]!r} {cause}")
@@ -63,7 +66,8 @@ def as_constraints(given: Any, size: int) -> Constraints | None:
     named = isinstance(given, Mapping)
     if hasattr(given, "A") or not np.iterable(given):
         given = [given]
-    blocks, lows, highs, names = [], [], [], []
+    blocks, lows, highs = [], [], []
+    names: list[Hashable] = []
     for name, constraint in given.items() if named else enumerate(given):
         if not all(hasattr(constraint, part) for part in ("A", "lb", "ub")):
             raise InputError(
@@ -80,12 +84,17 @@ def as_constraints(given: Any, size: int) -> Constraints | None:
     count = sum(map(len, lows))
     if not count:
         return None
-    return Constraints(sparse.vstack(blocks), np.concatenate(lows), np.concatenate(highs), names if named else range(count))
+    return Constraints(
+        sparse.vstack(blocks), np.concatenate(lows), np.concatenate(highs), names if named else range(count)
+    )
 
 
 def listed(violated: Mapping[Hashable, float]) -> str:
     """Some violated constraints, for a message."""
-    shown = [f"{name} is {abs(excess):.6g} too {'high' if excess > 0 else 'low'}" for name, excess in list(violated.items())[:_NAMES_SHOWN]]
+    shown = [
+        f"{name} is {abs(excess):.6g} too {'high' if excess > 0 else 'low'}"
+        for name, excess in list(violated.items())[:_NAMES_SHOWN]
+    ]
     return ", ".join(shown) + f", and {len(violated) - len(shown):,} more" * (len(violated) > len(shown))
 
 
@@ -100,4 +109,8 @@ class ConstrainedResult(Result):
     violated: dict[Hashable, float] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        return super().__repr__() if self.feasible else f"Result(feasible=False, stop={self.stop!r}: constraint {listed(self.violated)})"
+        return (
+            super().__repr__()
+            if self.feasible
+            else f"Result(feasible=False, stop={self.stop!r}: constraint {listed(self.violated)})"
+        )

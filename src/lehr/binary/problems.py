@@ -229,7 +229,9 @@ class Qubo(BinaryProblem):
 
     def spin_terms(self) -> tuple[NDArray[Any], int, float]:
         if self.constraints is not None:
-            raise InputError("a Qubo with constraints can be solved, but not sampled or converted, which would lose them")
+            raise InputError(
+                "a Qubo with constraints can be solved, but not sampled or converted, which would lose them"
+            )
         return self._fields, 4, self._constant
 
     def __repr__(self) -> str:

@@ -70,6 +70,9 @@ class KeySearch:
         except InputError as error:
             self._refusal = self._refusal or error
 
+    def allows(self, solution: Attempt) -> bool:
+        return True
+
     def evaluate(self, solution: Attempt) -> float:
         return solution.margin
 

@@ -25,6 +25,8 @@ _PILOT_SHARE, _FEWEST_PILOT_SWEEPS, _MOST_PILOT_SWEEPS = 0.06, 64, 4096
 # The part of the budget that goes to looking for a state with no conflict at all, which adaptive weights find soonest.
 _STRICT_SHARE = 0.3
 _QUENCH = 0.005
+# Each run lists at most so many states for `top`.
+_MOST_KEPT = 1000
 
 
 class Annealing:
@@ -32,17 +34,26 @@ class Annealing:
 
     def __init__(self, reduction: Reduction, request: Request, starts: NDArray[Any]) -> None:
         self.problem, self._reduction, self._request = reduction.problem, reduction, request
-        self._structure, self._findings, budget = Structure(reduction), Findings(reduction, request.top, starts), request.budget
+        self._structure, self._findings, budget = (
+            Structure(reduction),
+            Findings(reduction, request.top, starts),
+            request.budget,
+        )
         self.tolerance, rounding = 1e6 * self.problem.rounding, self.problem.rounding
         floor = reduction.floor + rounding if request.top < 2 else -math.inf
         aim = -math.inf if budget.target is None else reduction.sign * (budget.target - reduction.value(0)) - rounding
         rule = (request.settings if isinstance(request.settings, Anneal) else Anneal()).rule
-        self._orders = Orders(self._structure, np.ones(1), variates(rule), max(floor, aim))
+        self._orders = Orders(
+            self._structure, np.ones(1), variates(rule), max(floor, aim), min(request.top, _MOST_KEPT)
+        )
         self._runs = [
             Run(self._orders, stream(request.seed, 1, index), starts[index % len(starts)] if len(starts) else None)
             for index in range(budget.runs or (budget.threads if budget.seconds else _USUAL_RUNS))
         ]
-        self._usual = max(min(_SWEEPS_PER_VARIABLE * reduction.size, int(_USUAL_SECONDS / self._structure.sweep_seconds)), _FEWEST_SWEEPS)
+        self._usual = max(
+            min(_SWEEPS_PER_VARIABLE * reduction.size, int(_USUAL_SECONDS / self._structure.sweep_seconds)),
+            _FEWEST_SWEEPS,
+        )
         costs = np.abs(reduction.linear + reduction.couplings @ self._structure.opening(stream(request.seed, 0)))
         self._uphill = costs[costs > 0] if costs.any() else np.abs(reduction.couplings.data)
         # With no objective, the first feasible state is the target.
@@ -50,7 +61,9 @@ class Annealing:
         schedule, self._warm, self._tried = request.schedule, len(starts) > 0, 0
         given = not len(self._uphill) or schedule.own_steps or None not in (schedule.hot, schedule.cold)
         self._natural, self._piloting = np.ones(1) if given else None, False
-        self._persists = budget.seconds is None and budget.steps is None and budget.target is None and len(self._uphill) > 0
+        self._persists = (
+            budget.seconds is None and budget.steps is None and budget.target is None and len(self._uphill) > 0
+        )
         strict = reduction.without_conflicts() if request.method == "auto" and schedule.is_default else None
         self._strict = strict and (Structure(strict), Restarts(_strict_part(budget), self._usual // PERSISTENCE))
 
@@ -67,7 +80,11 @@ class Annealing:
             if stage := restarts.next_stage(self._runs, left):
                 return replace(stage, share=0)
             self._strict = None
-        return self._pilot_stage(seconds_left) if self._natural is None else self._cooling_stage(self._natural, seconds_left)
+        return (
+            self._pilot_stage(seconds_left)
+            if self._natural is None
+            else self._cooling_stage(self._natural, seconds_left)
+        )
 
     def _pilot_stage(self, seconds_left: float | None) -> Stage:
         budget, self._piloting = self._request.budget, True
@@ -96,7 +113,9 @@ class Annealing:
     def _collect(self) -> None:
         for index, run in enumerate(self._runs):
             if run.walker:
-                self._findings.add(run.walker.best[None], index)
+                self._findings.add(
+                    np.r_[run.walker.best[None], run.walker.others[run.walker.energies < math.inf]], index
+                )
                 self._tried, run.walker = self._tried + int(run.walker.tally["tried"]), None
 
     def _walkers(self) -> list[Walker]:
@@ -104,7 +123,9 @@ class Annealing:
 
     def _leader(self) -> Walker | None:
         leader = min(self._walkers(), key=lambda walker: walker.tally["best"], default=None)
-        return leader if leader and leader.tally["best"] < self._findings.best and not self._reduction.hopeless else None
+        return (
+            leader if leader and leader.tally["best"] < self._findings.best and not self._reduction.hopeless else None
+        )
 
     def status(self) -> Status:
         leader, tried = self._leader(), self._tried + sum(int(walker.tally["tried"]) for walker in self._walkers())

@@ -29,7 +29,8 @@ class Findings:
         """Given a row for each state."""
         columns, count = states.T.astype(np.float64), max(self._top, 1)
         breaches, energies = self._reduction.breaches(columns), self._reduction.energies(columns)
-        order = np.lexsort((energies, breaches))[:count]
+        # The best state may be given twice.
+        order = np.lexsort((energies, breaches))[: count + 1]
         found = [(float(breaches[k]), float(energies[k]), states[k].astype(np.int8).tobytes()) for k in order]
         self._kept = sorted({entry[2]: entry for entry in (*found, *self._kept)}.values())[:count]
         if run is not None:
@@ -42,10 +43,10 @@ class Findings:
         """A run that met no feasible state has an infinitely bad value."""
         reduction, solution = self._reduction, self.solution()
         energies = np.array(list(self._runs.values()) or [self.best])
-        values = reduction.value(energies + (math.inf if self.best == math.inf else 0))  # type: ignore[arg-type]
+        values: Any = reduction.value(energies + (math.inf if self.best == math.inf else 0))
         if self.best < math.inf:
             exact = reduction.problem.evaluate(solution)
             values = (np.minimum if reduction.problem.maximize else np.maximum)(values, exact)
-            values[energies.argmin()] = exact  # type: ignore[index]
+            values[energies.argmin()] = exact
         allowed = [state for breach, _, state in self._kept[: self._top] if not breach and not reduction.hopeless]
-        return Outcome(solution, values, [reduction.solution(np.frombuffer(state, np.int8)) for state in allowed])  # type: ignore[arg-type]
+        return Outcome(solution, values, [reduction.solution(np.frombuffer(state, np.int8)) for state in allowed])

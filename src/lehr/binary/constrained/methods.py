@@ -30,14 +30,21 @@ def methods_for(problem: Qubo) -> list[str]:
 def begin_search(problem: Qubo, request: Request) -> Search:
     fixed, up = clamped_states(problem, {} if request.clamp is None else request.clamp)
     reduction, budget = Reduction(problem, fixed, up), request.budget
-    starts = np.zeros((0, problem.size)) if request.start is None else listed_states(problem, "start", request.start)
-    starts = starts[:, reduction.free].astype(np.int8)
+    given = np.zeros((0, problem.size)) if request.start is None else listed_states(problem, "start", request.start)
+    starts = given[:, reduction.free].astype(np.int8)
     small = reduction.size <= math.log2(_LISTED_CELLS / (1 + reduction.size + len(reduction.low)))
     if request.method == "exact" or not reduction.size or (request.method == "auto" and small):
         return Listing(reduction, request.top, starts)
     if budget.steps is None and (budget.seconds is None or reduction.hopeless):
         # With no hope of a feasible state, the usual work is enough to find a near one.
-        request = request._replace(budget=replace(budget, steps=request.schedule.own_steps, seconds=None, target=None if reduction.hopeless else budget.target))
+        request = request._replace(
+            budget=replace(
+                budget,
+                steps=request.schedule.own_steps,
+                seconds=None,
+                target=None if reduction.hopeless else budget.target,
+            )
+        )
     return Annealing(reduction, request, starts)
 
 
@@ -48,7 +55,9 @@ class Listing:
 
     def __init__(self, reduction: Reduction, top: int, starts: NDArray[Any]) -> None:
         if reduction.size > MAX_EXACT:
-            raise InputError(f"method 'exact' takes at most {MAX_EXACT} free variables, not {reduction.size:,}; use 'auto'")
+            raise InputError(
+                f"method 'exact' takes at most {MAX_EXACT} free variables, not {reduction.size:,}; use 'auto'"
+            )
         self.problem, self._size, self._reduction = reduction.problem, reduction.size, reduction
         self._findings = Findings(reduction, top, starts)
         self._block = 1 << min(self._size, (_BLOCK_CELLS // (1 + self._size + len(reduction.low))).bit_length())

@@ -76,7 +76,7 @@ class Reduction:
         excess = np.maximum(sums - self.high[:, None], 0) + np.maximum(self.low[:, None] - sums, 0)
         return (1 / largest_in_rows(self.matrix)) @ excess  # type: ignore[no-any-return]
 
-    def value(self, energy: float) -> float:
+    def value(self, energy: Any) -> Any:
         return self.sign * energy + self._constant
 
     def solution(self, state: NDArray[Any]) -> NDArray[np.int8]:

@@ -24,6 +24,7 @@ class Orders(NamedTuple):
     ladder: NDArray[np.float64]
     variates: NDArray[np.float32]
     goal: float
+    top: int = 0
 
 
 class Run:
@@ -39,7 +40,7 @@ class Run:
         return self.orders.structure.sweep_seconds
 
     def advance(self, first: int, last: int, total: int) -> bool:
-        structure, ladder, variates, goal = self.orders
+        structure, ladder, variates, goal, _ = self.orders
         self.walker = walker = self.walker or self._new_walker()
         walk(structure.layout, walker, variates, ladder, goal, first, last, total)
         self.temperature = float(ladder[max(last * len(ladder) - 1, 0) // total])
@@ -56,10 +57,13 @@ class Run:
         tally = aligned_zeros((1,), TALLY)[0]
         tally["energy"], tally["nearest"] = (fields[on] + problem.linear[on]).sum() / 2, math.inf
         tally["best"] = math.inf if problem.breaches(bits[:, None])[0] else tally["energy"]
+        tally["bar"] = math.inf if self.orders.top else -math.inf
         tally["word"] = self._generator.bit_generator.random_raw()
         return Walker(
             *(bits, fields, new_rows(layout, self.orders.ladder[0] or 1.0), chosen, holders),
             best=bits.copy(),
+            others=np.zeros((self.orders.top, problem.size), np.int8),
+            energies=np.full(self.orders.top, math.inf),
             journal=np.zeros(problem.size // 8 + 1, np.uint32),
             move=aligned_zeros((4,), np.int64),
             activity=np.zeros(_PILOT_RUNGS),

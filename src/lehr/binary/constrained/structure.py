@@ -15,6 +15,7 @@ LANES = 16
 _DENSE = 8
 # A row is wide if a state on its bound has at least so many of its variables on, and as many off.
 _WIDE = 2.5
+_EXCHANGING = 0.7
 
 
 class Lists(NamedTuple):
@@ -66,14 +67,18 @@ class Structure:
         self.problem, matrix = problem, problem.matrix
         lengths, largest, (least, most) = np.diff(matrix.indptr), largest_in_rows(matrix), extremes(matrix)
         # Where all coefficients are equal, the bounds say how many variables are on.
-        even = (np.minimum.reduceat(matrix.data, matrix.indptr[:-1]) == np.maximum.reduceat(matrix.data, matrix.indptr[:-1]))
+        even = np.minimum.reduceat(matrix.data, matrix.indptr[:-1]) == np.maximum.reduceat(
+            matrix.data, matrix.indptr[:-1]
+        )
         counts = np.sort(np.array([problem.low, problem.high]) / matrix.data[matrix.indptr[:-1]], axis=0)
         self._fewest, most_on = np.clip(np.ceil(counts[0]), 0, lengths), np.clip(np.floor(counts[1]), 0, lengths)
         one_hot, self.group_of = self._disjoint(even & (self._fewest == 1) & (most_on == 1))
         grouped = matrix.astype(bool) @ (self.group_of < 0) == 0
         crossing, self.slots = self._disjoint(even & (most_on == 1) & grouped & ~one_hot)
         self.n_slots, self._one_hot = int(crossing.sum()), one_hot
-        self._counted = self._disjoint(even & (self._fewest == most_on) & (matrix.astype(bool) @ (self.group_of >= 0) == 0))
+        self._counted = self._disjoint(
+            even & (self._fewest == most_on) & (matrix.astype(bool) @ (self.group_of >= 0) == 0)
+        )
         members = np.lexsort((self.slots, self.group_of))[np.count_nonzero(self.group_of < 0) :]
         groups = Lists(np.r_[0, np.cumsum(lengths[one_hot])].astype(np.uint32), members.astype(np.uint32), np.zeros(0))
         # If every group has every slot, exchanges reach every assignment, and none of them breaks a crossing row.
@@ -88,10 +93,20 @@ class Structure:
         tight = ~even & (problem.high - problem.low < typical / 4) & (typical < largest)
         wide = tight | ((least * most == 0) & (np.minimum(bound - least, most - bound) >= _WIDE * typical))
         self.layout = Layout(
-            *(Lists.of(problem.couplings), _in_full(problem.couplings), Lists.of(matrix[soft]), Lists.of(matrix[soft].T)),
-            *(problem.low[soft], problem.high[soft], 1 / typical[soft], np.flatnonzero(wide[soft]), tight[soft]),
-            *(groups, self.group_of, self.slots, 1.0 if complete else 0.7),
-            max(lengths[wide & soft].sum() / problem.size, 1.0),
+            couplings=Lists.of(problem.couplings),
+            matrix=_in_full(problem.couplings),
+            rows=Lists.of(matrix[soft]),
+            columns=Lists.of(matrix[soft].T),
+            low=problem.low[soft],
+            high=problem.high[soft],
+            units=1 / typical[soft],
+            wide=np.flatnonzero(wide[soft]),
+            tight=tight[soft],
+            groups=groups,
+            group_of=self.group_of,
+            slots=self.slots,
+            exchanging=1.0 if complete else _EXCHANGING,
+            crowding=max(float(lengths[wide & soft].sum()) / problem.size, 1.0),
         )
 
     @property
@@ -109,7 +124,9 @@ class Structure:
         state = (liking > 0.5 if wished is None else wished > 0).astype(np.int8)
         for owners, counts in (self.group_of, np.ones(len(liking))), (which, self._fewest[counted]):
             ranked = np.lexsort((-liking, owners))[np.count_nonzero(owners < 0) :]
-            state[ranked] = np.arange(len(ranked)) - np.searchsorted(owners[ranked], owners[ranked]) < counts[owners[ranked]]
+            state[ranked] = (
+                np.arange(len(ranked)) - np.searchsorted(owners[ranked], owners[ranked]) < counts[owners[ranked]]
+            )
         if self.n_slots and np.bincount(self.slots[(state > 0) & (self.slots >= 0)], minlength=1).max() > 1:
             self._match(state, liking)
         return state
@@ -119,9 +136,13 @@ class Structure:
         from scipy.sparse.csgraph import maximum_bipartite_matching
 
         cells = np.flatnonzero(self.slots >= 0)
-        cells = cells[np.unique(self.group_of[cells] * np.int64(self.n_slots) + self.slots[cells], return_index=True)[1]]
+        cells = cells[
+            np.unique(self.group_of[cells] * np.int64(self.n_slots) + self.slots[cells], return_index=True)[1]
+        ]
         order = np.argsort(np.argsort(np.bincount(self.slots[cells], liking[cells], self.n_slots)))
-        table = sparse.csr_array((cells + 1, (self.group_of[cells], order[self.slots[cells]])), (int(self._one_hot.sum()), self.n_slots))
+        table = sparse.csr_array(
+            (cells + 1, (self.group_of[cells], order[self.slots[cells]])), (int(self._one_hot.sum()), self.n_slots)
+        )
         taken = maximum_bipartite_matching(table, "column")
         matched = np.flatnonzero(taken >= 0)
         state[np.isin(self.group_of, matched)] = 0

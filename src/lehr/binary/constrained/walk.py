@@ -23,15 +23,22 @@ from lehr.run.vectors import load, multiply_add, store
 # `lucky` is the temperature of the last gain, `broken` counts rows, `flips` the moves that changed the energy, and
 # `noted` the flips since the best state was last brought up to date.
 TALLY = np.dtype(
-    [(name, np.float64) for name in ("energy", "best", "nearest", "lucky")]
+    [(name, np.float64) for name in ("energy", "best", "nearest", "lucky", "bar")]
     + [(name, np.int64) for name in ("broken", "noted", "flips", "tried")]
     + [("word", np.uint64)]
 )
 # `pending` is a move's change in the sum. The multiplier is `stiffness` times `shift`, and any violation costs `step`.
-ROW = np.dtype([(name, np.float64) for name in ("sum", "pending", "low", "high", "unit", "weight", "stiffness", "shift", "step", "cost")])
+ROW = np.dtype(
+    [
+        (name, np.float64)
+        for name in ("sum", "pending", "low", "high", "unit", "weight", "stiffness", "shift", "step", "cost")
+    ]
+)
 _STEP = 0.2
 # The share of rows broken at first, the number at the end, and the mean square distance of a wide row from its bound.
 _FIRST_BROKEN, _LAST_BROKEN, _SPREAD = 0.03, 1.5, 0.4
+# Of very few rows, no more than this share may be broken on average.
+_MOST_BROKEN = 0.6
 _PRICING, _LEAST_STIFFNESS, _LEAST_WEIGHT, _MOST_WEIGHT = 0.1, 0.05, 0.01, 1e12
 # A refused flip looks for a partner one time in so many.
 _PAIRING = 4
@@ -45,6 +52,7 @@ class Walker(NamedTuple):
         fields: What turning each variable on adds to the objective.
         chosen, holders: The variable that is on in each group, and one that is on in each slot, or −1.
         best: The best feasible state, or until there is one the nearest to being so.
+        others, energies: The best distinct feasible states, if they are wanted. One must be below `bar` to join them.
         activity: The flips made on each rung.
     """
 
@@ -54,6 +62,8 @@ class Walker(NamedTuple):
     chosen: NDArray[np.int32]
     holders: NDArray[np.int32]
     best: NDArray[np.int8]
+    others: NDArray[np.int8]
+    energies: NDArray[np.float64]
     journal: NDArray[np.uint32]
     move: NDArray[np.int64]
     activity: NDArray[np.float64]
@@ -139,6 +149,25 @@ def _make(layout: Layout, walker: Walker, count: int) -> None:
     if not tally["broken"] and tally["energy"] < tally["best"]:
         tally["best"] = tally["energy"]
         _keep(walker)
+    if not tally["broken"] and tally["energy"] < tally["bar"]:
+        _enlist(walker)
+
+
+@inline
+def _enlist(walker: Walker) -> None:
+    energy, worst = walker.tally["energy"], 0
+    for k in range(len(walker.energies)):
+        # The running total of fractions is not quite the same on each visit to a state.
+        same = abs(walker.energies[k] - energy) <= 1e-6 * abs(energy) + 1e-6 * abs(walker.tally["best"])
+        for i in range(len(walker.bits) * same):
+            same &= walker.others[k, i] == walker.bits[i]
+        if same:
+            return
+        worst = k if walker.energies[k] > walker.energies[worst] else worst
+    copy_range(walker.bits, walker.others[worst], 0, len(walker.bits))
+    walker.energies[worst] = walker.tally["bar"] = energy
+    for other in walker.energies:
+        walker.tally["bar"] = greater(walker.tally["bar"], other)
 
 
 @inline
@@ -163,7 +192,11 @@ def _partner(layout: Layout, walker: Walker, i: int, word: np.uint64) -> int:
         if _breach(row, row["sum"] + sign * columns.values[k]) > _breach(row, row["sum"]):
             break
         k = k + 1 if k + 1 < first + count else first
-    push, start, end = sign * columns.values[k], widened(rows.starts[columns.places[k]]), widened(rows.starts[columns.places[k] + 1])
+    push, start, end = (
+        sign * columns.values[k],
+        widened(rows.starts[columns.places[k]]),
+        widened(rows.starts[columns.places[k] + 1]),
+    )
     k = start + below(next_word(word), end - start)
     for _ in range(lesser(end - start, 32)):
         j = widened(rows.places[k])
@@ -176,7 +209,11 @@ def _partner(layout: Layout, walker: Walker, i: int, word: np.uint64) -> int:
 @inline
 def _in_slot(layout: Layout, group: int, slot: int) -> int:
     """The group's variable in a slot, or −1."""
-    members, low, high = layout.groups.places, widened(layout.groups.starts[group]), widened(layout.groups.starts[group + 1])
+    members, low, high = (
+        layout.groups.places,
+        widened(layout.groups.starts[group]),
+        widened(layout.groups.starts[group + 1]),
+    )
     if layout.exchanging == 1:
         return widened(members[low + slot])
     while high - low > 1:
@@ -227,7 +264,11 @@ def _sweep(layout: Layout, walker: Walker, variates: NDArray[np.float32], temper
                 _make(layout, walker, 1)
                 continue
             # Where only wide rows bear on a flip, a partner cannot make up for much.
-            if (cost > reach) | ((word >> np.uint64(40)) % np.uint64(_PAIRING) > 0) | (columns.starts[at] == columns.starts[at + np.uint64(1)]):
+            if (
+                (cost > reach)
+                | ((word >> np.uint64(40)) % np.uint64(_PAIRING) > 0)
+                | (columns.starts[at] == columns.starts[at + np.uint64(1)])
+            ):
                 continue
             word = next_word(word)
             walker.move[1], count = _partner(layout, walker, i, word), 2
@@ -252,7 +293,8 @@ def _adapt(layout: Layout, walker: Walker, temperature: float, along: float, rat
     if 0 < distance < tally["nearest"] and tally["best"] == math.inf:
         tally["nearest"] = distance
         _keep(walker)
-    wanted = _LAST_BROKEN * greater(_FIRST_BROKEN * len(rows) / _LAST_BROKEN, 1.0) ** greater(1 - along / 0.8, 0.0)
+    fewest = lesser(_LAST_BROKEN, _MOST_BROKEN * greater(len(rows), 1))
+    wanted = fewest * greater(_FIRST_BROKEN * len(rows) / fewest, 1.0) ** greater(1 - along / 0.8, 0.0)
     factor = math.exp(rate * (lesser((broken - wanted) / wanted, 1.0) - broken / greater(len(rows), 1)))
     for row in rows:
         row["weight"] = lesser(greater(row["weight"] * factor, _LEAST_WEIGHT * temperature), _MOST_WEIGHT * temperature)
@@ -261,7 +303,9 @@ def _adapt(layout: Layout, walker: Walker, temperature: float, along: float, rat
         row = rows[k]
         shifted = row["sum"] + row["shift"]
         off = row["sum"] - lesser(greater(shifted, row["low"]), row["high"])
-        stiffness = row["stiffness"] * (1 + rate * lesser((off * row["unit"]) ** 2 / (_SPREAD * layout.crowding) - 1, 2.0))
+        stiffness = row["stiffness"] * (
+            1 + rate * lesser((off * row["unit"]) ** 2 / (_SPREAD * layout.crowding) - 1, 2.0)
+        )
         stiffness = lesser(greater(stiffness, _LEAST_STIFFNESS * temperature), _MOST_WEIGHT * temperature)
         row["shift"], row["stiffness"] = (row["shift"] + _PRICING * off) * row["stiffness"] / stiffness, stiffness
         row["cost"] = _penalty(row, row["sum"])

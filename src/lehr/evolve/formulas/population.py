@@ -23,7 +23,7 @@ EXACT = 10 * FLOOR
 # Formulas whose losses differ by less than this part are taken to be one formula.
 _SAME = 1e-4
 # Anywhere in the data's box, values may spread over at most so many of the target's standard deviations.
-_WILDEST = 3000.0
+_WILDEST = 200.0
 _STEPS, _IMMIGRANT_STEPS = 6, 20
 _BIRTH_WORK = 300
 
