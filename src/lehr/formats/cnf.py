@@ -103,7 +103,7 @@ class _Body:
         size = int(variables.max(initial=0)) if size is None else size
         return MaxSat(size, np.searchsorted(ends, places), numbers[places], weights, hard)
 
-    def _ends(self) -> NDArray[np.intp]:
+    def _ends(self) -> Any:
         zeros = np.flatnonzero(self.numbers == 0)
         if not self.weighted:
             return zeros

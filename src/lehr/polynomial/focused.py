@@ -25,6 +25,9 @@ _SAMPLED = 24
 # At this pressure all weights are halved, so that old lessons fade.
 _MOST_PRESSURE = 1000
 _MOST_BREAKS = 63
+# With no hard clause, a search that leaves more than this share of the weight false after so many steps gives up.
+# The clauses are then far from satisfiable, and annealing makes better use of the time.
+_HOPELESS, _TRIAL_STEPS = 0.015, 100
 
 
 class Clauses(NamedTuple):
@@ -43,6 +46,7 @@ class Clauses(NamedTuple):
     firm: NDArray[np.uint8]
     chances: NDArray[np.float64]
     scale: float
+    any_hard: bool
 
 
 class Walker(NamedTuple):
@@ -86,6 +90,7 @@ def as_clauses(model: Model) -> Clauses:
         firm.view(np.uint8),
         (0.9 + breaks) ** -2.06 if length < 3.5 else base**-breaks,
         0.0 if firm.all() else float(1 / model.weights[~firm].mean()),
+        bool(model.hard.any()),
     )
 
 
@@ -97,7 +102,7 @@ class FocusedTask:
         increment: What a false firm clause gains where the search is stuck, against 1 for the mean soft clause.
     """
 
-    runs, temperature = 1, math.nan
+    temperature = math.nan
 
     def __init__(
         self, clauses: Clauses, step_seconds: float, generator: np.random.Generator, walks: bool, increment: int
@@ -121,6 +126,7 @@ class FocusedTask:
         )
         self.walker.tally[_BEST] = NOT_STARTED
         self.best_energies = self.walker.tally[_BEST : _BEST + 1]
+        self._steps, self._hopeless = 0, math.inf if clauses.any_hard else _HOPELESS * clauses.weights.sum()
 
     @property
     def evaluations(self) -> int:
@@ -129,10 +135,19 @@ class FocusedTask:
     def states(self, runs: ArrayLike) -> NDArray[np.bool_]:
         return self.walker.best[None] > 0
 
-    def advance(self, first: int, last: int, total: int) -> None:
+    def advance(self, first: int, last: int, total: int) -> bool:
         if self.best_energies[0] == NOT_STARTED:
             _begin(self.clauses, self.walker)
-        self.walker.tally[_CREDIT] += (last - first) * math.ceil(self.step_seconds / _VISIT_SECONDS)
+        on_trial = min(last - first, max(_TRIAL_STEPS - self._steps, 0))
+        self._search(on_trial)
+        if self._steps >= _TRIAL_STEPS and self.best_energies[0] > self._hopeless:
+            return True
+        self._search(last - first - on_trial)
+        return False
+
+    def _search(self, steps: int) -> None:
+        self._steps += steps
+        self.walker.tally[_CREDIT] += steps * math.ceil(self.step_seconds / _VISIT_SECONDS)
         self.walks = self.walks and not _walk(self.clauses, self.walker)
         if not self.walks:
             _weigh(self.clauses, self.walker, self.increment)
@@ -169,10 +184,10 @@ def _offer(clauses: Clauses, walker: Walker, i: Any) -> None:
         walker.tally[_PROMISING] += 1
 
 
-@subroutine
+@inline
 def _credit(clauses: Clauses, walker: Walker, clause: Any, load: int) -> None:
     """Add to the gains of all of a clause's variables, and note those that are now promising."""
-    walker.tally[_CREDIT] -= np.int64(clauses.starts[clause + 1] - clauses.starts[clause])
+    walker.tally[_CREDIT] -= 1 + np.int64(clauses.starts[clause + 1] - clauses.starts[clause])
     for k in range(clauses.starts[clause], clauses.starts[clause + 1]):
         i = clauses.literals[k] >> 1
         walker.gains[clauses.firm[clause], i] += load

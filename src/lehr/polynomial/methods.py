@@ -45,7 +45,7 @@ def begin_search(problem: Polynomial, request: Request) -> Search:
     if request.method == "exact" or not model.size or (free_choice and small):
         task = Enumeration(model, max(request.top, 8), None if start is None else start[0])
         stages = iter([Stage([task], task.steps)])
-        return PolynomialSearch(encoding, [task], lambda _: next(stages, None), request.top, exhaustive=True)
+        return PolynomialSearch(encoding, [task], lambda _: next(stages, None), request.top, 1, exhaustive=True)
     return _local_search(encoding, request, start, free_choice and model.is_clauses and len(model.weights) > 0)
 
 
@@ -54,7 +54,7 @@ def _focused_runs(model: Model) -> list[tuple[bool, int]]:
     if model.hard.all():
         return [(True, 1), (False, 1), (True, 1)]
     if model.hard.any():
-        return [(True, 100), (False, 10), (False, 1)]
+        return [(True, 30), (False, 2)]
     return [(True, 1), (False, 1)]
 
 
@@ -67,26 +67,24 @@ def _local_search(encoding: Encoding, request: Request, start: NDArray[np.bool_]
     annealed = budget.runs
     if focus:
         clauses = as_clauses(model)
-        for index, (walks, increment) in enumerate(_focused_runs(model)[: budget.runs]):
+        copies = max(1, budget.threads // 2) if budget.seconds else 1
+        for index, (walks, increment) in enumerate(_focused_runs(model) * copies):
             tasks.append(task := FocusedTask(clauses, step_seconds, stream(request.seed, 3, index), walks, increment))
             if start is not None:
                 task.walker.up[:] = start[index % len(start)]
-        batches = max(4, budget.threads if budget.seconds else 0) - len(tasks)
-        annealed = budget.runs - len(tasks) if budget.runs else batches * layout.batch_size
+        batches = budget.threads if budget.seconds else 4 - len(tasks)
+        annealed = budget.runs or batches * layout.batch_size
     usual = usual_steps(4000 + 20 * model.size, step_seconds)
-    if annealed != 0:
-        planned = budget if budget.steps or budget.seconds else replace(budget, steps=usual)
-        job = Job(cast(Any, encoding), planned, request.seed, request.schedule, start)
-        ladder = cooling_ladder(job, layout, abs(encoding.unit), warm=start is not None)
-        replicas = make_batches(layout, replace(budget, runs=annealed), request.seed)
-        rule = getattr(request.settings, "rule", "metropolis")
-        tasks += [
-            _Annealing(batch, ladder, rule, own) for batch, own in zip(replicas, job.starts(replicas), strict=True)
-        ]
+    planned = budget if budget.steps or budget.seconds else replace(budget, steps=usual)
+    job = Job(cast(Any, encoding), planned, request.seed, request.schedule, start)
+    ladder = cooling_ladder(job, layout, abs(encoding.unit), warm=start is not None)
+    replicas = make_batches(layout, replace(budget, runs=annealed), request.seed)
+    rule = getattr(request.settings, "rule", "metropolis")
+    tasks += [_Annealing(batch, ladder, rule, own) for batch, own in zip(replicas, job.starts(replicas), strict=True)]
     restarts = Restarts(budget, usual)
-    closing = (1 + -(-len(tasks) // budget.threads)) * CLOSING_SWEEPS * step_seconds
+    closing = (2 + -(-len(replicas) // budget.threads) * CLOSING_SWEEPS) * step_seconds
 
     def plan(seconds_left: float | None) -> Stage | None:
         return restarts.next_stage(tasks, None if seconds_left is None else seconds_left - closing)
 
-    return PolynomialSearch(encoding, tasks, plan, request.top)
+    return PolynomialSearch(encoding, tasks, plan, request.top, budget.runs)

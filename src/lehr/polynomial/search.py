@@ -65,6 +65,7 @@ class PolynomialSearch:
     """Runs tasks in the stages that `plan` gives for the time left.
 
     Args:
+        runs: How many values to report. Focused searches come on top of the runs asked for, and replace the worst.
         exhaustive: Whether the one task is an enumeration, whose runs are the best states of all.
     """
 
@@ -74,10 +75,11 @@ class PolynomialSearch:
         tasks: Sequence[Runs],
         plan: Callable[[float | None], Stage | None],
         top: int,
+        runs: int | None,
         exhaustive: bool = False,
     ) -> None:
         self.encoding, self.problem, self.tolerance = encoding, encoding.problem, encoding.tolerance
-        self.tasks, self.plan, self.top, self.exhaustive = tasks, plan, top, exhaustive
+        self.tasks, self.plan, self.top, self.runs, self.exhaustive = tasks, plan, top, runs, exhaustive
         self._begun = False
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
@@ -104,7 +106,8 @@ class PolynomialSearch:
         solutions = [self.encoding.solution(state) for state in allowed or [found[0][1]]]
         if self.tolerance:
             solutions.sort(key=self.problem.evaluate, reverse=self.problem.maximize)
-        energies = np.concatenate([task.best_energies for task in self.tasks])[: 1 if self.exhaustive else None]
+        energies = np.concatenate([task.best_energies for task in self.tasks])
+        energies = energies[np.sort(np.argsort(energies, kind="stable")[: self.runs])]
         values = [self.encoding.value(energy) for energy in energies[energies != NOT_STARTED].tolist()]
         if allowed:
             best, worse = self.problem.evaluate(solutions[0]), min if self.problem.maximize else max
