@@ -44,6 +44,7 @@ class Layout(NamedTuple):
         group_of, slots: For each variable, its group and the row of at most one that crosses it there, or −1.
         exchanging: The chance that a move to a taken slot gives its holder the one that was left.
         crowding: How many wide rows a variable is in on average, but at least 1.
+        coupling: The root mean square of the couplings of all pairs, doubled.
     """
 
     couplings: Lists
@@ -60,6 +61,7 @@ class Layout(NamedTuple):
     slots: NDArray[np.int32]
     exchanging: float
     crowding: float
+    coupling: float
 
 
 class Structure:
@@ -107,6 +109,7 @@ class Structure:
             slots=self.slots,
             exchanging=1.0 if complete else _EXCHANGING,
             crowding=max(float(lengths[wide & soft].sum()) / problem.size, 1.0),
+            coupling=2 * float(np.hypot.reduce(np.r_[0, problem.couplings.data])) / problem.size,
         )
 
     @property

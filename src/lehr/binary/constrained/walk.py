@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.constrained.structure import LANES, Layout
+from lehr.binary.constrained.structure import LANES, Layout, Lists
 from lehr.run.acceptance import variate
-from lehr.run.jit import inline, kernel, subroutine
+from lehr.run.jit import inline, kernel
 from lehr.run.random import below, next_word
 from lehr.run.scalars import copy_range, greater, lesser, widened
 from lehr.run.schedules import rung_at
@@ -40,8 +40,8 @@ _FIRST_BROKEN, _LAST_BROKEN, _SPREAD = 0.03, 1.5, 0.4
 # Of very few rows, no more than this share may be broken on average.
 _MOST_BROKEN = 0.6
 _PRICING, _LEAST_STIFFNESS, _LEAST_WEIGHT, _MOST_WEIGHT = 0.1, 0.05, 0.01, 1e12
-# A refused flip looks for a partner one time in so many.
-_PAIRING = 4
+# A refused flip looks for a partner one time in so many, unless it costs this many temperatures.
+_PAIRING, _PAIRING_REACH = 8, 8.0
 _RECOUNT = 256
 
 
@@ -116,7 +116,7 @@ def _cost(layout: Layout, walker: Walker, count: int) -> float:
     return cost
 
 
-@subroutine
+@inline
 def _make(layout: Layout, walker: Walker, count: int) -> None:
     tally, fields, pairs, columns = walker.tally, walker.fields, layout.couplings, layout.columns
     before = tally["energy"]
@@ -241,11 +241,24 @@ def _reassignment(layout: Layout, walker: Walker, group: int, word: np.uint64) -
 
 
 @inline
+def _flip_cost(columns: Lists, walker: Walker, i: np.uint64) -> float:
+    sign = 1.0 - 2 * walker.bits[i]
+    cost = sign * walker.fields[i]
+    for k in range(columns.starts[i], columns.starts[i + np.uint64(1)]):
+        row = walker.rows[columns.places[k]]
+        cost += _penalty(row, row["sum"] + sign * columns.values[k]) - row["cost"]
+    return cost  # type: ignore[no-any-return]
+
+
+@inline
 def _sweep(layout: Layout, walker: Walker, variates: NDArray[np.float32], temperature: float) -> None:
-    columns, word = layout.columns, walker.tally["word"]
-    reach = 8 * temperature if len(layout.wide) == len(walker.rows) else math.inf
+    starts, word = layout.columns.starts, walker.tally["word"]
+    # Where only wide rows bear on a flip, a partner can make up for little more than their coupling and the stiffness.
+    reach = _PAIRING_REACH * temperature + layout.coupling if len(layout.wide) == len(walker.rows) else math.inf
+    for k in layout.wide:
+        reach += (walker.rows[k]["stiffness"] + walker.rows[k]["weight"]) * layout.crowding / len(layout.wide)
     for i in range(len(walker.bits)):
-        word, at = next_word(word), np.uint64(i)
+        word, at, count = next_word(word), np.uint64(i), 1
         allowance, group = temperature * variate(variates, word), widened(layout.group_of[at])
         if group >= 0:
             if walker.bits[at]:
@@ -254,28 +267,17 @@ def _sweep(layout: Layout, walker: Walker, variates: NDArray[np.float32], temper
             count = _reassignment(layout, walker, group, word)
             word = next_word(word)
         else:
-            sign = 1.0 - 2 * walker.bits[at]
-            cost = sign * walker.fields[at]
-            for k in range(columns.starts[at], columns.starts[at + np.uint64(1)]):
-                row = walker.rows[columns.places[k]]
-                cost += _penalty(row, row["sum"] + sign * columns.values[k]) - row["cost"]
-            walker.move[0], count = i, 1
-            if cost <= allowance:
-                _make(layout, walker, 1)
-                continue
-            # Where only wide rows bear on a flip, a partner cannot make up for much.
-            if (
-                (cost > reach)
-                | ((word >> np.uint64(40)) % np.uint64(_PAIRING) > 0)
-                | (columns.starts[at] == columns.starts[at + np.uint64(1)])
-            ):
-                continue
-            word = next_word(word)
-            walker.move[1], count = _partner(layout, walker, i, word), 2
-            word = next_word(word)
-            if walker.move[1] < 0:
-                continue
-        if _cost(layout, walker, count) <= allowance:
+            cost, walker.move[0] = _flip_cost(layout.columns, walker, at), i
+            if cost > allowance:
+                unlucky = (word >> np.uint64(40)) % np.uint64(_PAIRING) > 0
+                if (cost > reach) | unlucky | (starts[at] == starts[at + np.uint64(1)]):
+                    continue
+                word = next_word(word)
+                walker.move[1], count = _partner(layout, walker, i, word), 2
+                word = next_word(word)
+                if walker.move[1] < 0:
+                    continue
+        if count == 1 or _cost(layout, walker, count) <= allowance:
             _make(layout, walker, count)
     walker.tally["word"] = word
     walker.tally["tried"] += len(walker.bits)
@@ -311,7 +313,7 @@ def _adapt(layout: Layout, walker: Walker, temperature: float, along: float, rat
         row["cost"] = _penalty(row, row["sum"])
 
 
-@subroutine
+@inline
 def _recount(layout: Layout, walker: Walker) -> None:
     """Add up the rows afresh, so that rounding cannot build up in them."""
     rows, broken = layout.rows, 0
