@@ -9,6 +9,7 @@ from lehr.evolve.formulas.colony import Colony, Habits, Task, is_free_of_poles
 from lehr.evolve.formulas.formula import Formula, compute, constants_of, fold, simplified
 from lehr.evolve.formulas.operators import BUILT_IN, Operators
 from lehr.evolve.formulas.population import new_pool
+from lehr.evolve.formulas.terms import term_by_term
 from lehr.evolve.formulas.variation import GUIDE
 
 SMOOTH = [
@@ -76,6 +77,7 @@ def test_simplifying_keeps_the_values():
             and np.abs(before).max() < 1e6
         ):
             assert values(simplified(tree)) == pytest.approx(before, rel=1e-6, abs=1e-6)
+            assert values(term_by_term(tree)) == pytest.approx(before, rel=1e-6, abs=1e-6)
             compared += 1
     assert compared > 800
 

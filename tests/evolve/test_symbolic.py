@@ -46,6 +46,11 @@ def test_a_law_is_recovered_with_its_constants_and_the_search_stops(text):
     assert model.front_[-1] is model.formula_
 
 
+def test_each_term_of_a_sum_has_its_own_factor():
+    terms = str(fitted(law("137*m*r + 1000*theta - 2.5")).formula_).replace("r*m", "m*r").replace("- ", "+ -")
+    assert sorted(terms.split(" + ")) == ["-2.5", "1000*theta", "137*m*r"]
+
+
 def test_data_written_to_six_digits_still_end_the_search():
     model = fitted([float(f"{value:.6g}") for value in law("m*r/(theta + 1)")], steps=3000)
     assert (model.stop_, sympy.simplify(model.to_sympy() - sympy.sympify("m*r/(theta + 1)"))) == ("target", 0)

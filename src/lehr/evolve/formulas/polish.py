@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.evolve.formulas.formula import Genes, compute, constants_of, scaled, simplified, with_constants
+from lehr.evolve.formulas.formula import Genes, compute, constants_of, scaled, with_constants
 from lehr.evolve.formulas.operators import Operators
 from lehr.evolve.formulas.simple import recognised, simplest_near
+from lehr.evolve.formulas.terms import term_by_term
 from lehr.run.interrupt import is_stopping
 
 # Errors below this share of the variance are rounding. A dichotomizer's count as at least the second.
@@ -153,7 +154,7 @@ class Examples:
                 genes, loss, free = trial, tried, free[free != k]
             else:
                 refused.add(offer)
-        return self.shortened(genes) if is_stopping() else self.rounded(simplified(genes))
+        return self.shortened(genes) if is_stopping() else self.rounded(term_by_term(genes))
 
     def _offers(self, genes: Genes, free: NDArray[np.intp], loss: float) -> list[tuple[int, float]]:
         """Free constants with simple values that they might take, those nearest for their doubt first."""
@@ -183,7 +184,7 @@ class Examples:
 
     def shortened(self, genes: Genes) -> Genes:
         """A quicker way to fewer digits, for formulas that are only listed and for when time is up."""
-        codes, values = genes = simplified(genes)
+        codes, values = genes = term_by_term(genes)
         shorter = codes, np.array([float(f"{value:.6g}") for value in values.tolist()])
         return shorter if self.loss(shorter) < 1.001 * self.loss(genes) else genes
 
