@@ -11,7 +11,7 @@ from scipy.optimize import LinearConstraint
 import lehr
 from benchmarks.constrained import instances
 from lehr.binary.constrained.reduction import Reduction
-from lehr.binary.constrained.runs import Orders, Run
+from lehr.binary.constrained.runs import Orders, Run, natural_ladder, pilot_ladder
 from lehr.binary.constrained.structure import Structure
 from lehr.run.acceptance import variates
 
@@ -131,6 +131,30 @@ def test_a_colouring_ends_the_search(as_constraints):
     assert (result.value, result.feasible, result.stop) == (0, True, "done")
 
 
+def test_a_search_that_nothing_could_improve_is_done_however_long_it_was_given():
+    problem = lehr.Qubo(np.where(np.arange(50) < 10, -1, 1), constraints=LinearConstraint(np.ones(50), 5, 12))
+    for each in problem, lehr.Qubo(np.zeros(50), constraints=problem.constraints):
+        result = lehr.solve(each, seconds=1000, runs=3, schedule=lehr.Schedule(hot=1, cold=0.01))
+        assert (result.value, result.stop) == (each.linear.clip(max=0).sum(), "done")
+
+
+def test_the_distances_of_a_tour_are_not_taken_for_conflicts():
+    legs = sparse.kron(np.roll(np.eye(6), 1, 1), np.arange(36).reshape(6, 6) * (1 - np.eye(6)))
+    tour = lehr.Qubo(legs, constraints=instances.quadratic_assignment(6, 0).constraints)
+    assert structure_of(tour).problem.without_conflicts() is None
+    assert structure_of(instances.colouring(20, 0)).problem.without_conflicts() is not None
+
+
+@pytest.mark.parametrize("sweeps", [0, 5, 20])
+def test_a_pilot_cut_short_still_gives_temperatures_that_freeze(sweeps):
+    structure, costs = structure_of(instances.colouring(2000, 0)), np.arange(1.0, 4)
+    run = Run(Orders(structure, pilot_ladder(6), variates("metropolis"), -np.inf), np.random.default_rng(0), None)
+    if sweeps:
+        run.advance(0, sweeps, sweeps)
+    ladder = natural_ladder([run], costs)
+    assert ladder[-1] < 0.3 < ladder[0] < 3
+
+
 def test_even_one_sweep_keeps_cardinalities_and_permutations():
     for problem in instances.bisection(300, 0), instances.quadratic_assignment(9, 0):
         assert lehr.solve(problem, steps=1).feasible
@@ -156,6 +180,8 @@ def test_an_infeasible_problem_says_so_and_names_the_constraints(size, bounds):
     assert sum(map(abs, result.violated.values())) == (2 if bounds[0] == 3 else 99 - size)
     assert "feasible=False" in repr(result) and next(iter(result.violated)) in repr(result)
     assert np.isinf(result.values).all() and np.isinf(result.trace["value"]).all()
+    with pytest.raises(lehr.InputError, match="no feasible solution to plot"):
+        result.plot()
 
 
 def test_clamps_and_starts_are_kept_to():

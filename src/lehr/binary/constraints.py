@@ -1,8 +1,9 @@
 """Linear constraints on bits, checked and joined into one sparse matrix."""
 
+import os
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,9 @@ from scipy import sparse
 from lehr.binary.coefficients import as_numbers
 from lehr.run.errors import InputError
 from lehr.run.result import Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # A row of fractions may miss its bound by this share of its coefficients' total, as 0.1 + 0.2 does 0.3.
 _ROUNDING = 1e-12
@@ -107,6 +111,12 @@ class ConstrainedResult(Result):
     """
 
     violated: dict[Hashable, float] = field(default_factory=dict)
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+        """Draw the best feasible value and the temperature over time, and save the figure if a path is given."""
+        if not self.feasible:
+            raise InputError(f"there is no feasible solution to plot: constraint {listed(self.violated)}")
+        return super().plot(path)
 
     def __repr__(self) -> str:
         return (

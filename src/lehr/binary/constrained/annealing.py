@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from lehr.binary.constrained.findings import Findings
 from lehr.binary.constrained.reduction import Reduction
-from lehr.binary.constrained.runs import Orders, Run, natural_ladder, pilot_ladder
+from lehr.binary.constrained.runs import Orders, Race, Run, natural_ladder, pilot_ladder
 from lehr.binary.constrained.structure import Structure
-from lehr.binary.constrained.walk import Walker
+from lehr.binary.constrained.walker import Walker
 from lehr.run.acceptance import variates
 from lehr.run.budget import Budget
 from lehr.run.families import Request
@@ -27,71 +27,71 @@ _STRICT_SHARE = 0.3
 _QUENCH = 0.005
 # Each run lists at most so many states for `top`.
 _MOST_KEPT = 1000
+# Checking them at the end takes about this long for each variable and coefficient of each.
+_CHECKING_SECONDS = 8e-9
 
 
 class Annealing:
     """A `Search`."""
 
     def __init__(self, reduction: Reduction, request: Request, starts: NDArray[Any]) -> None:
-        self.problem, self._reduction, self._request = reduction.problem, reduction, request
-        self._structure, self._findings, budget = (
-            Structure(reduction),
-            Findings(reduction, request.top, starts),
-            request.budget,
-        )
-        self.tolerance, rounding = 1e6 * self.problem.rounding, self.problem.rounding
-        floor = reduction.floor + rounding if request.top < 2 else -math.inf
-        aim = -math.inf if budget.target is None else reduction.sign * (budget.target - reduction.value(0)) - rounding
+        budget, schedule = request.budget, request.schedule
+        self.problem, self.tolerance = reduction.problem, 1e6 * reduction.problem.rounding
+        self._reduction, self._request, self._structure = reduction, request, Structure(reduction)
+        self._findings, self._tried = Findings(reduction, request.top, starts), 0
+
         rule = (request.settings if isinstance(request.settings, Anneal) else Anneal()).rule
-        self._orders = Orders(
-            self._structure, np.ones(1), variates(rule), max(floor, aim), min(request.top, _MOST_KEPT)
-        )
+        goal, kept = _goal(reduction, request), min(request.top, _MOST_KEPT)
+        self._orders, self._warm = Orders(self._structure, np.ones(1), variates(rule), goal, kept), len(starts) > 0
         self._runs = [
-            Run(self._orders, stream(request.seed, 1, index), starts[index % len(starts)] if len(starts) else None)
+            Run(self._orders, stream(request.seed, 1, index), starts[index % len(starts)] if self._warm else None)
             for index in range(budget.runs or (budget.threads if budget.seconds else _USUAL_RUNS))
         ]
-        self._usual = max(
-            min(_SWEEPS_PER_VARIABLE * reduction.size, int(_USUAL_SECONDS / self._structure.sweep_seconds)),
-            _FEWEST_SWEEPS,
-        )
-        costs = np.abs(reduction.linear + reduction.couplings @ self._structure.opening(stream(request.seed, 0)))
-        self._uphill = costs[costs > 0] if costs.any() else np.abs(reduction.couplings.data)
+
+        self._usual, self._uphill = _usual_sweeps(self._structure), _uphill_costs(self._structure, request.seed)
+        has_objective = len(self._uphill) > 0
         # With no objective, the first feasible state is the target.
-        self._restarts = Restarts(budget if len(self._uphill) else replace(budget, target=0), self._usual)
-        schedule, self._warm, self._tried = request.schedule, len(starts) > 0, 0
-        given = not len(self._uphill) or schedule.own_steps or None not in (schedule.hot, schedule.cold)
-        self._natural, self._piloting = np.ones(1) if given else None, False
-        self._persists = (
-            budget.seconds is None and budget.steps is None and budget.target is None and len(self._uphill) > 0
-        )
+        self._restarts = Restarts(budget if has_objective else replace(budget, target=0), self._usual)
+        self._persists = has_objective and (budget.seconds, budget.steps, budget.target) == (None, None, None)
+        needs_pilot = has_objective and not schedule.own_steps and None in (schedule.hot, schedule.cold)
+        self._natural, self._piloting = None if needs_pilot else np.ones(1), False
+
         strict = reduction.without_conflicts() if request.method == "auto" and schedule.is_default else None
-        self._strict = strict and (Structure(strict), Restarts(_strict_part(budget), self._usual // PERSISTENCE))
+        self._strict = strict and _strict_plan(Structure(strict), self._structure, budget)
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         if self._piloting:
-            self._natural, self._piloting = natural_ladder(self._runs) / (1 + self._warm), False
+            self._natural, self._piloting = natural_ladder(self._runs, self._uphill) / (1 + self._warm), False
         self._collect()
         if self._findings.best <= self._orders.goal:
             return None
-        if self._strict:
-            structure, restarts = self._strict
-            self._give(structure=structure)
-            left = seconds_left and seconds_left - (1 - _STRICT_SHARE) * (self._request.budget.seconds or 0)
-            if stage := restarts.next_stage(self._runs, left):
-                return replace(stage, share=0)
-            self._strict = None
-        return (
-            self._pilot_stage(seconds_left)
-            if self._natural is None
-            else self._cooling_stage(self._natural, seconds_left)
-        )
+        if seconds_left:
+            problem = self._reduction
+            cells = self._orders.top * (problem.size + problem.matrix.nnz + problem.couplings.nnz)
+            seconds_left = max(seconds_left - _CHECKING_SECONDS * cells * (1 + len(self._runs)) / 2, seconds_left / 2)
+        if stage := self._strict_stage(seconds_left):
+            return stage
+        if self._natural is None:
+            return self._pilot_stage(seconds_left)
+        return self._cooling_stage(self._natural, seconds_left)
+
+    def _strict_stage(self, seconds_left: float | None) -> Stage | None:
+        if not self._strict:
+            return None
+        structure, restarts = self._strict
+        self._give(structure=structure)
+        left = seconds_left and seconds_left - (1 - _STRICT_SHARE) * (self._request.budget.seconds or 0)
+        if stage := restarts.next_stage(self._runs, left):
+            return Race(self._runs, stage.steps, stage.seconds, share=0)
+        self._strict = None
+        return None
 
     def _pilot_stage(self, seconds_left: float | None) -> Stage:
         budget, self._piloting = self._request.budget, True
         self._give(ladder=pilot_ladder(self._uphill.max()))
         steps = budget.steps or (budget.seconds / self._structure.sweep_seconds if budget.seconds else self._usual)
         steps = int(min(max(_PILOT_SHARE * steps, _FEWEST_PILOT_SWEEPS), _MOST_PILOT_SWEEPS))
-        return Stage(self._runs[:_USUAL_RUNS], steps, seconds_left and 3 * _PILOT_SHARE * seconds_left, share=0)
+        return Race(self._runs[:_USUAL_RUNS], steps, seconds_left and 3 * _PILOT_SHARE * seconds_left, share=0)
 
     def _cooling_stage(self, natural: NDArray[np.float64], seconds_left: float | None) -> Stage | None:
         self._give()
@@ -99,12 +99,13 @@ class Annealing:
         if not stage and self._persists and self._findings.best == math.inf and not self._reduction.hopeless:
             # Before saying that nothing is feasible, it tries once more for longer.
             stage, self._persists = Stage(self._runs, PERSISTENCE * self._usual, share=0), False
-        if stage:
-            ladder = schedule.ladder(natural, self._uphill, stage.steps)
-            if schedule.is_default and len(self._uphill):
-                ladder[len(ladder) - int(_QUENCH * len(ladder)) :] = 0
-            self._give(ladder=ladder)
-        return stage
+        if not stage:
+            return None
+        ladder = schedule.ladder(natural, self._uphill, stage.steps)
+        if schedule.is_default and len(self._uphill):
+            ladder[len(ladder) - int(_QUENCH * len(ladder)) :] = 0
+        self._give(ladder=ladder)
+        return Race(self._runs, stage.steps, stage.seconds, stage.share, closing=stage.seconds == seconds_left)
 
     def _give(self, **changes: Any) -> None:
         for run in self._runs:
@@ -141,6 +142,28 @@ class Annealing:
         return self._findings.outcome()
 
 
-def _strict_part(budget: Budget) -> Budget:
-    steps = budget.steps and math.ceil(_STRICT_SHARE * budget.steps)
-    return replace(budget, steps=steps, seconds=budget.seconds and _STRICT_SHARE * budget.seconds, target=0)
+def _goal(reduction: Reduction, request: Request) -> float:
+    """The energy at which to stop: the target's, or one that cannot be beaten unless runners-up are wanted."""
+    rounding, target = reduction.problem.rounding, request.budget.target
+    floor = reduction.floor + rounding if request.top < 2 else -math.inf
+    return floor if target is None else max(floor, float(reduction.sign * (target - reduction.value(0)) - rounding))
+
+
+def _usual_sweeps(structure: Structure) -> int:
+    affordable = int(_USUAL_SECONDS / structure.sweep_seconds)
+    return max(min(_SWEEPS_PER_VARIABLE * structure.problem.size, affordable), _FEWEST_SWEEPS)
+
+
+def _uphill_costs(structure: Structure, seed: int) -> NDArray[np.float64]:
+    """The sizes of the objective's changes by single flips of a random state. There are none if it is constant."""
+    problem = structure.problem
+    costs = np.abs(problem.linear + problem.couplings @ structure.opening(stream(seed, 0)))
+    return costs[costs > 0] if costs.any() else np.abs(problem.couplings.data)  # type: ignore[no-any-return]
+
+
+def _strict_plan(strict: Structure, plain: Structure, budget: Budget) -> tuple[Structure, Restarts]:
+    """With a row for each conflict a sweep takes longer, so there are fewer of them."""
+    share = _STRICT_SHARE * plain.sweep_seconds / strict.sweep_seconds
+    steps, seconds = budget.steps and math.ceil(_STRICT_SHARE * budget.steps), budget.seconds
+    part = replace(budget, steps=steps, seconds=seconds and _STRICT_SHARE * seconds, target=0)
+    return strict, Restarts(part, int(2 * share * _usual_sweeps(plain) / PERSISTENCE))

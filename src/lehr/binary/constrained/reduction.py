@@ -10,6 +10,8 @@ from scipy import sparse
 from lehr.binary.problems import Qubo
 
 _ROUNDS, _MOST_CONFLICTS = 20, 20
+# Charges of more sizes than this are distances or costs, which no state is likely to avoid altogether.
+_MOST_CHARGES = 3
 
 
 class Reduction:
@@ -58,6 +60,8 @@ class Reduction:
         """If the objective only charges for some pairs being on together, the problem in which they may not be."""
         pairs = sparse.triu(self.couplings, format="coo")
         if self.linear.any() or not 0 < pairs.nnz <= _MOST_CONFLICTS * self.size or (pairs.data < 0).any():
+            return None
+        if len(np.unique(pairs.data)) > _MOST_CHARGES:
             return None
         ends = np.ravel(pairs.coords, "F")
         rows = sparse.csr_array((np.ones(len(ends)), ends, np.arange(0, len(ends) + 1, 2)), (pairs.nnz, self.size))

@@ -2,19 +2,25 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.binary.constrained.penalties import new_rows
 from lehr.binary.constrained.structure import LANES, Structure
-from lehr.binary.constrained.walk import TALLY, Walker, new_rows, walk
+from lehr.binary.constrained.walk import walk
+from lehr.binary.constrained.walker import TALLY, Walker
 from lehr.run.schedules import RUNGS
+from lehr.run.stages import Stage
 from lehr.run.vectors import aligned_zeros
 
 _PILOT_RUNGS, _PILOT_RANGE = 32, 1e-5
 # Runs begin and end where the pilot's flips have fallen to these shares of the most.
 _HOT, _COLD = 0.4, 0.004
+# A pilot that saw fewer rungs than this shows nothing, and runs span these shares of a usual flip's cost instead.
+_FEWEST_RUNGS_SEEN, _GUESS = 16, (0.3, 0.03)
 
 
 class Orders(NamedTuple):
@@ -44,7 +50,11 @@ class Run:
         self.walker = walker = self.walker or self._new_walker()
         walk(structure.layout, walker, variates, ladder, goal, first, last, total)
         self.temperature = float(ladder[max(last * len(ladder) - 1, 0) // total])
-        return bool(walker.tally["best"] <= goal)
+        return self.arrived
+
+    @property
+    def arrived(self) -> bool:
+        return self.walker is not None and bool(self.walker.tally["best"] <= self.orders.goal)
 
     def _new_walker(self) -> Walker:
         structure = self.orders.structure
@@ -66,19 +76,44 @@ class Run:
             energies=np.full(self.orders.top, math.inf),
             journal=np.zeros(problem.size // 8 + 1, np.uint32),
             move=aligned_zeros((4,), np.int64),
-            activity=np.zeros(_PILOT_RUNGS),
+            activity=np.zeros((_PILOT_RUNGS, 2)),
             tally=tally,
         )
+
+
+@dataclass
+class Race(Stage):
+    """A stage of runs that ends for all of them once one has reached the goal.
+
+    Attributes:
+        closing: Whether it may use all the time that is left. Only then can time be what ends the search.
+    """
+
+    tasks: Sequence[Run]
+    closing: bool = False
+
+    @property
+    def cut_short(self) -> bool:
+        return self.closing and super().cut_short and not any(run.arrived for run in self.tasks)
+
+    def begin_round(self) -> None:
+        if any(run.arrived for run in self.tasks):
+            for run in self.tasks:
+                run.orders = run.orders._replace(goal=math.inf)
 
 
 def pilot_ladder(largest_cost: float) -> NDArray[np.float64]:
     return np.geomspace(1, _PILOT_RANGE, _PILOT_RUNGS) * 2 * largest_cost
 
 
-def natural_ladder(pilots: Sequence[Run]) -> NDArray[np.float64]:
+def natural_ladder(pilots: Sequence[Run], uphill: NDArray[np.float64]) -> NDArray[np.float64]:
     """From where the flips begin to die down to where they have, or to below the last gains if those came later."""
     walkers = [run.walker for run in pilots if run.walker]
-    flips = np.sum([walker.activity for walker in walkers], axis=0)
+    flips, sweeps = sum((walker.activity for walker in walkers), np.zeros((_PILOT_RUNGS, 2))).T
+    if np.count_nonzero(sweeps) < _FEWEST_RUNGS_SEEN:
+        return np.median(uphill) * np.geomspace(*_GUESS, RUNGS)
+    # A pilot that was short of time has skipped rungs.
+    flips = np.interp(np.arange(_PILOT_RUNGS), np.flatnonzero(sweeps), flips[sweeps > 0] / sweeps[sweeps > 0])
     # The multipliers' swings make flips at any temperature, so only those beyond the coldest rungs' count.
     lively = np.maximum(flips - np.quantile(flips[-_PILOT_RUNGS // 3 :], 0.9), 0)
     lively = np.minimum(lively / (np.sort(lively)[-3] or 1), 1)

@@ -65,36 +65,48 @@ class Layout(NamedTuple):
 
 
 class Structure:
+    """What the rows say about counts of variables, and the `layout` that follows.
+
+    Attributes:
+        group_of, slots: As in `Layout`.
+    """
+
     def __init__(self, problem: Reduction) -> None:
-        self.problem, matrix = problem, problem.matrix
-        lengths, largest, (least, most) = np.diff(matrix.indptr), largest_in_rows(matrix), extremes(matrix)
-        # Where all coefficients are equal, the bounds say how many variables are on.
-        even = np.minimum.reduceat(matrix.data, matrix.indptr[:-1]) == np.maximum.reduceat(
-            matrix.data, matrix.indptr[:-1]
-        )
-        counts = np.sort(np.array([problem.low, problem.high]) / matrix.data[matrix.indptr[:-1]], axis=0)
-        self._fewest, most_on = np.clip(np.ceil(counts[0]), 0, lengths), np.clip(np.floor(counts[1]), 0, lengths)
-        one_hot, self.group_of = self._disjoint(even & (self._fewest == 1) & (most_on == 1))
-        grouped = matrix.astype(bool) @ (self.group_of < 0) == 0
-        crossing, self.slots = self._disjoint(even & (most_on == 1) & grouped & ~one_hot)
-        self.n_slots, self._one_hot = int(crossing.sum()), one_hot
-        self._counted = self._disjoint(
-            even & (self._fewest == most_on) & (matrix.astype(bool) @ (self.group_of >= 0) == 0)
-        )
+        self.problem = problem
+        even, self._fewest, most_on = _counts(problem)
+        self._one_hot, self.group_of = self._disjoint(even & (self._fewest == 1) & (most_on == 1))
+        pattern = problem.matrix.astype(bool)
+        has_grouped, has_loose = pattern @ (self.group_of >= 0), pattern @ (self.group_of < 0)
+        self._crossing, self.slots = self._disjoint(even & (most_on == 1) & ~has_loose & ~self._one_hot)
+        self.n_slots = int(self._crossing.sum())
+        self._counted = self._disjoint(even & (self._fewest == most_on) & ~has_grouped)
+        self.layout = self._laid_out(even)
+
+    def _groups(self) -> Lists:
         members = np.lexsort((self.slots, self.group_of))[np.count_nonzero(self.group_of < 0) :]
-        groups = Lists(np.r_[0, np.cumsum(lengths[one_hot])].astype(np.uint32), members.astype(np.uint32), np.zeros(0))
-        # If every group has every slot, exchanges reach every assignment, and none of them breaks a crossing row.
-        complete = (
-            0 < one_hot.sum() <= self.n_slots
-            and (lengths[one_hot] == self.n_slots).all()
-            and (self.slots[members] == np.resize(np.arange(self.n_slots), len(members))).all()
-            and (one_hot.sum() == self.n_slots or not self._fewest[crossing].any())
+        ends = np.cumsum(np.diff(self.problem.matrix.indptr)[self._one_hot])
+        return Lists(np.r_[0, ends].astype(np.uint32), members.astype(np.uint32), np.zeros(0))
+
+    def _is_complete(self, groups: Lists) -> bool:
+        """If every group has every slot, exchanges reach every assignment, and none of them breaks a crossing row."""
+        sizes = np.diff(groups.starts)
+        return bool(
+            0 < len(sizes) <= self.n_slots
+            and (sizes == self.n_slots).all()
+            and (self.slots[groups.places].reshape(-1, self.n_slots) == np.arange(self.n_slots)).all()
+            and (len(sizes) == self.n_slots or not self._fewest[self._crossing].any())
         )
-        soft = ~one_hot & ~(crossing & complete)
+
+    def _laid_out(self, even: NDArray[np.bool_]) -> Layout:
+        problem, matrix, groups = self.problem, self.problem.matrix, self._groups()
+        complete = self._is_complete(groups)
+        soft = ~self._one_hot & ~(self._crossing & complete)
+        lengths, (least, most) = np.diff(matrix.indptr), extremes(matrix)
         typical, bound = (most - least) / lengths, np.where(problem.high < most, problem.high, problem.low)
-        tight = ~even & (problem.high - problem.low < typical / 4) & (typical < largest)
-        wide = tight | ((least * most == 0) & (np.minimum(bound - least, most - bound) >= _WIDE * typical))
-        self.layout = Layout(
+        tight = ~even & (problem.high - problem.low < typical / 4) & (typical < largest_in_rows(matrix))
+        one_signed = (least == 0) | (most == 0)
+        wide = tight | (one_signed & (np.minimum(bound - least, most - bound) >= _WIDE * typical))
+        return Layout(
             couplings=Lists.of(problem.couplings),
             matrix=_in_full(problem.couplings),
             rows=Lists.of(matrix[soft]),
@@ -156,6 +168,14 @@ class Structure:
         owners, chosen = np.full(self.problem.size, -1, np.int32), fitting.copy()
         _take_disjoint(Lists.of(self.problem.matrix), chosen, owners)
         return chosen, owners
+
+
+def _counts(problem: Reduction) -> tuple[NDArray[np.bool_], NDArray[np.float64], NDArray[np.float64]]:
+    """The rows whose coefficients are all equal, and for those the fewest and the most variables that may be on."""
+    values, starts, lengths = problem.matrix.data, problem.matrix.indptr[:-1], np.diff(problem.matrix.indptr)
+    even = np.minimum.reduceat(values, starts) == np.maximum.reduceat(values, starts)
+    fewest, most = np.sort(np.array([problem.low, problem.high]) / values[starts], axis=0)
+    return even, np.clip(np.ceil(fewest), 0, lengths), np.clip(np.floor(most), 0, lengths)
 
 
 @kernel
