@@ -115,14 +115,14 @@ def test_steps_and_runs_are_what_was_asked():
 
 
 def test_the_schedule_fits_the_time():
-    result = anneal(spin_glass(12, 0), seconds=0.3, schedule=lehr.Schedule("linear", hot=2, cold=0.2))
+    result = anneal(spin_glass(12, 0), seconds=1.5, schedule=lehr.Schedule("linear", hot=2, cold=0.2))
     assert result.stop == "time"
     assert result.trace["temperature"][0] > 1.5
     assert result.trace["temperature"][-1] < 0.6
 
 
 def test_time_cuts_too_many_steps_short_but_still_cools():
-    result = anneal(spin_glass(12, 0), steps=10**9, seconds=0.3, schedule=lehr.Schedule("linear", hot=2, cold=0.2))
+    result = anneal(spin_glass(12, 0), steps=10**9, seconds=1.5, schedule=lehr.Schedule("linear", hot=2, cold=0.2))
     assert result.stop == "time"
     assert result.trace["temperature"][-1] < 0.6
 

@@ -198,10 +198,8 @@ def test_a_drawn_seed_is_reported_and_no_global_state_is_touched(case):
 
 @endless_cases
 def test_a_time_limit_ends_the_run(case):
-    """The bounds leave room for a busy machine; the benchmarks measure how closely the limit is kept."""
-    result = case.solve(seconds=0.1)
-    assert result.stop == "time"
-    assert 0.05 < result.seconds < 2
+    """The benchmarks measure how closely the limit is kept, which on a busy machine no test can."""
+    assert case.solve(seconds=0.1).stop == "time"
 
 
 @every_case

@@ -52,7 +52,7 @@ def _has_header(request: Request, width: int) -> bool:
         return True
     size, count, *third = rows.table(0, 1, width)[0]
     highest = rows.table(1, len(rows), width)[:, :2].max(initial=0)
-    if not third and count > 2 * highest + 2 and 2 * count > len(rows) > 3:
+    if not third and count / 2 > highest + 1 and len(rows) > 3 and count > len(rows) / 2:
         # No vertex is anywhere near this number, but the count of lines is, so this is a header that may be wrong.
         return True
     if size < highest or (size == 0 and (count or third)):

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from lehr.mcmc.frames import METRICS
 from lehr.run.errors import InputError
-from lehr.run.options import finite_number, one_of, positive_number, whole_number
+from lehr.run.options import inner_share, one_of, positive_number, whole_number
 
 MAX_RUNGS = 200
 
@@ -68,8 +68,7 @@ class Hmc:
     def __post_init__(self) -> None:
         one_of("metric", self.metric, METRICS)
         object.__setattr__(self, "depth", whole_number("depth", self.depth, 1, 20))
-        if not 0 < finite_number("acceptance", self.acceptance) < 1:
-            raise InputError(f"acceptance must lie between 0 and 1, not {self.acceptance!r}")
+        inner_share("acceptance", self.acceptance)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -40,6 +40,12 @@ def share(name: str, value: object) -> float:
     return float(cast(float, value))
 
 
+def inner_share(name: str, value: object) -> float:
+    if not 0 < (number := finite_number(name, value)) < 1:
+        raise InputError(f"{name} must lie between 0 and 1, not {value!r}")
+    return number
+
+
 def flag(name: str, value: object) -> bool:
     if value not in (True, False):
         raise InputError(f"{name} must be True or False, not {value!r}")

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.diagnostics import by_ranks, diagnose, tail_ess
-from lehr.run.errors import InputError, require
-from lehr.run.options import finite_number
+from lehr.run.errors import require
+from lehr.run.options import inner_share
 from lehr.run.result import Stop
 from lehr.run.stages import Status, Work
 
@@ -32,8 +32,7 @@ _COLUMNS = {
 
 def tails_of(level: object) -> tuple[float, float]:
     """The quantiles that end a central interval."""
-    if not 0 < (probability := finite_number("level", level)) < 1:
-        raise InputError(f"level must lie between 0 and 1, not {level!r}")
+    probability = inner_share("level", level)
     return (1 - probability) / 2, (1 + probability) / 2
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lehr.run.errors import InputError
 from lehr.run.jit import inline
-from lehr.run.options import finite_number, one_of, positive_number, whole_number
+from lehr.run.options import finite_number, inner_share, one_of, positive_number, whole_number
 
 SHAPES = ("auto", "linear", "geometric", "logarithmic")
 RUNGS = 512
@@ -55,8 +55,7 @@ class Schedule:
         if self.hot is not None and self.cold is not None and self.cold > self.hot:
             raise InputError(f"cold ({self.cold}) must not be above hot ({self.hot})")
         if self.acceptance is not None:
-            if not 0 < finite_number("acceptance", self.acceptance) < 1:
-                raise InputError(f"acceptance must lie between 0 and 1, not {self.acceptance!r}")
+            inner_share("acceptance", self.acceptance)
             if self.hot is not None:
                 raise InputError("give hot or acceptance, not both")
 
@@ -101,6 +100,11 @@ class Schedule:
 def as_schedule(schedule: Any) -> Schedule:
     """What `solve` takes as `schedule`: nothing, a shape, a list of temperatures or a `Schedule`."""
     return schedule if isinstance(schedule, Schedule) else Schedule("auto" if schedule is None else schedule)
+
+
+def quench(ladder: NDArray[np.float64], share: float) -> None:
+    """Turn the last share of a ladder into a descent."""
+    ladder[len(ladder) - math.ceil(share * len(ladder)) :] = 0
 
 
 def temperature_accepting(share: float, uphill: NDArray[np.float64]) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.restarts import Restarts, unbroken_length
+from lehr.run.schedules import quench
 from lehr.run.stages import Stage
 from lehr.run.tempering import distances, new_ladder, spaced
 from lehr.search.job import Job
@@ -134,7 +135,7 @@ class Annealing(Heated):
         ladder = self.ladder(steps)
         if self.job.schedule.is_default:
             ladder = ladder[int(skipped * len(ladder)) :]
-            ladder[len(ladder) - math.ceil(_QUENCH * len(ladder)) :] = 0
+            quench(ladder, _QUENCH)
         for team in self.teams:
             team.temperatures = ladder
             team.send_to(state)

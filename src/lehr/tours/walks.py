@@ -1,6 +1,5 @@
 """The classic methods: descent and annealing, by swaps, three-cycles and reversals."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from lehr.run.methods import TOUR_MOVES
 from lehr.run.random import Dice, new_dice, pick, roll
 from lehr.run.restarts import Restarts, unbroken_length
 from lehr.run.scalars import copy_range, widened
-from lehr.run.schedules import RUNGS, rung_at
+from lehr.run.schedules import RUNGS, quench, rung_at
 from lehr.run.stages import Stage
 from lehr.tours.circuit import NEIGHBOURS, Circuit, arc, nodes_to_stops, stops_to_nodes
 from lehr.tours.distances import Cities, Floats
@@ -91,7 +90,7 @@ class Walks:
         natural = np.geomspace(_HOT, _COLD, RUNGS) * scale
         ladder: Floats = job.schedule.ladder(natural * unit, changes[changes > 0] * unit, steps) / unit
         if job.schedule.is_default:
-            ladder[len(ladder) - math.ceil(_QUENCH * len(ladder)) :] = 0
+            quench(ladder, _QUENCH)
         return ladder
 
     def collect(self) -> None:
