@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from lehr.boltzmann.annealing import evenly_drawn
 
 # A final stretch takes the most steps if that is quick, and no longer than the longest time.
-_FEWEST_STEPS, _MOST_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 1200, 3000, 5, 100
+_FEWEST_STEPS, _MOST_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 1200, 3000, 5, 150
 _QUICK_SECONDS, _LONGEST_SECONDS = 2.0, 15.0
 _TRIAL = 0.35
 _AVERAGED, _GAP = 0.4, 10

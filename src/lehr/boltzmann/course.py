@@ -76,6 +76,8 @@ class Learner(Protocol[Model]):
         narrowest_prior, usual_prior: The σ to begin the trials with, and that to use if there are none.
         checkup_seconds: The rough time that `model` and `log_likelihoods` take.
         checked_rows: How many patterns a checkup may weigh, in training and in validation.
+        caution: What share of its lead on the training patterns is held against a trial. The final stretch is longer
+            than a trial, and so overfits more.
         patience: How many trials that are no better end the search for the decay.
     """
 
@@ -85,6 +87,7 @@ class Learner(Protocol[Model]):
     checkup_seconds: float
     checked_rows: int
     patience: int
+    caution: float
 
     @property
     def step_seconds(self) -> float: ...
@@ -191,7 +194,8 @@ class Course(Generic[Model]):
                 self._check_up(learner.model(), self._weights[None])
         elif self._split is not None and not self._final:
             model = learner.model()
-            validation = self._check_up(model, self._split)[1]
+            training, validation = self._check_up(model, self._split)
+            validation -= learner.caution * (training - validation)
             self._best = model if validation > max(self._scores, default=-math.inf) else self._best
             self._scores.append(validation)
         else:

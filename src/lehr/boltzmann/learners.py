@@ -27,11 +27,11 @@ _RATE, _NARROWEST_PRIOR = 0.05, 0.3
 # Over the number of units, this is about the rate at which plain gradient steps stay stable. Tiny networks need it.
 _STABLE_RATE = 0.5
 # A cause that many units share costs a hidden unit few weights, so those decay less and are used for it first.
-_HIDDEN_DECAY = 0.1
+_HIDDEN_DECAY = 0.5
 
 
 class _Learner:
-    patience, usual_prior = 2, 1.0
+    patience, usual_prior, caution = 2, 1.0, 0.0
 
     def __init__(self, lesson: Lesson, gradient: Contrast | PseudoLikelihood, settings: Settings, dtype: type) -> None:
         self._lesson, self._gradient, self._settings = lesson, gradient, settings

@@ -15,7 +15,7 @@ from lehr.run.errors import require
 @options.examples
 @click.option("--classify", is_flag=True, help="Take the column's numbers as classes, as text always is.")
 @click.option("--operators", metavar="NAMES", help="Such as '+ - * / sqrt pow tanh'. By default the usual ones.")
-@click.option("--max-size", type=int, default=60, show_default=True, metavar="N", help="The most nodes.")
+@click.option("--max-size", type=int, default=72, show_default=True, metavar="N", help="The most nodes.")
 @click.option("--max-depth", type=int, default=16, show_default=True, metavar="N", help="The most levels.")
 @click.option(
     "--seconds", type=float, metavar="S", help="A time limit. By default it takes up to about 5 s for each formula."

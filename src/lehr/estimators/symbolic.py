@@ -32,7 +32,7 @@ class _Symbolic(BaseEstimator):  # type: ignore[misc]
         seconds: float | None = None,
         *,
         operators: Any = None,
-        max_size: int = 60,
+        max_size: int = 72,
         max_depth: int = 16,
         steps: int | None = None,
         islands: int | None = None,

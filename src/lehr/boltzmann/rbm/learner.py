@@ -23,8 +23,8 @@ _CHAINS, _LADDERS, _FEWEST_RUNGS, _MOST_RUNGS = 64, 32, 4, 16
 # A small model's chains get as many sweeps between updates as fit into this time.
 _SWEEPING_SECONDS, _MOST_SWEEPS = 4e-4, 16
 _JUMP_PARTS, _WEIGHING_PARTS, _MIXTURE_CELLS = 256, 2048, 2**18
-# Few patterns can be learned by heart, each in a narrow valley of its own, so the longest gap follows their number.
-_JUMP_GAP, _ROWS_PER_GAP, _MANY_JUMPS = 6, 120, 0.2
+# Few patterns can be learned by heart, each in a narrow valley of its own, and then even one jump matters.
+_JUMP_GAP, _ROWS_PER_GAP, _MANY_JUMPS = 6, 50, 0.2
 # More patterns can bear a wider prior, and with plenty its width matters little.
 _PRIOR_PER_ROOT_ROW, _WIDEST_START, _PLENTY = 0.004, 0.3, 5000
 _RATE, _START = 0.25, 0.3
@@ -51,6 +51,8 @@ def blank_rbm(patterns: Any, n_hidden: int, seed: int) -> Rbm:
 
 class RbmLearner:
     """A `Learner` for a CSR array of patterns."""
+
+    caution = 0.25
 
     checkup_seconds, checked_rows = 2 * CHECKUP_SECONDS, MOST_CHECKED
 
@@ -161,7 +163,8 @@ class RbmLearner:
         after = self._mixture(self._weights_now(), _JUMP_PARTS, generator).jumps(before)
         self._trainer = trainer._replace(chains=new_chains(trainer.down, trainer.up, len(after), generator, after))
         moved, longest = (after != before).any(axis=1).mean(), max(len(self._weights) // _ROWS_PER_GAP, _JUMP_GAP)
-        self._jump_gap = _JUMP_GAP if moved > _MANY_JUMPS else min(2 * self._jump_gap, longest)
+        wanted = _MANY_JUMPS if len(self._weights) > _PLENTY else 0
+        self._jump_gap = _JUMP_GAP if moved > wanted else min(2 * self._jump_gap, longest)
         self._next_jump = self.updates + self._jump_gap
 
     def _mixture(self, rbm: Rbm, parts: int, generator: np.random.Generator) -> Mixture:

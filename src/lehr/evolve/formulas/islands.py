@@ -50,7 +50,8 @@ _SCOUTS_ROWS, _SCOUTS_NICHE = 64, 8
 _SCOUTS_CONSTANTS, _SCOUTS_PARSIMONIES = (1, 2, 3, 8), (0.1, 0.3)
 _SHORTEST_LIFE, _LONGEST_LIFE = 8, 64
 # A loss this small shows that the data have no noise. Then only a law will do, and the settlers get fewer turns.
-_NOISELESS, _USUAL_TURN, _RARE_TURN = 1e-7, 2, 8
+# Above the second loss a short law is unlikely, and they get more.
+_NOISELESS, _ROUGH, _TURNS = 1e-7, 0.03, 8
 
 
 class Island:
@@ -83,7 +84,8 @@ class Island:
     def advance(self, first: int, last: int, total: int) -> None:
         for _ in range(first, last):
             self._steps += 1
-            if self._steps % (_RARE_TURN if self._settlers.pool.losses.min() < _NOISELESS else _USUAL_TURN) == 1:
+            loss = self._settlers.pool.losses.min()
+            if (self._steps - 1) % _TURNS < (1 if loss < _NOISELESS else _TURNS // 2 if loss < _ROUGH else _TURNS - 2):
                 self._settlers.step()
                 continue
             scouts = self._scouts

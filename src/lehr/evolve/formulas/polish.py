@@ -15,7 +15,7 @@ from lehr.run.interrupt import is_stopping
 # Errors below this share of the variance are rounding. A dichotomizer's count as at least the second.
 ROUNDING, _LEAST_SQUASHED = 1e-24, 0.01
 # What a node and a constant must gain, in twice the log-likelihood. A long search finds chance gains of 10 to 20.
-_NODE_COST, _CONSTANT_COST = 5.0, 5.0
+_NODE_COST, _CONSTANT_COST = 4.0, 3.0
 # The most that one snap and all of them may lose, in the same unit.
 _SNAP_COST, _SNAPS_COST = 9.0, 16.0
 _NUDGE = 1e-7
