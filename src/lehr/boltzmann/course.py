@@ -27,6 +27,8 @@ Model = TypeVar("Model")
 _FEWEST_TO_HOLD_OUT, _LEAST_DECAY = 20, 1e-5
 MOST_CHECKED = 2000
 _LEAST_SECONDS = 1e-6
+# Checkups see different samples of the patterns, so a log-likelihood must be this many times another to be worse.
+_SPOILT = 1.04
 _WIDEST_PRIOR, _HIGHEST_RATE = 3.0, 1000
 # The trials together get at most this part of a budget.
 _TRIALS_SHARE, _USUAL_SHARE = 0.6, 0.2
@@ -203,7 +205,7 @@ class Course(Generic[Model]):
             if self._settings.budget.seconds is None and (self._looks or self._scores):
                 training = self._check_up(model, self._weights[None])[0]
                 # Chains that stuck can spoil a stretch. Then its own patterns fare worse than unseen ones did before.
-                if self._scores and training < min(self._rows[np.argmax(self._scores)][2:]):
+                if self._scores and training < _SPOILT * min(self._rows[np.argmax(self._scores)][2:]):
                     self._ended = None
 
     def _check_up(self, model: Model, weightings: NDArray[np.float64]) -> list[float]:

@@ -27,7 +27,8 @@ _RATE, _NARROWEST_PRIOR = 0.05, 0.3
 # Over the number of units, this is about the rate at which plain gradient steps stay stable. Tiny networks need it.
 _STABLE_RATE = 0.5
 # A cause that many units share costs a hidden unit few weights, so those decay less and are used for it first.
-_HIDDEN_DECAY = 0.5
+# In a large network that goes only so far, as strong hidden units slow the chains.
+_HIDDEN_DECAY, _LARGE_HIDDEN_DECAY, _LARGE = 0.1, 0.5, 64
 
 
 class _Learner:
@@ -47,7 +48,8 @@ class _Learner:
             2 * row_seconds * min(self.checked_rows, len(lesson.weights)),
         )
         visible = np.arange(lesson.wiring.size) < lesson.wiring.n_visible
-        self._decaying: NDArray[Any] = np.where(visible & visible[:, None], 1, _HIDDEN_DECAY).astype(dtype)
+        hidden_decay = _LARGE_HIDDEN_DECAY if lesson.wiring.size > _LARGE else _HIDDEN_DECAY
+        self._decaying: NDArray[Any] = np.where(visible & visible[:, None], 1, hidden_decay).astype(dtype)
         lesson.wiring.share(self._decaying, np.zeros(len(visible)))
         self._scale = 1 / math.sqrt(max(lesson.wiring.links.sum() / lesson.wiring.size, 1))
         self.narrowest_prior = _NARROWEST_PRIOR * self._scale

@@ -27,6 +27,8 @@ _JUMP_PARTS, _WEIGHING_PARTS, _MIXTURE_CELLS = 256, 2048, 2**18
 _JUMP_GAP, _ROWS_PER_GAP, _MANY_JUMPS = 6, 50, 0.2
 # More patterns can bear a wider prior, and with plenty its width matters little.
 _PRIOR_PER_ROOT_ROW, _WIDEST_START, _PLENTY = 0.004, 0.3, 5000
+# With fewer weights than this, one more trial costs little.
+_MANY_WEIGHTS = 50_000
 _RATE, _START = 0.25, 0.3
 # Without an end to aim for, the rate halves in this many updates, and falls ever more slowly.
 _STREAMING_UPDATES, _STREAMING_DECAY, _LEAST_NEWS = 100, 1e-3, 0.01
@@ -63,7 +65,7 @@ class RbmLearner:
         self._rate = settings.learning_rate or _RATE / math.sqrt(n_visible + n_hidden)
         self.narrowest_prior = min(_PRIOR_PER_ROOT_ROW * math.sqrt(patterns.shape[0]), _WIDEST_START)
         self.usual_prior = 2 * self.narrowest_prior
-        self.patience = 1 if patterns.shape[0] > _PLENTY else 2
+        self.patience = 1 if patterns.shape[0] > _PLENTY and rbm.weights.size > _MANY_WEIGHTS else 2
         if method == "tempered":
             cold, rungs = _LADDERS, min(max(round(math.sqrt(n_visible + n_hidden) / 2), _FEWEST_RUNGS), _MOST_RUNGS)
             self._ladders: Ladders | None = _stacked([new_ladder(np.linspace(0, 1, rungs))] * cold)
