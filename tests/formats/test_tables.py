@@ -172,7 +172,7 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("saved", "message"), [("", "empty"), (",,\n,,\n", "empty"), (gzip.compress(bytes(99)), "neither")]
+    ("saved", "message"), [("", "empty"), (",,\n,,\n", "empty"), (gzip.compress(bytes(99), mtime=0), "neither")]
 )
 def test_a_file_that_is_no_table_is_refused(saved, message):
     with pytest.raises(lehr.InputError, match=message):
