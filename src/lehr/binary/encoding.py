@@ -148,7 +148,7 @@ def clamped_states(problem: BinaryProblem, clamp: Any) -> tuple[NDArray[np.bool_
     """Which variables are fixed, and which of them up."""
     if not isinstance(clamp, Mapping):
         raise InputError(f"clamp must map variables to their values, such as {{0: 1}}, not be a {type(clamp).__name__}")
-    places = positions("clamp", clamp, problem.labels)
+    places = positions("clamp", clamp, problem.labels if clamp else ())
     fixed, up = np.zeros((2, problem.size), np.bool_)
     for place, (label, value) in zip(places, clamp.items(), strict=True):
         if np.ndim(value) or value not in problem.domain:

@@ -1,19 +1,17 @@
 """From a polynomial to integer weights on its free variables, and from energies and states back."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.coefficients import positions
-from lehr.binary.encoding import integer_model
+from lehr.binary.encoding import clamped_states, integer_model, listed_states
+from lehr.binary.problems import BinaryProblem
 from lehr.polynomial.problem import Polynomial
 from lehr.polynomial.products import Products
-from lehr.run.errors import InputError
 
 # Rounding to 32 bits must leave all but a hundredth of the weights this many units.
 _LEAST_RESOLUTION = 2**14
@@ -81,7 +79,7 @@ class Encoding:
     def __init__(self, problem: Polynomial, clamp: Any, keep_idle: bool) -> None:
         self.problem = problem
         products, values = problem.products, problem.coefficients
-        fixed, self._up = _clamped(problem, {} if clamp is None else clamp)
+        fixed, self._up = clamped_states(cast(BinaryProblem, problem), {} if clamp is None else clamp)
         held, truths = fixed[products.literals >> 1], products.truths(self._up)
         constant = products.count(held) == products.degrees
         if products.parity:
@@ -110,24 +108,8 @@ class Encoding:
 
     def states(self, solutions: Any) -> NDArray[np.bool_]:
         """The model's states, a row each and the best first, for one solution or a sequence of them."""
-        listed = isinstance(solutions, list | tuple) or np.ndim(solutions) > 0
-        several = listed and len(solutions) and isinstance(next(iter(solutions)), Mapping | list | tuple | np.ndarray)
-        states = [
-            self.problem.as_state("start", one)[self._free] > 0 for one in (solutions if several else [solutions])
-        ]
+        states = listed_states(cast(BinaryProblem, self.problem), "start", solutions)[:, self._free]
         return np.array(sorted(states, key=self.model.energy))
-
-
-def _clamped(problem: Polynomial, clamp: Any) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    if not isinstance(clamp, Mapping):
-        raise InputError(f"clamp must map variables to their values, such as {{0: 1}}, not be a {type(clamp).__name__}")
-    fixed, up = np.zeros((2, problem.size), np.bool_)
-    places = positions("clamp", clamp, problem.labels if clamp else ())
-    for place, (label, value) in zip(places, clamp.items(), strict=True):
-        if np.ndim(value) or value not in problem.domain:
-            raise InputError(f"clamp[{label!r}] is {value!r}; it must be {problem.domain[0]} or 1")
-        fixed[place], up[place] = True, value > 0
-    return fixed, up
 
 
 def _as_integers(products: Products, values: NDArray[Any], hard_terms: int) -> tuple[NDArray[np.int64], float, bool]:
