@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from lehr.mcmc.density import Density
     from lehr.mcmc.settings import Hmc, Langevin, Mala, Metropolis, Tempering
     from lehr.polynomial.problem import Polynomial
-    from lehr.run.errors import InputError
+    from lehr.run.errors import InputError, RunWarning
     from lehr.run.methods import Anneal, Descent, Genetic, MeanField, Tabu
     from lehr.run.progress import Progress
     from lehr.run.result import Result
@@ -73,6 +73,7 @@ __all__ = [
     "Qubo",
     "Reals",
     "Result",
+    "RunWarning",
     "Samples",
     "Schedule",
     "Tabu",
@@ -123,6 +124,7 @@ _HOMES = {
     "RBM": "lehr.estimators.rbm",
     "Reals": "lehr.search.spaces",
     "Result": "lehr.run.result",
+    "RunWarning": "lehr.run.errors",
     "Samples": "lehr.run.samples",
     "Schedule": "lehr.run.schedules",
     "SymbolicClassifier": "lehr.estimators.symbolic",

@@ -7,11 +7,11 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from lehr.run.budget import MAX_STEPS, Budget
+from lehr.run.calls import CheckpointPath, calling
 from lehr.run.driver import Callback, check_reporting, run_sampler
 from lehr.run.errors import InputError
 from lehr.run.families import Order
 from lehr.run.options import positive_number, whole_number
-from lehr.run.random import checked_seed
 from lehr.run.samples import ConvergenceWarning, Samples
 
 MAX_CHAINS = 2**16
@@ -33,6 +33,8 @@ def sample(
     threads: int | None = None,
     progress: bool | None = None,
     callback: Callback | None = None,
+    checkpoint: CheckpointPath = None,
+    executor: Any = None,
 ) -> Samples:
     """Draw from a density, or draw states with probability exp(−energy / temperature) / Z.
 
@@ -54,6 +56,8 @@ def sample(
         threads: How many threads to use; by default, one for each core, or one for plain Python functions.
         progress: Whether to draw a bar on standard error; by default, only on a terminal.
         callback: Called with a `Progress` after every round. A true result stops the chains.
+        checkpoint: A file that is saved every few seconds, and on Ctrl-C or SIGTERM. The same call resumes from it.
+        executor: A `concurrent.futures.Executor`, a Dask client or the module `ray`, to spread the chains over.
 
     Returns:
         The draws. Ctrl-C returns those made so far, with `stop == "interrupted"`.
@@ -75,7 +79,7 @@ def sample(
     draws, chains = whole_number("draws", draws, 1), whole_number("chains", chains, 1, MAX_CHAINS)
     warmup = None if warmup is None else whole_number("warmup", warmup, 0, MAX_STEPS)
     thin = None if thin is None else whole_number("thin", thin, 1, MAX_STEPS // 1000)
-    temperature, chosen_seed = positive_number("temperature", temperature), checked_seed(seed)
+    temperature = positive_number("temperature", temperature)
     threads = 1 if threads is None and not target.parallel else threads
     threads = Budget.checked(seconds=None, steps=None, runs=None, target=None, threads=threads).threads
     check_reporting(progress, callback)
@@ -85,9 +89,11 @@ def sample(
             f"{MAX_BYTES:,}; ask for fewer draws or chains"
         )
 
-    order = Order(method, draws, chains, warmup, thin, temperature, start, clamp, chosen_seed)
-    begin = functools.partial(family.begin_sampler, target, order)
-    samples = run_sampler(begin, threads=threads, seed=chosen_seed, progress=progress, callback=callback)
+    order = Order(method, draws, chains, warmup, thin, temperature, start, clamp, seed=0)
+    given = {"call": "sample", "problem": target} | {name: getattr(order, name) for name in order._fields[:-1]}
+    with calling(given, seed=seed, threads=threads, checkpoint=checkpoint, executor=executor) as call:
+        begin = functools.partial(family.begin_sampler, target, order._replace(seed=call.seed))
+        samples = run_sampler(begin, call, progress=progress, callback=callback)
     for message in samples.warnings:
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return samples

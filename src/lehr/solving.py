@@ -6,12 +6,12 @@ from types import ModuleType
 from typing import Any
 
 from lehr.run.budget import Budget
+from lehr.run.calls import CheckpointPath, calling
 from lehr.run.driver import Callback, check_reporting, run_search
 from lehr.run.errors import InputError
 from lehr.run.families import Request, Solvable
 from lehr.run.methods import TOUR_MOVES, Method
 from lehr.run.options import one_of, whole_number
-from lehr.run.random import checked_seed
 from lehr.run.result import Result
 from lehr.run.schedules import as_schedule
 
@@ -35,6 +35,8 @@ def solve(
     threads: int | None = None,
     progress: bool | None = None,
     callback: Callback | None = None,
+    checkpoint: CheckpointPath = None,
+    executor: Any = None,
 ) -> Result:
     """Search for the best state of a problem.
 
@@ -56,6 +58,8 @@ def solve(
         threads: How many threads to use; by default, one for each core, or one for plain Python functions.
         progress: Whether to draw a bar on standard error; by default, only on a terminal.
         callback: Called with a `Progress` after every round. A true result stops the search.
+        checkpoint: A file that is saved every few seconds, and on Ctrl-C or SIGTERM. The same call resumes from it.
+        executor: A `concurrent.futures.Executor`, a Dask client or the module `ray`, to spread the runs over.
 
     Returns:
         The best state seen. Ctrl-C returns it too, with `stop == "interrupted"`.
@@ -76,10 +80,15 @@ def solve(
     count = 0 if top is None else whole_number("top", top, 1, min(MAX_TOP, _MOST_TOP_VALUES // max(problem.size, 1)))
     threads = 1 if threads is None and not problem.parallel else threads
     budget = Budget.checked(seconds=seconds, steps=steps, runs=runs, target=target, threads=threads)
-    request = Request(name, settings, budget, checked_seed(seed), as_schedule(schedule), start, clamp, count)
+    cooling = as_schedule(schedule)
     check_reporting(progress, callback)
-    begin = functools.partial(family.begin_search, problem, request)
-    result = run_search(begin, budget, method=name, seed=request.seed, progress=progress, callback=callback)
+    given = {"problem": problem, "method": settings or name, "schedule": cooling, "start": start, "clamp": clamp}
+    given |= {"seconds": budget.seconds, "steps": budget.steps, "runs": budget.runs, "target": budget.target}
+    given = {"call": "solve", **given, "top": count}
+    with calling(given, seed=seed, threads=budget.threads, checkpoint=checkpoint, executor=executor) as call:
+        request = Request(name, settings, call.fitted(budget), call.seed, cooling, start, clamp, count)
+        begin = functools.partial(family.begin_search, problem, request)
+        result = run_search(begin, budget, call, method=name, progress=progress, callback=callback)
     return problem.present(result)
 
 

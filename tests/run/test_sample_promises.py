@@ -77,7 +77,8 @@ def test_ctrl_c_keeps_the_draws_so_far(method, monkeypatch):
 
     def press_once_all_have_drawn(draws, *arguments):
         note(draws, *arguments)
-        if draws.made.min():
+        # Each task has a view of its own chains.
+        if draws.made.base.min():
             monkeypatch.undo()
             signal.raise_signal(signal.SIGINT)
 

@@ -32,7 +32,7 @@ class Contraction:
 
     def shrink(self, states: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """The reverse of `expand`. Where a group's members disagree, one of them speaks for it."""
-        members = np.empty(self.model.size + 1, np.intp)
+        members = np.zeros(self.model.size + 1, np.intp)
         members[self.groups] = np.arange(len(self.groups))
         return np.asarray((states == self.reference).take(members[:-1], axis=-1))
 
@@ -54,7 +54,7 @@ def contract(model: SpinModel | Couplings, groups: NDArray[np.int32], reference:
     """Groups must be numbered from 0 without gaps."""
     size = int(groups.max(initial=FIXED)) + 1
     starts, fields = np.zeros(size + 2, np.int64), np.zeros(size, np.int64)
-    columns, weights = np.empty_like(model.columns), np.empty_like(model.weights)
+    columns, weights = np.zeros_like(model.columns), np.zeros_like(model.weights)
     signs = 2 * reference.view(np.int8) - np.int8(1)
     constant = _sort_by_group(couplings_of(model), groups, signs, starts, columns, weights, fields)
     count = _merge_repeats(starts, columns, weights, np.full(size, -1, np.int64))

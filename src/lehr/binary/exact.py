@@ -95,7 +95,7 @@ class _Visit:
         self.blocks, self.origin, self.length = blocks, origin, length
         self.step_seconds = 3e-8 * blocks.table.itemsize + 1e-11 * kept
         self.heap = np.full((kept + 1, 2), _UNSEEN)
-        self.margin = np.empty(_MARGIN, blocks.table.dtype)
+        self.margin = np.zeros(_MARGIN, blocks.table.dtype)
         self.visited = 0
 
     def advance(self, first: int, last: int, total: int) -> None:

@@ -26,13 +26,13 @@ class Excitations:
         weakness = 1 / np.r_[np.abs(model.weights) + 0.5, np.abs(model.fields) + 0.25]
         tree = csgraph.minimum_spanning_tree(sparse.csr_array((weakness, ends), shape=(size + 1,) * 2))
         order, parents = csgraph.breadth_first_order(tree, size, directed=False)
-        places, self.parents, self.ends = np.empty((3, size + 1), np.int32)
+        places, self.parents, self.ends = np.zeros((3, size + 1), np.int32)
         _number_depth_first(order, parents, np.ones(size + 1, np.int32), places, self.parents, self.ends)
         self.renumbered = contract(model, places[:size], np.ones(size, np.bool_))
         self.couplings = couplings_of(self.renumbered.model)
-        self.forks = np.empty(len(self.couplings.rows), np.int32)
+        self.forks = np.zeros(len(self.couplings.rows), np.int32)
         _find_forks(self.renumbered.model.starts, self.couplings.columns, self.ends, self.forks, places.copy())
-        self.costs = np.empty(2 * size + 1, np.int64)
+        self.costs = np.zeros(2 * size + 1, np.int64)
 
     def next_cheapest(self, state: NDArray[np.bool_], after: int) -> tuple[int, int]:
         """The move that follows `after` in order of cost, and its cost; `NO_MOVE` comes before and after all."""

@@ -82,7 +82,7 @@ class LaneLayout:
         keys = colours[:-1] * np.int64(512) + np.minimum(lengths // 2, 511)
         # Sixteen-bit keys get NumPy's radix sort.
         self.order = np.argsort(keys.astype(np.uint16) if colours.max() < 128 else keys, kind="stable")
-        self.places = np.empty(model.size, np.uint32)
+        self.places = np.zeros(model.size, np.uint32)
         self.places[self.order] = np.arange(model.size, dtype=np.uint32)
         starts = np.zeros(model.size + 1, np.uint32)
         np.cumsum(lengths[self.order], out=starts[1:])
@@ -136,7 +136,7 @@ class LaneReplicas(Replicas):
     def flip_costs(self, runs: int) -> NDArray[np.float64]:
         runs = min(runs, self.runs)
         # Each variable writes a whole vector, and the next one overwrites the lanes that are not wanted.
-        halves = np.empty(len(self.spins) * runs + self.layout.batch_size, self._thresholds.dtype)
+        halves = np.zeros(len(self.spins) * runs + self.layout.batch_size, self._thresholds.dtype)
         _list_half_costs(self.layout.graph, self.spins, runs, halves)
         return 2.0 * halves[: len(self.spins) * runs].reshape(-1, runs)[self.layout.places].T
 

@@ -80,7 +80,7 @@ def run_reads(
         batch_seconds = max(chain.sweeps, 1) * sweeper.sweep_seconds(flip_share)
         batches = min(int(_GROUP_SECONDS / batch_seconds), _MOST_SPINS_IN_GROUP // sweeper.batch_size // model.size)
         group = sweeper.batch_size * max(batches, 1)
-        layout, up = sweeper.lay_out(), np.empty((reads, model.size), np.bool_)
+        layout, up = sweeper.lay_out(), np.zeros((reads, model.size), np.bool_)
 
         def run_group(first: int) -> None:
             if interrupt.requested:
@@ -112,7 +112,7 @@ def _legs(sweeper: Sweeper, chain: Chain, words: NDArray[np.uint64], interrupt: 
     grain = max(16, CACHE_LINE // np.dtype(sweeper.field_type).itemsize)
     draws = sweeper.model.size * sweeper.batch_size
     block = -(-draws // (grain * -(-draws // LONGEST_BLOCK))) * grain
-    thresholds, cursor = np.empty(block, sweeper.field_type), np.empty(2, np.int64)
+    thresholds, cursor = np.zeros(block, sweeper.field_type), np.zeros(2, np.int64)
     limit = float(FIELD_LIMITS[sweeper.field_type])
     for first in range(0, chain.sweeps, length):
         if interrupt.requested:

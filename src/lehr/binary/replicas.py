@@ -42,7 +42,7 @@ class Replicas(ABC):
         self.generator = generator
         self._limit = float(FIELD_LIMITS[layout.field_type])
         self._word = generator.bit_generator.random_raw(1)
-        self._thresholds = np.empty(TABLE_SIZE, layout.field_type)
+        self._thresholds = np.zeros(TABLE_SIZE, layout.field_type)
         self._energies = np.zeros(width, np.int64)
         self._best_energies = np.full(width, np.iinfo(np.int64).max)
 

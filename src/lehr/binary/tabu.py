@@ -73,7 +73,7 @@ class TabuTask(BatchTask):
         self.memory = Memory(
             free=(np.arange(replicas.layout.matrix.shape[1]) < size).view(np.int8),
             until=np.zeros(size, np.int64),
-            due=np.empty((_SLOTS, _PER_SLOT), np.int32),
+            due=np.zeros((_SLOTS, _PER_SLOT), np.int32),
             due_counts=np.zeros(_SLOTS, np.int8),
             counters=np.array([(0, _NO_LOW, 0, shortest, 0)], _COUNTERS),
             word=replicas.generator.bit_generator.random_raw(1),

@@ -58,7 +58,7 @@ class Inference:
 
     def weigh(self, rows: Signs, threads: int, *, with_means: bool = True) -> tuple[NDArray[Any], NDArray[Any]]:
         """For each row, the log of the total weight of the states that agree with it, and the visible units' means."""
-        sums, means = np.empty(len(rows)), np.empty((len(rows), self.wiring.n_visible * with_means))
+        sums, means = np.zeros(len(rows)), np.zeros((len(rows), self.wiring.n_visible * with_means))
         with Workers(threads) as workers:
             for first in range(0, len(rows), length := 8 * _JOB_CELLS // self.wiring.size):
                 block = slice(first, first + length)
@@ -158,7 +158,7 @@ def exact_log_partition(
         settings = 2 * np.eye(len(wheel) + (wheel[0] not in groups.members), len(wheel), dtype=np.int8) - 1
         rows = rows.repeat(len(settings), axis=0)
         rows[:, wheel] = np.tile(settings, (len(rows) // len(settings), 1))
-    sums = np.empty(len(rows))
+    sums = np.zeros(len(rows))
 
     def count(job: int) -> None:
         row = rows[job : job + 1]

@@ -19,6 +19,7 @@ from lehr.ciphers.scoring import Whole
 from lehr.ciphers.search import KeySearch
 from lehr.ciphers.tokens import checked_text
 from lehr.run.budget import Budget, now
+from lehr.run.calls import Call
 from lehr.run.driver import check_reporting, run_search
 from lehr.run.errors import InputError
 from lehr.run.options import one_of
@@ -80,7 +81,7 @@ def crack(
         found = _guesses(page().body, first, hints, any_language=language is None)
         return KeySearch(found, budget, seed, anneal=anneal)
 
-    result = run_search(begin, budget, method=method, seed=seed, progress=progress, callback=None)
+    result = run_search(begin, budget, Call(seed, budget.threads), method=method, progress=progress, callback=None)
     attempt: Attempt = result.solution
     judgement, layout = judge(attempt), attempt.layout
     key, unsure = judgement.keys[0], _unsure(attempt, judgement)

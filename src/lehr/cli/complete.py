@@ -35,8 +35,8 @@ def complete(
     Every other cell stays as it was.
     """
     from lehr.formats.completions import Incomplete
-    from lehr.formats.output import check_outputs, write_file
     from lehr.formats.source import suffix_of
+    from lehr.run.files import check_outputs, write_file
 
     if probabilities == "-":
         raise InputError("--probabilities needs a file; --json prints them")

@@ -109,7 +109,7 @@ def _convert(
 
 
 def _write(text: str, out: str | None) -> None:
-    from lehr.formats.output import write_file
+    from lehr.run.files import write_file
 
     text += "\n" * (not text.endswith("\n"))
     if out not in (None, "-"):

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import click
+
 from lehr.run.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,12 +23,13 @@ def check_destinations(file: str, out: str | None, plot: str | None, as_json: bo
 
 def writable_paths(file: str, out: str | None, plot: str | None, as_json: bool) -> list[str]:
     """The files that will be written, once it is sure that they can be."""
-    from lehr.formats.output import check_outputs
+    from lehr.run.files import check_outputs
 
     if as_json and out == "-":
         raise InputError("--json and --out - both write to standard output; give one of them")
     paths = [path for path in (None if out == "-" else out, plot) if path is not None]
-    check_outputs(paths, file)
+    checkpoint = click.get_current_context().params.get("checkpoint")
+    check_outputs([*paths, checkpoint] if checkpoint else paths, file)
     return paths
 
 

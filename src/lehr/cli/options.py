@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
+from lehr.cli.hosting import checkpoint_path, dask_client
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
@@ -59,6 +61,17 @@ seed_and_threads = _together(
     click.option("--threads", type=int, metavar="N", help="How many threads to use. By default, every core."),
 )
 
+checkpoint = click.option(
+    "--checkpoint",
+    metavar="FILE",
+    callback=checkpoint_path,
+    help="Save the run here every few seconds. The same command resumes from it.",
+)
+
+cluster = click.option(
+    "--cluster", "executor", metavar="ADDRESS", callback=dask_client, help="Run on the workers of this Dask scheduler."
+)
+
 run = _together(
     click.option("--method", default="auto", show_default=True, metavar="NAME", help="The algorithm."),
     click.option(
@@ -68,6 +81,8 @@ run = _together(
     ),
     click.option("--clamp", multiple=True, metavar="LABEL=VALUE", help="Hold a variable fixed. May be repeated."),
     seed_and_threads,
+    checkpoint,
+    cluster,
 )
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the summary.")

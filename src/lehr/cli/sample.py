@@ -77,7 +77,7 @@ def sample(
 
 def _save(reading: "Reading", samples: "Samples", out: str) -> None:
     from lehr.formats import draws
-    from lehr.formats.output import write_file
+    from lehr.run.files import write_file
 
     name = out.lower().removesuffix(".gz")
     if name.endswith(".json"):

@@ -99,7 +99,7 @@ def _method(name: str, moves: str | None) -> Any:
 
 
 def _save(reading: "Reading", result: "Result", out: str) -> None:
-    from lehr.formats.output import write_file
+    from lehr.run.files import write_file
 
     contents = reading.solution_file(result, out)
     if out == "-":

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from lehr.drawing.page import DECIMALS
 from lehr.drawing.preview import render
 from lehr.drawing.svg import as_svg
-from lehr.formats.output import write_file
 from lehr.run.errors import InputError, require
+from lehr.run.files import write_file
 from lehr.run.options import whole_number
 from lehr.run.result import Stop
 

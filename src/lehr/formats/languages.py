@@ -11,8 +11,8 @@ from lehr.ciphers.grams import ORDER, Grams
 from lehr.ciphers.language import Language
 from lehr.ciphers.lexicon import ENDS_A_WORD, Words
 from lehr.formats import npy
-from lehr.formats.output import write_file
 from lehr.formats.source import Source
+from lehr.run.files import write_file
 
 VERSION = 1
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from copy import deepcopy
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -20,14 +21,15 @@ _TRIED_WITH_FLOATS = 20
 
 
 class Hooked(NamedTuple):
-    address: int
-    context: int
+    """A density that is the user's function, rather than one of the kernels' own."""
+
+    link: Any
 
 
 def density_hook(density: "Density", x: Floats, gradient: Floats, dtype: Any) -> Hook:
     adapter = _apart if callable(density.gradient) else _together if density.gradient else _value_alone
     parts = (*density.functions, *(_COMPILED if density.compiled else _PLAIN))
-    return Hook(adapter, parts, (x, gradient, np.empty(len(x), dtype), density.extra), int, compiled=density.compiled)
+    return Hook(adapter, parts, (x, gradient, np.zeros(len(x), dtype), density.extra), int, compiled=density.compiled)
 
 
 def proposal_hook(
@@ -71,7 +73,11 @@ def _is_weighted(proposed: Any) -> bool:
 
 
 def reference_hook(reference: Any, x: Floats) -> Hook:
-    return Hook(lambda: lambda x, *_: float(np.sum(reference.logpdf(x))), (), x, int, compiled=False)
+    return Hook.to(partial(_log_reference, reference, x))
+
+
+def _log_reference(reference: Any, x: Floats, *_: int) -> float:
+    return float(np.sum(reference.logpdf(x)))
 
 
 @part

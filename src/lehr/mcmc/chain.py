@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.mcmc.calls import Hooked
 from lehr.mcmc.density import Density
 from lehr.mcmc.frames import Frame, new_frame
 from lehr.mcmc.hamiltonian import Leap, Nuts, leap, no_u_turn
@@ -32,6 +31,7 @@ from lehr.mcmc.target import (
 )
 from lehr.mcmc.tuning import Tuner
 from lehr.run.errors import InputError
+from lehr.run.hooks import Hook, new_links
 from lehr.run.interrupt import abandon_if_stopping
 from lehr.run.jit import by_class, holding_gil, kernel
 from lehr.run.random import Dice, new_dice, uniform
@@ -100,11 +100,11 @@ class Chain:
         self.density, self.generator, self._dtype = density, generator, dtype
         x, gradient = aligned_zeros((size,), float), aligned_zeros((size,), float)
         source, self._source = density.source(x, gradient, dtype)
-        self._listener = self._listen
+        self._listener = Hook.to(self._listen)
         frame, room = new_frame(np.zeros(size), np.ones(size)), aligned_zeros((4, size), float)
         counters = aligned_zeros((5,), np.int64)
         self.target = Target(
-            source, bounds, frame, False, np.ones(1), 0.0, Hooked(0, 0), x, gradient, room, counters, id(self._listener)
+            source, bounds, frame, False, np.ones(1), 0.0, new_links(), x, gradient, room, counters, self._listener.link
         )
         self.points = np.zeros((1, 2 * size + 4))
         self.points[0, :size] = start
@@ -154,11 +154,11 @@ class Chain:
         self._mover, self._stale = mover, True
         self.target = self.target._replace(sloped=isinstance(mover, Nuts | Leap))
         self.target.counters[[DIVERGED, SATURATED, STEPS_TAKEN]] = 0
-        points, energies = np.empty((draws * bool(gain), 2 * size + 4)), np.empty((draws * (rungs > 1), rungs))
-        self.log = Log(thin, np.empty((draws, size)), np.empty(draws), points, energies, np.zeros(draws, np.bool_))
-        fresh = np.empty((_FRESH_AT_ONCE * (rungs > 1), size))
+        points, energies = np.zeros((draws * bool(gain), 2 * size + 4)), np.zeros((draws * (rungs > 1), rungs))
+        self.log = Log(thin, np.zeros((draws, size)), np.zeros(draws), points, energies, np.zeros(draws, np.bool_))
+        fresh = np.zeros((_FRESH_AT_ONCE * (rungs > 1), size))
         steps = log_steps.copy(), np.zeros_like(log_steps)
-        self._run = _Run(self.points, self.ladder, *steps, gain, settling, fresh, np.empty((2, rungs)), self._dice)
+        self._run = _Run(self.points, self.ladder, *steps, gain, settling, fresh, np.zeros((2, rungs)), self._dice)
 
     def advance(self, first: int, last: int, total: int) -> None:
         take_steps = _take_steps if self.density.compiled else holding_gil(_take_steps)

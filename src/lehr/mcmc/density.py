@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +12,17 @@ from lehr.mcmc.parameters import Floats, bounds_of, named_places
 from lehr.run.errors import InputError, require
 from lehr.run.hooks import is_compiled
 from lehr.run.options import flag
+from lehr.run.random import stream
 from lehr.run.user_functions import call_explaining, check_arguments
+
+if TYPE_CHECKING:
+    from lehr.run.identity import Identity
 
 _PLAIN_SECONDS, _COMPILED_SECONDS, _SECONDS_PER_NUMBER = 1e-5, 2e-7, 6e-9
 _STEPS = 10.0 ** -np.arange(3, 9)
 _TOLERANCE = 1e-4
 _MOST_SHOWN = 50
+_PROBES = 3
 
 
 class GradientCheck(NamedTuple):
@@ -139,7 +144,7 @@ class Density:
                     raise InputError(
                         f"{name} must have a value for each of {', '.join(map(repr, self.places))}, and no other"
                     )
-                lengths = {each: np.size(np.empty(self.size)[place]) for each, place in self.places.items()}
+                lengths = {each: np.size(np.zeros(self.size)[place]) for each, place in self.places.items()}
                 point = np.concatenate([np.broadcast_to(point[each], length) for each, length in lengths.items()])
             x = np.array(point, float, ndmin=1)
         except InputError:
@@ -156,7 +161,7 @@ class Density:
         _, given = self.value_and_gradient(x) if self.bounds.holds(x).all() else (-math.inf, None)
         if given is None:
             raise InputError("check_gradient needs a density with a gradient, and a point at which it is above zero")
-        numerical, wrong = np.empty(self.size), []
+        numerical, wrong = np.zeros(self.size), []
         for k in range(self.size):
             direction = np.zeros(self.size)
             direction[k] = scale = min(
@@ -185,7 +190,19 @@ class Density:
     def source(self, x: Floats, gradient: Floats, dtype: Any) -> tuple[Any, object]:
         """What a kernel calls for the value and the gradient at x, and what must be kept alive meanwhile."""
         hook = density_hook(self, x, gradient, dtype)
-        return Hooked(hook.address, hook.context), hook
+        return Hooked(hook.link), hook
+
+    def identity(self, given: Mapping[str, Any]) -> "Identity":
+        """What a checkpoint knows this density by. It is tried only where chains might begin."""
+        from lehr.mcmc.starts import given_starts, random_start
+        from lehr.run.identity import probed
+
+        if given["start"] is None:
+            points = [random_start(self, stream(0, k)) for k in range(_PROBES)]
+        else:
+            discrete = getattr(given["method"], "propose", None) is not None
+            points = given_starts(self, given["start"], given["chains"], discrete=discrete)[:_PROBES]
+        return probed(self, self.functions, lambda x: self.value_and_gradient(x)[0], points)
 
     def approximation(self) -> tuple[Floats, Floats] | None:
         """A mean and a covariance to begin with, if the density knows its own shape."""

@@ -52,11 +52,11 @@ def new_frame(
     centre: Floats, scales: Floats, directions: Floats | None = None, variances: Floats | None = None
 ) -> Frame:
     if directions is None or variances is None:
-        directions, variances = np.empty((len(centre), 0)), np.empty(0)
+        directions, variances = np.zeros((len(centre), 0)), np.zeros(0)
     directions, stretches = np.array(directions, order="C"), np.sqrt(variances)
     inward, outward = directions, (directions * (stretches - 1)).T
     if 2 * len(stretches) > len(centre):
-        inward, outward = np.empty((len(centre), 0)), inward @ outward
+        inward, outward = np.zeros((len(centre), 0)), inward @ outward
     return Frame(centre.copy(), scales.copy(), directions, stretches, inward, np.array(outward, order="C"))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lehr.mcmc.calls import Hooked, reference_hook
+from lehr.mcmc.calls import reference_hook
 from lehr.mcmc.chain import Chain
 from lehr.mcmc.hamiltonian import new_nuts
 from lehr.mcmc.metropolis import new_walk
@@ -37,36 +37,28 @@ class LadderWarmup(Warmup):
         size, self._settings = density.size, settings
         sloped = bool(density.gradient) and settings.reference is None and size > _LARGEST_WALKED
         mover = partial(new_nuts, size, _ACCEPTANCE, _DEPTH) if sloped else partial(new_walk, size, moves=2 + size // 2)
-        super().__init__(chains, mover, np.empty((0, 0)), length)
+        super().__init__(chains, mover, np.zeros((0, 0)), length)
         stretch = (1 if density.compiled else 0.25) if length is None else length / sum(_ROUNDS)
         self._rounds, self._begun = [steps for each in _ROUNDS if (steps := round(each * stretch)) >= 4], False
         places = np.array([chain.point[:size] for chain in chains])
         self.move_to(self.frame._replace(centre=self.frame.to_free(places.mean(axis=0))))
         radius = max(_RADIUS, float(np.linalg.norm(places - places.mean(axis=0), axis=1).max()) / math.sqrt(size))
         for chain in chains:
-            chain.draw_reference = self._draw_reference
             if settings.reference is None:
                 chain.target = chain.target._replace(radius=radius)
             else:
                 hook = chain.held = reference_hook(settings.reference, chain.target.x)
-                chain.target = chain.target._replace(reference=Hooked(hook.address, hook.context))
+                chain.target = chain.target._replace(reference=hook.link)
+            chain.draw_reference = partial(_draw_reference, settings.reference, chain)
         if settings.reference is not None:
-            radius = max(float(np.median(np.abs(self._draw_reference(100, chains[0].generator)))), 1)
+            radius = max(
+                float(np.median(np.abs(_draw_reference(settings.reference, chains[0], 100, chains[0].generator)))), 1
+            )
         count = settings.rungs or min(6 + round(math.sqrt(size) * math.log(radius)), MAX_RUNGS)
         self._betas = np.r_[0, np.geomspace(1, 0.3 / radius**2, count - 1)[::-1]]
         usual = size**-0.25 if sloped else 2.4 / math.sqrt(size)
         self.log_steps = np.log(usual / np.sqrt(self._betas + radius**-2))[:, None]
         self._set_ladders(np.zeros(count, int))
-
-    def _draw_reference(self, count: int, generator: np.random.Generator) -> Floats:
-        reference, target = self._settings.reference, self.chains[0].target
-        if reference is None:
-            widths = target.radius * np.sqrt(TAILS / generator.chisquare(TAILS, (count, 1)))
-            return widths * generator.standard_normal((count, self.size))
-        x = _draws_of(reference, count, self.size, generator)
-        if not target.bounds.holds(x).all():
-            raise InputError("the reference distribution must lie within the density's bounds")
-        return self.frame.from_free(target.bounds.freed(x))
 
     def _set_ladders(self, sources: Any) -> None:
         """Each rung takes the point of the old rung that `sources` names."""
@@ -107,6 +99,17 @@ class LadderWarmup(Warmup):
             math.lgamma(TAILS / 2) - math.lgamma((TAILS + size) / 2) + size / 2 * math.log(TAILS * math.pi * radius**2)
         )
         return ratio + student + self.frame.log_volume, error
+
+
+def _draw_reference(reference: Any, chain: Chain, count: int, generator: np.random.Generator) -> Floats:
+    target, size = chain.target, chain.density.size
+    if reference is None:
+        widths = target.radius * np.sqrt(TAILS / generator.chisquare(TAILS, (count, 1)))
+        return widths * generator.standard_normal((count, size))
+    x = _draws_of(reference, count, size, generator)
+    if not target.bounds.holds(x).all():
+        raise InputError("the reference distribution must lie within the density's bounds")
+    return target.frame.from_free(target.bounds.freed(x))
 
 
 def _draws_of(reference: Any, count: int, size: int, generator: np.random.Generator) -> Floats:

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lehr.mcmc.calls import Hooked
 from lehr.mcmc.parameters import Bounds, Floats
 from lehr.mcmc.target import LOG_DENSITY, NAN_RATIO, VALUE, Target, evaluate, log_student, squared_length
 from lehr.mcmc.tuning import Tuner, chance_of, step_of, tune
-from lehr.run.hooks import PYTHON, call
+from lehr.run.hooks import follow
 from lehr.run.jit import inline
 from lehr.run.random import Dice, normal, uniform
 from lehr.run.scalars import copy_range, greater, lesser
@@ -40,7 +39,7 @@ class Walk(NamedTuple):
 class Proposed(NamedTuple):
     """The user's proposals, which `hook` makes in `state`. They are refused outside the bounds."""
 
-    hook: Hooked
+    hook: Any
     state: Floats
     bounds: Bounds
     trial: Floats
@@ -105,11 +104,11 @@ def walk(mover: Walk, target: Target, dice: Dice, point: Floats, beta: float, tu
 def propose(mover: Proposed, target: Target, dice: Dice, point: Floats, beta: float, tuner: Tuner) -> None:
     size = len(target.x)
     copy_range(point, mover.state, 0, size)
-    log_ratio = call(mover.hook.address, mover.hook.context, 0, 0)
+    log_ratio = follow(mover.hook, 0, 0)
     for k in range(size):
         if not mover.bounds.low[k] <= mover.state[k] <= mover.bounds.high[k]:
             return
     copy_range(mover.state, mover.trial, 0, size)
     _consider(target, dice, point, mover.trial, beta, log_ratio)
     if math.isnan(log_ratio) and mover.trial[VALUE] > -math.inf:
-        call(PYTHON, target.listener, NAN_RATIO, 0)
+        follow(target.listener, NAN_RATIO, 0)

@@ -1,6 +1,5 @@
 """The sampler that the driver sees: the chains' warm-ups, one stage of draws, and what to warn of."""
 
-import itertools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.mcmc.calls import Hooked, proposal_hook
+from lehr.mcmc.calls import proposal_hook
 from lehr.mcmc.chain import Chain
 from lehr.mcmc.complaints import complaints, gradient_complaint, stall_complaint
 from lehr.mcmc.density import Density
@@ -118,10 +117,8 @@ class DensitySampler:
         for chain, start in zip(self._chains, self._starts, strict=True):
             state = np.zeros(size)
             hook = chain.held = proposal_hook(self._density, propose, state, start, chain.generator)
-            movers.append(
-                Proposed(Hooked(hook.address, hook.context), state, self._density.bounds, np.zeros(2 * size + 4))
-            )
-        return itertools.cycle(movers).__next__
+            movers.append(Proposed(hook.link, state, self._density.bounds, np.zeros(2 * size + 4)))
+        return partial(_next_in_turn, movers)
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         if self._thin:
@@ -141,11 +138,7 @@ class DensitySampler:
                 chain.ladder.counts[1:] = 0
                 chain.begin(warmup.new_mover(), warmup.log_steps, request.draws, self._thin)
             steps, share = request.draws * self._thin, share + self._share + 1 - _WARMUP_SHARE
-        return Stage(self._chains, steps, share=share, nudge=self._nudge)
-
-    def _nudge(self) -> None:
-        for chain in self._chains:
-            chain.nudge()
+        return Stage(self._chains, steps, share=share, measured=True)
 
     def status(self) -> Status:
         return Status(
@@ -195,6 +188,11 @@ class DensitySampler:
                 *stalls,
             )
         )
+
+
+def _next_in_turn(movers: list[Proposed]) -> Proposed:
+    movers.append(movers.pop(0))
+    return movers[-1]
 
 
 class _UntunedWarmup(Warmup):

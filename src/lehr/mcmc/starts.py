@@ -40,7 +40,7 @@ def given_starts(density: Density, start: Any, chains: int, *, discrete: bool) -
 
 def random_start(density: Density, generator: np.random.Generator) -> Floats:
     """A point near the origin of the unbounded coordinates, at which the density is above zero."""
-    x, room = np.empty(density.size), np.empty((2, density.size))
+    x, room = np.zeros(density.size), np.zeros((2, density.size))
     for attempt in range(_TRIES):
         scale = _SCALES[attempt // _TRIES_PER_SCALE % len(_SCALES)]
         # Where a constraint is not in the bounds, it is most often that everything is positive.
@@ -52,7 +52,7 @@ def random_start(density: Density, generator: np.random.Generator) -> Floats:
 
 def scales_at(density: Density, starts: list[Floats]) -> Floats:
     """A first guess at each unbounded coordinate's scale, from how steep the density is."""
-    x, slopes, pulls = np.empty((3, density.size))
+    x, slopes, pulls = np.zeros((3, density.size))
     steepness = np.zeros(density.size)
     for start in starts:
         bound(density.bounds, density.bounds.freed(start), x, slopes, pulls)

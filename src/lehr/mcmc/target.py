@@ -13,7 +13,7 @@ from lehr.mcmc.calls import Hooked
 from lehr.mcmc.frames import Frame, stretch
 from lehr.mcmc.parameters import Bounds, Floats, bind
 from lehr.mcmc.probit.likelihood import Rows, log_posterior
-from lehr.run.hooks import PYTHON, call
+from lehr.run.hooks import follow
 from lehr.run.jit import by_class, inline, subroutine
 
 # The log density is that of the reference less beta times the energy. The last is what the user's function returned.
@@ -32,10 +32,10 @@ class Target(NamedTuple):
         sloped: Whether gradients are wanted.
         coldness: One over the temperature.
         radius: The scale of the built reference, or 0.
-        reference: The hook for the user's reference, whose context is 0 if there is none.
+        reference: The link to the user's reference, whose context is 0 if there is none.
         room: Four vectors of scratch.
         counters: Whether the `ALARM` asks for a look at the clock, and counts of what has happened.
-        listener: The Python function that hears of a `CHECK_IN`, or of something wrong at `x`.
+        listener: The link to the Python function that hears of a `CHECK_IN`, or of something wrong at `x`.
     """
 
     source: Any
@@ -44,17 +44,17 @@ class Target(NamedTuple):
     sloped: bool
     coldness: Floats
     radius: float
-    reference: Hooked
+    reference: Any
     x: Floats
     gradient: Floats
     room: Floats
     counters: NDArray[np.int64]
-    listener: int
+    listener: Any
 
 
 @inline
 def _call_hook(hooked: Hooked, x: Floats, gradient: Floats, sloped: bool) -> Any:
-    return call(hooked.address, hooked.context, np.int64(sloped), 0)
+    return follow(hooked.link, np.int64(sloped), 0)
 
 
 _call_source = by_class({Hooked: _call_hook, Rows: log_posterior})
@@ -89,7 +89,7 @@ def evaluate(target: Target, point: Floats, beta: float) -> Any:
     """Fill in a point from its coordinates, and return its log density."""
     size, counters = len(target.x), target.counters
     if counters[ALARM]:
-        call(PYTHON, target.listener, CHECK_IN, 0)
+        follow(target.listener, CHECK_IN, 0)
     jacobian, value = locate(target, point), -math.inf
     point[REFERENCE] = squared = 0.0
     if target.radius:
@@ -99,12 +99,12 @@ def evaluate(target: Target, point: Floats, beta: float) -> Any:
         counters[EVALUATIONS] += 1
         value = _call_source(target.source, target.x, target.gradient, target.sloped)
         if not value < math.inf:
-            call(PYTHON, target.listener, FAULT, 0)
-        if target.reference.context:
-            point[REFERENCE] = call(target.reference.address, target.reference.context, 0, 0) + jacobian
+            follow(target.listener, FAULT, 0)
+        if target.reference["context"]:
+            point[REFERENCE] = follow(target.reference, 0, 0) + jacobian
             # Hotter rungs go so far out that a reference's density may merely have underflowed.
             if beta == 1 and value > -math.inf and not point[REFERENCE] > -math.inf:
-                call(PYTHON, target.listener, UNCOVERED, 0)
+                follow(target.listener, UNCOVERED, 0)
     point[VALUE] = value
     if value == -math.inf or point[REFERENCE] == -math.inf:
         point[ENERGY], point[LOG_DENSITY] = math.inf, -math.inf
@@ -115,7 +115,7 @@ def evaluate(target: Target, point: Floats, beta: float) -> Any:
         free, gradient = target.room[0], point[size : 2 * size]
         for k in range(size):
             if math.isnan(target.gradient[k]):
-                call(PYTHON, target.listener, FAULT, 0)
+                follow(target.listener, FAULT, 0)
             free[k] = (
                 beta
                 * target.frame.scales[k]

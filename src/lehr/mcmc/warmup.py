@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -180,12 +181,13 @@ class WalkWarmup(Warmup):
 
     def __init__(self, chains: Sequence[Chain], length: int | None) -> None:
         size = chains[0].density.size
-        super().__init__(
-            chains, lambda: new_walk(size, redrawing=self._redrawing), np.zeros((1, COORDINATES + size)), length
-        )
+        super().__init__(chains, self._new_walk, np.zeros((1, COORDINATES + size)), length)
         self._fixed, self._redrawing = length is not None, 0.5
         self._singly, self._steps, self._spent, self._closing = 0, 0, 0, False
         self._wanted = (30 if chains[0].density.compiled else 10) * (size + 5)
+
+    def _new_walk(self) -> Any:
+        return new_walk(self.size, redrawing=self._redrawing)
 
     def next_window(self) -> int:
         if self._closing:
@@ -201,7 +203,7 @@ class WalkWarmup(Warmup):
                 self._singly += 1
                 sweeps = _SINGLY_SWEEPS if self._left is None else min(_SINGLY_SWEEPS, max(self._left // 10, 1))
                 return self._spend(
-                    self.window(sweeps, 2.0, settling=_SINGLY_SWEEPS, mover=lambda: new_walk(self.size, singly=True))
+                    self.window(sweeps, 2.0, settling=_SINGLY_SWEEPS, mover=partial(new_walk, self.size, singly=True))
                 )
             self._steps = 10 * (self.size + 5)
             self.log_steps[0, [WALK, REDRAW]] = math.log(2.4 / math.sqrt(self.size)), math.log(0.5)

@@ -5,8 +5,8 @@ import os
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from lehr.formats.output import write_file
 from lehr.run.errors import InputError, require
+from lehr.run.files import write_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

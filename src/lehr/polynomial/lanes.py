@@ -76,8 +76,8 @@ class TermReplicas(Replicas):
         self.layout = layout
         self.spins, self.best_spins = np.zeros((2, self.size), np.uint64)
         self.batch = Batch(self.spins, self._energies, self.best_spins, self._best_energies)
-        self.active = np.empty(len(layout.model.weights), np.uint64)
-        self._ahead = np.empty(0 if layout.model.products.parity else len(layout.lists.terms), np.uint64)
+        self.active = np.zeros(len(layout.model.weights), np.uint64)
+        self._ahead = np.zeros(0 if layout.model.products.parity else len(layout.lists.terms), np.uint64)
 
     def restart(self, states: NDArray[np.bool_] | None = None) -> None:
         if states is None:

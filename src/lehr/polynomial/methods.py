@@ -1,6 +1,7 @@
 """The methods for polynomials, by name. One of degree 2 or less is handed to the binary family."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -44,9 +45,13 @@ def begin_search(problem: Polynomial, request: Request) -> Search:
     small = model.size <= 24 and len(model.weights) << model.size <= _ENUMERATED
     if request.method == "exact" or not model.size or (free_choice and small):
         task = Enumeration(model, max(request.top, 8), None if start is None else start[0])
-        stages = iter([Stage([task], task.steps)])
-        return PolynomialSearch(encoding, [task], lambda _: next(stages, None), request.top, 1, exhaustive=True)
+        plan = partial(_one_by_one, [Stage([task], task.steps)])
+        return PolynomialSearch(encoding, [task], plan, request.top, 1, exhaustive=True)
     return _local_search(encoding, request, start, free_choice and model.is_clauses and len(model.weights) > 0)
+
+
+def _one_by_one(stages: list[Stage], _: float | None) -> Stage | None:
+    return stages.pop(0) if stages else None
 
 
 def _focused_runs(model: Model) -> list[tuple[bool, int]]:
@@ -83,8 +88,8 @@ def _local_search(encoding: Encoding, request: Request, start: NDArray[np.bool_]
     tasks += [_Annealing(batch, ladder, rule, own) for batch, own in zip(replicas, job.starts(replicas), strict=True)]
     restarts = Restarts(budget, usual)
     closing = (2 + -(-len(replicas) // budget.threads) * CLOSING_SWEEPS) * step_seconds
+    return PolynomialSearch(encoding, tasks, partial(_restarting, restarts, tasks, closing), request.top, budget.runs)
 
-    def plan(seconds_left: float | None) -> Stage | None:
-        return restarts.next_stage(tasks, None if seconds_left is None else seconds_left - closing)
 
-    return PolynomialSearch(encoding, tasks, plan, request.top, budget.runs)
+def _restarting(restarts: Restarts, tasks: list[Runs], closing: float, seconds_left: float | None) -> Stage | None:
+    return restarts.next_stage(tasks, None if seconds_left is None else seconds_left - closing)

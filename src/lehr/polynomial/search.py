@@ -3,7 +3,7 @@
 import heapq
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -34,33 +34,6 @@ class Runs(Task, Protocol):
     def states(self, runs: ArrayLike) -> NDArray[np.bool_]: ...
 
 
-@dataclass
-class _Haltable:
-    task: Task
-    step_seconds: float
-    halted: bool = False
-
-    def advance(self, first: int, last: int, total: int) -> bool | None:
-        return self.halted or self.task.advance(first, last, total)
-
-
-@dataclass
-class _BoundedStage(Stage):
-    """Ends once nothing better can exist. That is asked only between rounds, so threads cannot change the result."""
-
-    tasks: Sequence[_Haltable]
-    solved: Callable[[], bool] = field(kw_only=True)
-
-    def begin_round(self) -> None:
-        if self.solved():
-            for task in self.tasks:
-                task.halted = True
-
-    @property
-    def cut_short(self) -> bool:
-        return super().cut_short and not self.solved()
-
-
 class PolynomialSearch:
     """Runs tasks in the stages that `plan` gives for the time left.
 
@@ -87,9 +60,7 @@ class PolynomialSearch:
         self._begun = True
         if stage is None or self.exhaustive:
             return stage
-        tasks = [_Haltable(task, task.step_seconds) for task in stage.tasks]
-        eager = self.encoding.model.is_clauses
-        return _BoundedStage(tasks, stage.steps, stage.seconds, stage.share, eager, solved=self._solved)
+        return replace(stage, eager=self.encoding.model.is_clauses, settled=self._solved)
 
     def status(self) -> Status:
         temperature = self.tasks[-1].temperature * abs(self.encoding.unit)

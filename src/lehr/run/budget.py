@@ -2,6 +2,9 @@
 
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,17 +14,29 @@ from lehr.run.options import finite_number, positive_number, whole_number
 MAX_STEPS = 10**12
 MAX_RUNS = 10**6
 MAX_THREADS = 4096
+# Under a time limit, islands on an executor meet no more often than this.
+REMOTE_MEETING_SECONDS = 1.0
+
+# The moment that `now` counts from, in a list that the threads of a call share.
+_origin: ContextVar[list[float] | None] = ContextVar("origin", default=None)
 
 
 @dataclass(frozen=True)
 class Budget:
-    """The limits of one call. `None` leaves the choice to the method."""
+    """The limits of one call. `None` leaves the choice to the method.
+
+    Attributes:
+        portable: Whether tasks may be saved or sent away, and go on with another number of threads.
+        remote: Whether the threads are an executor's workers, for which a meeting is dear.
+    """
 
     seconds: float | None = None
     steps: int | None = None
     runs: int | None = None
     target: float | None = None
     threads: int = 1
+    portable: bool = False
+    remote: bool = False
 
     @classmethod
     def checked(cls, *, seconds: object, steps: object, runs: object, target: object, threads: object) -> Self:
@@ -40,4 +55,23 @@ def usable_cores() -> int:
 
 def now() -> float:
     """Seconds on a clock that stands still while kernels compile."""
-    return time.perf_counter() - compile_seconds()
+    origin = _origin.get()
+    return time.perf_counter() - compile_seconds() - (origin[0] if origin else 0)
+
+
+@contextmanager
+def own_clock(reading: float = 0.0) -> Iterator[None]:
+    """Within this context `now` starts at `reading`, so moments in a state hold in another process too."""
+    token = _origin.set([0.0])
+    try:
+        set_clock(reading)
+        yield
+    finally:
+        _origin.reset(token)
+
+
+def set_clock(reading: float) -> None:
+    """Move the clock of the present `own_clock` context."""
+    origin = _origin.get()
+    assert origin is not None
+    origin[0] += now() - reading

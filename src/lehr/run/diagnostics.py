@@ -59,7 +59,7 @@ def by_ranks(series: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.floa
     if series.dtype == np.int8 or series.shape[1] < _FEWEST_DRAWS:
         # The ranks of two values are just those values on another scale.
         return diagnose(series)[-2:]
-    ess, r_hat = np.empty((2, series.shape[2]))
+    ess, r_hat = np.zeros((2, series.shape[2]))
     for columns, halves in _in_halves(series):
         ess[columns], bulk = _mixing(_normal_scores(halves))
         folded = _normal_scores(np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True)))
@@ -73,7 +73,7 @@ def tail_ess(series: NDArray[Any]) -> NDArray[np.float64]:
     """The lesser of the effective sizes for the 5% and 95% quantiles."""
     if series.dtype == np.int8 or series.shape[1] < _FEWEST_DRAWS:
         return diagnose(series).ess
-    ess = np.empty(series.shape[2])
+    ess = np.zeros(series.shape[2])
     for columns, halves in _in_halves(series):
         limits = np.quantile(halves, [0.05, 0.95], axis=(1, 2), keepdims=True)
         ess[columns] = np.minimum(*(_mixing((halves <= limit).astype(np.float64))[0] for limit in limits))
@@ -91,7 +91,7 @@ def _in_halves(series: NDArray[Any]) -> Iterator[tuple[slice, NDArray[Any]]]:
 def _normal_scores(halves: NDArray[Any]) -> NDArray[np.float64]:
     """Equal values share their mean rank."""
     rows = halves.reshape(len(halves), -1)
-    quantiles, scores = _normal_quantiles(rows.shape[1]), np.empty(rows.shape)
+    quantiles, scores = _normal_quantiles(rows.shape[1]), np.zeros(rows.shape)
     for row, scored in zip(rows, scores, strict=True):
         order = np.argsort(row)
         ends = np.flatnonzero(np.r_[np.diff(row[order]) != 0, True]) + 1

@@ -1,33 +1,36 @@
-"""The one loop behind every method. It owns time limits, threads, targets, progress and Ctrl-C.
+"""The one loop behind every method. It owns time limits, threads, executors, targets, progress, Ctrl-C and saving.
 
 Tasks advance in rounds, and everything else happens between rounds. With no time limit the rounds are planned from
 sizes alone, so a search that stops at a target stops at the same step whatever the number of threads.
 """
 
+import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.budget import Budget, now
+from lehr.run.calls import Call, helped_by
 from lehr.run.errors import InputError
 from lehr.run.interrupt import Interrupt, stoppable
 from lehr.run.progress import Bar, Progress
 from lehr.run.result import Result, Stop
+from lehr.run.rounds import Standing, play_round
 from lehr.run.samples import Sampler, Samples
-from lehr.run.stages import Pace, Problem, Search, Stage, Task, Work
-from lehr.run.trace import Trace
+from lehr.run.stages import Advance, Problem, Search, Stage, Task, Work
 from lehr.run.workers import Pulse, Workers
 
 Callback = Callable[[Progress], object]
 Method = TypeVar("Method", Search, Work)
 
-# Below this much work in a stage, starting a thread costs more than it saves.
-_WORTH_SHARING = 5e-4
 _ROWS_PER_STAGE = 64
 _SHORTEST_ROW_SECONDS = 3e-4
+# After Ctrl-C, legs have this long to end by themselves, which leaves a state that is fit to save.
+_SAVING_GRACE = 0.15
 
 
 def check_reporting(progress: object, callback: object) -> None:
@@ -40,18 +43,17 @@ def check_reporting(progress: object, callback: object) -> None:
 def run_search(
     begin: Callable[[], Search],
     budget: Budget,
+    call: Call,
     *,
     method: str,
-    seed: int,
     progress: bool | None,
     callback: Callback | None,
 ) -> Result:
     """Set up a search and drive it to its end. Setting up counts against the time limit."""
-    began = now()
-    with Interrupt() as interrupt, Workers(budget.threads) as workers, Bar(method, progress) as bar:
-        search = begin()
-        driver = _SearchDriver(search, budget, began, workers, interrupt, bar, callback)
-        stop = driver.run()
+    driver = _SearchDriver(budget, call, Bar(method, progress), callback)
+    with driver.session():
+        stop = driver.run(begin)
+        search = driver.search
         with stoppable(driver.stopping):
             solution, values, top, generations, known = search.finish()
         value, allowed = search.problem.evaluate(solution), search.problem.allows(solution)
@@ -60,13 +62,13 @@ def run_search(
         else:
             whole = isinstance(value, int) and all(abs(each) < 2**63 and each % 1 == 0 for each in known)
             top_values = np.array([value, *known][: len(top)], int if whole and abs(value) < 2**63 else float)
-        bar.update(now() - began, 1, f"best {value:.12g}")
-    if interrupt.requested:
+        driver.bar.update(driver.seconds, 1, f"best {value:.12g}")
+    if driver.interrupt.requested:
         stop = "interrupted"
     elif budget.target is not None and allowed and _reaches(search.problem, value, budget.target):
         stop = "target"
-    status, seconds = search.status(), now() - began
-    trace = driver.trace.ending_with(seconds, value if allowed else status.value, status.temperature)
+    status, seconds = search.status(), driver.seconds
+    trace = driver.standing.trace.ending_with(seconds, value if allowed else status.value, status.temperature)
     # Running totals of rounded weights may look a hair better than the recomputed value.
     trace["value"] = (np.minimum if search.problem.maximize else np.maximum)(trace["value"], float(value))
     return Result(
@@ -76,7 +78,7 @@ def run_search(
         values=values,
         evaluations=status.evaluations,
         seconds=seconds,
-        seed=seed,
+        seed=call.seed,
         method=method,
         stop=stop,
         trace=trace,
@@ -95,117 +97,145 @@ def _stacked(states: Sequence[NDArray[Any]], solution: object) -> NDArray[Any]:
 
 
 def run_sampler(
-    begin: Callable[[], Sampler], *, threads: int, seed: int, progress: bool | None, callback: Callback | None
+    begin: Callable[[], Sampler], call: Call, *, progress: bool | None, callback: Callback | None
 ) -> Samples:
     """Set up a sampler and drive it until it has made its draws."""
-    began = now()
-    with Interrupt() as interrupt, Workers(threads) as workers, Bar("sample", progress) as bar:
-        sampler = begin()
-        stop = _WorkDriver(sampler, Budget(threads=threads), began, workers, interrupt, bar, callback).run()
-        drawn = sampler.finish()
-        bar.update(now() - began, 1, drawn.method)
-    stop = "interrupted" if interrupt.requested else stop
-    return Samples(**drawn._asdict(), seconds=now() - began, seed=seed, stop=stop)
+    driver = _WorkDriver(Budget(), call, Bar("sample", progress), callback)
+    with driver.session():
+        stop = driver.run(begin)
+        drawn = cast(Sampler, driver.search).finish()
+        driver.bar.update(driver.seconds, 1, drawn.method)
+    stop = "interrupted" if driver.interrupt.requested else stop
+    return Samples(**drawn._asdict(), seconds=driver.seconds, seed=call.seed, stop=stop)
 
 
-def run_work(work: Work, budget: Budget, title: str, progress: bool | None = None) -> Stop:
-    """Drive work that keeps its own outcome, such as a fit."""
-    began = now()
-    with Interrupt() as interrupt, Workers(budget.threads) as workers, Bar(title, progress) as bar:
-        stop = _WorkDriver(work, budget, began, workers, interrupt, bar, None).run()
-    return "interrupted" if interrupt.requested else stop
+def run_work(work: Work, budget: Budget, title: str, progress: bool | None = None, call: Call | None = None) -> Stop:
+    """Drive work that keeps its own outcome, such as a fit. A checkpoint replaces all the attributes of `work`."""
+    driver = _WorkDriver(budget, call or Call(0, budget.threads), Bar(title, progress), None)
+    with driver.session():
+        stop = driver.run(lambda: work, work)
+    return "interrupted" if driver.interrupt.requested else stop
 
 
 class _Driver(Generic[Method]):
-    def __init__(
-        self,
-        search: Method,
-        budget: Budget,
-        began: float,
-        workers: Workers,
-        interrupt: Interrupt,
-        bar: Bar,
-        callback: Callback | None,
-    ) -> None:
-        self.search: Method = search
-        self.budget, self.began = budget, began
-        self.workers, self.interrupt, self.bar, self.callback = workers, interrupt, bar, callback
-        self.trace = Trace()
-        self._rounds = 0
-        self._finished_share = 0.0
-        self._missed_value: float | None = None
+    search: Method
 
-    def run(self) -> Stop:
+    def __init__(self, budget: Budget, call: Call, bar: Bar, callback: Callback | None) -> None:
+        self.budget, self.call, self.bar, self.callback = budget, call, bar, callback
+        self.began, self.standing = now(), Standing()
+        self.interrupt, self.workers = Interrupt(saves=call.checkpoint is not None), Workers(call.threads)
+        # Whether a step was left halfway, so that no task can go on.
+        self._torn = False
+        self._trips = None
+        if call.crew:
+            from lehr.run.cluster.trips import Trips
+
+            self._trips = Trips(call.crew, budget, self.began, self._stop_waiting, self._at_target)
+
+    @property
+    def seconds(self) -> float:
+        return now() - self.began
+
+    @contextlib.contextmanager
+    def session(self) -> Iterator[None]:
+        with self.interrupt, self.workers, self.bar, helped_by(self.call.crew):
+            yield
+
+    def run(self, begin: Callable[[], Method], into: Method | None = None) -> Stop:
+        """Drive a new search, or the checkpoint's. A run that is over is saved too, and resumes to the same result."""
+        checkpoint = self.call.checkpoint
+        if checkpoint and checkpoint.resumes:
+            self.search, self.standing = checkpoint.load(into)
+        else:
+            self.search = begin()
+            self._save()
+        if self.standing.over:
+            return self.standing.stop
         with Pulse() as pulse:
-            return self._run_stages(pulse)
-
-    def _run_stages(self, pulse: Pulse) -> Stop:
-        stop: Stop = "done"
-        while stage := self.search.next_stage(self._seconds_left()):
-            # From here on there is something to return.
-            self.interrupt.deferred = True
-            if stage.nudge:
-                pulse.drive(stage.nudge)
-            deadline = None if stage.seconds is None else now() + stage.seconds
-            while not all(pace.finished for pace in stage.paces):
-                self._advance(stage, deadline)
-                if early := self._review(stage):
-                    return early
-            self._finished_share += stage.share
-            stop = "time" if stage.cut_short else stop
+            stop = self._run_stages(pulse)
+        if stop != "interrupted":
+            self.standing.stop, self.standing.over = stop, True
+        if self.standing.over or not self._torn:
+            self._save()
         return stop
-
-    def _seconds_left(self) -> float | None:
-        return None if self.budget.seconds is None else self.began + self.budget.seconds - now()
-
-    def _out_of_time(self) -> bool:
-        left = self._seconds_left()
-        return left is not None and left <= 0
 
     def stopping(self) -> bool:
         return self.interrupt.requested or self._out_of_time()
 
-    def _advance(self, stage: Stage, deadline: float | None) -> None:
-        stage.begin_round()
-        unfinished = [index for index, pace in enumerate(stage.paces) if not pace.finished]
-        turns = -(-len(unfinished) // self.budget.threads)
-        seconds_each = None if deadline is None else (deadline - now()) / turns
+    def _run_stages(self, pulse: Pulse) -> Stop:
+        standing = self.standing
+        # Ctrl-C may have come in the round that hit the target.
+        if standing.stage and standing.begun and self._has_arrived(standing.stage):
+            return "target"
+        while stage := standing.stage or self._next_stage():
+            # From here on there is something to return.
+            self.interrupt.deferred = True
+            if stage.measured:
+                pulse.drive(stage.nudge)
+            while not stage.over:
+                self._advance(stage)
+                if early := self._review(stage):
+                    return early
+                if self.call.checkpoint and self.call.checkpoint.due:
+                    self._save()
+            standing.finished_share += stage.share
+            standing.stage, standing.stop = None, "time" if stage.cut_short else standing.stop
+        return standing.stop
 
-        @stoppable(self.stopping)
-        def advance(index: int) -> None:
-            # The very first task always runs, so that there is an answer to return.
-            if (self._rounds or index) and self.stopping():
-                return
-            pace = stage.paces[index]
-            last = stage.next_leg(index, seconds_each)
-            began = time.perf_counter()
-            if index:
-                over = stage.tasks[index].advance(pace.position, last, pace.total)
-            else:
-                over = self._advance_first(stage.tasks[0], pace, last)
-            if last > pace.position:
-                pace.step_seconds = max(time.perf_counter() - began, 1e-6) / (last - pace.position)
-            pace.taken += last - pace.position
-            pace.position = last
-            if over:
-                pace.position, pace.taken = pace.total, stage.steps or pace.taken
+    def _next_stage(self) -> Stage | None:
+        stage = self.standing.stage = self.search.next_stage(self._seconds_left())
+        if stage and stage.seconds is not None:
+            stage.deadline = now() + stage.seconds
+        return stage
 
-        small = stage.steps is not None and stage.steps * stage.tasks[0].step_seconds * len(unfinished) < _WORTH_SHARING
-        self.workers.run(advance, unfinished, alone=small)
-        self._rounds += 1
+    def _save(self) -> None:
+        if self.call.checkpoint:
+            self.call.checkpoint.save((self.search, self.standing))
+
+    def _seconds_left(self) -> float | None:
+        return None if self.budget.seconds is None else self.budget.seconds - self.seconds
+
+    def _out_of_time(self) -> bool:
+        left = self._seconds_left()
+        return left is not None and (left <= 0 or bool(self._trips and self._trips.out_of_time))
+
+    def _abandoning(self) -> bool:
+        grace = _SAVING_GRACE if self.call.checkpoint else 0
+        self._torn |= self._out_of_time() or time.perf_counter() - self.interrupt.requested_at >= grace
+        return self._torn
+
+    def _stop_waiting(self) -> bool:
+        """The bar moves on while workers are awaited."""
+        if self.standing.stage and self.standing.begun:
+            self.bar.update(self.seconds, self._fraction(self.standing.stage), self._note())
+        return self.interrupt.requested
+
+    def _advance(self, stage: Stage) -> None:
+        if self._trips and not self.stopping() and self._trips.play(stage, self.workers.threads):
+            self._add_row()
+        else:
+            first, insist = self._first_advance(stage.tasks[0]), not self.standing.begun
+            play_round(stage, self.workers, self.stopping, self._abandoning, insist=insist, advance_first=first)
+        self.standing.begun = True
+
+    def _fraction(self, stage: Stage) -> float:
+        fraction = self.standing.finished_share + stage.share * stage.fraction
+        if self.budget.seconds is not None:
+            fraction = max(self.seconds / self.budget.seconds, fraction if self.budget.steps else 0)
+        return min(fraction, 1.0)
 
     def _review(self, stage: Stage) -> Stop | None:
-        seconds = now() - self.began
-        fraction = self._finished_share + stage.share * stage.fraction
-        if self.budget.seconds is not None:
-            fraction = max(seconds / self.budget.seconds, fraction if self.budget.steps else 0)
-        fraction = min(fraction, 1.0)
+        seconds, fraction = self.seconds, self._fraction(stage)
         self.bar.update(seconds, fraction, self._note())
         if self._callback_says_stop(seconds, fraction) or self.interrupt.requested:
             return "interrupted"
-        if stage.met and self._at_target():
+        if self._has_arrived(stage):
             return "target"
-        return "time" if self._out_of_time() else None
+        return "time" if self._torn or self._out_of_time() else None
+
+    def _has_arrived(self, stage: Stage) -> bool:
+        whole = self.budget.seconds is not None or not stage.waiting
+        return whole and stage.met and self._at_target()
 
     def _callback_says_stop(self, seconds: float, fraction: float) -> bool:
         if self.callback is None:
@@ -217,8 +247,11 @@ class _Driver(Generic[Method]):
         except KeyboardInterrupt:
             return True
 
-    def _advance_first(self, task: Task, pace: Pace, last: int) -> bool | None:
-        return task.advance(pace.position, last, pace.total)
+    def _first_advance(self, task: Task) -> Advance | None:
+        return None
+
+    def _add_row(self) -> None:
+        pass
 
     def _note(self) -> str:
         raise NotImplementedError
@@ -233,16 +266,24 @@ class _WorkDriver(_Driver[Work]):
 
 
 class _SearchDriver(_Driver[Search]):
-    def _advance_first(self, task: Task, pace: Pace, last: int) -> bool:
+    _missed_value: float | None = None
+
+    def _first_advance(self, task: Task) -> Advance:
+        return partial(self._in_pieces, task)
+
+    def _in_pieces(self, task: Task, position: int, last: int, total: int) -> bool:
         """The first task takes its leg in pieces, so that the trace is finer than the rounds."""
-        piece = max(1, pace.total // _ROWS_PER_STAGE, int(_SHORTEST_ROW_SECONDS / task.step_seconds))
-        for first in range(pace.position, max(last, pace.position + 1), piece):
-            over = task.advance(first, min(first + piece, last), pace.total)
-            status = self.search.status()
-            self.trace.add(now() - self.began, status.value, status.temperature)
+        piece = max(1, total // _ROWS_PER_STAGE, int(_SHORTEST_ROW_SECONDS / task.step_seconds))
+        for first in range(position, max(last, position + 1), piece):
+            over = task.advance(first, min(first + piece, last), total)
+            self._add_row()
             if over:
                 return True
         return False
+
+    def _add_row(self) -> None:
+        status = self.search.status()
+        self.standing.trace.add(self.seconds, status.value, status.temperature)
 
     def _note(self) -> str:
         return f"best {self.search.status().value:.12g}"
@@ -254,8 +295,10 @@ class _SearchDriver(_Driver[Search]):
         value = self.search.status().value
         if value == self._missed_value or not _reaches(problem, value, target, self.search.tolerance):
             return False
-        self._missed_value = value
-        return not self.search.tolerance or _reaches(problem, problem.evaluate(self.search.solution()), target)
+        if self.search.tolerance and not _reaches(problem, problem.evaluate(self.search.solution()), target):
+            self._missed_value = value
+            return False
+        return True
 
 
 def _reaches(problem: Problem, value: float, target: float, tolerance: float = 0) -> bool:

@@ -1,4 +1,4 @@
-"""The errors that name a user's mistake. The command prints these without a traceback."""
+"""The errors that name a user's mistake, and the warning of a mishap. The command prints no traceback for these."""
 
 import importlib
 from types import ModuleType
@@ -10,6 +10,10 @@ class InputError(ValueError):
 
 class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
+
+
+class RunWarning(UserWarning):
+    """A checkpoint could not be saved, or an executor failed. The run goes on."""
 
 
 def require(module_name: str, extra: str, package: str = "") -> ModuleType:

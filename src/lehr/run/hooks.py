@@ -6,24 +6,36 @@ called through Python's C interface. Either way an exception passes through the 
 """
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, is_jitted
+
+from lehr.run.jit import inline
 
 Function = Callable[..., Any]
 Adapter = Callable[..., Function]
 
 # The address of every hook that is written in Python. Its context is then the callable itself.
 PYTHON = 0
+LINK = np.dtype([("address", np.intp), ("context", np.intp)])
+
+
+def new_links(*shape: int) -> Any:
+    """A table of links that lead nowhere yet, or with no shape a single one."""
+    return np.zeros(shape, LINK)[()]
 
 
 class Hook:
-    """A function of a bundle of values and two numbers, for a kernel to `call` while this object lives.
+    """A function of a bundle of values and two numbers, for a kernel to `follow` a link to while this object lives.
+
+    Addresses hold in one process only. They stand in the link alone, so that a snapshot's reader can renew them.
 
     Args:
         adapter: Makes the function from `parts`. It should be plain enough to serve compiled and uncompiled.
@@ -31,21 +43,55 @@ class Hook:
         bundle: Its first argument.
         numbers: `int` or `float`, the type of the other two.
         compiled: Whether to compile it, which needs compiled parts and a bundle that Numba can type.
+        link: Its place in a table, if it is to have no link of its own.
     """
 
+    # What is in a slot is no part of a snapshot.
+    __slots__ = "__dict__", "_connection"
+
     def __init__(
-        self, adapter: Adapter, parts: tuple[Function, ...], bundle: Any, numbers: type, *, compiled: bool
+        self, adapter: Adapter, parts: tuple[Any, ...], bundle: Any, numbers: type, *, compiled: bool, link: Any = None
     ) -> None:
-        if compiled:
-            self.address = _compile(adapter, parts, numba.typeof(bundle), numbers)[0]
-            self._held: Any = _pin(bundle), bundle
-            self.context = self._held[0].data
-        else:
-            self._held = functools.partial(adapter(*parts), bundle)
-            self.address, self.context = PYTHON, id(self._held)
+        self._adapter, self._parts, self._bundle, self._numbers = adapter, parts, bundle, numbers
+        self._compiled, self.link = compiled, new_links() if link is None else link
+        self.connect()
+
+    @classmethod
+    def to(cls, function: Function) -> "Hook":
+        """The hook for a Python function of two whole numbers."""
+        return cls(_calling, (), function, int, compiled=False)
+
+    def connect(self) -> None:
+        if not hasattr(self, "_connection"):
+            self._connection: tuple[int, int, object]
+            if self._compiled:
+                address = _compile(self._adapter, self._parts, numba.typeof(self._bundle), self._numbers)[0]
+                pinned = _pin(self._bundle)
+                self._connection = address, pinned.data, (pinned, self._bundle)
+            else:
+                function = functools.partial(self._adapter(*self._parts), self._bundle)
+                self._connection = PYTHON, id(function), function
+        self.link["address"], self.link["context"], _ = self._connection
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a search in progress holds addresses of functions, so it cannot be pickled or copied")
+
+
+def _calling() -> Function:
+    return operator.call
+
+
+def maker(make: Callable[..., Function]) -> Callable[..., Function]:
+    """For a function that makes functions. Each keeps its recipe, from which a snapshot's reader makes it again."""
+
+    @functools.wraps(make)
+    def with_recipe(*arguments: Any) -> Function:
+        made: Any = make(*arguments)
+        made.lehr_recipe = with_recipe, *arguments
+        return made  # type: ignore[no-any-return]
+
+    with_recipe.is_lehr_maker = True  # type: ignore[attr-defined]
+    return with_recipe
 
 
 def part(function: Function) -> Function:
@@ -78,6 +124,11 @@ def call(_: Any, address: Any, pinned: Any, first: Any, second: Any) -> Any:
         return builder.load(result)
 
     return types.float64(types.intp, types.intp, number, number), generate
+
+
+@inline
+def follow(link: Any, first: Any, second: Any) -> Any:
+    return call(link["address"], link["context"], first, second)
 
 
 def _call_python(context: Any, builder: Any, function: Any, number: Any, numbers: Any) -> Any:

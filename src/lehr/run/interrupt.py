@@ -1,11 +1,14 @@
 """Ctrl-C as a request to stop, so that it cannot strike while a state is half updated."""
 
+import math
+import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Self
+from typing import Any, Self
 
 _stopping: ContextVar[Callable[[], bool]] = ContextVar("stopping", default=bool)
 
@@ -40,27 +43,46 @@ def stoppable(stopping: Callable[[], bool]) -> Iterator[None]:
 class Interrupt:
     """Within this context Ctrl-C sets `requested`. It also raises unless `deferred`, and always the second time.
 
-    A program that handles SIGINT itself is left alone, as is a call from any thread but the main one.
+    Any signal that Python turns into `KeyboardInterrupt` counts as Ctrl-C. One that the program handles itself is left
+    alone, as is a call from any thread but the main one.
+
+    Args:
+        saves: Whether there is a state to save before SIGTERM ends the program, which it does on leaving the context.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, saves: bool = False) -> None:
         self.requested = False
         self.deferred = False
-        self._installed = False
+        self.requested_at = math.inf
+        self._saves, self._terminated = saves, False
+        self._replaced: dict[int, Any] = {}
+        self._process = os.getpid()
 
     def __enter__(self) -> Self:
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        if on_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-            self._installed = True
-            signal.signal(signal.SIGINT, self._handle)
+        if threading.current_thread() is threading.main_thread():
+            for number in signal.SIGINT, signal.SIGTERM:
+                handler = signal.getsignal(number)
+                fatal = number == signal.SIGTERM and handler == signal.SIG_DFL
+                if handler is signal.default_int_handler or (fatal and self._saves):
+                    self._replaced[number] = handler
+                    signal.signal(number, self._handle)
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._installed:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+        for number, handler in self._replaced.items():
+            signal.signal(number, handler)
+        if self._terminated:
+            raise SystemExit(128 + signal.SIGTERM) from None
 
-    def _handle(self, *_: object) -> None:
+    def _handle(self, number: int, _: object) -> None:
+        if os.getpid() != self._process:
+            # A process pool's worker that was forked during the call has inherited this handler.
+            signal.signal(number, self._replaced[number])
+            signal.raise_signal(number)
+            return
+        self._terminated |= self._replaced[number] == signal.SIG_DFL
         # The flag is set even when raising, because LLVM's callbacks swallow exceptions during compilation.
         repeated, self.requested = self.requested, True
-        if repeated or not self.deferred:
+        self.requested_at = min(self.requested_at, time.perf_counter())
+        if (repeated and number == signal.SIGINT) or not self.deferred:
             raise KeyboardInterrupt

@@ -129,7 +129,7 @@ def _checked_temperatures(temperatures: ArrayLike) -> tuple[float, ...]:
     try:
         array = np.asarray(temperatures, np.float64)
     except (TypeError, ValueError):
-        array = np.empty(0)
+        array = np.zeros(0)
     if array.ndim != 1 or not 1 <= len(array) <= MAX_RUNGS:
         raise InputError(
             f"schedule must be one of {', '.join(map(repr, SHAPES))}, a lehr.Schedule, "

@@ -1,18 +1,20 @@
 """The contract between a method and the driver.
 
 A search hands out stages. A stage is a set of independent tasks, each of which holds all of its state and can advance
-it by any number of steps. Between rounds nothing else is alive, so a search can be copied, saved or sent elsewhere.
+it by any number of steps. Between rounds nothing else is alive, so a search can be saved or sent elsewhere. For
+that it is made of what `snapshots` can hold, and no two tasks of a stage write to the same thing.
 """
 
+import copy
 import math
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.budget import MAX_STEPS
+from lehr.run.budget import MAX_STEPS, now
 
 # Rounds are short enough to answer Ctrl-C, and long enough that waking the threads for each is cheap.
 _ROUND_SECONDS = 0.03
@@ -20,6 +22,8 @@ _SHORTEST_ROUND = 0.002
 _EAGER_ROUND = 5e-5
 _TRUSTED_STEPS = 4096
 _TRUSTED_GROWTH = 32
+
+Advance = Callable[[int, int, int], bool | None]
 
 
 class Problem(Protocol):
@@ -49,6 +53,13 @@ class Task(Protocol):
         """
 
 
+class Measured(Task, Protocol):
+    """A task whose steps run the user's code, whose speed is unknown."""
+
+    def nudge(self) -> None:
+        """Make the task soon ask whether the run is stopping. This is called from another thread."""
+
+
 class Status(NamedTuple):
     value: float
     temperature: float
@@ -71,16 +82,21 @@ class Outcome(NamedTuple):
 
 @dataclass
 class Pace:
-    """Where a task stands in its stage."""
+    """Where a task stands in its stage, and whether it is `waiting` for its leg of the present round."""
 
     step_seconds: float
     position: int = 0
     total: int = 1
     taken: int = 0
+    waiting: bool = False
 
     @property
     def finished(self) -> bool:
         return self.position == self.total
+
+    @property
+    def fraction(self) -> float:
+        return self.position / self.total
 
 
 @dataclass
@@ -90,11 +106,14 @@ class Stage:
     Attributes:
         share: This stage's part of the whole search, for the progress bar of a call with no time limit.
         eager: Whether a target may be hit at any moment, so that the first rounds should be very short.
-        nudge: Given when steps run the user's code, whose speed is unknown. It is called from another thread, and must
-            make the tasks soon ask whether the run is stopping. Such a stage is measured: its rounds are planned by the
-            clock, and its tasks halt at the target by themselves.
+        measured: Whether the tasks are `Measured`. Then rounds are planned by the clock, and tasks halt at the target
+            by themselves.
         meeting_steps: The least gap between meetings, where measured tasks wait for each other. A target counts only
             there, and their places owe nothing to the clock, so a seed repeats. `None` for no meetings.
+        settled: Says whether the stage has nothing more to gain. It is asked only between rounds, so threads cannot
+            change the result.
+        closing: Whether the search is out of time if this stage is.
+        deadline: When its `seconds` are over. The driver sets it.
     """
 
     tasks: Sequence[Task]
@@ -102,38 +121,102 @@ class Stage:
     seconds: float | None = None
     share: float = 1.0
     eager: bool = False
-    nudge: Callable[[], None] | None = None
+    measured: bool = False
     meeting_steps: int | None = None
-    paces: list[Pace] = field(init=False)
-    _meeting: int = field(init=False, default=0)
+    settled: Callable[[], bool] | None = None
+    closing: bool = True
 
     def __post_init__(self) -> None:
         self.paces = [Pace(task.step_seconds, total=self.steps or 1) for task in self.tasks]
+        self.deadline: float | None = None
+        self._leg_seconds = max(_ROUND_SECONDS / max(1, len(self.tasks) / 16), _SHORTEST_ROUND)
+        self._meeting = 0
 
     @property
     def fraction(self) -> float:
-        return sum(pace.position / pace.total for pace in self.paces) / len(self.paces)
+        return 1.0 if self.is_settled else sum(pace.fraction for pace in self.paces) / len(self.paces)
+
+    @property
+    def unfinished(self) -> list[int]:
+        return [index for index, pace in enumerate(self.paces) if not pace.finished]
+
+    @property
+    def waiting(self) -> list[int]:
+        return [index for index, pace in enumerate(self.paces) if pace.waiting]
+
+    @property
+    def is_settled(self) -> bool:
+        return self.settled is not None and self.settled()
+
+    @property
+    def over(self) -> bool:
+        return not self.waiting and (not self.unfinished or self.is_settled)
 
     @property
     def cut_short(self) -> bool:
         """Whether time, rather than a count of steps, ended the stage."""
-        return self.steps is None or any(pace.taken < self.steps for pace in self.paces)
+        short = self.steps is None or any(pace.taken < self.steps for pace in self.paces)
+        return short and self.closing and not self.is_settled
 
     @property
     def met(self) -> bool:
         return all(pace.finished or pace.position >= self._meeting for pace in self.paces)
 
-    def begin_round(self) -> None:
+    @property
+    def at_meeting(self) -> bool:
+        return self.meeting_steps is not None and self.met
+
+    def call_meeting(self) -> None:
+        """Set the next meeting, if all have come to the last."""
         if self.meeting_steps is not None and self.met:
             self._meeting += self._meeting // 4 + self.meeting_steps
 
+    def begin_round(self) -> None:
+        """A round that Ctrl-C broke off goes on first."""
+        if not self.waiting:
+            self.call_meeting()
+            for pace in self.paces:
+                pace.waiting = not pace.finished
+
+    def nudge(self) -> None:
+        for task in self.tasks:
+            cast(Measured, task).nudge()
+
+    def part(self, indices: Sequence[int], haste: float) -> "Stage":
+        """Some of the tasks, for a worker to advance as they would be here, but to end `haste` seconds sooner."""
+        part = copy.copy(self)
+        part.tasks, part.paces = [self.tasks[k] for k in indices], [self.paces[k] for k in indices]
+        part.settled, part.deadline = None, None if self.deadline is None else self.deadline - haste
+        return part
+
+    def seconds_to_go(self, index: int) -> float:
+        """Roughly how long a task will take to its next meeting, or to the end of its steps."""
+        pace = self.paces[index]
+        if self.steps is None:
+            return math.inf
+        return min(self.steps - pace.taken, self._meeting // 4 + (self.meeting_steps or math.inf)) * pace.step_seconds
+
+    def round_seconds(self, index: int) -> float:
+        """Roughly how long a task's next leg will take, with no time limit."""
+        return (self.next_leg(index, None) - self.paces[index].position) * self.paces[index].step_seconds
+
+    def take_leg(self, index: int, seconds_left: float | None, advance: Advance | None = None) -> None:
+        """Advance a task for one round, given the time that it has left."""
+        pace, last, began = self.paces[index], self.next_leg(index, seconds_left), now()
+        over = (advance or self.tasks[index].advance)(pace.position, last, pace.total)
+        if last > pace.position:
+            pace.step_seconds = max(now() - began, 1e-6) / (last - pace.position)
+        pace.taken += last - pace.position
+        pace.position, pace.waiting = last, False
+        if over:
+            pace.position, pace.taken = pace.total, self.steps or pace.taken
+
     def next_leg(self, index: int, seconds_left: float | None) -> int:
-        """Plan a task's steps for one round, given the time that it has left, and return where they end."""
-        pace, task = self.paces[index], self.tasks[index]
-        seconds = max(_ROUND_SECONDS / max(1, len(self.tasks) / 16), _SHORTEST_ROUND)
+        """Plan a task's steps for one round, and return where they end."""
+        pace, task, seconds = self.paces[index], self.tasks[index], self._leg_seconds
         if self.eager:
             seconds = min(seconds, _EAGER_ROUND + pace.taken * task.step_seconds / 4)
-        measured = self.nudge is not None
+        measured = self.measured
         if measured:
             # The first few calls of a function say little about the rest.
             seconds = min(seconds, (_TRUSTED_STEPS + _TRUSTED_GROWTH * pace.taken) * pace.step_seconds)

@@ -1,6 +1,7 @@
 """Threads for one call. None outlives it, so a later fork inherits no broken pool."""
 
 import collections
+import contextvars
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ class Workers:
     """Runs jobs on the calling thread and on up to `threads - 1` others, which start when first needed."""
 
     def __init__(self, threads: int) -> None:
-        self._threads = threads
+        self.threads = threads
         self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> Self:
@@ -38,10 +39,11 @@ class Workers:
             finally:
                 pending.clear()
 
-        helpers = 0 if alone else min(self._threads, len(pending)) - 1
+        helpers = 0 if alone else min(self.threads, len(pending)) - 1
         if helpers > 0 and self._pool is None:
-            self._pool = ThreadPoolExecutor(self._threads - 1, thread_name_prefix="lehr")
-        futures = [self._pool.submit(work) for _ in range(helpers)] if self._pool else []
+            self._pool = ThreadPoolExecutor(self.threads - 1, thread_name_prefix="lehr")
+        # The context holds the call's clock.
+        futures = [self._pool.submit(contextvars.copy_context().run, work) for _ in range(helpers) if self._pool]
         work()
         for future in futures:
             future.result()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.errors import InputError
-from lehr.run.hooks import Function
+from lehr.run.hooks import Function, maker
 from lehr.run.options import finite_number, whole_number
 from lehr.run.stages import Outcome, Search, Stage, Status
 from lehr.search.problem import Problem
@@ -95,6 +95,7 @@ def _filled_in_by_loop(genes: NDArray[Any], whole: NDArray[Any], free: NDArray[A
     return x
 
 
+@maker
 def _filling(cost: Function, filled_in: Function) -> Function:
     def clamped_cost(genes: NDArray[Any], data: Any) -> Any:
         return cost(filled_in(genes, data[0], data[1], data[2]), *data[3])
@@ -102,6 +103,7 @@ def _filling(cost: Function, filled_in: Function) -> Function:
     return clamped_cost
 
 
+@maker
 @functools.cache
 def _compiled(cost: Function) -> Function:
     return numba.njit(_filling(cost, numba.njit(_filled_in_by_loop)))  # type: ignore[no-any-return]

@@ -26,6 +26,9 @@ class _Part:
     def step_seconds(self) -> float:
         return self._job.evaluation_seconds * self._blocks.step
 
+    def nudge(self) -> None:
+        self.scorer.nudge()
+
     def advance(self, first: int, last: int, total: int) -> bool:
         for begin in self._blocks[first:last]:
             if not self.scorer.at_target:

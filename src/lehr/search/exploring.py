@@ -50,6 +50,9 @@ class Explorer:
     def step_seconds(self) -> float:
         return self.job.evaluation_seconds
 
+    def nudge(self) -> None:
+        self.scorer.nudge()
+
     def advance(self, first: int, last: int, total: int) -> bool:
         self._allowed += last - first
         while self.scorer.evaluations < self._allowed and not self.scorer.at_target:
@@ -125,7 +128,7 @@ class Explorer:
             mean = (best - self._low) / np.maximum(self._high - self._low, 1e-300)
             self._evolve_from(mean, 10 ** self._generator.uniform(-2.5, -1), 0)
         else:
-            self._go_to(self.job.random_states(self._generator, 1)[0])
+            self._go_to(self.job.problem.random_states(self._generator, 1)[0])
 
     def _evolve_from(self, mean: Array, spread: float, doublings: int) -> None:
         self._strategy = new_strategy(self._generator, self._low, self._high, mean, spread, doublings)

@@ -37,7 +37,7 @@ def _probes(job: Job) -> Iterator[NDArray[Any]]:
     if not isinstance(space, Bits):
         anchors += [np.clip(0, space.low, space.high), (space.low + space.high) / 2]
     for pull in _PULLS:
-        for anchor, state in zip(anchors, job.random_states(generator, len(anchors)), strict=True):
+        for anchor, state in zip(anchors, job.problem.random_states(generator, len(anchors)), strict=True):
             pulled = state + pull * (anchor[: len(state)] - state)
             # Rounding at random pulls bits too.
             pulled = pulled if isinstance(space, Reals) else np.floor(pulled + generator.random(len(state)))

@@ -8,11 +8,8 @@ import numpy as np
 
 from lehr.run.budget import Budget, now
 from lehr.run.errors import InputError
-from lehr.run.hooks import is_compiled
 from lehr.run.random import stream
 from lehr.run.schedules import Schedule
-from lehr.run.user_functions import call_explaining
-from lehr.run.user_random import new_random
 from lehr.search.problem import Problem
 from lehr.search.states import copied, is_alterable_when_compiled, private, shown, size_of
 
@@ -49,7 +46,7 @@ class Job:
         problem = self.problem
         self.compiled = problem.compiled
         self.generator = stream(self.seed)
-        states = self.starts or self.random_states(self.generator, 1)
+        states = self.starts or self.problem.random_states(self.generator, 1)
         if not problem.has_space:
             _check_own_state(problem, states[0])
         began = now()
@@ -91,22 +88,14 @@ class Job:
 
     def extra(self) -> tuple[Any, ...]:
         """The last arguments of the user's functions, for one task."""
-        return private(self.problem.extra) if self.compiled and self.budget.threads > 1 else self.problem.extra
-
-    def random_states(self, generator: np.random.Generator, count: int) -> list[Any]:
-        problem = self.problem
-        if problem.has_space:
-            return [state.astype(problem.space.dtype) for state in problem.space.random(generator, count)]
-        if not callable(problem.space):
-            return [problem.checked("space", problem.space) for _ in range(count)]
-        rng = new_random(generator, compiled=is_compiled(problem.space))
-        return [problem.checked("space", call_explaining(problem.space, rng, *problem.extra)) for _ in range(count)]
+        shared = self.budget.threads > 1 or self.budget.portable
+        return private(self.problem.extra) if self.compiled and shared else self.problem.extra
 
     def opening_states(self, generator: np.random.Generator, runs: range) -> list[Any]:
         """Runs take the starts in turn."""
         if self.starts:
             return [self.starts[run % len(self.starts)] for run in runs]
-        return self.random_states(generator, len(runs))
+        return self.problem.random_states(generator, len(runs))
 
     def check_room(self, what: str, states: int, bytes_each: int) -> None:
         if (needed := states * (self.size * bytes_each + 256)) > MAX_BYTES:

@@ -66,6 +66,9 @@ class Keeper:
     def at_target(self) -> bool:
         return bool(self.ledger["best"] <= self.ledger["target"])
 
+    def nudge(self) -> None:
+        self.alarm[0] = True
+
     def solution(self) -> Any:
         """A copy of the best state, which there is if `best` is finite."""
         raise NotImplementedError

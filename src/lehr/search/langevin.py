@@ -42,7 +42,7 @@ class LangevinAnnealing(Plan):
         self._runs = [_Run(job, density, run) for run in range(job.runs)]
         self.keepers += [run.scorer for run in self._runs]
         self._restarts = Restarts(job.budget, max(job.usual_moves // _LEAPS_PER_STEP, 1))
-        costs = self._runs[0].scorer.rate(np.array(job.random_states(job.generator, _PROBES)))
+        costs = self._runs[0].scorer.rate(np.array(job.problem.random_states(job.generator, _PROBES)))
         self._uphill = np.abs(np.diff(costs[np.isfinite(costs)]))
         self._uphill = self._uphill[self._uphill > 0]
         self._natural = (
@@ -56,10 +56,6 @@ class LangevinAnnealing(Plan):
             run.ladder = self.job.schedule.ladder(self._natural, self._uphill, plan.steps)
         self.polish_next = True
         return self.stage(self._runs, plan.steps, plan.seconds, plan.share, _LEAPS_PER_STEP)
-
-    def _nudge(self) -> None:
-        for run in self._runs:
-            run.chain.nudge()
 
     def values(self) -> Sequence[float]:
         return [run.scorer.best for run in self._runs if run.scorer.evaluations]
@@ -84,6 +80,9 @@ class _Run:
         self._sign, self.step_seconds = job.problem.sign, 3e-5 + _LEAPS_PER_STEP * job.evaluation_seconds
         self.ladder: Floats = np.ones(1)
         self.temperature = math.nan
+
+    def nudge(self) -> None:
+        self.chain.nudge()
 
     def advance(self, first: int, last: int, total: int) -> bool:
         chain = self.chain

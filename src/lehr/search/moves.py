@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.hooks import Function, Hook, call, part
+from lehr.run.hooks import Function, Hook, follow, new_links, part
 from lehr.run.jit import by_class, inline
 from lehr.run.random import Dice, new_dice, pick, uniform
 from lehr.run.scalars import greater, lesser
@@ -50,12 +50,12 @@ _RULES = {Bits: _Bits, Permutation: _Order, Integers: _Grid, Reals: _Box}
 
 
 class _Own(NamedTuple):
-    """The user's moves, as the address and context of a hook for each."""
+    """The user's moves, as the link to a hook for each."""
 
     dice: Dice
     shortest: int
     size: int
-    hooks: NDArray[np.int64]
+    hooks: NDArray[np.void]
 
 
 class Moves:
@@ -69,8 +69,8 @@ class Moves:
         self.rules: Any = rules(*common, space.low, space.high)
         if problem.own_moves:
             self.kinds = list(range(OWN, OWN + len(problem.own_moves)))
-            self._hooks = [_hook(scorer, move, generator) for move in problem.own_moves]
-            self.rules = _Own(*common, np.array([(hook.address, hook.context) for hook in self._hooks]))
+            self.rules = _Own(*common, links := new_links(len(problem.own_moves)))
+            self._hooks = [_hook(scorer, move, generator, links[k]) for k, move in enumerate(problem.own_moves)]
 
 
 @inline
@@ -168,7 +168,7 @@ def _alter_box(rules: _Box, x: NDArray[Any], row: int, length: int, kind: int, i
 
 @inline
 def _alter_own(rules: _Own, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
-    call(rules.hooks[kind - OWN, 0], rules.hooks[kind - OWN, 1], row, length)
+    follow(rules.hooks[kind - OWN], row, length)
     return 0, length
 
 
@@ -219,14 +219,14 @@ def resize(rules: Any, x: NDArray[Any], length: int, kind: int) -> int:
     return length
 
 
-def _hook(scorer: Scorer, move: Move | Function, generator: np.random.Generator) -> Hook:
+def _hook(scorer: Scorer, move: Move | Function, generator: np.random.Generator, link: Any) -> Hook:
     compiled, space = scorer.job.compiled, scorer.problem.space
     parts = (move.propose, move.apply) if isinstance(move, Move) else (move,)
     rng = rng_for(move, generator)
     bundle = scorer.sheet.genes, np.zeros(space.size, space.dtype), (space.low, space.high), rng, scorer.extra
     transfers = (filled, _store_by_loop) if compiled else (fresh, _store)
     adapter = _proposing if isinstance(move, Move) else _mutating
-    return Hook(adapter, (*transfers, *parts), bundle, int, compiled=compiled)
+    return Hook(adapter, (*transfers, *parts), bundle, int, compiled=compiled, link=link)
 
 
 def _store(x: NDArray[Any], genes: NDArray[Any], row: int, bounds: Any) -> None:

@@ -28,12 +28,14 @@ class Standing:
     A hook returns the candidate's signed cost, having moved there if that is within the limit or `cost` is infinite.
     """
 
-    def __init__(self, job: Job, state: Any, extra: tuple[Any, ...], generator: np.random.Generator) -> None:
+    def __init__(
+        self, job: Job, state: Any, extra: tuple[Any, ...], generator: np.random.Generator, links: Any
+    ) -> None:
         problem = job.problem
         # Python may replace an immutable state. Compiled code can only alter it.
         self._holder = (state,) if job.compiled else [state]
         self.hooks = []
-        for move in problem.own_moves:
+        for move, link in zip(problem.own_moves, links, strict=True):
             bundle = self._holder, rng_for(move, generator), extra, problem.sign
             adapter: Adapter
             parts: tuple[Function, ...]
@@ -44,7 +46,7 @@ class Standing:
             else:
                 settle = _in_place if job.compiled else _ignore if problem.has_space else _replace
                 adapter, parts = _by_change, (move.propose, move.change, move.apply, settle)
-            self.hooks.append(Hook(adapter, parts, bundle, float, compiled=job.compiled))
+            self.hooks.append(Hook(adapter, parts, bundle, float, compiled=job.compiled, link=link))
 
     @property
     def state(self) -> Any:
@@ -70,7 +72,9 @@ def _ignore(holder: Any, returned: Any) -> None:
     pass
 
 
-_in_place = part(_ignore)
+@part
+def _in_place(holder: Any, returned: Any) -> None:
+    pass
 
 
 def _replace(holder: Any, returned: Any) -> None:

@@ -44,7 +44,7 @@ class Pilot:
         """`steps` is the length of each run to come, if it is known. `trial` says whether to make the third walk."""
         self._teams, self._steps, self._trial, self._walks = teams, steps, trial, 0
         self._size = teams[0].job.size
-        self.uphill: Array = np.empty(0)
+        self.uphill: Array = np.zeros(0)
         self.ladder: Array = FROZEN
 
     def next_walk(self, seconds_left: float | None) -> tuple[Sequence[Team], int | None, float | None] | None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.stages import Outcome, Stage, Status, Task
+from lehr.run.stages import Measured, Outcome, Stage, Status
 from lehr.search.job import Job
 from lehr.search.keeper import Keeper
 from lehr.search.polish import Polisher
@@ -71,17 +71,13 @@ class Plan:
         return self.search_stage(seconds_left)
 
     def stage(
-        self, tasks: Sequence[Task], steps: int | None, seconds: float | None, share: float = 1.0, weight: int = 1
+        self, tasks: Sequence[Measured], steps: int | None, seconds: float | None, share: float = 1.0, weight: int = 1
     ) -> Stage:
         """A stage whose steps are each `weight` evaluations."""
         meets = self.job.budget.target is not None and seconds is None and len(tasks) > 1
         meeting_steps = max(1, _MEETING_EVALUATIONS // weight) if meets else None
         eager = self.job.budget.target is not None and seconds is not None and len(tasks) > 1
-        return Stage(tasks, steps, seconds, share, eager, self._nudge, meeting_steps)
-
-    def _nudge(self) -> None:
-        for keeper in self.keepers:
-            keeper.alarm[0] = True
+        return Stage(tasks, steps, seconds, share, eager, measured=True, meeting_steps=meeting_steps)
 
     @property
     def best(self) -> float:

@@ -175,6 +175,9 @@ class Polisher:
         self.scorer.run(_polish, self._state, self.scorer.sheet, evaluations)
         return bool(self._state.course["sides"] == 3) or self.scorer.at_target
 
+    def nudge(self) -> None:
+        self.scorer.nudge()
+
     def advance(self, first: int, last: int, total: int) -> bool:
         self._allowed += last - first
         return self.run_until(self._allowed)

@@ -3,9 +3,9 @@
 import functools
 import math
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numba
 import numpy as np
@@ -15,13 +15,18 @@ from lehr.run.errors import InputError
 from lehr.run.families import Solvable
 from lehr.run.hooks import is_compiled
 from lehr.run.options import flag, one_of
+from lehr.run.random import stream
 from lehr.run.user_functions import call_explaining, check_arguments, name_of
 from lehr.run.user_random import new_random
 from lehr.search.spaces import Reals, Space
 from lehr.search.states import copied, is_flat, shown
 
+if TYPE_CHECKING:
+    from lehr.run.identity import Identity
+
 Function = Callable[..., Any]
 MAX_MOVES = 32
+_PROBES = 3
 
 
 @dataclass(frozen=True)
@@ -174,6 +179,23 @@ class Problem(Solvable):
     @property
     def labels(self) -> Sequence[int]:
         return range(self.size)
+
+    def identity(self, given: Mapping[str, Any]) -> "Identity":
+        """What a checkpoint knows this problem by. It is tried only on states that the search might meet."""
+        from lehr.run.identity import probed
+        from lehr.search.job import checked_starts
+
+        starts = checked_starts(self, given["start"]) if self.chose_moves else []
+        states = starts[:_PROBES] or self.random_states(stream(0), _PROBES)
+        return probed(self, self.functions, self.value_of, states) | {"compiled": self.compiled}
+
+    def random_states(self, generator: np.random.Generator, count: int) -> list[Any]:
+        if self.has_space:
+            return [state.astype(self.space.dtype) for state in self.space.random(generator, count)]
+        if not callable(self.space):
+            return [self.checked("space", self.space) for _ in range(count)]
+        rng = new_random(generator, compiled=is_compiled(self.space))
+        return [self.checked("space", call_explaining(self.space, rng, *self.extra)) for _ in range(count)]
 
     def checked(self, name: str, state: Any) -> Any:
         """A copy of a state, which must lie in the space."""

@@ -63,7 +63,7 @@ class RowWalkers(Scorer):
         super().__init__(job, len(walkers))
         self._walkers, self._moves = walkers, Moves(self, generator)
         self.kinds = self._moves.kinds + [GROW, SHRINK] * job.problem.space.varies
-        steps = np.empty((len(walkers), job.size * (STEP in self.kinds)))
+        steps = np.zeros((len(walkers), job.size * (STEP in self.kinds)))
         kept = np.zeros_like(self.sheet.genes), self.sheet.lengths.copy()
         self.places = Rows(self.sheet, self._moves.rules, *kept, steps, job.redraws)
 

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.hooks import Function, Hook, call, part
+from lehr.run.calls import present_crew
+from lehr.run.hooks import Adapter, Function, Hook, follow, maker, part
+from lehr.run.interrupt import abandon_if_stopping
 from lehr.run.jit import inline, kernel
 from lehr.run.scalars import copy_range
 from lehr.run.vectors import CACHE_LINE, aligned_zeros
@@ -25,7 +27,7 @@ class Sheet(NamedTuple):
         genes: A candidate in each row, which is padded with zeros to whole cache lines.
         rows: Those to be scored.
         best: The genes of the best candidate so far.
-        address: With `context`, the hook that fills in `costs` for a range of `rows`, and returns how far it got.
+        hook: The link to the hook that fills in `costs` for a range of `rows`, and returns how far it got.
     """
 
     genes: NDArray[Any]
@@ -35,8 +37,7 @@ class Sheet(NamedTuple):
     best: NDArray[Any]
     ledger: Any
     sign: float
-    address: int
-    context: int
+    hook: Any
 
 
 @inline
@@ -46,7 +47,7 @@ def score(sheet: Sheet, count: int, listener: int) -> None:
     while done < count:
         if ledger["alarm"]:
             notify(listener, CHECK_IN, 0)
-        last = np.int64(call(sheet.address, sheet.context, done, count))
+        last = np.int64(follow(sheet.hook, done, count))
         ledger["evaluations"] += last - done
         while done < last:
             row = sheet.rows[done]
@@ -77,12 +78,15 @@ class Scorer(Keeper):
         self.extra = job.extra()
         # The user's function gets a copy, so it may keep it or change it.
         bundle = genes, lengths, costs, rows, aligned_zeros((space.size,), space.dtype), self.alarm, self.extra
-        adapter = _together if problem.batch else _one_by_one
+        adapter: Adapter = _together if problem.batch else _one_by_one
+        parts: tuple[Any, ...]
         parts = (problem.cost, filled, _as_it_is) if job.compiled else (problem.cost, fresh, _checking(problem))
+        if job.budget.portable and capacity > 1 and not (job.compiled or problem.batch):
+            adapter, parts = _shared_out, (job, *parts)
         self._hook = Hook(adapter, parts, bundle, int, compiled=job.compiled)
         self.sheet = Sheet(
             *(genes, lengths, costs, rows, np.zeros(space.size, space.storage), self.ledger),
-            *(problem.sign, self._hook.address, self._hook.context),
+            *(problem.sign, self._hook.link),
         )
 
     def state(self, row: int) -> NDArray[Any]:
@@ -101,7 +105,7 @@ class Scorer(Keeper):
 
     def rate(self, states: NDArray[Any]) -> NDArray[np.float64]:
         """The signed costs of any number of states of one length, for methods that are written in NumPy."""
-        sheet, costs = self.sheet, np.empty(len(states))
+        sheet, costs = self.sheet, np.zeros(len(states))
         for first in range(0, len(states), len(sheet.rows)):
             count = min(len(states) - first, len(sheet.rows))
             self.write(states[first : first + count])
@@ -136,6 +140,7 @@ def _as_it_is(returned: float, x: NDArray[Any]) -> float:
     return returned
 
 
+@maker
 def _checking(problem: Problem) -> Function:
     return lambda returned, x: returned if type(returned) in _PLAIN_NUMBERS else problem.number(returned, x)
 
@@ -150,6 +155,24 @@ def _one_by_one(cost: Function, state_of: Function, number: Function) -> Functio
             if alarm[0]:
                 return k + 1
         return last
+
+    return score_rows
+
+
+def _shared_out(job: Job, *parts: Function) -> Function:
+    """Like `_one_by_one`, but an executor's workers take the rows if that pays, so that even one run has them all."""
+    here = _one_by_one(*parts)
+
+    def score_rows(bundle: Any, first: int, last: int) -> Any:
+        genes, lengths, costs, rows, scratch, *_ = bundle
+        seconds = (last - first) * job.evaluation_seconds
+        if last - first > 1 and (crew := present_crew()) and crew.is_worth(seconds):
+            states = [fresh(scratch, genes, row, lengths[row]) for row in rows[first:last]]
+            if found := crew.map(job.problem.value_of, states, seconds):
+                costs[rows[first : first + len(found)]] = found
+                return first + len(found)
+            abandon_if_stopping()
+        return here(bundle, first, last)
 
     return score_rows
 

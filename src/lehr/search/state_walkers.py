@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.errors import InputError
-from lehr.run.hooks import call
+from lehr.run.hooks import follow, new_links
 from lehr.run.interrupt import abandon_if_stopping
 from lehr.run.jit import inline
 from lehr.run.user_functions import name_of
@@ -25,13 +25,13 @@ _COPIED_PER_STEP, _COPIED_PER_PLAIN_STEP, _STEPS_PER_CALL = 32, 8, 32
 
 
 class States(NamedTuple):
-    """For each walker and kind, the address and context of the hook that attempts it.
+    """For each walker and kind, the link to the hook that attempts it.
 
     The best state is copied only when its walker is about to leave it, and at most once in `hold` steps. Until then
     that walker takes no uphill move. Copies so cost a bounded share of the time, however large the state.
     """
 
-    hooks: NDArray[np.int64]
+    hooks: NDArray[np.void]
     ledger: Any
     hold: int
     near_target: float
@@ -50,8 +50,7 @@ def attempt_states(states: States, walkers: NDArray[np.void], listener: int) -> 
             else:
                 notify(listener, KEEP, w)
                 ledger["next_copy"] = ledger["evaluations"] + states.hold
-        hook = states.hooks[w, walker["kind"]]
-        cost = call(hook[0], hook[1], walker["cost"], walker["limit"])
+        cost = follow(states.hooks[w, walker["kind"]], walker["cost"], walker["limit"])
         ledger["evaluations"] += 1
         walker["taken"] = cost <= walker["limit"] or walker["cost"] == math.inf
         if walker["taken"]:
@@ -74,7 +73,7 @@ class StateWalkers(Keeper):
         self.kinds = list(range(len(job.problem.own_moves)))
         hold = job.size // _COPIED_PER_STEP + _STEPS_PER_CALL if job.compiled else job.size // _COPIED_PER_PLAIN_STEP
         near = job.target if job.budget.target is None else job.target + _NEAR * (abs(job.target) + job.cost_scale)
-        self.places = States(np.zeros((len(walkers), len(self.kinds), 2), np.int64), self.ledger, hold, near)
+        self.places = States(new_links(len(walkers), len(self.kinds)), self.ledger, hold, near)
 
     def place(self, states: Sequence[Any]) -> None:
         if self.ledger["unsaved"] >= 0:
@@ -82,9 +81,8 @@ class StateWalkers(Keeper):
         self._standings = []
         for w, state in enumerate(states):
             abandon_if_stopping()
-            standing = Standing(self.job, copied(state, self.problem.data), self._extra, self._generator)
-            self._standings.append(standing)
-            self.places.hooks[w] = [(hook.address, hook.context) for hook in standing.hooks]
+            own = copied(state, self.problem.data)
+            self._standings.append(Standing(self.job, own, self._extra, self._generator, self.places.hooks[w]))
             self._walkers["cost"][w] = cost = self._hear(REVIEW, w)
             self.ledger["evaluations"] += 1
             if cost < self.best:

@@ -71,6 +71,9 @@ class Team:
         """Compile now, so that the first round's time is that of its steps."""
         self.keeper.run(walk, self.walk, self.keeper.places, self.swaps, self.temperatures, 0, 0, 1)
 
+    def nudge(self) -> None:
+        self.keeper.nudge()
+
     def advance(self, first: int, last: int, total: int) -> bool:
         if self._destination is not None and not self.keeper.at_target:
             openings = range(self.runs.start, self.runs.start + len(self.walkers))
@@ -79,7 +82,8 @@ class Team:
             self.walkers["best"] = np.minimum(self.walkers["best"], self.walkers["cost"])
             self.walkers["age"] = self.walkers["gained"] = 0
         self.keeper.run(walk, self.walk, self.keeper.places, self.swaps, self.temperatures, first, last, total)
-        if self.temperatures is not FROZEN and self.walk.patience < 0 and len(self.walk.changes) == 1:
+        heated = len(self.temperatures) > 1 or self.temperatures[0] > 0
+        if heated and self.walk.patience < 0 and len(self.walk.changes) == 1:
             rung = (2 * max(last - 1, 0) + 1) * len(self.temperatures) // (2 * total)
             self.temperature = self.temperatures[rung] * self.walkers["heat"].min()
         return self.keeper.at_target

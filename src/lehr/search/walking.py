@@ -77,7 +77,7 @@ class Heated(Walking):
         schedule, budget = job.schedule, job.budget
         self._pilot: Pilot | None = None
         self._natural: NDArray[np.float64] | None = None
-        self._uphill = np.empty(0)
+        self._uphill = np.zeros(0)
         if schedule.own_steps or (schedule.hot is not None and schedule.cold is not None):
             self._natural = np.ones(1)
         else:

@@ -110,7 +110,8 @@ class _Run:
         return min(self._work, (self._seconds() or math.inf) * self._cores() / slowness)
 
     def _cores(self) -> int:
-        return min(self._job.budget.threads, usable_cores())
+        budget = self._job.budget
+        return budget.threads if budget.remote else min(budget.threads, usable_cores())
 
     def _measure(self) -> None:
         """Learn how much slower than predicted this problem runs on this machine."""

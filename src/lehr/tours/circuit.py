@@ -39,7 +39,7 @@ class Circuit(NamedTuple):
     fixed: Cities
     near: Cities
     near_lengths: Floats
-    tolls: Floats = np.empty(0)
+    tolls: Floats = np.zeros(0)
     ceiling: float = np.inf
 
     @property
@@ -48,7 +48,7 @@ class Circuit(NamedTuple):
 
     def legs(self, order: Cities) -> Floats:
         """The length of the edge after each place. Fixed edges count as minus infinity, so no gain can remove them."""
-        lengths = np.empty(len(order))
+        lengths = np.zeros(len(order))
         _measure_legs(self, order, lengths)
         return lengths
 

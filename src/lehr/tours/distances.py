@@ -58,10 +58,10 @@ class Geometry(NamedTuple):
     rounding: int = _EXACT
     factor: float = 1.0
     unit: float = 1.0
-    points: Floats = np.empty((0, 0))
-    narrow: NDArray[np.float32] = np.empty((0, 0), np.float32)
-    wide: Floats = np.empty((0, 0))
-    rows: Cities = np.empty(0, np.int32)
+    points: Floats = np.zeros((0, 0))
+    narrow: NDArray[np.float32] = np.zeros((0, 0), np.float32)
+    wide: Floats = np.zeros((0, 0))
+    rows: Cities = np.zeros(0, np.int32)
 
     @property
     def table(self) -> NDArray[Any] | None:
@@ -82,7 +82,7 @@ class Geometry(NamedTuple):
         return self._replace(rows=self.rows[cities])
 
     def between(self, origins: NDArray[Any], destinations: NDArray[Any]) -> Floats:
-        lengths = np.empty(len(origins))
+        lengths = np.zeros(len(origins))
         _measure(self, np.array(origins, np.int32), np.array(destinations, np.int32), lengths)
         return lengths
 

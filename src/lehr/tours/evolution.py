@@ -49,8 +49,8 @@ class Evolution:
         self._generator, size = job.generator(), job.circuit.size
         shares = np.arange(2 * population + 3) / population
         self._herd = Herd(
-            np.empty((population, size), np.int32),
-            np.empty((population, size), np.int32),
+            np.zeros((population, size), np.int32),
+            np.zeros((population, size), np.int32),
             np.full(population, np.inf),
             np.zeros(SLOTS * size, np.int16),
             -shares * np.log(np.maximum(shares, 1e-300)),
@@ -171,9 +171,9 @@ class _Group:
     """A task that crosses pairs, a step for each, with its own copy of the counts of edges."""
 
     def __init__(self, job: Job, herd: Herd) -> None:
-        self._job, self._shared, self.counts = job, herd, np.empty_like(herd.counts)
+        self._job, self._shared, self.counts = job, herd, np.zeros_like(herd.counts)
         self._herd, self._bench = herd._replace(counts=self.counts), new_bench(job.circuit.size)
-        self._dice, self.pairs = new_dice(job.generator()), np.empty((0, 2), np.int32)
+        self._dice, self.pairs = new_dice(job.generator()), np.zeros((0, 2), np.int32)
         self._blocks, self._done, self.replaced, self.children = False, 0, 0, 0
         self.step_seconds = member_seconds(job.circuit.size)[1] / (20 + job.circuit.size / _NODES_PER_GENERATION)
 

@@ -17,9 +17,9 @@ class Subsets:
         circuit = job.circuit
         self._job, self._record, self._done = job, job.new_record(), 0
         self._others = max((circuit.size >> circuit.doubled) - 1, 0)
-        self._costs = np.empty((self._others + 1, self._others + 1))
+        self._costs = np.zeros((self._others + 1, self._others + 1))
         self._partners = np.zeros(self._others + 1, np.int64)
-        self._shortest = np.empty((1 << self._others, self._others))
+        self._shortest = np.zeros((1 << self._others, self._others))
         self.step_seconds = 2e-9 * (10 + self._others**2 / 2)
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:

@@ -72,7 +72,7 @@ def _batches(circuit: Circuit, tree: Tree) -> Iterator[range]:
 
 def _fixed_paths(circuit: Circuit, tree: Tree) -> tuple[_Paths, Finder]:
     size = circuit.size
-    trail = np.empty(2 * size + 1, np.int32), np.empty(2 * size + 1)
+    trail = np.zeros(2 * size + 1, np.int32), np.zeros(2 * size + 1)
     paths = _Paths(np.full((size, 2), NOBODY, np.int32), np.arange(size, dtype=np.int32), *trail)
     finder = new_finder(circuit, tree, _DISTANT_CHOICES)
     if circuit.constrained:

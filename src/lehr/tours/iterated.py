@@ -43,7 +43,7 @@ class Iteration:
         self._division: Division | None = None
         self._regions: list[Region] = []
         self._whole: Improver | None = None
-        self._unsettled: NDArray[np.intp] = np.empty(0, np.intp)
+        self._unsettled: NDArray[np.intp] = np.zeros(0, np.intp)
         self.descent_seconds = 0.0
 
     def allow(self, kicks: float, seconds: float | None) -> None:

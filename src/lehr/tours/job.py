@@ -99,7 +99,7 @@ class Record:
 
     def __init__(self, job: Job, order: Cities | None) -> None:
         self._circuit = job.circuit._replace(ceiling=np.inf)
-        self.order, self.length = np.empty(0, np.int32), math.inf
+        self.order, self.length = np.zeros(0, np.int32), math.inf
         if order is not None:
             self.offer(order)
 

@@ -47,7 +47,7 @@ class Division:
 
     def merged(self, regions: list["Region"]) -> Cities:
         """The tour with every region's changes. Changes that were sound apart may together leave subtours to join."""
-        links = np.empty((len(self.order), 2), np.int32)
+        links = np.zeros((len(self.order), 2), np.int32)
         links[self.order] = np.column_stack([np.roll(self.order, 1), np.roll(self.order, -1)])
         for region in regions:
             if region.improver:
@@ -85,7 +85,7 @@ class Region:
     def __init__(self, division: Division, index: int, generator: np.random.Generator, *, kicks: bool) -> None:
         self._division, self._generator, self._kicks = division, generator, kicks
         self.nodes = division.members[index]
-        self.outside = np.empty((0, 2), np.int32)
+        self.outside = np.zeros((0, 2), np.int32)
         self.improver: Improver | None = None
 
     def advance(self, first: int, last: int, total: int) -> bool:

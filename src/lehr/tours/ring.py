@@ -35,9 +35,9 @@ class Ring(NamedTuple):
 
 def new_ring(order: Cities, legs: Floats, waiting: NDArray[Any]) -> Ring:
     size = len(order)
-    places, queue, queued = np.empty(size, np.int32), np.empty(size, np.int32), np.zeros(size, np.bool_)
+    places, queue, queued = np.zeros(size, np.int32), np.zeros(size, np.int32), np.zeros(size, np.bool_)
     places[order], queue[: len(waiting)], queued[waiting] = np.arange(size), waiting, True
-    journal = np.empty((JOURNAL, 2), np.int64), np.empty((JOURNAL, 2))
+    journal = np.zeros((JOURNAL, 2), np.int64), np.zeros((JOURNAL, 2))
     return Ring(order.copy(), places, legs, queue, queued, *journal, np.array([0, len(waiting), 0], np.int64))
 
 

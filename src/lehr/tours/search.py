@@ -77,7 +77,7 @@ class TourSearch:
         return [self._tour_of(record.order) for record in records if record.length < math.inf]
 
     def _tour_of(self, nodes: Cities) -> NDArray[np.intp]:
-        return self._job.reduction.tour_of(nodes) if self.problem.size else np.empty(0, np.intp)
+        return self._job.reduction.tour_of(nodes) if self.problem.size else np.zeros(0, np.intp)
 
     def _presented(self, tour: NDArray[np.intp]) -> NDArray[np.intp]:
         """One of the ways to write a tour: from its first city, and where it is free to, towards the lower number."""

@@ -37,7 +37,7 @@ def new_rewiring(size: int) -> Rewiring:
 
 def trace_links(links: Cities, doubled: int) -> tuple[Cities, Cities]:
     """The nodes of each path and ring that the links form, one after another, and the place at which each ends."""
-    order, ends = np.empty((2, len(links)), np.int32)
+    order, ends = np.zeros((2, len(links)), np.int32)
     count = _trace_links(links, doubled, np.zeros(len(links), np.bool_), order, ends)
     return order, ends[:count]
 
@@ -63,7 +63,7 @@ def joined(circuit: Circuit, links: Cities) -> Cities | None:
     order, ends = trace_links(links, 0)
     if len(ends) == 1:
         return order
-    work, places = new_rewiring(len(order)), np.empty_like(order)
+    work, places = new_rewiring(len(order)), np.zeros_like(order)
     places[order] = np.arange(len(order))
     tails, heads = 2 * ends, 2 * np.roll(ends, 1) + 1
     work.mates[tails], work.mates[heads], work.cuts[: len(ends)] = heads, tails, ends

@@ -18,8 +18,8 @@ LEAF = 8
 class Tree(NamedTuple):
     """The corners of each node's box. A box with no cities has its corners at infinity, the wrong way round."""
 
-    low: Floats = np.empty((0, 0))
-    high: Floats = np.empty((0, 0))
+    low: Floats = np.zeros((0, 0))
+    high: Floats = np.zeros((0, 0))
 
 
 def planted(points: Floats) -> tuple[Cities, Tree]:
@@ -27,7 +27,7 @@ def planted(points: Floats) -> tuple[Cities, Tree]:
     leaves = 1 << (max(-(-len(points) // LEAF), 1) - 1).bit_length()
     shape = 2 * leaves, points.shape[1]
     order, tree = np.arange(len(points), dtype=np.int32), Tree(np.full(shape, np.inf), np.full(shape, -np.inf))
-    keys = np.empty(len(points))
+    keys = np.zeros(len(points))
     # A call for each level lets Ctrl-C in.
     for level in range(leaves.bit_length()):
         _split_level(points, order, keys, tree, 1 << level, LEAF * leaves >> level)

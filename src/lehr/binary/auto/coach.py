@@ -5,7 +5,6 @@ winner. Once they are long, a bandit shares the episodes among all tactics.
 """
 
 import statistics
-from collections import deque
 
 from lehr.binary.auto.generations import Generation
 from lehr.binary.auto.tactics import ANNEAL, REHEAT, SELECT, TABU
@@ -29,7 +28,7 @@ class Coach:
         self._winner = REHEAT if warm else None
         self._weights: dict[str, float] = {}
         self._credits = dict.fromkeys(self._tactics, 0.0)
-        self._recent: deque[int] = deque(maxlen=9)
+        self._recent: list[int] = []
 
     def choose(self, generation: Generation, islands: int, *, whole_batches: bool) -> list[str]:
         """The tactics of a generation. `whole_batches` asks for an episode of annealing on every island at the end."""
@@ -77,7 +76,7 @@ class Coach:
         else:
             median = statistics.median_low(self._recent or [energy])
             factor = _REWARD if energy < median else 1 if energy == median else 1 / _REWARD
-            self._recent.append(energy)
+            self._recent = [*self._recent[-8:], energy]
         self._weights[tactic] *= factor
         heaviest = max(self._weights.values())
         self._weights = {name: max(weight / heaviest, _LEAST_WEIGHT) for name, weight in self._weights.items()}

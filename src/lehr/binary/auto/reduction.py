@@ -84,8 +84,8 @@ def reduce(model: SpinModel) -> Reduction:
         dominated = 2 * strongest >= model.strengths + np.abs(model.fields)
         enough, stars = model.size * _WORTHWHILE, None
         if np.count_nonzero(dominated) > enough:
-            groups = np.empty(model.size, np.int32)
-            _follow_leaders(leaders, signs, dominated, groups, np.empty(model.size, np.int32))
+            groups = np.zeros(model.size, np.int32)
+            _follow_leaders(leaders, signs, dominated, groups, np.zeros(model.size, np.int32))
             step, heads = contract(model, groups, signs > 0), np.flatnonzero(~dominated)
             heads[groups[heads]] = heads.copy()
         elif np.count_nonzero(candidates := (degrees == 3) & ~dominated) > enough:

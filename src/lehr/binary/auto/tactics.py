@@ -30,7 +30,7 @@ class Tactics:
         self.job, self.model, self.unit = job, model, unit
         self.allows_tabu = (model.size <= _SMALL_MATRIX or prefers_matrix(model)) and job.schedule.is_default
         self.favours_tabu = self.allows_tabu and fills_matrix(model) and bool(model.fields.any())
-        self.ladder = np.empty(0)
+        self.ladder = np.zeros(0)
 
     @functools.cached_property
     def layout(self) -> Layout:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lehr.binary.constrained.findings import Findings
 from lehr.binary.constrained.reduction import Reduction
-from lehr.binary.constrained.runs import Orders, Race, Run, natural_ladder, pilot_ladder
+from lehr.binary.constrained.runs import Orders, Run, natural_ladder, pilot_ladder, race
 from lehr.binary.constrained.structure import Structure
 from lehr.binary.constrained.walker import Walker
 from lehr.run.acceptance import variates
@@ -82,7 +82,7 @@ class Annealing:
         self._give(structure=structure)
         left = seconds_left and seconds_left - (1 - _STRICT_SHARE) * (self._request.budget.seconds or 0)
         if stage := restarts.next_stage(self._runs, left):
-            return Race(self._runs, stage.steps, stage.seconds, share=0)
+            return race(self._runs, stage.steps, stage.seconds, share=0)
         self._strict = None
         return None
 
@@ -91,7 +91,7 @@ class Annealing:
         self._give(ladder=pilot_ladder(self._uphill.max()))
         steps = budget.steps or (budget.seconds / self._structure.sweep_seconds if budget.seconds else self._usual)
         steps = int(min(max(_PILOT_SHARE * steps, _FEWEST_PILOT_SWEEPS), _MOST_PILOT_SWEEPS))
-        return Race(self._runs[:_USUAL_RUNS], steps, seconds_left and 3 * _PILOT_SHARE * seconds_left, share=0)
+        return race(self._runs[:_USUAL_RUNS], steps, seconds_left and 3 * _PILOT_SHARE * seconds_left, share=0)
 
     def _cooling_stage(self, natural: NDArray[np.float64], seconds_left: float | None) -> Stage | None:
         self._give()
@@ -105,7 +105,7 @@ class Annealing:
         if schedule.is_default and len(self._uphill):
             ladder[len(ladder) - int(_QUENCH * len(ladder)) :] = 0
         self._give(ladder=ladder)
-        return Race(self._runs, stage.steps, stage.seconds, stage.share, closing=stage.seconds == seconds_left)
+        return race(self._runs, stage.steps, stage.seconds, stage.share, closing=stage.seconds == seconds_left)
 
     def _give(self, **changes: Any) -> None:
         for run in self._runs:

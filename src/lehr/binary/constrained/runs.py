@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,25 +81,15 @@ class Run:
         )
 
 
-@dataclass
-class Race(Stage):
-    """A stage of runs that ends for all of them once one has reached the goal.
+def race(
+    runs: Sequence[Run], steps: int | None, seconds: float | None, share: float, *, closing: bool = False
+) -> Stage:
+    """A stage that ends for all runs once one has reached the goal."""
+    return Stage(runs, steps, seconds, share, settled=partial(_any_arrived, runs), closing=closing)
 
-    Attributes:
-        closing: Whether it may use all the time that is left. Only then can time be what ends the search.
-    """
 
-    tasks: Sequence[Run]
-    closing: bool = False
-
-    @property
-    def cut_short(self) -> bool:
-        return self.closing and super().cut_short and not any(run.arrived for run in self.tasks)
-
-    def begin_round(self) -> None:
-        if any(run.arrived for run in self.tasks):
-            for run in self.tasks:
-                run.orders = run.orders._replace(goal=math.inf)
+def _any_arrived(runs: Sequence[Run]) -> bool:
+    return any(run.arrived for run in runs)
 
 
 def pilot_ladder(largest_cost: float) -> NDArray[np.float64]:

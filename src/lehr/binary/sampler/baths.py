@@ -170,8 +170,8 @@ class Bath:
 
     def new_log(self, chains: int, rows: int, variables: NDArray[np.intp], *, every: int = 1, skipped: int = 0) -> Log:
         """Room for some variables of the first few chains, and for their energies or those of every rung."""
-        states = np.empty((chains, rows, len(variables)), np.int8)
-        energies = np.empty((len(self.ladder.betas) or chains, rows), np.int64)
+        states = np.zeros((chains, rows, len(variables)), np.int8)
+        energies = np.zeros((len(self.ladder.betas) or chains, rows), np.int64)
         return Log(self.places[variables], states, energies, every, skipped)
 
     def advance(self, first: int, last: int, total: int) -> None:
@@ -213,4 +213,4 @@ def _in_lanes(
         replicas.restart(states if states is None or len(states) == 1 else states[first : first + lanes])
         spins.append(replicas.spins)
         energies.append(replicas.energies)
-    return Sparse(layout.graph, np.array(spins), np.empty_like(spins[0])), np.concatenate(energies)
+    return Sparse(layout.graph, np.array(spins), np.zeros_like(spins[0])), np.concatenate(energies)

@@ -28,18 +28,18 @@ _FEWEST_EFFECTIVE_DRAWS = 100
 class _Drawing:
     """A bath that keeps the draws of its first few chains, if it has any of the user's."""
 
-    def __init__(self, bath: Bath, draws: Draws, chains: slice, thin: int) -> None:
-        self.bath, self.draws, self.chains, self.thin = bath, draws, chains, thin
-        self.count = len(draws.made[chains])
+    def __init__(self, bath: Bath, draws: Draws, thin: int) -> None:
+        self.bath, self.draws, self.thin = bath, draws, thin
+        self.count = len(draws.made)
         self.step_seconds = bath.step_seconds + self.count * draws.draw_seconds / thin
-        self.energies = np.empty((self.count, draws.request.draws), np.int64)
+        self.energies = np.zeros((self.count, draws.request.draws), np.int64)
 
     def advance(self, first: int, last: int, total: int) -> None:
-        bath, encoding, states = self.bath, self.draws.encoding, self.draws.states[self.chains]
+        bath, encoding, states = self.bath, self.draws.encoding, self.draws.states
         begin, end = first // self.thin, last // self.thin
         if encoding.clamping:
-            free = np.empty((self.count, end - begin, len(bath.places)), np.int8)
-            bath.draws = Log(bath.places, free, np.empty(free.shape[:2], np.int64), self.thin, begin)
+            free = np.zeros((self.count, end - begin, len(bath.places)), np.int8)
+            bath.draws = Log(bath.places, free, np.zeros(free.shape[:2], np.int64), self.thin, begin)
         else:
             bath.draws = Log(bath.places, states, self.energies, self.thin, 0, encoding.problem.domain[0])
         bath.advance(first, last, total)
@@ -47,7 +47,7 @@ class _Drawing:
         if self.count and end > begin:
             if encoding.clamping:
                 states[:, begin:end], self.energies[:, begin:end] = encoding.solution(log.states > 0), log.energies
-            self.draws.note(self.chains, begin, self.energies[:, begin:end])
+            self.draws.note(begin, self.energies[:, begin:end])
 
 
 class ChainSampler:
@@ -177,8 +177,8 @@ class ChainSampler:
         tasks, first = [], 0
         for bath in self._house.baths:
             count = 1 if self._tuning else bath.count
-            bath.watch = bath.watch if any(bath.watch is log for log in self._logs) else NO_LOG
-            tasks.append(_Drawing(bath, self._draws, slice(first, first + count), self._thin))
+            bath.watch = bath.watch if any(bath.watch.states is log.states for log in self._logs) else NO_LOG
+            tasks.append(_Drawing(bath, self._draws.of(slice(first, first + count)), self._thin))
             first += count
         return Stage(tasks, sweeps, share=max(1 - self._shared, 0))
 

@@ -1,6 +1,6 @@
 """What all samplers of binary problems share: the request, and the draws in the problem's own terms."""
 
-import functools
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,11 +57,13 @@ class Draws:
     def __init__(self, request: Request) -> None:
         self.request, self.encoding, self.problem = request, request.encoding, request.encoding.problem
         whole = self.problem.linear.dtype.kind == "i" and isinstance(self.problem.offset, int)
-        self.states = np.empty((request.chains, request.draws, self.problem.size), np.int8)
-        self.values = np.empty((request.chains, request.draws), np.int64 if whole else np.float64)
+        self.states = np.zeros((request.chains, request.draws, self.problem.size), np.int8)
+        self.values = np.zeros((request.chains, request.draws), np.int64 if whole else np.float64)
         self.made = np.zeros(request.chains, np.int64)
         self._rounded = bool(self.encoding.slack) and self.problem.size > _FULL_PRECISION
         self._dense = self.problem.size**2 <= _DENSE_ADVANTAGE * self.problem.quadratic.nnz
+        pairs = self.problem.quadratic
+        self._terms: Any = self._rounded and (pairs.toarray() if self._dense else pairs, *self.problem.spin_terms())
 
     @property
     def draw_seconds(self) -> float:
@@ -70,17 +72,23 @@ class Draws:
         pairs = size**2 / _DENSE_ADVANTAGE if self._dense else self.problem.quadratic.nnz + 8 * size
         return 1e-8 + size * (2e-9 if self.encoding.clamping else 5e-10) + 4e-10 * pairs * self._rounded
 
-    def note(self, chains: slice, first: int, energies: NDArray[np.int64]) -> None:
+    def of(self, chains: slice) -> "Draws":
+        """A view of some chains, so that a task which is sent away takes no more than its own."""
+        part = copy.copy(self)
+        part.states, part.values, part.made = self.states[chains], self.values[chains], self.made[chains]
+        return part
+
+    def note(self, first: int, energies: NDArray[np.int64]) -> None:
         """Count as made the states that have been written from draw `first` on, given their energies."""
         last = first + energies.shape[1]
         if self._rounded:
-            self.values[chains, first:last] = self._evaluate(self.states[chains, first:last])
+            self.values[:, first:last] = self._evaluate(self.states[:, first:last])
         else:
             origin, encoding = energies[0, 0], self.encoding
             scaled = (energies - origin) * encoding.unit
             changes = scaled // encoding.divisor if scaled.dtype.kind == "i" else scaled / encoding.divisor
-            self.values[chains, first:last] = changes + encoding.value(origin)
-        self.made[chains] = last
+            self.values[:, first:last] = changes + encoding.value(origin)
+        self.made[:] = last
 
     def status(self, solution: NDArray[Any], evaluations: int) -> Status:
         return Status(self.problem.evaluate(solution), self.request.temperature, evaluations)
@@ -94,15 +102,10 @@ class Draws:
         gain = self.encoding.value(evidence.reference) * (1 if self.problem.maximize else -1)
         return drawn._replace(log_evidence=evidence.log_sum + gain / temperature, log_evidence_error=evidence.error)
 
-    @functools.cached_property
-    def _terms(self) -> tuple[Any, NDArray[Any], int, float]:
-        pairs = self.problem.quadratic
-        return pairs.toarray() if self._dense else pairs, *self.problem.spin_terms()
-
     def _evaluate(self, states: NDArray[np.int8]) -> NDArray[np.float64]:
         pairs, fields, divisor, constant = self._terms
         rows = states.reshape(-1, self.problem.size)
-        sums = np.empty(len(rows))
+        sums = np.zeros(len(rows))
         height = max(1, 2**17 // self.problem.size, 256 * self._dense)
         for first in range(0, len(rows), height):
             spins = (2 * (rows[first : first + height].T > 0).view(np.int8) - 1).astype(np.float64, order="C")

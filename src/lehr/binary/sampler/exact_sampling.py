@@ -35,9 +35,8 @@ class _Pick:
     """One step makes a draw for each of a few chains."""
 
     def __init__(self, weighing: Weighing, draws: Draws, first_chain: int) -> None:
-        self.weighing, self.draws = weighing, draws
-        self.count = min(_CHAINS_PER_TASK, draws.request.chains - first_chain)
-        self.chains = slice(first_chain, first_chain + self.count)
+        self.weighing, self.draws = weighing, draws.of(slice(first_chain, first_chain + _CHAINS_PER_TASK))
+        self.count = len(self.draws.made)
         self.generator = stream(draws.request.seed, first_chain)
         self.step_seconds = self.count * (
             2e-7 + BLOCK_SECONDS * min(weighing.blocks.total / 4096, 1) + draws.draw_seconds
@@ -47,8 +46,8 @@ class _Pick:
         encoding, shape = self.draws.encoding, (last - first, self.count)
         codes, energies = self.weighing.draw(self.generator.random(((last - first) * self.count, 2)))
         states = encoding.solution(decode(codes, encoding.model.size))
-        self.draws.states[self.chains, first:last] = states.reshape(*shape, encoding.problem.size).swapaxes(0, 1)
-        self.draws.note(self.chains, first, energies.reshape(shape).T)
+        self.draws.states[:, first:last] = states.reshape(*shape, encoding.problem.size).swapaxes(0, 1)
+        self.draws.note(first, energies.reshape(shape).T)
 
 
 class ExactSampler:

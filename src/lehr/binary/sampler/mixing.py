@@ -46,7 +46,7 @@ def measure_mixing(logs: Sequence[Log]) -> Mixing:
     """Read full logs of the same variables and rhythm. Of a ladder, only the coldest rung counts."""
     chains = [states for log in logs for states in log.states]
     rows, count = chains[0].shape
-    overlaps, sums = np.empty((len(chains), rows, 2), np.int64), np.zeros((len(chains), 2, 2 * count - 1), np.int16)
+    overlaps, sums = np.zeros((len(chains), rows, 2), np.int64), np.zeros((len(chains), 2, 2 * count - 1), np.int16)
     # The references come from the first row, which is then left out because it overlaps with itself.
     for chain, states in enumerate(chains):
         _tally(states, (chains[0][0], chains[-1][0]), overlaps[chain], sums[chain])

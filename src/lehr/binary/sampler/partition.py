@@ -41,7 +41,7 @@ class Weighing:
 
     def __init__(self, model: SpinModel, beta: float) -> None:
         self.blocks, self.beta = split_into_blocks(model), beta
-        self.lowest, self.sums = np.empty(self.blocks.total, np.int64), np.empty(self.blocks.total)
+        self.lowest, self.sums = np.zeros(self.blocks.total, np.int64), np.zeros(self.blocks.total)
         self._repeats = SIDE >> min(model.size, SIDE_BITS)
 
     def weigh(self, first: int, last: int) -> None:
@@ -57,13 +57,13 @@ class Weighing:
     def draw(self, uniforms: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """After `add_up`, the codes and energies of the states that pairs of uniform numbers pick."""
         indices = np.searchsorted(self.sums, (1 - uniforms[:, 0]) * self.sums[-1])
-        found = np.empty((2, len(indices)), np.int64)
+        found = np.zeros((2, len(indices)), np.int64)
         picks = np.argsort(indices), indices, np.ascontiguousarray(uniforms[:, 1])
-        _draw(self.blocks, self._margin(), self.beta, self.lowest, picks, np.empty((SIDE + 1, SIDE)), found)
+        _draw(self.blocks, self._margin(), self.beta, self.lowest, picks, np.zeros((SIDE + 1, SIDE)), found)
         return found[0], found[1]
 
     def _margin(self) -> NDArray[Any]:
-        return np.empty(2 * SIDE, self.blocks.table.dtype)
+        return np.zeros(2 * SIDE, self.blocks.table.dtype)
 
 
 def log_partition(model: SpinModel, beta: float) -> Evidence:

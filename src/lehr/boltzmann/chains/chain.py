@@ -41,7 +41,7 @@ class _Chain(Network):
         self.shapes = {"start": (states,), "transitions": (states, states), "emissions": (states, symbols)}
 
     def trellis(self, weights: Weights) -> Trellis:
-        links = np.empty((2, self.size, self.size))
+        links = np.zeros((2, self.size, self.size))
         links[0], links[1] = weights["start"], weights["transitions"]
         return Trellis(links, emission_table(weights["emissions"]))
 

@@ -106,12 +106,12 @@ class Objective:
         )
 
     def weights(self, point: Array) -> Weights:
-        _normalise(point, self._bounds, rows := np.empty(len(point)))
+        _normalise(point, self._bounds, rows := np.zeros(len(point)))
         return self.network.weights(self._tables(rows))
 
     def __call__(self, point: Array) -> tuple[float, float, Array, Array]:
         """The objective, the log-likelihood, the objective's gradient, and a scale for each parameter's step."""
-        prior = self.smoothing * _normalise(point, self._bounds, rows := np.empty(len(point)))
+        prior = self.smoothing * _normalise(point, self._bounds, rows := np.zeros(len(point)))
         likelihood, gradient, counts = self.network.ascent(self._tables(rows), self.steps, self._free)
         slope, scales = self.packed(gradient), self.packed(counts)
         _pull_back(rows, self._bounds, self.smoothing, slope, scales)

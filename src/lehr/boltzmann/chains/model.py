@@ -30,7 +30,7 @@ class SequenceModel(Saved):
     """A subclass names its topology, and reads its streams of symbols."""
 
     weights_: Weights
-    history_: Array = np.empty(0, HISTORY)
+    history_: Array = np.zeros(0, HISTORY)
     _alphabets: list[list[Any]]
     _network: Network
     _SHAPE: tuple[str, ...]
@@ -225,7 +225,7 @@ def numbers(name: str, values: Any) -> Array:
 
 
 def draw_symbols(emissions: Array, symbols: list[Any], states: Array, generator: np.random.Generator) -> Array:
-    drawn = np.empty(states.shape, np.intp)
+    drawn = np.zeros(states.shape, np.intp)
     for state, chances in enumerate(np.exp(normalised(emissions))):
         if count := np.count_nonzero(here := states == state):
             drawn[here] = generator.choice(len(symbols), count, p=chances / chances.sum())

@@ -63,7 +63,7 @@ class Trellis:
         self.size = links.shape[1]
         self.width = width = -(-self.size // LANES) * LANES
         self._strips, self._flipped = np.zeros((2, len(links), width // LANES, width, LANES))
-        self._table, self._shifts = np.zeros((len(shows), width)), np.empty(len(links) + len(shows))
+        self._table, self._shifts = np.zeros((len(shows), width)), np.zeros(len(links) + len(shows))
         self._mild = passes.exponentiate(links, self.shows, self._strips, self._flipped, self._table, self._shifts)
 
     def logs(self, steps: Steps) -> Array:
@@ -95,7 +95,7 @@ class Trellis:
         links, table = np.full((len(self.links), width, width), -np.inf), np.full(self._table.shape, -np.inf)
         links[:, :size, :size], table[:, :size] = self.links, self.shows
         strips = links.reshape(len(links), width, -1, LANES).swapaxes(1, 2).copy()
-        best = np.empty((len(steps.codes) + 1, width))
+        best = np.zeros((len(steps.codes) + 1, width))
         best[0] = 0
         for first, last in self._pieces(steps):
             passes.climb(strips, table, size, steps.kinds[first:last], steps.codes[first:last], best[first:])
@@ -114,7 +114,7 @@ class Trellis:
         return self._trace_back(steps, alpha)
 
     def _trace_back(self, steps: Steps, best: Array) -> Array:
-        path = np.empty(len(steps.codes), np.intp)
+        path = np.zeros(len(steps.codes), np.intp)
         passes.trace_back(self.links.swapaxes(1, 2).copy(), steps.kinds, best, path)
         return path
 
@@ -125,7 +125,7 @@ class Trellis:
     def _forward(self, steps: Steps, *, keep: bool) -> tuple[Array, Array, Array, bool]:
         """The logs, the rows and their totals, and whether these two are scaled factors rather than logarithms."""
         pieces = list(self._pieces(steps))
-        alpha, totals = np.empty((pieces[-1 if keep else 0][1] + 1, self.width)), np.empty(len(steps.codes) + 1)
+        alpha, totals = np.zeros((pieces[-1 if keep else 0][1] + 1, self.width)), np.zeros(len(steps.codes) + 1)
 
         def run(advance: Callable[..., int | None], first_row: float, first_total: float) -> int:
             alpha[0], alpha[0, 0], totals[0], outcome = first_row, first_total, first_total, passes.EXACT
@@ -147,7 +147,7 @@ class Trellis:
             if run(partial(scaled, 0.0), 0, 1) != passes.LOST and abs(upper / totals - 1).sum() < _AGREEMENT:
                 outcome = passes.EXACT
         if outcome == passes.EXACT:
-            logs = np.empty(len(steps.ends))
+            logs = np.zeros(len(steps.ends))
             passes.add_logs(totals, self._shifts, len(self.links), steps.kinds, steps.codes, steps.ends, logs)
             return logs, alpha, totals, True
         run(partial(log_passes.forward, self.links.swapaxes(1, 2).copy(), self.shows, np.zeros(self.size)), -np.inf, 0)

@@ -41,7 +41,7 @@ class _Zipper(Network):
             self.shapes["slow_emissions"] = (slow, slow_symbols)
 
     def trellis(self, weights: Weights) -> Trellis:
-        slow, fast = np.empty((3, self.slow, self.slow)), np.empty((3, self.fast, self.fast))
+        slow, fast = np.zeros((3, self.slow, self.slow)), np.zeros((3, self.fast, self.fast))
         slow[0], slow[1], slow[2] = weights["slow_start"], -np.inf, weights["slow_transitions"]
         np.fill_diagonal(slow[1], 0)
         fast[0], fast[1:] = weights["start"], weights["transitions"]

@@ -99,7 +99,7 @@ class Rbm:
 
     def features(self, patterns: Any, threads: int) -> NDArray[np.float32]:
         """The chance that each hidden unit is on."""
-        chances = np.empty((patterns.shape[0], len(self.weights)), np.float32)
+        chances = np.zeros((patterns.shape[0], len(self.weights)), np.float32)
 
         def finish(rows: slice, fields: NDArray[np.float32]) -> None:
             with np.errstate(over="ignore"):
@@ -124,7 +124,7 @@ class Rbm:
 
         def job(first: int) -> None:
             rows = slice(first, first + length)
-            fields = np.empty((len(starts[rows]), len(up.biases)), np.float32)
+            fields = np.zeros((len(starts[rows]), len(up.biases)), np.float32)
             fill_fields(up, Lists(units, starts[rows], ends[rows]), fields)
             finish(rows, fields[:, : len(self.weights)])
 

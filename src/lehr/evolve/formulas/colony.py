@@ -14,6 +14,7 @@ from lehr.evolve.formulas.sheets import DATA, Sheet, new_cells, reach_of
 from lehr.evolve.formulas.trees import new_tree
 from lehr.evolve.formulas.tuning import new_solver
 from lehr.evolve.formulas.variation import Draft
+from lehr.run.hooks import Hook
 from lehr.run.methods import Genetic
 from lehr.run.random import new_dice
 from lehr.search.genetic.selection import new_selection
@@ -119,8 +120,8 @@ def is_free_of_poles(genes: Genes, box: NDArray[np.float64], operators: Operator
 def _new_sheet(
     cells: NDArray[np.float32], box: NDArray[np.float64], operators: Operators, largest: int, classifies: bool
 ) -> tuple[Sheet, object]:
-    """The sheet, and the function that it has the address of, which must live as long."""
-    listener, rows = functools.partial(operators.serve, cells), cells.shape[1]
+    """The sheet, and the hook that it has the link to, which must live as long."""
+    listener, rows = Hook.to(functools.partial(operators.serve, cells)), cells.shape[1]
     (places, adjoints), box = np.zeros((2, largest), np.int64), np.r_[box, np.zeros((largest, 2))]
     first_node, work = (DATA + len(box) - largest) * rows, np.zeros(1, np.int64)
-    return Sheet(cells.ravel(), rows, places, adjoints, first_node, box, work, id(listener), classifies), listener
+    return Sheet(cells.ravel(), rows, places, adjoints, first_node, box, work, listener.link, classifies), listener

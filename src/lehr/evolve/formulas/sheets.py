@@ -11,7 +11,7 @@ from lehr.evolve.formulas.arithmetic import apply, slopes
 from lehr.evolve.formulas.codes import arity, is_own
 from lehr.evolve.formulas.intervals import bounds
 from lehr.evolve.formulas.trees import Tree, operands, simplify
-from lehr.run.hooks import PYTHON, call
+from lehr.run.hooks import follow
 from lehr.run.jit import inline, kernel, subroutine
 from lehr.run.scalars import copy_range, greater, lesser
 from lehr.run.vector_math import add_lanes
@@ -32,7 +32,7 @@ class Sheet(NamedTuple):
         places, adjoints: Where each node's value and the slope by it begin.
         first_node: Where the nodes' lines begin.
         box: The least and the greatest value of each column, and room for those of each node.
-        listener: The context of the hook that runs users' operators.
+        listener: The link to the hook that runs users' operators.
         classifies: Whether the target is ±1, and is fitted through tanh.
     """
 
@@ -43,7 +43,7 @@ class Sheet(NamedTuple):
     first_node: int
     box: NDArray[np.float64]
     work: NDArray[np.int64]
-    listener: int
+    listener: Any
     classifies: bool
 
 
@@ -108,7 +108,7 @@ def _ask(sheet: Sheet, code: int, left: int, right: int, with_slopes: bool) -> N
     cells, rows = sheet.cells, sheet.rows
     copy_range(cells[left:], cells[LEFT * rows :], 0, rows)
     copy_range(cells[right:], cells[RIGHT * rows :], 0, rows)
-    call(PYTHON, sheet.listener, code, with_slopes)
+    follow(sheet.listener, code, with_slopes)
     sheet.work[0] += _CALL * (1 + 2 * with_slopes)
 
 

@@ -64,7 +64,7 @@ class Dealer:
         members = np.zeros((groups.max() + 1, self._strata.max() + 1))
         np.add.at(members, (groups, self._strata[rows]), 1)
         shares, count = members / np.maximum(members.sum(axis=0), 1), min(count, len(members))
-        held, places = np.zeros((count, shares.shape[1])), np.empty(len(members), int)
+        held, places = np.zeros((count, shares.shape[1])), np.zeros(len(members), int)
         order = self._generator.permutation(len(members))
         # The largest groups go first, each to the pile that has least of its classes.
         for turn, group in enumerate(order[(-members.sum(axis=1)[order]).argsort(kind="stable")]):
@@ -107,6 +107,6 @@ class Dealer:
             return rows
         rows = self._generator.permutation(rows)
         strata = self._strata[rows]
-        order, sizes, ranks = strata.argsort(kind="stable"), np.bincount(strata), np.empty(len(rows))
+        order, sizes, ranks = strata.argsort(kind="stable"), np.bincount(strata), np.zeros(len(rows))
         ranks[order] = np.arange(len(rows)) - (sizes.cumsum() - sizes)[strata[order]]
         return rows[np.sort((ranks if balanced else ranks / sizes[strata]).argsort(kind="stable")[:count])]

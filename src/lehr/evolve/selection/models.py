@@ -101,7 +101,7 @@ class _CompiledJudge:
         step = max(int(_CALL_SECONDS * len(self._sizes) / seconds), 1)
         jobs = [(fold, first) for first in range(0, len(masks), step) for fold in range(len(self._sizes))]
         places = np.cumsum([0, *map(len, self._truths)]).tolist()
-        scores = np.empty((len(masks), places[-1]))
+        scores = np.zeros((len(masks), places[-1]))
 
         def work(job: int) -> None:
             fold, first = jobs[job]

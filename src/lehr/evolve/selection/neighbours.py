@@ -60,10 +60,10 @@ class Neighbours:
     def predict(self, masks: Masks, first: int, last: int) -> Floats:
         lanes, dtype = self._test.shape[2], self._test.dtype
         test = self._test[first // lanes : -(-last // lanes)]
-        predictions = np.empty((len(masks), len(test) * lanes))
-        room = np.empty((len(self._train) * _ABREAST, lanes), dtype), np.empty((self._k, lanes), dtype)
-        chosen, ties = np.empty(masks.shape[1], np.intp), np.empty(lanes, np.intp)
-        votes = np.empty((lanes, self._classes or 1))
+        predictions = np.zeros((len(masks), len(test) * lanes))
+        room = np.zeros((len(self._train) * _ABREAST, lanes), dtype), np.zeros((self._k, lanes), dtype)
+        chosen, ties = np.zeros(masks.shape[1], np.intp), np.zeros(lanes, np.intp)
+        votes = np.zeros((lanes, self._classes or 1))
         _predict(masks, self._train, test, self._labels, self._values, *room, chosen, ties, votes, predictions)
         return predictions[:, : last - first]
 

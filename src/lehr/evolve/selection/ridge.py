@@ -33,12 +33,12 @@ class Ridge:
         return afresh + columns**3 * 5e-11 + columns**2 * 3e-9 + rows * (columns * 2e-10 + 3e-9)
 
     def predict(self, masks: Masks, first: int, last: int) -> Floats:
-        predictions = np.empty((len(masks), -(-(last - first) // _STRIP) * _STRIP))
+        predictions = np.zeros((len(masks), -(-(last - first) // _STRIP) * _STRIP))
         sizes = np.count_nonzero(masks, axis=1)
         small = (sizes <= _LARGEST_SUBSET) & (self._products is not None)
         if self._products is not None and small.any():
             size = sizes[small].max()
-            room = np.zeros((size, size + 1 + _LANES)), np.empty(size), np.empty(masks.shape[1], np.intp)
+            room = np.zeros((size, size + 1 + _LANES)), np.zeros(size), np.zeros(masks.shape[1], np.intp)
             fold = self._products, self._penalties, self._moments, self._test
             _predict(masks, np.flatnonzero(small), *fold, first, *room, predictions)
         for subset in np.flatnonzero(~small):

@@ -55,7 +55,7 @@ class ProbitPosterior(Density):
         return 2e-7 + 2e-10 * self._blocks.size
 
     def _with_gradient(self, x: Floats) -> tuple[float, Floats]:
-        gradient = np.empty(len(x))
+        gradient = np.zeros(len(x))
         return _log_posterior(self.source(x, gradient, float)[0], x, gradient), gradient
 
     def source(self, x: Floats, gradient: Floats, dtype: Any) -> tuple[Any, object]:
@@ -102,7 +102,7 @@ class ProbitPosterior(Density):
 def probabilities(samples: Samples, features: Floats, quantiles: Sequence[float] = ()) -> Floats:
     """For each row, the chances of outcomes 0 and 1 averaged over the draws, and then quantiles of the second."""
     draws = samples.draws.reshape(-1, samples.draws.shape[2])
-    found, height = np.empty((len(features), 2 + len(quantiles))), max(1, _NUMBERS_AT_ONCE // len(draws))
+    found, height = np.zeros((len(features), 2 + len(quantiles))), max(1, _NUMBERS_AT_ONCE // len(draws))
     for top in range(0, len(features), height):
         t, rows = features[top : top + height] @ draws[:, 1:].T + draws[:, 0], found[top : top + height]
         # The smaller chance is the one to average, as one minus it would round to 1.

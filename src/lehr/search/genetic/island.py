@@ -82,6 +82,9 @@ class Island:
             log["share"] = math.nan
         return log
 
+    def nudge(self) -> None:
+        self.scorer.nudge()
+
     def advance(self, first: int, last: int, total: int) -> bool:
         clock, log = self._clock, self._population.log
         while True:

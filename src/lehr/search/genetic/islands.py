@@ -52,7 +52,7 @@ class Archipelago(Plan):
             raise InputError("method 'genetic' takes a schedule only with selection='boltzmann' and no temperature")
         if not schedule.own_steps and (schedule.hot is None or schedule.cold is None):
             raise InputError("a schedule for Boltzmann selection must list its temperatures, or give hot and cold")
-        return schedule.ladder(np.ones(1), np.empty(0), generations)
+        return schedule.ladder(np.ones(1), np.zeros(0), generations)
 
     def search_stage(self, seconds_left: float | None) -> Stage | None:
         limit = self.job.budget.seconds

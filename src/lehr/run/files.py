@@ -1,12 +1,14 @@
 """Writing files so that a reader finds the old contents or the new, never a part."""
 
+import contextlib
 import gzip
+import hashlib
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from lehr.run.errors import InputError
 
@@ -27,23 +29,36 @@ def check_outputs(paths: list[str], input_path: str) -> None:
 
 
 def write_file(path: str | os.PathLike[str], data: bytes) -> None:
-    """Replace a file atomically, keeping its permissions and any link to it. A name in `.gz` is gzipped."""
-    if Path(path).suffix.lower() == ".gz":
-        data = gzip.compress(data, compresslevel=6, mtime=0)
+    """Replace a file atomically. A name in `.gz` is gzipped."""
+    with replacing(path) as file:
+        file.write(gzip.compress(data, compresslevel=6, mtime=0) if Path(path).suffix.lower() == ".gz" else data)
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole, keeping its permissions and any link to it."""
     with _draft_of(path) as draft:
         if not draft:
-            Path(path).write_bytes(data)
+            with Path(path).open("wb") as file:
+                yield file
             return
         with draft.open("xb") as file:
             if Path(path).exists():
                 shutil.copymode(path, draft)
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(os.path.realpath(path))
 
 
-@contextmanager
+def remove_drafts(path: str | os.PathLike[str]) -> None:
+    """Clear up after a process that was killed while it replaced this file."""
+    with contextlib.suppress(OSError):
+        for draft in Path(os.path.realpath(path)).parent.glob(f"{_draft_prefix(path)}*"):
+            draft.unlink()
+
+
+@contextlib.contextmanager
 def _draft_of(path: str | os.PathLike[str]) -> Iterator[Path | None]:
     """Lend an unused name beside `path`, or None for a pipe or device, which must be written in place."""
     target = Path(path)
@@ -55,13 +70,17 @@ def _draft_of(path: str | os.PathLike[str]) -> Iterator[Path | None]:
         if target.exists() and not target.is_file():
             yield None
             return
-        draft = Path(os.path.realpath(path)).with_name(f".lehr-{secrets.token_hex(8)}")
+        draft = Path(os.path.realpath(path)).with_name(_draft_prefix(path) + secrets.token_hex(8))
         try:
             yield draft
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _draft_prefix(path: str | os.PathLike[str]) -> str:
+    return f".lehr-{hashlib.sha256(os.fsencode(Path(os.path.realpath(path)).name)).hexdigest()[:16]}-"
 
 
 def _same_file(path: str, other: str | int) -> bool:

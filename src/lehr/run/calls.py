@@ -1,0 +1,81 @@
+"""What `checkpoint` and `executor` make of one call. The code for each is loaded only if it is asked for."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from lehr.run.budget import Budget, own_clock
+from lehr.run.random import checked_seed
+
+if TYPE_CHECKING:
+    from lehr.run.checkpoints import Checkpoint
+    from lehr.run.cluster.crew import Crew
+
+CheckpointPath = str | PathLike[str] | None
+
+_crew: ContextVar["Crew | None"] = ContextVar("crew", default=None)
+
+
+@dataclass(frozen=True)
+class Call:
+    """Where a call keeps its state and does its work.
+
+    Attributes:
+        seed: The one given, or else the checkpoint's, or else a fresh one.
+        threads: How many to use in this process.
+    """
+
+    seed: int
+    threads: int
+    checkpoint: "Checkpoint | None" = None
+    crew: "Crew | None" = None
+
+    def fitted(self, budget: Budget) -> Budget:
+        """The budget for a method to plan by, in which each of an executor's workers counts as a thread."""
+        if not (self.checkpoint or self.crew):
+            return budget
+        threads = (self.crew and self.crew.size()) or self.threads
+        return replace(budget, threads=threads, portable=True, remote=self.crew is not None)
+
+
+@contextmanager
+def calling(
+    given: Mapping[str, Any], *, seed: object, threads: int, checkpoint: CheckpointPath, executor: Any = None
+) -> Iterator[Call]:
+    """Enter this before reading the clock, which in a resumed call leaps ahead by the time already spent.
+
+    Args:
+        given: The problem, and all settings that bear on the result but the seed. Whatever of the user's the state
+            refers to must be among these or within them.
+    """
+    if checkpoint is None and executor is None:
+        yield Call(checked_seed(seed), threads)
+        return
+    with own_clock(), ExitStack() as stack:
+        saved = crew = None
+        if checkpoint is not None:
+            from lehr.run.checkpoints import Checkpoint
+
+            saved = Checkpoint(checkpoint, given, seed)
+        if executor is not None:
+            from lehr.run.cluster.crew import Crew
+
+            crew = stack.enter_context(Crew(executor, given, threads))
+        yield Call(saved.seed if saved else checked_seed(seed), threads, saved, crew)
+
+
+def present_crew() -> "Crew | None":
+    """The executor of the run that this thread is working for, which a task may ask to share a long step."""
+    return _crew.get()
+
+
+@contextmanager
+def helped_by(crew: "Crew | None") -> Iterator[None]:
+    token = _crew.set(crew)
+    try:
+        yield
+    finally:
+        _crew.reset(token)

@@ -1,0 +1,160 @@
+"""The checkpoint file: a ZIP archive of a heading, a snapshot's nodes and its memory, each under a checksum."""
+
+import errno
+import json
+import os
+import time
+import warnings
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from lehr.run.budget import now, set_clock
+from lehr.run.errors import InputError, RunWarning
+from lehr.run.files import remove_drafts, replacing
+from lehr.run.identity import difference, identity_of
+from lehr.run.options import whole_number
+from lehr.run.random import checked_seed
+from lehr.run.snapshots.memory import lead_of, new_block, stretches
+from lehr.run.snapshots.names import named_parts
+from lehr.run.snapshots.reading import Reader
+from lehr.run.snapshots.writing import UnheldError, Writer
+
+# The nodes name classes and their attributes, so a change to those needs a new version and a migration.
+VERSION = 1
+_KIND, _HEADING, _STATE, _MEMORY = "lehr checkpoint", "heading.json", "state.json", "memory"
+_INTERVAL = 3.0
+# The work between two saves takes at least this many times as long as a save.
+_THRIFT = 80
+# A round that is longer than this may be abandoned at Ctrl-C, so the state before it is worth saving.
+_LONG_ROUND = 0.1
+_PIECE = 2**22
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_PROBLEM = ("problem", "X", "y", "data")
+
+
+class Checkpoint:
+    """One call's file. If it exists, it must be this call's own.
+
+    Args:
+        given: The problem and the settings, by name. They identify the call, and the file holds no copy of them.
+
+    Attributes:
+        seed: The one given, or else the file's, or else a fresh one.
+        resumes: Whether there is a state to `load`.
+    """
+
+    def __init__(self, path: object, given: Mapping[str, Any], seed: object) -> None:
+        if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+            raise InputError(f"checkpoint must be the path of a file, not {path!r}")
+        # The user's functions may change the working folder.
+        self._name, self._path = os.fspath(path), Path(path).absolute()
+        self.seed, self._parts = checked_seed(seed), named_parts(given)
+        self._identity = identity_of(given)
+        self.resumes = self._path.exists()
+        self._saved_at, self._asked_at, self._cost = now(), now(), 0.0
+        self._proven, self._warned = self.resumes, False
+        if self.resumes:
+            self._check_heading({} if seed is None else {"seed": self.seed})
+        remove_drafts(self._path)
+
+    @property
+    def due(self) -> bool:
+        """Whether to save now. Ask after every round."""
+        slow, self._asked_at = now() - self._asked_at > _LONG_ROUND, now()
+        return now() - self._saved_at >= max(0 if slow else _INTERVAL, _THRIFT * self._cost)
+
+    def save(self, state: tuple[Any, ...]) -> None:
+        """Only the first save can fail the run, and not for want of room."""
+        began, first, self._proven = time.perf_counter(), not self._proven, True
+        try:
+            self._write(state)
+        except UnheldError as error:
+            self._failed(
+                f"a checkpoint holds no pickle, so it cannot hold a {error}. Make the state of arrays, numbers, "
+                "strings, lists, tuples, sets and dicts, and pass other objects as data",
+                first,
+            )
+        except InputError as error:
+            self._failed(str(error), first and getattr(error.__cause__, "errno", None) not in _NO_ROOM)
+        else:
+            self._warned = False
+        self._cost, self._saved_at, self._asked_at = time.perf_counter() - began, now(), now()
+
+    def load(self, first: object = None) -> tuple[Any, ...]:
+        """The saved state, and the clock moves on by the time spent on it. `first` becomes its first member."""
+        with self._opened() as archive:
+            state = json.loads(archive.read(_STATE))
+            blocks = [new_block(lead, size) for lead, size, _ in state["blocks"]]
+            with archive.open(_MEMORY) as memory:
+                for block, (_, _, filled) in zip(blocks, state["blocks"], strict=True):
+                    for start, stop in _in_pieces(filled):
+                        block.data[start:stop] = memory.read(stop - start)
+                # The checksum is compared on reaching the end.
+                if memory.read(1):
+                    raise ValueError("there is more memory than the state accounts for")
+            if first is not None:
+                vars(first).clear()
+            reader = Reader(self._parts, blocks, [] if first is None else [first])
+            reader.read(dict(enumerate(state["nodes"])))
+            set_clock(now() + state["clock"])
+            self._saved_at = self._asked_at = now()
+            return tuple(reader.value(state["root"]))
+
+    def _check_heading(self, seed: Mapping[str, int]) -> None:
+        with self._opened() as archive:
+            heading = json.loads(archive.read(_HEADING)) if _HEADING in archive.namelist() else {}
+            if heading.get("kind") != _KIND:
+                raise self._refusal("is not a checkpoint, or is damaged")
+            if heading["version"] != VERSION:
+                raise self._refusal(f"has format version {heading['version']}, and needs a newer Lehr")
+            self.seed = whole_number("seed", heading["seed"], 0)
+            if found := difference(heading["identity"] | {"seed": self.seed}, self._identity | dict(seed)):
+                other = "another problem" if found[0].partition(".")[0] in _PROBLEM else "other settings"
+                raise self._refusal(f"is a checkpoint of {other}: {found[1]}")
+
+    def _write(self, state: tuple[Any, ...]) -> None:
+        writer = Writer(self._parts)
+        root = writer.write(state)
+        blocks = [(lead_of(block), len(block), stretches(block)) for block in writer.blocks]
+        heading = {"kind": _KIND, "version": VERSION, "seed": self.seed, "identity": self._identity}
+        with replacing(self._path) as file, zipfile.ZipFile(file, "w") as archive:
+            archive.writestr(_HEADING, json.dumps(heading))
+            archive.writestr(
+                _STATE, json.dumps({"clock": now(), "root": root, "nodes": writer.nodes, "blocks": blocks})
+            )
+            with archive.open(_MEMORY, "w", force_zip64=True) as memory:
+                for block, (_, _, filled) in zip(writer.blocks, blocks, strict=True):
+                    for start, stop in _in_pieces(filled):
+                        memory.write(block.data[start:stop])
+
+    @contextmanager
+    def _opened(self) -> Iterator[zipfile.ZipFile]:
+        if not self._path.is_file():
+            raise self._refusal("is not a file")
+        try:
+            with zipfile.ZipFile(self._path) as archive:
+                yield archive
+        except InputError:
+            raise
+        except PermissionError as error:
+            raise self._refusal(f"cannot be read: {error.strerror}") from error
+        except Exception as error:
+            raise self._refusal(f"is not a checkpoint, or is damaged ({error!s:.100})") from error
+
+    def _refusal(self, reason: str) -> InputError:
+        return InputError(f"{self._name} {reason}. It is untouched; to start afresh, delete it or give another path")
+
+    def _failed(self, reason: str, fatal: bool) -> None:
+        if fatal:
+            raise InputError(reason)
+        if not self._warned:
+            self._warned = True
+            message = f"the checkpoint was not saved: {reason}. The run goes on, and any earlier one is kept"
+            warnings.warn(message, RunWarning, stacklevel=2)
+
+
+def _in_pieces(filled: Any) -> Iterator[tuple[int, int]]:
+    return ((at, min(at + _PIECE, stop)) for start, stop in filled for at in range(start, stop, _PIECE))

@@ -1,0 +1,60 @@
+"""`concurrent.futures`, Dask and Ray, as one way to submit a function and to count the workers."""
+
+import math
+import sys
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from lehr.run.budget import usable_cores
+from lehr.run.errors import InputError
+
+Function = Callable[[bytes], bytes]
+
+
+class Pool(NamedTuple):
+    submit: Callable[[bytes], "Future[bytes]"]
+    size: Callable[[], int]
+
+
+def pool_of(executor: Any, function: Function, threads: int) -> Pool:
+    """`threads` is taken for the size of an executor that does not tell its own, if it is more than the cores here."""
+    if dask := sys.modules.get("distributed"):
+        # Dask's own `Executor` is a thin cover over a client.
+        client = getattr(executor, "_client", None) if isinstance(executor, Executor) else executor
+        if isinstance(client, dask.Client):
+            return _dask(client, function)
+    if isinstance(executor, ModuleType) and executor.__name__ == "ray":
+        return _ray(executor, function)
+    if not isinstance(executor, Executor):
+        raise InputError(
+            "executor must be a concurrent.futures.Executor, a Dask Client, or the module ray after ray.init(), "
+            f"not {executor!r:.80}"
+        )
+    size = getattr(executor, "_max_workers", None) or max(threads, usable_cores())
+    return Pool(lambda parcel: executor.submit(function, parcel), lambda: size)
+
+
+def _dask(client: Any, function: Function) -> Pool:
+    import dask
+
+    if client.asynchronous or client.status != "running":
+        raise InputError(f"executor must be a running, synchronous Dask Client, not {client!r}")
+    executor = client.get_executor(pure=False)
+
+    def submit(parcel: bytes) -> Any:
+        # Dask would advise scattering the problem, but a scattered one is lost with its worker.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
+            return executor.submit(function, parcel)
+
+    return Pool(submit, lambda: client.scheduler_info(n_workers=0)["total_threads"])
+
+
+def _ray(ray: Any, function: Function) -> Pool:
+    if not ray.is_initialized():
+        raise InputError("call ray.init() before passing ray as the executor")
+    remote = ray.remote(function)
+    return Pool(
+        lambda parcel: remote.remote(parcel).future(), lambda: math.floor(ray.cluster_resources().get("CPU", 0))
+    )
