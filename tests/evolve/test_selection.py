@@ -41,12 +41,12 @@ def people(rows=200):
 
 def compare(estimator, metric, X, y, compiled=True):
     data = Dataset.of([""] * X.shape[1], list(X.T), y, metric in OF_CLASSES)
-    model = model_of(estimator, metric, data, 0, 1)[0]
+    model = model_of(estimator, metric, data, 1)[0]
     assert isinstance(model, models.Compiled) == compiled
     splits = list(splitters.KFold(3, shuffle=True, random_state=0).split(X))
     masks = np.random.default_rng(0).random((3, X.shape[1])) < [[0.1], [0.5], [1]]
     masks[:, 0] = True
-    found = model.judge(data, [Fold(train, [test]) for train, test in splits], Workers(1)).rate(masks)
+    found = model.judge(data, [Fold(train, [test]) for train, test in splits], Workers(1), 0).rate(masks)
     expected = [splitters.cross_val_score(estimator, X[:, mask], y, cv=splits, scoring=metric) for mask in masks]
     np.testing.assert_allclose(found, expected, rtol=1e-7)
 
@@ -101,7 +101,7 @@ def test_tied_neighbours_count_only_k_times():
     X, y = np.arange(40.0)[:, None] % 2, np.arange(40.0)
     data = Dataset.of(["x"], list(X.T), y, False)
     model = models.Compiled("neg_mean_absolute_error", k=3)
-    scores = model.judge(data, [Fold(np.arange(38), [np.array([38]), np.array([39])])], Workers(1)).rate([[True]])
+    scores = model.judge(data, [Fold(np.arange(38), [np.array([38]), np.array([39])])], Workers(1), 0).rate([[True]])
     assert scores[0] == pytest.approx([2 - 38, 3 - 39])
 
 

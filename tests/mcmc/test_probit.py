@@ -2,6 +2,7 @@ import dataclasses
 import pickle
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import lehr
 from lehr.mcmc.probit.posterior import ProbitPosterior
+from lehr.run.stages import Stage
+from tests.evolve.test_long_fits import CountingPool, signal_at
 
 
 def examples(count, seed=0):
@@ -150,3 +153,26 @@ def test_import_star_and_help_need_no_scikit_learn():
 @parametrize_with_checks([lehr.ProbitClassifier(draws=100, chains=2)])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
+
+
+def test_a_fit_is_the_same_resumed_and_on_an_executor(tmp_path, monkeypatch):
+    (frame, y), path, model = examples(60), tmp_path / "chains", lehr.ProbitClassifier(draws=400, n_jobs=1)
+    signal_at(monkeypatch, Stage, "take_leg", {5})
+    with warnings.catch_warnings(action="ignore", category=lehr.ConvergenceWarning), CountingPool(2) as pool:
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(frame, y, checkpoint=path)
+        resumed = model.fit(frame, y, checkpoint=path).samples_
+        model.set_params(random_state=resumed.seed)
+        for options in {}, {"executor": pool}, {"checkpoint": path}:
+            assert np.array_equal(model.fit(frame, y, **options).samples_.draws, resumed.draws)
+    assert pool.parcels
+
+
+def test_a_checkpoint_of_other_rows_outcomes_or_prior_is_refused(tmp_path):
+    (frame, y), path = examples(60), tmp_path / "chains"
+    lehr.ProbitClassifier(random_state=0).fit(frame, y, checkpoint=path)
+    saved = path.read_bytes()
+    for rows, outcomes, scale, cause in (frame[::-1], y, 2.5, "X"), (frame, y[::-1], 2.5, "y"), (frame, y, 1, "prior"):
+        with pytest.raises(lehr.InputError, match=rf"checkpoint of another problem: problem\.{cause}"):
+            lehr.ProbitClassifier(scale).fit(rows, outcomes, checkpoint=path)
+    assert path.read_bytes() == saved

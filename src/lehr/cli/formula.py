@@ -22,6 +22,8 @@ from lehr.run.errors import require
 )
 @click.option("--steps", type=int, metavar="N", help="A limit that a seed repeats; about 100 take a second.")
 @options.seed_and_threads
+@options.checkpoint
+@options.cluster
 @click.option("--latex", is_flag=True, help="Give the formula in LaTeX too, which needs SymPy.")
 @click.option("--new", metavar="TABLE", help="A second table, whose rows to predict.")
 @click.option("--out", metavar="FILE", help="Save that table, or else the first, with predictions (.csv, .tsv, .xlsx).")
@@ -59,6 +61,9 @@ def formula(
     examples = read_examples(table, predict, ignore, instance, drop_incomplete=drop_incomplete)
     second = read_like(new or examples.table, examples) if new or out else None
     fitted, count = Fitted(examples, **settings), len(examples.outcomes)
+    first = next(iter(fitted.found.values()))
+    # These go back to the first sitting of a resumed search.
+    fitted.seed, fitted.seconds = first.seed, sum(each.seconds for each in fitted.found.values())
     typeset = [each.best.to_latex() for each in fitted.found.values() if latex]
     fields = {"file": table, "rows": count, "dropped": examples.dropped} | fitted.fields()
     fields |= {"latex": typeset if fitted.classes else typeset[0]} if latex else {}

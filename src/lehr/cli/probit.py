@@ -21,6 +21,8 @@ from lehr.run.errors import InputError
 @click.option("--draws", type=int, default=1000, show_default=True, metavar="N", help="Draws from each chain.")
 @click.option("--chains", type=int, default=4, show_default=True, metavar="N", help="How many chains.")
 @options.seed_and_threads
+@options.checkpoint
+@options.cluster
 @click.option("--out", metavar="FILE", help="Save the second table with its predictions, as .csv, .tsv or .xlsx.")
 @click.option("--plot", metavar="FILE", help="Draw the chains (.png, .svg, .pdf).")
 @options.as_json

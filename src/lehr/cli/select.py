@@ -25,6 +25,8 @@ from lehr.cli.report import INTERRUPTED, STOPS, deliver, summarise
 @click.option("--cv", type=int, default=5, show_default=True, metavar="N", help="How many folds.")
 @click.option("--seconds", type=float, metavar="S", help="How long to search. By default the table's size decides.")
 @options.seed_and_threads
+@options.checkpoint
+@options.cluster
 @click.option("--out", metavar="FILE", help="Save the chosen columns and the predicted one, as .csv, .tsv or .xlsx.")
 @click.option("--plot", metavar="FILE", help="Draw the search and the scores (.png, .svg, .pdf).")
 @options.as_json

@@ -9,9 +9,10 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lehr.estimators.inputs import columns_of, seed_of, threads_of
+from lehr.estimators.inputs import columns_of, seed_of, threads_of, undone_on_error
 from lehr.mcmc.probit.posterior import probabilities
 from lehr.probit import fit_probit
+from lehr.run.calls import CheckpointPath
 from lehr.run.errors import InputError
 from lehr.run.samples import tails_of
 
@@ -47,7 +48,12 @@ class ProbitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.prior_scale, self.draws, self.chains = prior_scale, draws, chains
         self.random_state, self.n_jobs = random_state, n_jobs
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, checkpoint: CheckpointPath = None, executor: Any = None) -> Self:
+        """`checkpoint` and `executor` are as in `lehr.solve`."""
+        with undone_on_error(self, "samples_"):
+            return self._fit(X, y, checkpoint, executor)
+
+    def _fit(self, X: Any, y: Any, checkpoint: CheckpointPath, executor: Any) -> Self:
         y = validate_data(self, y=y)
         names, columns = columns_of(self, X)
         check_consistent_length(columns[0], y)
@@ -61,6 +67,8 @@ class ProbitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             "chains": self.chains,
             "seed": seed_of(self.random_state),
             "threads": threads_of(self.n_jobs),
+            "checkpoint": checkpoint,
+            "executor": executor,
         }
         self._design, samples = fit_probit(names, columns, y == self.classes_[1], self.prior_scale, **options)
         if samples.values.size:

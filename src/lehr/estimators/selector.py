@@ -12,12 +12,12 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lehr.estimators.inputs import columns_of, seed_of, threads_of
+from lehr.estimators.inputs import columns_of, seed_of, threads_of, undone_on_error
 from lehr.estimators.subsets import model_of
 from lehr.evolve.selection.choosing import classifies, select
 from lehr.evolve.selection.dataset import Dataset, Masks, Rows
+from lehr.run.calls import CheckpointPath
 from lehr.run.errors import InputError
-from lehr.run.random import checked_seed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -69,8 +69,14 @@ class GeneticSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         self.generations, self.population, self.seconds = generations, population, seconds
         self.random_state, self.n_jobs = random_state, n_jobs
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Rows of one group are never on both sides of a fold."""
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, *, checkpoint: CheckpointPath = None, executor: Any = None
+    ) -> Self:
+        """Rows of one group are never on both sides of a fold. `checkpoint` and `executor` are as in `lehr.solve`."""
+        with undone_on_error(self, "selection_"):
+            return self._fit(X, y, groups, checkpoint, executor)
+
+    def _fit(self, X: Any, y: Any, groups: Any, checkpoint: CheckpointPath, executor: Any) -> Self:
         categorical = getattr(getattr(y, "dtype", None), "name", "") == "category"
         y = validate_data(self, y=y)
         names, columns = columns_of(self, X)
@@ -80,11 +86,12 @@ class GeneticSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         if estimator is not None and (is_classifier(estimator) or is_regressor(estimator)):
             classify = is_classifier(estimator)
         data, model = Dataset.of(names, columns, y, classify), None
-        seed, threads = checked_seed(seed_of(self.random_state)), threads_of(self.n_jobs)
+        seed, threads = seed_of(self.random_state), threads_of(self.n_jobs)
         if estimator is not None or (scoring is not None and classifies(scoring) is None):
-            model, scoring = model_of(estimator, scoring, data, seed, threads or 1)
+            model, scoring = model_of(estimator, scoring, data, (threads or 1) if executor is None else 1)
         shared = "penalty", "max_features", "required", "assess", "generations", "population", "seconds"
         options: dict[str, Any] = {name: getattr(self, name) for name in shared} | {"seed": seed, "threads": threads}
+        options |= {"checkpoint": checkpoint, "executor": executor}
         codes = None if groups is None else np.unique(column_or_1d(groups).astype(str), return_inverse=True)[1]
         found = select(data, model, scoring=scoring, cv=self._splits(X, y, groups), groups=codes, **options)
         self.selection_, self.support_, self.stability_ = found, found.support, found.stability

@@ -3,8 +3,9 @@
 import copy
 import numbers
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from lehr.evolve.selection.dataset import Dataset, Floats, Masks
 from lehr.evolve.selection.folds import Fold
 from lehr.evolve.selection.metrics import OF_CLASSES, OF_NUMBERS, scores_of
-from lehr.evolve.selection.models import Compiled, Judge, Model
+from lehr.evolve.selection.models import Compiled, Judge, Model, rate_afresh
 from lehr.run.errors import InputError
 from lehr.run.interrupt import abandon_if_stopping
 from lehr.run.workers import Workers
@@ -35,7 +36,7 @@ _FREE_SETTINGS = {
 _OWN_SCORES = {ClassifierMixin.score: "accuracy", KNeighborsClassifier.score: "accuracy", RegressorMixin.score: "r2"}
 
 
-def model_of(estimator: Any, scoring: Any, data: Dataset, seed: int, processes: int) -> tuple[Model, str]:
+def model_of(estimator: Any, scoring: Any, data: Dataset, processes: int) -> tuple[Model, str]:
     """The model, and the name of its score."""
     if estimator is None:
         estimator = make_pipeline(StandardScaler(), Ridge() if data.classes is None else KNeighborsClassifier())
@@ -46,10 +47,8 @@ def model_of(estimator: Any, scoring: Any, data: Dataset, seed: int, processes: 
     known = isinstance(scoring, str) and scoring in (OF_NUMBERS if data.classes is None else OF_CLASSES)
     if known and (compiled := _compiled(steps, scoring)):
         return compiled, scoring
-    unseeded = [key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None]
-    seeded = clone(estimator).set_params(**dict.fromkeys(unseeded, seed % 2**32))
     name = scoring if isinstance(scoring, str) else "score"
-    return _Fitted(type(steps[-1]).__name__, seeded, scoring if known else scorer, processes), name
+    return _Fitted(type(steps[-1]).__name__, clone(estimator), scoring if known else scorer, processes), name
 
 
 def _compiled(steps: list[Any], metric: str) -> Compiled | None:
@@ -81,15 +80,24 @@ class _Fitted:
     processes: int
     most_rows: None = None
 
-    def judge(self, data: Dataset, folds: Sequence[Fold], workers: Workers) -> Judge:
-        return _FittedJudge(self, data, folds)
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        parameters = self.estimator.get_params().items()
+        return {key: value for key, value in parameters if not key.endswith(("n_jobs", "verbose"))}
+
+    def judge(self, data: Dataset, folds: Sequence[Fold], workers: Workers, seed: int) -> Judge:
+        unseeded = [key for key, value in self.settings.items() if key.endswith("random_state") and value is None]
+        seeded = copy.deepcopy(self.estimator).set_params(**dict.fromkeys(unseeded, seed % 2**32))
+        return _FittedJudge(self, seeded, data, folds, seed)
 
 
 @dataclass
 class _FittedJudge:
     model: _Fitted
+    estimator: Any
     data: Dataset
     folds: Sequence[Fold]
+    seed: int
     checked: bool = False
 
     @property
@@ -114,6 +122,9 @@ class _FittedJudge:
             raise InputError("the score is NaN on some fold, perhaps for want of rows or of a class; use fewer folds")
         return np.array(scores, float)
 
+    def errand(self) -> Callable[[Masks], Floats]:
+        return partial(rate_afresh, self.model, self.data, self.folds, self.seed)
+
     def _scores(self, mask: Masks) -> list[float]:
         data, scorer, scores = self.data, self.model.scorer, []
         table = data.columns[mask].T
@@ -122,7 +133,7 @@ class _FittedJudge:
             for train, tests in self.folds:
                 abandon_if_stopping()
                 # It is a clone already, and cloning again would inspect its signature every time.
-                fitted = copy.deepcopy(self.model.estimator).fit(table[train], y[train])
+                fitted = copy.deepcopy(self.estimator).fit(table[train], y[train])
                 for rows in tests:
                     if not isinstance(scorer, str):
                         scores.append(scorer(fitted, table[rows], y[rows]))

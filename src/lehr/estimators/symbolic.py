@@ -12,11 +12,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lehr.estimators.inputs import columns_of, seed_of, threads_of, undone_on_error
+from lehr.evolve.formulas.evolution import Found
 from lehr.evolve.formulas.formula import Formula
 from lehr.evolve.formulas.models import class_chances, find_dichotomizers, predicted
 from lehr.evolve.formulas.operators import FOR_CLASSES, FOR_NUMBERS
-from lehr.evolve.formulas.search import Found, Settings, find_formulas
+from lehr.evolve.formulas.search import Settings, find_formulas
 from lehr.mcmc.probit.design import Design
+from lehr.run.calls import CheckpointPath
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,11 +44,18 @@ class _Symbolic(BaseEstimator):  # type: ignore[misc]
         self.seconds, self.operators, self.max_size, self.max_depth = seconds, operators, max_size, max_depth
         self.steps, self.islands, self.random_state, self.n_jobs = steps, islands, random_state, n_jobs
 
-    def _settings(self) -> Settings:
+    def _settings(self, checkpoint: CheckpointPath, executor: Any) -> Settings:
         operators = self._usual_operators if self.operators is None else self.operators
         limits = {"seconds": self.seconds, "steps": self.steps, "threads": threads_of(self.n_jobs)}
         return Settings.checked(
-            operators, self.max_size, self.max_depth, self.islands, seed_of(self.random_state), **limits
+            operators,
+            self.max_size,
+            self.max_depth,
+            self.islands,
+            seed_of(self.random_state),
+            checkpoint,
+            executor,
+            **limits,
         )
 
     def _learn_columns(self, X: Any, y: Any) -> NDArray[np.float64]:
@@ -60,8 +69,8 @@ class _Symbolic(BaseEstimator):  # type: ignore[misc]
         columns = columns_of(self, X, [found is not None for found in self._design.categories])[1]
         return self._design.matrix(columns, len(columns[0])).T
 
-    def _finish(self, settings: Settings, found: Sequence[Found]) -> Self:
-        self.seed_, self.evaluations_ = settings.seed, sum(each.evaluations for each in found)
+    def _finish(self, found: Sequence[Found]) -> Self:
+        self.seed_, self.evaluations_ = found[0].seed, sum(each.evaluations for each in found)
         # A search or a cross-validation must stop too, and not go on to score a fit that was cut short.
         if any(each.stop == "interrupted" for each in found):
             raise KeyboardInterrupt
@@ -76,7 +85,7 @@ class SymbolicRegressor(RegressorMixin, _Symbolic):  # type: ignore[misc]
         operators: Names, such as "+ - * / sin", and your own functions of one or two NumPy arrays.
         max_size, max_depth: The most nodes in a formula, and the most levels below its outer scale and shift.
         steps: A limit that a seed repeats, in units of work that take an island about a hundredth of a second.
-        islands: How many populations; by default 2, or under a time limit one for each thread.
+        islands: How many populations; by default 2, or under a time limit one for each thread or worker.
         random_state: A seed. By default one is drawn.
         n_jobs: How many threads to use; by default, one for each core.
 
@@ -92,16 +101,17 @@ class SymbolicRegressor(RegressorMixin, _Symbolic):  # type: ignore[misc]
 
     _usual_operators = FOR_NUMBERS
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, checkpoint: CheckpointPath = None, executor: Any = None) -> Self:
+        """`checkpoint` and `executor` are as in `lehr.solve`."""
         with undone_on_error(self, "front_"):
             settings, y = (
-                self._settings(),
+                self._settings(checkpoint, executor),
                 check_array(validate_data(self, y=y), dtype=np.float64, ensure_2d=False, input_name="y"),
             )
             columns = self._learn_columns(X, y)
             found = find_formulas(self._design.names, columns, y, settings)
             self.formula_, self.front_, self.stop_ = found.best, found.front, found.stop
-        return self._finish(settings, [found])
+        return self._finish([found])
 
     def predict(self, X: Any, formula: Formula | None = None) -> NDArray[np.float64]:
         """The values of `formula_`, or of another of the front."""
@@ -141,15 +151,16 @@ class SymbolicClassifier(ClassifierMixin, _Symbolic):  # type: ignore[misc]
 
     _usual_operators = FOR_CLASSES
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, checkpoint: CheckpointPath = None, executor: Any = None) -> Self:
+        """`checkpoint` and `executor` are as in `lehr.solve`."""
         with undone_on_error(self, "fronts_"):
-            settings, y = self._settings(), validate_data(self, y=y)
+            settings, y = self._settings(checkpoint, executor), validate_data(self, y=y)
             columns = self._learn_columns(X, y)
             check_classification_targets(y)
             self.classes_, codes = np.unique(y, return_inverse=True)
             found = find_dichotomizers(self._design.names, columns, codes, settings)
             self.formulas_, self.fronts_ = [each.best for each in found], [each.front for each in found]
-        return self._finish(settings, found)
+        return self._finish(found)
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Each formula's values, or with two classes the second's."""

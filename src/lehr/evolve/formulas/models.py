@@ -1,6 +1,5 @@
 """Formulas for a table's columns, for the estimators and for the command."""
 
-import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.evolve.formulas.evolution import Found
 from lehr.evolve.formulas.formula import Formula, scaled, simplified
-from lehr.evolve.formulas.search import GRACE_SECONDS, Found, Settings, find_formulas
-from lehr.run.budget import now
+from lehr.evolve.formulas.search import Settings, find_each
 from lehr.run.errors import InputError
 
 MAX_CLASSES = 100
@@ -21,24 +20,17 @@ def find_dichotomizers(
     names: Sequence[str], columns: NDArray[np.float64], codes: NDArray[np.intp], settings: Settings
 ) -> list[Found]:
     """A formula for each class's log odds against the rest. They share the time, and two classes need one."""
-    count, halted = int(codes.max()) + 1, math.inf
+    count = int(codes.max()) + 1
     if not 2 <= count <= MAX_CLASSES:
         raise InputError(
             f"there must be 2 to {MAX_CLASSES} classes, but there {f'are {count:,}' if count > 1 else 'is 1 class'}"
         )
-    found: list[Found] = []
-    for code in range(count == 2, count):
-        seconds = settings.budget.seconds and max(settings.deadline - now(), 1e-9) / (count - code)
-        # After Ctrl-C the other classes get one step, and soon only a constant, so that there is still a classifier.
-        budget = replace(settings.budget, seconds=1e-9 if halted < math.inf else seconds)
-        islands = settings.islands if now() < halted + GRACE_SECONDS / 2 else 0
-        share = replace(settings, budget=budget, islands=islands, began=now())
-        found.append(find_formulas(names, columns, np.where(codes == code, 1.0, -1.0), share, classifies=True))
-        halted = min(halted, now()) if found[-1].stop == "interrupted" else halted
+    found = find_each(names, columns, codes, range(count == 2, count), settings)
     if count == 2:
         (second,) = found
         front = [replace(each, genes=simplified(scaled(each.genes, -1, 0))) for each in second.front]
-        found.insert(0, second._replace(best=front[second.front.index(second.best)], front=front, evaluations=0))
+        best = front[second.front.index(second.best)]
+        found.insert(0, second._replace(best=best, front=front, evaluations=0, seconds=0))
     return found
 
 

@@ -60,6 +60,7 @@ _CODES = {operator.name: code for code, operator in BUILT_IN.items() if operator
 FOR_NUMBERS = ("+", "-", "*", "/", "square", "sqrt", "exp", "log", "sin", "cos")
 FOR_CLASSES = ("+", "-", "*", "/", "square", "min", "max", ">", "and", "or", "xor", "not")
 _NUDGE = 1e-6
+_PROBES = (-2.3, -0.4, 0.3, 0.8, 1.7, 12.9), (0.6, -1.9, 0.7, -0.2, 5.3, 1.1)
 
 
 class Operators:
@@ -105,6 +106,16 @@ class Operators:
 
     def __getitem__(self, code: int) -> Operator:
         return self.own.get(code) or BUILT_IN[code]
+
+    def identity(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """What a checkpoint knows them by. The user's own are known by their values."""
+        codes = sorted({*self.unary.tolist(), *self.binary.tolist()})
+        identity: dict[str, Any] = {"names": " ".join(self[code].name for code in codes)}
+        for code, own in self.own.items():
+            with np.errstate(all="ignore"):
+                values = np.asarray(own.function(*np.array(_PROBES[: 1 + (code >= c.ADD)])), float)
+            identity[own.name] = [code, *np.nan_to_num(values).tolist()]
+        return identity
 
     def _adopt(self, name: str, function: Callable[..., Any]) -> int:
         if not (isinstance(name, str) and name.isidentifier()) or name in (each.name for each in self.own.values()):

@@ -1,146 +1,137 @@
-"""From a table to a front of formulas: run the islands within the limits, and finish what they found."""
+"""From a table to fronts of formulas: a search for each target, one after another, within one call's limits."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.evolve.formulas.colony import Task
-from lehr.evolve.formulas.finishing import Finisher
-from lehr.evolve.formulas.formula import Formula, Genes
-from lehr.evolve.formulas.islands import Island
+from lehr.evolve.formulas.evolution import GRACE_SECONDS, OUTER_NODES, Evolution, Found, Plan
 from lehr.evolve.formulas.operators import Operators
 from lehr.evolve.formulas.polish import Examples
 from lehr.run.budget import Budget, now
+from lehr.run.calls import Call, CheckpointPath, calling
 from lehr.run.driver import run_work
-from lehr.run.interrupt import Interrupt, stoppable
 from lehr.run.methods import MAX_ISLANDS
 from lehr.run.options import whole_number
-from lehr.run.random import checked_seed, stream
+from lehr.run.random import checked_seed
 from lehr.run.result import Stop
 from lehr.run.stages import Stage
-from lehr.search.genetic.island import migrate
 
 MAX_SIZE = 200
-_USUAL_STEPS, _USUAL_ISLANDS = 600, 2
-_MEETING_STEPS, _MEETINGS_PER_MIGRATION, _MIGRANTS = 12, 8, 12
-# After an exact fit, so many meetings pass without a smaller one before the search ends.
-_SHRINKING = 2
-_OUTER_NODES = 4
-# How long finishing may go on after Ctrl-C, and by what share of the time limit it may overrun.
-GRACE_SECONDS, _OVERTIME = 0.1, 0.05
+_USUAL_ISLANDS = 2
 
 
 @dataclass(frozen=True)
 class Settings:
+    """What the user asked for. `None` leaves the seed or the number of islands open."""
+
     budget: Budget
-    seed: int
+    seed: int | None
     operators: Operators
     max_size: int
     max_depth: int
-    islands: int
+    islands: int | None
+    checkpoint: CheckpointPath
+    executor: Any
     began: float = field(default_factory=now)
-
-    @property
-    def deadline(self) -> float:
-        return self.began + (self.budget.seconds or math.inf)
 
     @classmethod
     def checked(
-        cls, operators: Any, max_size: object, max_depth: object, islands: object, seed: object, **limits: Any
+        cls,
+        operators: Any,
+        max_size: object,
+        max_depth: object,
+        islands: object,
+        seed: object,
+        checkpoint: CheckpointPath = None,
+        executor: Any = None,
+        **limits: Any,
     ) -> "Settings":
         """The limits are `seconds`, `steps` and `threads`."""
-        budget = Budget.checked(runs=None, target=None, **limits)
-        if islands is None:
-            # Without a time limit the number must not follow the threads, or a seed would not repeat.
-            islands = budget.threads if budget.seconds else _USUAL_ISLANDS
-        sizes = whole_number("max_size", max_size, 1 + _OUTER_NODES, MAX_SIZE), whole_number("max_depth", max_depth, 1)
         return cls(
-            budget, checked_seed(seed), Operators(operators), *sizes, whole_number("islands", islands, 1, MAX_ISLANDS)
+            Budget.checked(runs=None, target=None, **limits),
+            None if seed is None else checked_seed(seed),
+            Operators(operators),
+            whole_number("max_size", max_size, 1 + OUTER_NODES, MAX_SIZE),
+            whole_number("max_depth", max_depth, 1),
+            None if islands is None else whole_number("islands", islands, 1, MAX_ISLANDS),
+            checkpoint,
+            executor,
         )
-
-
-class Found(NamedTuple):
-    """`best` is one of the `front`, which runs from the smallest formula to the most accurate."""
-
-    best: Formula
-    front: list[Formula]
-    evaluations: int
-    stop: Stop
 
 
 def find_formulas(
+    names: Sequence[str], columns: NDArray[np.float64], target: NDArray[np.float64], settings: Settings
+) -> Found:
+    """`columns` has a row for each name."""
+    return find_each(names, columns, target, [None], settings)[0]
+
+
+def find_each(
     names: Sequence[str],
     columns: NDArray[np.float64],
-    target: NDArray[np.float64],
+    y: NDArray[Any],
+    classes: Sequence[int | None],
     settings: Settings,
-    *,
-    classifies: bool = False,
-) -> Found:
-    """`columns` has a row for each name. A dichotomizer's target is ±1."""
-    examples = Examples(columns, target, settings.operators, classifies=classifies)
-    finisher = Finisher(names, examples, settings.max_size, stream(settings.seed, 0))
-    search = _Search(finisher, settings)
-    stop = run_work(search, settings.budget, "formula") if search.islands else "done"
-    # The step under way at the deadline is completed, and takes longer the more there is to finish.
-    overtime = _OVERTIME * ((settings.budget.seconds or 0) - finisher.seconds)
-    deadline = now() + GRACE_SECONDS if stop == "interrupted" else settings.deadline + overtime
-    with Interrupt() as interrupt, stoppable(lambda: interrupt.requested or now() > deadline):
-        interrupt.deferred = True
-        best, front = finisher.finish(search.found())
-    if interrupt.requested or stop == "interrupted":
-        stop = "interrupted"
-    elif finisher.exact is not None or not search.islands:
-        stop = "target" if examples.leaves_only_rounding(best.genes) else "done"
-    elif search.timed_out:
-        stop = "time"
-    return Found(best, front, sum(island.births for island in search.islands), stop)
+) -> list[Found]:
+    """A dichotomizer for each of these classes of `y`, or for `None` a formula for `y` itself. They share the time."""
+    limits, spent = settings.budget, now() - settings.began
+    given: dict[str, Any] = {"call": "formula" if classes[0] is None else "dichotomizers"}
+    given |= {"X": columns, "X.names": names, "y": y}
+    given |= {name: getattr(settings, name) for name in ("operators", "max_size", "max_depth", "islands")}
+    given |= {"seconds": limits.seconds, "steps": limits.steps}
+    hosts = {"checkpoint": settings.checkpoint, "executor": settings.executor}
+    with calling(given, seed=settings.seed, threads=limits.threads, **hosts) as call:
+        budget, series, halted = call.fitted(limits), _Series(), math.inf
+        # Without a time limit the number must not follow the threads, or a seed would not repeat.
+        islands = settings.islands or (min(budget.threads, MAX_ISLANDS) if budget.seconds else _USUAL_ISLANDS)
+        whole = Plan(budget, call.seed, settings.max_size, settings.max_depth, islands, now() - spent)
+        stop = _drive(series, budget, call) if call.checkpoint and call.checkpoint.resumes else "done"
+        while left := classes[len(series.found) :]:
+            if series.present is None:
+                target = y if left[0] is None else np.where(y == left[0], 1.0, -1.0)
+                examples = Examples(columns, target, settings.operators, classifies=left[0] is not None)
+                plan = _share(whole, len(left), halted) if len(classes) > 1 else whole
+                series.present = Evolution(names, examples, plan)
+                stop = _drive(series, plan.budget, call)
+            series.found.append(series.present.finish(stop))
+            series.present = None
+            if series.found[-1].stop == "interrupted":
+                # What is finished in haste must not take the place of the saved search.
+                halted, call = min(halted, now()), Call(call.seed, call.threads)
+        if call.checkpoint:
+            _drive(series, budget, call)
+    return series.found
 
 
-class _Search:
-    """The islands meet between stages. There are none if the target or every column is constant."""
+def _share(whole: Plan, searches_left: int, halted: float) -> Plan:
+    """After Ctrl-C the other classes get one step, and soon only a constant, so that there is still a classifier."""
+    seconds = whole.budget.seconds and max(whole.deadline - now(), 1e-9) / searches_left
+    budget = replace(whole.budget, seconds=1e-9 if halted < math.inf else seconds)
+    islands = whole.islands if now() < halted + GRACE_SECONDS / 2 else 0
+    return whole._replace(budget=budget, islands=islands, began=now())
+
+
+class _Series:
+    """What a checkpoint holds: the finished searches' formulas, and the present search."""
 
     activity = "evolving"
 
-    def __init__(self, finisher: Finisher, settings: Settings) -> None:
-        self._finisher, self._settings = finisher, settings
-        judged, frame = finisher.judged, finisher.frame
-        task = Task(
-            columns=frame.moderate(judged.columns),
-            target=judged.target / judged.spread,
-            box=frame.moderate(finisher.box),
-            classifies=judged.classifies,
-            operators=settings.operators,
-            largest=settings.max_size - _OUTER_NODES,
-            deepest=settings.max_depth,
-        )
-        searchable = len(frame.varying) and judged.target.min() < judged.target.max()
-        self.islands = [Island(task, settings.seed, k) for k in range(settings.islands if searchable else 0)]
-        self._meetings = self._calm = 0
-        self.timed_out = False
-        # Finishing counts against the time limit.
-        self._deadline = settings.deadline - min(finisher.seconds, (settings.budget.seconds or 0) / 3)
-
-    def found(self) -> list[tuple[Genes, float]]:
-        return [pair for island in self.islands for pair in island.front()]
+    def __init__(self) -> None:
+        self.found: list[Found] = []
+        self.present: Evolution | None = None
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
-        budget = self._settings.budget
-        total = budget.steps or (None if budget.seconds else _USUAL_STEPS)
-        steps = min(_MEETING_STEPS, total - self._meetings * _MEETING_STEPS) if total else _MEETING_STEPS
-        if self._meetings:
-            self._calm += self._finisher.exact is not None
-            with stoppable(lambda: now() > self._settings.deadline):
-                if self._finisher.look_for_exact(self.found(), len(self.islands)):
-                    self._calm = 0
-            self.timed_out = steps > 0 and now() >= self._deadline
-            if steps <= 0 or self._calm > _SHRINKING or self.timed_out:
-                return None
-            if self._meetings % _MEETINGS_PER_MIGRATION == 0:
-                migrate(self.islands, _MIGRANTS)
-        self._meetings += 1
-        seconds = budget.seconds and max(self._deadline - now(), 0)
-        return Stage(self.islands, steps, seconds, steps / (total or math.inf))
+        return self.present.next_stage() if self.present else None
+
+
+def _drive(series: _Series, budget: Budget, call: Call) -> Stop:
+    """Run the present search, if there is one, and save the series."""
+    stop = run_work(series, budget, "formula", call=call)
+    if call.checkpoint:
+        # The next search goes on from the series in memory.
+        call.checkpoint.resumes = False
+    return stop

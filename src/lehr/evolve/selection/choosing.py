@@ -11,24 +11,22 @@ import numpy as np
 
 from lehr.evolve.selection.dataset import Dataset, Floats, Masks, Rows
 from lehr.evolve.selection.folds import Dealer, Fold
+from lehr.evolve.selection.hosting import GivenModel
 from lehr.evolve.selection.metrics import OF_CLASSES, OF_NUMBERS
 from lehr.evolve.selection.models import Model, usual_models
-from lehr.evolve.selection.search import Search, Terms
+from lehr.evolve.selection.search import Terms
+from lehr.evolve.selection.turns import Contest, Rules
 from lehr.run.budget import Budget, now
+from lehr.run.calls import CheckpointPath, calling
 from lehr.run.errors import InputError
 from lehr.run.options import flag, one_of, whole_number
-from lehr.run.random import checked_seed, stream
+from lehr.run.random import stream
 from lehr.run.result import Stop
-from lehr.run.workers import Workers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _USUAL_PENALTY = 0.002
-_PILOT_SHARE = 0.2
-_RANKING_ROWS, _MOST_TEST_ROWS = 5000, 20_000
-# Of a trial's time, what is kept for scoring its choice until that has been measured.
-_SCORING_SHARE = 0.1
 
 
 @dataclass(eq=False)
@@ -107,84 +105,48 @@ def select(
     seconds: float | None = None,
     seed: int | None = None,
     threads: int | None = None,
+    checkpoint: CheckpointPath = None,
+    executor: Any = None,
 ) -> Selection:
     """The options are `GeneticSelector`'s. With a model, `scoring` only names its score."""
-    began, seed = now(), checked_seed(seed)
     budget = Budget.checked(seconds=seconds, steps=None, runs=None, target=None, threads=threads)
     generations = None if generations is None else whole_number("generations", generations, 1)
     population = None if population is None else whole_number("population", population, 2, 100_000)
-    dealer = Dealer(data.strata, groups, stream(seed))
-    folds, trials = dealer.plan(cv if isinstance(cv, list) else whole_number("cv", cv, 2), flag("assess", assess))
-    searched = ([folds] if folds else []) + [trial.folds for trial in trials]
+    cv, assess = cv if isinstance(cv, list) else whole_number("cv", cv, 2), flag("assess", assess)
     scoring = scoring or ("r2" if data.classes is None else "balanced_accuracy")
     if model is None:
         one_of("scoring", scoring, OF_NUMBERS if data.classes is None else OF_CLASSES)
-    fewest_rows = min(len(fold.train) for each in searched for fold in each)
-    models = [model] if model else usual_models(data, scoring, fewest_rows)
-    terms, balanced = _terms(data, scoring, penalty, max_features, required), scoring == "balanced_accuracy"
-
-    def thinned(folds: Sequence[Fold], model: Model, most_test: int | None = None) -> Sequence[Fold]:
-        most = model.most_rows
-        return folds if most is None else dealer.thinned(folds, most, most_test or most, balanced)
-
-    def time_left(turns: float) -> float | None:
-        return None if budget.seconds is None else (began + budget.seconds - now()) / turns
-
-    rivals: list[list[tuple[Model, Search]]] = []
-    unseen: list[tuple[float, float]] = []
-    stop: Stop = "done"
-    try:
-        with Workers(budget.threads) as workers:
-            for turn, each in enumerate(searched):
-                # The search that chooses has a double share of the time, as it also pays for warming up.
-                allowed, started = time_left(len(searched) - turn if turn else (len(searched) + 1) / 2), now()
-                ranked = dealer.thinned(each[-1:], _RANKING_ROWS, 0, balanced)[0].train
-                rivals.append([])
-                strengths, searches = data.strengths(ranked), rivals[-1]
-                for rival in models:
-                    judge = rival.judge(data, thinned(each, rival), workers)
-                    searches.append((rival, Search(data, judge, terms, strengths, seed + turn)))
-                deadline = None if allowed is None else started + allowed * (1 - _SCORING_SHARE * bool(trials))
-                leader, search = _race(searches, generations, population, deadline)
-                stop = "time" if search.cut_short else stop
-                if trials and (turn or not folds):
-                    fold = thinned([trials[turn - bool(folds)].unseen], leader, _MOST_TEST_ROWS)
-                    masks = np.array([search.support[data.owners], np.ones(len(data.owners), bool)])
-                    unseen += zip(*leader.judge(data, fold, workers).rate(masks).tolist(), strict=True)
-                for _, finished in searches:
-                    finished.close()
-    except KeyboardInterrupt:
-        if not rivals or not any(search.trace for _, search in rivals[0]):
-            raise
-        # The scores of only some folds would not be the promised ones.
-        stop, unseen, rivals = "interrupted", [], rivals[:1]
-    (leader, search), *repeats = map(_leader, rivals)
-    return Selection(
-        *(list(data.names), search.support, leader.name, scoring, search.score, search.trace, bool(folds), seed),
-        unseen=unseen,
-        choices=[repeat.support for _, repeat in repeats],
-        evaluations=sum(search.evaluations for searches in rivals for _, search in searches),
-        seconds=now() - began,
-        stop=stop,
-    )
-
-
-def _leader(searches: list[tuple[Model, Search]]) -> tuple[Model, Search]:
-    return max(searches, key=lambda pair: pair[1].fitness)
-
-
-def _race(
-    searches: list[tuple[Model, Search]], generations: int | None, population: int | None, deadline: float | None
-) -> tuple[Model, Search]:
-    """Several models each get a short search, and the best of them a full one."""
-
-    def run(search: Search, share: float) -> None:
-        search.run(share, generations, population, None if deadline is None else share * (deadline - now()))
-
-    for _, search in searches if len(searches) > 1 else ():
-        run(search, _PILOT_SHARE)
-    run(_leader(searches)[1], 1)
-    return _leader(searches)
+    terms = _terms(data, scoring, penalty, max_features, required)
+    given = {"call": "select", "data": data, "data.groups": groups, "cv": cv, "scoring": scoring}
+    given |= {"estimator": GivenModel(model), "required": terms.required, "max_features": max_features}
+    given |= {"penalty": terms.penalties, "assess": assess, "generations": generations, "population": population}
+    given |= {"seconds": budget.seconds}
+    with calling(given, seed=seed, threads=budget.threads, checkpoint=checkpoint, executor=executor) as call:
+        began, generator = now(), stream(call.seed)
+        folds, trials = Dealer(data.strata, groups, generator).plan(cv, assess)
+        plan: list[tuple[Sequence[Fold], Fold | None]] = [(folds, None), *trials] if folds else [*trials]
+        fewest_rows = min(len(fold.train) for searched, _ in plan for fold in searched)
+        models = [model] if model else usual_models(data, scoring, fewest_rows)
+        rules = Rules(data, groups, models, terms, scoring == "balanced_accuracy", generations, population)
+        contest = Contest(rules, call)
+        turns = contest.turns
+        try:
+            contest.play(plan, generator, None if budget.seconds is None else began + budget.seconds)
+            stop: Stop = "time" if any(turn.best.cut_short for turn in turns) else "done"
+        except KeyboardInterrupt:
+            if not turns or not turns[0].best.trace:
+                raise
+            # The scores of only some folds would not be the promised ones.
+            stop, turns = "interrupted", [turns[0]._replace(unseen=None)]
+        best, name = turns[0].best, models[turns[0].leader].name
+        return Selection(
+            *(list(data.names), best.support, name, scoring, best.score, best.trace, bool(folds), call.seed),
+            unseen=[pair for turn in turns for pair in turn.unseen or ()],
+            choices=[turn.best.support for turn in turns[1:]],
+            evaluations=sum(record.evaluations for turn in turns for record in turn.records),
+            seconds=now() - began,
+            stop=stop,
+        )
 
 
 def _terms(data: Dataset, scoring: str, penalty: Any, max_features: int | None, required: Any) -> Terms:

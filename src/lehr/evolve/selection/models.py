@@ -1,9 +1,10 @@
 """What rates subsets: a model, which is set up on folds as a judge."""
 
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -32,6 +33,9 @@ class Judge(Protocol):
     def rate(self, masks: Masks) -> Floats:
         """The score of each subset of the columns on each of the folds' tests."""
 
+    def errand(self) -> Callable[[Masks], Floats]:
+        """`rate`, as a snapshot can hold it, for one of an executor's workers."""
+
 
 class Model(Protocol):
     @property
@@ -41,7 +45,11 @@ class Model(Protocol):
     def most_rows(self) -> int | None:
         """How many rows are enough for it to learn from, or `None` for all."""
 
-    def judge(self, data: Dataset, folds: Sequence[Fold], workers: Workers) -> Judge: ...
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """What tells it from another of its name."""
+
+    def judge(self, data: Dataset, folds: Sequence[Fold], workers: Workers, seed: int) -> Judge: ...
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,11 @@ class Compiled:
     def name(self) -> str:
         return "ridge" if self.alpha else f"{self.k} nearest neighbours" if self.k else "nearest mean"
 
-    def judge(self, data: Dataset, folds: Sequence[Fold], workers: Workers) -> Judge:
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return vars(self)
+
+    def judge(self, data: Dataset, folds: Sequence[Fold], workers: Workers, seed: int) -> Judge:
         return _CompiledJudge(self, data, folds, workers)
 
 
@@ -69,6 +81,10 @@ def usual_models(data: Dataset, metric: str, fewest_rows: int) -> list[Model]:
         Compiled(metric, alpha=1.0 if data.classes is None else None, most_rows=most_rows),
         Compiled(metric, k=min(5, max(fewest_rows // 3, 1)), most_rows=1000),
     ]
+
+
+def rate_afresh(model: Model, data: Dataset, folds: Sequence[Fold], seed: int, masks: Masks) -> Floats:
+    return model.judge(data, folds, Workers(1), seed).rate(masks)
 
 
 class _CompiledJudge:
@@ -112,6 +128,11 @@ class _CompiledJudge:
 
         self._workers.run(work, range(len(jobs)), alone=seconds * len(masks) < _WORTH_SHARING)
         return scores
+
+    def errand(self) -> Callable[[Masks], Floats]:
+        alone = copy.copy(self)
+        alone._workers = Workers(1)
+        return alone.rate
 
     def _predictions(self, fold: int, masks: Masks) -> Floats:
         predictor, rows, parts = self._predictors[fold], self._sizes[fold], []

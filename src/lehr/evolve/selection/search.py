@@ -1,7 +1,9 @@
 """One search for a subset, as a `Problem` for the genetic algorithm."""
 
+import heapq
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +14,6 @@ from lehr.evolve.selection.models import Judge
 from lehr.run.budget import now
 from lehr.run.interrupt import stoppable
 from lehr.run.methods import Genetic
-from lehr.run.random import stream
 from lehr.search.problem import Problem
 from lehr.search.spaces import Bits
 from lehr.solving import solve
@@ -38,40 +39,77 @@ class Terms(NamedTuple):
     penalties: Floats
 
 
-class Search:
-    """Rates chromosomes, and keeps the best of them whenever it is stopped.
+@dataclass(eq=False)
+class Record:
+    """What a checkpoint holds of a search, besides its remembered scores.
 
     Attributes:
-        fitness, score: Those of `support`, with and without its penalties.
+        fitness, score: Those of `support`, the best so far, with and without its penalties.
         evaluations: How many distinct subsets were scored.
         trace: That count and the best fitness, at each gain.
+        runs: How many are over.
+        openings: The starts and the seed of each run that has begun.
     """
 
-    def __init__(self, data: Dataset, judge: Judge, terms: Terms, strengths: Floats, seed: int) -> None:
-        self._data, self._judge, self._terms, self._generator = data, judge, terms, stream(seed)
-        self._ranks = (-strengths[terms.free]).argsort(kind="stable").argsort()
+    generator: np.random.Generator
+    support: Masks
+    fitness: float = -math.inf
+    score: float = -math.inf
+    evaluations: int = 0
+    cut_short: bool = False
+    trace: list[tuple[int, float]] = field(default_factory=list)
+    runs: int = 0
+    openings: list[tuple[Masks, int]] = field(default_factory=list)
+
+
+class Remembered(NamedTuple):
+    """Chromosomes as rows of packed bits, and the fitness of each."""
+
+    genes: NDArray[np.uint8]
+    fitness: Floats
+
+
+class Search:
+    """Rates chromosomes, and keeps the best of them in its `record` whenever it is stopped."""
+
+    def __init__(self, data: Dataset, judge: Judge, terms: Terms, strengths: Floats, record: Record) -> None:
+        self._data, self._judge, self._terms, self.record = data, judge, terms, record
+        self._strongest_first = (-strengths[terms.free]).argsort(kind="stable")
+        self._ranks = self._strongest_first.argsort()
         self._sparse = terms.room < len(terms.free) or len(terms.free) > _DENSE
         # The islands' caches know nothing of each other, of the starts or of an earlier run.
         self._known: dict[bytes, float] = {}
-        self.support: Masks = terms.required
-        self.fitness = self.score = -math.inf
-        self.evaluations, self.cut_short = 0, False
-        self.trace: list[tuple[int, float]] = []
+
+    def remembered(self) -> Remembered:
+        return Remembered(self._packed(list(self._known)), np.fromiter(self._known.values(), float))
+
+    def recall(self, remembered: Remembered) -> None:
+        self._known = dict(zip(_keys(remembered.genes), remembered.fitness.tolist(), strict=True))
 
     def run(self, share: float, generations: int | None, population: int | None, seconds: float | None) -> None:
-        """Spend a share of the usual work or of the generations, or else the seconds. Ctrl-C is raised."""
+        """Spend a share of the usual work or of the generations, or else the seconds. Ctrl-C is raised.
+
+        A run that was broken off is played again, which is quick as far as its scores are remembered.
+        """
+        record = self.record
         size, deadline = len(self._terms.free), now() + (math.inf if seconds is None else seconds)
         affordable = self._judge.affordable(max(size, 1))
         subsets, chosen = share * affordable, generations is not None or population is not None
         islands = 1 if chosen else int(np.clip(subsets // _SUBSETS_PER_ISLAND, 1, _MOST_ISLANDS))
         population = population or int(np.clip(math.sqrt(2 * subsets), 20, 100))
-        starts = self._starts(population * islands)
-        if self.fitness == -math.inf:
+        if len(record.openings) == record.runs:
+            record.openings.append((self._starts(population * islands), int(record.generator.integers(2**48))))
+            starts, seed = record.openings[-1]
+        else:
+            starts, seed = record.openings[-1]
+            # The clock would take it down another path, so it goes on from the best that it met.
+            starts = starts if seconds is None else np.vstack([self._fittest(len(starts)), starts])[: len(starts)]
+        if record.fitness == -math.inf:
             self._fitness(starts[:1])
         with stoppable(lambda: now() > deadline):
             self._fitness(starts)
-        self.cut_short = (left := deadline - now()) <= 0
-        if self.cut_short or not self._terms.room:
+        if (left := deadline - now()) <= 0 or not self._terms.room:
+            record.cut_short, record.runs = left <= 0, record.runs + 1
             return
         # The starts are known by now. `solve` would score them one by one, with no eye on the clock.
         plan: dict[str, Any] = {"method": "exact"}
@@ -83,23 +121,26 @@ class Search:
             plan = {"method": method, "start": starts, "steps": steps and math.ceil(steps)}
         move = self._trade if self._sparse and "start" in plan else None
         problem = Problem(self._fitness, Bits(size), maximize=True, move=move, batch=True)
-        stop = solve(problem, seconds=seconds and left, seed=int(self._generator.integers(2**48)), **plan).stop
+        stop = solve(problem, seconds=seconds and left, seed=seed, **plan).stop
         if stop == "interrupted":
             raise KeyboardInterrupt
-        self.cut_short = stop == "time"
+        record.cut_short, record.runs = stop == "time", record.runs + 1
 
-    def close(self) -> None:
-        """Let go of the folds and the remembered scores, and keep the outcome."""
-        del self._judge, self._known
+    def _packed(self, keys: Sequence[bytes]) -> NDArray[np.uint8]:
+        return np.frombuffer(b"".join(keys), np.uint8).reshape(-1, max(-(-len(self._terms.free) // 8), 1))
+
+    def _fittest(self, count: int) -> Masks:
+        packed = self._packed(heapq.nlargest(count, self._known, key=self._known.__getitem__))
+        return np.unpackbits(packed, axis=1, count=len(self._terms.free)).astype(bool)
 
     def _starts(self, count: int) -> Masks:
         """The best so far, the features that are strongest alone, and random ones of which half lean towards those."""
-        ranks, room = self._ranks, self._terms.room
+        ranks, room, record = self._ranks, self._terms.room, self.record
         leading = np.unique(np.geomspace(1, max(min(room, _LARGEST_START), 1), 8).round()).clip(max=room)
-        sizes = self._generator.integers(min(room, 1), min(room, _DENSE // (1 + self._sparse)) + 1, (count, 1))
+        sizes = record.generator.integers(min(room, 1), min(room, _DENSE // (1 + self._sparse)) + 1, (count, 1))
         leanings = np.arange(count)[:, None] % 2 * 1.5 * np.log1p(ranks)
-        draws = (leanings - self._generator.gumbel(size=leanings.shape)).argsort(axis=1).argsort(axis=1)
-        best: Sequence[Masks] = [self.support[self._terms.free]] if self.trace else []
+        draws = (leanings - record.generator.gumbel(size=leanings.shape)).argsort(axis=1).argsort(axis=1)
+        best: Sequence[Masks] = [record.support[self._terms.free]] if record.trace else []
         return np.vstack([*best, ranks < leading[:, None], draws < sizes])[:count]
 
     def _trade(self, genes: NDArray[Any], rng: Any) -> None:
@@ -113,7 +154,7 @@ class Search:
     def _fitness(self, genes: NDArray[Any]) -> Floats:
         genes = genes.astype(bool)
         packed = np.packbits(genes, axis=1) if genes.shape[1] else np.zeros((len(genes), 1), np.uint8)
-        keys, known = packed.view(f"V{packed.shape[1]}").ravel().tolist(), self._known
+        keys, known = _keys(packed), self._known
         if len(known) > _MOST_REMEMBERED:
             known.clear()
         new = list({key: row for row, key in enumerate(keys) if key not in known}.values())
@@ -130,9 +171,20 @@ class Search:
         if len(masks := masks[allowed]):
             scores = self._judge.rate(masks.take(self._data.owners, axis=1)).mean(axis=1)
             fitness[allowed] = values = scores - np.einsum("ij,j->i", masks, terms.penalties)
-            self.evaluations += len(masks)
-            leader = np.lexsort((np.count_nonzero(masks, axis=1), -values))[0]
-            if (values[leader], -masks[leader].sum()) > (self.fitness, -self.support.sum()):
-                self.support, self.score, self.fitness = masks[leader], float(scores[leader]), float(values[leader])
-                self.trace.append((self.evaluations, self.fitness))
+            record, sizes = self.record, np.count_nonzero(masks, axis=1)
+            if (value := float(values.max())) >= record.fitness:
+                tied = np.flatnonzero(values == value)
+                leader = max(tied[sizes[tied] == sizes[tied].min()], key=lambda k: self._merit(masks[k]))
+                if (value, self._merit(masks[leader])) > (record.fitness, self._merit(record.support)):
+                    record.support, record.score, record.fitness = masks[leader].copy(), float(scores[leader]), value
+                    record.trace.append((record.evaluations + int(leader) + 1, value))
+            record.evaluations += len(masks)
         return fitness
+
+    def _merit(self, mask: Masks) -> tuple[int, bytes]:
+        """Ties go to fewer features, and then to stronger ones. The order in which islands meet them is the clock's."""
+        return -int(mask.sum()), mask[self._terms.free][self._strongest_first].tobytes()
+
+
+def _keys(packed: NDArray[np.uint8]) -> list[bytes]:
+    return packed.view(f"V{packed.shape[1]}").ravel().tolist()  # type: ignore[no-any-return]

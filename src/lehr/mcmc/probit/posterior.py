@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,8 @@ class ProbitPosterior(Density):
         self.means, self.spreads = self.means * magnitudes, self.spreads * magnitudes
         signed[~outcomes] *= -1
         self._signed, self._blocks = signed, in_blocks(signed)
-        self._precisions = np.full(signed.shape[1], positive_number("prior_scale", prior_scale) ** -2)
+        self._prior_scale = positive_number("prior_scale", prior_scale)
+        self._precisions = np.full(signed.shape[1], self._prior_scale**-2)
         super().__init__(self._with_gradient, signed.shape[1], gradient=True)
         names = [name + "_" * (name in _OWN_NAMES) for name in names]
         self.compiled, self._labels = True, ["intercept", *names]
@@ -53,6 +54,14 @@ class ProbitPosterior(Density):
     @property
     def call_seconds(self) -> float:
         return 2e-7 + 2e-10 * self._blocks.size
+
+    def identity(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        from lehr.run.identity import described
+
+        # The intercept's column holds each row's sign.
+        y = self._signed[:, :1]
+        table = self._labels, self.varying, self.means, self.spreads, self._signed * y
+        return described([("X", table), ("y", y), ("prior_scale", self._prior_scale)])
 
     def _with_gradient(self, x: Floats) -> tuple[float, Floats]:
         gradient = np.zeros(len(x))
