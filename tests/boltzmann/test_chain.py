@@ -207,7 +207,7 @@ def test_threads_do_not_change_the_fit():
 def test_ctrl_c_and_a_time_limit_leave_a_usable_model(monkeypatch):
     data = random_hmm(0, 3).sample(3000, random_state=0)[0]
     hurried = BoltzmannChain(3, seconds=1e-9).fit(data)
-    monkeypatch.setattr(learning, "now", lambda: signal.raise_signal(signal.SIGINT) or 0.0)
+    monkeypatch.setattr("lehr.boltzmann.climb.now", lambda: signal.raise_signal(signal.SIGINT) or 0.0)
     stopped = BoltzmannChain(3, n_jobs=1).fit(data)
     assert (hurried.stop_, stopped.stop_) == ("time", "interrupted")
     assert np.isfinite([hurried.score(data), stopped.score(data)]).all()

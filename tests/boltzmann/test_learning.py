@@ -42,7 +42,8 @@ def test_gradients_agree_with_finite_differences(shape, method, unknown, outputs
     learner = new_learner(lesson, method, Settings.checked(seed=0))[1]
     learner.begin(lesson.weights, 0.1, None, final=True)
     point = np.random.default_rng(2).normal(0, 0.5, network.wiring.links.sum() // 2 + network.wiring.size)
-    assert learner.loss(point)[1] == pytest.approx(approx_fprime(point, lambda x: learner.loss(x)[0], 1e-7), abs=1e-5)
+    expected = approx_fprime(point, lambda x: learner.ascent(x)[0], 1e-7)
+    assert learner.ascent(point)[2] == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("persistent", [True, False])

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import signal
 import zipfile
 from datetime import date
 from pathlib import Path
@@ -200,9 +201,50 @@ def test_an_interrupted_fit_still_fills_the_table(monkeypatch):
     holed, whole = twins()
     Path("in.csv").write_text(holed)
     fit = filling.fit_network
-    monkeypatch.setattr(filling, "fit_network", lambda *given: fit(*given)._replace(stop="interrupted"))
+    monkeypatch.setattr(
+        filling, "fit_network", lambda *given, **named: fit(*given, **named)._replace(stop="interrupted")
+    )
     assert "filling the gaps from the model so far" in lehr(*RUN, "--out", "out.csv.gz", status=130).stderr
     assert gzip.decompress(Path("out.csv.gz").read_bytes()).decode() == whole
+
+
+def press_ctrl_c_in(monkeypatch, owner, name, presses=1):
+    """In the next call of a function."""
+    function = getattr(owner, name)
+
+    def pressing(*given, **named):
+        monkeypatch.setattr(owner, name, function)
+        for _ in range(presses):
+            signal.raise_signal(signal.SIGINT)
+        return function(*given, **named)
+
+    monkeypatch.setattr(owner, name, pressing)
+
+
+@pytest.mark.parametrize("presses", [1, 2])
+def test_only_a_second_ctrl_c_ends_the_filling(presses, monkeypatch):
+    from lehr.boltzmann import filling
+
+    holed, whole = twins(40)
+    Path("in.csv").write_text(holed)
+    press_ctrl_c_in(monkeypatch, filling, "Inference", presses)
+    said = lehr(*RUN, "--n-hidden", "0", "--out", "out.csv", status=130).stderr
+    assert said.count("Ctrl-C again quits") == (presses == 1)
+    assert Path("out.csv").read_text() == whole if presses == 1 else not Path("out.csv").exists()
+
+
+def test_the_command_resumes_from_its_own_checkpoint_alone(monkeypatch):
+    from lehr.boltzmann.climb import Climb
+
+    Path("in.csv").write_text(twins(40)[0])
+    run, saving = ("complete", "in.csv", "--n-hidden", "1", "--out", "out.csv", "--json"), ("--checkpoint", "fit")
+    press_ctrl_c_in(monkeypatch, Climb, "try_step")
+    first = json.loads(lehr(*run, *saving, status=130).stdout)
+    resumed, unbroken = (json.loads(lehr(*run, *more).stdout) for more in (saving, ("--seed", str(first["seed"]))))
+    assert resumed["cells"] == unbroken["cells"] != first["cells"]
+    assert "two outputs" in lehr(*run, *saving, "--probabilities", "fit", status=2).stderr
+    Path("in.csv").write_text(twins(41)[0])
+    assert "fit is a checkpoint of another problem" in lehr(*run, *saving, status=2).stderr
 
 
 def test_a_table_with_no_gaps_is_copied():

@@ -41,11 +41,14 @@ class Batches:
 
     def take(self, count: int) -> NDArray[np.intp]:
         """A row for each batch."""
+        self._line_up(count)
+        taken, self._queue = self._queue[:count], self._queue[count:]
+        return taken
+
+    def _line_up(self, count: int) -> None:
         while len(self._queue) < count:
             fresh = evenly_drawn(self._weights, math.ceil(self.per_epoch) * self._size, self._generator)
             self._queue = np.r_[self._queue, fresh.reshape(-1, self._size)]
-        taken, self._queue = self._queue[:count], self._queue[count:]
-        return taken
 
     def advance(
         self,
@@ -58,6 +61,8 @@ class Batches:
         """`train` is given batches and the share of the rate for each, and changes the `arrays`."""
         while first < last:
             end = min(first - first % _GAP + _GAP, last)
+            # Training may draw from the generator too, so the turns to draw must not depend on where a call ends.
+            self._line_up(min(_GAP - first % _GAP, total - first))
             train(self.take(end - first), 1 - np.arange(first, end) / total)
             if end % _GAP == 0 and end > (1 - _AVERAGED) * total:
                 self._sums = self._sums or [np.zeros_like(array) for array in arrays]

@@ -5,6 +5,8 @@ on from the last. The fit returns to the best of them for its final stretch, so 
 """
 
 import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -12,7 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.boltzmann.annealing import evenly_drawn
+from lehr.boltzmann.sittings import Remade, existing, sitting
 from lehr.run.budget import Budget, now
+from lehr.run.calls import Call, CheckpointPath
 from lehr.run.driver import run_work
 from lehr.run.errors import InputError
 from lehr.run.options import finite_number, positive_number, whole_number
@@ -38,7 +42,11 @@ _TRIAL_CHECKUPS, _LOOKING_SHARE, _MOST_LOOKS = 10, 0.1, 20
 
 @dataclass(frozen=True)
 class Settings:
-    """A fit's checked options. `None` leaves the choice to the learner. A time limit counts from their making."""
+    """A fit's checked options. `None` leaves the choice to the learner. A time limit counts from their making.
+
+    Attributes:
+        drawn: Whether the seed is a random draw, which gives way to a checkpoint's.
+    """
 
     budget: Budget
     seed: int
@@ -47,11 +55,23 @@ class Settings:
     learning_rate: float | None = None
     weight_decay: float | None = None
     validation: float | None = None
+    drawn: bool = False
     began: float = field(default_factory=now)
 
     def budget_left(self) -> Budget:
         seconds = self.budget.seconds
         return replace(self.budget, seconds=seconds and max(seconds - (now() - self.began), _LEAST_SECONDS))
+
+    @contextmanager
+    def sitting(
+        self, given: Mapping[str, Any], checkpoint: CheckpointPath, *remade: object
+    ) -> Iterator[tuple["Settings", Call]]:
+        """The settings with the call's seed and clock, and the call. `given` identifies the fit, options and all."""
+        seed = None if self.drawn and existing(checkpoint) else self.seed
+        options = {"seed": seed, "threads": self.budget.threads, "checkpoint": checkpoint}
+        # The budget is not saved, so that a resumed fit has the present number of threads.
+        with sitting(given, Remade(self.budget, *remade), self.began, **options) as (call, began):
+            yield replace(self, seed=call.seed, began=began), call
 
     @classmethod
     def checked(
@@ -67,7 +87,7 @@ class Settings:
             raise InputError(f"validation must be a share from 0 up to 1, not {given['validation']!r}")
         given["batch_size"] = whole_number("batch_size", given.get("batch_size", cls.batch_size), 1, 2**16)
         budget = Budget.checked(seconds=seconds, steps=None, runs=None, target=None, threads=threads)
-        return cls(budget, checked_seed(seed), **given)
+        return cls(budget, checked_seed(seed), **{"drawn": seed is None} | given)
 
 
 class Learner(Protocol[Model]):
@@ -81,6 +101,7 @@ class Learner(Protocol[Model]):
         caution: What share of its lead on the training patterns is held against a trial. The final stretch is longer
             than a trial, and so overfits more.
         patience: How many trials that are no better end the search for the decay.
+        converges: Whether a stretch ends by itself, so that more time is of no use to it.
     """
 
     epochs: float
@@ -90,15 +111,19 @@ class Learner(Protocol[Model]):
     checked_rows: int
     patience: int
     caution: float
+    converges: bool
 
     @property
     def step_seconds(self) -> float: ...
 
-    def begin(self, weights: NDArray[np.float64], decay: float, epochs: float | None, *, final: bool) -> int | None:
-        """Get ready for a stretch on patterns so weighted. Returns its steps, or `None` for one that ends by itself."""
+    def begin(self, weights: NDArray[np.float64], decay: float, epochs: float | None, *, final: bool) -> int:
+        """Get ready for a stretch on patterns so weighted, and return its steps."""
 
-    def advance(self, first: int, last: int, total: int) -> list[tuple[float, float, float]] | None:
-        """It may return the epochs, the clock and the mean log-likelihood at some moments on the way."""
+    def advance(self, first: int, last: int, total: int) -> bool | None:
+        """A true result ends the stretch early."""
+
+    def curve(self) -> list[tuple[float, float, float]]:
+        """The epochs, the clock and the mean log-likelihood along the stretch, if its steps reveal that."""
 
     def model(self) -> Model:
         """A copy of the model as it stands. It raises an error if learning has diverged."""
@@ -112,13 +137,14 @@ class Course(Generic[Model]):
     """`Work` for the driver, and the one task of each of its stages.
 
     Attributes:
+        learner: The one given, or a checkpoint's copy of it.
         decay: The weight decay of the model that `run` returned.
     """
 
     activity = "learning"
 
     def __init__(self, learner: Learner[Model], weights: NDArray[np.float64], settings: Settings) -> None:
-        self._learner, self._weights, self._settings = learner, weights, settings
+        self.learner, self._weights, self._settings = learner, weights, settings
         self._budget, self._began = settings.budget_left(), settings.began
         counts, share, seconds = _counts(weights), settings.validation, self._budget.seconds or math.inf
         if share is None:
@@ -141,18 +167,20 @@ class Course(Generic[Model]):
 
     @property
     def step_seconds(self) -> float:
-        return self._learner.step_seconds
+        return self.learner.step_seconds
 
     @property
     def history(self) -> NDArray[np.void]:
-        return np.array(self._rows, HISTORY)
+        curve = self.learner.curve() if self._split is None else []
+        rows: list[tuple[float, ...]] = [(epochs, time - self._began, value, math.nan) for epochs, time, value in curve]
+        return np.array(rows + self._rows, HISTORY)
 
-    def run(self) -> tuple[Model, Stop]:
-        stop = run_work(self, self._settings.budget_left(), "fit")
+    def run(self, call: Call) -> tuple[Model, Stop]:
+        stop = run_work(self, self._budget, "fit", call=call)
         if self._ended is None and self._best is not None:
             self.decay = float(self._decays[np.argmax(self._scores)])
             return self._best, stop
-        return self._learner.model() if self._ended is None else self._ended, stop
+        return self.learner.model() if self._ended is None else self._ended, stop
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         if self._final:
@@ -163,35 +191,33 @@ class Course(Generic[Model]):
             return self._stretch(self._split[0], decay, share, limit and share * limit)
         self._final = True
         if self._best is not None:
-            self._learner.resume(self._best)
+            self.learner.resume(self._best)
             self.decay = self._best_decay()
         # Making the model at the end takes time too.
-        seconds = seconds_left and max(seconds_left - self._learner.checkup_seconds / 4, 0.9 * seconds_left)
+        seconds = seconds_left and max(seconds_left - self.learner.checkup_seconds / 4, 0.9 * seconds_left)
         return self._stretch(self._weights, self.decay, 1 - share * len(self._scores), seconds)
 
     def _is_worth_a_trial(self, seconds_left: float | None) -> bool:
         tried = len(self._scores)
         misses = tried - 1 - int(np.argmax(self._scores)) if tried else 0
         late = seconds_left is not None and seconds_left < (1 - _TRIALS_SHARE) * (self._budget.seconds or 0)
-        return tried < len(self._decays) and misses < self._learner.patience and not late
+        return tried < len(self._decays) and misses < self.learner.patience and not late
 
     def _stretch(self, weights: NDArray[np.float64], decay: float, share: float, seconds: float | None) -> Stage:
         """A stage that has this share of the fit's epochs, and these seconds."""
-        learner, epochs = self._learner, self._settings.epochs
+        learner, epochs = self.learner, self._settings.epochs
         steps = learner.begin(weights, decay, epochs and epochs * share, final=self._final)
-        if steps is None:
-            return Stage([self], 1, share=share)
+        if learner.converges:
+            return Stage([self], steps, seconds, share)
         if self._split is None:
             length = self._budget.seconds or steps * learner.step_seconds
             self._looks = int(min(_LOOKING_SHARE * length / learner.checkup_seconds, _MOST_LOOKS))
         return Stage([self], steps if epochs or seconds is None else None, seconds, share)
 
-    def advance(self, first: int, last: int, total: int) -> None:
-        learner = self._learner
-        progress = learner.advance(first, last, total)
-        if self._split is None and progress:
-            self._rows += [(epochs, time - self._began, value, math.nan) for epochs, time, value in progress]
-        if last < total:
+    def advance(self, first: int, last: int, total: int) -> bool:
+        learner = self.learner
+        over = learner.advance(first, last, total) or last == total
+        if not over:
             if last * self._looks // total > first * self._looks // total:
                 self._check_up(learner.model(), self._weights[None])
         elif self._split is not None and not self._final:
@@ -207,14 +233,15 @@ class Course(Generic[Model]):
                 # Chains that stuck can spoil a stretch. Then its own patterns fare worse than unseen ones did before.
                 if self._scores and training < _SPOILT * min(self._rows[np.argmax(self._scores)][2:]):
                     self._ended = None
+        return over
 
     def _check_up(self, model: Model, weightings: NDArray[np.float64]) -> list[float]:
         """The mean log-likelihood under one or two rows of weights, which also goes into the history."""
-        most = self._learner.checked_rows
+        most = self.learner.checked_rows
         shares = np.array([_thinned(weights, most, stream(self._settings.seed)) for weights in weightings])
         at = np.flatnonzero(shares.any(axis=0))
-        means = [*(shares[:, at] @ self._learner.log_likelihoods(model, at)), math.nan][:2]
-        self._rows.append((self._learner.epochs, now() - self._began, *means))
+        means = [*(shares[:, at] @ self.learner.log_likelihoods(model, at)), math.nan][:2]
+        self._rows.append((self.learner.epochs, now() - self._began, *means))
         return means
 
     def _best_decay(self) -> float:

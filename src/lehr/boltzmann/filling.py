@@ -1,5 +1,6 @@
 """The chances of a table's missing values, from a network that learns from the rest of it."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ from lehr.boltzmann.inference import Inference, weighing_seconds
 from lehr.boltzmann.variables import Variables
 from lehr.boltzmann.wirings import new_wiring
 from lehr.run.budget import now
+from lehr.run.calls import CheckpointPath
+from lehr.run.interrupt import Interrupt, stoppable
 from lehr.run.result import Stop
 
 _LEAST_LEARNING_SHARE = 0.5
@@ -33,10 +36,14 @@ def fill_cells(
     sizes: Sequence[int],
     *,
     n_hidden: int | None = None,
+    checkpoint: CheckpointPath = None,
     on_interrupt: Callable[[], object] = bool,
     **options: Any,
 ) -> Filling:
-    """The options are `seconds`, `seed` and `threads`. If Ctrl-C ends the learning, `on_interrupt` hears at once."""
+    """The options are `seconds`, `seed` and `threads`.
+
+    The first Ctrl-C ends the learning but not the filling, and `on_interrupt` hears of it at once.
+    """
     settings, variables = Settings.checked(**options), Variables(sizes)
     signs, gapped, budget = variables.signs(codes), (codes < 0).any(axis=1), settings.budget
     wiring = new_wiring(variables.n_units, n_hidden, groups=variables.groups)
@@ -44,9 +51,19 @@ def fill_cells(
         filling_seconds = gapped.sum() * weighing_seconds(wiring, signs[gapped]) / budget.threads
         learning_seconds = max(budget.seconds - float(filling_seconds), _LEAST_LEARNING_SHARE * budget.seconds)
         settings = replace(settings, budget=replace(budget, seconds=learning_seconds))
-    fit = fit_network(wiring, signs, np.ones(len(signs)), "auto", settings)
-    if fit.stop == "interrupted":
-        on_interrupt()
-    means = Inference(fit.network, settings.seed).weigh(signs[gapped], budget.threads)[1]
-    chances = [variables.chances(means, column)[codes[gapped, column] < 0] for column in range(len(sizes))]
-    return Filling(chances, fit.history, now() - settings.began, settings.seed, fit.stop)
+    given = {"call": "complete", "n_hidden": n_hidden, "seconds": budget.seconds, "data": signs}
+    fit = fit_network(wiring, signs, np.ones(len(signs)), "auto", settings, given=given, checkpoint=checkpoint)
+    learned_at, announce = now(), functools.cache(on_interrupt)
+
+    def never_stopping() -> bool:
+        if interrupt.requested:
+            announce()
+        return False
+
+    with Interrupt() as interrupt, stoppable(never_stopping):
+        interrupt.requested, interrupt.deferred = fit.stop == "interrupted", True
+        never_stopping()
+        means = Inference(fit.network, fit.seed).weigh(signs[gapped], budget.threads)[1]
+        chances = [variables.chances(means, column)[codes[gapped, column] < 0] for column in range(len(sizes))]
+    stop = "interrupted" if interrupt.requested else fit.stop
+    return Filling(chances, fit.history, fit.seconds + now() - learned_at, fit.seed, stop)

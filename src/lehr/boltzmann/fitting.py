@@ -1,6 +1,7 @@
 """Fitting a network to patterns, by the method that suits them."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,8 @@ from lehr.boltzmann.learners import BatchLearner, WholeLearner
 from lehr.boltzmann.lesson import Lesson
 from lehr.boltzmann.network import Network, Wiring
 from lehr.boltzmann.phases import ExactPhase, MeanFieldPhase, Phase, SampledPhase
+from lehr.run.budget import now
+from lehr.run.calls import CheckpointPath
 from lehr.run.errors import InputError
 from lehr.run.options import one_of
 from lehr.run.random import stream
@@ -29,6 +32,8 @@ class Fit(NamedTuple):
     weight_decay: float
     history: NDArray[np.void]
     stop: Stop
+    seed: int
+    seconds: float
 
 
 def fit_network(
@@ -38,13 +43,21 @@ def fit_network(
     method: str,
     settings: Settings,
     outputs: slice | None = None,
+    *,
+    given: Mapping[str, Any],
+    checkpoint: CheckpointPath,
 ) -> Fit:
-    """With `outputs`, only the chance of those visible units given the others is learned."""
-    lesson = Lesson(wiring, patterns, weights, outputs)
-    method, learner = new_learner(lesson, one_of("method", method, METHODS), settings)
-    course = Course(learner, lesson.weights, settings)
-    network, stop = course.run()
-    return Fit(network, method, course.decay, course.history, stop)
+    """With `outputs`, only the chance of those visible units given the others is learned.
+
+    `given` has the data and the options by the user's names for them, and tells a checkpoint which fit it belongs to.
+    """
+    lesson, method = Lesson(wiring, patterns, weights, outputs), one_of("method", method, METHODS)
+    with settings.sitting({**given, "wiring": wiring}, checkpoint, lesson) as (settings, call):
+        method, learner = new_learner(lesson, method, settings)
+        course = Course(learner, lesson.weights, settings)
+        network, stop = course.run(call)
+        network = lesson.surveyed(network, call.seed)
+        return Fit(network, method, course.decay, course.history, stop, call.seed, now() - settings.began)
 
 
 def new_learner(lesson: Lesson, method: str, settings: Settings) -> tuple[str, WholeLearner | BatchLearner]:
@@ -57,7 +70,7 @@ def new_learner(lesson: Lesson, method: str, settings: Settings) -> tuple[str, W
         settled = MeanFieldPhase(wiring, lesson.clamped, generator)
         released = MeanFieldPhase(wiring, lesson.clamped if joint else lesson.free, generator, releases=joint)
         return method, BatchLearner(lesson, Contrast(settled, released, None), settings)
-    clamped, free = ExactPhase(wiring, lesson.clamped), ExactPhase(wiring, lesson.free)
+    clamped, free = lesson.exact_phases
     exact = Contrast(clamped, free, 1 if joint else None)
     seconds = exact.seconds(len(lesson.weights))
     if method == "exact" and seconds > _BEARABLE_SECONDS:

@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 from lehr.boltzmann.adam import BIAS_HASTE, Adam
 from lehr.boltzmann.annealing import CHECKUP_SECONDS
 from lehr.boltzmann.batches import Batches
+from lehr.boltzmann.climb import Ascent, Climb
 from lehr.boltzmann.course import MOST_CHECKED, Settings, diverged
 from lehr.boltzmann.gradients import Contrast, PseudoLikelihood
 from lehr.boltzmann.inference import weighing_seconds
 from lehr.boltzmann.lesson import Lesson
 from lehr.boltzmann.network import Network
-from lehr.run.budget import now
-from lehr.run.interrupt import is_stopping
+from lehr.run.budget import MAX_STEPS
 from lehr.run.random import stream
 
 _QUICKLY_COUNTED = 22
 _WEIGHING_SECONDS, _FEWEST_CHECKED = 1.0, 8
-_TRIAL_ITERATIONS, _FINAL_ITERATIONS = 100, 1000
+_TRIAL_PASSES, _FINAL_PASSES, _TOLERANCE = 110, 1100, 1e-9
 _RESTARTS, _RESTART_SECONDS = 8, 2.0
 # These are for units with one link, and shrink with the root of the number.
 _RATE, _NARROWEST_PRIOR = 0.05, 0.3
@@ -32,12 +32,12 @@ _HIDDEN_DECAY, _LARGE_HIDDEN_DECAY, _LARGE = 0.1, 0.5, 64
 
 
 class _Learner:
-    patience, usual_prior, caution = 2, 1.0, 0.0
+    patience, usual_prior, caution, converges = 2, 1.0, 0.0, False
 
     def __init__(self, lesson: Lesson, gradient: Contrast | PseudoLikelihood, settings: Settings, dtype: type) -> None:
         self._lesson, self._gradient, self._settings = lesson, gradient, settings
         self._generator, self._dtype = stream(settings.seed, 1), dtype
-        self._network, self.epochs = lesson.blank_network().copy(dtype), 0.0
+        self._network, self.epochs, self._final = lesson.blank_network().copy(dtype), 0.0, False
         # Tied biases could not each take up their own part.
         self._centres = (lesson.centres * (not lesson.wiring.shares_biases)).astype(dtype)
         # Rows with many gaps are slow to weigh, so that fewer of them must do.
@@ -55,7 +55,11 @@ class _Learner:
         self.narrowest_prior = _NARROWEST_PRIOR * self._scale
 
     def model(self) -> Network:
-        return self._lesson.surveyed(self._network.copy(), self._settings.seed)
+        network = self._network.copy()
+        return self._lesson.surveyed(network, self._settings.seed) if self._final else network
+
+    def curve(self) -> list[tuple[float, float, float]]:
+        return []
 
     def resume(self, model: Network) -> None:
         self._network = model.copy(self._dtype)
@@ -65,59 +69,69 @@ class _Learner:
 
 
 class WholeLearner(_Learner):
-    """L-BFGS, for a gradient of all patterns that has no noise. Its one step goes all the way."""
+    """L-BFGS, for a gradient of all patterns that has no noise. A stretch keeps the best of one or more climbs."""
+
+    converges = True
 
     def __init__(self, lesson: Lesson, gradient: Contrast | PseudoLikelihood, settings: Settings) -> None:
         super().__init__(lesson, gradient, settings, np.float64)
-        self.step_seconds = _TRIAL_ITERATIONS * gradient.seconds(len(lesson.weights))
+        self.step_seconds = gradient.seconds(len(lesson.weights))
         # Hidden units may find a pattern only once the decay is slight.
         self.patience = 100 if lesson.wiring.size > lesson.wiring.n_visible else 1
         self._pairs = np.nonzero(np.triu(lesson.wiring.links))
+        # The best of the stretch's earlier climbs, if there is one, and the present climb.
+        self._climbs: list[Climb] = []
 
-    def begin(self, weights: NDArray[np.float64], decay: float, epochs: float | None, *, final: bool) -> None:
-        self._at, self._decay = np.flatnonzero(weights), decay
+    def begin(self, weights: NDArray[np.float64], decay: float, epochs: float | None, *, final: bool) -> int:
+        self._at, self._final, self._earlier = np.flatnonzero(weights), final, self.epochs
         self._shares = weights[self._at] / weights.sum()
-        self._iterations = math.ceil(epochs) if epochs else _FINAL_ITERATIONS if final else _TRIAL_ITERATIONS
+        self._decays = decay * np.r_[self._decaying[self._pairs], np.zeros(len(self._centres))]
+        # The first pass only finds the slope at the start.
+        self._passes = 1 + (math.ceil(epochs) if epochs else _FINAL_PASSES if final else _TRIAL_PASSES)
         fresh = final and not self.epochs and self._lesson.wiring.size > self._lesson.wiring.n_visible
-        self._starts = int(min(max(_RESTART_SECONDS / self.step_seconds, 1), _RESTARTS)) if fresh else 1
+        starts = int(min(max(_RESTART_SECONDS / (_TRIAL_PASSES * self.step_seconds), 1), _RESTARTS)) if fresh else 1
+        self._origin, self._starts_left = self._network, starts
+        self._climbs = [self._new_climb()]
+        return min(starts * self._passes, MAX_STEPS)
 
-    def advance(self, first: int, last: int, total: int) -> list[tuple[float, float, float]]:
-        ends = [self._descend() for _ in range(self._starts)]
-        _, point, progress = min(ends, key=lambda end: end[0])
-        self._network, self.epochs = self._unpacked(point), self.epochs + len(progress)
-        # Rounding could part weights that had the same start and the same slopes.
-        self._lesson.wiring.share(self._network.weights, self._network.biases)
-        return progress
+    def advance(self, first: int, last: int, total: int) -> bool:
+        over = False
+        for _ in range(first, last):
+            climb = self._climbs[-1]
+            climb.try_step()
+            if climb.done or climb.passes == self._passes:
+                if over := not self._starts_left:
+                    break
+                self._climbs = [self._best, self._new_climb()]
+        self.epochs = self._earlier + max(self._best.passes - 1, 0)
+        return over
 
-    def _descend(self) -> tuple[float, NDArray[np.float64], list[tuple[float, float, float]]]:
-        from scipy import optimize
+    def model(self) -> Network:
+        if self._climbs:
+            self._network = self._unpacked(self._best.point)
+            # Rounding could part weights that had the same start and the same slopes.
+            self._lesson.wiring.share(self._network.weights, self._network.biases)
+        return super().model()
 
-        progress: list[tuple[float, float, float]] = []
+    def curve(self) -> list[tuple[float, float, float]]:
+        return self._best.curve.rows() if self._climbs else []
 
-        def look_up(intermediate_result: Any) -> None:
-            point = intermediate_result.x
-            progress.append(
-                (self.epochs + len(progress) + 1, now(), self._pull(point) @ point / 2 - intermediate_result.fun)
-            )
-            if is_stopping():
-                raise StopIteration
-
-        self._lesson.wake_hidden(network := self._network.copy(), self._generator)
-        start = np.r_[network.weights[self._pairs], network.biases + network.weights @ self._centres]
-        options = {"maxiter": self._iterations, "maxcor": 20, "ftol": 1e-9, "gtol": 1e-6}
-        end = optimize.minimize(self.loss, start, jac=True, method="L-BFGS-B", callback=look_up, options=options)
-        return end.fun, end.x, progress
-
-    def loss(self, point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        """Minus the penalised mean log-likelihood and its gradient, at a point that lists the links and the biases."""
+    def ascent(self, point: NDArray[np.float64]) -> Ascent:
+        """The mean log-likelihood, less the penalty, at a point that lists the links and the biases."""
         value, weights, biases = self._gradient(self._unpacked(point), self._at, self._shares, self._centres)
         self._lesson.wiring.share(weights, biases)
-        pull = self._pull(point)
-        return float(pull @ point) / 2 - value, pull - np.r_[weights[self._pairs], biases]
+        pull = self._decays * point
+        return value - float(pull @ point) / 2, value, np.r_[weights[self._pairs], biases] - pull, None
 
-    def _pull(self, point: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The gradient of the penalty."""
-        return self._decay * np.r_[self._decaying[self._pairs], np.zeros(len(self._centres))] * point  # type: ignore[no-any-return]
+    @property
+    def _best(self) -> Climb:
+        return max(self._climbs, key=lambda climb: climb.value)
+
+    def _new_climb(self) -> Climb:
+        self._starts_left -= 1
+        self._lesson.wake_hidden(network := self._origin.copy(), self._generator)
+        start = np.r_[network.weights[self._pairs], network.biases + network.weights @ self._centres]
+        return Climb(self.ascent, start, _TOLERANCE * self._lesson.wiring.n_visible, self.step_seconds)
 
     def _unpacked(self, point: NDArray[np.float64]) -> Network:
         wiring = self._lesson.wiring
@@ -138,6 +152,7 @@ class BatchLearner(_Learner):
 
     def begin(self, weights: NDArray[np.float64], decay: float, epochs: float | None, *, final: bool) -> int:
         self._batches, self._decay = Batches(weights, self._settings.batch_size, self._generator), decay
+        self._final = final
         self._lesson.wake_hidden(self._network, self._generator)
         return self._batches.steps(epochs, self.step_seconds, final=final)
 

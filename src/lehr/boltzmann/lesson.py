@@ -9,6 +9,7 @@ from lehr.boltzmann.annealing import CHECKUP_SECONDS, RUNS, evenly_drawn, log_pa
 from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.inference import Inference
 from lehr.boltzmann.network import Network, Wiring
+from lehr.boltzmann.phases import ExactPhase
 from lehr.run.random import stream
 
 # A hidden unit whose weights have decayed below this length has no say, and no gradient to give it one.
@@ -24,6 +25,7 @@ class Lesson:
 
     Attributes:
         clamped, free: Rows for the whole network in each phase. In joint learning `free` is one blank row.
+        exact_phases: Those of the same rows. They never change, so a checkpoint need not hold them.
     """
 
     def __init__(self, wiring: Wiring, patterns: Signs, weights: NDArray[np.float64], outputs: slice | None) -> None:
@@ -34,6 +36,7 @@ class Lesson:
         self.clamped = wiring.with_hidden(patterns[first[totals > 0]])
         self.free = np.zeros((1, wiring.size), np.int8) if outputs is None else self.clamped.copy()
         self.free[:, outputs or slice(0)] = 0
+        self.exact_phases = ExactPhase(wiring, self.clamped), ExactPhase(wiring, self.free)
         shares = self.weights / self.weights.sum()
         # Half a pattern either way keeps a unit that never changes from an infinite bias.
         ups, downs = (
@@ -74,19 +77,24 @@ class Lesson:
 
     def surveyed(self, network: Network, seed: int) -> Network:
         """The network, with what the patterns can tell a later estimate of log Z."""
-        if self.outputs is None:
+        if self.outputs is None and not network.fantasies.size:
             generator, inference = stream(seed, 4), Inference(network, seed)
             rows = self.clamped[evenly_drawn(self.weights, RUNS, generator)]
-            network.fantasies = settled(inference, inference.filled(rows, generator), generator)
+            fantasies = settled(inference, inference.filled(rows, generator), generator)
             whole = self.clamped[self.clamped[:, : self.wiring.n_visible].all(axis=1), : self.wiring.n_visible]
             if len(whole) and self.wiring.loose[0, self.wiring.n_visible :].all():
                 sums = inference.weigh(generator.permutation(whole)[:_MOST_WEIGHED], 1, with_means=False)[0]
                 network.least_log_z = float(np.logaddexp.reduce(sums))
+            # This comes last, as the survey may be abandoned halfway.
+            network.fantasies = fantasies
         return network
 
     def log_likelihoods(self, network: Network, at: NDArray[np.intp], seed: int, threads: int) -> NDArray[np.float64]:
         inference, visible = Inference(network, seed), slice(self.wiring.n_visible)
         sums = inference.weigh(self.clamped[at, visible], threads, with_means=False)[0]
-        if self.outputs is None:
-            return sums - log_partition(inference, CHECKUP_SECONDS, seed, threads).cautious  # type: ignore[no-any-return]
-        return sums - inference.weigh(self.free[at, visible], threads, with_means=False)[0]  # type: ignore[no-any-return]
+        if self.outputs is not None:
+            return sums - inference.weigh(self.free[at, visible], threads, with_means=False)[0]  # type: ignore[no-any-return]
+        if (log_z := inference.counted_log_z(CHECKUP_SECONDS, threads)) is None:
+            self.surveyed(network, seed)
+            log_z = log_partition(inference, CHECKUP_SECONDS, seed, threads).cautious
+        return sums - log_z  # type: ignore[no-any-return]

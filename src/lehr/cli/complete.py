@@ -24,6 +24,7 @@ from lehr.run.errors import InputError
 @click.option("--n-hidden", type=int, metavar="N", help="Hidden units. By default the table's size decides.")
 @click.option("--seconds", type=float, metavar="S", help="A time limit for the model.")
 @options.seed_and_threads
+@options.checkpoint
 @click.option("--plot", metavar="FILE", help="Draw the learning curve (.png, .svg, .pdf).")
 @options.as_json
 @click.pass_context
@@ -41,7 +42,7 @@ def complete(
     if probabilities == "-":
         raise InputError("--probabilities needs a file; --json prints them")
     check_destinations(table, out, plot, as_json)
-    check_outputs([path for path in (out, plot, probabilities) if path not in (None, "-")], table)
+    check_outputs([path for path in (out, plot, probabilities, rest["checkpoint"]) if path not in (None, "-")], table)
     found = Incomplete(table, **{name: rest.pop(name) for name in ("ignore", "missing", "header", "instance")})
     found.check(suffix_of(out))
     filling = None

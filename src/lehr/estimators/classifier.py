@@ -13,6 +13,7 @@ from lehr.boltzmann.bits import Signs, is_missing
 from lehr.boltzmann.phases import settled_means
 from lehr.estimators.networks import Networked
 from lehr.estimators.patterns import Columns
+from lehr.run.calls import CheckpointPath
 from lehr.run.errors import InputError
 from lehr.run.options import one_of
 from lehr.run.random import stream
@@ -56,7 +57,8 @@ class BoltzmannClassifier(ClassifierMixin, Networked):  # type: ignore[misc]
         self.epochs, self.seconds, self.batch_size, self.learning_rate = epochs, seconds, batch_size, learning_rate
         self.binarize, self.random_state, self.n_jobs = binarize, random_state, n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: CheckpointPath = None) -> Self:
+        """`checkpoint` is a file that is saved every few seconds, and from which the same fit resumes."""
         with self._fitting() as settings:
             _refuse_unlabelled(y)
             y = validate_data(self, y=y)
@@ -69,7 +71,7 @@ class BoltzmannClassifier(ClassifierMixin, Networked):  # type: ignore[misc]
             labels = np.where(codes[:, None] == np.arange(len(self.classes_)), np.int8(1), np.int8(-1))
             patterns = np.c_[features, labels]
             outputs = slice(features.shape[1], patterns.shape[1]) if self._conditional else None
-            return self._fit(settings, columns, patterns, sample_weight, outputs)
+            return self._fit(settings, columns, patterns, sample_weight, outputs, checkpoint)
 
     def predict_proba(self, X: Any, ruled_out: Any = None) -> NDArray[np.float64]:
         """The chance of each class. Missing features, and categories that the fit never saw, are integrated out.

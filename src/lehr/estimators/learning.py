@@ -53,7 +53,13 @@ class Learned(Saved, BaseEstimator):  # type: ignore[misc]
 
     def _settings(self) -> Settings:
         options = {name: getattr(self, name) for name in _OPTIONS}
-        return Settings.checked(seed=seed_of(self.random_state), threads=threads_of(self.n_jobs), **options)
+        seed, drawn = seed_of(self.random_state), not isinstance(self.random_state, int | np.integer)
+        return Settings.checked(seed=seed, drawn=drawn, threads=threads_of(self.n_jobs), **options)
+
+    def _given(self, **data: Any) -> dict[str, Any]:
+        """What tells this fit from another, for a checkpoint."""
+        options = {name: value for name, value in self.get_params().items() if name not in ("random_state", "n_jobs")}
+        return {"call": type(self).__name__} | options | data
 
     @property
     def _threads(self) -> int:

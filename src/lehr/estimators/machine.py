@@ -10,6 +10,7 @@ from lehr.boltzmann.inference import Inference
 from lehr.estimators.learning import Generative
 from lehr.estimators.networks import Networked
 from lehr.estimators.patterns import Columns
+from lehr.run.calls import CheckpointPath
 from lehr.run.options import flag
 
 
@@ -65,9 +66,10 @@ class BoltzmannMachine(Networked, Generative):
         self.epochs, self.seconds, self.batch_size, self.learning_rate = epochs, seconds, batch_size, learning_rate
         self.binarize, self.random_state, self.n_jobs = binarize, random_state, n_jobs
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, checkpoint: CheckpointPath = None) -> Self:
+        """`checkpoint` is a file that is saved every few seconds, and from which the same fit resumes."""
         with self._fitting() as settings:
-            return self._fit(settings, *Columns.of(self, X), sample_weight, None)
+            return self._fit(settings, *Columns.of(self, X), sample_weight, None, checkpoint)
 
     def complete_proba(self, X: Any) -> NDArray[np.float64]:
         """The chance that each visible unit is on, given the rest of its row."""

@@ -15,6 +15,7 @@ from lehr.boltzmann.network import Groups, Network
 from lehr.boltzmann.wirings import checked_groups, listed, new_wiring
 from lehr.estimators.learning import Learned, Path, read_only, stored_fantasies
 from lehr.estimators.patterns import Columns
+from lehr.run.calls import CheckpointPath
 from lehr.run.errors import InputError
 from lehr.run.options import one_of
 from lehr.run.saving import stored_array
@@ -67,7 +68,13 @@ class Networked(Learned):
         return self._columns.names(self)
 
     def _fit(
-        self, settings: Settings, columns: Columns, patterns: Signs, sample_weight: Any, outputs: slice | None
+        self,
+        settings: Settings,
+        columns: Columns,
+        patterns: Signs,
+        sample_weight: Any,
+        outputs: slice | None,
+        checkpoint: CheckpointPath,
     ) -> Self:
         own = columns.variables.n_units
         weights = _check_sample_weight(sample_weight, patterns, dtype=np.float64, ensure_non_negative=True)
@@ -79,9 +86,11 @@ class Networked(Learned):
         if outputs:
             # The inputs are clamped in both phases, so links among them would learn nothing.
             wiring.links[:own, :own] = False
-        fit = fit_network(wiring, checked_groups(patterns, wiring.groups), weights, self.method, settings, outputs)
-        self._columns, self._inference, self.method_ = columns, Inference(fit.network, settings.seed), fit.method
-        return self._note_fit(settings.seed, fit.weight_decay, fit.history, fit.stop)
+        patterns = checked_groups(patterns, wiring.groups)
+        given = self._given(X=patterns[:, :own], y=patterns[:, own:], sample_weight=weights)
+        fit = fit_network(wiring, patterns, weights, self.method, settings, outputs, given=given, checkpoint=checkpoint)
+        self._columns, self._inference, self.method_ = columns, Inference(fit.network, fit.seed), fit.method
+        return self._note_fit(fit.seed, fit.weight_decay, fit.history, fit.stop)
 
     def _read(self, X: Any) -> tuple[Signs, NDArray[np.bool_]]:
         """Rows of all the visible units, and which cells hold a category that the fit never saw."""

@@ -1,6 +1,6 @@
 """`RBM`."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +12,10 @@ from lehr.boltzmann.annealing import RUNS
 from lehr.boltzmann.bits import CODINGS, Coding, Signs, unmasked
 from lehr.boltzmann.course import HISTORY, Course
 from lehr.boltzmann.rbm.learner import METHODS, RbmLearner, blank_rbm
-from lehr.boltzmann.rbm.model import Rbm
+from lehr.boltzmann.rbm.model import Rbm, lists_of
 from lehr.estimators.learning import Generative, Path, read_only, stored_fantasies
 from lehr.estimators.patterns import numbers_of, signs_of
+from lehr.run.calls import CheckpointPath
 from lehr.run.errors import InputError
 from lehr.run.options import one_of, whole_number
 from lehr.run.saving import stored_array
@@ -61,13 +62,16 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Generative):  # typ
         self.epochs, self.seconds, self.batch_size, self.learning_rate = epochs, seconds, batch_size, learning_rate
         self.binarize, self.random_state, self.n_jobs = binarize, random_state, n_jobs
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, checkpoint: CheckpointPath = None) -> Self:
+        """`checkpoint` is a file that is saved every few seconds, and from which the same fit resumes."""
         with self._fitting() as settings:
             (patterns, coding), method = self._patterns(X, reset=True), one_of("method", self.method, METHODS)
-            learner = RbmLearner(self._blank(patterns, settings.seed), patterns, method, settings)
-            course = Course(learner, np.ones(patterns.shape[0]), settings)
-            self._rbm, stop = course.run()
-            self._coding, self._updates = coding, learner.updates
+            lists, weights = lists_of(patterns), np.ones(patterns.shape[0])
+            with settings.sitting(self._given(X=patterns), checkpoint, lists, weights) as (settings, call):
+                learner = RbmLearner(self._blank(patterns, call.seed), patterns, method, settings, lists=lists)
+                course = Course(learner, weights, settings)
+                self._rbm, stop = course.run(call)
+            self._coding, self._updates = coding, cast(RbmLearner, course.learner).updates
             self._streaming: RbmLearner | None = None
             return self._note_fit(settings.seed, course.decay, course.history, stop)
 

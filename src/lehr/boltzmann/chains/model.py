@@ -1,8 +1,9 @@
 """What a chain and a zipper both do: fit, score, decode, sample, save and plot."""
 
+import copy
 import os
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from lehr.boltzmann.chains.passes import Array
 from lehr.boltzmann.chains.sequences import Stream, as_labels, checked_symbols
 from lehr.boltzmann.chains.trellis import Steps, Trellis
 from lehr.boltzmann.course import HISTORY
+from lehr.boltzmann.sittings import Remade, existing, sitting
 from lehr.run.budget import Budget, now, usable_cores
+from lehr.run.calls import CheckpointPath
 from lehr.run.driver import check_reporting, run_work
 from lehr.run.errors import InputError
 from lehr.run.options import positive_number, whole_number
@@ -26,6 +29,14 @@ _OPTIONS = ("n_init", "max_iter", "tol", "smoothing", "seconds", "warm_start", "
 Path = str | os.PathLike[str] | None
 
 
+class _Checkpointed(NamedTuple):
+    """The latest fit's file, the weights of its warm start if it had one, and the weights that it left."""
+
+    path: str
+    start: Weights | None
+    end: Weights
+
+
 class SequenceModel(Saved):
     """A subclass names its topology, and reads its streams of symbols."""
 
@@ -33,6 +44,7 @@ class SequenceModel(Saved):
     history_: Array = np.zeros(0, HISTORY)
     _alphabets: list[list[Any]]
     _network: Network
+    _checkpointed: _Checkpointed | None = None
     _SHAPE: tuple[str, ...]
 
     def __init__(
@@ -62,16 +74,23 @@ class SequenceModel(Saved):
         self._require_weights()
         return as_labels(self._alphabets[0])
 
-    def fit(self, sequences: Any, lengths: Any = None) -> Self:
-        """Learn the weights. `seconds` or Ctrl-C ends the fit early, with the best weights so far."""
-        began, seed = now(), _seed(self.random_state)
+    def fit(
+        self, sequences: Any, lengths: Any = None, *, checkpoint: CheckpointPath = None, executor: Any = None
+    ) -> Self:
+        """Learn the weights. `seconds` or Ctrl-C ends the fit early, with the best weights so far.
+
+        Args:
+            checkpoint: A file that is saved every few seconds, and on Ctrl-C or SIGTERM. The same fit resumes from it.
+            executor: A `concurrent.futures.Executor`, a Dask client or the module `ray`, to spread the starts over.
+        """
+        began, seed = now(), None if self.random_state is None else _seed(self.random_state)
         starts, passes = whole_number("n_init", self.n_init, 1, 10**4), whole_number("max_iter", self.max_iter, 1)
         tolerance, smoothing = positive_number("tol", self.tol), positive_number("smoothing", self.smoothing)
+        limit = None if self.seconds is None else positive_number("seconds", self.seconds)
         threads = usable_cores() if self.n_jobs in (None, -1) else whole_number("n_jobs", self.n_jobs, 1, 4096)
         check_reporting(self.progress, None)
-        streams, warm = self._streams(sequences, lengths), self.warm_start and hasattr(self, "weights_")
+        streams, warm = self._streams(sequences, lengths), self._warm_weights(checkpoint)
         if warm:
-            self._require_weights()
             alphabets = self._alphabets
         else:
             first = streams[0].symbols() if self.symbols is None else checked_symbols(self.symbols)
@@ -80,16 +99,35 @@ class SequenceModel(Saved):
         if warm and network.shapes != self._network.shapes:
             raise InputError("the numbers of states have changed, so set warm_start to False")
         objective = Objective(network, steps := self._steps(streams, alphabets, network), smoothing)
-        guesses = (
-            [self._as_parameters()] if warm else [network.guess(steps, stream(seed, 0, k), k) for k in range(starts)]
-        )
-        race = Race(objective, guesses, passes, tolerance, seed)
-        seconds = None if self.seconds is None else positive_number("seconds", self.seconds) - (now() - began)
-        self.stop_ = run_work(race, Budget(seconds, threads=threads), "fit", self.progress)
-        rows = [(k, at - began, value / len(steps.codes), np.nan) for k, (at, value) in enumerate(race.history)]
+        given: dict[str, Any] = {"call": type(self).__name__} | {name: getattr(self, name) for name in self._SHAPE}
+        given |= {"n_init": starts, "max_iter": passes, "tol": tolerance, "smoothing": smoothing, "seconds": limit}
+        given |= {"data": (steps.codes, steps.ends), "symbols": [*map(len, alphabets)], "the warm start": warm}
+        options = {"seed": seed, "threads": threads, "checkpoint": checkpoint, "executor": executor}
+        with sitting(given, Remade(objective), began, **options) as (call, began):
+            guesses = (
+                [self._as_parameters()]
+                if warm
+                else [network.guess(steps, stream(call.seed, 0, k), k) for k in range(starts)]
+            )
+            race = Race(objective, guesses, passes, tolerance, call.seed)
+            budget = Budget(limit and limit - (now() - began), threads=threads)
+            self.stop_ = run_work(race, budget, "fit", self.progress, call)
+        rows = [(number, at - began, value / len(steps.codes), np.nan) for number, at, value in race.history]
         self._adopt(objective.weights(race.best.point), alphabets, network)
-        self.history_, self.n_iter_, self.seed_ = np.array(rows, HISTORY), len(rows), seed
+        self.history_, self.n_iter_, self.seed_ = np.array(rows, HISTORY), race.passes, call.seed
+        path = existing(checkpoint)
+        self._checkpointed = _Checkpointed(path, warm, copy.deepcopy(self.weights_)) if path else None
         return self
+
+    def _warm_weights(self, checkpoint: CheckpointPath) -> Weights | None:
+        """Those that the fit sets out from. If the present ones came from this checkpoint, it is that fit again."""
+        if not (self.warm_start and hasattr(self, "weights_")):
+            return None
+        self._require_weights()
+        last, present = self._checkpointed, self.weights_
+        if last and last.path == existing(checkpoint) and all(np.array_equal(present[k], last.end[k]) for k in present):
+            return last.start
+        return present
 
     def score_samples(self, sequences: Any, lengths: Any = None) -> Array:
         """Each sequence's log-likelihood among those of its length. It is −∞ for an impossible one."""

@@ -52,13 +52,15 @@ def blank_rbm(patterns: Any, n_hidden: int, seed: int) -> Rbm:
 
 
 class RbmLearner:
-    """A `Learner` for a CSR array of patterns."""
+    """A `Learner` for a CSR array of patterns, whose `lists` may be at hand already."""
 
-    caution = 0.25
+    caution, converges = 0.25, False
 
     checkup_seconds, checked_rows = 2 * CHECKUP_SECONDS, MOST_CHECKED
 
-    def __init__(self, rbm: Rbm, patterns: Any, method: str, settings: Settings, updates: int = 0) -> None:
+    def __init__(
+        self, rbm: Rbm, patterns: Any, method: str, settings: Settings, updates: int = 0, lists: Lists | None = None
+    ) -> None:
         n_hidden, n_visible = self._shape = rbm.weights.shape
         self._settings, self.seed, self._generator = settings, settings.seed, stream(settings.seed, 1, updates)
         self.epochs, self.updates, self._earlier, self._seen = 0.0, updates, updates, updates * settings.batch_size
@@ -78,7 +80,7 @@ class RbmLearner:
         self._sweeps = min(max(int(_SWEEPING_SECONDS / all_chains), 1), _MOST_SWEEPS)
         self.step_seconds = self._sweeps * all_chains + (settings.batch_size + cold) * one_sweep / 2
         self._trainer = self._new_trainer(rbm, patterns, cold, rungs)
-        self.offer(patterns)
+        self.offer(patterns, lists)
 
     def _new_trainer(self, rbm: Rbm, patterns: Any, cold: int, rungs: int) -> Trainer:
         """For so many chains at the model's own temperature, each with a ladder of so many rungs."""
@@ -104,9 +106,9 @@ class RbmLearner:
             block=aligned_zeros((BLOCK * TILE,), np.float32),
         )
 
-    def offer(self, patterns: Any) -> None:
+    def offer(self, patterns: Any, lists: Lists | None = None) -> None:
         """Learn from these patterns from now on."""
-        self._patterns, self._lists = patterns, lists_of(patterns)
+        self._patterns, self._lists = patterns, lists or lists_of(patterns)
 
     def stream(self, patterns: Any) -> Rbm:
         """Make one pass over more patterns, and keep none of them."""
@@ -139,6 +141,9 @@ class RbmLearner:
         down, up = self._trainer[:2]
         self._batches.advance(first, last, total, self._train, (down.tiles, up.tiles, down.biases, up.biases))
         self.epochs += (last - first) / self._batches.per_epoch
+
+    def curve(self) -> list[tuple[float, float, float]]:
+        return []
 
     def _train(self, batches: NDArray[np.intp], shares: NDArray[np.float64]) -> None:
         while len(batches):

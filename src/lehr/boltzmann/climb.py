@@ -1,0 +1,136 @@
+"""L-BFGS (Nocedal, 1980), one pass over the data at a time, so that it can be stopped, saved and raced."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.run.budget import now
+from lehr.run.errors import InputError
+from lehr.run.jit import inline, kernel
+from lehr.run.scalars import greater, lesser
+from lehr.run.trace import Trace
+
+Vector = NDArray[np.float64]
+# The objective, the log-likelihood, the objective's gradient, and a scale for each parameter's step if one is known.
+Ascent = tuple[float, float, Vector, Vector | None]
+
+_MEMORY = 12
+_PATIENCE = 10
+# No weight moves further in one step. A count grows as the exponential of its weight, which no parabola follows far.
+_STRIDE = 3.0
+# With no scales given, the first step is at most 1 long, and steps grow by this factor while the surface curves upward.
+_HASTE = 4.0
+
+
+@inline
+def _dot(left: Vector, right: Vector) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@kernel
+def _direction(
+    moves: Vector, turns: Vector, count: int, slope: Vector, scales: Vector, notes: Vector, step: Vector
+) -> float:
+    """Nocedal's two loops over the last of `count` pairs, around the given scales. Returns the gain to first order."""
+    oldest = greater(0, count - _MEMORY)
+    for i in range(len(step)):
+        step[i] = slope[i]
+    for pair in range(count - 1, oldest - 1, -1):
+        k = pair % _MEMORY
+        share = notes[1, k] = _dot(moves[k], step) / notes[0, k]
+        for i in range(len(step)):
+            step[i] -= share * turns[k, i]
+    for i in range(len(step)):
+        step[i] *= scales[i]
+    for pair in range(oldest, count):
+        k = pair % _MEMORY
+        share = notes[1, k] - _dot(turns[k], step) / notes[0, k]
+        for i in range(len(step)):
+            step[i] += share * moves[k, i]
+    for i in range(len(step)):
+        step[i] = greater(-_STRIDE, lesser(_STRIDE, step[i]))
+    return _dot(step, slope)
+
+
+class Curve:
+    """Rows of a pass's number, its time and the log-likelihood. A long one is thinned, but keeps its last row."""
+
+    def __init__(self) -> None:
+        self._trace = Trace()
+        self._last: tuple[float, float, float] | None = None
+
+    def add(self, number: float, time: float, likelihood: float) -> None:
+        if self._last:
+            self._trace.add(*self._last)
+        self._last = number, time, likelihood
+
+    def rows(self) -> list[tuple[float, float, float]]:
+        return self._trace.ending_with(*self._last).tolist() if self._last else []
+
+
+class Climb:
+    """One start. A step is one pass over the data, at a point that is kept if it is better.
+
+    Args:
+        tolerance: The climb is `done` when ten steps gain less than this each.
+    """
+
+    def __init__(
+        self, objective: Callable[[Vector], Ascent], start: Vector, tolerance: float, step_seconds: float
+    ) -> None:
+        self._objective, self._tolerance, self.step_seconds = objective, tolerance, step_seconds
+        self.point, self.value, self.done = start, -math.inf, False
+        self.passes, self.curve = 0, Curve()
+        self._likelihood, self._scale = -math.inf, 1.0
+        self._values: list[float] = []
+        self._step, self._slope = np.zeros((2, len(start)))
+        self._moves, self._turns = np.zeros((2, _MEMORY, len(start)))
+        self._notes, self._pairs, self._promise = np.zeros((2, _MEMORY)), 0, 0.0
+
+    def advance(self, first: int, last: int, total: int) -> bool:
+        for _ in range(first, last):
+            if not self.done:
+                self.try_step()
+        return self.done
+
+    def try_step(self) -> None:
+        trial = self.point + self._step
+        value, likelihood, slope, scales = self._objective(trial)
+        if math.isfinite(value + slope.sum()) and value > self.value:
+            self._likelihood = likelihood
+            self._accept(trial, value, slope, scales)
+        elif self.passes:
+            # The top of the parabola through what was promised and what was found.
+            shrink = max(0.1, self._promise / (2 * (self._promise + self.value - value)))
+            self._step *= shrink
+            self._promise *= shrink
+        else:
+            raise InputError(f"the fit diverged: its log-likelihood is {likelihood}. Start from milder weights")
+        self.curve.add(self.passes, now(), float(self._likelihood))
+        self.passes += 1
+        self.done = self.done or not self._promise > 1e-13 * (1 + abs(self.value))
+
+    def _accept(self, point: Vector, value: float, slope: Vector, scales: Vector | None) -> None:
+        turn = self._slope - slope
+        # Where the surface curves upward, as it does on leaving a saddle, a pair would point downhill.
+        if (curvature := (self._step * turn).sum()) > 1e-3 * self._promise:
+            slot = self._pairs % _MEMORY
+            self._moves[slot], self._turns[slot], self._notes[0, slot] = self._step, turn, curvature
+            self._pairs += 1
+            self._scale = float(curvature / (turn * turn).sum())
+        else:
+            self._scale = self._scale * _HASTE if self.passes else 1 / max(math.sqrt((slope * slope).sum()), 1)
+        self.point, self.value, self._slope = point, value, slope
+        scales = np.full(len(point), self._scale) if scales is None else scales
+        for pairs in self._pairs, 0:
+            self._pairs = pairs
+            self._promise = _direction(self._moves, self._turns, pairs, slope, scales, self._notes, self._step)
+            if self._promise > 0:
+                break
+        self._values = [*self._values[-_PATIENCE:], value]
+        self.done = len(self._values) > _PATIENCE and value - self._values[0] < _PATIENCE * self._tolerance
