@@ -12,6 +12,7 @@ MAX_TENURE = 2000
 MAX_POPULATION = 1_000_000
 MAX_TOURNAMENT = 1000
 MAX_ISLANDS = 4096
+USUAL_MIGRATION = 50
 SELECTIONS = ("tournament", "rank", "proportional", "boltzmann")
 TOUR_MOVES = ("swap", "cycle", "reverse")
 CROSSOVERS = ("one-point", "two-point", "uniform", "order", "blend")
@@ -111,7 +112,7 @@ class Genetic:
         cache: Whether to remember costs rather than ask again. By default, only for costs that are not compiled.
         schema: A pattern such as "11**0", or a list with `None` for any value, whose share is recorded.
         islands: Populations in a ring. By default one, or under a time limit one for each thread.
-        migration: Generations between migrations.
+        migration: Generations between migrations. By default 50, or a second's worth on an executor with `seconds`.
         migrants: How many of an island's best are copied to the next.
     """
 
@@ -131,7 +132,7 @@ class Genetic:
     cache: bool | None = None
     schema: str | Sequence[float | None] | None = None
     islands: int | None = None
-    migration: int = 50
+    migration: int | None = None
     migrants: int = 1
 
     def __post_init__(self) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lehr.run.budget import Budget
 from lehr.run.errors import InputError
-from lehr.run.methods import Genetic
+from lehr.run.methods import USUAL_MIGRATION, Genetic
 from lehr.run.random import checked_seed
 from lehr.search.genetic.island import migrate
 from lehr.search.genetic.islands import new_rings
@@ -89,7 +89,7 @@ class Evolution:
         for _ in range(_MOST_IDLE_GENERATIONS):
             for island in self._ring:
                 island.advance(0, 1, 1)
-            if self.generation % self._settings.migration == 0:
+            if self.generation % (self._settings.migration or USUAL_MIGRATION) == 0:
                 migrate(self._ring, self._settings.migrants)
             if any(len(island.pending) for island in self._ring):
                 break

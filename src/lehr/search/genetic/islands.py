@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.run.budget import REMOTE_MEETING_SECONDS
 from lehr.run.errors import InputError
-from lehr.run.methods import Genetic
+from lehr.run.methods import USUAL_MIGRATION, Genetic
 from lehr.run.restarts import unbroken_length
 from lehr.run.stages import Stage
 from lehr.search.genetic.island import Island, migrate
@@ -67,7 +68,7 @@ class Archipelago(Plan):
             for ring in self._rings if self._done else ():
                 migrate(ring, self._settings.migrants)
             total = self._steps or math.inf
-            steps = int(min(self._settings.migration, total - self._done))
+            steps = int(min(self._settings.migration or USUAL_MIGRATION, total - self._done))
             share, along = steps / total, np.arange(self._done, self._done + steps) / total
             along = np.maximum(along, 1 - seconds_left / limit) if seconds_left is not None and limit else along
             ladder = ladder[np.minimum(along * len(ladder), len(ladder) - 1).astype(int)]
@@ -75,7 +76,14 @@ class Archipelago(Plan):
         self._over = self.polish_next = self._done == (self._steps or 0)
         for island in self._islands:
             island.temperatures = ladder
+        if steps and seconds_left and self._meets_by_the_clock(steps):
+            steps, seconds_left = None, min(seconds_left, REMOTE_MEETING_SECONDS)
         return self.stage(self._islands, steps, seconds_left, share, self._settings.population)
+
+    def _meets_by_the_clock(self, steps: int) -> bool:
+        """Whether the usual generations between migrations would be too short to send to an executor."""
+        free = self.job.budget.remote and not (self._steps or self._settings.migration)
+        return free and steps * self._islands[0].step_seconds < REMOTE_MEETING_SECONDS
 
     def values(self) -> Sequence[float]:
         return [min(island.scorer.best for island in ring) for ring in self._rings if ring[0].scorer.evaluations]
