@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.boltzmann.annealing import evenly_drawn
-from lehr.boltzmann.sittings import Remade, existing, sitting
 from lehr.run.budget import Budget, now
-from lehr.run.calls import Call, CheckpointPath
+from lehr.run.calls import Call, CheckpointPath, calling
 from lehr.run.driver import run_work
 from lehr.run.errors import InputError
+from lehr.run.files import existing
 from lehr.run.options import finite_number, positive_number, whole_number
 from lehr.run.random import checked_seed, stream
 from lehr.run.result import Stop
@@ -68,10 +68,10 @@ class Settings:
     ) -> Iterator[tuple["Settings", Call]]:
         """The settings with the call's seed and clock, and the call. `given` identifies the fit, options and all."""
         seed = None if self.drawn and existing(checkpoint) else self.seed
-        options = {"seed": seed, "threads": self.budget.threads, "checkpoint": checkpoint}
         # The budget is not saved, so that a resumed fit has the present number of threads.
-        with sitting(given, Remade(self.budget, *remade), self.began, **options) as (call, began):
-            yield replace(self, seed=call.seed, began=began), call
+        threads, remade = self.budget.threads, (self.budget, *remade)
+        with calling(given, seed=seed, threads=threads, checkpoint=checkpoint, began=self.began, remade=remade) as call:
+            yield replace(self, seed=call.seed, began=call.began), call
 
     @classmethod
     def checked(

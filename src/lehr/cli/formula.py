@@ -61,9 +61,6 @@ def formula(
     examples = read_examples(table, predict, ignore, instance, drop_incomplete=drop_incomplete)
     second = read_like(new or examples.table, examples) if new or out else None
     fitted, count = Fitted(examples, **settings), len(examples.outcomes)
-    first = next(iter(fitted.found.values()))
-    # These go back to the first sitting of a resumed search.
-    fitted.seed, fitted.seconds = first.seed, sum(each.seconds for each in fitted.found.values())
     typeset = [each.best.to_latex() for each in fitted.found.values() if latex]
     fields = {"file": table, "rows": count, "dropped": examples.dropped} | fitted.fields()
     fields |= {"latex": typeset if fitted.classes else typeset[0]} if latex else {}

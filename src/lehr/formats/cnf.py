@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from lehr.binary.coefficients import MAX_VARIABLES
 from lehr.formats.binary import BinaryReading
 from lehr.formats.request import Request
-from lehr.formats.source import FileError, Source
+from lehr.formats.source import Source
 from lehr.polynomial.problem import MaxSat
-from lehr.run.errors import InputError
+from lehr.run.errors import FileError, InputError
 
 _HARD = 2**63 - 1
 _COMMENT = re.compile(r"^[ \t]*+[cC#].*", re.MULTILINE)

@@ -12,7 +12,6 @@ from lehr.evolve.formulas.operators import FOR_CLASSES, FOR_NUMBERS
 from lehr.evolve.formulas.search import Settings, find_formulas
 from lehr.formats.tables.examples import Examples, as_written
 from lehr.mcmc.probit.design import Design
-from lehr.run.budget import now
 
 _ROWS_SHOWN, _WIDTH = 12, 100
 
@@ -25,7 +24,7 @@ class Fitted:
     """
 
     def __init__(self, examples: Examples, *, classify: bool, operators: str | None, **options: Any) -> None:
-        began, outcomes = now(), examples.outcomes
+        outcomes = examples.outcomes
         classify |= outcomes.dtype != float
         settings = Settings.checked(operators or (FOR_CLASSES if classify else FOR_NUMBERS), islands=None, **options)
         with examples.table.source.blamed():
@@ -39,7 +38,7 @@ class Fitted:
                 self.classes, found = [], [find_formulas(self._design.names, self._columns, outcomes, settings)]
         self.found = dict(zip(map(str, self.classes or [""]), found, strict=True))
         self.stop = min((each.stop for each in found), key=("interrupted", "time", "done", "target").index)
-        self._outcomes, self.seed, self.seconds = outcomes, settings.seed, now() - began
+        self._outcomes, self.seed, self.seconds = outcomes, found[0].seed, sum(each.seconds for each in found)
 
     def fields(self) -> dict[str, Any]:
         described = [

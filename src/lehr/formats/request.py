@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from lehr.formats.rows import Rows
-from lehr.formats.source import FileError, Source
+from lehr.formats.source import Source
+from lehr.run.errors import FileError
 
 if TYPE_CHECKING:
     from lehr.formats.tables.table import Table

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.formats.source import FileError, Source
+from lehr.formats.source import Source
+from lehr.run.errors import FileError
 
 MAX_LINES = 100_000_000
 

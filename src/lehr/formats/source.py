@@ -16,16 +16,12 @@ from typing import Any
 
 import webencodings  # type: ignore[import-untyped]
 
-from lehr.run.errors import InputError, MissingExtraError
+from lehr.run.errors import FileError, InputError, MissingExtraError
 
 MAX_BYTES = 1 << 30
 NPY, ZIP = b"\x93NUMPY", b"PK\x03\x04"
 _UNMEASURED_BYTES = 1 << 26
 _HEAD_BYTES = 1 << 16
-
-
-class FileError(InputError):
-    """An input error whose message already names its file."""
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from lehr.run.budget import Budget, own_clock
+from lehr.run.budget import Budget, now, own_clock
 from lehr.run.random import checked_seed
 
 if TYPE_CHECKING:
@@ -26,10 +26,12 @@ class Call:
     Attributes:
         seed: The one given, or else the checkpoint's, or else a fresh one.
         threads: How many to use in this process.
+        began: When the call began, on its own clock.
     """
 
     seed: int
     threads: int
+    began: float = field(default_factory=now)
     checkpoint: "Checkpoint | None" = None
     crew: "Crew | None" = None
 
@@ -43,28 +45,40 @@ class Call:
 
 @contextmanager
 def calling(
-    given: Mapping[str, Any], *, seed: object, threads: int, checkpoint: CheckpointPath, executor: Any = None
+    given: Mapping[str, Any],
+    *,
+    seed: object,
+    threads: int,
+    checkpoint: CheckpointPath,
+    executor: Any = None,
+    began: float | None = None,
+    remade: tuple[Any, ...] = (),
 ) -> Iterator[Call]:
-    """Enter this before reading the clock, which in a resumed call leaps ahead by the time already spent.
+    """The context has a clock of its own, which in a resumed call leaps ahead by the time already spent.
 
     Args:
         given: The problem, and all settings that bear on the result but the seed. Whatever of the user's the state
             refers to must be among these or within them.
+        began: When the call began, if that was before now.
+        remade: What every sitting makes anew from `given`. It is neither saved nor compared.
     """
+    began = now() if began is None else began
     if checkpoint is None and executor is None:
-        yield Call(checked_seed(seed), threads)
+        yield Call(checked_seed(seed), threads, began)
         return
-    with own_clock(), ExitStack() as stack:
-        saved = crew = None
+    from lehr.run.snapshots.names import named_parts
+
+    with own_clock(now() - began), ExitStack() as stack:
+        saved, crew, parts = None, None, named_parts({**given, "remade": remade})
         if checkpoint is not None:
             from lehr.run.checkpoints import Checkpoint
 
-            saved = Checkpoint(checkpoint, given, seed)
+            saved = Checkpoint(checkpoint, given, parts, seed)
         if executor is not None:
             from lehr.run.cluster.crew import Crew
 
-            crew = stack.enter_context(Crew(executor, given, threads))
-        yield Call(saved.seed if saved else checked_seed(seed), threads, saved, crew)
+            crew = stack.enter_context(Crew(executor, parts, threads))
+        yield Call(saved.seed if saved else checked_seed(seed), threads, 0.0, saved, crew)
 
 
 def present_crew() -> "Crew | None":

@@ -12,13 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from lehr.run.budget import now, set_clock
-from lehr.run.errors import InputError, RunWarning
+from lehr.run.errors import FileError, InputError, RunWarning
 from lehr.run.files import remove_drafts, replacing
 from lehr.run.identity import difference, identity_of
 from lehr.run.options import whole_number
 from lehr.run.random import checked_seed
 from lehr.run.snapshots.memory import lead_of, new_block, stretches
-from lehr.run.snapshots.names import named_parts
 from lehr.run.snapshots.reading import Reader
 from lehr.run.snapshots.writing import UnheldError, Writer
 
@@ -39,19 +38,20 @@ class Checkpoint:
     """One call's file. If it exists, it must be this call's own.
 
     Args:
-        given: The problem and the settings, by name. They identify the call, and the file holds no copy of them.
+        given: The problem and the settings, by name. They identify the call.
+        parts: What the file only names.
 
     Attributes:
         seed: The one given, or else the file's, or else a fresh one.
-        resumes: Whether there is a state to `load`.
+        resumes: Whether there is a state still to `load`.
     """
 
-    def __init__(self, path: object, given: Mapping[str, Any], seed: object) -> None:
+    def __init__(self, path: object, given: Mapping[str, Any], parts: Mapping[str, Any], seed: object) -> None:
         if not isinstance(path, str | os.PathLike) or not os.fspath(path):
             raise InputError(f"checkpoint must be the path of a file, not {path!r}")
         # The user's functions may change the working folder.
         self._name, self._path = os.fspath(path), Path(path).absolute()
-        self.seed, self._parts = checked_seed(seed), named_parts(given)
+        self.seed, self._parts = checked_seed(seed), parts
         self._identity = identity_of(given)
         self.resumes = self._path.exists()
         self._saved_at, self._asked_at, self._cost = now(), now(), 0.0
@@ -100,7 +100,7 @@ class Checkpoint:
             reader = Reader(self._parts, blocks, [] if first is None else [first])
             reader.read(dict(enumerate(state["nodes"])))
             set_clock(now() + state["clock"])
-            self._saved_at = self._asked_at = now()
+            self._saved_at, self._asked_at, self.resumes = now(), now(), False
             return tuple(reader.value(state["root"]))
 
     def _check_heading(self, seed: Mapping[str, int]) -> None:
@@ -144,12 +144,12 @@ class Checkpoint:
         except Exception as error:
             raise self._refusal(f"is not a checkpoint, or is damaged ({error!s:.100})") from error
 
-    def _refusal(self, reason: str) -> InputError:
-        return InputError(f"{self._name} {reason}. It is untouched; to start afresh, delete it or give another path")
+    def _refusal(self, reason: str) -> FileError:
+        return FileError(f"{self._name} {reason}. It is untouched; to start afresh, delete it or give another path")
 
     def _failed(self, reason: str, fatal: bool) -> None:
         if fatal:
-            raise InputError(reason)
+            raise FileError(reason)
         if not self._warned:
             self._warned = True
             message = f"the checkpoint was not saved: {reason}. The run goes on, and any earlier one is kept"

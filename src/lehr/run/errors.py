@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A problem, file or option that cannot be used as given."""
 
 
+class FileError(InputError):
+    """An input error whose message names its file."""
+
+
 class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
 

@@ -51,6 +51,11 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         draft.replace(os.path.realpath(path))
 
 
+def existing(path: object) -> str | None:
+    """The real path of a file, if it is there."""
+    return os.path.realpath(path) if isinstance(path, str | os.PathLike) and Path(path).exists() else None
+
+
 def remove_drafts(path: str | os.PathLike[str]) -> None:
     """Clear up after a process that was killed while it replaced this file."""
     with contextlib.suppress(OSError):

@@ -13,11 +13,11 @@ from lehr.boltzmann.chains.passes import Array
 from lehr.boltzmann.chains.sequences import Stream, as_labels, checked_symbols
 from lehr.boltzmann.chains.trellis import Steps, Trellis
 from lehr.boltzmann.course import HISTORY
-from lehr.boltzmann.sittings import Remade, existing, sitting
 from lehr.run.budget import Budget, now, usable_cores
-from lehr.run.calls import CheckpointPath
+from lehr.run.calls import CheckpointPath, calling
 from lehr.run.driver import check_reporting, run_work
 from lehr.run.errors import InputError
+from lehr.run.files import existing
 from lehr.run.options import positive_number, whole_number
 from lehr.run.random import checked_seed, stream
 from lehr.run.saving import Saved
@@ -102,17 +102,17 @@ class SequenceModel(Saved):
         given: dict[str, Any] = {"call": type(self).__name__} | {name: getattr(self, name) for name in self._SHAPE}
         given |= {"n_init": starts, "max_iter": passes, "tol": tolerance, "smoothing": smoothing, "seconds": limit}
         given |= {"data": (steps.codes, steps.ends), "symbols": [*map(len, alphabets)], "the warm start": warm}
-        options = {"seed": seed, "threads": threads, "checkpoint": checkpoint, "executor": executor}
-        with sitting(given, Remade(objective), began, **options) as (call, began):
+        options: dict[str, Any] = {"seed": seed, "threads": threads, "checkpoint": checkpoint, "executor": executor}
+        with calling(given, began=began, remade=(objective,), **options) as call:
             guesses = (
                 [self._as_parameters()]
                 if warm
                 else [network.guess(steps, stream(call.seed, 0, k), k) for k in range(starts)]
             )
             race = Race(objective, guesses, passes, tolerance, call.seed)
-            budget = Budget(limit and limit - (now() - began), threads=threads)
+            budget = Budget(limit and limit - (now() - call.began), threads=threads)
             self.stop_ = run_work(race, budget, "fit", self.progress, call)
-        rows = [(number, at - began, value / len(steps.codes), np.nan) for number, at, value in race.history]
+        rows = [(number, at - call.began, value / len(steps.codes), np.nan) for number, at, value in race.history]
         self._adopt(objective.weights(race.best.point), alphabets, network)
         self.history_, self.n_iter_, self.seed_ = np.array(rows, HISTORY), race.passes, call.seed
         path = existing(checkpoint)

@@ -17,7 +17,6 @@ from lehr.run.driver import run_work
 from lehr.run.methods import MAX_ISLANDS
 from lehr.run.options import whole_number
 from lehr.run.random import checked_seed
-from lehr.run.result import Stop
 from lehr.run.stages import Stage
 
 MAX_SIZE = 200
@@ -78,32 +77,32 @@ def find_each(
     settings: Settings,
 ) -> list[Found]:
     """A dichotomizer for each of these classes of `y`, or for `None` a formula for `y` itself. They share the time."""
-    limits, spent = settings.budget, now() - settings.began
+    limits = settings.budget
     given: dict[str, Any] = {"call": "formula" if classes[0] is None else "dichotomizers"}
     given |= {"X": columns, "X.names": names, "y": y}
     given |= {name: getattr(settings, name) for name in ("operators", "max_size", "max_depth", "islands")}
     given |= {"seconds": limits.seconds, "steps": limits.steps}
     hosts = {"checkpoint": settings.checkpoint, "executor": settings.executor}
-    with calling(given, seed=settings.seed, threads=limits.threads, **hosts) as call:
+    with calling(given, seed=settings.seed, threads=limits.threads, began=settings.began, **hosts) as call:
         budget, series, halted = call.fitted(limits), _Series(), math.inf
         # Without a time limit the number must not follow the threads, or a seed would not repeat.
         islands = settings.islands or (min(budget.threads, MAX_ISLANDS) if budget.seconds else _USUAL_ISLANDS)
-        whole = Plan(budget, call.seed, settings.max_size, settings.max_depth, islands, now() - spent)
-        stop = _drive(series, budget, call) if call.checkpoint and call.checkpoint.resumes else "done"
+        whole = Plan(budget, call.seed, settings.max_size, settings.max_depth, islands, call.began)
+        stop = run_work(series, budget, "formula", call=call) if call.checkpoint and call.checkpoint.resumes else "done"
         while left := classes[len(series.found) :]:
             if series.present is None:
                 target = y if left[0] is None else np.where(y == left[0], 1.0, -1.0)
                 examples = Examples(columns, target, settings.operators, classifies=left[0] is not None)
                 plan = _share(whole, len(left), halted) if len(classes) > 1 else whole
                 series.present = Evolution(names, examples, plan)
-                stop = _drive(series, plan.budget, call)
+                stop = run_work(series, plan.budget, "formula", call=call)
             series.found.append(series.present.finish(stop))
             series.present = None
             if series.found[-1].stop == "interrupted":
                 # What is finished in haste must not take the place of the saved search.
                 halted, call = min(halted, now()), Call(call.seed, call.threads)
         if call.checkpoint:
-            _drive(series, budget, call)
+            run_work(series, budget, "formula", call=call)
     return series.found
 
 
@@ -126,12 +125,3 @@ class _Series:
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         return self.present.next_stage() if self.present else None
-
-
-def _drive(series: _Series, budget: Budget, call: Call) -> Stop:
-    """Run the present search, if there is one, and save the series."""
-    stop = run_work(series, budget, "formula", call=call)
-    if call.checkpoint:
-        # The next search goes on from the series in memory.
-        call.checkpoint.resumes = False
-    return stop

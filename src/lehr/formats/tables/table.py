@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.formats.source import FileError, Source
+from lehr.formats.source import Source
 from lehr.formats.tables import delimited, workbook
 from lehr.formats.tables.cells import (
     CellError,
@@ -22,6 +22,7 @@ from lehr.formats.tables.cells import (
     without_guard,
 )
 from lehr.formats.tables.grid import Grid
+from lehr.run.errors import FileError
 
 MAX_TITLE_ROWS = 50
 _NAMES_SHOWN = 12

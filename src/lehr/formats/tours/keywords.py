@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.formats.rows import Rows
-from lehr.formats.source import FileError, Source
+from lehr.formats.source import Source
+from lehr.run.errors import FileError
 
 _KEYWORD = re.compile(
     r"\n[^\S\n]*+(?:(?P<section>[A-Z_]{1,30}_SECTION)\b[^\S\n]*+:?|(?P<end>EOF)\b"

@@ -20,7 +20,6 @@ from lehr.run.errors import InputError, RunWarning
 from lehr.run.interrupt import is_stopping
 from lehr.run.rounds import apply_to_each
 from lehr.run.snapshots.memory import Amendment, Packed, packed
-from lehr.run.snapshots.names import named_parts
 from lehr.run.snapshots.reading import Reader
 from lehr.run.snapshots.writing import Writer
 
@@ -52,8 +51,8 @@ class Crew:
         overhead: How much longer the latest sendings took than the work in them, or 0 before the first.
     """
 
-    def __init__(self, executor: Any, given: Mapping[str, Any], threads: int) -> None:
-        self._pool, self._given = pool_of(executor, serve, threads), named_parts(given)
+    def __init__(self, executor: Any, parts: Mapping[str, Any], threads: int) -> None:
+        self._pool, self._given = pool_of(executor, serve, threads), parts
         self._problem, self._call, self.supplies = pickled(self._given, {}), uuid.uuid4().hex, Supplies()
         self._sent: frozenset[str] = frozenset()
         self._size, self._counted_at = 0, -math.inf
