@@ -203,34 +203,34 @@ class Metered(Executor):
 def cluster_traffic(settings):
     from lehr.run.cluster.crew import Crew
 
-    send, merge, spent = Crew.send, Crew.merge, []
+    trips = []
 
-    def metered(method):
-        def call(*arguments, **options):
-            began = time.process_time()
-            try:
-                return method(*arguments, **options)
-            finally:
-                spent.append(time.process_time() - began)
+    def metered(method, *, opens):
+        def call(crew, parcels, *arguments, **options):
+            began = np.array([time.thread_time(), time.process_time()])
+            result = method(crew, parcels, *arguments, **options)
+            spent = (np.array([time.thread_time(), time.process_time()]) - began) / len(parcels)
+            trips.append(spent if opens else trips.pop() + spent)
+            return result
 
         return call
 
-    Crew.send, Crew.merge = metered(send), metered(merge)
+    Crew.send, Crew.merge = metered(Crew.send, opens=True), metered(Crew.merge, opens=False)
+    warnings.filterwarnings("ignore", "Sending large graph")
     with dask_client(2) as client:
         for name, run in SPREAD.items():
             run(seconds=2, seed=0, executor=client)
-            spent.clear()
-            meter = Metered(client.get_executor(pure=False))
-            with warnings.catch_warnings(action="ignore"):
-                run(seconds=TRAFFIC_SECONDS, seed=settings.seeds[0], executor=meter)
-            each = sum(spent) / len(meter.out)
+            trips.clear()
+            run(seconds=TRAFFIC_SECONDS, seed=1, executor=(meter := Metered(client.get_executor(pure=False))))
+            own, whole = np.median(trips, axis=0)
             yield {
                 "run": name,
-                "kept by a worker, MB": figure(meter.first / 1e6),
+                "sent once, MB": figure(meter.first / 1e6),
                 "out, MB": figure(statistics.median(meter.out) / 1e6),
                 "back, MB": figure(statistics.median(meter.back) / 1e6),
-                "coordinator, ms": figure(1000 * each),
-                "workers fed": int(TOLERATED * TRIP_SECONDS / each),
+                "Lehr, ms": figure(1000 * own),
+                "with Dask, ms": figure(1000 * whole),
+                "workers fed": int(TOLERATED * TRIP_SECONDS / whole),
             }
 
 

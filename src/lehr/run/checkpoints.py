@@ -13,7 +13,7 @@ from typing import Any
 
 from lehr.run.budget import now, set_clock
 from lehr.run.errors import FileError, InputError, RunWarning
-from lehr.run.files import remove_drafts, replacing
+from lehr.run.files import check_writable, remove_drafts, replacing
 from lehr.run.identity import difference, identity_of
 from lehr.run.options import whole_number
 from lehr.run.random import checked_seed
@@ -26,9 +26,11 @@ VERSION = 1
 _KIND, _HEADING, _STATE, _MEMORY = "lehr checkpoint", "heading.json", "state.json", "memory"
 _INTERVAL = 3.0
 # The work between two saves takes at least this many times as long as a save.
-_THRIFT = 80
+_THRIFT = 100
 # A round that is longer than this may be abandoned at Ctrl-C, so the state before it is worth saving.
-_LONG_ROUND = 0.1
+_LONG_ROUND = 0.6
+# A state that is still at its start is not worth writing if it is larger than this.
+_LARGEST_BLANK = 2**22
 _PIECE = 2**22
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _PROBLEM = ("problem", "X", "y", "data")
@@ -66,11 +68,11 @@ class Checkpoint:
         slow, self._asked_at = now() - self._asked_at > _LONG_ROUND, now()
         return now() - self._saved_at >= max(0 if slow else _INTERVAL, _THRIFT * self._cost)
 
-    def save(self, state: tuple[Any, ...]) -> None:
-        """Only the first save can fail the run, and not for want of room."""
+    def save(self, state: tuple[Any, ...], *, blank: bool = False) -> None:
+        """Only the first save can fail the run, and not for want of room. `blank` is for a run that has not begun."""
         began, first, self._proven = time.perf_counter(), not self._proven, True
         try:
-            self._write(state)
+            self._write(state, blank=first and blank)
         except UnheldError as error:
             self._failed(
                 f"a checkpoint holds no pickle, so it cannot hold a {error}. Make the state of arrays, numbers, "
@@ -115,9 +117,12 @@ class Checkpoint:
                 other = "another problem" if found[0].partition(".")[0] in _PROBLEM else "other settings"
                 raise self._refusal(f"is a checkpoint of {other}: {found[1]}")
 
-    def _write(self, state: tuple[Any, ...]) -> None:
+    def _write(self, state: tuple[Any, ...], *, blank: bool) -> None:
         writer = Writer(self._parts)
         root = writer.write(state)
+        if blank and sum(map(len, writer.blocks)) > _LARGEST_BLANK:
+            check_writable(self._path)
+            return
         blocks = [(lead_of(block), len(block), stretches(block)) for block in writer.blocks]
         heading = {"kind": _KIND, "version": VERSION, "seed": self.seed, "identity": self._identity}
         with replacing(self._path) as file, zipfile.ZipFile(file, "w") as archive:

@@ -148,7 +148,7 @@ class _Driver(Generic[Method]):
             self.search, self.standing = checkpoint.load(into)
         else:
             self.search = begin()
-            self._save()
+            self._save(blank=True)
         if self.standing.over:
             return self.standing.stop
         with Pulse() as pulse:
@@ -188,9 +188,9 @@ class _Driver(Generic[Method]):
             stage.deadline = now() + stage.seconds
         return stage
 
-    def _save(self) -> None:
+    def _save(self, *, blank: bool = False) -> None:
         if self.call.checkpoint:
-            self.call.checkpoint.save((self.search, self.standing))
+            self.call.checkpoint.save((self.search, self.standing), blank=blank)
 
     def _seconds_left(self) -> float | None:
         return None if self.budget.seconds is None else self.budget.seconds - self.seconds

@@ -16,16 +16,22 @@ from lehr.run.errors import InputError
 def check_outputs(paths: list[str], input_path: str) -> None:
     """Fail now, before there is work to lose, if a file cannot be written or would replace the input or another."""
     for path in paths:
-        with _draft_of(path) as draft:
-            if not draft:
-                continue
-            draft.touch(exist_ok=False)
+        if not check_writable(path):
+            continue
         if _same_file(path, 0 if input_path == "-" else input_path):
             raise InputError(f"cannot write {path}: it is the input file")
         if _same_file(path, 1) or _same_file(path, 2):
             raise InputError(f"cannot write {path}: standard output or standard error already goes there")
         if sum(os.path.realpath(path) == os.path.realpath(other) for other in paths) > 1:
             raise InputError(f"cannot write {path}: it is named for two outputs")
+
+
+def check_writable(path: str | os.PathLike[str]) -> bool:
+    """Raise an error unless `path` can be written. The result is false for a pipe or a device."""
+    with _draft_of(path) as draft:
+        if draft:
+            draft.touch(exist_ok=False)
+        return draft is not None
 
 
 def write_file(path: str | os.PathLike[str], data: bytes) -> None:

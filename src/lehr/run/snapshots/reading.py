@@ -85,7 +85,10 @@ class Reader:
             case ["sparse", "csr" | "csc" as form, shape, *arrays]:
                 from scipy import sparse
 
-                return getattr(sparse, f"{form}_array")(tuple(self._values(arrays)), self.value(shape))
+                # The constructor may copy what it is given.
+                matrix = getattr(sparse, f"{form}_array")(self.value(shape))
+                matrix.data, matrix.indices, matrix.indptr = self._values(arrays)
+                return matrix
             case ["partial", function, arguments, keywords]:
                 keywords = dict(zip(keywords, self._values(keywords.values()), strict=True))
                 return functools.partial(self.value(function), *self._values(arguments), **keywords)
