@@ -127,7 +127,7 @@ def stopwatch(owner, name):
 
 @benchmark(cores=2)
 def checkpoint_cost(settings):
-    from lehr.run.checkpoints import Checkpoint
+    from lehr.run.checkpoints.file import Checkpoint
 
     for name, run in EVERY.items():
         shares = []

@@ -18,7 +18,8 @@ import numpy as np
 import pytest
 
 import lehr
-from lehr.run import checkpoints
+from lehr.run import driver
+from lehr.run.checkpoints import file as checkpoints
 from tests.instances import spin_glass
 from tests.run.test_conformance import outcome
 from tests.search import problems as own
@@ -270,7 +271,7 @@ def test_sigterm_saves_and_then_ends_the_program(path):
 
 
 # It saves after every round, so that a kill is likely to land in the middle of a save.
-RESTLESS = "from lehr.run import checkpoints as c; c._INTERVAL = c._THRIFT = 0; from lehr.cli import main; main()"
+RESTLESS = "from lehr.run.checkpoints import file as c; c._INTERVAL = c._THRIFT = 0; from lehr.cli import main; main()"
 EXAMPLE = Path(__file__).parents[2] / "examples/spin_glass.mc"
 
 
@@ -298,3 +299,69 @@ def test_the_command_killed_at_random_moments_ends_with_the_unbroken_result(word
             assert (process.returncode, json.loads(printed)["stop"]) == (130, "interrupted")
     assert untimed(subprocess.check_output([*command, "--checkpoint", path])) == expected
     assert list(path.parent.iterdir()) == [path]
+
+
+def packing(capacity, values=(3, 1, 4, 1, 5, 9, 2, 6) * 5):
+    """Random states are all forbidden, so their costs do not tell one capacity from another."""
+    return lambda x: -(x @ values) if x.sum() <= capacity else np.inf
+
+
+class Packer:
+    def __init__(self, capacity, started):
+        self.capacity, self._started = capacity, started
+
+    def cost(self, x):
+        return packing(self.capacity)(x) + 0 * self._started
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "name"),
+    [
+        (packing(3), packing(4), "capacity was 3 and is now 4"),
+        (packing(3, [1] * 40), packing(3, [2] * 40), "values is not the same"),
+        (partial(lambda c, x: packing(c)(x), 3), partial(lambda c, x: packing(c)(x), 4), "arguments is not"),
+        (lambda x, c=3: packing(c)(x), lambda x, c=4: packing(c)(x), "c was 3"),
+        (lambda x: packing(3)(x), lambda x: packing(4)(x), "code for Python"),
+        (Packer(3, 0).cost, Packer(4, 0).cost, "self.capacity was 3"),
+    ],
+)
+def test_a_change_that_no_trial_state_shows_is_still_noticed(first, second, name, path):
+    solve(lehr.Problem(first, lehr.Bits(40)), start=np.zeros(40), checkpoint=path)
+    other = partial(solve, lehr.Problem(second, lehr.Bits(40)), start=np.zeros(40))
+    refused(path, f"is a checkpoint of another problem: problem.cost's {name}", other)
+
+
+def test_underscored_names_what_a_move_counts_and_cyclic_data_are_no_hindrance(path):
+    count, towns = np.zeros(1), [{} for _ in range(40)]
+    for town in towns:
+        town["near"] = towns[:]
+
+    def flip(x, rng, data):
+        count[0] += 1
+        x[rng.randrange(40)] ^= 1
+
+    for started in 1, 2:
+        packer = Packer(30, started)
+        problem = lehr.Problem(lambda x, data: packer.cost(x), lehr.Bits(40), towns, move=flip)  # noqa: B023
+        assert solve(problem, checkpoint=path).stop == "done"
+
+
+def test_slow_costs_are_kept_within_a_step_that_never_ends_in_one_sitting(path, monkeypatch):
+    monkeypatch.setattr(driver, "_SAVING_GRACE", 0)
+    calls = []
+
+    def cost(x):
+        calls.append(None)
+        time.sleep(0.002)
+        if len(calls) % 30 == 0 and len(calls) < 1000:
+            signal.raise_signal(signal.SIGINT)
+            time.sleep(0.1)
+        return float(x @ np.arange(30))
+
+    call = partial(solve, lehr.Problem(cost, lehr.Permutation(30)), method=lehr.Genetic(population=60), steps=1)
+    sittings = [call(checkpoint=path)]
+    while sittings[-1].stop == "interrupted" and len(sittings) < 12:
+        sittings.append(call(checkpoint=path))
+    calls += [None] * 1000
+    assert len(sittings) > 2
+    assert outcome(sittings[-1]) == outcome(call())

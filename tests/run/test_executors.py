@@ -6,6 +6,7 @@ import os
 import pickle
 import signal
 import threading
+import time
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,8 @@ from click.testing import CliRunner
 
 import lehr
 from lehr.cli import main
-from lehr.run.cluster import crew
+from lehr.run.cluster import crew, trips
+from lehr.run.cluster.executors import Pool
 from tests.instances import random_problem, spin_glass
 from tests.run.test_conformance import outcome
 
@@ -225,3 +227,35 @@ def test_what_cannot_serve_is_refused_by_name():
         lehr.solve(lehr.Problem(lambda x, lock: 0, lehr.Bits(3), threading.Lock()), executor=pool)
     with pytest.raises(lehr.InputError, match=r"takes no work.*shutdown"):
         anneal(executor=pool)
+
+
+def test_a_slow_worker_does_not_move_the_meeting_at_which_a_target_counts(monkeypatch):
+    monkeypatch.setattr(trips, "_LONGEST", 0.01)
+
+    def cost(x):
+        if threading.current_thread().name == "worker_1":
+            time.sleep(2e-4)
+        return float(np.abs(np.diff(x)).sum())
+
+    solve = partial(lehr.solve, lehr.Problem(cost, lehr.Permutation(40)), method="descent", runs=2, steps=9000, seed=0)
+    with ThreadPoolExecutor(2, "worker") as pool:
+        assert outcome(solve(target=130, executor=pool)) == outcome(solve(target=130))
+
+
+def test_a_time_limit_within_a_slow_generation_keeps_the_costs_that_came_back():
+    problem = lehr.Problem(lambda x: time.sleep(0.05) or x.sum(), lehr.Bits(30))
+    with ThreadPoolExecutor(2) as pool:
+        result = lehr.solve(problem, method=lehr.Genetic(population=1000), runs=1, seconds=1, executor=pool)
+    assert (result.stop, result.evaluations > 0) == ("time", True)
+
+
+def test_an_executor_that_loses_all_its_workers_is_not_waited_for(monkeypatch):
+    monkeypatch.setattr(crew, "_COUNTING_SECONDS", 0.01)
+    pool = Watched(stalls_after=2)
+
+    def size():
+        return 2 * (len(pool.messages) <= 2)
+
+    monkeypatch.setattr(crew, "pool_of", lambda _, serve, __: Pool(partial(pool.submit, serve), size))
+    with pool, pytest.warns(lehr.RunWarning, match="no workers"):
+        assert outcome(anneal(steps=20_000, executor=pool)) == outcome(anneal(steps=20_000))

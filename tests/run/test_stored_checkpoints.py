@@ -12,13 +12,14 @@ import warnings
 import zipfile
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from scipy.optimize import LinearConstraint
 
 import lehr
-from lehr.run import checkpoints, driver, stages
-from tests.search import problems as own
+from lehr.run import driver, stages
+from lehr.run.checkpoints import file as checkpoints
 
 STORED = Path(__file__).with_name("stored")
 
@@ -31,6 +32,24 @@ def numbers(*shape):
 def ring(size):
     weights = numbers(size, 5) % 5 - 2
     return lehr.Ising({(i, (i + k + 1) % size): int(weights[i, k]) for i in range(size) for k in range(5)})
+
+
+# A checkpoint knows a function by its code, so these must stay as they are.
+def length(x, distances):
+    return sum([distances[x[k - 1], x[k]] for k in range(len(x))])
+
+
+def pair(x, rng, distances):
+    return rng.randrange(12), rng.randrange(12)
+
+
+def change(x, move, distances):
+    exchange(after := list(x), move, distances)
+    return length(after, distances) - length(x, distances)
+
+
+def exchange(x, move, distances):
+    x[move[0]], x[move[1]] = x[move[1]], x[move[0]]
 
 
 def bowl(x):
@@ -52,8 +71,8 @@ def fitting(name, data, outcome, **options):
 SPARSE, DENSE, CITIES = ring(60), lehr.Qubo(numbers(40, 40) - 500), lehr.Tsp(numbers(40, 2))
 PACKED = lehr.Qubo(numbers(40, 40) - 600, constraints=LinearConstraint(numbers(40), ub=5000))
 CLAUSES = lehr.Polynomial({(k % 40, (k * k + 1) % 41, (7 * k + 3) % 43): 1 - 2 * (k % 2) for k in range(90)})
-ORDERS = lehr.Problem(own.length, lehr.Permutation(12), numbers(12, 12) / 8)
-MOVED = lehr.Problem(own.length.py_func, list(range(12)), numbers(12, 12) + numbers(12, 12).T, move=own.PLAIN_TWO_OPT)
+ORDERS = lehr.Problem(numba.njit(length), lehr.Permutation(12), numbers(12, 12) / 8)
+MOVED = lehr.Problem(length, list(range(12)), numbers(12, 12), move=lehr.Move(pair, change, exchange))
 REALS = lehr.Problem(bowl, lehr.Reals(-1, 2, 3), maximize=True, gradient=True)
 DENSITY, X, BITS = lehr.Density(bowl, 2, gradient=True), numbers(40, 12) / 512, numbers(40, 6) % 2
 RUNS = {

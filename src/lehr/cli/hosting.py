@@ -31,7 +31,8 @@ def dask_client(ctx: click.Context, _: object, address: str | None) -> Any:
     if not address.strip():
         raise InputError("--cluster needs the address of a Dask scheduler, such as tcp://scheduler:8786")
     # Dask would log a traceback for a lost scheduler, which has one line of ours.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for name in "distributed", "distributed.client":
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = distributed.Client(address, timeout=_CONNECTING_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:

@@ -16,7 +16,7 @@ from lehr.run.random import stream
 from lehr.run.user_functions import call_explaining, check_arguments
 
 if TYPE_CHECKING:
-    from lehr.run.identity import Identity
+    from lehr.run.checkpoints.identity import Identity
 
 _PLAIN_SECONDS, _COMPILED_SECONDS, _SECONDS_PER_NUMBER = 1e-5, 2e-7, 6e-9
 _STEPS = 10.0 ** -np.arange(3, 9)
@@ -86,7 +86,10 @@ class Density:
                 value, gradient = both(x)
                 return float(value), np.asarray(gradient)
 
-        return cls(with_gradient, dim, gradient=True, bounds=bounds)
+        density = cls(with_gradient, dim, gradient=True, bounds=bounds)
+        # A checkpoint could not see these within JAX's wrapper.
+        vars(density).update(jax_function=log_prob, jax_data=data)
+        return density
 
     @property
     def size(self) -> int:
@@ -195,14 +198,14 @@ class Density:
     def identity(self, given: Mapping[str, Any]) -> "Identity":
         """What a checkpoint knows this density by. It is tried only where chains might begin."""
         from lehr.mcmc.starts import given_starts, random_start
-        from lehr.run.identity import probed
+        from lehr.run.checkpoints.identity import probed, settings_of
 
         if given["start"] is None:
             points = [random_start(self, stream(0, k)) for k in range(_PROBES)]
         else:
             discrete = getattr(given["method"], "propose", None) is not None
             points = given_starts(self, given["start"], given["chains"], discrete=discrete)[:_PROBES]
-        return probed(self, self.functions, lambda x: self.value_and_gradient(x)[0], points)
+        return settings_of(self) | probed(lambda x: self.value_and_gradient(x)[0], points)
 
     def approximation(self) -> tuple[Floats, Floats] | None:
         """A mean and a covariance to begin with, if the density knows its own shape."""

@@ -11,12 +11,12 @@ from lehr.run.budget import Budget, now, own_clock
 from lehr.run.random import checked_seed
 
 if TYPE_CHECKING:
-    from lehr.run.checkpoints import Checkpoint
+    from lehr.run.checkpoints.file import Checkpoint
     from lehr.run.cluster.crew import Crew
 
 CheckpointPath = str | PathLike[str] | None
 
-_crew: ContextVar["Crew | None"] = ContextVar("crew", default=None)
+_present: ContextVar["Call | None"] = ContextVar("call", default=None)
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def calling(
     with own_clock(now() - began), ExitStack() as stack:
         saved, crew, parts = None, None, named_parts({**given, "remade": remade})
         if checkpoint is not None:
-            from lehr.run.checkpoints import Checkpoint
+            from lehr.run.checkpoints.file import Checkpoint
 
             saved = Checkpoint(checkpoint, given, parts, seed)
         if executor is not None:
@@ -81,15 +81,15 @@ def calling(
         yield Call(saved.seed if saved else checked_seed(seed), threads, 0.0, saved, crew)
 
 
-def present_crew() -> "Crew | None":
-    """The executor of the run that this thread is working for, which a task may ask to share a long step."""
-    return _crew.get()
+def present_call() -> Call | None:
+    """The call that this thread is working for. A task in a long step may turn to its executor and its checkpoint."""
+    return _present.get()
 
 
 @contextmanager
-def helped_by(crew: "Crew | None") -> Iterator[None]:
-    token = _crew.set(crew)
+def working_for(call: Call) -> Iterator[None]:
+    token = _present.set(call)
     try:
         yield
     finally:
-        _crew.reset(token)
+        _present.reset(token)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.budget import Budget, now
-from lehr.run.calls import Call, helped_by
+from lehr.run.calls import Call, working_for
 from lehr.run.errors import InputError
 from lehr.run.interrupt import Interrupt, stoppable
 from lehr.run.progress import Bar, Progress
@@ -138,7 +138,7 @@ class _Driver(Generic[Method]):
 
     @contextlib.contextmanager
     def session(self) -> Iterator[None]:
-        with self.interrupt, self.workers, self.bar, helped_by(self.call.crew):
+        with self.interrupt, self.workers, self.bar, working_for(self.call):
             yield
 
     def run(self, begin: Callable[[], Method], into: Method | None = None) -> Stop:
@@ -157,6 +157,8 @@ class _Driver(Generic[Method]):
             self.standing.stop, self.standing.over = stop, True
         if self.standing.over or not self._torn:
             self._save()
+        elif checkpoint:
+            checkpoint.save_costs()
         return stop
 
     def stopping(self) -> bool:
@@ -211,6 +213,7 @@ class _Driver(Generic[Method]):
         return self.interrupt.requested
 
     def _advance(self, stage: Stage) -> None:
+        stage.call_meeting()
         if self._trips and not self.stopping() and self._trips.play(stage, self.workers.threads):
             self._add_row()
         else:

@@ -83,7 +83,7 @@ def play_away(stage: Stage, *, seconds: float, rounds: int | None, limit: float)
             play_round(stage, workers, lambda: torn, abandoning)
             played += 1
             spent = played >= (rounds or math.inf) or (rounds is None and now() >= min(end, limit))
-            if torn or spent or not stage.unfinished or stage.at_meeting:
+            if torn or spent or not stage.underway:
                 break
     for pace in stage.paces:
         pace.waiting = False

@@ -141,6 +141,11 @@ class Stage:
         return [index for index, pace in enumerate(self.paces) if not pace.finished]
 
     @property
+    def underway(self) -> list[int]:
+        """The tasks that have steps to take before the next meeting."""
+        return [index for index in self.unfinished if self.paces[index].position < (self._meeting or math.inf)]
+
+    @property
     def waiting(self) -> list[int]:
         return [index for index, pace in enumerate(self.paces) if pace.waiting]
 
@@ -162,19 +167,14 @@ class Stage:
     def met(self) -> bool:
         return all(pace.finished or pace.position >= self._meeting for pace in self.paces)
 
-    @property
-    def at_meeting(self) -> bool:
-        return self.meeting_steps is not None and self.met
-
     def call_meeting(self) -> None:
-        """Set the next meeting, if all have come to the last."""
-        if self.meeting_steps is not None and self.met:
+        """Set the next meeting, if all have come to the last. A `part` cannot know that."""
+        if self.meeting_steps is not None and self.met and not self.waiting:
             self._meeting += self._meeting // 4 + self.meeting_steps
 
     def begin_round(self) -> None:
         """A round that Ctrl-C broke off goes on first."""
         if not self.waiting:
-            self.call_meeting()
             for pace in self.paces:
                 pace.waiting = not pace.finished
 
@@ -192,9 +192,8 @@ class Stage:
     def seconds_to_go(self, index: int) -> float:
         """Roughly how long a task will take to its next meeting, or to the end of its steps."""
         pace = self.paces[index]
-        if self.steps is None:
-            return math.inf
-        return min(self.steps - pace.taken, self._meeting // 4 + (self.meeting_steps or math.inf)) * pace.step_seconds
+        steps = min((self.steps or math.inf) - pace.taken, (self._meeting or math.inf) - pace.position)
+        return steps * pace.step_seconds
 
     def round_seconds(self, index: int) -> float:
         """Roughly how long a task's next leg will take, with no time limit."""

@@ -32,6 +32,7 @@ class Job:
         cost_scale: The largest finite cost seen in setting up.
         rounding: How far a sum of changes may stray from the cost by rounding alone, relative to that.
         evaluation_seconds: The latest measure of how long a move or a candidate takes.
+        cost_seconds: That of one call of the cost, which costs that a checkpoint recalls do not shorten.
     """
 
     problem: Problem
@@ -51,7 +52,7 @@ class Job:
             _check_own_state(problem, states[0])
         began = now()
         costs = [problem.sign * problem.value_of(state) for state in states]
-        self.evaluation_seconds = max((now() - began) / len(states), 1e-6)
+        self.evaluation_seconds = self.cost_seconds = max((now() - began) / len(states), 1e-6)
         order = sorted(range(len(states)), key=costs.__getitem__)
         self.starts = [states[k] for k in order[: len(self.starts)]]
         self.first, self.first_cost = states[order[0]], costs[order[0]]

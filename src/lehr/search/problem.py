@@ -22,7 +22,7 @@ from lehr.search.spaces import Reals, Space
 from lehr.search.states import copied, is_flat, shown
 
 if TYPE_CHECKING:
-    from lehr.run.identity import Identity
+    from lehr.run.checkpoints.identity import Identity
 
 Function = Callable[..., Any]
 MAX_MOVES = 32
@@ -182,12 +182,12 @@ class Problem(Solvable):
 
     def identity(self, given: Mapping[str, Any]) -> "Identity":
         """What a checkpoint knows this problem by. It is tried only on states that the search might meet."""
-        from lehr.run.identity import probed
+        from lehr.run.checkpoints.identity import probed, settings_of
         from lehr.search.job import checked_starts
 
         starts = checked_starts(self, given["start"]) if self.chose_moves else []
         states = starts[:_PROBES] or self.random_states(stream(0), _PROBES)
-        return probed(self, self.functions, self.value_of, states) | {"compiled": self.compiled}
+        return settings_of(self) | probed(self.value_of, states) | {"compiled": self.compiled}
 
     def random_states(self, generator: np.random.Generator, count: int) -> list[Any]:
         if self.has_space:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.calls import present_crew
+from lehr.run.calls import present_call
 from lehr.run.hooks import Adapter, Function, Hook, follow, maker, part
-from lehr.run.interrupt import abandon_if_stopping
 from lehr.run.jit import inline, kernel
 from lehr.run.scalars import copy_range
 from lehr.run.vectors import CACHE_LINE, aligned_zeros
+from lehr.search.hosting import hosted_values, worth_hosting
 from lehr.search.job import Job
 from lehr.search.keeper import CHECK_IN, NAN, REVIEW, Keeper, notify
 from lehr.search.problem import Problem
@@ -82,7 +82,7 @@ class Scorer(Keeper):
         parts: tuple[Any, ...]
         parts = (problem.cost, filled, _as_it_is) if job.compiled else (problem.cost, fresh, _checking(problem))
         if job.budget.portable and capacity > 1 and not (job.compiled or problem.batch):
-            adapter, parts = _shared_out, (job, *parts)
+            adapter, parts = _hosted, (job, *parts)
         self._hook = Hook(adapter, parts, bundle, int, compiled=job.compiled)
         self.sheet = Sheet(
             *(genes, lengths, costs, rows, np.zeros(space.size, space.storage), self.ledger),
@@ -159,19 +159,17 @@ def _one_by_one(cost: Function, state_of: Function, number: Function) -> Functio
     return score_rows
 
 
-def _shared_out(job: Job, *parts: Function) -> Function:
-    """Like `_one_by_one`, but an executor's workers take the rows if that pays, so that even one run has them all."""
+def _hosted(job: Job, *parts: Function) -> Function:
+    """Like `_one_by_one`, with the help of the call's executor and checkpoint."""
     here = _one_by_one(*parts)
 
     def score_rows(bundle: Any, first: int, last: int) -> Any:
         genes, lengths, costs, rows, scratch, *_ = bundle
-        seconds = (last - first) * job.evaluation_seconds
-        if last - first > 1 and (crew := present_crew()) and crew.is_worth(seconds):
-            states = [fresh(scratch, genes, row, lengths[row]) for row in rows[first:last]]
-            if found := crew.map(job.problem.value_of, states, seconds):
-                costs[rows[first : first + len(found)]] = found
-                return first + len(found)
-            abandon_if_stopping()
+        if (call := present_call()) and (count := worth_hosting(call, job, last - first)):
+            states = [fresh(scratch, genes, row, lengths[row]) for row in rows[first : first + count]]
+            found = hosted_values(call, job, states)
+            costs[rows[first : first + len(found)]] = found
+            return first + len(found)
         return here(bundle, first, last)
 
     return score_rows

@@ -10,7 +10,7 @@ from lehr.evolve.formulas.formula import Formula, Genes
 from lehr.evolve.formulas.islands import Island
 from lehr.evolve.formulas.polish import Examples
 from lehr.run.budget import REMOTE_MEETING_SECONDS, Budget, now
-from lehr.run.calls import present_crew
+from lehr.run.calls import present_call
 from lehr.run.interrupt import Interrupt, stoppable
 from lehr.run.random import stream
 from lehr.run.result import Stop
@@ -116,6 +116,6 @@ class Evolution:
 
     def _steps_to_meeting(self) -> int:
         """On an executor meetings are dear. They grow rare by degrees, as most laws are found early."""
-        if self._plan.budget.seconds and present_crew() and self._finisher.exact is None:
+        if self._plan.budget.seconds and (call := present_call()) and call.crew and self._finisher.exact is None:
             return min(max(self._steps // 2, _MEETING_STEPS), _REMOTE_MEETING_STEPS)
         return _MEETING_STEPS

@@ -29,7 +29,7 @@ class GivenModel:
 
     def identity(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Its settings, and since those may be functions, the score of one subset on one fold."""
-        from lehr.run.identity import described, probed
+        from lehr.run.checkpoints.identity import described, probed
 
         model, data = self.model, given["data"]
         if model is None:
@@ -39,9 +39,7 @@ class GivenModel:
             return identity
         folds = Dealer(data.strata, given["data.groups"], stream(0)).plan(given["cv"], assess=False)[0] or []
         mask = np.isin(data.owners, np.flatnonzero(data.varies)[:_PROBED_FEATURES])
-        return identity | probed(
-            None, (), lambda masks: rate_afresh(model, data, folds[:1], 0, masks)[0, 0], [mask[None]]
-        )
+        return identity | probed(lambda masks: rate_afresh(model, data, folds[:1], 0, masks)[0, 0], [mask[None]])
 
 
 class HostedJudge:

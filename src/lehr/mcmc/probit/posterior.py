@@ -56,7 +56,7 @@ class ProbitPosterior(Density):
         return 2e-7 + 2e-10 * self._blocks.size
 
     def identity(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        from lehr.run.identity import described
+        from lehr.run.checkpoints.identity import described
 
         # The intercept's column holds each row's sign.
         y = self._signed[:, :1]

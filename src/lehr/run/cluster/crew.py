@@ -29,7 +29,8 @@ _MOST_ATTEMPTS = 3
 _STARTING_SECONDS = 30.0
 # Work is sent out if it takes this many times as long as sending it does.
 _WORTH_SENDING = 2
-_MOST_CHUNKS_EACH, _CHUNK_OVERHEADS = 4, 10
+# Short chunks even out items that differ in length, and lose little when the run stops.
+_CHUNK_SECONDS, _CHUNK_OVERHEADS = 0.1, 10
 _COUNTING_SECONDS = 1.0
 
 
@@ -58,7 +59,7 @@ class Crew:
         self._size, self._counted_at = 0, -math.inf
         self._broken = self._used = False
         self._lock = threading.Lock()
-        self.overhead = 0.0
+        self.overhead = self._item_seconds = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -94,9 +95,9 @@ class Crew:
         try:
             if not self.is_worth(seconds):
                 return []
-            # Smaller chunks even out items that differ in length.
-            each = int(seconds / (_CHUNK_OVERHEADS * self.overhead * self._size)) if self.overhead else 1
-            count = min(len(items), self._size * min(max(each, 1), _MOST_CHUNKS_EACH))
+            seconds = max(seconds, len(items) * self._item_seconds)
+            turns = math.ceil(seconds / max(_CHUNK_SECONDS, _CHUNK_OVERHEADS * self.overhead) / self._size)
+            count = min(len(items), self._size * max(turns, 1))
             chunks = [items[len(items) * k // count : len(items) * (k + 1) // count] for k in range(count)]
             self.supplies.doubt()
             errands = self.send([partial(apply_to_each, function, chunk) for chunk in chunks], is_stopping)
@@ -107,6 +108,7 @@ class Crew:
             if errand.reply is None:
                 break
             results += errand.reply.returned
+            self._item_seconds = errand.reply.busy / len(errand.reply.returned)
         return results
 
     def send(
@@ -132,14 +134,15 @@ class Crew:
             # An executor cannot address a worker, but one with nothing to do takes the next parcel.
             for k, errand in enumerate(errands):
                 self._submit(errand, errand.keys & fresh if k < self._size else set(), pending)
-            while pending and not (self._broken or stopping() or now() > deadline + _STARTING_SECONDS * starting):
+            while pending and self.size() and not stopping() and now() <= deadline + _STARTING_SECONDS * starting:
                 for future in futures.wait(pending, _POLL_SECONDS, futures.FIRST_COMPLETED).done:
                     errand = pending.pop(future)
                     if not self._receive(errand, future) and not stopping():
                         starting = True
                         self._submit(errand, errand.keys, pending)
         finally:
-            for future in pending:
+            # Dask cannot cancel anything once its scheduler is gone.
+            for future in () if self._broken else pending:
                 future.cancel()
             self.supplies.wanted = {}
         self._account([errand.reply for errand in errands if errand.reply], now() - began, starting, not pending)

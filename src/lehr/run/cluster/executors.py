@@ -48,7 +48,12 @@ def _dask(client: Any, function: Function) -> Pool:
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
             return executor.submit(function, parcel)
 
-    return Pool(submit, lambda: client.scheduler_info(n_workers=0)["total_threads"])
+    def size() -> int:
+        if client.status != "running":
+            raise ConnectionError("the Dask scheduler is gone")
+        return int(client.scheduler_info(n_workers=0)["total_threads"])
+
+    return Pool(submit, size)
 
 
 def _ray(ray: Any, function: Function) -> Pool:

@@ -42,16 +42,18 @@ class Trips:
 
     def play(self, stage: Stage, threads: int) -> bool:
         """Advance the stage on the workers, unless the `threads` here would be as quick. Says whether it did."""
-        unfinished = stage.unfinished
+        unfinished = stage.underway
+        if len(unfinished) < 2 or stage.waiting:
+            self._away = None
+            return False
         seconds = sum(stage.seconds_to_go(index) for index in unfinished) / min(threads, len(unfinished))
         seconds = min(seconds, min(stage.deadline or math.inf, self._limit) - now())
-        if len(unfinished) < 2 or stage.waiting or not self._crew.is_worth(seconds):
+        if not self._crew.is_worth(seconds):
             self._away = None
             return False
         if stage is not self._away:
             self._crew.supplies.doubt()
             self._away, self._most_rounds = stage, math.inf
-        stage.call_meeting()
         return self._travel(stage, unfinished)
 
     def _travel(self, stage: Stage, unfinished: list[int]) -> bool:

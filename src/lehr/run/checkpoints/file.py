@@ -1,8 +1,13 @@
-"""The checkpoint file: a ZIP archive of a heading, a snapshot's nodes and its memory, each under a checksum."""
+"""The checkpoint file: a ZIP archive of a heading, a snapshot's nodes and its memory, each under a checksum.
+
+A step of slow costs, such as a generation, may be too long to wait for. So the heading also lists the costs that have
+been found since the snapshot, and a resumed run repeats that step without paying for them again.
+"""
 
 import errno
 import json
 import os
+import threading
 import time
 import warnings
 import zipfile
@@ -12,9 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from lehr.run.budget import now, set_clock
+from lehr.run.checkpoints.identity import Recognition
 from lehr.run.errors import FileError, InputError, RunWarning
 from lehr.run.files import check_writable, remove_drafts, replacing
-from lehr.run.identity import difference, identity_of
 from lehr.run.options import whole_number
 from lehr.run.random import checked_seed
 from lehr.run.snapshots.memory import lead_of, new_block, stretches
@@ -54,12 +59,17 @@ class Checkpoint:
         # The user's functions may change the working folder.
         self._name, self._path = os.fspath(path), Path(path).absolute()
         self.seed, self._parts = checked_seed(seed), parts
-        self._identity = identity_of(given)
+        self._recognition = Recognition(given, parts)
         self.resumes = self._path.exists()
         self._saved_at, self._asked_at, self._cost = now(), now(), 0.0
         self._proven, self._warned = self.resumes, False
+        # The clock and the costs since the snapshot, and those of an earlier sitting that are still to be met again.
+        self._clock = 0.0
+        self._costs: dict[str, float] = {}
+        self._recalled: dict[str, float] = {}
+        self._noting = threading.Lock()
         if self.resumes:
-            self._check_heading({} if seed is None else {"seed": self.seed})
+            self._check_heading(None if seed is None else self.seed)
         remove_drafts(self._path)
 
     @property
@@ -70,20 +80,46 @@ class Checkpoint:
 
     def save(self, state: tuple[Any, ...], *, blank: bool = False) -> None:
         """Only the first save can fail the run, and not for want of room. `blank` is for a run that has not begun."""
-        began, first, self._proven = time.perf_counter(), not self._proven, True
-        try:
-            self._write(state, blank=first and blank)
-        except UnheldError as error:
-            self._failed(
-                f"a checkpoint holds no pickle, so it cannot hold a {error}. Make the state of arrays, numbers, "
-                "strings, lists, tuples, sets and dicts, and pass other objects as data",
-                first,
-            )
-        except InputError as error:
-            self._failed(str(error), first and getattr(error.__cause__, "errno", None) not in _NO_ROOM)
-        else:
-            self._warned = False
-        self._cost, self._saved_at, self._asked_at = time.perf_counter() - began, now(), now()
+        first, self._proven = not self._proven, True
+        with self._saving(first):
+            writer = Writer(self._parts)
+            root = writer.write(state)
+            blocks = [(lead_of(block), len(block), stretches(block)) for block in writer.blocks]
+            if (
+                first
+                and blank
+                and sum(stop - start for *_, filled in blocks for start, stop in filled) > _LARGEST_BLANK
+            ):
+                check_writable(self._path)
+                return
+            with self._replaced({}) as archive:
+                archive.writestr(_STATE, json.dumps({"root": root, "nodes": writer.nodes, "blocks": blocks}))
+                with archive.open(_MEMORY, "w", force_zip64=True) as memory:
+                    for block, (_, _, filled) in zip(writer.blocks, blocks, strict=True):
+                        for start, stop in _in_pieces(filled):
+                            memory.write(block.data[start:stop])
+            self._costs = {}
+
+    def cost_of(self, key: str) -> float | None:
+        """What an earlier sitting found after its last snapshot, for the state with this key."""
+        return self._recalled.get(key)
+
+    def note_cost(self, key: str, cost: float) -> None:
+        with self._noting:
+            self._costs[key] = cost
+            self._recalled.pop(key, None)
+            if now() - self._saved_at >= max(_INTERVAL, _THRIFT * self._cost):
+                self.save_costs()
+
+    def save_costs(self) -> None:
+        """Add them to the last snapshot, as the present state is in the middle of a step."""
+        if self._costs and self._path.exists():
+            with self._saving(False), self._opened() as former:
+                snapshot = {member: former.read(member) for member in (_STATE, _MEMORY)}
+                former.close()
+                with self._replaced(self._costs) as archive:
+                    for member, contents in snapshot.items():
+                        archive.writestr(member, contents)
 
     def load(self, first: object = None) -> tuple[Any, ...]:
         """The saved state, and the clock moves on by the time spent on it. `first` becomes its first member."""
@@ -101,11 +137,11 @@ class Checkpoint:
                 vars(first).clear()
             reader = Reader(self._parts, blocks, [] if first is None else [first])
             reader.read(dict(enumerate(state["nodes"])))
-            set_clock(now() + state["clock"])
+            set_clock(now() + self._clock)
             self._saved_at, self._asked_at, self.resumes = now(), now(), False
             return tuple(reader.value(state["root"]))
 
-    def _check_heading(self, seed: Mapping[str, int]) -> None:
+    def _check_heading(self, seed: int | None) -> None:
         with self._opened() as archive:
             heading = json.loads(archive.read(_HEADING)) if _HEADING in archive.namelist() else {}
             if heading.get("kind") != _KIND:
@@ -113,27 +149,37 @@ class Checkpoint:
             if heading["version"] != VERSION:
                 raise self._refusal(f"has format version {heading['version']}, and needs a newer Lehr")
             self.seed = whole_number("seed", heading["seed"], 0)
-            if found := difference(heading["identity"] | {"seed": self.seed}, self._identity | dict(seed)):
+            self._clock, self._recalled = float(heading["clock"]), dict(heading["costs"])
+            if found := self._recognition.difference(heading["identity"]):
                 other = "another problem" if found[0].partition(".")[0] in _PROBLEM else "other settings"
                 raise self._refusal(f"is a checkpoint of {other}: {found[1]}")
+            if seed not in (None, self.seed):
+                raise self._refusal(f"is a checkpoint of other settings: seed was {self.seed} and is now {seed}")
 
-    def _write(self, state: tuple[Any, ...], *, blank: bool) -> None:
-        writer = Writer(self._parts)
-        root = writer.write(state)
-        if blank and sum(map(len, writer.blocks)) > _LARGEST_BLANK:
-            check_writable(self._path)
-            return
-        blocks = [(lead_of(block), len(block), stretches(block)) for block in writer.blocks]
-        heading = {"kind": _KIND, "version": VERSION, "seed": self.seed, "identity": self._identity}
-        with replacing(self._path) as file, zipfile.ZipFile(file, "w") as archive:
-            archive.writestr(_HEADING, json.dumps(heading))
-            archive.writestr(
-                _STATE, json.dumps({"clock": now(), "root": root, "nodes": writer.nodes, "blocks": blocks})
+    @contextmanager
+    def _saving(self, first: bool) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            yield
+        except UnheldError as error:
+            self._failed(
+                f"a checkpoint holds no pickle, so it cannot hold a {error}. Make the state of arrays, numbers, "
+                "strings, lists, tuples, sets and dicts, and pass other objects as data",
+                first,
             )
-            with archive.open(_MEMORY, "w", force_zip64=True) as memory:
-                for block, (_, _, filled) in zip(writer.blocks, blocks, strict=True):
-                    for start, stop in _in_pieces(filled):
-                        memory.write(block.data[start:stop])
+        except InputError as error:
+            self._failed(str(error), first and getattr(error.__cause__, "errno", None) not in _NO_ROOM)
+        else:
+            self._warned = False
+        self._cost, self._saved_at, self._asked_at = time.perf_counter() - began, now(), now()
+
+    @contextmanager
+    def _replaced(self, costs: Mapping[str, float]) -> Iterator[zipfile.ZipFile]:
+        self._recognition.review()
+        heading = {"kind": _KIND, "version": VERSION, "seed": self.seed, "identity": self._recognition.identity}
+        with replacing(self._path) as file, zipfile.ZipFile(file, "w") as archive:
+            archive.writestr(_HEADING, json.dumps(heading | {"clock": now(), "costs": {**self._recalled, **costs}}))
+            yield archive
 
     @contextmanager
     def _opened(self) -> Iterator[zipfile.ZipFile]:
@@ -142,7 +188,7 @@ class Checkpoint:
         try:
             with zipfile.ZipFile(self._path) as archive:
                 yield archive
-        except InputError:
+        except (InputError, MemoryError):
             raise
         except PermissionError as error:
             raise self._refusal(f"cannot be read: {error.strerror}") from error

@@ -1,0 +1,1 @@
+"""Checkpoints: the file, and how a call is recognised as the one that made it."""
