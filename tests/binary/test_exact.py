@@ -8,6 +8,7 @@ from lehr.binary.encoding import encode
 from lehr.binary.exact import MAX_EXACT, Enumeration, ground_state
 from lehr.binary.job import Job
 from lehr.run.budget import Budget
+from lehr.run.calls import Call
 from lehr.run.driver import run_search
 from tests import naive
 from tests.instances import planted, random_problem, twelve_units
@@ -16,7 +17,9 @@ from tests.instances import planted, random_problem, twelve_units
 def enumerate_all(problem, *, top=0, clamp=None, callback=None, **limits):
     budget = Budget(**limits)
     job = Job(encode(problem, clamp), budget, 0, top=top)
-    return run_search(lambda: Enumeration(job), budget, method="exact", seed=0, progress=False, callback=callback)
+    return run_search(
+        lambda: Enumeration(job), budget, Call(0, budget.threads), method="exact", progress=False, callback=callback
+    )
 
 
 def best_first(problem, values):

@@ -7,6 +7,7 @@ from lehr.binary.encoding import encode
 from lehr.binary.job import Job
 from lehr.binary.tempering import Tempering
 from lehr.run.budget import Budget
+from lehr.run.calls import Call
 from lehr.run.driver import run_search
 from tests import naive
 from tests.instances import lattice_matrix, planted, random_problem, spin_glass
@@ -15,7 +16,9 @@ from tests.instances import lattice_matrix, planted, random_problem, spin_glass
 def temper(problem, start=None, **limits):
     budget, encoding = Budget(**limits), encode(problem)
     job = Job(encoding, budget, 0, start=None if start is None else encoding.states("start", start))
-    return run_search(lambda: Tempering(job), budget, method="tempering", seed=0, progress=False, callback=None)
+    return run_search(
+        lambda: Tempering(job), budget, Call(0, budget.threads), method="tempering", progress=False, callback=None
+    )
 
 
 @pytest.mark.parametrize("form", ["ising", "max-qubo", "maxcut"])
