@@ -10,10 +10,13 @@ from scipy.optimize import LinearConstraint
 
 import lehr
 from benchmarks.constrained import instances
+from lehr.binary.constrained.methods import begin_search
 from lehr.binary.constrained.reduction import Reduction
 from lehr.binary.constrained.runs import Orders, Run, natural_ladder, pilot_ladder
 from lehr.binary.constrained.structure import Structure
 from lehr.run.acceptance import variates
+from lehr.run.budget import Budget
+from lehr.run.families import Request
 
 SIZE = 12
 STATES = np.array(list(itertools.product([0, 1], repeat=SIZE)))
@@ -227,3 +230,9 @@ def test_constraints_are_never_dropped_silently():
             lossy(problem)
     with pytest.raises(lehr.InputError, match="'auto', 'anneal', 'exact'"):
         lehr.solve(problem, method="tabu")
+
+
+def test_a_time_limit_leaves_out_the_runs_that_could_hardly_begin():
+    problem = lehr.Qubo(np.arange(40), maximize=True, constraints=LinearConstraint(np.arange(40), ub=100))
+    search = begin_search(problem, Request("anneal", None, Budget(0.1, runs=10**5), 0, lehr.Schedule(), None, None, 0))
+    assert 1 <= len(search._runs) < 1000

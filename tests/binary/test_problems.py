@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import lehr
+from lehr.binary.encoding import encode
 from tests import naive
 from tests.instances import random_problem
 
@@ -74,6 +75,13 @@ def test_pandas_labels_are_matched_and_not_dropped():
     assert (problem.labels, problem.offset) == (("a", "b"), 0)
     assert problem.evaluate(pd.Series({"b": 1, "a": -1})) == problem.evaluate([-1, 1]) == 2
     assert lehr.Ising(np.zeros((2, 2)), fields).linear.tolist() == [5, 0]
+
+
+def test_several_starts_may_be_series():
+    encoding = encode(lehr.Qubo({("a", "b"): 1}))
+    starts = [pd.Series({"b": 1, "a": 0}), pd.Series({"a": 1, "b": 1})]
+    assert encoding.states("start", starts).tolist() == [[False, True], [True, True]]
+    assert encoding.states("start", starts[0]).tolist() == [[False, True]]
 
 
 def test_a_cut_is_what_networkx_says():

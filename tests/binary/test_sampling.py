@@ -235,3 +235,9 @@ def test_chains_stuck_at_their_common_start_are_reported(chains):
     two_magnets = lehr.Ising(np.kron(np.eye(2), -np.triu(np.ones((15, 15)), 1)))
     with pytest.warns(lehr.ConvergenceWarning, match="not mixed"):
         lehr.sample(two_magnets, method="gibbs", chains=chains, start=np.ones(30), seed=0)
+
+
+@pytest.mark.parametrize("offset", [2**63 - 1, -(10**19)])
+def test_values_beyond_int64_become_floats(offset):
+    samples = lehr.sample(lehr.Ising({(0, 1): 4}, offset=offset), temperature=100, draws=20, seed=0)
+    assert samples.values == pytest.approx(np.full(samples.values.shape, float(offset)))

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import lehr
-from lehr.polynomial import focused
+from lehr.polynomial.clauses import as_clauses
 from lehr.polynomial.encoding import Encoding
+from lehr.polynomial.focused import FocusedTask
 from lehr.polynomial.lanes import TermLayout
 from lehr.run.acceptance import variates
 from tests.polynomial.problems import max_sat, random_clauses, random_terms, scaled
@@ -62,8 +63,8 @@ def test_sweeps_keep_true_energies_and_descents_end_in_minima(spins, largest):
 def test_a_focused_search_keeps_true_gains_however_it_is_cut(hard, walks):
     problem = max_sat(50, random_clauses(50, 500, 3, 4), np.arange(500) % 7, hard)
     model = Encoding(problem, None, keep_idle=False).model
-    clauses = focused.as_clauses(model)
-    whole, cut = (focused.FocusedTask(clauses, 1e-4, np.random.default_rng(0), walks, 3) for _ in range(2))
+    clauses = as_clauses(model)
+    whole, cut = (FocusedTask(clauses, 1e-4, np.random.default_rng(0), walks, 3) for _ in range(2))
     whole.advance(0, 90, 90)
     for step in range(90):
         cut.advance(step, step + 1, 90)

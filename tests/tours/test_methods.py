@@ -8,7 +8,10 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import lehr
+from lehr.run.budget import Budget
+from lehr.run.families import Request
 from lehr.run.interrupt import abandon_if_stopping
+from lehr.tours.methods import begin_search
 from tests.tours.problems import KINDS, SHAPES, by_enumeration, matrix_of, random_tsp
 
 METHODS = ("auto", "lin-kernighan", "genetic", "anneal", "descent", "nearest", "random")
@@ -306,3 +309,13 @@ def test_moves_are_checked_and_are_for_tours_only():
     with pytest.raises(lehr.InputError, match="are for tours, not for a Qubo"):
         lehr.solve(lehr.Qubo([[1]]), method=lehr.Descent(moves="swap"))
     assert lehr.solve(lehr.Qubo([[-1]]), method=lehr.Descent()).value == -1
+
+
+@pytest.mark.parametrize("method", ["anneal", "random"])
+def test_a_time_limit_leaves_out_the_runs_that_could_hardly_begin(method):
+    request = Request(method, None, Budget(0.1, runs=10**5), 0, lehr.Schedule(), None, None, 0)
+    search = begin_search(lehr.Tsp(np.random.default_rng(0).random((30, 2))), request)
+    while (stage := search.next_stage(0.1)).share == 0:
+        for task in stage.tasks:
+            task.advance(0, stage.steps, stage.steps)
+    assert 1 <= len(stage.tasks) < 1000

@@ -103,6 +103,7 @@ def test_bad_points_and_constraints_are_named(points, options, message):
     ("matrix", "options", "message"),
     [
         (np.ones((3, 2)), {}, "must be square"),
+        (pd.Series([1, 2]), {}, "must be square"),
         ([[0, math.nan], [1, 0]], {}, "row 0, column 1 of the matrix is nan"),
         ([[0, 1], [math.inf, 0]], {}, "row 1, column 0 of the matrix is inf"),
         (sparse.eye(3), {}, "sparse"),

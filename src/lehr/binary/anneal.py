@@ -11,6 +11,7 @@ from lehr.binary.search import BatchTask, RestartSearch, make_batches, usual_ste
 from lehr.run.acceptance import variates
 from lehr.run.methods import Anneal
 from lehr.run.random import stream
+from lehr.run.schedules import temperature_after
 
 # A warm start skips this share of the ladder, which would melt it.
 WARM_SKIP = 0.5
@@ -36,7 +37,7 @@ class AnnealTask(BatchTask):
             self.restart()
         self.sweep(first, last, total)
         self.evaluations += (last - first) * self.replicas.runs * self.replicas.size
-        self.temperature = float(self.ladder[max(last * len(self.ladder) - 1, 0) // total])
+        self.temperature = temperature_after(self.ladder, last, total)
         self.cooling = last < total
         if not self.cooling:
             self.polish()

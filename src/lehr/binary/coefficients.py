@@ -114,6 +114,21 @@ def as_vector(name: str, vector: Any, labels: Labels) -> NDArray[Any]:
     return dense
 
 
+def as_whole_state(name: str, state: Any, labels: Labels) -> NDArray[Any]:
+    """Like `as_vector`, but a mapping may leave nothing out."""
+    state = by_label(state, labels)
+    if isinstance(state, Mapping) and (missing := [label for label in labels if label not in state]):
+        raise InputError(f"{name} has no value for {missing[0]!r}")
+    return as_vector(name, state, labels)
+
+
+def one_or_several(states: Any) -> Any:
+    """The states of an argument that holds one, or a sequence of them."""
+    listed = (isinstance(states, list | tuple) or np.ndim(states) > 0) and len(states)
+    first = next(iter(states)) if listed else None
+    return states if np.iterable(first) and not isinstance(first, str) else [states]
+
+
 def as_numbers(name: str, values: Any) -> NDArray[Any]:
     """An int64 array if the values are integers that add up without overflow, else a float64 one."""
     try:

@@ -56,11 +56,11 @@ class Constraints:
     def __len__(self) -> int:
         return len(self.names)
 
-    def excess(self, state: NDArray[Any]) -> NDArray[np.float64]:
-        """How far each row's sum lies above its upper bound, or below its lower one as a negative number."""
+    def violations(self, state: NDArray[Any], slack: NDArray[np.float64]) -> dict[Hashable, float]:
+        """For each row that strays by more than its slack, how far it is too high, or too low as a negative number."""
         sums = self.matrix @ state.astype(np.float64)
         excess = sums - np.clip(sums, self.low, self.high)
-        return np.where(np.abs(excess) > self.slack, excess, 0)
+        return {self.names[row]: float(excess[row]) for row in np.flatnonzero(np.abs(excess) > slack).tolist()}
 
 
 def as_constraints(given: Any, size: int) -> Constraints | None:

@@ -9,16 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary import contraction
-from lehr.binary.coefficients import positions
+from lehr.binary.coefficients import one_or_several, positions
 from lehr.binary.model import FIELD_LIMITS, SpinModel, coupling_strengths
 from lehr.binary.problems import BinaryProblem
+from lehr.binary.two_valued import TwoValued
 from lehr.run.errors import InputError
 from lehr.run.jit import kernel
 
+# Up to this size speed is no object, and users may well compare the answer with an enumeration.
+ALWAYS_64_BITS = 64
+# Rounded weights can misorder near ties, so this many of them are compared on the problem itself.
+NEAR_TIES = 8
+
 # Rounding to 32 bits must leave all but a hundredth of the weights this many units.
 _LEAST_RESOLUTION = 256
-# Up to this size speed is no object, and users may well compare the answer with an enumeration.
-_ALWAYS_64_BITS = 64
 _SAMPLE = 4096
 # Floats this close, as a share of the largest, differ only by the rounding of a few operations.
 _SAME = 2.0**-44
@@ -88,7 +92,7 @@ def _needed_unit(problem: BinaryProblem) -> float:
     """
     samples = [np.sort(np.abs(kind[:: len(kind) // _SAMPLE | 1])) for kind in (problem.linear, problem.quadratic.data)]
     largest = max(sizes.max(initial=0) for sizes in samples)
-    needed = 0 if problem.size <= _ALWAYS_64_BITS else math.inf
+    needed = 0 if problem.size <= ALWAYS_64_BITS else math.inf
     for sizes in samples:
         # Anything smaller is only the noise of the user's own arithmetic.
         sizes, gaps = (np.sort(values[values > _SAME * largest]) for values in (sizes, np.diff(sizes)))
@@ -137,14 +141,12 @@ def integer_model(
     return SpinModel(starts, columns, coefficients[: len(columns)], coefficients[len(columns) :]), unit, slack
 
 
-def listed_states(problem: BinaryProblem, name: str, solutions: Any) -> NDArray[np.bool_]:
+def listed_states(problem: TwoValued, name: str, solutions: Any) -> NDArray[np.bool_]:
     """Which variables are up, in a row for each solution of an argument that holds one or a sequence of them."""
-    listed = isinstance(solutions, list | tuple) or np.ndim(solutions) > 0
-    several = listed and len(solutions) and isinstance(next(iter(solutions)), Mapping | list | tuple | np.ndarray)
-    return np.array([problem.as_state(name, one) > 0 for one in (solutions if several else [solutions])])
+    return np.array([problem.as_state(name, one) > 0 for one in one_or_several(solutions)])
 
 
-def clamped_states(problem: BinaryProblem, clamp: Any) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+def clamped_states(problem: TwoValued, clamp: Any) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Which variables are fixed, and which of them up."""
     if not isinstance(clamp, Mapping):
         raise InputError(f"clamp must map variables to their values, such as {{0: 1}}, not be a {type(clamp).__name__}")

@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary import contraction
+from lehr.binary.encoding import NEAR_TIES
 from lehr.binary.job import Job
 from lehr.binary.model import SpinModel
-from lehr.binary.problems import MaxCut
 from lehr.run.errors import InputError
 from lehr.run.jit import inline, kernel
 from lehr.run.stages import Outcome, Stage, Status
@@ -27,8 +27,6 @@ MAX_EXACT = 36
 SIDE_BITS, SIDE, BLOCK_BITS, _MARGIN = 6, 64, 12, 128
 _MOST_TASKS = 8
 _FEWEST_BLOCKS_IN_A_TASK = 1024
-# Rounded weights can misorder near ties, so this many more states are kept and compared on the problem itself.
-_NEAR_TIES = 8
 _UNSEEN = np.iinfo(np.int64).max
 
 
@@ -111,7 +109,7 @@ class Enumeration:
         self.problem, model = encoding.problem, encoding.model
         self.tolerance = encoding.tolerance
         require_enumerable(model)
-        self._top = job.top
+        self._top, self._mirrored = job.top, job.mirrored
         self._halved = model.size > 0 and not model.fields.any()
         if self._halved:
             last = np.arange(model.size) == model.size - 1
@@ -120,7 +118,7 @@ class Enumeration:
         count = min(max(blocks.total // _FEWEST_BLOCKS_IN_A_TASK, 1), _MOST_TASKS)
         length = blocks.total // count
         self._block_states = 2**model.size // blocks.total
-        self._kept = max(job.top, 1) + (_NEAR_TIES if encoding.slack else 0)
+        self._kept = max(job.top, 1) + (NEAR_TIES if encoding.slack else 0)
         kept = min(self._kept, length * self._block_states)
         self._tasks = [_Visit(blocks, k * length, length, kept) for k in range(count)]
         self._begun = False
@@ -146,8 +144,7 @@ class Enumeration:
         energies, codes = np.concatenate([task.heap[1:] for task in self._tasks]).T
         order = np.lexsort((codes, energies))[: min(self._kept, np.count_nonzero(energies != _UNSEEN))]
         codes = codes[order]
-        same_cut = isinstance(self.problem, MaxCut) and self.encoding.model.size == self.problem.size
-        if self._halved and not same_cut:
+        if self._halved and not self._mirrored:
             codes = np.column_stack([codes, ~codes]).ravel()
         solutions = list(self._solutions(codes))
         if self.problem.linear.dtype.kind == "f":

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from lehr.binary.coefficients import one_or_several
 from lehr.binary.constrained import methods
 from lehr.binary.integers import IntegerProblem
 from lehr.run.families import Request
@@ -20,8 +21,7 @@ def methods_for(problem: IntegerProblem) -> list[str]:
 def begin_search(problem: IntegerProblem, request: Request) -> Search:
     bits, start = problem.encoded(unique=True) if request.top > 1 else problem.bits, request.start
     if start is not None:
-        several = isinstance(start, list | tuple | np.ndarray) and len(start) and np.iterable(start[0])
-        start = np.array([problem.as_bits(problem.as_state("start", each)) for each in (start if several else [start])])
+        start = np.array([problem.as_bits(problem.as_state("start", each)) for each in one_or_several(start)])
     clamp = None if request.clamp is None else problem.clamped_bits(request.clamp)
     search = importlib.import_module(bits.family).begin_search(bits, request._replace(start=start, clamp=clamp))
     return cast(Search, _Decoding(search, problem))

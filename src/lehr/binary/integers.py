@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lehr.binary.bounds import Vector, pinned, tightened
-from lehr.binary.coefficients import MAX_TERMS, as_vector, by_label
+from lehr.binary.coefficients import MAX_TERMS, as_vector, as_whole_state
 from lehr.binary.constraints import ConstrainedResult, Constraints
 from lehr.binary.problems import Qubo
 from lehr.run.errors import InputError
@@ -88,21 +88,15 @@ class IntegerProblem(Solvable):
 
     def violations(self, solution: Any) -> dict[Hashable, float]:
         """For each constraint that a solution breaks, how far its sum is too high, or too low as a negative number."""
-        state, rows = self.as_state("solution", solution), self.constraints
-        sums = rows.matrix @ state
-        excess = sums - np.clip(sums, rows.low, rows.high)
-        broken = np.abs(excess) > self._slack(state)
-        return {rows.names[row]: float(excess[row]) for row in np.flatnonzero(broken).tolist()}
+        state = self.as_state("solution", solution)
+        return self.constraints.violations(state, self._slack(state))
 
     def allows(self, solution: Any) -> bool:
         return not self.violations(solution)
 
     def as_state(self, name: str, state: Any) -> NDArray[Any]:
         """Check that the argument of this name gives every variable a value within its bounds, and return an array."""
-        state = by_label(state, self.labels)
-        if isinstance(state, Mapping) and (missing := [label for label in self.labels if label not in state]):
-            raise InputError(f"{name} has no value for {missing[0]!r}")
-        return self._checked(name, as_vector(name, state, self.labels), np.ones(self.size, np.bool_))
+        return self._checked(name, as_whole_state(name, state, self.labels), np.ones(self.size, np.bool_))
 
     def encoded(self, *, unique: bool) -> Qubo:
         """The problem over bits. With `unique`, more constraints leave each solution only one pattern of them."""

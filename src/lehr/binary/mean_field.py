@@ -20,7 +20,7 @@ from lehr.binary.search import BatchTask, RestartSearch, make_batches, usual_ste
 from lehr.run.jit import kernel
 from lehr.run.methods import MeanField
 from lehr.run.random import below, next_word, stream
-from lehr.run.schedules import RUNGS, rung_at
+from lehr.run.schedules import RUNGS, rung_at, temperature_after
 from lehr.run.vector_math import rough_tanh
 from lehr.run.vectors import aligned_zeros, load, splat, store, where
 
@@ -72,7 +72,7 @@ class MeanFieldTask(BatchTask):
         state = self.means, self.changes, self.nudges, self.order, self.word
         sweep_means(self.network, *state, self.momentum, self.ladder, first, last, total)
         self.evaluations += (last - first) * runs * self.replicas.size
-        self.temperature = self.scale * float(self.ladder[max(last * len(self.ladder) - 1, 0) // total])
+        self.temperature = self.scale * temperature_after(self.ladder, last, total)
         self.cooling = last < total
         if not self.cooling:
             self.polish()

@@ -17,6 +17,7 @@ from lehr.binary.tempering import Tempering
 from lehr.run.budget import Budget
 from lehr.run.families import Request
 from lehr.run.methods import Anneal, MeanField, Tabu
+from lehr.run.restarts import with_listed_steps
 from lehr.run.stages import Search
 
 # Each takes the job and the method's settings, or None for the defaults.
@@ -43,6 +44,5 @@ def begin_search(problem: BinaryProblem, request: Request) -> Search:
     if name != "exact" and not len(job.encoding.model.weights):
         # With no couplings one descent is exact, and there is nothing to spend a budget on.
         return descents(replace(job, budget=Budget(steps=1, runs=job.budget.runs or 1)))
-    if job.budget.steps is None and job.budget.seconds is None:
-        job = replace(job, budget=replace(job.budget, steps=job.schedule.own_steps))
+    job = replace(job, budget=with_listed_steps(job.budget, job.schedule))
     return METHODS[name](job, request.settings)

@@ -1,7 +1,7 @@
 """The three forms of a quadratic problem over two-valued variables, and the conversions between them."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,19 +18,16 @@ from lehr.binary.coefficients import (
     by_label,
     is_graph,
     is_mapping,
-    sums_exactly,
 )
 from lehr.binary.constraints import ConstrainedResult, as_constraints
+from lehr.binary.two_valued import TwoValued
 from lehr.run.errors import InputError
-from lehr.run.families import Solvable
 from lehr.run.result import Result
 
 __all__ = ["MAX_TERMS", "MAX_VARIABLES", "BinaryProblem", "Ising", "MaxCut", "Qubo"]
 
-_LARGEST_TOTAL = 1e300
 
-
-class BinaryProblem(Solvable):
+class BinaryProblem(TwoValued):
     """What `Ising`, `Qubo` and `MaxCut` share. A problem copies its input and does not change afterwards.
 
     Attributes:
@@ -44,30 +41,16 @@ class BinaryProblem(Solvable):
         domain: The two values that a variable takes.
     """
 
-    domain: ClassVar[tuple[int, int]] = (0, 1)
     family, samplers = "lehr.binary.methods", "lehr.binary.sampler.methods"
 
     def __init__(
         self, labels: Labels, linear: NDArray[Any], quadratic: sparse.csr_array, offset: float, maximize: bool
     ) -> None:
-        coefficients = np.concatenate([linear, quadratic.data])
-        whole = bool((coefficients == np.rint(coefficients)).all()) and sums_exactly(coefficients)
-        with np.errstate(over="ignore"):
-            total = np.abs(coefficients, dtype=np.float64).sum() + abs(offset)
-        if not total < _LARGEST_TOTAL:
-            raise InputError(f"the coefficients add up to more than {_LARGEST_TOTAL:g}; scale the problem down")
-        dtype = np.int64 if whole else np.float64
+        dtype = self._choose_arithmetic(np.concatenate([linear, quadratic.data]), offset)
         self.labels = labels
         self.linear: NDArray[Any] = linear.astype(dtype)
         self.quadratic = quadratic.astype(dtype, copy=False)
-        self.offset = int(offset) if whole and offset == int(offset) else float(offset)
         self.maximize = maximize
-        self.rounding = 0 if isinstance(self.offset, int) and whole else float(total) * 2.0**-51
-
-    @property
-    def size(self) -> int:
-        """The number of variables."""
-        return len(self.labels)
 
     def evaluate(self, solution: Any) -> float:
         """The objective of an array in label order or a `{label: value}` mapping.
@@ -77,21 +60,6 @@ class BinaryProblem(Solvable):
         state = self.as_state("solution", solution)
         value: float = self._terms_at(state.astype(self.linear.dtype, copy=False)).item() + self.offset
         return value
-
-    def as_state(self, name: str, state: Any) -> NDArray[Any]:
-        """Check that the argument of this name gives every variable a value of its domain, and return an array."""
-        state = by_label(state, self.labels)
-        if isinstance(state, Mapping):
-            for label in self.labels:
-                if label not in state:
-                    raise InputError(f"{name} has no value for {label!r}")
-        values = as_vector(name, state, self.labels)
-        low, high = self.domain
-        allowed = (values == low) | (values == high)
-        if not allowed.all():
-            place = int(np.argmin(allowed))
-            raise InputError(f"{name}[{self.labels[place]!r}] is {values[place]}; it must be {low} or {high}")
-        return values
 
     def _terms_at(self, state: NDArray[Any]) -> Any:
         return (state * (self.quadratic @ state + self.linear)).sum()
@@ -216,8 +184,7 @@ class Qubo(BinaryProblem):
         """For each constraint that a solution breaks, how far its sum is too high, or too low as a negative number."""
         if self.constraints is None:
             return {}
-        excess = self.constraints.excess(self.as_state("solution", solution))
-        return {self.constraints.names[row]: float(excess[row]) for row in np.flatnonzero(excess).tolist()}
+        return self.constraints.violations(self.as_state("solution", solution), self.constraints.slack)
 
     def allows(self, solution: Any) -> bool:
         return not self.violations(solution)

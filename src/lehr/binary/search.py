@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.binary.encoding import NEAR_TIES
 from lehr.binary.job import Job
 from lehr.binary.replicas import Layout, Replicas
 from lehr.binary.runners_up import best_distinct, listing_seconds
 from lehr.run.budget import Budget
 from lehr.run.errors import InputError
 from lehr.run.random import stream
-from lehr.run.restarts import Restarts
+from lehr.run.restarts import Restarts, most_tasks
 from lehr.run.stages import Outcome, Stage, Status
 
 NOT_STARTED = np.iinfo(np.int64).max
@@ -24,10 +25,6 @@ CLOSING_SWEEPS = 8
 # Without a time limit the number of runs may not depend on the threads, or neither could the result be the same.
 _USUAL_BATCHES = 4
 _MOST_SPINS = 2**33
-# Under a time limit, a batch is worth starting if it can have this many sweeps besides its own set-up.
-_FEWEST_SWEEPS, _SET_UP_SECONDS = 30, 2e-4
-# Rounded weights can misorder near ties, so this many of them are compared on the problem itself.
-_NEAR_TIES = 8
 _SEEDS = 256
 
 
@@ -66,9 +63,7 @@ def batch_sizes(layout: Layout, budget: Budget, size: int) -> list[int]:
     runs = budget.runs or size * (budget.threads if budget.seconds else _USUAL_BATCHES)
     if budget.runs and runs * layout.model.size > _MOST_SPINS:
         raise InputError(f"runs × variables is {runs * layout.model.size:,}; the limit is {_MOST_SPINS:,}")
-    if budget.seconds:
-        turns = budget.seconds / (_FEWEST_SWEEPS * layout.sweep_seconds(size) + _SET_UP_SECONDS)
-        runs = min(runs, size * max(budget.threads, int(turns)))
+    runs = min(runs, size * most_tasks(budget, layout.sweep_seconds(size)))
     return [min(size, runs - first) for first in range(0, runs, size)]
 
 
@@ -130,7 +125,7 @@ class BinarySearch(ABC):
 
     def _near_ties(self) -> list[NDArray[np.int8]]:
         states: dict[int, NDArray[np.bool_]] = {}
-        for _, (energy, state) in zip(range(_NEAR_TIES if self.encoding.slack else 1), self.leaders(), strict=False):
+        for _, (energy, state) in zip(range(NEAR_TIES if self.encoding.slack else 1), self.leaders(), strict=False):
             if states and energy > min(states) + self.encoding.slack:
                 break
             states.setdefault(energy, state)
@@ -152,6 +147,12 @@ class BatchSearch(BinarySearch):
     def __init__(self, job: Job, tasks: Sequence[BatchTask]) -> None:
         super().__init__(job)
         self.tasks = tasks
+        turns, first = -(-len(tasks) // job.budget.threads), tasks[0].replicas
+        self._closing_seconds = (1 + turns) * CLOSING_SWEEPS * first.layout.sweep_seconds(first.runs)
+
+    def before_closing(self, seconds_left: float | None) -> float | None:
+        """The time for sweeps, which leaves enough for the closing descent."""
+        return None if seconds_left is None else seconds_left - self._closing_seconds
 
     def status(self) -> Status:
         return Status(
@@ -180,9 +181,6 @@ class RestartSearch(BatchSearch):
     def __init__(self, job: Job, tasks: Sequence[BatchTask], usual: int) -> None:
         super().__init__(job, tasks)
         self._restarts = Restarts(job.budget, usual)
-        turns, first = -(-len(tasks) // job.budget.threads), tasks[0].replicas
-        self._closing_seconds = (1 + turns) * CLOSING_SWEEPS * first.layout.sweep_seconds(first.runs)
 
     def plan(self, seconds_left: float | None) -> Stage | None:
-        left = None if seconds_left is None else seconds_left - self._closing_seconds
-        return self._restarts.next_stage(self.tasks, left)
+        return self._restarts.next_stage(self.tasks, self.before_closing(seconds_left))

@@ -8,7 +8,7 @@ from lehr.binary.job import Job
 from lehr.binary.layouts import choose_layout
 from lehr.binary.replicas import Replicas
 from lehr.binary.sampler.baths import Bath, Layouts
-from lehr.binary.search import CLOSING_SWEEPS, NOT_STARTED, BatchSearch, BatchTask, batch_sizes, usual_steps
+from lehr.binary.search import NOT_STARTED, BatchSearch, BatchTask, batch_sizes, usual_steps
 from lehr.run.acceptance import variates
 from lehr.run.errors import InputError
 from lehr.run.random import stream
@@ -78,11 +78,10 @@ class Tempering(BatchSearch):
             tasks.append(TemperingTask(holder, bath, betas, start))
         super().__init__(job, tasks)
         self._steps = unbroken_length(budget, usual_steps(300 + 8 * model.size, seconds), 2 * PERSISTENCE)
-        self._closing_seconds = (1 + -(-runs // budget.threads)) * CLOSING_SWEEPS * layout.sweep_seconds(1)
         self._begun = False
 
     def plan(self, seconds_left: float | None) -> Stage | None:
         if self._begun:
             return None
         self._begun = True
-        return Stage(self.tasks, self._steps, None if seconds_left is None else seconds_left - self._closing_seconds)
+        return Stage(self.tasks, self._steps, self.before_closing(seconds_left))

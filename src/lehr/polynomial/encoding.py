@@ -3,20 +3,17 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.encoding import clamped_states, integer_model, listed_states
-from lehr.binary.problems import BinaryProblem
+from lehr.binary.encoding import ALWAYS_64_BITS, clamped_states, integer_model, listed_states
 from lehr.polynomial.problem import Polynomial
 from lehr.polynomial.products import Products
 
 # Rounding to 32 bits must leave all but a hundredth of the weights this many units.
 _LEAST_RESOLUTION = 2**14
-# Up to this size speed is no object, and users may well compare the answer with an enumeration.
-_ALWAYS_64_BITS = 64
 _LARGEST_ENERGY = 2**61
 
 
@@ -79,7 +76,7 @@ class Encoding:
     def __init__(self, problem: Polynomial, clamp: Any, keep_idle: bool) -> None:
         self.problem = problem
         products, values = problem.products, problem.coefficients
-        fixed, self._up = clamped_states(cast(BinaryProblem, problem), {} if clamp is None else clamp)
+        fixed, self._up = clamped_states(problem, {} if clamp is None else clamp)
         held, truths = fixed[products.literals >> 1], products.truths(self._up)
         constant = products.count(held) == products.degrees
         if products.parity:
@@ -108,7 +105,7 @@ class Encoding:
 
     def states(self, solutions: Any) -> NDArray[np.bool_]:
         """The model's states, a row each and the best first, for one solution or a sequence of them."""
-        states = listed_states(cast(BinaryProblem, self.problem), "start", solutions)[:, self._free]
+        states = listed_states(self.problem, "start", solutions)[:, self._free]
         return np.array(sorted(states, key=self.model.energy))
 
 
@@ -122,7 +119,7 @@ def _as_integers(products: Products, values: NDArray[Any], hard_terms: int) -> t
     )
     weights, sizes = linear.fields, np.abs(linear.fields)
     shift = (int(sizes.sum(dtype=np.float64)) * (hard_terms + 1) // _LARGEST_ENERGY).bit_length()
-    if slack and products.size > _ALWAYS_64_BITS:
+    if slack and products.size > ALWAYS_64_BITS:
         narrow = (int(products.by_variable(sizes[products.owners]).max()) >> 29).bit_length()
         shift = narrow if np.quantile(sizes, 0.01) >= _LEAST_RESOLUTION * 2.0**narrow else shift
     # Rounding away from zero keeps every term.

@@ -11,15 +11,16 @@ from lehr.binary import methods as quadratic
 from lehr.binary.anneal import AnnealTask, cooling_ladder
 from lehr.binary.job import Job
 from lehr.binary.search import CLOSING_SWEEPS, make_batches, usual_steps
+from lehr.polynomial.clauses import as_clauses
 from lehr.polynomial.encoding import Encoding, Model
 from lehr.polynomial.exact import Enumeration
-from lehr.polynomial.focused import FocusedTask, as_clauses
+from lehr.polynomial.focused import FocusedTask
 from lehr.polynomial.lanes import TermLayout
 from lehr.polynomial.problem import Polynomial
 from lehr.polynomial.search import PolynomialSearch, Runs
 from lehr.run.families import Request
 from lehr.run.random import stream
-from lehr.run.restarts import Restarts
+from lehr.run.restarts import Restarts, with_listed_steps
 from lehr.run.stages import Search, Stage
 
 SCHEDULED = quadratic.SCHEDULED
@@ -64,10 +65,9 @@ def _focused_runs(model: Model) -> list[tuple[bool, int]]:
 
 
 def _local_search(encoding: Encoding, request: Request, start: NDArray[np.bool_] | None, focus: bool) -> Search:
-    model, budget, layout = encoding.model, request.budget, TermLayout(encoding.model)
+    model, layout = encoding.model, TermLayout(encoding.model)
+    budget = with_listed_steps(request.budget, request.schedule)
     step_seconds = layout.sweep_seconds(layout.batch_size)
-    if budget.steps is None and budget.seconds is None:
-        budget = replace(budget, steps=request.schedule.own_steps)
     tasks: list[Runs] = []
     annealed = budget.runs
     if focus:

@@ -3,25 +3,23 @@
 import itertools
 from collections.abc import Hashable, Mapping
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lehr.binary.coefficients import Labels, as_numbers, as_terms, is_mapping, positions, sums_exactly
+from lehr.binary.coefficients import Labels, as_numbers, as_terms, is_mapping, positions
 from lehr.binary.constraints import ConstrainedResult
 from lehr.binary.problems import BinaryProblem, Ising, Qubo
+from lehr.binary.two_valued import TwoValued
 from lehr.polynomial.products import Products
 from lehr.run.errors import InputError
-from lehr.run.families import Solvable
 from lehr.run.options import finite_number, flag
 from lehr.run.result import Result
 
-_LARGEST_TOTAL = 1e300
 
-
-class Polynomial(Solvable):
+class Polynomial(TwoValued):
     """Minimise, or maximise, a sum of products of any number of bits or spins.
 
     Args:
@@ -55,32 +53,12 @@ class Polynomial(Solvable):
         owners = np.repeat(np.arange(len(keys)), list(map(len, keys)))
         # A product of spins is −1 when an odd number of them are down.
         literals = 2 * positions("terms", mentioned, labels) + spins
-        offset = finite_number("offset", offset)
-        with np.errstate(over="ignore"):
-            total = float(np.abs(values, dtype=np.float64).sum() + abs(offset))
-        if not total < _LARGEST_TOTAL:
-            raise InputError(f"the coefficients add up to more than {_LARGEST_TOTAL:g}; scale the problem down")
-        whole = bool((values == np.rint(values)).all()) and sums_exactly(values)
+        dtype = self._choose_arithmetic(values, finite_number("offset", offset))
         self.labels, self.maximize = labels, flag("maximize", maximize)
         self.products = Products.of(len(labels), owners, literals, len(keys), spins)
-        self.coefficients: NDArray[Any] = values.astype(np.int64 if whole else np.float64)
+        self.coefficients: NDArray[Any] = values.astype(dtype)
         self.hard = np.zeros(len(keys), np.bool_)
-        self.offset = int(offset) if whole and offset == int(offset) else float(offset)
-        self.rounding = 0 if isinstance(self.offset, int) else total * 2.0**-51
-
-    @property
-    def size(self) -> int:
-        """The number of variables."""
-        return len(self.labels)
-
-    @property
-    def domain(self) -> tuple[int, int]:
-        """The two values that a variable takes."""
-        return (-1, 1) if self.products.parity else (0, 1)
-
-    def as_state(self, name: str, state: Any) -> NDArray[Any]:
-        """Check that the argument of this name gives every variable a value of its domain, and return an array."""
-        return BinaryProblem.as_state(cast(BinaryProblem, self), name, state)
+        self.domain = (-1, 1) if spins else (0, 1)
 
     def evaluate(self, solution: Any) -> float:
         """The objective of an array in label order or a `{label: value}` mapping.

@@ -9,12 +9,11 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lehr.binary.encoding import NEAR_TIES
 from lehr.binary.search import NOT_STARTED
 from lehr.polynomial.encoding import Encoding
 from lehr.run.stages import Outcome, Stage, Status, Task
 
-# Rounded weights can misorder near ties, so this many states are compared on the problem itself.
-_NEAR_TIES = 8
 # Runners-up are sought among the neighbours of this many of the best states, or more if those are too few.
 _EXPANDED = 32
 
@@ -70,7 +69,7 @@ class PolynomialSearch:
         return self.encoding.solution(next(self._leaders())[1])
 
     def finish(self) -> Outcome:
-        count = max(self.top, _NEAR_TIES if self.tolerance else 1)
+        count = max(self.top, NEAR_TIES if self.tolerance else 1)
         found = list(itertools.islice(self._explored() if self.top and not self.exhaustive else self._leaders(), count))
         found.sort(key=lambda pair: pair[0])
         allowed = [state for energy, state in found if energy < self.encoding.infeasible]

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
-from lehr.run.budget import Budget
+from lehr.run.budget import MAX_RUNS, Budget
+from lehr.run.schedules import Schedule
 from lehr.run.stages import Stage, Task
 
 _SHORTEST = 32
@@ -12,6 +14,20 @@ PERSISTENCE = 8
 # A long timed call begins with restarts that grow by this factor, so that Ctrl-C always finds a cold state.
 _EARLY_GROWTH = 16
 _SHORTEST_EARLY_SECONDS = 0.05
+# Under a time limit, a task is worth starting if it can have this many sweeps besides its own set-up.
+_FEWEST_SWEEPS, _SET_UP_SECONDS = 30, 2e-4
+
+
+def most_tasks(budget: Budget, sweep_seconds: float) -> int:
+    """How many tasks can get anywhere within the time limit."""
+    if not budget.seconds:
+        return MAX_RUNS
+    return max(budget.threads, int(budget.seconds / (_FEWEST_SWEEPS * sweep_seconds + _SET_UP_SECONDS)))
+
+
+def with_listed_steps(budget: Budget, schedule: Schedule) -> Budget:
+    """With no limit given, a schedule that lists its temperatures sets the length of a run."""
+    return budget if budget.steps or budget.seconds else replace(budget, steps=schedule.own_steps)
 
 
 def unbroken_length(budget: Budget, usual_steps: int, persistence: int = PERSISTENCE) -> int | None:

@@ -107,6 +107,11 @@ def quench(ladder: NDArray[np.float64], share: float) -> None:
     ladder[len(ladder) - math.ceil(share * len(ladder)) :] = 0
 
 
+def temperature_after(ladder: NDArray[np.float64], done: int, total: int) -> float:
+    """The temperature to report once so many steps of a run are done."""
+    return float(ladder[max(done * len(ladder) - 1, 0) // total])
+
+
 def temperature_accepting(share: float, uphill: NDArray[np.float64]) -> float:
     """The temperature at which the Metropolis rule takes this share of the given uphill moves.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lehr.run.restarts import unbroken_length
+from lehr.run.restarts import most_tasks, unbroken_length
 from lehr.run.stages import Stage
 from lehr.tours.job import Job
 
@@ -12,7 +12,7 @@ _USUAL_SECONDS = 0.1
 class Guesses:
     def __init__(self, job: Job, kind: str) -> None:
         budget = job.budget
-        runs = budget.runs or (budget.threads if budget.seconds else 1)
+        runs = min(budget.runs or (budget.threads if budget.seconds else 1), most_tasks(budget, 0))
         self._job, self._guessers = job, [_Guesser(job, kind, run) for run in range(runs)]
         self._usual = 1 if kind == "nearest" else max(1, int(_USUAL_SECONDS / self._guessers[0].step_seconds))
         self._begun = False

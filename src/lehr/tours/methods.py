@@ -1,11 +1,11 @@
 """The methods for tours, by name."""
 
-import dataclasses
 from functools import partial
 
 from lehr.run.errors import InputError
 from lehr.run.families import Request
 from lehr.run.methods import Anneal, Genetic
+from lehr.run.restarts import with_listed_steps
 from lehr.run.stages import Search
 from lehr.tours.auto import Runs
 from lehr.tours.exact import Subsets
@@ -36,12 +36,10 @@ def methods_for(problem: Tsp) -> list[str]:
 
 
 def begin_search(problem: Tsp, request: Request) -> Search:
-    name, settings, budget = request.method, request.settings, request.budget
+    name, settings = request.method, request.settings
     _check(problem, request)
     moves = checked_moves(getattr(settings, "moves", None), symmetric=problem.symmetric)
-    if name == "anneal" and budget.steps is None and budget.seconds is None:
-        request = request._replace(budget=dataclasses.replace(budget, steps=request.schedule.own_steps))
-    job = Job(problem, request)
+    job = Job(problem, request._replace(budget=with_listed_steps(request.budget, request.schedule)))
     if len(job.reduction.cities) <= _TOO_FEW[name] or problem.size <= 3:
         return TourSearch(job, partial(Subsets, job), lists=False)
     if name == "exact":

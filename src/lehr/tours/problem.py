@@ -82,7 +82,12 @@ class Tsp(Solvable):
         `points` are only for drawing. The other arguments are as for `Tsp`.
         """
         problem = cls.__new__(cls)
-        if hasattr(matrix, "reindex") and matrix.index.is_unique and set(matrix.index) == set(matrix.columns):
+        if (
+            hasattr(matrix, "reindex")
+            and matrix.ndim == 2
+            and matrix.index.is_unique
+            and set(matrix.index) == set(matrix.columns)
+        ):
             matrix = matrix.reindex(columns=matrix.index)
         table, problem.whole, problem.symmetric = as_table(matrix)
         problem.metric, problem.geometry = None, of_table(table)

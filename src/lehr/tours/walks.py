@@ -10,9 +10,9 @@ from lehr.run.errors import InputError
 from lehr.run.jit import inline, kernel
 from lehr.run.methods import TOUR_MOVES
 from lehr.run.random import Dice, new_dice, pick, roll
-from lehr.run.restarts import Restarts, unbroken_length
+from lehr.run.restarts import Restarts, most_tasks, unbroken_length
 from lehr.run.scalars import copy_range, widened
-from lehr.run.schedules import RUNGS, quench, rung_at
+from lehr.run.schedules import RUNGS, quench, rung_at, temperature_after
 from lehr.run.stages import Stage
 from lehr.tours.circuit import NEIGHBOURS, Circuit, arc, nodes_to_stops, stops_to_nodes
 from lehr.tours.distances import Cities, Floats
@@ -24,6 +24,7 @@ _USUAL_RUNS, _USUAL_MOVES_PER_CITY, _MOST_USUAL_MOVES = 2, 5000, 50_000_000
 # The range of temperatures, in typical distances between a city's nearest neighbour and its farthest.
 _HOT, _COLD, _QUENCH = 0.5, 0.02, 0.03
 _UPHILL_SAMPLES = 1000
+_MOVE_SECONDS = 5e-8
 _LENGTH, _BEST, _SAVED = range(3)
 
 
@@ -61,6 +62,7 @@ class Walks:
     def __init__(self, job: Job, moves: NDArray[np.int64], rule: str | None) -> None:
         self._job, self._rule, budget = job, rule, job.budget
         runs = budget.runs or (budget.threads if budget.seconds else _USUAL_RUNS)
+        runs = min(runs, most_tasks(budget, _MOVE_SECONDS * job.problem.size))
         self._walkers = [_Walker(job, run, moves, rule) for run in range(runs)]
         self._usual = min(_USUAL_MOVES_PER_CITY * job.problem.size // (1 if rule else 5), _MOST_USUAL_MOVES)
         self._restarts = Restarts(budget, self._usual)
@@ -102,7 +104,7 @@ class _Walker:
         self._job, self._run, self._new_generator, self._record = job, run, job.reserve_generator(), job.new_record()
         self._moves, self._rule = moves, rule
         self._walk: _Walk | None = None
-        self.step_seconds = 5e-8 + 1e-12 * job.problem.size
+        self.step_seconds = _MOVE_SECONDS + 1e-12 * job.problem.size
         self.ladder, self.moves = np.zeros(1), 0
 
     def _begin(self) -> _Walk:
@@ -131,8 +133,7 @@ class _Walker:
             best = walk.best if walk.totals[_SAVED] == walk.totals[_BEST] else walk.order
             self._record.offer(stops_to_nodes(job.circuit, best))
         if self._rule and not self._run:
-            rung = min(last * len(self.ladder) // total, len(self.ladder) - 1)
-            job.temperature = float(self.ladder[rung]) * job.problem.geometry.unit
+            job.temperature = temperature_after(self.ladder, last, total) * job.problem.geometry.unit
         return self._record.length <= job.floor
 
 

@@ -17,7 +17,8 @@ from lehr.run.budget import Budget
 from lehr.run.families import Request
 from lehr.run.methods import Anneal
 from lehr.run.random import stream
-from lehr.run.restarts import PERSISTENCE, Restarts
+from lehr.run.restarts import PERSISTENCE, Restarts, most_tasks
+from lehr.run.schedules import quench
 from lehr.run.stages import Outcome, Stage, Status
 
 _USUAL_RUNS, _USUAL_SECONDS, _SWEEPS_PER_VARIABLE, _FEWEST_SWEEPS = 4, 0.4, 400, 200
@@ -43,9 +44,10 @@ class Annealing:
         rule = (request.settings if isinstance(request.settings, Anneal) else Anneal()).rule
         goal, kept = _goal(reduction, request), min(request.top, _MOST_KEPT)
         self._orders, self._warm = Orders(self._structure, np.ones(1), variates(rule), goal, kept), len(starts) > 0
+        runs = budget.runs or (budget.threads if budget.seconds else _USUAL_RUNS)
         self._runs = [
             Run(self._orders, stream(request.seed, 1, index), starts[index % len(starts)] if self._warm else None)
-            for index in range(budget.runs or (budget.threads if budget.seconds else _USUAL_RUNS))
+            for index in range(min(runs, most_tasks(budget, self._structure.sweep_seconds)))
         ]
 
         self._usual, self._uphill = _usual_sweeps(self._structure), _uphill_costs(self._structure, request.seed)
@@ -103,7 +105,7 @@ class Annealing:
             return None
         ladder = schedule.ladder(natural, self._uphill, stage.steps)
         if schedule.is_default and len(self._uphill):
-            ladder[len(ladder) - int(_QUENCH * len(ladder)) :] = 0
+            quench(ladder, _QUENCH)
         self._give(ladder=ladder)
         return race(self._runs, stage.steps, stage.seconds, stage.share, closing=stage.seconds == seconds_left)
 

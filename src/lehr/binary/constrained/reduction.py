@@ -21,6 +21,7 @@ class Reduction:
 
     Attributes:
         hopeless: Whether some row is one that no state could keep.
+        largest: The size of each row's largest coefficient.
     """
 
     def __init__(self, problem: Qubo, fixed: NDArray[np.bool_], up: NDArray[np.bool_]) -> None:
@@ -41,6 +42,7 @@ class Reduction:
         self.hopeless = bool(((least > high) | (most < low) | (low > high)).any())
         kept = ((least < low) | (most > high)) & (least < most)
         self.matrix, self.low, self.high = matrix[kept], np.minimum(low, high)[kept], high[kept]
+        self.largest = np.maximum.reduceat(np.abs(self.matrix.data), self.matrix.indptr[:-1])
         pairs = self.sign * (problem.quadratic + problem.quadratic.T).astype(np.float64).tocsr()
         self.linear = (self.sign * problem.linear + pairs @ ones)[self.free]
         self.couplings = pairs if len(self.free) == problem.size else pairs[self.free][:, self.free]
@@ -68,6 +70,7 @@ class Reduction:
         strict = copy.copy(self)
         strict.matrix, strict.couplings = sparse.vstack([self.matrix, rows], "csr"), sparse.csr_array(pairs.shape)
         strict.low, strict.high = np.r_[self.low, np.zeros(pairs.nnz)], np.r_[self.high, np.ones(pairs.nnz)]
+        strict.largest = np.r_[self.largest, np.ones(pairs.nnz)]
         return strict
 
     def energies(self, states: NDArray[Any]) -> NDArray[np.float64]:
@@ -78,7 +81,7 @@ class Reduction:
         """For a column of bits each, the total violation, in units of each row's largest coefficient."""
         sums = self.matrix @ states
         excess = np.maximum(sums - self.high[:, None], 0) + np.maximum(self.low[:, None] - sums, 0)
-        return (1 / largest_in_rows(self.matrix)) @ excess  # type: ignore[no-any-return]
+        return (1 / self.largest) @ excess  # type: ignore[no-any-return]
 
     def value(self, energy: Any) -> Any:
         return self.sign * energy + self._constant
@@ -105,8 +108,3 @@ def extremes(matrix: sparse.csr_array, among: Any = True) -> tuple[NDArray[np.fl
     """The least and the most that some variables can add to each row."""
     chosen = np.ones(matrix.shape[1]) * among
     return matrix.minimum(0) @ chosen, matrix.maximum(0) @ chosen
-
-
-def largest_in_rows(matrix: sparse.csr_array) -> NDArray[np.float64]:
-    """No row may be empty."""
-    return np.maximum.reduceat(np.abs(matrix.data), matrix.indptr[:-1])

@@ -12,7 +12,7 @@ from lehr.binary.constrained.penalties import new_rows
 from lehr.binary.constrained.structure import LANES, Structure
 from lehr.binary.constrained.walk import walk
 from lehr.binary.constrained.walker import TALLY, Walker
-from lehr.run.schedules import RUNGS
+from lehr.run.schedules import RUNGS, temperature_after
 from lehr.run.stages import Stage
 from lehr.run.vectors import aligned_zeros
 
@@ -49,7 +49,7 @@ class Run:
         structure, ladder, variates, goal, _ = self.orders
         self.walker = walker = self.walker or self._new_walker()
         walk(structure.layout, walker, variates, ladder, goal, first, last, total)
-        self.temperature = float(ladder[max(last * len(ladder) - 1, 0) // total])
+        self.temperature = temperature_after(ladder, last, total)
         return self.arrived
 
     @property

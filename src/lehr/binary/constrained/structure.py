@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lehr.binary.constrained.reduction import Reduction, extremes, largest_in_rows
+from lehr.binary.constrained.reduction import Reduction, extremes
 from lehr.run.jit import kernel
 from lehr.run.vectors import aligned_zeros
 
@@ -103,7 +103,7 @@ class Structure:
         soft = ~self._one_hot & ~(self._crossing & complete)
         lengths, (least, most) = np.diff(matrix.indptr), extremes(matrix)
         typical, bound = (most - least) / lengths, np.where(problem.high < most, problem.high, problem.low)
-        tight = ~even & (problem.high - problem.low < typical / 4) & (typical < largest_in_rows(matrix))
+        tight = ~even & (problem.high - problem.low < typical / 4) & (typical < problem.largest)
         one_signed = (least == 0) | (most == 0)
         wide = tight | (one_signed & (np.minimum(bound - least, most - bound) >= _WIDE * typical))
         return Layout(

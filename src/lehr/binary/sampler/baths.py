@@ -12,12 +12,12 @@ from lehr.binary.layouts import prefers_matrix
 from lehr.binary.model import FIELD_LIMITS, SpinModel
 from lehr.binary.sampler import heat_bath
 from lehr.binary.sampler.bands import MARGIN, BandLayout
-from lehr.binary.sampler.heat_bath import CHUNK, Banded, Dense, Heat, Log, Sparse
+from lehr.binary.sampler.heat_bath import CHUNK, Banded, Dense, Heat, Sparse
+from lehr.binary.sampler.logs import NO_LOG, Log
 from lehr.run.tempering import Ladder, new_ladder
 from lehr.run.variates import new_words
 from lehr.run.vectors import CACHE_LINE, aligned_zeros
 
-NO_LOG = Log(np.zeros(0, np.uint32), np.zeros((0, 0, 0), np.int8), np.zeros((0, 0), np.int64))
 _NO_LADDER = new_ladder(np.zeros(0))
 _NO_PAIRS = np.zeros((1, 0, 3), np.int64)
 _PAIR_LISTS, _MOST_PAIRS = 16, 2**16

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.sampler.baths import NO_LOG, Bath
+from lehr.binary.sampler.baths import Bath
 from lehr.binary.sampler.draws import Draws, Request
-from lehr.binary.sampler.heat_bath import Log
+from lehr.binary.sampler.logs import NO_LOG, Log
 from lehr.binary.sampler.mixing import Mixing, measure_mixing
 from lehr.binary.sampler.partition import Evidence, log_partition
 from lehr.binary.sampler.warmup import SCOUTS, Bathhouse, RoundTrip, Scouting, Tuning

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.encoding import Encoding, encode
+from lehr.binary.encoding import ALWAYS_64_BITS, Encoding, encode
 from lehr.binary.problems import BinaryProblem
 from lehr.binary.sampler.partition import Evidence
 from lehr.run.samples import Drawn
@@ -15,8 +15,8 @@ from lehr.run.stages import Status
 
 # Weights are rounded no coarser than this share of the temperature.
 _RESOLUTION = 1e-5
-# Up to this size weights have 64 bits, and energies are as good as values computed afresh.
-_FULL_PRECISION = 64
+# Beyond this a value may not fit in int64.
+_LARGEST_WHOLE_OFFSET = 2**62
 # A dense product does this many entries in the time that a sparse one does one.
 _DENSE_ADVANTAGE = 8
 
@@ -45,7 +45,7 @@ class Request:
 
 
 def encode_for_sampling(problem: BinaryProblem, temperature: float, clamp: Any) -> Encoding:
-    if problem.size <= _FULL_PRECISION or problem.linear.dtype.kind == "i":
+    if problem.size <= ALWAYS_64_BITS or problem.linear.dtype.kind == "i":
         return encode(problem, clamp)
     largest = max(np.abs(terms).max(initial=0) for terms in (problem.quadratic.data, problem.linear))
     return encode(problem, clamp, _RESOLUTION * min(temperature, largest))
@@ -57,10 +57,12 @@ class Draws:
     def __init__(self, request: Request) -> None:
         self.request, self.encoding, self.problem = request, request.encoding, request.encoding.problem
         whole = self.problem.linear.dtype.kind == "i" and isinstance(self.problem.offset, int)
+        whole = whole and abs(self.problem.offset) < _LARGEST_WHOLE_OFFSET
         self.states = np.zeros((request.chains, request.draws, self.problem.size), np.int8)
         self.values = np.zeros((request.chains, request.draws), np.int64 if whole else np.float64)
         self.made = np.zeros(request.chains, np.int64)
-        self._rounded = bool(self.encoding.slack) and self.problem.size > _FULL_PRECISION
+        # With 64 bits, energies are as good as values computed afresh.
+        self._rounded = bool(self.encoding.slack) and self.problem.size > ALWAYS_64_BITS
         self._dense = self.problem.size**2 <= _DENSE_ADVANTAGE * self.problem.quadratic.nnz
         pairs = self.problem.quadratic
         self._terms: Any = self._rounded and (pairs.toarray() if self._dense else pairs, *self.problem.spin_terms())
@@ -87,7 +89,7 @@ class Draws:
             origin, encoding = energies[0, 0], self.encoding
             scaled = (energies - origin) * encoding.unit
             changes = scaled // encoding.divisor if scaled.dtype.kind == "i" else scaled / encoding.divisor
-            self.values[:, first:last] = changes + encoding.value(origin)
+            self.values[:, first:last] = changes + np.array(encoding.value(origin), self.values.dtype)
         self.made[:] = last
 
     def status(self, solution: NDArray[Any], evaluations: int) -> Status:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from lehr.binary.dense import Batch, add_flipped_rows, visit_vector
 from lehr.binary.lanes import Graph, half_costs
 from lehr.binary.sampler.bands import Bands, block_half_costs
+from lehr.binary.sampler.logs import Log, row_to_write, write_lanes, write_rows
 from lehr.run.acceptance import TABLE_SIZE
 from lehr.run.jit import inline, kernel
 from lehr.run.random import next_word
@@ -82,27 +83,6 @@ class Heat(NamedTuple):
     bounds: tuple[float, float]
     pairs: NDArray[np.int64]
     mirror: int
-
-
-class Log(NamedTuple):
-    """What to write down after every `every` steps, from the `skipped`-th time on, for as long as there are rows.
-
-    On a ladder, `states` is for the coldest rung and `energies` for the coldest few. Otherwise both are for the first
-    few replicas.
-
-    Attributes:
-        places: Where the layout keeps the variables to write down.
-        states: Indexed by chain, row and variable.
-        energies: Indexed by chain or rung, and row.
-        down: What stands for a spin that is down. One that is up is 1.
-    """
-
-    places: NDArray[np.uint32]
-    states: NDArray[np.int8]
-    energies: NDArray[np.int64]
-    every: int = 1
-    skipped: int = 0
-    down: int = -1
 
 
 @inline
@@ -268,44 +248,6 @@ def _mirror_dense(dense: Dense, heat: Heat, run: int) -> None:
             local[i] = 2 * own[i] - local[i]
 
 
-@inline
-def _write_lanes(sparse: Sparse, log: Log, row: int, first: int) -> None:
-    lanes, gathered, down = lanes_of(sparse.graph.bases), sparse.gathered, np.int8(log.down)
-    for chain in range(len(log.states)):
-        group, bit = divmod(first + chain, lanes)
-        if chain == 0 or bit == 0:
-            spins = sparse.spins[group]
-            for i in range(len(log.places)):
-                gathered[i] = spins[log.places[i]]
-        state, mask = log.states[chain, row], np.uint64(1) << np.uint64(bit)
-        for i in range(len(state)):
-            state[i] = np.int8(1) if gathered[i] & mask else down
-
-
-@inline
-def _write_rows(rows: NDArray[np.int8], log: Log, row: int, first: int) -> None:
-    for chain in range(len(log.states)):
-        spins, state, down = rows[first + chain], log.states[chain, row], np.int8(log.down)
-        for i in range(len(state)):
-            state[i] = spins[log.places[i]]
-        for i in range(len(state) if down >= 0 else 0):
-            state[i] = max(state[i], down)
-
-
-@inline
-def _row_to_write(heat: Heat, ladder: Ladder, log: Log, step: int) -> int:
-    """If a row is due, fill in its energies and return it."""
-    if not log.energies.size:
-        return -1
-    times, early = divmod(step + 1, log.every)
-    row = times - 1 - log.skipped
-    if early or not 0 <= row < log.energies.shape[1]:
-        return -1
-    for k in range(len(log.energies)):
-        log.energies[k, row] = heat.energies[ladder.replicas[k - len(log.energies)] if len(ladder.betas) else k]
-    return row
-
-
 @kernel
 def advance(
     sparse: Sparse | None,
@@ -353,15 +295,16 @@ def advance(
         for kind in range(len(logs)):
             log, row, replica = logs[kind], -1, 0
             if kind < len(logs) - 1:
-                row, replica = _row_to_write(heat, ladder, log, step), ladder.replicas[-1] if len(ladder.betas) else 0
+                row = row_to_write(heat.energies, ladder, log, step)
+                replica = ladder.replicas[-1] if len(ladder.betas) else 0
             elif log.energies.size:
                 for other in range(count):
                     if heat.energies[other] < log.energies[0, 0]:
                         row, replica, log.energies[0, 0] = 0, other, heat.energies[other]
             if row >= 0:
                 if sparse is not None:
-                    _write_lanes(sparse, log, row, replica)
+                    write_lanes(sparse.spins, lanes_of(sparse.graph.bases), sparse.gathered, log, row, replica)
                 if banded is not None:
-                    _write_rows(banded.spins, log, row, replica)
+                    write_rows(banded.spins, log, row, replica)
                 if dense is not None:
-                    _write_rows(dense.batch.spins, log, row, replica)
+                    write_rows(dense.batch.spins, log, row, replica)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.model import SpinModel
-from lehr.binary.sampler.heat_bath import Log
+from lehr.binary.sampler.logs import Log
 from lehr.run.diagnostics import diagnose
 from lehr.run.jit import kernel
 

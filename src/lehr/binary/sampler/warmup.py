@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from lehr.binary.lanes import LaneLayout
 from lehr.binary.sampler.baths import Bath, BathLayout, Layouts
 from lehr.binary.sampler.draws import Request
-from lehr.binary.sampler.heat_bath import Log
+from lehr.binary.sampler.logs import Log
 from lehr.binary.sampler.mixing import Mixing, measure_mixing, watched_variables
 from lehr.binary.sampler.partition import Evidence
 from lehr.run.random import stream
@@ -205,7 +205,7 @@ class Tuning:
         # One ladder alone could not be compared with anything.
         self._count = max(request.chains, 2)
         house.layouts.add_pairs(request.beta, stream(request.seed, 0))
-        self._most_rungs = most_rungs(house.layouts, self._count)
+        self._most_rungs = _affordable_rungs(house.layouts, self._count)
         rungs = min(_FIRST_RUNGS, self._most_rungs)
         self.betas = np.r_[0, np.geomspace(house.hot_beta(), request.beta, rungs - 1)]
         start = request.start
@@ -271,7 +271,7 @@ class Tuning:
             bath.offer_pairs(pairs)
 
 
-def most_rungs(layouts: Layouts, ladders: int) -> int:
+def _affordable_rungs(layouts: Layouts, ladders: int) -> int:
     rungs = _MOST_RUNGS
     while rungs > _FEWEST_RUNGS and (
         layouts.sweep_seconds(rungs) > _LONGEST_SWEEP_SECONDS
