@@ -161,26 +161,38 @@ class _Choice(_Helper):
         self.overloads[sig] = chosen.overloads[sig]
 
 
+class _LabelledFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
+    """Files of machine code that each say what they hold.
+
+    Numba reuses their numbers and writes the index first. So after a kill, on a full disk, or while another process
+    saves, the index can point to the code of an earlier source, another signature or another processor.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, ((self._version, self._source_stamp, key), data))
+
+    def load(self, key: Any) -> Any:
+        found = super().load(key)
+        return found[1] if found and found[0] == (self._version, self._source_stamp, key) else None
+
+
 class _SourceKeyedCache(caching.FunctionCache):  # type: ignore[misc]
     """Numba's disk cache, made stale by an edit to any module the kernel can reach, and never fatal."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file = caching.IndexDataCacheFile(
-            self.cache_path, self._impl.filename_base, _source_digest(function.__module__)
-        )
+        digest = _source_digest(function.__module__)
+        self._cache_file = _LabelledFiles(self.cache_path, self._impl.filename_base, digest)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # The base class first loads the whole compiler, which doubles the start-up of a cached run.
         rtsys.initialize(target_context)
         try:
-            loaded = self._load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)
         except (OSError, EOFError, pickle.UnpicklingError):
             with contextlib.suppress(OSError):
                 self.flush()
             return None
-        # Two processes that save different signatures at once can write to the same numbered file.
-        return loaded if loaded is not None and tuple(loaded.signature.args) == tuple(sig) else None
 
     def save_overload(self, sig: Any, data: Any) -> None:
         # A function argument's type holds its address, so its entry could never be found again.
