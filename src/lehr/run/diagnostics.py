@@ -40,9 +40,10 @@ def diagnose(series: NDArray[Any]) -> Diagnosis:
     width = max(1, _NUMBERS_AT_ONCE // max(chains * draws, 1))
     for first in range(0, quantities if draws else 0, width):
         part = np.moveaxis(series[:, :, first : first + width], 2, 0)
-        # Differences keep large integers exact, and make a constant exactly zero.
+        # Differences keep large integers exact, and make a constant exactly zero. In a narrow type they could wrap.
         origins = part[:, 0, 0]
-        shifted = np.ascontiguousarray(part - origins[:, None, None], np.float64)
+        wide = np.float64 if part.dtype.itemsize < 8 else None
+        shifted = np.ascontiguousarray(np.subtract(part, origins[:, None, None], dtype=wide), np.float64)
         scales = np.maximum(np.abs(shifted).max(axis=(1, 2)), np.finfo(np.float64).tiny)
         shifted /= scales[:, None, None]
         mean, sd, error, ess, r_hat = columns[:, first : first + width]
@@ -56,7 +57,7 @@ def diagnose(series: NDArray[Any]) -> Diagnosis:
 
 def by_ranks(series: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The bulk effective size and the rank-normalised R-hat, which hold for heavy tails and see unequal spreads too."""
-    if series.dtype == np.int8 or series.shape[1] < _FEWEST_DRAWS:
+    if series.shape[1] < _FEWEST_DRAWS or _is_binary(series):
         # The ranks of two values are just those values on another scale.
         return diagnose(series)[-2:]
     ess, r_hat = np.zeros((2, series.shape[2]))
@@ -71,13 +72,21 @@ def by_ranks(series: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.floa
 
 def tail_ess(series: NDArray[Any]) -> NDArray[np.float64]:
     """The lesser of the effective sizes for the 5% and 95% quantiles."""
-    if series.dtype == np.int8 or series.shape[1] < _FEWEST_DRAWS:
+    if series.shape[1] < _FEWEST_DRAWS or _is_binary(series):
         return diagnose(series).ess
     ess = np.zeros(series.shape[2])
     for columns, halves in _in_halves(series):
         limits = np.quantile(halves, [0.05, 0.95], axis=(1, 2), keepdims=True)
         ess[columns] = np.minimum(*(_mixing((halves <= limit).astype(np.float64))[0] for limit in limits))
     return ess
+
+
+def _is_binary(series: NDArray[Any]) -> bool:
+    """Whether it holds only bits, or only spins."""
+    if series.dtype != np.int8:
+        return False
+    low, high = series.min(initial=0), series.max(initial=0)
+    return bool(high <= 1 and (low == 0 or (low == -1 and series.all())))
 
 
 def _in_halves(series: NDArray[Any]) -> Iterator[tuple[slice, NDArray[Any]]]:
@@ -128,6 +137,9 @@ def _mixing(halves: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[n
     correlations[:, 0] = 1
     # Geyer's rule: sums of successive pairs fall and stay positive, so whatever does not is noise.
     pairs = np.minimum.accumulate(correlations[:, ::2] + correlations[:, 1::2], axis=1)
+    # Half of the next even lag counts too. Without it, chains that alternate would seem better than they are.
+    ended = pairs <= 0
+    last = np.where(ended.any(axis=1), correlations[np.arange(len(pairs)), 2 * ended.argmax(axis=1)], 0)
     total = count * length
-    time = np.maximum(2 * np.maximum(pairs, 0).sum(axis=1) - 1, 1 / np.log10(max(total, 10)))
+    time = np.maximum(2 * np.maximum(pairs, 0).sum(axis=1) - 1 + np.maximum(last, 0), 1 / np.log10(max(total, 10)))
     return np.where(pooled > _ROUNDING, total / time, total), r_hat

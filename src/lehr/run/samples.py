@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _ROWS_SHOWN = 20
+_SAMPLE_AXES = ["chain", "draw"]
 _COLUMNS = {
     "mean": "12.6g",
     "sd": "10.4g",
@@ -184,24 +185,31 @@ class Samples:
     def to_arviz(self) -> Any:
         """For ArviZ, an extra: a density's parameters by name, or else `state` and `value`."""
         arviz = require("arviz", "arviz")
-        names: dict[str, Any] = {}
-        if self.parameters:
-            statistics = {"lp": self.values} | ({} if self.divergent is None else {"diverging": self.divergent})
-            groups = {"posterior": {name: self[name] for name in self.parameters}, "sample_stats": statistics}
-        else:
-            groups, plain = (
-                {"posterior": {"state": self.draws, "value": self.values}},
-                all(isinstance(each, int) for each in self.labels),
-            )
-            names = {
-                "dims": {"state": ["variable"]},
-                "coords": {"variable": [each if plain else str(each) for each in self.labels]},
-            }
-        return (
-            arviz.from_dict(**groups, **names)
-            if arviz.__version__.startswith("0.")
-            else arviz.from_dict(groups, **names)
-        )
+        groups, axes = self._parameters_for_arviz(self.parameters) if self.parameters else self._states_for_arviz()
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(**groups, **axes)
+        return arviz.from_dict(groups, sample_dims=_SAMPLE_AXES, **axes)
+
+    def _states_for_arviz(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        numbered = all(isinstance(each, int | np.integer) for each in self.labels)
+        labels = [each if numbered else str(each) for each in self.labels]
+        axes = {"dims": {"state": ["variable"]}, "coords": {"variable": labels}}
+        return {"posterior": {"state": self.draws, "value": self.values}}, axes
+
+    def _parameters_for_arviz(self, places: Mapping[str, int | slice]) -> tuple[dict[str, Any], dict[str, Any]]:
+        posterior, coords = {}, {}
+        for name, place in places.items():
+            # ArviZ's own axes would displace a parameter of the same name.
+            key = name
+            while key in _SAMPLE_AXES or (key != name and key in places):
+                key += "_"
+            posterior[key] = self[name]
+            if isinstance(place, slice) and (labels := list(self.labels[place])) and labels[0] != f"{name}[0]":
+                coords[f"{key}_dim_0"] = labels
+        statistics: dict[str, Any] = {"lp": self.values / self.temperature}
+        if self.divergent is not None:
+            statistics["diverging"] = self.divergent
+        return {"posterior": posterior, "sample_stats": statistics}, {"coords": coords}
 
     def __repr__(self) -> str:
         evidence = "" if self.log_evidence is None else f"log_evidence={self.log_evidence:.6g}, "
