@@ -24,7 +24,7 @@ def pool_of(executor: Any, function: Function, threads: int) -> Pool:
         # Dask's own `Executor` is a thin cover over a client.
         client = getattr(executor, "_client", None) if isinstance(executor, Executor) else executor
         if isinstance(client, dask.Client):
-            return _dask(client, function)
+            return _dask(client, None if executor is client else executor, function)
     if isinstance(executor, ModuleType) and executor.__name__ == "ray":
         return _ray(executor, function)
     if not isinstance(executor, Executor):
@@ -36,17 +36,18 @@ def pool_of(executor: Any, function: Function, threads: int) -> Pool:
     return Pool(lambda parcel: executor.submit(function, parcel), lambda: size)
 
 
-def _dask(client: Any, function: Function) -> Pool:
+def _dask(client: Any, cover: Any, function: Function) -> Pool:
+    """A user's own `cover` may hold the work to some workers or resources."""
     import dask
 
     if client.asynchronous or client.status != "running":
         raise InputError(f"executor must be a running, synchronous Dask Client, not {client!r}")
-    executor = client.get_executor(pure=False)
+    executor = cover or client.get_executor()
 
     def submit(parcel: bytes) -> Any:
         # Dask would advise scattering the problem, but a scattered one is lost with its worker.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
-            return executor.submit(function, parcel)
+            return executor.submit(function, parcel, pure=False)
 
     def size() -> int:
         if client.status != "running":
