@@ -81,6 +81,20 @@ def test_bounds_are_implied_through_a_chain():
     assert sample_cqm(cqm, initial_states=dict.fromkeys(range(30), 3), time_limit=1e-6).first.energy == -90
 
 
+def test_a_checkpoint_knows_the_same_model_built_again(tmp_path):
+    def built(limit):
+        cqm, (m, n) = dimod.CQM(), (dimod.Integer(name, upper_bound=9) for name in "mn")
+        cqm.set_objective(-2 * m - n)
+        cqm.add_constraint(m + n <= limit)  # dimod makes up a new label each time.
+        return cqm
+
+    first, again = (sample_cqm(cqm := built(12), checkpoint=tmp_path / "run") for _ in range(2))
+    assert again.info["constraint_labels"] == list(cqm.constraints)
+    assert (again.first.energy, again.info["seed"]) == (-21, first.info["seed"])
+    with pytest.raises(lehr.InputError, match="checkpoint"):
+        sample_cqm(built(11), checkpoint=tmp_path / "run")
+
+
 def test_a_callback_sees_the_models_own_values():
     cqm, seen = dimod.CQM(), []
     cqm.set_objective(dimod.Integer("n", lower_bound=100, upper_bound=120))

@@ -3,6 +3,8 @@
 Every statistical check has a false-alarm rate of `ALARM`. There are under 100, so the file's is below 1e-4.
 """
 
+import functools
+import inspect
 import os
 import pickle
 import signal
@@ -10,6 +12,7 @@ import subprocess
 import sys
 import threading
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 
 import dimod
 import dimod.testing
@@ -358,6 +361,29 @@ def test_auto_passes_on_its_limit_its_target_and_its_start():
     assert auto(bqm, time_limit=1000, target=timed.first.energy / 2).info["stop"] == "target"
     with pytest.raises(ValueError, match="time_limit must be above zero"):
         auto(bqm, time_limit=0)
+
+
+def test_dicts_of_initial_states_may_each_have_their_own_order():
+    states = [{"a": 1, "b": -1, "c": -1}, {"b": -1, "c": -1, "a": 1}]
+    for given in states, iter(states):
+        samples = sample(dimod.BQM(dict.fromkeys("abc", 1), {}, 0, "SPIN"), num_sweeps=0, initial_states=given)
+        assert samples.record.sample.tolist() == [[1, -1, -1]] * 2
+
+
+def test_auto_lists_every_keyword_that_it_takes():
+    sampler = LehrSampler()
+    for method in sampler.sample, sampler.sample_cqm:
+        assert list(inspect.signature(method).parameters)[1:-1] == list(sampler.parameters)
+
+
+def test_auto_resumes_under_a_time_limit_and_takes_an_executor_and_a_label(tmp_path):
+    auto = functools.partial(LehrSampler().sample, model(60, density=0.1), label="glass")
+    first, again = (auto(time_limit=0.05, checkpoint=tmp_path / "run") for _ in range(2))
+    assert (again.first, again.info["seed"], again.info["problem_label"]) == (first.first, first.info["seed"], "glass")
+    with ThreadPoolExecutor(2) as pool:
+        assert auto(seed=0, executor=pool).first == auto(seed=0).first
+    with pytest.raises(ValueError, match="executor must be"):
+        auto(executor="pool")
 
 
 def test_the_module_is_an_attribute_of_lehr_and_names_a_missing_dimod():

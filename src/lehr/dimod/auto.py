@@ -6,12 +6,24 @@ from typing import Any
 import dimod
 
 from lehr.dimod.betas import integer
-from lehr.dimod.samples import given_states, ordered_labels, sample_set
+from lehr.dimod.samples import given_states, given_values, ordered_labels, sample_set
 from lehr.run.budget import now
+from lehr.run.calls import CheckpointPath
 from lehr.run.families import Solvable
 from lehr.run.options import positive_number
 
 _LEAST_SECONDS = 1e-6
+_PARAMETERS = (
+    "time_limit",
+    "num_reads",
+    "target",
+    "initial_states",
+    "seed",
+    "threads",
+    "label",
+    "checkpoint",
+    "executor",
+)
 
 
 class LehrSampler(dimod.Sampler):  # type: ignore[misc]
@@ -25,8 +37,7 @@ class LehrSampler(dimod.Sampler):  # type: ignore[misc]
     properties: dict[str, Any] = {}  # noqa: RUF012
 
     def __init__(self) -> None:
-        names = "time_limit", "num_reads", "target", "initial_states", "seed", "threads"
-        self.parameters = {name: [] for name in names}
+        self.parameters = {name: [] for name in _PARAMETERS}
         self.properties = {}
 
     def sample(
@@ -39,6 +50,9 @@ class LehrSampler(dimod.Sampler):  # type: ignore[misc]
         initial_states: Any = None,
         seed: int | None = None,
         threads: int | None = None,
+        label: str | None = None,
+        checkpoint: CheckpointPath = None,
+        executor: Any = None,
         **unknown: Any,
     ) -> Any:
         """Minimise a `dimod.BinaryQuadraticModel`.
@@ -50,6 +64,8 @@ class LehrSampler(dimod.Sampler):  # type: ignore[misc]
             initial_states: States to start from, as anything that `dimod.as_samples` takes.
             seed: Without `time_limit`, a seed gives one result whatever the threads.
             threads: How many threads to use; by default, one for each core.
+            label: As on Leap, it comes back as the "problem_label" of `info`.
+            checkpoint, executor: As in `lehr.solve`.
             unknown: Ignored, with a warning.
 
         Returns:
@@ -65,9 +81,8 @@ class LehrSampler(dimod.Sampler):  # type: ignore[misc]
         problem, start = as_problem(bqm, labels), given_states(initial_states, labels)
         low, high = problem.domain
         given = low + (high - low) * start if len(start) else None
-        states, info = _search(
-            problem, began, time_limit, num_reads, target=target, start=given, seed=seed, threads=threads
-        )
+        options = {"target": target, "start": given, "seed": seed, "threads": threads, "executor": executor}
+        states, info = _search(problem, began, time_limit, num_reads, label, checkpoint, options)
         return sample_set(bqm, labels, states > 0, info)
 
     def sample_cqm(
@@ -81,11 +96,13 @@ class LehrSampler(dimod.Sampler):  # type: ignore[misc]
         seed: int | None = None,
         threads: int | None = None,
         label: str | None = None,
+        checkpoint: CheckpointPath = None,
+        executor: Any = None,
         **unknown: Any,
     ) -> Any:
         """Minimise a `dimod.ConstrainedQuadraticModel` with linear constraints on bits, spins and bounded integers.
 
-        The arguments are those of `sample`. Leap's `label` is returned as the "problem_label" of `info`.
+        The arguments are those of `sample`.
 
         Returns:
             A `dimod.SampleSet` of feasible rows, lowest energy first, with `is_feasible` and `is_satisfied`. If none
@@ -96,29 +113,38 @@ class LehrSampler(dimod.Sampler):  # type: ignore[misc]
 
         began = now()
         self.remove_unknown_kwargs(**unknown)
-        problem, start = constrained.as_problem(cqm), None
-        if initial_states is not None:
-            values, variables = dimod.as_samples(initial_states)
-            start = [dict(zip(variables, row, strict=True)) for row in values.tolist()] or None
-        states, info = _search(
-            problem, began, time_limit, num_reads, target=target, start=start, seed=seed, threads=threads
-        )
-        if violated := problem.violations(states[0]):
+        problem = constrained.as_problem(cqm, numbered=checkpoint is not None)
+        rows = given_values(initial_states, problem.labels).tolist()
+        given = [dict(zip(problem.labels, row, strict=True)) for row in rows] or None
+        options = {"target": target, "start": given, "seed": seed, "threads": threads, "executor": executor}
+        states, info = _search(problem, began, time_limit, num_reads, label, checkpoint, options)
+        if violated := constrained.violations(cqm, problem, states[0]):
             warnings.warn(
                 f"no feasible solution was found; in the only row, constraint {listed(violated)}", stacklevel=2
             )
-        return constrained.sample_set(problem, states, info | ({} if label is None else {"problem_label": label}))
+        return constrained.sample_set(cqm, problem, states, info)
 
 
 def _search(
-    problem: Solvable, began: float, time_limit: float | None, num_reads: int | None, **options: Any
+    problem: Solvable,
+    began: float,
+    time_limit: float | None,
+    num_reads: int | None,
+    label: str | None,
+    checkpoint: CheckpointPath,
+    options: dict[str, Any],
 ) -> tuple[Any, dict[str, Any]]:
     """The best states, a row each, and the `info` of their sample set."""
     from lehr.solving import MAX_TOP, solve
 
     reads = 1 if num_reads is None else integer("num_reads", num_reads, 1, MAX_TOP)
-    if time_limit is not None:
-        options["seconds"] = max(positive_number("time_limit", time_limit) - (now() - began), _LEAST_SECONDS)
-    result = solve(problem, top=reads if reads > 1 else None, progress=False, **options)
-    info = {"method": result.method, "seconds": now() - began, "seed": result.seed, "stop": result.stop}
+    seconds, converting = None if time_limit is None else positive_number("time_limit", time_limit), now() - began
+    # A checkpoint knows its call by the limit, which must therefore be the same in every sitting.
+    if seconds is not None and checkpoint is None:
+        seconds = max(seconds - converting, _LEAST_SECONDS)
+    top = reads if reads > 1 else None
+    result = solve(problem, seconds=seconds, top=top, progress=False, checkpoint=checkpoint, **options)
+    info = {"method": result.method, "seconds": converting + result.seconds, "seed": result.seed, "stop": result.stop}
+    if label is not None:
+        info["problem_label"] = label
     return result.top_solutions if len(result.top_solutions) else result.solution[None], info

@@ -13,7 +13,8 @@ from lehr.binary.integers import CONTINUOUS, INTEGER, SPIN, IntegerProblem, Vari
 _KINDS = {"BINARY": INTEGER, "INTEGER": INTEGER, "SPIN": SPIN, "REAL": CONTINUOUS}
 
 
-def as_problem(cqm: Any) -> IntegerProblem:
+def as_problem(cqm: Any, *, numbered: bool = False) -> IntegerProblem:
+    """With `numbered`, constraints go by their places, as the labels that dimod makes up differ from run to run."""
     if not isinstance(cqm, dimod.ConstrainedQuadraticModel):
         raise TypeError(f"cqm must be a dimod.ConstrainedQuadraticModel, not {type(cqm).__name__}")
     labels = list(cqm.variables)
@@ -25,10 +26,16 @@ def as_problem(cqm: Any) -> IntegerProblem:
         linear[places[label]] = bias
     Q = _matrix([(places[u], places[v], bias) for u, v, bias in cqm.objective.iter_quadratic()], size, size)
     variables = Variables(labels, low, high, kinds)
-    return IntegerProblem(variables, Q, linear, float(cqm.objective.offset), False, _constraints(cqm, places))
+    return IntegerProblem(variables, Q, linear, float(cqm.objective.offset), False, _constraints(cqm, places, numbered))
 
 
-def sample_set(problem: IntegerProblem, states: Any, info: dict[str, Any]) -> Any:
+def violations(cqm: Any, problem: IntegerProblem, state: Any) -> dict[Hashable, float]:
+    """By the model's own labels."""
+    labels = dict(zip(problem.constraints.names, cqm.constraints, strict=True))
+    return {labels[name]: excess for name, excess in problem.violations(state).items()}
+
+
+def sample_set(cqm: Any, problem: IntegerProblem, states: Any, info: dict[str, Any]) -> Any:
     """The rows and fields of Leap's hybrid CQM sampler. Whole sums are judged exactly, not to dimod's tolerance."""
     names = list(problem.constraints.names)
     satisfied = np.array([[name not in broken for name in names] for broken in map(problem.violations, states)], bool)
@@ -36,14 +43,14 @@ def sample_set(problem: IntegerProblem, states: Any, info: dict[str, Any]) -> An
         (np.asarray(states, np.float64), problem.labels),
         "INTEGER",
         energy=[float(problem.evaluate(state)) for state in states],
-        info=info | {"constraint_labels": names},
+        info=info | {"constraint_labels": list(cqm.constraints)},
         sort_labels=False,
         is_satisfied=satisfied,
         is_feasible=satisfied.all(axis=1),
     )
 
 
-def _constraints(cqm: Any, places: Mapping[Hashable, int]) -> Constraints:
+def _constraints(cqm: Any, places: Mapping[Hashable, int], numbered: bool) -> Constraints:
     rows = dict(cqm.constraints)
     soft = [name for name, row in rows.items() if row.lhs.is_soft()]
     refuse(soft, "soft constraints are not supported", "leave out their weight, or add a penalty to the objective")
@@ -53,7 +60,7 @@ def _constraints(cqm: Any, places: Mapping[Hashable, int]) -> Constraints:
     limits = np.array([row.rhs - row.lhs.offset for row in rows.values()], np.float64)
     senses = np.array([row.sense.value for row in rows.values()], str)
     low, high = np.where(senses == "<=", -np.inf, limits), np.where(senses == ">=", np.inf, limits)
-    return Constraints(_matrix(terms, len(rows), len(places)), low, high, list(rows))
+    return Constraints(_matrix(terms, len(rows), len(places)), low, high, range(len(rows)) if numbered else list(rows))
 
 
 def _matrix(terms: Sequence[tuple[int, int, float]], rows: int, columns: int) -> sparse.coo_array:

@@ -1,6 +1,6 @@
 """States on their way in from dimod, and on their way back as a `SampleSet`."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import dimod
@@ -22,20 +22,30 @@ def ordered_labels(bqm: Any) -> Sequence[Hashable]:
         return list(bqm.variables)
 
 
-def given_states(initial_states: Any, labels: Sequence[Hashable]) -> NDArray[np.bool_]:
-    """Anything that dimod takes for samples, in spins or bits, as a row of "is 1" for each."""
-    if initial_states is None:
-        return np.empty((0, len(labels)), np.bool_)
-    values, variables = dimod.as_samples(initial_states)
+def given_values(initial_states: Any, labels: Sequence[Hashable]) -> NDArray[Any]:
+    """Anything that dimod takes for samples, as rows in the order of the labels."""
+    states = list(initial_states) if isinstance(initial_states, Iterator) else initial_states
+    if states is None or (isinstance(states, list) and not states):
+        return np.zeros((0, len(labels)), np.int8)
+    if isinstance(states, list) and any(isinstance(state, Mapping) for state in states):
+        # `as_samples` shuffles the values of dicts whose keys come in different orders.
+        return np.vstack([given_values(state, labels) for state in states])
+    values, variables = dimod.as_samples(states)
     columns = {label: column for column, label in enumerate(variables)}
     if odd := columns.keys() ^ labels:
         label = odd.pop()
         fault = "is not a variable of the model" if label in columns else "has no value"
         raise InputError(f"in initial_states, {label!r} {fault}")
+    return values.take(np.array([columns[label] for label in labels], np.intp), axis=1)  # type: ignore[no-any-return]
+
+
+def given_states(initial_states: Any, labels: Sequence[Hashable]) -> NDArray[np.bool_]:
+    """States in spins or bits, as a row of "is 1" for each."""
+    values = given_values(initial_states, labels)
     up: NDArray[np.bool_] = values == 1
     if not ((up | (values == -1)).all() or (up | (values == 0)).all()):
         raise InputError("initial_states must hold either spins, -1 and 1, or bits, 0 and 1")
-    return up.take(np.array([columns[label] for label in labels], np.intp), axis=1)
+    return up
 
 
 def sample_set(bqm: Any, labels: Sequence[Hashable], up: NDArray[np.bool_], info: dict[str, Any]) -> Any:
