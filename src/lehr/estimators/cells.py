@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from lehr.boltzmann.bits import is_missing, unmasked
+from lehr.estimators.conventions import is_frame
 from lehr.run.errors import InputError
 
 
@@ -44,7 +45,7 @@ class Cells(NamedTuple):
 def cells_of(estimator: Any, table: Any, categorical: Sequence[bool] | None = None) -> Cells:
     """After the fit, say which columns were `categorical` in it."""
     reset = categorical is None
-    if _is_frame(table):
+    if is_frame(table):
         validate_data(estimator, table, reset=reset, skip_check_array=True)
         dtypes = set(table.dtypes)
         array = table.to_numpy() if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype) else None
@@ -73,7 +74,7 @@ def cells_of(estimator: Any, table: Any, categorical: Sequence[bool] | None = No
 
 def with_gaps_filled(table: Any, cells: Cells, values: NDArray[Any]) -> Any:
     """A copy of the table that takes from `values` where it has a gap."""
-    framed = _is_frame(table)
+    framed = is_frame(table)
     filled: Any = table.copy() if framed else np.array(_dense(table), object if cells.labels else None)
     for k in range(values.shape[1]):
         if not (gaps := cells.gaps(k)).any():
@@ -83,10 +84,6 @@ def with_gaps_filled(table: Any, cells: Cells, values: NDArray[Any]) -> Any:
         else:
             filled[gaps, k] = values[gaps, k]
     return filled
-
-
-def _is_frame(table: Any) -> bool:
-    return bool(hasattr(table, "iloc") and table.ndim == 2 and table.size)
 
 
 def _dense(table: Any) -> Any:

@@ -1,6 +1,5 @@
 """What the estimators that learn by Boltzmann's rule have in common."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
@@ -8,15 +7,21 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from lehr.boltzmann import annealing
 from lehr.boltzmann.annealing import SCORING_SECONDS, LogZ
 from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.course import HISTORY, Settings
-from lehr.estimators.inputs import seed_of, threads_of, undone_on_error
-from lehr.run.budget import usable_cores
+from lehr.estimators.conventions import (
+    PlotPath,
+    Timed,
+    pass_on_ctrl_c,
+    seed_of,
+    threads_of,
+    undone_on_error,
+    weights_of,
+)
 from lehr.run.options import one_of, whole_number
 from lehr.run.random import checked_seed, stream
 from lehr.run.result import Stop
@@ -25,12 +30,11 @@ from lehr.run.saving import Saved, stored_array
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Path = str | os.PathLike[str] | None
 _OPTIONS = ("epochs", "seconds", "batch_size", "learning_rate", "weight_decay", "validation")
 _MOST_DRAWN_CELLS = 2**31
 
 
-class Learned(Saved, BaseEstimator):  # type: ignore[misc]
+class Learned(Saved, Timed):
     """A subclass has the parameters in `_OPTIONS`, and `random_state` and `n_jobs`.
 
     Attributes:
@@ -39,7 +43,7 @@ class Learned(Saved, BaseEstimator):  # type: ignore[misc]
         seed_: The seed that was used.
     """
 
-    def plot_learning(self, path: Path = None) -> "Figure":
+    def plot_learning(self, path: PlotPath = None) -> "Figure":
         from lehr.plots.networks import plot_learning
 
         check_is_fitted(self)
@@ -63,7 +67,7 @@ class Learned(Saved, BaseEstimator):  # type: ignore[misc]
 
     @property
     def _threads(self) -> int:
-        return threads_of(self.n_jobs) or usable_cores()
+        return threads_of(self.n_jobs)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "seed_")
@@ -72,9 +76,7 @@ class Learned(Saved, BaseEstimator):  # type: ignore[misc]
         self.seed_, self.weight_decay_, self.history_ = seed, decay, history
         # Filled on first use, and not an attribute of its own because scoring must leave those as they are.
         self._log_z: list[LogZ] = []
-        # A search or a cross-validation must stop too, and not go on to score a fit that was cut short.
-        if stop == "interrupted":
-            raise KeyboardInterrupt
+        pass_on_ctrl_c(stop)
         return self
 
     def _stored(self) -> dict[str, Any]:
@@ -129,9 +131,12 @@ class Generative(Learned):
             log_z.warn_if_loose()
         return sums - float(getattr(log_z, "value" if estimate == "both" else estimate))
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood."""
-        return float(self.score_samples(X).mean())
+        scores = self.score_samples(X)
+        weights = weights_of(sample_weight, scores)
+        # A row of no weight may be impossible, and 0 × −∞ is NaN.
+        return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
 
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> Any:
         """Draws from the model, written as the training patterns were."""
@@ -139,7 +144,9 @@ class Generative(Learned):
         count = whole_number("n_samples", n_samples, 1, _MOST_DRAWN_CELLS // self._model.fantasies.shape[1])
         return self._written(annealing.draw(self._model, count, self._generator(random_state), self._threads))
 
-    def plot_samples(self, path: Path = None, *, n_samples: int = 64, shape: tuple[int, int] | None = None) -> "Figure":
+    def plot_samples(
+        self, path: PlotPath = None, *, n_samples: int = 64, shape: tuple[int, int] | None = None
+    ) -> "Figure":
         """Draw samples as pictures of a `shape`, by default square."""
         from lehr.plots.networks import plot_tiles
 

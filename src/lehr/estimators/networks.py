@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from lehr.boltzmann.annealing import RUNS
 from lehr.boltzmann.bits import CODINGS, Signs
@@ -13,7 +13,8 @@ from lehr.boltzmann.fitting import fit_network
 from lehr.boltzmann.inference import Inference
 from lehr.boltzmann.network import Groups, Network
 from lehr.boltzmann.wirings import checked_groups, listed, new_wiring
-from lehr.estimators.learning import Learned, Path, read_only, stored_fantasies
+from lehr.estimators.conventions import PlotPath, weights_of
+from lehr.estimators.learning import Learned, read_only, stored_fantasies
 from lehr.estimators.patterns import Columns
 from lehr.run.calls import CheckpointPath
 from lehr.run.errors import InputError
@@ -53,7 +54,7 @@ class Networked(Learned):
         check_is_fitted(self)
         return self._inference.network.to_ising()
 
-    def plot_weights(self, path: Path = None, *, shape: tuple[int, int] | None = None) -> "Figure":
+    def plot_weights(self, path: PlotPath = None, *, shape: tuple[int, int] | None = None) -> "Figure":
         """Draw the matrix of weights, or each hidden unit's weights as a picture of this `shape`."""
         from lehr.plots.networks import plot_matrices, plot_tiles
 
@@ -77,7 +78,7 @@ class Networked(Learned):
         checkpoint: CheckpointPath,
     ) -> Self:
         own = columns.variables.n_units
-        weights = _check_sample_weight(sample_weight, patterns, dtype=np.float64, ensure_non_negative=True)
+        weights = weights_of(sample_weight, patterns)
         if not patterns[weights > 0].any():
             raise InputError("there is nothing to learn from: every value is missing or has a sample_weight of zero")
         groups = [*columns.variables.groups, *listed("groups", self.groups)]

@@ -5,11 +5,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from lehr.estimators.inputs import columns_of, seed_of, threads_of, undone_on_error
+from lehr.estimators.conventions import pass_on_ctrl_c, seed_of, threads_of, undone_on_error
+from lehr.estimators.features import design_matrix, training_columns
 from lehr.mcmc.probit.posterior import probabilities
 from lehr.probit import fit_probit
 from lehr.run.calls import CheckpointPath
@@ -54,9 +54,7 @@ class ProbitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return self._fit(X, y, checkpoint, executor)
 
     def _fit(self, X: Any, y: Any, checkpoint: CheckpointPath, executor: Any) -> Self:
-        y = validate_data(self, y=y)
-        names, columns = columns_of(self, X)
-        check_consistent_length(columns[0], y)
+        names, columns, y = training_columns(self, X, y)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
         if len(self.classes_) != 2:
@@ -74,9 +72,7 @@ class ProbitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if samples.values.size:
             means = samples.draws.mean(axis=(0, 1))
             self.samples_, self.intercept_, self.coef_ = samples, means[:1], means[None, 1:]
-        # A search or a cross-validation must stop too, and not go on to score a fit that was cut short.
-        if samples.stop == "interrupted":
-            raise KeyboardInterrupt
+        pass_on_ctrl_c(samples.stop)
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
@@ -93,8 +89,7 @@ class ProbitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _probabilities(self, X: Any, quantiles: tuple[float, ...]) -> NDArray[np.float64]:
         check_is_fitted(self, "samples_")
-        columns = columns_of(self, X, [found is not None for found in self._design.categories])[1]
-        return probabilities(self.samples_, self._design.matrix(columns, len(columns[0])), quantiles)
+        return probabilities(self.samples_, design_matrix(self, X, self._design), quantiles)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -13,7 +13,8 @@ from lehr.boltzmann.bits import CODINGS, Coding, Signs, unmasked
 from lehr.boltzmann.course import HISTORY, Course
 from lehr.boltzmann.rbm.learner import METHODS, RbmLearner, blank_rbm
 from lehr.boltzmann.rbm.model import Rbm, lists_of
-from lehr.estimators.learning import Generative, Path, read_only, stored_fantasies
+from lehr.estimators.conventions import PlotPath
+from lehr.estimators.learning import Generative, read_only, stored_fantasies
 from lehr.estimators.patterns import numbers_of, signs_of
 from lehr.run.calls import CheckpointPath
 from lehr.run.errors import InputError
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 
 MAX_WEIGHTS = 2**27
 _VECTORS = ("visible_biases", "hidden_biases", "leanings")
+# What `set_params` may change between calls of `partial_fit`.
+_STREAMING_OPTIONS = ("method", "batch_size", "learning_rate", "weight_decay")
 
 
 class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Generative):  # type: ignore[misc]
@@ -72,22 +75,25 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Generative):  # typ
                 course = Course(learner, weights, settings)
                 self._rbm, stop = course.run(call)
             self._coding, self._updates = coding, cast(RbmLearner, course.learner).updates
-            self._streaming: RbmLearner | None = None
+            self._streaming: tuple[RbmLearner, dict[str, Any]] | None = None
             return self._note_fit(settings.seed, course.decay, course.history, stop)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Make one pass over X, at a rate that falls slowly from call to call."""
         fitted = self.__sklearn_is_fitted__()
         patterns, coding = self._patterns(X, reset=not fitted)
-        learner = self._streaming if fitted else None
-        if learner is None:
+        options = {name: getattr(self, name) for name in _STREAMING_OPTIONS}
+        if fitted and self._streaming and self._streaming[1] == options:
+            learner = self._streaming[0]
+        else:
             settings, method = self._settings(), one_of("method", self.method, METHODS)
             start, updates = (self._rbm, self._updates) if fitted else (self._blank(patterns, settings.seed), 0)
             learner = RbmLearner(start, patterns, method, settings, updates)
         # A learner that fails is dropped, and the model stays as it was.
         self._streaming = None
         self._rbm = learner.stream(patterns)
-        self._streaming, self._updates, self._coding = learner, learner.updates, self._coding if fitted else coding
+        self._streaming = learner, options
+        self._updates, self._coding = learner.updates, self._coding if fitted else coding
         return self._note_fit(learner.seed, learner.decay, self.history_ if fitted else np.zeros(0, HISTORY))
 
     def transform(self, X: Any) -> NDArray[np.float32]:
@@ -119,7 +125,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Generative):  # typ
         ]
         return Qubo(-sparse.block_array(blocks, dtype=np.float64)).to_ising()
 
-    def plot_weights(self, path: Path = None, *, shape: tuple[int, int] | None = None) -> "Figure":
+    def plot_weights(self, path: PlotPath = None, *, shape: tuple[int, int] | None = None) -> "Figure":
         """Draw each hidden unit's weights as a picture of a `shape`, by default square."""
         from lehr.plots.networks import plot_tiles
 

@@ -1,18 +1,18 @@
 """`GeneticSelector`."""
 
 import numbers
-import os
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.feature_selection import SelectorMixin
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_consistent_length, column_or_1d
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from lehr.estimators.inputs import columns_of, seed_of, threads_of, undone_on_error
+from lehr.estimators.conventions import PlotPath, Timed, jobs_of, pass_on_ctrl_c, seed_of, threads_of, undone_on_error
+from lehr.estimators.features import training_columns
 from lehr.estimators.subsets import model_of
 from lehr.evolve.selection.choosing import classifies, select
 from lehr.evolve.selection.dataset import Dataset, Masks, Rows
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class GeneticSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
+class GeneticSelector(SelectorMixin, Timed):  # type: ignore[misc]
     """Chooses the features with the best cross-validated score less penalties, and scores them on unseen rows.
 
     Args:
@@ -78,9 +78,8 @@ class GeneticSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _fit(self, X: Any, y: Any, groups: Any, checkpoint: CheckpointPath, executor: Any) -> Self:
         categorical = getattr(getattr(y, "dtype", None), "name", "") == "category"
-        y = validate_data(self, y=y)
-        names, columns = columns_of(self, X)
-        check_consistent_length(columns[0], y, groups)
+        names, columns, y = training_columns(self, X, y)
+        check_consistent_length(y, groups)
         estimator, scoring = self.estimator, self.scoring
         classify = classifies(scoring) if classifies(scoring) is not None else categorical or None
         if estimator is not None and (is_classifier(estimator) or is_regressor(estimator)):
@@ -88,7 +87,7 @@ class GeneticSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         data, model = Dataset.of(names, columns, y, classify), None
         seed, threads = seed_of(self.random_state), threads_of(self.n_jobs)
         if estimator is not None or (scoring is not None and classifies(scoring) is None):
-            model, scoring = model_of(estimator, scoring, data, (threads or 1) if executor is None else 1)
+            model, scoring = model_of(estimator, scoring, data, (jobs_of(self.n_jobs) or 1) if executor is None else 1)
         shared = "penalty", "max_features", "required", "assess", "generations", "population", "seconds"
         options: dict[str, Any] = {name: getattr(self, name) for name in shared} | {"seed": seed, "threads": threads}
         options |= {"checkpoint": checkpoint, "executor": executor}
@@ -98,9 +97,7 @@ class GeneticSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         self.search_score_ = found.search_score
         for name, score in found.scores.items():
             setattr(self, f"{name}_", score)
-        # A search or a cross-validation must stop too, and not go on to score a fit that was cut short.
-        if found.stop == "interrupted":
-            raise KeyboardInterrupt
+        pass_on_ctrl_c(found.stop)
         return self
 
     def _splits(self, X: Any, y: NDArray[Any], groups: Any) -> Any:
@@ -116,7 +113,7 @@ class GeneticSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
                 raise InputError("cv puts rows of one group on both sides; give a number of folds, or a GroupKFold")
         return splits
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+    def plot(self, path: PlotPath = None) -> "Figure":
         """Draw the search, the scores on unseen rows and the features, and save the figure if a path is given."""
         check_is_fitted(self, "support_")
         return self.selection_.plot(path)

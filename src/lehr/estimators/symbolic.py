@@ -1,17 +1,17 @@
 """`SymbolicRegressor` and `SymbolicClassifier`."""
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_array, check_consistent_length
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from lehr.estimators.inputs import columns_of, seed_of, threads_of, undone_on_error
+from lehr.estimators.conventions import PlotPath, Timed, pass_on_ctrl_c, seed_of, threads_of, undone_on_error
+from lehr.estimators.features import design_matrix, training_columns
 from lehr.evolve.formulas.evolution import Found
 from lehr.evolve.formulas.formula import Formula
 from lehr.evolve.formulas.models import class_chances, find_dichotomizers, predicted
@@ -23,10 +23,8 @@ from lehr.run.calls import CheckpointPath
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Path = str | os.PathLike[str] | None
 
-
-class _Symbolic(BaseEstimator):  # type: ignore[misc]
+class _Symbolic(Timed):
     _usual_operators: Sequence[str]
 
     def __init__(
@@ -58,22 +56,18 @@ class _Symbolic(BaseEstimator):  # type: ignore[misc]
             **limits,
         )
 
-    def _learn_columns(self, X: Any, y: Any) -> NDArray[np.float64]:
-        names, columns = columns_of(self, X)
-        check_consistent_length(columns[0], y)
+    def _learn_columns(self, X: Any, y: Any) -> tuple[NDArray[np.float64], NDArray[Any]]:
+        names, columns, y = training_columns(self, X, y)
         self._design = Design.of(names, columns)
-        return self._design.matrix(columns, len(y)).T
+        return self._design.matrix(columns, len(y)).T, y
 
     def _variables(self, X: Any) -> NDArray[np.float64]:
         check_is_fitted(self, "seed_")
-        columns = columns_of(self, X, [found is not None for found in self._design.categories])[1]
-        return self._design.matrix(columns, len(columns[0])).T
+        return design_matrix(self, X, self._design).T
 
     def _finish(self, found: Sequence[Found]) -> Self:
         self.seed_, self.evaluations_ = found[0].seed, sum(each.evaluations for each in found)
-        # A search or a cross-validation must stop too, and not go on to score a fit that was cut short.
-        if any(each.stop == "interrupted" for each in found):
-            raise KeyboardInterrupt
+        pass_on_ctrl_c(*(each.stop for each in found))
         return self
 
 
@@ -104,11 +98,9 @@ class SymbolicRegressor(RegressorMixin, _Symbolic):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, *, checkpoint: CheckpointPath = None, executor: Any = None) -> Self:
         """`checkpoint` and `executor` are as in `lehr.solve`."""
         with undone_on_error(self, "front_"):
-            settings, y = (
-                self._settings(checkpoint, executor),
-                check_array(validate_data(self, y=y), dtype=np.float64, ensure_2d=False, input_name="y"),
-            )
-            columns = self._learn_columns(X, y)
+            settings = self._settings(checkpoint, executor)
+            columns, y = self._learn_columns(X, y)
+            y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
             found = find_formulas(self._design.names, columns, y, settings)
             self.formula_, self.front_, self.stop_ = found.best, found.front, found.stop
         return self._finish([found])
@@ -130,7 +122,7 @@ class SymbolicRegressor(RegressorMixin, _Symbolic):  # type: ignore[misc]
         check_is_fitted(self, "seed_")
         return self.formula_.to_lisp()
 
-    def plot(self, path: Path = None, X: Any = None, y: Any = None) -> "Figure":
+    def plot(self, path: PlotPath = None, X: Any = None, y: Any = None) -> "Figure":
         """Draw the front, and beside it the fit to some rows if they are given."""
         from lehr.plots.formulas import plot_formulas
 
@@ -154,8 +146,8 @@ class SymbolicClassifier(ClassifierMixin, _Symbolic):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, *, checkpoint: CheckpointPath = None, executor: Any = None) -> Self:
         """`checkpoint` and `executor` are as in `lehr.solve`."""
         with undone_on_error(self, "fronts_"):
-            settings, y = self._settings(checkpoint, executor), validate_data(self, y=y)
-            columns = self._learn_columns(X, y)
+            settings = self._settings(checkpoint, executor)
+            columns, y = self._learn_columns(X, y)
             check_classification_targets(y)
             self.classes_, codes = np.unique(y, return_inverse=True)
             found = find_dichotomizers(self._design.names, columns, codes, settings)
@@ -181,7 +173,7 @@ class SymbolicClassifier(ClassifierMixin, _Symbolic):  # type: ignore[misc]
         check_is_fitted(self, "seed_")
         return [formula.to_sympy() for formula in self.formulas_]
 
-    def plot(self, path: Path = None) -> "Figure":
+    def plot(self, path: PlotPath = None) -> "Figure":
         """Draw each class's front."""
         from lehr.plots.formulas import plot_formulas
 

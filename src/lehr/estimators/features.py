@@ -1,46 +1,34 @@
-"""What every estimator makes of scikit-learn's conventions."""
+"""A table with no gaps as named columns of numbers or of text, and as a design matrix."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.validation import validate_data
 
-from lehr.run.budget import usable_cores
+from lehr.estimators.conventions import is_frame
+from lehr.mcmc.probit.design import Design
 from lehr.run.errors import InputError
 
 
-def seed_of(random_state: Any) -> int | None:
-    """With no state given a seed is drawn, as NumPy's global one is not to be touched."""
-    if random_state is None or isinstance(random_state, int | np.integer):
-        return None if random_state is None else int(random_state)
-    return int(check_random_state(random_state).randint(2**31))
+def training_columns(estimator: Any, table: Any, y: Any) -> tuple[list[str], list[NDArray[Any]], NDArray[Any]]:
+    """The columns' names, each column as floats or as strings, and the outcomes. The estimator notes the names."""
+    y = validate_data(estimator, y=y)
+    names, columns = _columns_of(estimator, table, None)
+    check_consistent_length(columns[0], y)
+    return names, columns, y
 
 
-def threads_of(n_jobs: int | None) -> int | None:
-    return n_jobs if n_jobs is None or n_jobs >= 0 else max(usable_cores() + 1 + n_jobs, 1)
+def design_matrix(estimator: Any, table: Any, design: Design) -> NDArray[np.float64]:
+    """New rows, spread out as those of the fit were."""
+    columns = _columns_of(estimator, table, [found is not None for found in design.categories])[1]
+    return design.matrix(columns, len(columns[0]))
 
 
-@contextmanager
-def undone_on_error(estimator: Any, outcome: str) -> Iterator[None]:
-    """A fit that fails before it has set its `outcome` leaves the estimator as it was."""
-    before = vars(estimator).copy()
-    try:
-        yield
-    except BaseException:
-        if vars(estimator).get(outcome) is before.get(outcome):
-            estimator.__dict__ = before
-        raise
-
-
-def columns_of(
-    estimator: Any, table: Any, were_text: Sequence[bool] | None = None
-) -> tuple[list[str], list[NDArray[Any]]]:
-    """The columns' names, and each as floats or as strings. After the fit, say which of them `were_text` in it."""
-    reset, framed = were_text is None, hasattr(table, "iloc") and table.ndim == 2 and table.size
+def _columns_of(estimator: Any, table: Any, were_text: Sequence[bool] | None) -> tuple[list[str], list[NDArray[Any]]]:
+    reset, framed = were_text is None, is_frame(table)
     if framed:
         validate_data(estimator, table, reset=reset, skip_check_array=True)
         names = [name if isinstance(name, str) else f"x{k}" for k, name in enumerate(table.columns)]
@@ -56,7 +44,7 @@ def columns_of(
         elif column.dtype.kind not in "OU" or not any(isinstance(cell, str) for cell in column):
             text = False
         elif were_text is None:
-            text = _is_text(name, column) or bool(framed)
+            text = _is_text(name, column) or framed
         else:
             text = were_text[k] or not all(map(_is_number, column))
         if text and any(cell is None for cell in column):
