@@ -16,6 +16,7 @@ from lehr.evolve.formulas import evolution
 from lehr.evolve.formulas.colony import Colony
 from lehr.evolve.formulas.finishing import Finisher
 from lehr.evolve.selection.hosting import HostedJudge
+from lehr.evolve.selection.search import Search
 from lehr.run.cluster import crew
 
 generator = np.random.default_rng(0)
@@ -99,6 +100,21 @@ def test_a_resumed_fit_is_the_unbroken_one_and_does_no_work_twice(name, path, mo
     assert outcome(new(name, random_state=seed).fit(X, FITS[name][1])) == outcome(resumed)
     # After Ctrl-C, a classifier's other classes may get a step that is not kept.
     assert len(unbroken) == work or name == "classifier"
+
+
+@pytest.mark.parametrize("method", ["_starts", "_note"])
+def test_ctrl_c_while_a_selections_record_is_written_changes_nothing(method, path, monkeypatch):
+    expected, original, calls = outcome(new("usual models").fit(X, CLASSES)), getattr(Search, method), itertools.count()
+
+    def pressed_after(*arguments):
+        returned = original(*arguments)
+        if next(calls) in (1, 4):
+            signal.raise_signal(signal.SIGINT)
+        return returned
+
+    monkeypatch.setattr(Search, method, pressed_after)
+    sittings, resumed = in_sittings("usual models", path)
+    assert (sittings, outcome(resumed)) == (2, expected)
 
 
 def test_formulas_finished_in_haste_are_not_saved(path, monkeypatch):

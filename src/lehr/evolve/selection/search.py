@@ -2,7 +2,8 @@
 
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -70,10 +71,22 @@ class Remembered(NamedTuple):
 
 
 class Search:
-    """Rates chromosomes, and keeps the best of them in its `record` whenever it is stopped."""
+    """Rates chromosomes, and keeps the best of them in its `record` whenever it is stopped.
 
-    def __init__(self, data: Dataset, judge: Judge, terms: Terms, strengths: Floats, record: Record) -> None:
-        self._data, self._judge, self._terms, self.record = data, judge, terms, record
+    Args:
+        unbroken: A context that Ctrl-C waits for, as what is half written to the record must not be saved.
+    """
+
+    def __init__(
+        self,
+        data: Dataset,
+        judge: Judge,
+        terms: Terms,
+        strengths: Floats,
+        record: Record,
+        unbroken: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self._data, self._judge, self._terms, self.record, self._unbroken = data, judge, terms, record, unbroken
         self._strongest_first = (-strengths[terms.free]).argsort(kind="stable")
         self._ranks = self._strongest_first.argsort()
         self._sparse = terms.room < len(terms.free) or len(terms.free) > _DENSE
@@ -98,7 +111,8 @@ class Search:
         islands = 1 if chosen else int(np.clip(subsets // _SUBSETS_PER_ISLAND, 1, _MOST_ISLANDS))
         population = population or int(np.clip(math.sqrt(2 * subsets), 20, 100))
         if len(record.openings) == record.runs:
-            record.openings.append((self._starts(population * islands), int(record.generator.integers(2**48))))
+            with self._unbroken():
+                record.openings.append((self._starts(population * islands), int(record.generator.integers(2**48))))
             starts, seed = record.openings[-1]
         else:
             starts, seed = record.openings[-1]
@@ -160,26 +174,31 @@ class Search:
         new = list({key: row for row, key in enumerate(keys) if key not in known}.values())
         for first in range(0, len(new), self._judge.batch):
             rows = new[first : first + self._judge.batch]
-            known.update(zip([keys[row] for row in rows], self._rate(genes[rows]).tolist(), strict=True))
+            self._rate([keys[row] for row in rows], genes[rows])
         return np.array([known[key] for key in keys])
 
-    def _rate(self, genes: Masks) -> Floats:
+    def _rate(self, keys: Sequence[bytes], genes: Masks) -> None:
         terms, fitness = self._terms, np.full(len(genes), -math.inf)
         masks = np.tile(terms.required, (len(genes), 1))
         masks[:, terms.free] = genes
         allowed = masks.any(axis=1) & (np.count_nonzero(genes, axis=1) <= terms.room)
         if len(masks := masks[allowed]):
             scores = self._judge.rate(masks.take(self._data.owners, axis=1)).mean(axis=1)
-            fitness[allowed] = values = scores - np.einsum("ij,j->i", masks, terms.penalties)
-            record, sizes = self.record, np.count_nonzero(masks, axis=1)
-            if (value := float(values.max())) >= record.fitness:
-                tied = np.flatnonzero(values == value)
-                leader = max(tied[sizes[tied] == sizes[tied].min()], key=lambda k: self._merit(masks[k]))
-                if (value, self._merit(masks[leader])) > (record.fitness, self._merit(record.support)):
-                    record.support, record.score, record.fitness = masks[leader].copy(), float(scores[leader]), value
-                    record.trace.append((record.evaluations + int(leader) + 1, value))
-            record.evaluations += len(masks)
-        return fitness
+            fitness[allowed] = scores - np.einsum("ij,j->i", masks, terms.penalties)
+        with self._unbroken():
+            if len(masks):
+                self._note(masks, scores, fitness[allowed])
+            self._known.update(zip(keys, fitness.tolist(), strict=True))
+
+    def _note(self, masks: Masks, scores: Floats, fitness: Floats) -> None:
+        record, sizes = self.record, np.count_nonzero(masks, axis=1)
+        if (value := float(fitness.max())) >= record.fitness:
+            tied = np.flatnonzero(fitness == value)
+            leader = max(tied[sizes[tied] == sizes[tied].min()], key=lambda k: self._merit(masks[k]))
+            if (value, self._merit(masks[leader])) > (record.fitness, self._merit(record.support)):
+                record.support, record.score, record.fitness = masks[leader].copy(), float(scores[leader]), value
+                record.trace.append((record.evaluations + int(leader) + 1, value))
+        record.evaluations += len(masks)
 
     def _merit(self, mask: Masks) -> tuple[int, bytes]:
         """Ties go to fewer features, and then to stronger ones. The order in which islands meet them is the clock's."""

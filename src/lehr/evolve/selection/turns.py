@@ -106,7 +106,7 @@ class Contest:
         searches = []
         for model, record in zip(rules.models, turn.records, strict=True):
             judge = HostedJudge(model.judge(data, thinned(folds, model), workers, seed), self._call.crew, self._watched)
-            searches.append(Search(data, judge, rules.terms, strengths, record))
+            searches.append(Search(data, judge, rules.terms, strengths, record, self._unbroken))
         for search, remembered in zip(searches, self._recalled, strict=False):
             search.recall(remembered)
         self._searches = searches
@@ -141,6 +141,14 @@ class Contest:
             self._save()
         yield
         # Some estimators catch Ctrl-C and return half fitted, and such a score must not be remembered.
+        if self._interrupt.requested:
+            raise KeyboardInterrupt
+
+    @contextmanager
+    def _unbroken(self) -> Iterator[None]:
+        self._interrupt.deferred = True
+        yield
+        self._interrupt.deferred = False
         if self._interrupt.requested:
             raise KeyboardInterrupt
 
