@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from lehr.run.budget import now
 from lehr.run.errors import InputError
-from lehr.run.jit import inline, kernel
-from lehr.run.scalars import greater, lesser
+from lehr.run.jit import kernel
+from lehr.run.lbfgs import first_loop, second_loop
+from lehr.run.linear import dot
+from lehr.run.scalars import copy_range, greater, lesser
 from lehr.run.trace import Trace
 
 Vector = NDArray[np.float64]
@@ -24,37 +26,20 @@ _STRIDE = 3.0
 _HASTE = 4.0
 
 
-@inline
-def _dot(left: Vector, right: Vector) -> float:
-    total = 0.0
-    for i in range(len(left)):
-        total += left[i] * right[i]
-    return total
-
-
 @kernel
 def _direction(
     moves: Vector, turns: Vector, count: int, slope: Vector, scales: Vector, notes: Vector, step: Vector
 ) -> float:
-    """Nocedal's two loops over the last of `count` pairs, around the given scales. Returns the gain to first order."""
-    oldest = greater(0, count - _MEMORY)
-    for i in range(len(step)):
-        step[i] = slope[i]
-    for pair in range(count - 1, oldest - 1, -1):
-        k = pair % _MEMORY
-        share = notes[1, k] = _dot(moves[k], step) / notes[0, k]
-        for i in range(len(step)):
-            step[i] -= share * turns[k, i]
+    """The step from the last of `count` pairs and the given scales. Returns its gain to first order."""
+    head, pairs = count % _MEMORY, lesser(count, _MEMORY)
+    copy_range(slope, step, 0, len(step))
+    first_loop(step, moves, turns, notes, head, pairs)
     for i in range(len(step)):
         step[i] *= scales[i]
-    for pair in range(oldest, count):
-        k = pair % _MEMORY
-        share = notes[1, k] - _dot(turns[k], step) / notes[0, k]
-        for i in range(len(step)):
-            step[i] += share * moves[k, i]
+    second_loop(step, moves, turns, notes, head, pairs)
     for i in range(len(step)):
         step[i] = greater(-_STRIDE, lesser(_STRIDE, step[i]))
-    return _dot(step, slope)
+    return dot(step, slope)
 
 
 class Curve:
@@ -120,7 +105,7 @@ class Climb:
         # Where the surface curves upward, as it does on leaving a saddle, a pair would point downhill.
         if (curvature := (self._step * turn).sum()) > 1e-3 * self._promise:
             slot = self._pairs % _MEMORY
-            self._moves[slot], self._turns[slot], self._notes[0, slot] = self._step, turn, curvature
+            self._moves[slot], self._turns[slot], self._notes[0, slot] = self._step, turn, 1 / curvature
             self._pairs += 1
             self._scale = float(curvature / (turn * turn).sum())
         else:

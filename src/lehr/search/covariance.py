@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.jit import inline, kernel, subroutine
+from lehr.run.linear import Array, combine, dot
 from lehr.run.random import Dice, new_dice, uniform
 from lehr.run.scalars import copy_range, lesser
 from lehr.search.keeper import new_record
-from lehr.search.linear import Array, combine, dot
 from lehr.search.scoring import Sheet, score
 
 _COURSE = np.dtype(

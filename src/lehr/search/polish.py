@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.jit import inline, kernel
+from lehr.run.lbfgs import first_loop, second_loop
+from lehr.run.linear import combine, dot
 from lehr.run.scalars import copy_range, greater, lesser
 from lehr.search.job import Job
 from lehr.search.keeper import new_record
-from lehr.search.linear import combine, dot
 from lehr.search.scoring import Scorer, Sheet, score
 
 _COURSE = np.dtype(
@@ -101,15 +102,12 @@ def _find_slope(state: Descent, sheet: Sheet, listener: int) -> None:
 
 @inline
 def _find_way(state: Descent) -> float:
-    """The two-loop recursion, in which negative places wrap round. Returns the cost's rate of change along the way."""
-    way, pairs, head, weights = state.way, state.course["pairs"], state.course["head"], state.weights
+    """Returns the cost's rate of change along the way."""
+    way, pairs, head = state.way, state.course["pairs"], state.course["head"]
     copy_range(state.slope, way, 0, len(way))
-    for k in range(head - 1, head - 1 - pairs, -1):
-        weights[1, k] = weights[0, k] * dot(state.moves[k], way)
-        combine(way, 1.0, -weights[1, k], state.turns[k])
+    first_loop(way, state.moves, state.turns, state.weights, head, pairs)
     combine(way, state.course["scaling"] if pairs else _FIRST_MOVE / math.sqrt(dot(way, way)), 0.0, state.slope)
-    for k in range(head - pairs, head):
-        combine(way, 1.0, weights[1, k] - weights[0, k] * dot(state.turns[k], way), state.moves[k])
+    second_loop(way, state.moves, state.turns, state.weights, head, pairs)
     for i in range(len(way)):
         way[i] = -way[i] if state.slope[i] else 0.0
     return dot(way, state.slope)

@@ -1,4 +1,4 @@
-"""The two vector operations of the methods for reals. Calls to BLAS would cost more than they save at these sizes."""
+"""Two operations on vectors of reals, for kernels. Calls to BLAS would cost more than they save at these sizes."""
 
 import numpy as np
 from numpy.typing import NDArray
