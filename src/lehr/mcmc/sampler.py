@@ -17,7 +17,16 @@ from lehr.mcmc.hamiltonian import new_leap, new_nuts
 from lehr.mcmc.ladders import LadderWarmup
 from lehr.mcmc.metropolis import Proposed
 from lehr.mcmc.parameters import Bounds
-from lehr.mcmc.settings import Hmc, Langevin, Mala, Metropolis, Settings, Tempering
+from lehr.mcmc.settings import (
+    LANGEVIN_ACCEPTANCE,
+    MALA_ACCEPTANCE,
+    Hmc,
+    Langevin,
+    Mala,
+    Metropolis,
+    Settings,
+    Tempering,
+)
 from lehr.mcmc.starts import given_starts, random_start, scales_at
 from lehr.mcmc.target import VALUE
 from lehr.mcmc.warmup import GradientWarmup, WalkWarmup, Warmup
@@ -30,7 +39,6 @@ from lehr.run.stages import Stage, Status
 
 METHODS: dict[str, type[Settings]] = {each.name: each for each in (Metropolis, Langevin, Mala, Hmc, Tempering)}
 BYTES_PER_VARIABLE = 8
-_MALA_ACCEPTANCE, _LANGEVIN_ACCEPTANCE = 0.574, 0.95
 _UNTUNED_WARMUP = 1000
 _WARMUP_SHARE = 0.3
 
@@ -97,7 +105,7 @@ class DensitySampler:
         mover: Callable[[], Any] = explorer
         if isinstance(settings, Langevin | Mala):
             adjusted = isinstance(settings, Mala)
-            mover = partial(new_leap, size, _MALA_ACCEPTANCE if adjusted else _LANGEVIN_ACCEPTANCE, adjusted=adjusted)
+            mover = partial(new_leap, size, MALA_ACCEPTANCE if adjusted else LANGEVIN_ACCEPTANCE, adjusted=adjusted)
             if settings.step:
                 return _UntunedWarmup(chains, mover, np.full((1, 1), math.log(2 * settings.step) / 2), untuned)
         elif isinstance(settings, Metropolis) or not density.gradient:

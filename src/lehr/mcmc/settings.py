@@ -9,6 +9,8 @@ from lehr.run.errors import InputError
 from lehr.run.options import inner_share, one_of, positive_number, whole_number
 
 MAX_RUNGS = 200
+# What steps are tuned to, with the correction and without it.
+MALA_ACCEPTANCE, LANGEVIN_ACCEPTANCE = 0.574, 0.95
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,16 +10,17 @@ from lehr.mcmc.chain import Chain
 from lehr.mcmc.density import Density
 from lehr.mcmc.hamiltonian import new_leap
 from lehr.mcmc.parameters import Floats
+from lehr.mcmc.settings import MALA_ACCEPTANCE
 from lehr.run.errors import InputError
 from lehr.run.random import stream
 from lehr.run.restarts import Restarts
 from lehr.run.schedules import RUNGS
 from lehr.run.stages import Stage
 from lehr.search.job import Job
-from lehr.search.plan import Plan
+from lehr.search.plan import Plan, temperature_at
 from lehr.search.scoring import Scorer
 
-_ACCEPTANCE, _GAIN = 0.574, 0.3
+_GAIN = 0.3
 # The usual range of temperatures, in standard deviations of the cost at random points, per root of the dimension.
 _HOT, _COLD, _PROBES = 1.0, 1e-3, 32
 _LEAPS_PER_STEP = 64
@@ -76,7 +77,7 @@ class _Run:
             Chain(density, density.bounds, density.bounds.freed(start), generator, float),
             Scorer(job, _PROBES),
         )
-        self._mover, self._log_steps = new_leap(job.size, _ACCEPTANCE, adjusted=True), np.full((1, 1), -2.0)
+        self._mover, self._log_steps = new_leap(job.size, MALA_ACCEPTANCE, adjusted=True), np.full((1, 1), -2.0)
         self._sign, self.step_seconds = job.problem.sign, 3e-5 + _LEAPS_PER_STEP * job.evaluation_seconds
         self.ladder: Floats = np.ones(1)
         self.temperature = math.nan
@@ -89,7 +90,7 @@ class _Run:
         for step in range(first, last):
             if self.scorer.at_target:
                 break
-            self.temperature = float(self.ladder[(2 * step + 1) * len(self.ladder) // (2 * total)])
+            self.temperature = temperature_at(self.ladder, step, total)
             chain.target.coldness[0], before = (
                 -self._sign / max(self.temperature, 1e-12 * self.ladder[0], 1e-300),
                 chain.evaluations,

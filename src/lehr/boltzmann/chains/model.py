@@ -13,7 +13,7 @@ from lehr.boltzmann.chains.passes import Array
 from lehr.boltzmann.chains.sequences import Stream, as_labels, checked_symbols
 from lehr.boltzmann.chains.trellis import Steps, Trellis
 from lehr.boltzmann.course import HISTORY
-from lehr.run.budget import Budget, now, usable_cores
+from lehr.run.budget import MAX_THREADS, Budget, now, usable_cores
 from lehr.run.calls import CheckpointPath, calling
 from lehr.run.driver import check_reporting, run_work
 from lehr.run.errors import InputError
@@ -87,7 +87,7 @@ class SequenceModel(Saved):
         starts, passes = whole_number("n_init", self.n_init, 1, 10**4), whole_number("max_iter", self.max_iter, 1)
         tolerance, smoothing = positive_number("tol", self.tol), positive_number("smoothing", self.smoothing)
         limit = None if self.seconds is None else positive_number("seconds", self.seconds)
-        threads = usable_cores() if self.n_jobs in (None, -1) else whole_number("n_jobs", self.n_jobs, 1, 4096)
+        threads = usable_cores() if self.n_jobs in (None, -1) else whole_number("n_jobs", self.n_jobs, 1, MAX_THREADS)
         check_reporting(self.progress, None)
         streams, warm = self._streams(sequences, lengths), self._warm_weights(checkpoint)
         if warm:

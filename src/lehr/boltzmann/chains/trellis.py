@@ -96,7 +96,6 @@ class Trellis:
         links[:, :size, :size], table[:, :size] = self.links, self.shows
         strips = links.reshape(len(links), width, -1, LANES).swapaxes(1, 2).copy()
         best = np.zeros((len(steps.codes) + 1, width))
-        best[0] = 0
         for first, last in self._pieces(steps):
             passes.climb(strips, table, size, steps.kinds[first:last], steps.codes[first:last], best[first:])
         if (weight := float(best[-1].max())) == -np.inf:

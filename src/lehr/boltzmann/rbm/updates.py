@@ -20,6 +20,8 @@ from lehr.run.vectors import load, splat, store, transposed
 # So many visible units are updated together, and copied to the other direction's tiles in squares.
 BLOCK = 8
 _CENTRE_RATE = 0.05
+# Each cold chain has a ladder. They share the betas, and have a row each in the other arrays.
+Ladders = Ladder
 
 
 class Moving(NamedTuple):
@@ -28,17 +30,6 @@ class Moving(NamedTuple):
     centres: NDArray[np.float32]
     slopes: NDArray[np.float32]
     averages: NDArray[np.float32]
-
-
-class Ladders(NamedTuple):
-    """`Ladder`'s arrays with a row for each, as each cold chain has a ladder."""
-
-    betas: NDArray[np.float64]
-    replicas: NDArray[np.int64]
-    refusals: NDArray[np.float64]
-    fresh: NDArray[np.bool_]
-    heated: NDArray[np.bool_]
-    counts: NDArray[np.int64]
 
 
 class Trainer(NamedTuple):
