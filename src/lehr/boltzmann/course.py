@@ -13,7 +13,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.boltzmann.annealing import evenly_drawn
+from lehr.boltzmann.holdout import FEWEST_TO_HOLD_OUT, held_out, observations, thinned
 from lehr.run.budget import Budget, now
 from lehr.run.calls import Call, CheckpointPath, calling
 from lehr.run.driver import run_work
@@ -27,9 +27,8 @@ from lehr.run.stages import Stage
 HISTORY = np.dtype([(name, np.float64) for name in ("epoch", "seconds", "training", "validation")])
 Model = TypeVar("Model")
 
-# Fewer distinct patterns than this are taken to be the whole truth, with next to no decay.
-_FEWEST_TO_HOLD_OUT, _LEAST_DECAY = 20, 1e-5
-MOST_CHECKED = 2000
+# For patterns that are too few to hold any out.
+_LEAST_DECAY = 1e-5
 _LEAST_SECONDS = 1e-6
 # Checkups see different samples of the patterns, so a log-likelihood must be this many times another to be worse.
 _SPOILT = 1.04
@@ -146,16 +145,16 @@ class Course(Generic[Model]):
     def __init__(self, learner: Learner[Model], weights: NDArray[np.float64], settings: Settings) -> None:
         self.learner, self._weights, self._settings = learner, weights, settings
         self._budget, self._began = settings.budget_left(), settings.began
-        counts, share, seconds = _counts(weights), settings.validation, self._budget.seconds or math.inf
+        counts, share, seconds = observations(weights), settings.validation, self._budget.seconds or math.inf
         if share is None:
             share = 0 if settings.epochs or seconds < _TRIAL_CHECKUPS * learner.checkup_seconds else _USUAL_SHARE
-        self._split = _held_out(weights, counts, share, stream(settings.seed, 0))
+        self._split = held_out(weights, counts, share, stream(settings.seed, 0))
         priors = learner.narrowest_prior * 2.0 ** np.arange(
             1 + math.ceil(math.log2(_WIDEST_PRIOR / learner.narrowest_prior))
         )
         self._decays = 1 / (counts.sum() * priors**2)
         self.decay = (
-            _LEAST_DECAY if len(weights) < _FEWEST_TO_HOLD_OUT else 1 / float(counts.sum() * learner.usual_prior**2)
+            _LEAST_DECAY if len(weights) < FEWEST_TO_HOLD_OUT else 1 / float(counts.sum() * learner.usual_prior**2)
         )
         if settings.weight_decay is not None:
             self.decay = self._decays[:] = settings.weight_decay
@@ -238,7 +237,7 @@ class Course(Generic[Model]):
     def _check_up(self, model: Model, weightings: NDArray[np.float64]) -> list[float]:
         """The mean log-likelihood under one or two rows of weights, which also goes into the history."""
         most = self.learner.checked_rows
-        shares = np.array([_thinned(weights, most, stream(self._settings.seed)) for weights in weightings])
+        shares = np.array([thinned(weights, most, stream(self._settings.seed)) for weights in weightings])
         at = np.flatnonzero(shares.any(axis=0))
         means = [*(shares[:, at] @ self.learner.log_likelihoods(model, at)), math.nan][:2]
         self._rows.append((self.learner.epochs, now() - self._began, *means))
@@ -259,26 +258,3 @@ def diverged(rate: float) -> InputError:
         f"the fit diverged: the model does worse than chance on its own patterns. "
         f"Give a learning_rate well below {rate:g}"
     )
-
-
-def _thinned(weights: NDArray[np.float64], most: int, generator: np.random.Generator) -> NDArray[np.float64]:
-    """Shares for a sample of the patterns, if they are many."""
-    if np.count_nonzero(weights) > most:
-        weights = np.bincount(evenly_drawn(weights, most, generator), minlength=len(weights)).astype(float)
-    return weights / float(weights.sum())
-
-
-def _counts(weights: NDArray[np.float64]) -> NDArray[np.int64]:
-    """How many observations each pattern stands for: its weight if all are whole, or else by the median weight."""
-    whole = (weights % 1 == 0).all()
-    return np.clip(np.rint(weights / (1 if whole else np.median(weights))), 1, 1e12).astype(np.int64)
-
-
-def _held_out(
-    weights: NDArray[np.float64], counts: NDArray[np.int64], share: float, generator: np.random.Generator
-) -> NDArray[np.float64] | None:
-    """The weights for training and for validation. Copies of a pattern go their own ways, as new data's would."""
-    if len(weights) < _FEWEST_TO_HOLD_OUT:
-        return None
-    held = generator.binomial(counts, min(share, MOST_CHECKED / len(weights))) / counts
-    return np.array([weights * (1 - held), weights * held]) if held.any() and (held < 1).any() else None

@@ -10,8 +10,9 @@ from lehr.boltzmann.adam import BIAS_HASTE, Adam
 from lehr.boltzmann.annealing import CHECKUP_SECONDS
 from lehr.boltzmann.batches import Batches
 from lehr.boltzmann.climb import Ascent, Climb
-from lehr.boltzmann.course import MOST_CHECKED, Settings, diverged
+from lehr.boltzmann.course import Settings, diverged
 from lehr.boltzmann.gradients import Contrast, PseudoLikelihood
+from lehr.boltzmann.holdout import MOST_CHECKED
 from lehr.boltzmann.inference import weighing_seconds
 from lehr.boltzmann.lesson import Lesson
 from lehr.boltzmann.network import Network

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from lehr.boltzmann.annealing import CHECKUP_SECONDS, RUNS, evenly_drawn, log_partition, settled
 from lehr.boltzmann.batches import Batches
-from lehr.boltzmann.course import MOST_CHECKED, Settings, diverged
+from lehr.boltzmann.course import Settings, diverged
+from lehr.boltzmann.holdout import MOST_CHECKED
 from lehr.boltzmann.rbm.mixture import Mixture
 from lehr.boltzmann.rbm.model import Rbm, lists_of, sum_softplus, sweep_seconds
 from lehr.boltzmann.rbm.sweeps import TILE, Lists, as_bits, new_chains

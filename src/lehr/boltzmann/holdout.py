@@ -1,0 +1,33 @@
+"""Which patterns a fit holds out, and which of them a checkup weighs."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.boltzmann.annealing import evenly_drawn
+
+# Fewer distinct patterns than this are taken to be the whole truth.
+FEWEST_TO_HOLD_OUT = 20
+MOST_CHECKED = 2000
+
+
+def thinned(weights: NDArray[np.float64], most: int, generator: np.random.Generator) -> NDArray[np.float64]:
+    """Shares for a sample of the patterns, if they are many."""
+    if np.count_nonzero(weights) > most:
+        weights = np.bincount(evenly_drawn(weights, most, generator), minlength=len(weights)).astype(float)
+    return weights / float(weights.sum())
+
+
+def observations(weights: NDArray[np.float64]) -> NDArray[np.int64]:
+    """How many observations each pattern stands for: its weight if all are whole, or else by the median weight."""
+    whole = (weights % 1 == 0).all()
+    return np.clip(np.rint(weights / (1 if whole else np.median(weights))), 1, 1e12).astype(np.int64)
+
+
+def held_out(
+    weights: NDArray[np.float64], counts: NDArray[np.int64], share: float, generator: np.random.Generator
+) -> NDArray[np.float64] | None:
+    """The weights for training and for validation. Copies of a pattern go their own ways, as new data's would."""
+    if len(weights) < FEWEST_TO_HOLD_OUT:
+        return None
+    held = generator.binomial(counts, min(share, MOST_CHECKED / len(weights))) / counts
+    return np.array([weights * (1 - held), weights * held]) if held.any() and (held < 1).any() else None
