@@ -11,7 +11,7 @@ sampled  The same experiment with other random numbers, which must agree within 
 in kind  Another algorithm, a single run or a claim in words. Compare the pattern, not the digits.
 WRONG    The notes mislead here, and the study says how.
 
-A dash stands where the notes print nothing."""
+Where the notes make a claim with no figure, "printed" is what it implies. A dash stands where they say nothing."""
 
 
 class Figure(NamedTuple):
