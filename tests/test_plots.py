@@ -1,10 +1,15 @@
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 import lehr
+from lehr.plots.formulas import plot_formulas
+from lehr.plots.networks import plot_matrices
 from lehr.plots.route import plot_route
+from lehr.plots.samples import plot_pairs, plot_samples
+from lehr.plots.selection import plot_selection
 
 pytest.importorskip("matplotlib")
 
@@ -53,10 +58,35 @@ def test_a_route_follows_its_order_and_names_its_cities(closed):
     assert [(text.get_text(), text.xy) for text in axes.texts] == [("c", (1, 2)), ("a", (0, 0)), ("b", (1, 0))]
 
 
-def test_names_stay_plain_text(tmp_path):
-    names = [r"$\nonsense{$", "<b>&\x01", "東京"]
-    route_of([(0, 0), (1, 0), (1, 2)], labels=names, title="$x^$", path=tmp_path / "route.svg")
-    assert ElementTree.parse(tmp_path / "route.svg").getroot().tag.endswith("svg")
+NAMES = [r"$\nonsense{$", "_<b>&\x01-->", "東京"]
+
+
+class Chains(dict):
+    labels, parameters, divergent, method, temperature, values = NAMES, None, None, "exact", 1, np.eye(2)
+
+
+def selection_with_names(path):
+    scores = dict.fromkeys(["score", "all_features_score", "score_error", "all_features_score_error"], 0.5)
+    fields = {"trace": [(1, 0.2), (9, 0.5)], "stability": np.ones(3), "support": np.ones(3, bool), "search_score": 1}
+    plot_selection(SimpleNamespace(names=NAMES, model="$x^$", scoring="$x^$", scores=scores, **fields), path)
+
+
+FORMULA, CHAINS = SimpleNamespace(size=3, score=0.5), Chains.fromkeys(NAMES, np.eye(2))
+WITH_NAMES = {
+    "route": lambda path: route_of([(0, 0), (1, 0), (1, 2)], labels=NAMES, title="$x^$", path=path),
+    "matrices": lambda path: plot_matrices({"$x^$": np.eye(3)}, path, NAMES),
+    "formulas": lambda path: plot_formulas(dict.fromkeys(NAMES, (FORMULA, [FORMULA])), None, path),
+    "samples": lambda path: plot_samples(CHAINS, path, NAMES),
+    "pairs": lambda path: plot_pairs(CHAINS, path, NAMES[:2]),
+    "selection": selection_with_names,
+}
+
+
+@pytest.mark.parametrize("plot", WITH_NAMES)
+def test_names_stay_plain_text(tmp_path, plot):
+    with pytest.importorskip("matplotlib").rc_context({"svg.fonttype": "none"}):
+        WITH_NAMES[plot](tmp_path / "plot.svg")
+    assert {NAMES[0], "_<b>& -->"} <= set(ElementTree.parse(tmp_path / "plot.svg").getroot().itertext())
 
 
 def test_a_long_route_is_drawn_whole_and_without_names():

@@ -2,14 +2,20 @@
 
 import io
 import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import PurePath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lehr.run.errors import InputError, require
 from lehr.run.files import write_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""The style of a user's words, in which a dollar sign starts no mathematics."""
 
 _FORMATS = ("png", "svg", "pdf", "eps", "jpg", "jpeg")
 
@@ -28,7 +34,24 @@ def picture_format(path: str | os.PathLike[str]) -> str:
     return format
 
 
-def save_figure(figure: "Figure", path: str | os.PathLike[str]) -> None:
-    picture = io.BytesIO()
-    figure.savefig(picture, format=picture_format(path), dpi=150)
-    write_file(path, picture.getvalue())
+def finished(figure: "Figure", path: str | os.PathLike[str] | None) -> "Figure":
+    """Save the figure if `path` is given."""
+    if path is not None:
+        picture = io.BytesIO()
+        with any_script():
+            figure.savefig(picture, format=picture_format(path), dpi=150)
+        write_file(path, picture.getvalue())
+    return figure
+
+
+def plain(name: object) -> str:
+    """A name without control characters, which would make an SVG file invalid."""
+    return "".join(character if character.isprintable() else " " for character in str(name))
+
+
+@contextmanager
+def any_script() -> Iterator[None]:
+    """A name in a script that the font lacks is drawn as boxes, which says as much as a warning."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield

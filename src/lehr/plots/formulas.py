@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lehr.plots.figures import new_figure, save_figure
+from lehr.plots.figures import AS_TEXT, finished, new_figure, plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,8 +40,9 @@ def plot_formulas(
         panels[0].set(yscale="log", ylabel="1 − R²")
     else:
         panels[0].set(ylabel="share of rows wrong", ylim=(0, None))
-        for text in panels[0].legend(lines, list(fronts)).get_texts():
-            text.set_parse_math(False)
+        # A legend may leave out a label that starts with an underscore, so the names come afterwards.
+        for text, name in zip(panels[0].legend(lines, ["class"] * len(lines)).get_texts(), fronts, strict=True):
+            text.set(text=plain(name), **AS_TEXT)
     if fit:
         observed, predicted = (np.asarray(each, float)[:: len(each) // _MOST_POINTS + 1] for each in fit)
         panels[1].plot(*[[observed.min(), observed.max()]] * 2, color="0.7", linewidth=1)
@@ -50,6 +51,4 @@ def plot_formulas(
     for panel in panels:
         panel.grid(alpha=0.3)
         panel.spines[["top", "right"]].set_visible(False)
-    if path is not None:
-        save_figure(figure, path)
-    return figure
+    return finished(figure, path)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lehr.plots.figures import new_figure, save_figure
+from lehr.plots.figures import AS_TEXT, finished, new_figure, plain
 from lehr.run.errors import InputError
 from lehr.run.options import whole_number
 
@@ -32,14 +32,14 @@ def plot_matrices(
     for place, (title, entries) in enumerate(matrices.items(), 1):
         matrix, panel = _as_rows(title, entries), figure.add_subplot(down, across, place)
         _show(panel, matrix, signed=True, aspect="auto")
-        panel.set_title(title, parse_math=False)
+        panel.set_title(plain(title), **AS_TEXT)
         for axis in panel.xaxis, panel.yaxis:
             axis.get_major_locator().set_params(integer=True, min_n_ticks=1)  # type: ignore[call-arg]
         if names is not None and matrix.shape == (len(names), len(names)) and len(names) <= _MOST_NAMES:
-            labels = [str(name)[:_LONGEST_NAME] for name in names]
-            panel.set_xticks(range(len(labels)), labels, rotation=90, fontsize="small", parse_math=False)
-            panel.set_yticks(range(len(labels)), labels, fontsize="small", parse_math=False)
-    return _finished(figure, path)
+            labels = [plain(name)[:_LONGEST_NAME] for name in names]
+            panel.set_xticks(range(len(labels)), labels, rotation=90, fontsize="small", **AS_TEXT)
+            panel.set_yticks(range(len(labels)), labels, fontsize="small", **AS_TEXT)
+    return finished(figure, path)
 
 
 def plot_tiles(
@@ -58,13 +58,13 @@ def plot_tiles(
         panel = figure.add_subplot(xlabel="unit", ylabel="row")
         _show(panel, values, signed=signed, aspect="auto")
         panel.locator_params(integer=True, min_n_ticks=1)
-        return _finished(figure, path)
+        return finished(figure, path)
     mosaic = _mosaic(values.reshape(count, *_tile_shape(shape, length)))
     figure = new_figure(8 + signed, min(8, max(1.5, 8 * len(mosaic) / mosaic.shape[1])))
     panel = figure.add_subplot()
     _show(panel, mosaic, signed=signed, aspect="equal")
     panel.set_axis_off()
-    return _finished(figure, path)
+    return finished(figure, path)
 
 
 def plot_learning(history: NDArray[Any], path: str | os.PathLike[str] | None = None) -> "Figure":
@@ -83,7 +83,7 @@ def plot_learning(history: NDArray[Any], path: str | os.PathLike[str] | None = N
     panel.ticklabel_format(axis="y", useOffset=False)
     panel.grid(alpha=0.3)
     panel.spines[["top", "right"]].set_visible(False)
-    return _finished(figure, path)
+    return finished(figure, path)
 
 
 def _as_rows(name: str, entries: ArrayLike) -> NDArray[np.float64]:
@@ -122,9 +122,3 @@ def _show(panel: "Axes", values: NDArray[np.float64], *, signed: bool, aspect: A
     image = panel.imshow(values, colours, vmin=bottom, vmax=top, aspect=aspect)
     if signed:
         panel.figure.colorbar(image, ax=panel)
-
-
-def _finished(figure: "Figure", path: str | os.PathLike[str] | None) -> "Figure":
-    if path is not None:
-        save_figure(figure, path)
-    return figure

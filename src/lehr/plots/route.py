@@ -3,14 +3,13 @@
 import itertools
 import math
 import os
-import warnings
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.plots.figures import new_figure, save_figure
+from lehr.plots.figures import AS_TEXT, any_script, finished, new_figure, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,16 +58,12 @@ def plot_route(
         axes.xaxis.set_major_formatter(lambda degrees, _: f"{180 - (180 - degrees) % 360:.7g}".replace("-", "−"))
         axes.set(xlabel="longitude", ylabel="latitude")
     axes.set_aspect(aspect, adjustable="datalim")
-    axes.set_title(_plain(title), parse_math=False, usetex=False)
+    axes.set_title(plain(title), **AS_TEXT)
     axes.spines[["top", "right"]].set_visible(False)
-    with warnings.catch_warnings():
-        # A name in a script that the font lacks is drawn as boxes, which says as much.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        if len(order) <= _MOST_NAMES:
+    if len(order) <= _MOST_NAMES:
+        with any_script():
             _draw_names(figure, axes, plane[order], [str(labels[city]) for city in order.tolist()])
-        if path is not None:
-            save_figure(figure, path)
-    return figure
+    return finished(figure, path)
 
 
 def _middle(values: NDArray[np.float64]) -> float:
@@ -113,10 +108,10 @@ def _draw_names(figure: "Figure", axes: "Axes", stops: NDArray[np.float64], name
     """Put each name at the first corner of its city where it fits. One with no room is left out."""
     axes.margins(0.08)
     figure.draw_without_rendering()
-    style: dict[str, Any] = {"fontsize": 8, "parse_math": False, "usetex": False, "in_layout": False}
+    style: dict[str, Any] = {"fontsize": 8, "in_layout": False, **AS_TEXT}
     taken: list[Any] = []
     for (x, y), name in zip(stops.tolist(), names, strict=True):
-        shown = _plain(name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…")
+        shown = plain(name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…")
         for (va, up), (ha, right) in itertools.product([("bottom", 3), ("top", -3)], [("left", 3), ("right", -3)]):
             text = axes.annotate(shown, (x, y), (right, up), textcoords="offset points", ha=ha, va=va, **style)
             box = text.get_window_extent()
@@ -124,8 +119,3 @@ def _draw_names(figure: "Figure", axes: "Axes", stops: NDArray[np.float64], name
                 taken.append(box)
                 break
             text.remove()
-
-
-def _plain(text: str) -> str:
-    """Control characters would make an SVG file invalid."""
-    return "".join(character if character.isprintable() else " " for character in text)

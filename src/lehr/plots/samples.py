@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.plots.figures import new_figure, save_figure
+from lehr.plots.figures import AS_TEXT, finished, new_figure, plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,11 +31,11 @@ def plot_samples(samples: "Samples", path: str | os.PathLike[str] | None, names:
             trace.plot(shown, chain[shown], linewidth=0.6, alpha=0.7)
             histogram.stairs(np.histogram(chain, edges)[0], edges, orientation="horizontal")
         trace.ticklabel_format(axis="y", useOffset=False, scilimits=(-4, 9))
-        trace.set_ylabel(name, parse_math=False)
+        trace.set_ylabel(name, **AS_TEXT)
     panels[0, 0].set_title(f"{samples.method} at temperature {samples.temperature:.6g}")
     panels[-1, 0].set_xlabel("draw")
     panels[-1, 1].set_xlabel("draws in each chain")
-    return _finished(figure, path)
+    return _with_grids(figure, path)
 
 
 def plot_pairs(samples: "Samples", path: str | os.PathLike[str] | None, names: Sequence[Hashable] | None) -> "Figure":
@@ -53,9 +53,9 @@ def plot_pairs(samples: "Samples", path: str | os.PathLike[str] | None, names: S
             panel.plot(across[::every], up[::every], ".", markersize=2, alpha=0.3, rasterized=True)
             if samples.divergent is not None:
                 panel.plot(across[samples.divergent.ravel()], up[samples.divergent.ravel()], "r.", markersize=4)
-        panel.set_ylabel(name * (not column), parse_math=False)
-        panel.set_xlabel(other * (row == len(chosen) - 1), parse_math=False)
-    return _finished(figure, path)
+        panel.set_ylabel(name * (not column), **AS_TEXT)
+        panel.set_xlabel(other * (row == len(chosen) - 1), **AS_TEXT)
+    return _with_grids(figure, path)
 
 
 def _chosen(samples: "Samples", names: Sequence[Hashable] | None, most: int) -> list[tuple[str, NDArray[Any]]]:
@@ -64,16 +64,14 @@ def _chosen(samples: "Samples", names: Sequence[Hashable] | None, most: int) -> 
     for name in samples.labels[:most] if names is None else [names] if isinstance(names, str) else names:
         place = (samples.parameters or {}).get(str(name))
         labels += samples.labels[place] if isinstance(place, slice) else [name]
-    return [(str(label), samples[label]) for label in labels]
+    return [(plain(label), samples[label]) for label in labels]
 
 
-def _finished(figure: "Figure", path: str | os.PathLike[str] | None) -> "Figure":
+def _with_grids(figure: "Figure", path: str | os.PathLike[str] | None) -> "Figure":
     for panel in figure.axes:
         panel.grid(alpha=0.3)
         panel.spines[["top", "right"]].set_visible(False)
-    if path is not None:
-        save_figure(figure, path)
-    return figure
+    return finished(figure, path)
 
 
 def _edges(levels: NDArray[np.float64]) -> NDArray[np.float64]:

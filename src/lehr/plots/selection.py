@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lehr.plots.figures import new_figure, save_figure
+from lehr.plots.figures import AS_TEXT, finished, new_figure, plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,20 +19,20 @@ def plot_selection(found: "Selection", path: str | os.PathLike[str] | None = Non
     figure, scores = new_figure(12, 5), found.scores
     search, unseen, features = figure.subplots(1, 3, width_ratios=[3, 2, 3])
     search.plot(*zip(*found.trace, strict=True), drawstyle="steps-post", marker=".")
-    search.set(xscale="log", xlabel="subsets scored", ylabel="best score less penalties", title=found.model)
+    search.set(xscale="log", xlabel="subsets scored", ylabel="best score less penalties")
+    search.set_title(plain(found.model), **AS_TEXT)
     means = scores["score"], scores["all_features_score"]
     unseen.plot(0, found.search_score, "o", color="tab:grey")
     unseen.errorbar([1, 2], means, (scores["score_error"], scores["all_features_score_error"]), fmt="o", capsize=4)
     unseen.set_xticks(range(3), ["chosen,\nin the\nsearch", "chosen,\nunseen\nrows", "all,\nunseen\nrows"])
-    unseen.set(xlim=(-0.5, 2.5), title=found.scoring.replace("_", " "))
+    unseen.set_xlim(-0.5, 2.5)
+    unseen.set_title(plain(found.scoring).replace("_", " "), **AS_TEXT)
     shares = found.stability
     shown = [k for k in np.lexsort((-shares, ~found.support))[:_MOST_SHOWN] if shares[k]]
     features.barh(range(len(shown)), shares[shown], color=np.where(found.support[shown], "tab:blue", "lightgrey"))
-    features.set_yticks(range(len(shown)), [found.names[k][:30] for k in shown], parse_math=False, fontsize=8)
+    features.set_yticks(range(len(shown)), [plain(found.names[k])[:30] for k in shown], fontsize=8, **AS_TEXT)
     features.set(xlabel="share of searches that chose it", title=f"{found.support.sum()} of {len(shares)} chosen")
     features.invert_yaxis()
     for panel in search, unseen, features:
         panel.spines[["top", "right"]].set_visible(False)
-    if path is not None:
-        save_figure(figure, path)
-    return figure
+    return finished(figure, path)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lehr.plots.figures import new_figure, save_figure
+from lehr.plots.figures import finished, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,9 +30,7 @@ def plot_trace(result: "Result", path: str | os.PathLike[str] | None = None) -> 
     for panel in panels.flat:
         panel.grid(alpha=0.3)
         panel.spines[["top", "right"]].set_visible(False)
-    if path is not None:
-        save_figure(figure, path)
-    return figure
+    return finished(figure, path)
 
 
 def _draw_value(panel: "Axes", result: "Result") -> None:
