@@ -185,3 +185,12 @@ def test_a_bad_start_clamp_or_target_is_named(options, cause):
     result = run(f"solve ring {options}")
     assert result.exit_code == 2
     assert cause in result.stderr
+
+
+@pytest.mark.parametrize("out", ["best.csv", "best.xlsx"])
+@pytest.mark.parametrize("names", [["x(1,2)"], ["x(1,2)", "café"]])
+def test_a_solution_saved_as_a_table_is_checked(tmp_path, names, out):
+    model, out = tmp_path / "model.lp", str(tmp_path / out)
+    model.write_text(f"Maximize\n p: {' + '.join(names)}\nBinary\n {' '.join(names)}\nEnd\n", encoding="utf-8")
+    assert CliRunner().invoke(main, ["solve", str(model), "--method", "exact", "--out", out]).exit_code == 0
+    assert json.loads(CliRunner().invoke(main, ["check", str(model), out, "--json"]).stdout)["value"] == len(names)

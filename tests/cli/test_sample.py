@@ -14,7 +14,8 @@ from click.testing import CliRunner
 
 import lehr
 from lehr.cli import main
-from lehr.formats import draws, output
+from lehr.formats import draws
+from lehr.run import files
 
 
 @pytest.fixture(autouse=True)
@@ -73,7 +74,7 @@ def test_draws_that_cannot_be_saved_go_to_standard_output(monkeypatch):
     def refuse(path, data):
         raise lehr.InputError("cannot write: the disk is full")
 
-    monkeypatch.setattr(output, "write_file", refuse)
+    monkeypatch.setattr(files, "write_file", refuse)
     result = run("--draws", "2", "--out", "a.csv")
     assert (result.exit_code, len(result.stdout.splitlines())) == (2, 9)
 

@@ -4,15 +4,21 @@ import contextlib
 import io
 import json
 import random
+import warnings
+import zipfile
 
 import numpy as np
 import pytest
 from scipy import sparse
 
 import lehr
-from lehr.formats import READERS, load
+from lehr.drawing.images import read_greys
+from lehr.formats import READERS, load, texts
+from lehr.formats.completions import Incomplete
 from lehr.formats.solutions import read_solution
 from lehr.formats.source import Source
+from lehr.formats.tables.derived import narrowed, with_predictions
+from lehr.formats.tables.examples import read_examples, read_like
 from lehr.formats.tables.table import write_table
 
 PIECES = [
@@ -30,7 +36,9 @@ TEXTS = [
     b"%%MatrixMarket matrix coordinate real symmetric\n3 3 2\n1 1 2\n3 2 1\n",
     b"%%MatrixMarket matrix array real symmetric\n2 2\n1\n2\n3\n",
     b"id;weight;source;target\na;0,5;1;2\nb;2;2;3\n",
+    b",0,1,2,3\n0,1,2,3,4\n1,5,6,7,8\n2,1,2,3,4\n3,5,6,7,8\n",
 ]
+PEOPLE = b'Survey\nage;town;buys\n1,5;"a; b";yes\n2;c;no\nNA;c;\n2;"a; b";no\n1,5;c;yes\n'
 PLACES = b'Stops\nname,x,y\n"a, b",0,0.5\nc,3,0\nc,3,4\n'
 TOURS = [
     (None, b"TYPE: TSP\nDIMENSION: 3\nEDGE_WEIGHT_TYPE: GEO\nNODE_COORD_SECTION\n1 0 0\n2 3 0\n3 3 4\nEOF\n"),
@@ -117,13 +125,74 @@ def test_damaged_routes(tmp_path, data):
             assert sorted(reading.read_solution(Source("route", damaged(data, generator)))) == [0, 1, 2]
 
 
+@pytest.mark.parametrize(("name", "count"), [("solution", 1000), ("solution.csv", 50)])
 @pytest.mark.parametrize(
     "data", [b"011", b"[1, -1, 1]", b'"a" 1\n"b" 0\n3 1\n', b'{"solution": [0, 1, 1], "labels": ["a", "b", 3]}']
 )
-def test_damaged_solutions(data):
+def test_damaged_solutions(data, name, count):
     generator = random.Random(0)
     problem = lehr.Qubo(np.eye(3), labels=["a", "b", 3])
-    for _ in range(1000):
+    for _ in range(count):
         with contextlib.suppress(lehr.InputError):
-            state = read_solution(Source("solution", damaged(data, generator)), problem, [])
+            state = read_solution(Source(name, damaged(data, generator)), problem, [])
             assert state.shape == (3,)
+
+
+def damaged_sheet(book, generator):
+    """Damage to the archive seldom gets past its checksums."""
+    pytest.importorskip("python_calamine")
+    with zipfile.ZipFile(io.BytesIO(book)) as old, zipfile.ZipFile(file := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            new.writestr(name, damaged(old.read(name), generator) if "sheet1" in name else old.read(name))
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_damaged_tables_of_examples_and_gaps(tmp_path, suffix):
+    generator, path, read = random.Random(0), tmp_path / f"people{suffix}", 0
+    book = write_table([["age", "buys"], [1, "yes"], [2, "no"], ["", "no"], [2, ""], [1, "yes"]], suffix)
+    for _ in range(100):
+        path.write_bytes(damaged(PEOPLE, generator) if suffix == ".csv" else damaged_sheet(book, generator))
+        with contextlib.suppress(lehr.InputError):
+            table = Incomplete(str(path))
+            assert table.written(table.even_chances(), suffix)
+            read += 1
+        with contextlib.suppress(lehr.InputError):
+            examples = read_examples(str(path), "buys", [], None, drop_incomplete=True)
+            assert narrowed(examples, examples.names, ["buys"], ".csv")
+            assert with_predictions(read_like(str(path), examples)[0], examples, {}, ".csv")
+    assert read
+
+
+def test_damaged_models_with_constraints(read):
+    pytest.importorskip("highspy")
+    generator = random.Random(0)
+    lp = b"Maximize\n p: 5 a + [ 2 a * b ] / 2\nSubject To\n w: a + 5 b <= 6\n"
+    lp += b"Bounds\n b <= 3\nBinary\n a\nGeneral\n b\nEnd\n"
+    mps = b"NAME m\nROWS\n N p\n L w\nCOLUMNS\n a p 5 w 2\nRHS\n R w 6\nBOUNDS\n BV B a\nENDATA\n"
+    for format, data in [("lp", lp), ("mps", mps)] * 100:
+        try:
+            problem = read(damaged(data, generator), format=format)
+        except lehr.InputError as error:
+            assert "problem" in str(error)
+        else:
+            assert len(problem.labels) == problem.size
+
+
+def test_damaged_keys_and_texts(tmp_path):
+    generator, path = random.Random(0), tmp_path / "key"
+    for _ in range(200):
+        path.write_bytes(damaged('{"key": {"é": "a", "x": "b"}}'.encode(), generator))
+        with contextlib.suppress(lehr.InputError):
+            assert "\0" not in texts.read_text(str(path))
+            assert isinstance(lehr.decipher("xé", texts.read_key(str(path))), str)
+
+
+@pytest.mark.parametrize("format", ["PNG", "JPEG", "TIFF", "PPM"])
+def test_damaged_images(tmp_path, format):
+    generator, path = random.Random(0), tmp_path / "image"
+    pytest.importorskip("PIL.Image").linear_gradient("L").resize((4, 4)).save(file := io.BytesIO(), format)
+    for _ in range(50):
+        path.write_bytes(damaged(file.getvalue(), generator))
+        with contextlib.suppress(lehr.InputError), warnings.catch_warnings(action="ignore"):
+            assert read_greys(path).ndim == 2

@@ -82,7 +82,7 @@ def test_ends_go_by_name_in_any_letter_case_or_by_number(read):
         ),
         (PLACES, {"last": "Aa"}, "needs --open"),
         (PLACES, {"maximize": True}, "cannot be maximised"),
-        (PLACES, {"instance": 2}, "no sheet 2"),
+        (PLACES, {"instance": 2}, "no instance 2"),
         ("3 1\n1 2 1\n", {"closed": False}, "are for tours"),
     ],
 )
@@ -129,7 +129,7 @@ def test_one_triangle_is_mirrored(read, text):
         ("0,1,2\n1,0,far\n2,3,0\n", "line 2: column 3: 'far' is not a number"),
         ("0,1,far\n1,0,2\n2,3,0\n", "line 1: column 3: 'far' is not a number"),
         ("0,1,2\nfar,0,2\n2,3,0\n", "line 2: column 1: 'far' is not a number"),
-        (",1,2\n1,,5\n2,5,\n", "may be ids or distances"),
+        (",1,2\n1,,5\n2,5,\n", "may be ids or entries"),
     ],
 )
 def test_bad_distances_are_refused(read, text, message):

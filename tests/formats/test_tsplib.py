@@ -149,3 +149,8 @@ def test_reading_loads_no_other_family_and_no_table_library(tmp_path):
     loaded = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True).stdout.split()
     assert "lehr.tours.problem" in loaded
     assert not {"lehr.binary", "scipy.sparse", "chardet", "clevercsv"} & {*loaded}
+
+
+def test_numbers_under_a_key_that_is_no_section_are_not_dropped(read):
+    with pytest.raises(lehr.InputError, match="line 10: numbers follow FIXED_EDGES"):
+        read(SQUARE.replace("EOF", "FIXED_EDGES :\n1 3\n-1\nEOF"))

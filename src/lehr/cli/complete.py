@@ -7,7 +7,7 @@ import click
 
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations
-from lehr.cli.report import INTERRUPTED, STOPS, printable, summarise
+from lehr.cli.report import INTERRUPTED, STOPS, summarise, warn
 from lehr.run.errors import InputError
 
 
@@ -41,7 +41,8 @@ def complete(
 
     if probabilities == "-":
         raise InputError("--probabilities needs a file; --json prints them")
-    check_destinations(table, out, plot, as_json)
+    for path in out, probabilities:
+        check_destinations(table, path, plot, as_json)
     check_outputs([path for path in (out, plot, probabilities, rest["checkpoint"]) if path not in (None, "-")], table)
     found = Incomplete(table, **{name: rest.pop(name) for name in ("ignore", "missing", "header", "instance")})
     found.check(suffix_of(out))
@@ -66,7 +67,7 @@ def complete(
         run = {"time": f"{seconds:.2f} s ({STOPS[stop]})", "seed": seed} if filling else {}
         summarise({"file": table} | found.lines(chances) | run, err=out == "-")
     for message in found.warnings():
-        click.echo(f"Warning: {printable(message)}", err=True)
+        warn(message)
     if filling and plot is not None:
         from lehr.plots.networks import plot_learning
 

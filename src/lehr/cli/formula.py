@@ -50,7 +50,7 @@ def formula(
     It lists the best formulas of several sizes, and chooses one that is accurate for its size.
     """
     from lehr.formats.formulas import Fitted
-    from lehr.formats.regressions import with_predictions
+    from lehr.formats.tables.derived import with_predictions
     from lehr.formats.tables.examples import read_examples, read_like
 
     out = out or (None if as_json or new is None else "-")
@@ -70,7 +70,7 @@ def formula(
             with target.source.blamed():
                 added = fitted.predictions(columns, len(target))
             fields["predictions"] = added
-            deliver(out, lambda suffix: with_predictions(target, columns, examples.names, added, suffix))
+            deliver(out, lambda suffix: with_predictions(target, examples, added, suffix))
     finally:
         if as_json:
             click.echo(json.dumps(fields))

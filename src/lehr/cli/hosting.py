@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from lehr.cli.report import printable
+from lehr.cli.report import warn
 from lehr.run.errors import InputError, RunWarning, require
 
 _CONNECTING_SECONDS = 10
@@ -55,5 +55,5 @@ def _sigterm_as_ctrl_c() -> Iterator[None]:
 @contextlib.contextmanager
 def _plain_warnings() -> Iterator[None]:
     with warnings.catch_warnings(action="always", category=RunWarning):
-        warnings.showwarning = lambda message, *_: click.echo(f"Warning: {printable(str(message))}", err=True)
+        warnings.showwarning = lambda message, *_: warn(str(message))
         yield

@@ -14,6 +14,11 @@ _READING = ("format", "instance", "maximize", "closed", "first", "last")
 
 
 def check_destinations(file: str, out: str | None, plot: str | None, as_json: bool) -> None:
+    from lehr.formats.source import suffix_of
+    from lehr.formats.tables.workbook import require_writer
+
+    if out is not None and suffix_of(out) == ".xlsx":
+        require_writer()
     if plot is not None:
         from lehr.plots.figures import picture_format
 

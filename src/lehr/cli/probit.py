@@ -9,7 +9,7 @@ import click
 import lehr
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations
-from lehr.cli.report import INTERRUPTED, deliver, printable, summarise
+from lehr.cli.report import INTERRUPTED, deliver, printable, summarise, warn
 from lehr.run.errors import InputError
 
 
@@ -47,6 +47,7 @@ def probit(
     It prints each coefficient, in its column's own units, with an interval.
     """
     from lehr.formats import regressions
+    from lehr.formats.tables.derived import with_predictions
     from lehr.formats.tables.examples import as_written, read_examples, read_like, two_classes
     from lehr.mcmc.probit.posterior import probabilities
     from lehr.probit import fit_probit
@@ -81,7 +82,7 @@ def probit(
                     probabilities(samples, design.matrix(second[1], len(second[0])), tails), classes
                 )
             fields["predictions"] = added
-            deliver(out, lambda suffix: regressions.with_predictions(*second, examples.names, added, suffix))
+            deliver(out, lambda suffix: with_predictions(second[0], examples, added, suffix))
     finally:
         if as_json:
             click.echo(json.dumps(fields))
@@ -97,7 +98,7 @@ def probit(
             )
             click.echo("\n".join(map(printable, ["", *regressions.coefficient_lines(rows, level)])), err=out == "-")
     for message in samples.warnings:
-        click.echo(f"Warning: {printable(message)}", err=True)
+        warn(message)
     if plot is not None:
         samples.plot(plot)
     ctx.exit(INTERRUPTED if samples.stop == "interrupted" else 0)

@@ -18,6 +18,10 @@ def complain(message: str) -> None:
     click.echo(f"Error: {printable(message)}", err=True)
 
 
+def warn(message: str) -> None:
+    click.echo(f"Warning: {printable(message)}", err=True)
+
+
 def summarise(lines: dict[str, Any], *, err: bool = False) -> None:
     click.echo("\n".join(f"{name:<9}{printable(str(text))}" for name, text in lines.items()), err=err)
 

@@ -8,7 +8,7 @@ import click
 import lehr
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations, read_problem, read_states
-from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain, reading_lines, summarise
+from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain, reading_lines, summarise, warn
 from lehr.run.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @click.option("--thin", type=int, metavar="N", help="Sweeps between draws. By default, enough to decorrelate them.")
 @options.run
 @options.problem_file
-@click.option("--out", metavar="FILE", help="Save the draws as CSV, or as .json or .npz.")
+@click.option("--out", metavar="FILE", help="Save the draws as CSV, or as .tsv, .xlsx, .json or .npz.")
 @click.option("--plot", metavar="FILE", help="Draw each chain's values and their histogram (.png, .svg, .pdf).")
 @options.as_json
 @click.pass_context
@@ -69,7 +69,7 @@ def sample(
         lines = reading_lines(reading) | _sample_lines(samples) | {"draws": kept if samples.values.size else "none"}
         summarise(lines, err=out == "-")
     for message in samples.warnings:
-        click.echo(f"Warning: {message}", err=True)
+        warn(message)
     if plot is not None and samples.values.size:
         samples.plot(plot)
     ctx.exit(status)
@@ -77,13 +77,14 @@ def sample(
 
 def _save(reading: "Reading", samples: "Samples", out: str) -> None:
     from lehr.formats import draws
+    from lehr.formats.source import suffix_of
     from lehr.run.files import write_file
 
-    name = out.lower().removesuffix(".gz")
-    if name.endswith(".json"):
+    suffix = suffix_of(out)
+    if suffix == ".json":
         write_file(out, f"{draws.as_json(samples, **reading.fields())}\n".encode())
     else:
-        write_file(out, draws.as_arrays(samples) if name.endswith(".npz") else draws.as_table(samples))
+        write_file(out, draws.as_arrays(samples) if suffix == ".npz" else draws.as_table(samples, suffix))
 
 
 def _sample_lines(samples: "Samples") -> dict[str, Any]:

@@ -53,6 +53,7 @@ def select(
     from lehr.evolve.selection import choosing
     from lehr.evolve.selection.dataset import Dataset
     from lehr.formats import selections
+    from lehr.formats.tables.derived import narrowed
     from lehr.formats.tables.examples import read_examples
 
     check_destinations(table, out, plot, as_json)
@@ -64,7 +65,7 @@ def select(
     found = choosing.select(data, groups=codes, required=required, **settings)
     count, others = len(examples.outcomes), [predict, *filter(None, [groups])]
     try:
-        deliver(out, lambda suffix: selections.narrowed(examples, found.features, others, suffix))
+        deliver(out, lambda suffix: narrowed(examples, found.features, others, suffix))
     finally:
         if as_json:
             read = {"file": table, "rows": count, "dropped": examples.dropped}

@@ -36,7 +36,9 @@ def _number(text: str) -> float:
 @options.run
 @options.problem_file
 @options.tour
-@click.option("--out", metavar="FILE", help="Save the solution; a tour as .tour, .csv or .xlsx; everything as .json.")
+@click.option(
+    "--out", metavar="FILE", help="Save the solution: as .csv, .tsv or .xlsx, a tour as .tour, everything as .json."
+)
 @click.option("--plot", metavar="FILE", help="Draw the route, or the best value over time (.png, .svg, .pdf).")
 @options.as_json
 @click.pass_context
@@ -57,8 +59,6 @@ def solve(
     settings["method"] = _method(settings["method"], moves)
     check_destinations(file, out, plot, as_json)
     reading, settings = read_problem(file, settings)
-    if out is not None:
-        reading.check_saving(out)
     result = lehr.solve(reading.problem, **read_states(reading, settings))
 
     status = INTERRUPTED if result.stop == "interrupted" else 0 if result.feasible else INFEASIBLE

@@ -3,7 +3,6 @@
 import io
 import os
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from lehr.drawing.page import DECIMALS
 from lehr.drawing.preview import render
 from lehr.drawing.svg import as_svg
+from lehr.formats.source import suffix_of
 from lehr.run.errors import InputError, require
 from lehr.run.files import write_file
 from lehr.run.options import whole_number
@@ -108,7 +108,7 @@ class Drawing:
 
 def drawing_format(path: str | os.PathLike[str]) -> str:
     """Return the format that a file name asks for, or say why a drawing cannot be saved under it."""
-    format = PurePath(os.fspath(path).lower().removesuffix(".gz")).suffix[1:]
+    format = suffix_of(os.fspath(path))[1:]
     if format not in _FORMATS:
         raise InputError(f"cannot write {path}: the name must end in one of .{', .'.join(_FORMATS)}")
     return format

@@ -9,12 +9,15 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+from lehr.formats import edge_table
 from lehr.formats.cnf_detection import detect_cnf
 from lehr.formats.lp_detection import detect_lp
 from lehr.formats.reading import Reading
 from lehr.formats.request import Request
 from lehr.formats.source import Source
+from lehr.formats.tables import workbook
 from lehr.formats.tours.detection import detect_tour
+from lehr.formats.tours.roles import expected_names
 from lehr.run.errors import InputError
 
 if TYPE_CHECKING:
@@ -85,6 +88,9 @@ def load(path: str | os.PathLike[str], *, format: str | None = None, columns: An
         raise InputError(f"columns must map roles to names, such as {{'x': 'Easting'}}, not {columns!r}")
     request = Request(Source.open(path), columns=columns or {}, **options)
     with request.source.blamed():
+        if workbook.matches(request.source):
+            places = expected_names(map(str, request.columns.values())) if format in (None, "places") else []
+            request.open_sheet([*places, *(edge_table.NAMES if format in (None, "maxcut") else ())])
         format = format or detect_cnf(request.source) or detect_lp(request.source) or detect_tour(request)
         reading: Reading = importlib.import_module(READERS[format] if format else _BINARY).load(request, format)
     if (request.instance or 1) > request.instances:

@@ -1,10 +1,11 @@
 """Files of Ising, QUBO and Max-Cut problems: which reader a file goes to, and what commands do with the problem."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lehr.binary.problems import BinaryProblem, Ising, MaxCut
-from lehr.formats import biqmac, bqm, coo, edge_table, matrix, maxcut, orlib, qbsolv, solutions
+from lehr.formats import bqm, coo, edge_table, matrix, maxcut, orlib, qbsolv, solutions
 from lehr.formats.reading import Reading
 from lehr.formats.request import Request
 from lehr.formats.source import Source
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 _READERS: dict[str, Callable[[Request], BinaryProblem]] = {
     "maxcut": maxcut.read,
     "orlib": orlib.read,
-    "biqmac": biqmac.read,
+    "biqmac": partial(orlib.read, maximize=False),
     "qbsolv": qbsolv.read,
     "coo": coo.read,
     "bqm": bqm.read,
@@ -50,12 +51,12 @@ class BinaryReading(Reading):
         return solutions.as_string(result, self.problem.domain)
 
     def _saved(self, result: "Result", suffix: str) -> bytes:
-        return solutions.as_pairs(result).encode(errors="backslashreplace")
+        return solutions.as_file(result, suffix)
 
 
 def load(request: Request, format: str | None) -> BinaryReading:
     source = request.source
-    if (request.closed, request.first, request.last, request.columns) != (None, None, None, {}):
+    if request.has_tour_options:
         raise source.error(
             "--open, --first, --last and --column are for tours; if this is one, give --format places or distances"
         )
@@ -86,6 +87,8 @@ def _detect(request: Request) -> str | None:
         return _SUFFIXES[source.suffix]
     if source.suffix in (".qubo", ".mtx") and rows.width(0) <= 3:
         raise rows.error(0, f"the usual header of a {source.suffix} file is missing; restore it or give --format")
+    if edge_table.is_plain(source):
+        return None
     width = rows.width(0)
     if width == 1 and len(rows) > 1:
         return "orlib"

@@ -11,6 +11,7 @@ from lehr.binary.coefficients import MAX_VARIABLES
 from lehr.formats.binary import BinaryReading
 from lehr.formats.request import Request
 from lehr.formats.source import Source
+from lehr.formats.tables import workbook
 from lehr.polynomial.problem import MaxSat
 from lehr.run.errors import FileError, InputError
 
@@ -36,7 +37,8 @@ class ClauseReading(BinaryReading):
 
     def read_solution(self, source: Source) -> Any:
         """Also take the `v` lines of a SAT or MaxSAT solver: signed variables, or a string of bits."""
-        words = " ".join(re.findall(r"^v[ \t]+(.*)", source.text(), re.MULTILINE)).split()
+        text = "" if workbook.matches(source) else source.text()
+        words = " ".join(re.findall(r"^v[ \t]+(.*)", text, re.MULTILINE)).split()
         if not words:
             return super().read_solution(source)
         if len(words) > 1 or words[0].startswith("-"):
@@ -46,9 +48,9 @@ class ClauseReading(BinaryReading):
 
 def load(request: Request, format: str) -> ClauseReading:
     source = request.source
-    if request.maximize or (request.closed, request.first, request.last, request.columns) != (None, None, None, {}):
+    if request.maximize or request.has_tour_options:
         raise source.error("the weight of false clauses is minimised; --maximize and the options of tours do not apply")
-    text = _COMMENT.sub("", source.text().replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " "))
+    text = _COMMENT.sub("", source.text().replace("\xa0", " "))
     text = _ENDING.sub("", text) if "%" in text else text
     size, count, top = None, None, None
     if header := _HEADER.match(text):

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.formats.source import Source
-from lehr.formats.tables import workbook
 from lehr.formats.tables.categories import Column, read_column
 from lehr.formats.tables.cells import is_missing, is_number
 from lehr.formats.tables.records import are_records, find_table
@@ -49,7 +48,7 @@ class Incomplete:
         instance: int | None = None,
     ) -> None:
         self.source = Source.open(path)
-        self._grid = choose_sheet(self.source, set(), instance)
+        self._grid = choose_sheet(self.source, (), instance)
         self._table = table = find_table(self._grid, header)
         self._names = [name or str(column + 1) for column, name in enumerate(table.names[: table.width])]
         self._lines, cells = self._records()
@@ -70,8 +69,6 @@ class Incomplete:
         """Fail now, before there is a fit to lose, if the table cannot be written in this format."""
         if suffix == ".xlsx" and self._grid.sheet:
             self.written(self.even_chances(), suffix)
-        elif suffix == ".xlsx":
-            workbook.require_writer()
 
     def even_chances(self) -> Chances:
         counts = (self.codes < 0).sum(axis=0)

@@ -1,8 +1,8 @@
 """Samples as files: a table, JSON or NumPy arrays."""
 
-import csv
 import dataclasses
 import io
+import itertools
 import json
 import math
 from collections.abc import Hashable
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.formats.tables.cells import FORMULA_STARTS
+from lehr.formats.tables.table import write_table
 
 if TYPE_CHECKING:
     from lehr.run.samples import Samples
@@ -19,15 +19,18 @@ if TYPE_CHECKING:
 _OWN_COLUMNS = ("chain", "draw", "value")
 
 
-def as_table(samples: "Samples") -> bytes:
-    """Return CSV with a row for each draw: its chain, its number, its value and then its variables."""
-    heading = io.StringIO()
-    csv.writer(heading, lineterminator="\n").writerow([*_OWN_COLUMNS, *map(_heading, samples.labels)])
-    rows = [heading.getvalue().encode(errors="backslashreplace")]
-    for chain, (values, states) in enumerate(zip(samples.values.tolist(), samples.draws, strict=True)):
-        for draw, value in enumerate(values):
-            rows.append(f"{chain},{draw},{value}".encode() + _cells(states[draw]) + b"\n")
-    return b"".join(rows)
+def as_table(samples: "Samples", suffix: str = ".csv") -> bytes:
+    """Return a table with a row for each draw: its chain, its number, its value and then its variables."""
+    heading = [*_OWN_COLUMNS, *map(_heading, samples.labels)]
+    draws = (
+        (chain, draw, value, samples.draws[chain, draw])
+        for chain, values in enumerate(samples.values.tolist())
+        for draw, value in enumerate(values)
+    )
+    if suffix == ".xlsx":
+        return write_table(itertools.chain([heading], ([*own, *state.tolist()] for *own, state in draws)), suffix)
+    rows = b"".join(f"{chain},{draw},{value}".encode() + _cells(state) + b"\n" for chain, draw, value, state in draws)
+    return write_table([heading], suffix) + (rows.replace(b",", b"\t") if suffix == ".tsv" else rows)
 
 
 def as_json(samples: "Samples", **context: Any) -> str:
@@ -62,7 +65,7 @@ def _cells(state: NDArray[np.int8]) -> bytes:
 
 
 def _heading(label: Hashable) -> str:
-    """An apostrophe keeps a spreadsheet from taking text for a formula, and a label apart from our own columns."""
+    """An apostrophe keeps a label apart from our own columns, and from a label that was given one."""
     text = str(label)
-    risky = isinstance(label, str) and (text.startswith((*FORMULA_STARTS, "'")) or text in _OWN_COLUMNS)
+    risky = isinstance(label, str) and (text.startswith("'") or text in _OWN_COLUMNS)
     return f"'{text}" if risky else text

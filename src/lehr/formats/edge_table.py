@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 from lehr.formats.request import Request
 from lehr.formats.source import Source
 from lehr.formats.tables import glance
+from lehr.formats.tables.table import name_key
 
 if TYPE_CHECKING:
     from lehr.formats.entries import Entries
 
 SOURCES, TARGETS, WEIGHTS = ("source", "from"), ("target", "to"), ("weight", "w", "value", "bias")
+NAMES = (*SOURCES, *TARGETS, *WEIGHTS)
 
 
 def header_of(source: Source) -> list[str]:
@@ -19,19 +21,26 @@ def header_of(source: Source) -> list[str]:
     return next(rows, [])
 
 
-def matches(source: Source) -> bool:
-    """Whether the columns need picking. Those in the usual order are a plain list, which is quicker to read."""
+def is_plain(source: Source) -> bool:
+    """Whether a header names just a source, a target and perhaps a weight, in that order."""
     names = header_of(source)
-    usual = len(names) <= 3 and all(name in group for name, group in zip(names, (SOURCES, TARGETS), strict=False))
+    return 0 < len(names) <= 3 and all(name in group for name, group in zip(names, (SOURCES, TARGETS), strict=False))
+
+
+def matches(source: Source) -> bool:
+    """Whether the header needs finding or the columns picking. If not, a plain list is quicker to read."""
+    names = header_of(source)
+    if not names or (is_plain(source) and names == list(map(name_key, glance.first_rows(source)[0]))):
+        return False
     known = all(name in (*SOURCES, *TARGETS, "") for name in names)
     # A title may say "from" and "to" as well.
-    return not usual and (known or bool({*names} & {*WEIGHTS}))
+    return known or bool({*names} & {*WEIGHTS})
 
 
 def read(request: Request) -> "Entries":
     from lehr.formats.entries import read_uncounted
 
-    table = request.table([*SOURCES, *TARGETS, *WEIGHTS])
+    table = request.table(NAMES)
     table.check_rows()
     *ends, weight = (table.find(*names) for names in (SOURCES, TARGETS, WEIGHTS))
     if None in ends:
@@ -39,9 +48,4 @@ def read(request: Request) -> "Entries":
     columns = [column for column in (*ends, weight) if column is not None]
     if weight is None:
         request.notes.append("no weights, so each is 1")
-    # The plain list keeps each edge on its line, for the sake of messages.
-    lines = [""] * table.line(len(table) - 1)
-    for row, numbers in enumerate(table.plain(columns)):
-        lines[table.line(row) - 1] = " ".join(" ".join(numbers).split())
-    plain = Source(request.source.name, "\n".join(lines).encode())
-    return read_uncounted(replace(request, source=plain), len(columns))
+    return read_uncounted(replace(request, source=table.as_numbers(columns)), len(columns))

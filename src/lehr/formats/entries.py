@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
+from lehr.formats.edge_table import SOURCES, TARGETS, WEIGHTS
 from lehr.formats.request import Request
 from lehr.formats.rows import Rows
 
@@ -101,9 +102,9 @@ def read_counted(
 
 def check_headings(rows: Rows) -> None:
     """Refuse a list whose column names show that it is not `i j weight`."""
-    names = [name.lower() for name in rows.headings]
-    ends = {b"source", b"target", b"from", b"to", b"u", b"v"}
-    misplaced = len(names) == 3 and (names[2] in ends or not {b"weight", b"w", b"value", b"bias"}.isdisjoint(names[:2]))
+    names = [name.decode(errors="replace").lower() for name in rows.headings]
+    ends = {*SOURCES, *TARGETS, "u", "v"}
+    misplaced = len(names) == 3 and (names[2] in ends or not {*WEIGHTS}.isdisjoint(names[:2]))
     miscounted = 2 <= len(names) <= 3 and len(names) != rows.width(0) == rows.width(len(rows) - 1)
     if misplaced or miscounted:
         raise rows.error(0, "by their names, the columns are not two variables and a weight, in that order")

@@ -65,14 +65,14 @@ class LpReading(Reading):
         return solutions.as_assignments(result)
 
     def _saved(self, result: "Result", suffix: str) -> bytes:
-        return solutions.as_pairs(result).encode()
+        return solutions.as_file(result, suffix)
 
 
 def load(request: Request, format: str) -> LpReading:
     source = request.source
-    if (request.closed, request.first, request.last, request.columns) != (None, None, None, {}):
+    if request.has_tour_options:
         raise source.error("--open, --first, --last and --column are for tours")
-    text = re.sub(r"\r\n?", "\n", source.text()).replace("\N{NO-BREAK SPACE}", " ")
+    text = source.text(names=True).replace("\N{NO-BREAK SPACE}", " ")
     text, endless = _ENDLESS.subn(rf"\g<1>{_LARGEST_BOUND}", text)
     model = _parsed(source, text, format)
     lp, hessian = model.lp_, model.hessian_

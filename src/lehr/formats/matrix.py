@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,10 @@ from lehr.binary.problems import Qubo
 from lehr.formats import npy
 from lehr.formats.entries import read_counted
 from lehr.formats.request import Request
+from lehr.formats.rows import Rows
 from lehr.formats.source import NPY, ZIP, Source
+from lehr.formats.tables import glance
+from lehr.formats.tables.square import read_square
 
 _BANNER = re.compile(rb"%+MatrixMarket(.*)", re.IGNORECASE)
 
@@ -27,14 +30,17 @@ def read(request: Request) -> Qubo:
     return Qubo(matrix, maximize=bool(request.maximize), labels=labels)
 
 
-def read_matrix(request: Request) -> tuple[Any, Sequence[int] | None]:
-    """Return a dense or sparse matrix, and the numbers that the file gives its rows."""
+def read_matrix(request: Request) -> tuple[Any, Sequence[Hashable] | None]:
+    """Return a dense or sparse matrix, and the labels that the file gives its rows."""
     source = request.source
     if source.data.startswith(NPY):
         return npy.read(source), None
     if source.data.startswith(ZIP):
         with source.blamed(".npz", Exception):
             return _read_npz(source), None
+    if glance.has_named_rows(source):
+        square, labels, columns = read_square(request.table())
+        return Rows(square.as_numbers(columns)).table(0, len(square), len(square)), labels
     if banner := _BANNER.search(request.rows.comments):
         return _read_market(request, banner[1].decode(errors="replace").lower().split())
     rows = request.rows

@@ -38,7 +38,7 @@ def read_edges(request: Request) -> Entries:
     width = 2 if rows.width(min(1, len(rows) - 1)) == rows.width(0) == 2 else 3
     if width == 2 and len(rows) > 1:
         request.notes.append("no weights, so each is 1")
-    if _has_header(request, width):
+    if not edge_table.is_plain(request.source) and _has_header(request, width):
         size, count = rows.counts(0, "vertices edges _" if rows.width(0) == 3 else "vertices edges")
         return read_counted(request, 0, size, count, width=width)
     request.notes.append("no header, so the vertices are those that occur")

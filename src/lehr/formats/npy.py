@@ -31,7 +31,9 @@ def read_archive(source: Source) -> dict[str, Any]:
     with source.archive() as archive:
         for member in archive.infolist():
             if not member.filename.endswith(".npy"):
-                raise source.error("this zip archive or workbook is not a .npz file; unpack it, or save it as CSV")
+                raise source.error(
+                    "this zip archive is neither a .npz file nor an .xlsx workbook; unpack it, or save it as CSV"
+                )
             with archive.open(member) as file:
                 arrays[member.filename.removesuffix(".npy")] = read_member(source, file, member.file_size)
     return arrays

@@ -1,4 +1,7 @@
-"""OR-Library's QUBO files: `n m`, then `i j q` for one triangle of a symmetric Q. A bundle starts with its count."""
+"""OR-Library's QUBO files: `n m`, then `i j q` for one triangle of a symmetric Q. A bundle starts with its count.
+
+The Biq Mac Library's `.sparse` files have the same layout, and are minimised.
+"""
 
 from lehr.binary.problems import Qubo
 from lehr.formats.entries import Entries, read_counted

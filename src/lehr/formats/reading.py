@@ -51,9 +51,6 @@ class Reading:
     def check_sampling(self) -> None:
         """Refuse a problem that cannot be sampled."""
 
-    def check_saving(self, name: str) -> None:
-        """Fail now, before there is a solution to lose, if it could not be saved in the form that `name` asks for."""
-
     def solution_line(self, result: "Result") -> str:
         """The solution in one line that `read_solution` takes."""
         raise NotImplementedError

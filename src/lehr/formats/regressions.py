@@ -1,4 +1,4 @@
-"""A fitted probit regression for people and programs: its coefficients, and a table with its predictions."""
+"""A fitted probit regression for people and programs: its coefficients, and its predictions."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.formats.tables.examples import as_written
-from lehr.formats.tables.table import Table, write_table
 from lehr.run.samples import Samples
 
 _FIELDS = ("mean", "sd", "low", "high", "error", "ess", "r_hat")
@@ -36,19 +35,3 @@ def predictions(chances: NDArray[np.float64], classes: Sequence[Any]) -> dict[st
     """`chances` has the two classes' and then the ends of the second's interval."""
     named = {name: chances[:, k].tolist() for k, name in enumerate(("probability", "low", "high"), 1)}
     return {"prediction": [as_written(classes[k]) for k in chances[:, :2].argmax(axis=1)]} | named
-
-
-def with_predictions(
-    table: Table, used: Sequence[NDArray[Any]], used_names: Sequence[str], added: dict[str, list[Any]], suffix: str
-) -> bytes:
-    """The table and the added columns. Those that were used as numbers are written with a decimal point."""
-    read = {table.index(name): each for name, each in zip(used_names, used, strict=True) if each.dtype == float}
-    columns: list[list[Any]] = [
-        list(map(as_written, read[k].tolist())) if k in read else table.text(k) for k in range(table.width)
-    ]
-    names = [*table.names[: table.width], *(name + "_" * (table.find(name) is not None) for name in added)]
-    rows = [
-        names,
-        *zip(*columns, *(["" if cell is None else cell for cell in each] for each in added.values()), strict=True),
-    ]
-    return write_table(rows, suffix)

@@ -3,14 +3,12 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from lehr.formats.rows import Rows
 from lehr.formats.source import Source
+from lehr.formats.tables.grid import Grid, as_lines
+from lehr.formats.tables.table import Table, choose_sheet
 from lehr.run.errors import FileError
-
-if TYPE_CHECKING:
-    from lehr.formats.tables.table import Table
 
 
 @dataclass
@@ -26,20 +24,25 @@ class Request:
     columns: Mapping[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     instances: int = 1
+    sheet: Grid | None = None
+
+    @property
+    def has_tour_options(self) -> bool:
+        return (self.closed, self.first, self.last, self.columns) != (None, None, None, {})
+
+    def open_sheet(self, expected: Collection[str]) -> None:
+        """Let one sheet stand for the workbook, so that it is told and read as its CSV file would be."""
+        self.sheet = sheet = choose_sheet(self.source, expected, self.instance)
+        self.source = as_lines(self.source, sheet.lines, map(sheet.row, range(len(sheet))))
+        self.instance = None
+        self.notes.append(f"sheet {sheet.sheet!r}")
 
     @cached_property
     def rows(self) -> Rows:
         return Rows(self.source)
 
-    def table(self, expected: Collection[str] = ()) -> "Table":
-        """The file as a table. `instance` picks a workbook's sheet."""
-        from lehr.formats.tables.table import Table
-
-        table = Table.read(self.source, expected, self.instance)
-        self.instances = self.instance or 1
-        if table.sheet:
-            self.notes.append(f"sheet {table.sheet!r}")
-        return table
+    def table(self, expected: Collection[str] = ()) -> Table:
+        return Table.of(self.sheet or choose_sheet(self.source), expected)
 
     def no_such_instance(self) -> FileError:
         if self.instances > 1:

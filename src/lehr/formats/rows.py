@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.formats.source import Source
+from lehr.formats.tables.cells import SURELY_DECIMAL_COMMA, is_missing
 from lehr.run.errors import FileError
 
 MAX_LINES = 100_000_000
@@ -28,8 +29,7 @@ _NUMBER = re.compile(rb"[-+]?(\d++\.?\d*+|\.\d++)(e[-+]?\d++)?|[-+]?(nan|inf|inf
 _LINE_WITH_COMMA = re.compile(rb'\n[ \t;"]*+[-+]?\d[^\n,]*+(?<=\d),\d.*')
 _LINE_WITH_POINT = re.compile(rb'\n[ \t;"]*+[-+]?\d[^\n.]*+\.')
 _OTHER_SEPARATOR = re.compile(rb'\d"?[ \t;]++"?[-+]?\d')
-# A comma cannot mark thousands after a lone zero, or unless three digits follow.
-SURELY_DECIMAL_COMMA = r"\D0,\d|\d{4},\d|,(?!\d{3}[^\deE])\d"
+_YEAR = re.compile(rb"(19|20)\d\d")
 _SURELY_DECIMAL = re.compile(SURELY_DECIMAL_COMMA.encode())
 _STREAM_BYTES = 1 << 20
 
@@ -148,7 +148,7 @@ def _plain_text(source: Source) -> bytes:
     text = source.text()
     if not text.isascii():
         text = re.sub(r"[^\S\r\n\t ]", " ", text).replace("−", "-")
-    return b"\n%b\n" % text.encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return b"\n%b\n" % text.encode()
 
 
 def _split_comments(data: bytes) -> tuple[bytes, bytes]:
@@ -175,8 +175,10 @@ def _without_commas(data: bytes, source: Source) -> bytes:
 
 
 def _is_title(fields: list[bytes]) -> bool:
-    """A title starts with a word and is mostly words, unlike an edge between names, such as `a b 1`."""
+    """A title starts with a word and is mostly words and years, unlike an edge between names, such as `a b 1`."""
     numeric = [bool(_NUMBER.fullmatch(field)) for field in fields]
+    if not numeric[0] and not is_missing(fields[0].decode(errors="replace")) and sum(numeric) == 1:
+        numeric = [number and not _YEAR.fullmatch(field) for number, field in zip(numeric, fields, strict=True)]
     return not numeric[0] and 2 * sum(numeric) < len(fields) and numeric != [False, False, True]
 
 

@@ -1,14 +1,12 @@
-"""A choice of features for people and programs, and the table that is left."""
+"""A choice of features for people and programs."""
 
 import math
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.formats.tables.examples import Examples, as_written
-from lehr.formats.tables.table import write_table
+from lehr.formats.tables.examples import Examples
 
 if TYPE_CHECKING:
     from lehr.evolve.selection.choosing import Selection
@@ -48,22 +46,3 @@ def lines(found: "Selection") -> dict[str, str]:
         shown["all"] = f"{every} with every feature, so the gain is {gain}"
     own = f"its own score, which flatters, is {found.search_score:#.4g}"
     return shown | {"search": f"{found.evaluations:,} subsets in {found.seconds:.2f} s; {own}"}
-
-
-def narrowed(examples: Examples, features: Sequence[str], others: Sequence[str], suffix: str) -> bytes:
-    """Every row of the table, with only these columns. Those read as numbers are written with a decimal point."""
-    table, kept = examples.table, {}
-    numeric = {name for name, column in zip(examples.names, examples.columns, strict=True) if column.dtype == float}
-    numeric |= set(others[:1] if examples.outcomes.dtype == float else ())
-    for name in (*features, *others):
-        column = table.index(name)
-        cells: list[Any] = table.text(column)
-        if name in numeric:
-            numbers = table.numbers([column], missing=True)[:, 0].tolist()
-            # Digits beyond a float's, as in a long identifier, must survive.
-            cells = [
-                "" if np.isnan(number) else cell if len(cell) > 15 and cell.isdigit() else as_written(number)
-                for cell, number in zip(cells, numbers, strict=True)
-            ]
-        kept[column] = [table.names[column], *cells]
-    return write_table(zip(*(kept[column] for column in sorted(kept)), strict=True), suffix)

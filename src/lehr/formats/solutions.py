@@ -1,6 +1,5 @@
 """Solutions of binary and integer problems: the forms that Lehr writes, and those that people have."""
 
-import io
 import json
 import math
 import re
@@ -12,6 +11,9 @@ from numpy.typing import NDArray
 
 from lehr.binary.problems import BinaryProblem
 from lehr.formats.source import Source
+from lehr.formats.tables import workbook
+from lehr.formats.tables.cells import is_number
+from lehr.formats.tables.table import TABLE_SUFFIXES, Table, write_table
 from lehr.run.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,6 +30,19 @@ _WHOLE = 1e-6
 
 _Entries = tuple[list[str] | None, list[Any], list[int] | None]
 """The labels, if there are any, the values, and the lines that they stand on."""
+
+
+def as_file(result: "Result", suffix: str) -> bytes:
+    """Return a table if the suffix asks for one, and otherwise the pairs."""
+    if suffix not in TABLE_SUFFIXES:
+        return as_pairs(result).encode(errors="backslashreplace")
+    labels = (
+        _unquoted(_spelling(label)) if not isinstance(label, int) or label >= 2**53 else label
+        for label in result.labels
+    )
+    return write_table(
+        [["variable", "value"], *zip(labels, map(_plain, result.solution.tolist()), strict=True)], suffix
+    )
 
 
 def as_pairs(result: "Result") -> str:
@@ -50,7 +65,7 @@ def as_string(result: "Result", domain: tuple[int, int]) -> str:
 
 def read_solution(source: Source, problem: BinaryProblem, notes: list[str]) -> NDArray[np.int8]:
     """Read a solution in label order and in the problem's domain. A change of domain is added to `notes`."""
-    labels, values, lines = _entries(source, problem.size)
+    labels, values, lines = _entries(source, problem.labels)
     try:
         state = np.array(values, np.float64).reshape(len(values))
     except (ValueError, TypeError, OverflowError):
@@ -71,14 +86,15 @@ def read_solution(source: Source, problem: BinaryProblem, notes: list[str]) -> N
 
 def read_numbers(source: Source, names: Sequence[Hashable]) -> NDArray[np.float64]:
     """Read a number for each variable of a model whose names, like `x(1,2)`, hold no spaces."""
-    text, known = source.text().strip(), dict.fromkeys(map(str, names), "0")
+    text = "" if workbook.matches(source) else source.text(names=True).strip()
+    known = dict.fromkeys(map(str, names), "0")
     pairs = [word.rpartition("=") for word in text.removesuffix(_OTHERS).split()]
     if text.endswith(_OTHERS) or (pairs and all(name in known for name, _, _ in pairs)):
         given = [(name, value) for name, _, value in pairs]
         given += (known.items() - {(name, "0") for name, _ in given}) if text.endswith(_OTHERS) else []
         entries: _Entries = [_spelling(name) for name, _ in given], [value for _, value in given], None
     else:
-        entries = _entries(source, len(names), known)
+        entries = _entries(source, names, known)
     labels, values, lines = entries
     state = np.array([_number(value) for value in values])
     if not np.isfinite(state).all():
@@ -117,9 +133,25 @@ def _plain(value: float) -> float:
     return int(value) if value == int(value) else value
 
 
-def _entries(source: Source, size: int, names: Collection[str] = ()) -> _Entries:
-    text = source.text()
-    return _from_json(source) if text.lstrip().startswith("{") else _from_text(text, size, names)
+def _entries(source: Source, labels: Sequence[Hashable], names: Collection[str] = ()) -> _Entries:
+    if source.head.lstrip().startswith("{"):
+        return _from_json(source)
+    if workbook.matches(source) or source.suffix in TABLE_SUFFIXES:
+        table = Table.read(source)
+        paired = table.width == 2 and (len(table) > 1 or len(labels) == 1)
+        if paired or table.sheet:
+            return _from_table(table, paired)
+    return _from_text(source.text(names=not isinstance(labels, range)), len(labels), names)
+
+
+def _from_table(table: Table, paired: bool) -> _Entries:
+    """Labels beside values, or values alone in one column or one row."""
+    table.check_rows()
+    values = table.numbers([1] if paired else range(table.width)).ravel().tolist()
+    if not paired:
+        return None, values, None
+    labels = [name if is_number(name) else _spelling(name) for name in table.text(0)]
+    return labels, list(map(_plain, values)), [table.line(row) for row in range(len(table))]
 
 
 def _ordered(
@@ -149,7 +181,7 @@ def _from_json(source: Source) -> _Entries:
 def _from_text(text: str, size: int, names: Collection[str]) -> _Entries:
     lines: list[int] = []
     rows: list[tuple[str, ...]] = []
-    for line, content in enumerate(io.StringIO(text, newline=None), 1):
+    for line, content in enumerate(text.split("\n"), 1):
         tokens = tuple(token for token in _TOKEN.findall(content) if token[0] != "#")
         if names and (pair := _PAIR.fullmatch(content.strip())) and pair[1] in names and not _WORD.match(pair[2]):
             tokens = _spelling(pair[1]), pair[2]

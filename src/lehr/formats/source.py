@@ -22,6 +22,8 @@ MAX_BYTES = 1 << 30
 NPY, ZIP = b"\x93NUMPY", b"PK\x03\x04"
 _UNMEASURED_BYTES = 1 << 26
 _HEAD_BYTES = 1 << 16
+# Among all encodings, a short table's few accents would be a matter of chance.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Source:
     def head(self) -> str:
         """The start of the file, decoded well enough to recognise a format by."""
         head: str = webencodings.decode(self.data[:_HEAD_BYTES], "utf-8")[0]
-        return head.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
+        return _with_line_feeds(head.replace("\0", ""))
 
     def archive(self) -> zipfile.ZipFile:
         """Open the file as a zip archive, unless its contents are over the limit."""
@@ -68,15 +70,30 @@ class Source:
             raise self.error(f"the archive holds more than the limit of {MAX_BYTES:,} bytes, uncompressed")
         return archive
 
-    def text(self) -> str:
-        """Decode as UTF-8, or as the byte-order mark says. Other bytes, harmless in a comment, become U+FFFD."""
-        text: str = webencodings.decode(self.data, "utf-8")[0]
+    def decode(self) -> tuple[str, str]:
+        """Return the text as it stands, and its encoding."""
+        import chardet
+
+        found = chardet.detect(self.data, max_bytes=len(self.data) + 1, include_encodings=_ENCODINGS)["encoding"]
+        with self.blamed("text", UnicodeError):
+            if found is None or "\0" in (text := self.data.decode(found)):
+                raise self.error("this is neither UTF-8, UTF-16 or Windows-1252 text nor an .xlsx workbook")
+        return text, found
+
+    def text(self, *, names: bool = False) -> str:
+        """Return the text with line feeds for its line endings.
+
+        Args:
+            names: Whether letters matter, so that finding the encoding is worth its time. Otherwise it is UTF-8, or
+                what the byte-order mark says, and other bytes, harmless in a comment, become U+FFFD.
+        """
+        text: str = self.decode()[0] if names else webencodings.decode(self.data, "utf-8")[0]
         if "\0" in text:
             raise self.error("this is neither UTF-8 or UTF-16 text nor a binary format that Lehr reads")
-        return text
+        return _with_line_feeds(text)
 
     def json(self) -> Any:
-        text = self.text()
+        text = self.text(names=True)
         try:
             return json.loads(text)
         except json.JSONDecodeError as error:
@@ -111,6 +128,10 @@ class Source:
 def suffix_of(name: str) -> str:
     """The extension that says what a file holds, in lower case."""
     return PurePath(name.lower().removesuffix(".gz")).suffix
+
+
+def _with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _decompress(data: bytes) -> bytes | None:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from lehr.formats.source import Source
-from lehr.formats.tables.delimited import decode
 from lehr.run.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,7 +24,7 @@ def read_text(path: str) -> str:
     source = Source.open(path)
     if not source.data:
         raise source.error("the file is empty")
-    return decode(source)[0].replace("\r\n", "\n").removeprefix("\ufeff")
+    return source.text(names=True).removeprefix("\ufeff")
 
 
 def read_key(path: str) -> Any:

@@ -1,15 +1,17 @@
 """What the text of a cell means: a number, nothing, or something that a spreadsheet would run."""
 
 import re
-from collections.abc import Sequence
-
-from lehr.formats.rows import SURELY_DECIMAL_COMMA
+from collections.abc import Iterable, Sequence
 
 MISSING = frozenset({"", "-", ".", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "none", "null"})
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# A comma cannot mark thousands after a lone zero, or unless three digits follow.
+SURELY_DECIMAL_COMMA = r"\D0,\d|\d{4},\d|,(?!\d{3}[^\deE])\d"
 
 _NUMBER = re.compile(r"\s*+[-+−]?[.,]?\d(?:[.,' \xa0\u202f]?\d)*+[.,]?(?:[eE][-+]?\d++)?\s*+")
 _SPACE_IN_THOUSANDS = re.compile(r"(?<=\d)[' \xa0\u202f](?=\d{3}(?!\d))")
+# Dates, such as 1.5.2024, show nothing.
+_SURELY_DECIMAL_POINT = r"\0[-+−]?(?:0\.\d++|\d++\.(?:\d\d?|\d{4,}+))\0"
 _NOT_GROUPED = r"\D0\.|\d{4}|\.(?!\d{3}\s*+\0)"
 
 
@@ -44,20 +46,29 @@ def without_guard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and cell.startswith(FORMULA_STARTS, 1) else cell
 
 
-def in_plain_spelling(cells: list[str], *, small: bool = False) -> list[str]:
+def in_plain_spelling(cells: list[str], *, small: bool = False, commas: bool = False) -> list[str]:
     """Respell numbers with a decimal point and no grouping. The cells share one decimal mark, which they must show.
 
     Args:
         cells: The numbers as they were written.
         small: Whether they are known to be under a thousand, so that a comma can only mark decimals.
+        commas: Whether other numbers of the same file have decimal commas.
     """
     # No cell holds a NUL, so each step can be one pass over one string.
     written = "\0".join(["", *cells, ""])
     text = written.replace("−", "-")
     if any(space in text for space in "' \xa0\u202f"):
         text = _SPACE_IN_THOUSANDS.sub("", text)
-    text = _with_decimal_points(text, small)
+    if commas and not small and "." in text and "," not in text and not re.search(_NOT_GROUPED, text):
+        raise _fault(text, text.index("."), "has a point that may mark thousands, as other columns have decimal commas")
+    text = _with_decimal_points(text, small or commas)
     return cells if text == written else text.split("\0")[1:-1]
+
+
+def show_decimal_commas(cells: Iterable[str]) -> bool:
+    """Whether some of these cells can only have a decimal comma, and none can only have a decimal point."""
+    text = "\0".join(["", *filter(is_number, cells), ""])
+    return bool(re.search(SURELY_DECIMAL_COMMA, text)) and not re.search(_SURELY_DECIMAL_POINT, text)
 
 
 def refuse_thousands_points(cells: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""Tables as text. chardet names the encoding and CleverCSV the delimiter; both load only when they are needed."""
+"""Tables as text. CleverCSV names the delimiter, and loads only when it is needed."""
 
 import codecs
 import csv
@@ -15,20 +15,7 @@ from lehr.formats.tables.grid import Copies, Grid, check_cells
 
 DELIMITERS = ",;\t|"
 
-# Among all encodings, a short table's few accents would be a matter of chance.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 60, 100_000
-
-
-def decode(source: Source) -> tuple[str, str]:
-    """Return the text and its encoding. Unlike `Source.text`, this spends the time to get names right."""
-    import chardet
-
-    found = chardet.detect(source.data, max_bytes=len(source.data) + 1, include_encodings=_ENCODINGS)["encoding"]
-    with source.blamed("text", UnicodeError):
-        if found is None or "\0" in (text := source.data.decode(found)):
-            raise source.error("this is neither UTF-8, UTF-16 or Windows-1252 text nor an .xlsx workbook")
-    return text, found
 
 
 def write(rows: Iterable[Sequence[Any]], delimiter: str) -> bytes:
@@ -40,7 +27,7 @@ class TextGrid(Grid):
     """A delimited file."""
 
     def __init__(self, source: Source) -> None:
-        self._text, self._encoding = decode(source)
+        self._text, self._encoding = source.decode()
         self.delimiter = _sniff(source, self._text)
         separators = self._text.count(self.delimiter) if self.delimiter != " " else _count_gaps(self._text)
         check_cells(source, separators + max(self._text.count("\n"), self._text.count("\r")))

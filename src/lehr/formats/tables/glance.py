@@ -28,7 +28,7 @@ def headers(source: Source) -> list[list[str]]:
     return [
         list(map(name_key, row))
         for row, below in itertools.zip_longest(rows, rows[1:])
-        if any(map(_WORD.match, row)) and (below is None or len(below) >= min(len(row), 4))
+        if any(map(_WORD.match, row)) and (below is None or len(below) >= min(sum(map(bool, row)), 4))
     ]
 
 
@@ -36,6 +36,16 @@ def has_words_throughout(source: Source) -> bool:
     """Whether this is delimited text in which no line is only numbers, unlike every format of binary problems."""
     lines = _first_lines(source)
     return len(lines) > 1 and bool(_DELIMITER.search(lines[-1])) and all(map(_WORD.match, lines))
+
+
+def has_named_rows(source: Source) -> bool:
+    """Whether names begin the rows, or numbers do under an empty corner, as a data frame's index does."""
+    rows = [row for row in first_rows(source) if len(row) > 1]
+    if len(rows) < 2 or not rows[-1][0].strip():
+        return False
+    return all(_WORD.match(row[0]) for row in rows[-2:]) or any(
+        not row[0].strip() and all(row[1:]) for row in rows[:-1]
+    )
 
 
 def _first_lines(source: Source) -> list[str]:

@@ -88,6 +88,13 @@ class Grid:
         raise NotImplementedError
 
 
+def as_lines(source: Source, lines: NDArray[np.int64], rows: Iterable[Sequence[str]]) -> Source:
+    """Rows as a file for the readers of plain lists. Each keeps its line, for the sake of messages."""
+    gaps = np.diff(lines, prepend=1).tolist()
+    text = "".join("\n" * gap + " ".join(";".join(row).split()) for gap, row in zip(gaps, rows, strict=True))
+    return Source(source.name, f"{text}\n".encode())
+
+
 def check_cells(source: Source, count: int) -> None:
     if count > MAX_CELLS:
         raise source.error(f"the table has more than the limit of {MAX_CELLS:,} cells")

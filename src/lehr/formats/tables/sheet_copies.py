@@ -3,6 +3,7 @@
 Loading and saving the workbook with a library would lose charts and the values of formulas. Here all else stays.
 """
 
+import bisect
 import functools
 import io
 import posixpath
@@ -49,9 +50,11 @@ def _path_of(archive: zipfile.ZipFile, sheet: str) -> str:
 
 
 def _refuse_merged(source: Source, sheet: str, first_column: int, copies: Copies) -> None:
+    lines = sorted(copies)
     for left, top, right, bottom in _MERGED.findall(sheet):
         columns = range(_column(left) - first_column - 1, _column(right) - first_column)
-        if any(column in columns for line in range(int(top), int(bottom) + 1) for column in copies.get(line, ())):
+        within = lines[bisect.bisect_left(lines, int(top)) : bisect.bisect_right(lines, int(bottom))]
+        if any(column in columns for line in within for column in copies[line]):
             raise source.error(f"cells {left}{top}:{right}{bottom} are merged; unmerge them, or --ignore their column")
 
 

@@ -1,5 +1,6 @@
 """A table with named columns, whose cells stay as they were written."""
 
+import itertools
 import math
 import re
 import statistics
@@ -19,13 +20,15 @@ from lehr.formats.tables.cells import (
     is_number,
     is_text,
     refuse_thousands_points,
+    show_decimal_commas,
     without_guard,
 )
-from lehr.formats.tables.grid import Grid
+from lehr.formats.tables.grid import Grid, as_lines
 from lehr.run.errors import FileError
 
 MAX_TITLE_ROWS = 50
-_NAMES_SHOWN = 12
+_NAMES_SHOWN, _CELLS_SAMPLED = 12, 20_000
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 TOTALS = frozenset({"total", "total:", "totals", "grandtotal", "sum"})
 
 
@@ -66,9 +69,12 @@ class Table:
             expected: Names that columns may have. They tell the header from titles, and the sheet from other sheets.
             sheet: Which of a workbook's sheets to read, from 1.
         """
-        keys = {key for key in map(name_key, expected) if is_text(key)}
-        grid = choose_sheet(source, keys, sheet)
-        count, top = _most_names(grid, keys)
+        return cls.of(choose_sheet(source, expected, sheet), expected)
+
+    @classmethod
+    def of(cls, grid: Grid, expected: Collection[str] = ()) -> "Table":
+        """Find the header among a grid's rows."""
+        count, top = _most_names(grid, expected)
         if not count:
             top = first_full_row(grid)
         return cls(grid, top, headed=bool(count) or not any(map(is_number, grid.row(top))))
@@ -167,7 +173,7 @@ class Table:
         try:
             if self._grid.delimiter == ";" and not small:
                 refuse_thousands_points(written)
-            numbers = _parse(in_plain_spelling(written, small=small))
+            numbers = _parse(in_plain_spelling(written, small=small, commas=self._has_decimal_commas))
             for place in np.flatnonzero(~np.isfinite(numbers)).tolist():
                 if not is_missing(written[place]):
                     raise CellError(place, "is not a finite number" if np.isinf(numbers[place]) else "is not a number")
@@ -182,17 +188,26 @@ class Table:
         self._numbers.update(zip(columns, numbers.T, strict=True))
         return numbers
 
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        """Whether the table as a whole shows this, which one column of it may not."""
+        if self._grid.delimiter in ("", ","):
+            return False
+        cells = itertools.chain.from_iterable(map(self.row, range(len(self))))
+        return show_decimal_commas(itertools.islice(cells, _CELLS_SAMPLED))
+
     def _refuse_totals(self, numbers: NDArray[np.float64]) -> None:
         if len(self) > 2 and not TOTALS.isdisjoint(map(name_key, self.row(len(self) - 1))):
             with np.errstate(all="ignore"):
                 if np.isclose(np.nansum(numbers[:-1], axis=0), numbers[-1], rtol=1e-3, atol=0).any():
                     raise self.source.error("this looks like a row of totals; delete it", self.line(len(self) - 1))
 
-    def plain(self, columns: Sequence[int]) -> list[list[str]]:
-        """Rows of what `numbers` reads, with a decimal point but not yet rounded to float64."""
+    def as_numbers(self, columns: Sequence[int]) -> Source:
+        """What `numbers` reads, as a file with each row on its line, and not yet rounded to float64."""
         self.numbers(columns)
-        spelled = in_plain_spelling(self.cells(columns).ravel().tolist())
-        return [spelled[start : start + len(columns)] for start in range(0, len(spelled), len(columns))]
+        spelled = in_plain_spelling(self.cells(columns).ravel().tolist(), commas=self._has_decimal_commas)
+        rows = (spelled[start : start + len(columns)] for start in range(0, len(spelled), len(columns)))
+        return as_lines(self.source, self._grid.lines[self._first :], rows)
 
     def reordered(self, order: Iterable[int], suffix: str) -> bytes:
         """Return the file with its rows in this order: a workbook for `.xlsx`, and otherwise text as it came."""
@@ -212,23 +227,26 @@ class Table:
         return values
 
 
-def choose_sheet(source: Source, keys: set[str], sheet: int | None) -> Grid:
+def choose_sheet(source: Source, expected: Collection[str] = (), sheet: int | None = None) -> Grid:
     grids = workbook.read_sheets(source) if workbook.matches(source) else [delimited.TextGrid(source)]
     if not any(grids):
         raise source.error("the table is empty")
-    if (sheet or 1) > len(grids):
+    if sheet is not None and not 1 <= sheet <= len(grids):
         raise source.error(f"there is no sheet {sheet}: the file holds {len(grids)}")
     if sheet is not None:
         return grids[sheet - 1]
-    fitting = [grid for grid in grids if _most_names(grid, keys)[0] > 1] or grids
+    fitting = [grid for grid in grids if _most_names(grid, expected)[0] > 1] or grids
     if len(fitting) > 1:
         choices = ", ".join(f"{number} for {grid.sheet!r}" for number, grid in enumerate(grids, 1))
-        raise source.error(f"the workbook has several sheets; choose one with --instance: {choices}")
+        raise source.error(
+            f"the workbook has several sheets; keep one, or in a command's first file choose with --instance: {choices}"
+        )
     return fitting[0]
 
 
-def _most_names(grid: Grid, keys: set[str]) -> tuple[int, int]:
+def _most_names(grid: Grid, expected: Collection[str]) -> tuple[int, int]:
     """The most of these names that an early row has, and the first such row."""
+    keys = {key for key in map(name_key, expected) if is_text(key)}
     if not keys:
         return 0, 0
     counts = [len(keys.intersection(map(name_key, grid.row(row)))) for row in range(min(len(grid), MAX_TITLE_ROWS))]

@@ -10,7 +10,7 @@ from lehr.formats.tables.grid import Copies, Grid, check_cells
 from lehr.formats.tables.sheet_copies import workbook_with
 from lehr.run.errors import InputError, require
 
-_MAX_ROWS = 2**20
+_MAX_ROWS, _MAX_COLUMNS, _MAX_CHARACTERS = 2**20, 2**14, 2**15 - 1
 _TIME_FORMATS = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
 
 
@@ -23,7 +23,9 @@ class SheetGrid(Grid):
 
     def __init__(self, source: Source, sheet: str, values: list[list[Any]], corner: tuple[int, int]) -> None:
         first_line, self._first_column = corner[0] + 1, corner[1]
-        super().__init__(source, enumerate((list(map(_spelling, row)) for row in values), first_line))
+        # One stray cell far from the rest makes very many empty rows.
+        rows = (row if row.count("") == len(row) else list(map(_spelling, row)) for row in values)
+        super().__init__(source, enumerate(rows, first_line))
         self.sheet, self._values, self._first_line = sheet, values, first_line
 
     def values(self, row: int) -> list[Any]:
@@ -60,12 +62,14 @@ def write(rows: Iterable[Sequence[Any]]) -> bytes:
         sheet = book.add_worksheet()
         styles = {kind: book.add_format({"num_format": form}) for kind, form in _TIME_FORMATS.items()}
         for line, row in enumerate(rows):
-            if line == _MAX_ROWS:
-                raise InputError(f"a workbook holds at most {_MAX_ROWS:,} rows")
             for column, value in enumerate(row):
                 # The general method would take some text for formulas and links.
                 write_cell = sheet.write_string if value and isinstance(value, str) else sheet.write
-                write_cell(line, column, value, styles.get(type(value)))
+                if write_cell(line, column, value, styles.get(type(value))):
+                    raise InputError(
+                        f"a workbook holds at most {_MAX_ROWS:,} rows, {_MAX_COLUMNS:,} columns and "
+                        f"{_MAX_CHARACTERS:,} characters in a cell; save a .csv file"
+                    )
     return file.getvalue()
 
 

@@ -1,8 +1,6 @@
 """What a reader finds in a file of tours, and how people refer to its cities."""
 
 import difflib
-import re
-import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.formats.names import as_id, folded
 from lehr.formats.source import Source
 from lehr.formats.tables.table import Table
 from lehr.run.errors import InputError
@@ -83,35 +82,12 @@ class Cities:
         return f"there is no city {name[:40]!r}; their numbers run from {min(numbers)} to {max(numbers)}"
 
 
-def as_id(text: str) -> int | None:
-    """The whole number that this spells, perhaps as 007, 7.0 or 7.00e+00."""
-    if re.fullmatch(r"[0-9]{1,18}", text):
-        return int(text)
-    if re.fullmatch(r"[0-9]{1,15}\.[0-9]*(e\+?[0-9]{1,2})?", text) and float(text).is_integer():
-        return int(float(text))
-    return None
-
-
-def as_labels(names: list[str]) -> Sequence[Hashable]:
-    """Names that are all different whole numbers, plainly written, are ids."""
-    if all(re.fullmatch(r"(0|[1-9][0-9]{0,17})(\.0)?", name) for name in names):
-        ids = [int(name.removesuffix(".0")) for name in names]
-        if len({*ids}) == len(ids):
-            return ids
-    return names
-
-
 def check_count(source: Source, count: int, *, matrix: bool = False, line: int | None = None) -> None:
     limit = MAX_MATRIX_CITIES if matrix else MAX_CITIES
     if count > limit:
         raise source.error(f"there are {count:,} cities; the limit is {limit:,}{' for a matrix' * matrix}", line)
     if count < 1:
         raise source.error("there are no cities", line)
-
-
-def folded(name: object) -> str:
-    """A name without what typists vary: letter case, spacing, and forms of accents and quotes."""
-    return unicodedata.normalize("NFKC", " ".join(str(name).split())).casefold().replace("\u2019", "'")
 
 
 def _index(labels: Sequence[Hashable], spell: Callable[[Any], str]) -> dict[str, int]:

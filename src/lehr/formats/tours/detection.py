@@ -5,10 +5,13 @@ import re
 from lehr.formats import edge_table
 from lehr.formats.request import Request
 from lehr.formats.source import NPY, ZIP
-from lehr.formats.tables import glance, workbook
+from lehr.formats.tables import glance
 from lehr.formats.tours.roles import USUAL_NAMES
 
-_TSPLIB = re.compile(r"^[ \t]*+(EDGE_WEIGHT_TYPE[ \t]*+:|[A-Z_]{3,20}_SECTION\b)", re.MULTILINE | re.IGNORECASE)
+# A table may have a column called road_section, but other names follow it.
+TSPLIB = re.compile(
+    r"^[ \t]*+(EDGE_WEIGHT_TYPE[ \t]*+:|[A-Z_]{3,20}_SECTION[ \t:]*+($|\d))", re.MULTILINE | re.IGNORECASE
+)
 # The extensions of the other families' formats.
 _TAKEN = (".mc", ".rud", ".sparse", ".coo", ".qubo", ".mtx", ".npy", ".npz", ".bqm", ".json")
 
@@ -16,11 +19,9 @@ _TAKEN = (".mc", ".rud", ".sparse", ".coo", ".qubo", ".mtx", ".npy", ".npz", ".b
 def detect_tour(request: Request) -> str | None:
     """Name the format, or return None if this is not a file of tours."""
     source = request.source
-    if workbook.matches(source):
-        return "places"
     if source.data.startswith((NPY, ZIP, b"DIMOD")) or source.head.lstrip().startswith("{"):
         return None
-    if source.suffix in (".tsp", ".atsp") or _TSPLIB.search(source.head):
+    if source.suffix in (".tsp", ".atsp") or TSPLIB.search(source.head):
         return "tsplib"
     if request.columns:
         return "places"

@@ -10,6 +10,7 @@ from lehr.formats.rows import Rows
 from lehr.formats.source import Source
 from lehr.run.errors import FileError
 
+_NUMBERS_BELOW = re.compile(r"\s*+[-+]?\d")
 _KEYWORD = re.compile(
     r"\n[^\S\n]*+(?:(?P<section>[A-Z_]{1,30}_SECTION)\b[^\S\n]*+:?|(?P<end>EOF)\b"
     r"|(?P<key>[A-Z_]++(?=[^\S\n]*+[:=])|(?:NAME|TYPE|COMMENT|DIMENSION|[A-Z_]{1,30}_(?:TYPE|FORMAT))\b)"
@@ -29,7 +30,7 @@ class Keywords:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.parts: dict[str, _Part] = {}
-        text = "\n" + source.text().replace("\r\n", "\n").replace("\r", "\n")
+        text = "\n" + source.text()
         line, position, section = 0, 0, ""
         for match in _KEYWORD.finditer(text):
             if section:
@@ -40,6 +41,14 @@ class Keywords:
                 break
             if match["key"]:
                 self._add(match["key"], _Part(line, match["value"].strip()))
+                # A misspelt section, such as that of fixed edges, must not pass for an unknown key.
+                if (
+                    not match["value"].strip()
+                    and match["key"].upper() not in ("NAME", "COMMENT")
+                    and _NUMBERS_BELOW.match(text, position)
+                ):
+                    cause = f"numbers follow {match['key'][:40]}, which is no section; a key's value goes on its line"
+                    raise source.error(cause, line)
         if section:
             self._add(section, _Part(line, text[position:]))
 

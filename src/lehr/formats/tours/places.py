@@ -1,14 +1,15 @@
 """A table with a row for each place: its coordinates, and perhaps its name."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
+from lehr.formats.names import as_labels
 from lehr.formats.request import Request
 from lehr.formats.tables.cells import is_text
 from lehr.formats.tables.table import Table, name_key
-from lehr.formats.tours.cities import Cities, as_labels, check_count
-from lehr.formats.tours.roles import USUAL_NAMES
+from lehr.formats.tours.cities import Cities, check_count
+from lehr.formats.tours.roles import USUAL_NAMES, expected_names
 from lehr.run.errors import InputError
 
 PLANE, GLOBE = ("x", "y", "z"), ("latitude", "longitude")
@@ -34,10 +35,6 @@ def read(request: Request) -> Cities:
     request.notes.append("columns " + ", ".join(f"{role}={column[:40]}" for role, column in columns.items()))
     labels = range(1, len(table) + 1) if name is None else as_labels(table.text(name))
     return Cities(labels, points, "geographic" if geographic else "euclidean", table=table, columns=columns)
-
-
-def expected_names(more: Iterable[str]) -> list[str]:
-    return [*more, *(name for names in USUAL_NAMES.values() for name in names)]
 
 
 def _role(role: object) -> str:

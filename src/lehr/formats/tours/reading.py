@@ -7,8 +7,8 @@ from typing import Any
 
 from lehr.formats.reading import Reading
 from lehr.formats.request import Request
-from lehr.formats.source import Source, suffix_of
-from lehr.formats.tables import workbook
+from lehr.formats.source import Source
+from lehr.formats.tables.table import TABLE_SUFFIXES
 from lehr.formats.tours import distances, places, routes, tsplib
 from lehr.formats.tours.cities import Cities
 from lehr.run.errors import InputError
@@ -17,7 +17,6 @@ from lehr.tours.job import STARTS
 from lehr.tours.problem import Tsp
 
 _READERS = {"tsplib": tsplib.read, "places": places.read, "distances": distances.read}
-_TABLES = (".csv", ".tsv", ".xlsx")
 
 
 @dataclass(frozen=True)
@@ -57,10 +56,6 @@ class TourReading(Reading):
     def check_sampling(self) -> None:
         raise InputError(f"{self.name} is a tour, and sample takes Ising, QUBO and Max-Cut problems; use lehr solve")
 
-    def check_saving(self, name: str) -> None:
-        if suffix_of(name) == ".xlsx":
-            workbook.require_writer()
-
     def solution_line(self, result: Result) -> str:
         return routes.as_line(self.cities, result.solution.tolist())
 
@@ -69,7 +64,7 @@ class TourReading(Reading):
 
     def _saved(self, result: Result, suffix: str) -> bytes:
         order = result.solution.tolist()
-        if suffix in _TABLES or (self.cities.table is not None and suffix != ".tour"):
+        if suffix in TABLE_SUFFIXES or (self.cities.table is not None and suffix != ".tour"):
             return routes.as_table(self.cities, order, suffix)
         comment = f"{'Tour' if self.problem.closed else 'Open path'} of length {result.value}"
         return routes.as_tour(self.cities, order, PurePath(self.name).name, comment)

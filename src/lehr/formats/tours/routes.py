@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from lehr.formats.names import as_id
 from lehr.formats.source import Source
-from lehr.formats.tables import delimited, glance, workbook
+from lehr.formats.tables import glance, workbook
 from lehr.formats.tables.cells import is_number, without_guard
 from lehr.formats.tables.table import MAX_TITLE_ROWS, Table, name_key, write_table
-from lehr.formats.tours.cities import Cities, as_id
+from lehr.formats.tours.cities import Cities
+from lehr.formats.tours.detection import TSPLIB
 from lehr.formats.tours.keywords import Keywords
-from lehr.formats.tours.places import PLANE, expected_names
-from lehr.formats.tours.roles import USUAL_NAMES
+from lehr.formats.tours.places import PLANE
+from lehr.formats.tours.roles import USUAL_NAMES, expected_names
 
 _TOUR = "TOUR_SECTION"
 # The words of a line, split at ever more marks, since names may hold commas, spaces and hyphens.
@@ -61,7 +63,7 @@ def read_route(source: Source, cities: Cities, notes: list[str], *, first: int |
     """Return the cities that a file lists, from 0. Whether they make a tour is for the problem to say."""
     if workbook.matches(source):
         return _from_table(source, cities, first, last)
-    if re.search(r"^[ \t]*+\w+_SECTION", source.head, re.MULTILINE | re.IGNORECASE):
+    if TSPLIB.search(source.head):
         return _from_tour(source, cities, notes)
     if source.head.lstrip().startswith("{"):
         return _from_json(source, cities, notes)
@@ -150,7 +152,7 @@ def _keys(points: Any, names: Iterable[Hashable] | None) -> list[Hashable]:
 
 
 def _from_list(source: Source, cities: Cities, notes: list[str]) -> list[int]:
-    words = _split(delimited.decode(source)[0] if cities.named else source.text(), cities)
+    words = _split(source.text(names=cities.named), cities)
     if len(words) > len(cities.labels) and words[-1][0] == "-1":
         del words[-1]
     # A heading stands alone on the first line.
@@ -167,7 +169,7 @@ def _split(text: str, cities: Cities) -> Words:
     """Split a list in whichever way makes the largest share of its words cities."""
     lines = [
         (content, line)
-        for line, content in enumerate(re.split(r"\r\n?|\n", text), 1)
+        for line, content in enumerate(text.split("\n"), 1)
         if not content.lstrip().startswith("#") or content.strip() in cities.by_name
     ]
     best: tuple[float, Words] = (-1, [])
