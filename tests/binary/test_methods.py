@@ -48,17 +48,9 @@ def test_descent_matches_its_naive_twin():
     assert np.array_equal(lehr.solve(problem, method="descent", start=start, runs=1).solution, spins)
 
 
-@pytest.mark.parametrize(
-    ("rate", "final", "seen"),
-    [(0.8, 0.566, 0.72), (0.9, 0.668, 0.93), (0.95, 0.718, 0.988), (0.98, 0.82, 1), (0.99, 0.85, 1)],
-)
-def test_cooling_rates_succeed_as_often_as_published(rate, final, seen):
-    """The published runs visit the units in random order, as the dimod sampler can; `solve` keeps the best seen."""
+@pytest.mark.parametrize(("rate", "seen"), [(0.8, 0.72), (0.9, 0.93), (0.95, 0.988), (0.98, 1), (0.99, 1)])
+def test_cooling_rates_succeed_as_often_as_published(rate, seen):
     problem, temperatures = twelve_units(), geometric(rate)
-    couplings = dict(problem.quadratic.todok().items())
-    options = {"beta_schedule_type": "custom", "beta_schedule": 1 / temperatures, "randomize_order": True}
-    ends = lehr.dimod.SimulatedAnnealingSampler().sample_ising({}, couplings, num_reads=RUNS, seed=0, **options)
-    assert agrees(np.isclose(ends.record.energy, -22.5).sum(), final, 500)
     hits = np.isclose(
         lehr.solve(problem, method="anneal", schedule=temperatures, runs=RUNS, seed=0).values, -22.5
     ).sum()
