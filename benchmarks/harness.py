@@ -127,7 +127,8 @@ def _measure(entry, settings):
     versions = ", ".join(f"{package} {importlib.metadata.version(package)}" for package in ("numba", *entry.peers))
     cores = f"{entry.cores} core{'s' * (entry.cores > 1)}"
     compiled = f" Compilation, not counted: {compile_seconds():.1f} s." if compile_seconds() else ""
-    return f"{table}\n\n{cores} of {_processor()}; {len(settings.seeds)} seeds; {versions}.{compiled}"
+    seeds = f"{len(settings.seeds)} seed{'s' * (len(settings.seeds) > 1)}"
+    return f"{table}\n\n{cores} of {_processor()}; {seeds}; {versions}.{compiled}"
 
 
 def _processor():

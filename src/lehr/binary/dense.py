@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lehr.binary.model import SpinModel, narrowest_type
-from lehr.binary.replicas import MOST_DESCENT_SWEEPS, Replicas
-from lehr.run.acceptance import DOWNHILL, Cooling, begin_sweep, draw_thresholds
+from lehr.binary.replicas import Replicas
+from lehr.run.acceptance import Cooling, begin_sweep, draw_thresholds
 from lehr.run.jit import inline, kernel
 from lehr.run.random import next_word
 from lehr.run.vectors import (
@@ -36,8 +36,6 @@ _ONE = np.uint64(1)
 _TILE = 4
 # The share of visits that flip a spin, averaged over a typical anneal.
 _FLIP_SHARE = 0.12
-# Thresholds are scaled by half the temperature, so this one leaves `DOWNHILL` as it is.
-_DESCENT = np.array([2.0])
 
 
 class Batch(NamedTuple):
@@ -107,13 +105,6 @@ class DenseReplicas(Replicas):
     def flip_costs(self, runs: int) -> NDArray[np.float64]:
         halves = self.batch.spins[:runs, : self.size] * self.batch.fields[:runs, : self.size]
         return np.asarray(-2.0 * halves)
-
-    def descend(self, most_sweeps: int = MOST_DESCENT_SWEEPS) -> int:
-        sweeps, before = 0, None
-        while sweeps < most_sweeps and self.energies.tolist() != before:
-            sweeps, before = sweeps + 1, self.energies.tolist()
-            self.sweep(_DESCENT, DOWNHILL, 0, 1, 1)
-        return sweeps * self.size
 
     def copy_runs(self, sources: NDArray[np.intp], targets: NDArray[np.intp]) -> None:
         for rows in self.batch.spins, self.batch.fields, self.batch.energies:

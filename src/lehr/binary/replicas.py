@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lehr.binary.model import FIELD_LIMITS, SpinModel
-from lehr.run.acceptance import TABLE_SIZE, Cooling
+from lehr.run.acceptance import DOWNHILL, TABLE_SIZE, Cooling
 from lehr.run.exact_acceptance import ExactCooling
 
 # A descent this long would be following a contrived chain of tiny gains.
 MOST_DESCENT_SWEEPS = 1000
+# Thresholds are scaled by half the temperature, so this one leaves `DOWNHILL` as it is.
+_DESCENT = np.array([2.0])
 
 
 class Layout(Protocol):
@@ -70,9 +72,13 @@ class Replicas(ABC):
     def flip_costs(self, runs: int) -> NDArray[np.float64]:
         """What flipping each variable would add to the energy, as a row for each of the first few runs."""
 
-    @abstractmethod
     def descend(self, most_sweeps: int = MOST_DESCENT_SWEEPS) -> int:
         """Take downhill flips until there is none. Return how many flips each run considered."""
+        sweeps, before = 0, None
+        while sweeps < most_sweeps and self.energies.tolist() != before:
+            sweeps, before = sweeps + 1, self.energies.tolist()
+            self.sweep(_DESCENT, DOWNHILL, 0, 1, 1)
+        return sweeps * self.size
 
     @abstractmethod
     def copy_runs(self, sources: NDArray[np.intp], targets: NDArray[np.intp]) -> None:

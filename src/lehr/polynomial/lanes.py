@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from lehr.binary.lanes import Batch, keep_best
 from lehr.binary.model import FIELD_LIMITS
-from lehr.binary.replicas import MOST_DESCENT_SWEEPS, Replicas
+from lehr.binary.replicas import Replicas
 from lehr.polynomial.encoding import Model
-from lehr.run.acceptance import DOWNHILL, Cooling, begin_sweep, draw_thresholds
+from lehr.run.acceptance import Cooling, begin_sweep, draw_thresholds
 from lehr.run.jit import kernel
 from lehr.run.random import next_word
 from lehr.run.vectors import CACHE_LINE, convert, from_bits, lanes_of, load, splat, to_bits, where
@@ -98,14 +98,6 @@ class TermReplicas(Replicas):
     def flip_costs(self, runs: int) -> NDArray[np.float64]:
         states = self.states(np.arange(min(runs, self.runs)), best=False)
         return np.array([self.layout.model.flip_costs(state) for state in states], np.float64)
-
-    def descend(self, most_sweeps: int = MOST_DESCENT_SWEEPS) -> int:
-        for sweep in range(most_sweeps):
-            before = self.energies.copy()
-            self.sweep(np.ones(1), DOWNHILL, 0, 1, 1)
-            if (before == self.energies).all():
-                return (sweep + 1) * self.size
-        return most_sweeps * self.size
 
     def copy_runs(self, sources: NDArray[np.intp], targets: NDArray[np.intp]) -> None:
         states = self.states(np.arange(self.runs), best=False)

@@ -14,8 +14,6 @@ from lehr.run.options import finite_number, positive_number, whole_number
 MAX_STEPS = 10**12
 MAX_RUNS = 10**6
 MAX_THREADS = 4096
-# Under a time limit, islands on an executor meet no more often than this.
-REMOTE_MEETING_SECONDS = 1.0
 
 # The moment that `now` counts from, in a list that the threads of a call share.
 _origin: ContextVar[list[float] | None] = ContextVar("origin", default=None)

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 CheckpointPath = str | PathLike[str] | None
 
+_LEAST_MEETING_SECONDS, _MEETING_OVERHEADS = 1.0, 10
+
 _present: ContextVar["Call | None"] = ContextVar("call", default=None)
 
 
@@ -79,6 +81,12 @@ def calling(
 
             crew = stack.enter_context(Crew(executor, parts, threads))
         yield Call(saved.seed if saved else checked_seed(seed), threads, 0.0, saved, crew)
+
+
+def meeting_seconds() -> float:
+    """Under a time limit, how long islands on an executor should work between meetings."""
+    call = present_call()
+    return max(_LEAST_MEETING_SECONDS, _MEETING_OVERHEADS * call.crew.overhead if call and call.crew else 0)
 
 
 def present_call() -> Call | None:

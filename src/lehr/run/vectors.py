@@ -227,9 +227,30 @@ def from_bits(_: Any, word: Any, lanes: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         bits = builder.trunc(context.cast(builder, arguments[0], word, types.uint64), ir.IntType(mask.lanes))
-        return builder.bitcast(bits, context.get_value_type(mask))
+        if "+avx512bw" in context.codegen().magic_tuple()[2] or mask.lanes < 8:
+            return builder.bitcast(bits, context.get_value_type(mask))
+        return _tested_in_place(builder, bits, mask.lanes)
 
     return mask(word, lanes), generate
+
+
+def _tested_in_place(builder: Any, bits: Any, lanes: int) -> Any:
+    """Give each lane the piece of the word that holds its bit, and test that.
+
+    With no mask registers, LLVM may otherwise move the bits into the lanes one by one, which takes ten times as long.
+    """
+    width = 8 * CACHE_LINE // lanes
+    piece, count = ir.IntType(width), max(lanes // width, 1)
+    word = builder.zext(bits, ir.IntType(max(lanes, width)))
+    words = ir.Constant(ir.VectorType(word.type, lanes // count), ir.Undefined)
+    words = builder.insert_element(words, word, _I32(0))
+    words = builder.shuffle_vector(words, words, ir.Constant(ir.VectorType(_I32, lanes // count), None))
+    pieces = builder.bitcast(words, ir.VectorType(piece, lanes))
+    # Each lane reads the nearest copy of the word, as shuffles within 16 bytes are the cheap ones.
+    places = [k // count * count + k // width for k in range(lanes)]
+    pieces = builder.shuffle_vector(pieces, pieces, ir.Constant(ir.VectorType(_I32, lanes), places))
+    own = ir.Constant(pieces.type, [1 << k % width for k in range(lanes)])
+    return builder.icmp_unsigned("==", builder.and_(pieces, own), own)
 
 
 @intrinsic

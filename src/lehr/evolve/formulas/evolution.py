@@ -9,8 +9,8 @@ from lehr.evolve.formulas.finishing import Finisher
 from lehr.evolve.formulas.formula import Formula, Genes
 from lehr.evolve.formulas.islands import Island
 from lehr.evolve.formulas.polish import Examples
-from lehr.run.budget import REMOTE_MEETING_SECONDS, Budget, now
-from lehr.run.calls import present_call
+from lehr.run.budget import Budget, now
+from lehr.run.calls import meeting_seconds, present_call
 from lehr.run.interrupt import Interrupt, stoppable
 from lehr.run.random import stream
 from lehr.run.result import Stop
@@ -20,7 +20,6 @@ from lehr.search.genetic.island import migrate
 OUTER_NODES = 4
 _USUAL_STEPS = 600
 _MEETING_STEPS, _MIGRATION_STEPS, _MIGRANTS = 12, 96, 12
-_REMOTE_MEETING_STEPS = round(REMOTE_MEETING_SECONDS / STEP_SECONDS)
 # After an exact fit, so many meetings pass without a smaller one before the search ends.
 _SHRINKING = 2
 # How long finishing may go on after Ctrl-C, and by what share of the time limit it may overrun.
@@ -117,5 +116,5 @@ class Evolution:
     def _steps_to_meeting(self) -> int:
         """On an executor meetings are dear. They grow rare by degrees, as most laws are found early."""
         if self._plan.budget.seconds and (call := present_call()) and call.crew and self._finisher.exact is None:
-            return min(max(self._steps // 2, _MEETING_STEPS), _REMOTE_MEETING_STEPS)
+            return min(max(self._steps // 2, _MEETING_STEPS), round(meeting_seconds() / STEP_SECONDS))
         return _MEETING_STEPS

@@ -29,6 +29,8 @@ _MOST_ATTEMPTS = 3
 _STARTING_SECONDS = 30.0
 # Work is sent out if it takes this many times as long as sending it does.
 _WORTH_SENDING = 2
+# A slow spell must not keep work at home for good, so that time counts for half after so many of its length.
+_HALF_LIFE = 50
 # Short chunks even out items that differ in length, and lose little when the run stops.
 _CHUNK_SECONDS, _CHUNK_OVERHEADS = 0.1, 10
 _COUNTING_SECONDS = 1.0
@@ -59,7 +61,7 @@ class Crew:
         self._size, self._counted_at = 0, -math.inf
         self._broken = self._used = False
         self._lock = threading.Lock()
-        self.overhead = self._item_seconds = 0.0
+        self.overhead = self._item_seconds = self._measured_at = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -83,7 +85,8 @@ class Crew:
 
     def is_worth(self, seconds: float) -> bool:
         """Whether to send out work that would take so long here."""
-        return seconds > _WORTH_SENDING * self.overhead and self.size() > 0
+        age = (time.perf_counter() - self._measured_at) / (_HALF_LIFE * self.overhead) if self.overhead else 0
+        return seconds > _WORTH_SENDING * self.overhead * 0.5**age and self.size() > 0
 
     def map(self, function: Callable[[Any], Any], items: Sequence[Any], seconds: float) -> list[Any]:
         """The results for the first items, which would together take `seconds` here.
@@ -213,6 +216,7 @@ class Crew:
             spare = max(seconds - max(max(times), sum(times) / max(self._size, 1)), 0)
             idle = spare * whole if starting else min(max(reply.idle for reply in replies), spare)
             set_clock(now() - idle)
+            self._measured_at = time.perf_counter()
             if whole and not starting:
                 self.overhead += (spare - idle - self.overhead) / (3 if self.overhead else 1)
 
