@@ -1,18 +1,28 @@
 """The project as a newcomer meets it: the wheel, the examples and the manual."""
 
+import ast
+import importlib.util
 import json
 import os
 import re
 import runpy
+import shlex
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+import lehr
+from lehr.cli import main
 
 ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "src/lehr"
 LAYERS = [
-    ["cli", "__main__"],
+    ["__main__"],
+    ["cli"],
     ["formats", "plots", "dimod", "drawing", "estimators"],
     ["probit", "boltzmann", "evolve"],
     ["solving", "sampling"],
@@ -21,6 +31,25 @@ LAYERS = [
     ["mcmc"],
     ["run"],
 ]
+SIDEWAYS = {
+    ("dimod", "formats"),  # A dimod model becomes a problem in one way, whether it came in a file or not.
+    ("drawing", "formats"),  # Images are opened like any other input.
+    ("estimators", "plots"),  # Estimators have `plot` methods.
+    ("formats", "plots"),  # A command's fitted formulas draw themselves.
+}
+# These must stand inside functions, so that loading a layer never loads one above it.
+UPWARD = {
+    # Results and models have `plot` methods.
+    ("boltzmann", "plots"),
+    ("evolve", "plots"),
+    ("run", "plots"),
+    ("tours", "plots"),
+    # Models have `save` and `load` methods.
+    ("ciphers", "formats"),
+    ("run", "formats"),
+}
+# Shell examples that install something, or need a cluster or whole books.
+NEEDS_THE_OUTSIDE = re.compile(r"pip install|python -m benchmarks|--cluster|lehr language")
 
 
 def python(*arguments, **options):
@@ -28,12 +57,16 @@ def python(*arguments, **options):
 
 
 def test_the_wheel_installs_outside_the_checkout_and_solves_a_file(tmp_path):
-    python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
+    # With no options the wheel is made from the source archive, so it tests that too.
+    python("-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
+    (wheel,) = tmp_path.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        data = {Path(name).name for name in archive.namelist() if name.startswith("lehr/") and name[-3:] != ".py"}
+    assert data == {"py.typed", "NOTICE", "de.npz", "en.npz", "es.npz", "fr.npz"}
     site = tmp_path / "site"
-    python("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, *tmp_path.glob("*.whl"))
+    python("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
     assert python("-c", "import lehr; print(lehr.__file__)", **outside).startswith(str(site))
-    assert (site / "lehr/py.typed").exists()
     (tmp_path / "square").write_text("4 5\n1 2 1\n2 3 1\n3 4 1\n4 1 1\n1 3 1\n")
     assert json.loads(python(site / "bin/lehr", "solve", "square", "--json", **outside))["value"] == 4
 
@@ -42,12 +75,38 @@ def test_importing_lehr_loads_nothing_heavy():
     assert python("-c", "import sys, lehr; print({'numpy', 'numba', 'rich'} & set(sys.modules))") == "set()\n"
 
 
+def names_used(node, package, deferred=False):
+    """Each dotted name that code imports or takes from `lehr`, and whether it waits for a function's call."""
+    if isinstance(node, ast.Import):
+        yield from ((alias.name, deferred) for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+        yield from ((f"{module}.{alias.name}", deferred) for alias in node.names)
+    elif isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == "lehr":
+        yield f"lehr.{node.attr}", deferred
+    for child in ast.iter_child_nodes(node):
+        yield from names_used(child, package, deferred or isinstance(node, ast.FunctionDef))
+
+
 def test_imports_point_one_way():
     depth = {name: level for level, names in enumerate(LAYERS) for name in names}
-    for file in (ROOT / "src/lehr").rglob("*.py"):
-        home = file.relative_to(ROOT / "src/lehr").parts[0].removesuffix(".py")
-        for imported in re.findall(r"^from lehr\.(\w+)", file.read_text(encoding="utf-8"), re.MULTILINE):
-            assert depth[imported] >= depth[home], f"{file} imports lehr.{imported}"
+    exceptions, faults = set(), []
+    for file in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
+        path = file.relative_to(PACKAGE.parent).with_suffix("")
+        home = path.parts[1]
+        for name, deferred in names_used(ast.parse(file.read_bytes()), ".".join(path.parent.parts)):
+            if not name.startswith("lehr.") or name == "lehr.__version__":
+                continue
+            part = name.split(".")[1]
+            used = part if part in depth else lehr._HOMES[part].split(".")[1]
+            if used == home or depth[used] > depth[home]:
+                continue
+            exceptions.add((home, used))
+            allowed = SIDEWAYS if depth[used] == depth[home] else UPWARD if deferred else ()
+            if (home, used) not in allowed:
+                faults.append(f"{path} imports {name}")
+    assert not faults
+    assert exceptions == SIDEWAYS | UPWARD, "an exception is listed that nothing needs"
 
 
 def test_the_example_file_is_what_its_script_makes():
@@ -74,11 +133,25 @@ def test_the_example_scripts_reach_their_known_optima(name, best):
     assert names["result"].value == pytest.approx(names.get(best, best), abs=1e-8)
 
 
+def run_shell_line(line):
+    """Lehr runs in this process, which has its kernels loaded, and whatever comes before it in a real shell."""
+    before, *command = re.split(r"(?:^|\| )lehr ", line)
+    piped = subprocess.run(before, shell=True, capture_output=True, check=True).stdout
+    if command:
+        result = CliRunner().invoke(main, shlex.split(*command, comments=True), piped, catch_exceptions=False)
+        assert result.exit_code == 0, f"{line}\n{result.output}"
+
+
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
 def test_the_manuals_examples_run_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
     text, names = page.read_text(encoding="utf-8"), {}
     monkeypatch.chdir(tmp_path)
-    for example in re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
-        exec(example, names)
+    # In the page's order, since a command may read a file that Python saved.
+    for language, example in re.findall(r"^```(python|sh)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+        if language == "python":
+            exec(example, names)
+        elif not NEEDS_THE_OUTSIDE.search(example):
+            for line in filter(None, example.splitlines()):
+                run_shell_line(line)
     for link in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / link).exists()
