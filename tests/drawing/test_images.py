@@ -122,5 +122,5 @@ def test_what_is_no_image_is_explained(image, cause):
 
 def test_without_pillow_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL.Image", None)
-    with pytest.raises(MissingExtraError, match=r"(?i)pip install .*(pillow|art)"):
+    with pytest.raises(MissingExtraError, match="pip install pillow"):
         read_greys(GREYS)

@@ -12,8 +12,6 @@ from lehr.run.exact_acceptance import ExactCooling
 
 # A descent this long would be following a contrived chain of tiny gains.
 MOST_DESCENT_SWEEPS = 1000
-# Thresholds are scaled by half the temperature, so this one leaves `DOWNHILL` as it is.
-_DESCENT = np.array([2.0])
 
 
 class Layout(Protocol):
@@ -77,7 +75,7 @@ class Replicas(ABC):
         sweeps, before = 0, None
         while sweeps < most_sweeps and self.energies.tolist() != before:
             sweeps, before = sweeps + 1, self.energies.tolist()
-            self.sweep(_DESCENT, DOWNHILL, 0, 1, 1)
+            self.sweep(np.ones(1), DOWNHILL, 0, 1, 1)
         return sweeps * self.size
 
     @abstractmethod

@@ -2,4 +2,4 @@
 
 from lehr.run.errors import require
 
-require("sklearn", "sklearn", "scikit-learn")
+require("sklearn", "sklearn")

@@ -20,12 +20,13 @@ class RunWarning(UserWarning):
     """A checkpoint could not be saved, or an executor failed. The run goes on."""
 
 
-def require(module_name: str, extra: str, package: str = "") -> ModuleType:
+def require(module_name: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say which extra provides it."""
     try:
         return importlib.import_module(module_name)
     except ModuleNotFoundError as error:
-        package = package or module_name.partition(".")[0]
+        top = module_name.partition(".")[0]
+        package = {"PIL": "pillow", "sklearn": "scikit-learn"}.get(top, top)
         raise MissingExtraError(
             f"this needs {package}; install it with: pip install {package} (it is in Lehr's '{extra}' extra)"
         ) from error
