@@ -23,8 +23,8 @@ MOST_PARENTS = 8
 
 _ENUMERATED = 18
 _SWEEPS = 200
-# The anneal inside a merge cannot be interrupted, so it is cut to this length.
-_LONGEST_SECONDS = 0.04
+# The anneal inside a merge is cut to the first length, and looks at the clock after each of the second.
+_LONGEST_SECONDS, _LEG_SECONDS = 0.04, 0.002
 _GRANDPARENTS = 4
 _WORTH_RECURSING = 150
 _LATTICE_LIKE = 6
@@ -61,11 +61,14 @@ def _good_states(model: SpinModel, generator: np.random.Generator, *, recurse: b
     if model.size <= _ENUMERATED:
         return ground_state(model)[None]
     layout = choose_layout(model)
-    sweeps = max(10, min(_SWEEPS, int(_LONGEST_SECONDS / layout.sweep_seconds(layout.batch_size))))
+    sweep_seconds = layout.sweep_seconds(layout.batch_size)
+    sweeps = max(10, min(_SWEEPS, int(_LONGEST_SECONDS / sweep_seconds)))
     replicas = layout.replicas(layout.batch_size, generator)
     replicas.restart()
-    abandon_if_stopping()
-    replicas.sweep(find_freezing(layout, generator, 0).ladder, variates("metropolis"), 0, sweeps, sweeps)
+    ladder, leg = find_freezing(layout, generator, 0).ladder, max(1, int(_LEG_SECONDS / sweep_seconds))
+    for first in range(0, sweeps, leg):
+        abandon_if_stopping()
+        replicas.sweep(ladder, variates("metropolis"), first, min(first + leg, sweeps), sweeps)
     replicas.polish()
     abandon_if_stopping()
     states = replicas.states(np.argsort(replicas.best_energies, kind="stable")[:_GRANDPARENTS])
