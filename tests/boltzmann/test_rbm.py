@@ -140,3 +140,19 @@ def test_both_estimates_are_on_offer():
 def test_estimates_that_do_not_meet_are_warned_of():
     with pytest.warns(lehr.ConvergenceWarning, match="mixes slowly"):
         annealing.LogZ.between(np.arange(64.0), 100 + np.arange(64.0), 0).warn_if_loose()
+
+
+@pytest.mark.parametrize("options", [{"epochs": 300}, {"epochs": 900, "validation": 0.2}])
+def test_a_small_table_is_learned_and_not_left_at_zero_weights(options):
+    """Four causes, each copied three times. The truth scores -6.3, and independent bits -8.3."""
+    generator = np.random.default_rng(0)
+    rows = generator.integers(2, size=(1060, 4)).repeat(3, axis=1) ^ (generator.random((1060, 12)) < 0.1)
+    assert lehr.RBM(8, random_state=0, **options).fit(rows[:60]).score(rows[60:]) > -7.5
+
+
+def test_a_small_sample_with_few_distinct_rows_is_not_learned_by_heart():
+    """Two causes, each copied three times. The truth scores -3.1, and independent bits -4.2."""
+    generator = np.random.default_rng(0)
+    rows = generator.integers(2, size=(1030, 2)).repeat(3, axis=1) ^ (generator.random((1030, 6)) < 0.1)
+    assert len(np.unique(rows[:30], axis=0)) < 20
+    assert lehr.BoltzmannMachine(random_state=0).fit(rows[:30]).score(rows[30:]) > -4.2

@@ -13,7 +13,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.boltzmann.holdout import FEWEST_TO_HOLD_OUT, held_out, observations, thinned
+from lehr.boltzmann.holdout import held_out, is_whole_truth, observations, thinned
 from lehr.run.budget import Budget, now
 from lehr.run.calls import Call, CheckpointPath, calling
 from lehr.run.driver import run_work
@@ -153,9 +153,7 @@ class Course(Generic[Model]):
             1 + math.ceil(math.log2(_WIDEST_PRIOR / learner.narrowest_prior))
         )
         self._decays = 1 / (counts.sum() * priors**2)
-        self.decay = (
-            _LEAST_DECAY if len(weights) < FEWEST_TO_HOLD_OUT else 1 / float(counts.sum() * learner.usual_prior**2)
-        )
+        self.decay = _LEAST_DECAY if is_whole_truth(weights) else 1 / float(counts.sum() * learner.usual_prior**2)
         if settings.weight_decay is not None:
             self.decay = self._decays[:] = settings.weight_decay
         self._rows: list[tuple[float, ...]] = []

@@ -5,8 +5,7 @@ from numpy.typing import NDArray
 
 from lehr.boltzmann.annealing import evenly_drawn
 
-# Fewer distinct patterns than this are taken to be the whole truth.
-FEWEST_TO_HOLD_OUT = 20
+_FEWEST_TO_HOLD_OUT = 20
 MOST_CHECKED = 2000
 
 
@@ -23,11 +22,20 @@ def observations(weights: NDArray[np.float64]) -> NDArray[np.int64]:
     return np.clip(np.rint(weights / (1 if whole else np.median(weights))), 1, 1e12).astype(np.int64)
 
 
+def is_whole_truth(weights: NDArray[np.float64]) -> bool:
+    """Whether the patterns are a short list to be learned as it stands, and not a sample.
+
+    Among many rows, a pattern that occurs only once is a sign that others did not occur at all (Good, 1953).
+    """
+    sample = weights.sum() >= _FEWEST_TO_HOLD_OUT and (weights % 1 == 0).all() and (weights == 1).any()
+    return len(weights) < _FEWEST_TO_HOLD_OUT and not sample
+
+
 def held_out(
     weights: NDArray[np.float64], counts: NDArray[np.int64], share: float, generator: np.random.Generator
 ) -> NDArray[np.float64] | None:
     """The weights for training and for validation. Copies of a pattern go their own ways, as new data's would."""
-    if len(weights) < FEWEST_TO_HOLD_OUT:
+    if is_whole_truth(weights):
         return None
     held = generator.binomial(counts, min(share, MOST_CHECKED / len(weights))) / counts
     return np.array([weights * (1 - held), weights * held]) if held.any() and (held < 1).any() else None

@@ -28,6 +28,7 @@ _JUMP_PARTS, _WEIGHING_PARTS, _MIXTURE_CELLS = 256, 2048, 2**18
 _JUMP_GAP, _ROWS_PER_GAP, _MANY_JUMPS = 6, 50, 0.2
 # More patterns can bear a wider prior, and with plenty its width matters little.
 _PRIOR_PER_ROOT_ROW, _WIDEST_START, _PLENTY = 0.004, 0.3, 5000
+_POWER_STEPS, _WAKING_SHARE, _WIDEST_WAKING = 12, 0.5, 1.0
 # With fewer weights than this, one more trial costs little.
 _MANY_WEIGHTS = 50_000
 _RATE, _START = 0.25, 0.3
@@ -52,6 +53,21 @@ def blank_rbm(patterns: Any, n_hidden: int, seed: int) -> Rbm:
     )
 
 
+def _waking_prior(patterns: Any) -> float:
+    """A prior that lets the weights leave zero. Under narrower ones all trials would tie, having learned nothing.
+
+    Near zero, weights grow at a quarter of the largest eigenvalue of the units' covariances, less the decay.
+    """
+    count, rows = patterns.shape[0], patterns.astype(np.float32)
+    rates, vector = rows.sum(axis=0) / count, stream(0).standard_normal(patterns.shape[1])
+    for _ in range(_POWER_STEPS):
+        vector /= np.linalg.norm(vector) or 1
+        # A unit's own variance is replaced by the largest possible, which keeps every eigenvalue above zero.
+        vector = (rows @ vector) @ rows / count - rates * (rates @ vector) + (rates - 0.5) ** 2 * vector
+    decay = _WAKING_SHARE * (np.linalg.norm(vector) - 0.25) / 4
+    return 1 / math.sqrt(max(count * decay, _WIDEST_WAKING**-2))
+
+
 class RbmLearner:
     """A `Learner` for a CSR array of patterns, whose `lists` may be at hand already."""
 
@@ -66,7 +82,8 @@ class RbmLearner:
         self._settings, self.seed, self._generator = settings, settings.seed, stream(settings.seed, 1, updates)
         self.epochs, self.updates, self._earlier, self._seen = 0.0, updates, updates, updates * settings.batch_size
         self._rate = settings.learning_rate or _RATE / math.sqrt(n_visible + n_hidden)
-        self.narrowest_prior = min(_PRIOR_PER_ROOT_ROW * math.sqrt(patterns.shape[0]), _WIDEST_START)
+        usual = min(_PRIOR_PER_ROOT_ROW * math.sqrt(patterns.shape[0]), _WIDEST_START)
+        self.narrowest_prior = max(usual, _waking_prior(patterns)) if patterns.shape[0] <= _PLENTY else usual
         self.usual_prior = 2 * self.narrowest_prior
         self.patience = 1 if patterns.shape[0] > _PLENTY and rbm.weights.size > _MANY_WEIGHTS else 2
         if method == "tempered":
