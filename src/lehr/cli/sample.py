@@ -49,6 +49,7 @@ def sample(
     check_destinations(file, out, plot, as_json)
     reading, settings = read_problem(file, settings)
     reading.check_sampling()
+    draws.check_fits(out, settings["chains"] * settings["draws"], reading.problem.size)
     with warnings.catch_warnings(action="ignore", category=lehr.ConvergenceWarning):
         samples = lehr.sample(reading.problem, **read_states(reading, settings))
 

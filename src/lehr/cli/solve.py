@@ -56,9 +56,12 @@ def solve(
 
     With no limit given, the work is chosen from the problem's size. Ctrl-C stops the search and keeps the best so far.
     """
+    from lehr.formats.tables import workbook
+
     settings["method"] = _method(settings["method"], moves)
     check_destinations(file, out, plot, as_json)
     reading, settings = read_problem(file, settings)
+    workbook.check_fits(out, 1 + reading.problem.size, 2)
     result = lehr.solve(reading.problem, **read_states(reading, settings))
 
     status = INTERRUPTED if result.stop == "interrupted" else 0 if result.feasible else INFEASIBLE

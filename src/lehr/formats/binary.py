@@ -103,6 +103,11 @@ def _detect(request: Request) -> str | None:
 
 
 def _read_unmarked_graph(request: Request) -> MaxCut:
+    if (headings := request.sheet_headings()) and not edge_table.names_edges(headings):
+        raise request.source.error(
+            "the sheet's headings name neither edges nor coordinates; give --format maxcut, or --format places "
+            "with --column x=NAME --column y=NAME"
+        )
     edges = maxcut.read_edges(request)
     diagonal = edges.i == edges.j
     if diagonal.any():

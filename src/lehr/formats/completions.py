@@ -11,7 +11,7 @@ from lehr.formats.source import Source
 from lehr.formats.tables.categories import Column, read_column
 from lehr.formats.tables.cells import is_missing, is_number
 from lehr.formats.tables.records import are_records, find_table
-from lehr.formats.tables.table import choose_sheet, write_table
+from lehr.formats.tables.table import choose_sheet, read_grids, write_table
 
 Chances = Sequence[NDArray[np.float64]]
 
@@ -48,7 +48,7 @@ class Incomplete:
         instance: int | None = None,
     ) -> None:
         self.source = Source.open(path)
-        self._grid = choose_sheet(self.source, (), instance)
+        self._grid = choose_sheet(read_grids(self.source), (), instance)
         self._table = table = find_table(self._grid, header)
         self._names = [name or str(column + 1) for column, name in enumerate(table.names[: table.width])]
         self._lines, cells = self._records()

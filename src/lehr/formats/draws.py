@@ -11,12 +11,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.formats.tables import workbook
 from lehr.formats.tables.table import write_table
 
 if TYPE_CHECKING:
     from lehr.run.samples import Samples
 
 _OWN_COLUMNS = ("chain", "draw", "value")
+
+
+def check_fits(name: str | None, draws: int, variables: int) -> None:
+    """Refuse, before they are drawn, more draws than the file of this name can hold."""
+    workbook.check_fits(name, 1 + draws, len(_OWN_COLUMNS) + variables)
 
 
 def as_table(samples: "Samples", suffix: str = ".csv") -> bytes:

@@ -13,6 +13,12 @@ if TYPE_CHECKING:
 
 SOURCES, TARGETS, WEIGHTS = ("source", "from"), ("target", "to"), ("weight", "w", "value", "bias")
 NAMES = (*SOURCES, *TARGETS, *WEIGHTS)
+_ENDS = ({*SOURCES, *TARGETS}, {"i", "j"}, {"u", "v"})
+
+
+def names_edges(headings: list[str]) -> bool:
+    """Whether these headings, as `name_key` spells them, leave no doubt that a list is one of edges."""
+    return any({*headings[:2]} <= ends for ends in _ENDS) or not {*WEIGHTS}.isdisjoint(headings[2:])
 
 
 def header_of(source: Source) -> list[str]:

@@ -31,6 +31,7 @@ _OPTIONS = {"log_to_console": False, "small_matrix_value": 1e-12, "large_matrix_
 _HARMLESS = re.compile(r"appears more than once in this|has inconsistent bounds")
 # Pyomo's infinity in the bounds of an MPS integer. HiGHS takes only 32 bits there, so their largest stands for it.
 _ENDLESS = re.compile(r"^( [LU]I \S+ \S+ -?)10E20$", re.MULTILINE)
+_COMMENTS = {"lp": rb"\\[^\r\n]*", "mps": rb"(?:\A|(?<=[\r\n])|(?<=\A\xef\xbb\xbf))\*[^\r\n]*"}
 _LARGEST_BOUND = 2**31 - 1
 _BINARIES = re.compile(
     r"^[ \t]*+bin(?:ary|aries)?\s(.*?)^[ \t]*+(?:gen(?:erals?)?|integers?|bounds?|end)\b",
@@ -72,7 +73,7 @@ def load(request: Request, format: str) -> LpReading:
     source = request.source
     if request.has_tour_options:
         raise source.error("--open, --first, --last and --column are for tours")
-    text = source.text(names=True).replace("\N{NO-BREAK SPACE}", " ")
+    text = _with_ascii_comments(source, format).text(names=True).replace("\N{NO-BREAK SPACE}", " ")
     text, endless = _ENDLESS.subn(rf"\g<1>{_LARGEST_BOUND}", text)
     model = _parsed(source, text, format)
     lp, hessian = model.lp_, model.hessian_
@@ -92,6 +93,14 @@ def load(request: Request, format: str) -> LpReading:
         Q = Q - sparse.diags_array(Q.diagonal() / 2)
     problem = _without_stand_ins(variables, Q, np.array(lp.col_cost_), lp.offset_, maximize, constraints)
     return LpReading(problem.bits if problem.binary else problem, source.name, format, request.notes)
+
+
+def _with_ascii_comments(source: Source, format: str) -> Source:
+    """Only names should decide the encoding. UTF-16, which has NULs, cannot be edited byte by byte."""
+    if source.data.isascii() or b"\0" in source.data:
+        return source
+    data = re.sub(_COMMENTS[format], lambda comment: re.sub(rb"[\x80-\xff]", b"?", comment[0]), source.data)
+    return Source(source.name, data)
 
 
 def _parsed(source: Source, text: str, format: str) -> Any:

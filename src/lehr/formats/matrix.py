@@ -47,7 +47,16 @@ def read_matrix(request: Request) -> tuple[Any, Sequence[Hashable] | None]:
     table = rows.table(0, len(rows), rows.width(0))
     if len(rows) != rows.width(0):
         raise rows.error(0, f"a matrix must be square, but {len(rows):,} rows of {rows.width(0):,} numbers start here")
-    return table, None
+    return table, _names_above(request)
+
+
+def _names_above(request: Request) -> Sequence[Hashable] | None:
+    """The names of a square's columns. Words with only spaces between them may as well be a title."""
+    size = len(request.rows)
+    if len(request.rows.headings) < size or not glance.has_delimited_words(request.source, size):
+        return None
+    table = request.table()
+    return read_square(table)[1] if table.headed and len(table) == table.width == size else None
 
 
 def _read_npz(source: Source) -> Any:

@@ -6,8 +6,9 @@ from functools import cached_property
 
 from lehr.formats.rows import Rows
 from lehr.formats.source import Source
+from lehr.formats.tables.cells import is_number
 from lehr.formats.tables.grid import Grid, as_lines
-from lehr.formats.tables.table import Table, choose_sheet
+from lehr.formats.tables.table import MAX_TITLE_ROWS, Table, choose_sheet, name_key, read_grids
 from lehr.run.errors import FileError
 
 
@@ -32,17 +33,32 @@ class Request:
 
     def open_sheet(self, expected: Collection[str]) -> None:
         """Let one sheet stand for the workbook, so that it is told and read as its CSV file would be."""
-        self.sheet = sheet = choose_sheet(self.source, expected, self.instance)
+        sheets = read_grids(self.source)
+        self.sheet = sheet = sheets[0]
+        # With one sheet, `instance` is left to choose among the problems on it.
+        if len(sheets) > 1:
+            self.sheet = sheet = choose_sheet(sheets, expected, self.instance)
+            self.instance = None
         self.source = as_lines(self.source, sheet.lines, map(sheet.row, range(len(sheet))))
-        self.instance = None
         self.notes.append(f"sheet {sheet.sheet!r}")
+
+    def sheet_headings(self) -> list[str]:
+        """The last row of several cells above a sheet's numbers, even if a list would take it for a comment."""
+        headings: list[str] = []
+        for row in map(self.sheet.row, range(min(len(self.sheet), MAX_TITLE_ROWS))) if self.sheet else ():
+            cells = [cell for cell in row if cell.strip()]
+            if is_number(cells[0]):
+                return headings
+            if len(cells) > 1 and not any(map(is_number, cells)):
+                headings = list(map(name_key, cells))
+        return headings
 
     @cached_property
     def rows(self) -> Rows:
         return Rows(self.source)
 
     def table(self, expected: Collection[str] = ()) -> Table:
-        return Table.of(self.sheet or choose_sheet(self.source), expected)
+        return Table.of(self.sheet or read_grids(self.source)[0], expected)
 
     def no_such_instance(self) -> FileError:
         if self.instances > 1:

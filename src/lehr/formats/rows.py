@@ -177,7 +177,9 @@ def _without_commas(data: bytes, source: Source) -> bytes:
 def _is_title(fields: list[bytes]) -> bool:
     """A title starts with a word and is mostly words and years, unlike an edge between names, such as `a b 1`."""
     numeric = [bool(_NUMBER.fullmatch(field)) for field in fields]
-    if not numeric[0] and not is_missing(fields[0].decode(errors="replace")) and sum(numeric) == 1:
+    first = fields[0].decode(errors="replace")
+    # A shorter word is more likely a vertex's name or a mistyped number.
+    if not numeric[0] and sum(map(str.isalpha, first)) >= 3 and not is_missing(first) and sum(numeric) == 1:
         numeric = [number and not _YEAR.fullmatch(field) for number, field in zip(numeric, fields, strict=True)]
     return not numeric[0] and 2 * sum(numeric) < len(fields) and numeric != [False, False, True]
 

@@ -13,6 +13,7 @@ from lehr.binary.problems import BinaryProblem
 from lehr.formats.source import Source
 from lehr.formats.tables import workbook
 from lehr.formats.tables.cells import is_number
+from lehr.formats.tables.delimited import TextGrid
 from lehr.formats.tables.table import TABLE_SUFFIXES, Table, write_table
 from lehr.run.errors import InputError
 
@@ -25,6 +26,9 @@ _TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"|#.*|[^\s,;:=()\[\]]+')
 _WORD = re.compile(r'"?(?!nan)[^\W\d]', re.IGNORECASE)
 _PAIR = re.compile(r"(\S+?)(?:\s*+[,;:=]\s*+|\s++)([-+.\w]++)")
 _SIGNS = {"0": "0", "1": "1", "+": "1", "-": "-1"}
+_HEADER = ("variable", "value")
+# A comment or a bracketed list, which tables do not have.
+_FREE_FORM = re.compile(r"^#(?![,;\t])|[ \t]# |\A\s*+[\[(]", re.MULTILINE)
 _OTHERS = "(all others are 0)"
 _WHOLE = 1e-6
 
@@ -36,13 +40,8 @@ def as_file(result: "Result", suffix: str) -> bytes:
     """Return a table if the suffix asks for one, and otherwise the pairs."""
     if suffix not in TABLE_SUFFIXES:
         return as_pairs(result).encode(errors="backslashreplace")
-    labels = (
-        _unquoted(_spelling(label)) if not isinstance(label, int) or label >= 2**53 else label
-        for label in result.labels
-    )
-    return write_table(
-        [["variable", "value"], *zip(labels, map(_plain, result.solution.tolist()), strict=True)], suffix
-    )
+    labels = map(_cell, result.labels)
+    return write_table([_HEADER, *zip(labels, map(_plain, result.solution.tolist()), strict=True)], suffix)
 
 
 def as_pairs(result: "Result") -> str:
@@ -66,6 +65,8 @@ def as_string(result: "Result", domain: tuple[int, int]) -> str:
 def read_solution(source: Source, problem: BinaryProblem, notes: list[str]) -> NDArray[np.int8]:
     """Read a solution in label order and in the problem's domain. A change of domain is added to `notes`."""
     labels, values, lines = _entries(source, problem.labels)
+    if all(value in ("+", "-") for value in values):
+        values = [_SIGNS[value] for value in values]
     try:
         state = np.array(values, np.float64).reshape(len(values))
     except (ValueError, TypeError, OverflowError):
@@ -89,7 +90,7 @@ def read_numbers(source: Source, names: Sequence[Hashable]) -> NDArray[np.float6
     text = "" if workbook.matches(source) else source.text(names=True).strip()
     known = dict.fromkeys(map(str, names), "0")
     pairs = [word.rpartition("=") for word in text.removesuffix(_OTHERS).split()]
-    if text.endswith(_OTHERS) or (pairs and all(name in known for name, _, _ in pairs)):
+    if text.endswith(_OTHERS) or (pairs and all(equals and name in known for name, equals, _ in pairs)):
         given = [(name, value) for name, _, value in pairs]
         given += (known.items() - {(name, "0") for name, _ in given}) if text.endswith(_OTHERS) else []
         entries: _Entries = [_spelling(name) for name, _ in given], [value for _, value in given], None
@@ -129,6 +130,14 @@ def _spelling(label: Hashable) -> str:
     return re.sub(r'^"([-=+@])', lambda match: f'"\\u{ord(match[1]):04x}', json.dumps(text, ensure_ascii=False))
 
 
+def _cell(label: Hashable) -> int | str:
+    """A label in a table. It keeps its quotes if reading would otherwise trim or unquote it."""
+    if isinstance(label, int) and label < 2**53:
+        return label
+    text = _unquoted(spelling := _spelling(label))
+    return spelling if text != text.strip() or text[:1] in ("", "'", '"') else text
+
+
 def _plain(value: float) -> float:
     return int(value) if value == int(value) else value
 
@@ -136,8 +145,13 @@ def _plain(value: float) -> float:
 def _entries(source: Source, labels: Sequence[Hashable], names: Collection[str] = ()) -> _Entries:
     if source.head.lstrip().startswith("{"):
         return _from_json(source)
-    if workbook.matches(source) or source.suffix in TABLE_SUFFIXES:
+    # Odd labels could mislead a guess at the delimiter, which the saved header shows.
+    if source.suffix in TABLE_SUFFIXES and (saved := re.match("([,\t])".join(_HEADER) + "\n", source.head)):
+        return _from_table(Table(TextGrid(source, saved[1]), 0, headed=True), paired=True)
+    if workbook.matches(source) or (source.suffix in TABLE_SUFFIXES and not _FREE_FORM.search(source.head)):
         table = Table.read(source)
+        if table.headed and table.names[1:] in (["+"], ["-"]):
+            table = table.with_header(False)
         paired = table.width == 2 and (len(table) > 1 or len(labels) == 1)
         if paired or table.sheet:
             return _from_table(table, paired)
@@ -147,11 +161,14 @@ def _entries(source: Source, labels: Sequence[Hashable], names: Collection[str] 
 def _from_table(table: Table, paired: bool) -> _Entries:
     """Labels beside values, or values alone in one column or one row."""
     table.check_rows()
-    values = table.numbers([1] if paired else range(table.width)).ravel().tolist()
     if not paired:
-        return None, values, None
-    labels = [name if is_number(name) else _spelling(name) for name in table.text(0)]
-    return labels, list(map(_plain, values)), [table.line(row) for row in range(len(table))]
+        return None, table.numbers(range(table.width)).ravel().tolist(), None
+    values: list[Any] = table.text(1)
+    if not {*values} <= {"+", "-"}:
+        # A variable may be called total, and a row that names none is refused later.
+        values = list(map(_plain, table.numbers([1], sums=True).ravel().tolist()))
+    labels = [name if is_number(name) else _spelling(_unquoted(name)) for name in table.text(0)]
+    return labels, values, [table.line(row) for row in range(len(table))]
 
 
 def _ordered(

@@ -12,6 +12,7 @@ _NUMBER = re.compile(r"\s*+[-+−]?[.,]?\d(?:[.,' \xa0\u202f]?\d)*+[.,]?(?:[eE][
 _SPACE_IN_THOUSANDS = re.compile(r"(?<=\d)[' \xa0\u202f](?=\d{3}(?!\d))")
 # Dates, such as 1.5.2024, show nothing.
 _SURELY_DECIMAL_POINT = r"\0[-+−]?(?:0\.\d++|\d++\.(?:\d\d?|\d{4,}+))\0"
+_GROUPING_COMMA = re.compile(r",\d++,|,\d{3}\.")
 _NOT_GROUPED = r"\D0\.|\d{4}|\.(?!\d{3}\s*+\0)"
 
 
@@ -67,7 +68,7 @@ def in_plain_spelling(cells: list[str], *, small: bool = False, commas: bool = F
 
 def show_decimal_commas(cells: Iterable[str]) -> bool:
     """Whether some of these cells can only have a decimal comma, and none can only have a decimal point."""
-    text = "\0".join(["", *filter(is_number, cells), ""])
+    text = "\0".join(["", *(cell for cell in cells if is_number(cell) and not _GROUPING_COMMA.search(cell)), ""])
     return bool(re.search(SURELY_DECIMAL_COMMA, text)) and not re.search(_SURELY_DECIMAL_POINT, text)
 
 

@@ -24,11 +24,11 @@ def write(rows: Iterable[Sequence[Any]], delimiter: str) -> bytes:
 
 
 class TextGrid(Grid):
-    """A delimited file."""
+    """A delimited file, whose delimiter is found unless it is given."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, delimiter: str = "") -> None:
         self._text, self._encoding = source.decode()
-        self.delimiter = _sniff(source, self._text)
+        self.delimiter = delimiter or _sniff(source, self._text)
         separators = self._text.count(self.delimiter) if self.delimiter != " " else _count_gaps(self._text)
         check_cells(source, separators + max(self._text.count("\n"), self._text.count("\r")))
         self._spans: dict[int, int] = {}

@@ -38,6 +38,14 @@ def has_words_throughout(source: Source) -> bool:
     return len(lines) > 1 and bool(_DELIMITER.search(lines[-1])) and all(map(_WORD.match, lines))
 
 
+def has_delimited_words(source: Source, count: int) -> bool:
+    """Whether a line has this many cells of words, with something other than spaces between them."""
+    rows = map(_DELIMITER.split, _first_lines(source))
+    return count > 1 and any(
+        sum(bool(_WORD.match(cell)) or cell in ("e", "E") for cell in row) == count for row in rows
+    )
+
+
 def has_named_rows(source: Source) -> bool:
     """Whether names begin the rows, or numbers do under an empty corner, as a data frame's index does."""
     rows = [row for row in first_rows(source) if len(row) > 1]

@@ -69,7 +69,7 @@ class Table:
             expected: Names that columns may have. They tell the header from titles, and the sheet from other sheets.
             sheet: Which of a workbook's sheets to read, from 1.
         """
-        return cls.of(choose_sheet(source, expected, sheet), expected)
+        return cls.of(choose_sheet(read_grids(source), expected, sheet), expected)
 
     @classmethod
     def of(cls, grid: Grid, expected: Collection[str] = ()) -> "Table":
@@ -156,7 +156,13 @@ class Table:
         return [without_guard(cell.strip()) for cell in self.cells([column])[:, 0]]
 
     def numbers(
-        self, columns: Sequence[int], *, missing: bool = False, small: bool = False, skip: Any = None
+        self,
+        columns: Sequence[int],
+        *,
+        missing: bool = False,
+        small: bool = False,
+        skip: Any = None,
+        sums: bool = False,
     ) -> NDArray[np.float64]:
         """Read columns of finite numbers that share a decimal mark.
 
@@ -165,6 +171,7 @@ class Table:
             missing: Whether an empty cell, `NA` and the like become NaN. Otherwise they are errors.
             small: Whether the numbers are known to be under a thousand, so that `52,520` is not in doubt.
             skip: An index into the result, of cells that count as missing whatever they hold.
+            sums: Whether a last row that looks like the total of the others is data all the same.
         """
         cells = self.cells(columns)
         if skip is not None:
@@ -173,7 +180,7 @@ class Table:
         try:
             if self._grid.delimiter == ";" and not small:
                 refuse_thousands_points(written)
-            numbers = _parse(in_plain_spelling(written, small=small, commas=self._has_decimal_commas))
+            numbers = _parse(self._respelled(written, small=small))
             for place in np.flatnonzero(~np.isfinite(numbers)).tolist():
                 if not is_missing(written[place]):
                     raise CellError(place, "is not a finite number" if np.isinf(numbers[place]) else "is not a number")
@@ -184,9 +191,15 @@ class Table:
             cell = written[error.place].strip()
             raise self.error(row, columns[column], f"{repr(cell[:40]) if cell else 'an empty cell'} {error}") from None
         numbers = numbers.reshape(cells.shape)
-        self._refuse_totals(numbers)
+        if not sums:
+            self._refuse_totals(numbers)
         self._numbers.update(zip(columns, numbers.T, strict=True))
         return numbers
+
+    def _respelled(self, cells: list[str], *, small: bool = False) -> list[str]:
+        # Other columns may always cast doubt on a point, but only between semicolons do they settle a comma.
+        commas = self._has_decimal_commas and (self._grid.delimiter == ";" or "," not in "".join(cells))
+        return in_plain_spelling(cells, small=small, commas=commas)
 
     @cached_property
     def _has_decimal_commas(self) -> bool:
@@ -205,7 +218,7 @@ class Table:
     def as_numbers(self, columns: Sequence[int]) -> Source:
         """What `numbers` reads, as a file with each row on its line, and not yet rounded to float64."""
         self.numbers(columns)
-        spelled = in_plain_spelling(self.cells(columns).ravel().tolist(), commas=self._has_decimal_commas)
+        spelled = self._respelled(self.cells(columns).ravel().tolist())
         rows = (spelled[start : start + len(columns)] for start in range(0, len(spelled), len(columns)))
         return as_lines(self.source, self._grid.lines[self._first :], rows)
 
@@ -227,10 +240,16 @@ class Table:
         return values
 
 
-def choose_sheet(source: Source, expected: Collection[str] = (), sheet: int | None = None) -> Grid:
-    grids = workbook.read_sheets(source) if workbook.matches(source) else [delimited.TextGrid(source)]
+def read_grids(source: Source) -> list[Grid]:
+    """A workbook's sheets, or the one table of a text file."""
+    grids: list[Grid] = workbook.read_sheets(source) if workbook.matches(source) else [delimited.TextGrid(source)]
     if not any(grids):
         raise source.error("the table is empty")
+    return grids
+
+
+def choose_sheet(grids: Sequence[Grid], expected: Collection[str] = (), sheet: int | None = None) -> Grid:
+    source = grids[0].source
     if sheet is not None and not 1 <= sheet <= len(grids):
         raise source.error(f"there is no sheet {sheet}: the file holds {len(grids)}")
     if sheet is not None:

@@ -5,12 +5,16 @@ from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
-from lehr.formats.source import ZIP, Source
+from lehr.formats.source import ZIP, Source, suffix_of
 from lehr.formats.tables.grid import Copies, Grid, check_cells
 from lehr.formats.tables.sheet_copies import workbook_with
 from lehr.run.errors import InputError, require
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CHARACTERS = 2**20, 2**14, 2**15 - 1
+_TOO_LARGE = (
+    f"a workbook holds at most {_MAX_ROWS:,} rows, {_MAX_COLUMNS:,} columns and "
+    f"{_MAX_CHARACTERS:,} characters in a cell; save a .csv file"
+)
 _TIME_FORMATS = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
 
 
@@ -55,6 +59,12 @@ def require_writer() -> Any:
     return require("xlsxwriter", "xlsx")
 
 
+def check_fits(name: str | None, rows: int, columns: int) -> None:
+    """Refuse a table that is yet to be computed, if the file of this name is a workbook too small for it."""
+    if name and suffix_of(name) == ".xlsx" and (rows > _MAX_ROWS or columns > _MAX_COLUMNS):
+        raise InputError(f"{name} would have {rows:,} rows and {columns:,} columns, but {_TOO_LARGE}")
+
+
 def write(rows: Iterable[Sequence[Any]]) -> bytes:
     """Return a workbook of one sheet, in which text is never a formula or a link."""
     file = io.BytesIO()
@@ -66,10 +76,7 @@ def write(rows: Iterable[Sequence[Any]]) -> bytes:
                 # The general method would take some text for formulas and links.
                 write_cell = sheet.write_string if value and isinstance(value, str) else sheet.write
                 if write_cell(line, column, value, styles.get(type(value))):
-                    raise InputError(
-                        f"a workbook holds at most {_MAX_ROWS:,} rows, {_MAX_COLUMNS:,} columns and "
-                        f"{_MAX_CHARACTERS:,} characters in a cell; save a .csv file"
-                    )
+                    raise InputError(_TOO_LARGE)
     return file.getvalue()
 
 

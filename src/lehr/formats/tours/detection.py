@@ -27,7 +27,8 @@ def detect_tour(request: Request) -> str | None:
         return "places"
     if source.suffix in _TAKEN or edge_table.header_of(source):
         return None
-    tabular = any(map(_names_places, glance.headers(source))) or glance.has_words_throughout(source)
+    headers = [*glance.headers(source), request.sheet_headings()]
+    tabular = any(map(_names_places, headers)) or glance.has_words_throughout(source)
     return "places" if tabular else None
 
 
