@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+import types
 import zipfile
 from collections import namedtuple
 from functools import partial
@@ -20,6 +21,7 @@ import pytest
 import lehr
 from lehr.run import driver
 from lehr.run.checkpoints import file as checkpoints
+from lehr.run.checkpoints import identity
 from tests.instances import spin_glass
 from tests.run.test_conformance import outcome
 from tests.search import problems as own
@@ -365,3 +367,47 @@ def test_slow_costs_are_kept_within_a_step_that_never_ends_in_one_sitting(path, 
     calls += [None] * 1000
     assert len(sittings) > 2
     assert outcome(sittings[-1]) == outcome(call())
+
+
+MODEL = """
+from pathlib import Path
+from types import SimpleNamespace
+
+RATE, FILE, options = 1, Path("a.csv"), SimpleNamespace(inner=SimpleNamespace(rate=1))
+
+class Plant:
+    wear = 1
+
+    def _load(self, x):
+        return x.size * 1
+
+def run(x):
+    return Plant()._load(x) * Plant.wear * options.inner.rate * len(FILE.name)
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "matters"),
+    [
+        ("= 1, Path", "= 2, Path", True),
+        ("a.csv", "b.csv", True),
+        ("rate=1", "rate=2", True),
+        ("wear = 1", "wear = 2", True),
+        ("size * 1", "size * 2", True),
+        ("def run", "# A comment.\ndef run", False),
+    ],
+)
+def test_a_slow_cost_is_known_by_all_that_it_reaches_in_the_users_modules(old, new, matters, path, monkeypatch):
+    monkeypatch.setattr(identity, "_SLOW_SECONDS", -1)
+
+    def problem(source):
+        exec(source, vars(model := types.ModuleType("model")))
+        return lehr.Problem(lambda x: model.run(x) * model.RATE, lehr.Bits(40))
+
+    solve(problem(MODEL), checkpoint=path)
+    again = partial(solve, problem(MODEL.replace(old, new)))
+    assert old in MODEL
+    if matters:
+        refused(path, "is a checkpoint of another problem: problem.cost's model", again)
+    else:
+        assert again(checkpoint=path).stop == "done"

@@ -212,7 +212,8 @@ def test_a_hopeless_time_limit_still_gives_an_answer(case):
 @endless_cases
 def test_a_target_stops_a_long_run_and_an_impossible_one_is_not_claimed(case):
     problem = case.build()
-    target = np.median(case.solve(problem).values)
+    # A timed search takes a path of its own, and may need long to match a lucky run of the full length.
+    target = np.median(case.solve(problem, steps=1 + case.steps // 10).values)
     result = case.solve(problem, seconds=1000, target=target)
     assert result.stop == "target"
     assert gains(problem, result.value) >= gains(problem, target) - 1e-13 * abs(target)

@@ -14,10 +14,10 @@ from lehr.mcmc.settings import MALA_ACCEPTANCE
 from lehr.run.errors import InputError
 from lehr.run.random import stream
 from lehr.run.restarts import Restarts
-from lehr.run.schedules import RUNGS
+from lehr.run.schedules import RUNGS, temperature_after
 from lehr.run.stages import Stage
 from lehr.search.job import Job
-from lehr.search.plan import Plan, temperature_at
+from lehr.search.plan import Plan
 from lehr.search.scoring import Scorer
 
 _GAIN = 0.3
@@ -90,7 +90,7 @@ class _Run:
         for step in range(first, last):
             if self.scorer.at_target:
                 break
-            self.temperature = temperature_at(self.ladder, step, total)
+            self.temperature = temperature_after(self.ladder, 2 * step + 1, 2 * total)
             chain.target.coldness[0], before = (
                 -self._sign / max(self.temperature, 1e-12 * self.ladder[0], 1e-300),
                 chain.evaluations,

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.schedules import rung_at
 from lehr.run.stages import Measured, Outcome, Stage, Status
 from lehr.search.job import Job
 from lehr.search.keeper import Keeper
@@ -20,11 +19,6 @@ from lehr.search.states import copied
 _POLISH_SHARE = 0.06
 _POLISH_EVALUATIONS_PER_VARIABLE = 1000
 _MEETING_EVALUATIONS = 128
-
-
-def temperature_at(ladder: NDArray[np.float64], step: int, total: int) -> float:
-    """The one that a kernel would use at this step."""
-    return float(ladder[getattr(rung_at, "py_func", rung_at)(step, total, len(ladder))])
 
 
 class Plan:

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from lehr.run.acceptance import variates
 from lehr.run.random import new_dice, stream
+from lehr.run.schedules import temperature_after
 from lehr.run.vectors import aligned_zeros
 from lehr.search.job import Job
 from lehr.search.moves import OWN
-from lehr.search.plan import temperature_at
 from lehr.search.problem import MAX_MOVES
 from lehr.search.row_walkers import RowWalkers
 from lehr.search.spaces import Reals
@@ -85,7 +85,7 @@ class Team:
         self.keeper.run(walk, self.walk, self.keeper.places, self.swaps, self.temperatures, first, last, total)
         heated = len(self.temperatures) > 1 or self.temperatures[0] > 0
         if heated and self.walk.patience < 0 and len(self.walk.changes) == 1:
-            self.temperature = temperature_at(self.temperatures, max(last - 1, 0), total) * self.walkers["heat"].min()
+            self.temperature = temperature_after(self.temperatures, last, total) * self.walkers["heat"].min()
         return self.keeper.at_target
 
 

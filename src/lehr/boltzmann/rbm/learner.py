@@ -14,7 +14,7 @@ from lehr.boltzmann.holdout import MOST_CHECKED
 from lehr.boltzmann.rbm.mixture import Mixture
 from lehr.boltzmann.rbm.model import Rbm, lists_of, sum_softplus, sweep_seconds
 from lehr.boltzmann.rbm.sweeps import TILE, Lists, as_bits, new_chains
-from lehr.boltzmann.rbm.updates import BLOCK, Ladders, Moving, Trainer, train
+from lehr.boltzmann.rbm.updates import BLOCK, Moving, Trainer, train
 from lehr.run.random import stream
 from lehr.run.tempering import Ladder, distances, new_ladder, spaced
 from lehr.run.vectors import aligned_zeros
@@ -88,7 +88,7 @@ class RbmLearner:
         self.patience = 1 if patterns.shape[0] > _PLENTY and rbm.weights.size > _MANY_WEIGHTS else 2
         if method == "tempered":
             cold, rungs = _LADDERS, min(max(round(math.sqrt(n_visible + n_hidden) / 2), _FEWEST_RUNGS), _MOST_RUNGS)
-            self._ladders: Ladders | None = _stacked([new_ladder(np.linspace(0, 1, rungs))] * cold)
+            self._ladders: Ladder | None = _stacked([new_ladder(np.linspace(0, 1, rungs))] * cold)
             self._next_jump = sys.maxsize
         else:
             cold, rungs, self._ladders, self._next_jump = _CHAINS, 1, None, updates + _JUMP_GAP
@@ -234,5 +234,6 @@ def _at_rest(size: int) -> Moving:
     return Moving(np.zeros(size, np.float32), np.zeros(size, np.float32), np.zeros(2 * size, np.float32))
 
 
-def _stacked(ladders: list[Ladder]) -> Ladders:
-    return Ladders(ladders[0].betas, *(np.array(rows) for rows in list(zip(*ladders, strict=True))[1:]))
+def _stacked(ladders: list[Ladder]) -> Ladder:
+    """The cold chains' ladders as one. They share the betas, and have a row each in the other arrays."""
+    return Ladder(ladders[0].betas, *(np.array(rows) for rows in list(zip(*ladders, strict=True))[1:]))

@@ -20,8 +20,6 @@ from lehr.run.vectors import load, splat, store, transposed
 # So many visible units are updated together, and copied to the other direction's tiles in squares.
 BLOCK = 8
 _CENTRE_RATE = 0.05
-# Each cold chain has a ladder. They share the betas, and have a row each in the other arrays.
-Ladders = Ladder
 
 
 class Moving(NamedTuple):
@@ -55,7 +53,7 @@ class Trainer(NamedTuple):
 
 
 @inline
-def _exchange_all(trainer: Trainer, ladders: Ladders) -> None:
+def _exchange_all(trainer: Trainer, ladders: Ladder) -> None:
     chains, rungs = trainer.chains, len(ladders.betas)
     for k in range(len(ladders.replicas)):
         own = Ladder(
@@ -146,7 +144,7 @@ def _update_tile(trainer: Trainer, tile: int, total: Any, pace: Pace) -> None:
 @kernel
 def train(
     trainer: Trainer,
-    ladders: Ladders | None,
+    ladders: Ladder | None,
     patterns: Lists,
     batches: NDArray[np.intp],
     rates: NDArray[np.float64],

@@ -3,7 +3,11 @@
 import dataclasses
 import hashlib
 import numbers
+from collections import deque
 from collections.abc import Iterator, Mapping, Set
+from datetime import date, timedelta
+from enum import Enum
+from pathlib import PurePath
 from types import CodeType
 from typing import Any
 
@@ -14,12 +18,18 @@ from lehr.run.snapshots.names import ATOMS, is_ours, own_attributes
 PREFIX = "sha256:"
 _DEEPEST = 100
 _LONGEST_SHOWN = 80
+_SPELT_OUT = str | bytes | bytearray | range | numbers.Number | PurePath | Enum | date | timedelta | None
 
 
 def summary(thing: Any) -> Any:
     """The thing itself if it is a number or a short text, and otherwise its digest."""
     thing = thing.item() if isinstance(thing, np.number | np.bool_) else thing
     return thing if type(thing) in ATOMS and len(repr(thing)) < _LONGEST_SHOWN else PREFIX + _Digests().of(thing, 0)
+
+
+def _is_in_memory(array: object) -> bool:
+    """Other libraries' arrays may lie on a disk or a GPU."""
+    return type(array).__module__.startswith(("pandas.", "polars.", "jax")) or type(array).__module__ == "pandas"
 
 
 class _Digests:
@@ -30,7 +40,7 @@ class _Digests:
         self._known: dict[int, tuple[str, object]] = {}
 
     def of(self, thing: Any, depth: int) -> str:
-        if isinstance(thing, str | bytes | range | numbers.Number | None):
+        if isinstance(thing, _SPELT_OUT):
             return repr(thing.item() if isinstance(thing, np.generic) else thing)
         if id(thing) not in self._known and depth < _DEEPEST:
             self._known[id(thing)], digest = ("cycle", thing), hashlib.sha256()
@@ -47,7 +57,7 @@ class _Digests:
         elif hasattr(thing, "tocsr"):
             matrix = thing.tocsr()
             parts = matrix.shape, matrix.indptr, matrix.indices, matrix.data
-        elif hasattr(thing, "__array__"):
+        elif isinstance(thing, np.ndarray | np.generic) or (hasattr(thing, "__array__") and _is_in_memory(thing)):
             array = np.asarray(thing)
             yield f"{array.dtype} {array.shape}"
             if not array.dtype.hasobject:
@@ -59,7 +69,7 @@ class _Digests:
             yield from sorted(self.of(member, depth) for member in thing)
         elif isinstance(thing, list | tuple) and ATOMS.issuperset(map(type, thing)):
             yield repr(list(thing))
-        elif isinstance(thing, list | tuple):
+        elif isinstance(thing, list | tuple | deque):
             parts = thing
         elif isinstance(thing, CodeType):
             parts = thing.co_code, thing.co_names, thing.co_consts

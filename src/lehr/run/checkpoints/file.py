@@ -85,11 +85,9 @@ class Checkpoint:
             writer = Writer(self._parts)
             root = writer.write(state)
             blocks = [(lead_of(block), len(block), stretches(block)) for block in writer.blocks]
-            if (
-                first
-                and blank
-                and sum(stop - start for *_, filled in blocks for start, stop in filled) > _LARGEST_BLANK
-            ):
+            size = sum(stop - start for *_, filled in blocks for start, stop in filled)
+            # The costs of a user's function are added to a file that exists.
+            if first and blank and size > _LARGEST_BLANK and "problem.cost" not in self._parts:
                 check_writable(self._path)
                 return
             with self._replaced({}) as archive:
