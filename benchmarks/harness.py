@@ -115,7 +115,7 @@ def _pinned(cores):
 
 
 def _measure(entry, settings):
-    from lehr.run.jit import compile_seconds
+    from lehr.jit.decorators import compile_seconds
 
     rows = []
     for row in entry.rows(settings):

@@ -201,21 +201,24 @@ class Metered(Executor):
 
 @benchmark(cores=2, peers=("distributed",))
 def cluster_traffic(settings):
-    from lehr.run.cluster.crew import Crew
+    from lehr.run.cluster.session import ExecutorSession
 
     trips = []
 
     def metered(method, *, opens):
-        def call(crew, parcels, *arguments, **options):
+        def call(session, parcels, *arguments, **options):
             began = np.array([time.thread_time(), time.process_time()])
-            result = method(crew, parcels, *arguments, **options)
+            result = method(session, parcels, *arguments, **options)
             spent = (np.array([time.thread_time(), time.process_time()]) - began) / len(parcels)
             trips.append(spent if opens else trips.pop() + spent)
             return result
 
         return call
 
-    Crew.send, Crew.merge = metered(Crew.send, opens=True), metered(Crew.merge, opens=False)
+    ExecutorSession.send, ExecutorSession.merge = (
+        metered(ExecutorSession.send, opens=True),
+        metered(ExecutorSession.merge, opens=False),
+    )
     warnings.filterwarnings("ignore", "Sending large graph")
     with dask_client(2) as client:
         for name, run in SPREAD.items():

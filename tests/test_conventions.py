@@ -18,9 +18,9 @@ from sklearn.utils import get_tags
 
 import lehr
 from lehr.estimators import conventions
+from lehr.numerics.diagnostics import by_ranks, diagnose, tail_ess
 from lehr.run.cluster.executors import pool_of
-from lehr.run.diagnostics import by_ranks, diagnose, tail_ess
-from tests.run.test_jit import CALLEE, run, toy  # noqa: F401
+from tests.jit.test_jit import CALLEE, run, toy  # noqa: F401
 
 X = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (60, 3)), columns=["a", "b", "c"])
 Y = X["a"].to_numpy() ^ (np.arange(60) % 5 == 0)

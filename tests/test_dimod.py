@@ -24,7 +24,7 @@ from scipy import stats
 import lehr
 from lehr.binary import reads
 from lehr.dimod import LehrSampler, SimulatedAnnealingSampler, default_beta_range
-from lehr.run.exact_acceptance import fill_thresholds
+from lehr.numerics.exact_acceptance import fill_thresholds
 from tests import naive
 from tests.instances import weights_of
 

@@ -24,12 +24,16 @@ LAYERS = [
     ["__main__"],
     ["cli"],
     ["formats", "plots", "dimod", "drawing", "estimators"],
-    ["probit", "boltzmann", "evolve"],
+    ["probit", "boltzmann", "symbolic", "selection"],
     ["solving", "sampling"],
-    ["polynomial"],
+    ["polynomial", "constrained"],
     ["binary", "search", "tours", "ciphers"],
     ["mcmc"],
     ["run"],
+    ["api"],
+    ["numerics"],
+    ["jit"],
+    ["base"],
 ]
 SIDEWAYS = {
     ("dimod", "formats"),  # A dimod model becomes a problem in one way, whether it came in a file or not.
@@ -41,12 +45,12 @@ SIDEWAYS = {
 UPWARD = {
     # Results and models have `plot` methods.
     ("boltzmann", "plots"),
-    ("evolve", "plots"),
-    ("run", "plots"),
+    ("selection", "plots"),
+    ("api", "plots"),
     ("tours", "plots"),
     # Models have `save` and `load` methods.
     ("ciphers", "formats"),
-    ("run", "formats"),
+    ("boltzmann", "formats"),
 }
 # Shell examples that install something, or need a cluster or whole books.
 NEEDS_THE_OUTSIDE = re.compile(r"pip install|python -m benchmarks|--cluster|lehr language")

@@ -6,7 +6,7 @@ import numpy as np
 from lehr.binary.encoding import encode
 from lehr.binary.freezing import find_freezing
 from lehr.binary.layouts import choose_layout
-from lehr.run.random import stream
+from lehr.numerics.random import stream
 
 
 def as_bqm(problem):

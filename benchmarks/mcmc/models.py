@@ -86,9 +86,9 @@ def mixture(x, y):
     for each in y:
         a, b = (each - low) / first, (each - high) / second
         lead = odds + (a * a - b * b) / 2
-        lesser = math.exp(-abs(lead))
-        value, product = value + max(odds - b * b / 2, -a * a / 2), product * (1 + lesser)
-        share = (1 if lead > 0 else lesser) / (1 + lesser)
+        minimum = math.exp(-abs(lead))
+        value, product = value + max(odds - b * b / 2, -a * a / 2), product * (1 + minimum)
+        share = (1 if lead > 0 else minimum) / (1 + minimum)
         weight, on_low, on_high = weight + share, on_low + (1 - share) * a, on_high + share * b
         on_first, on_second = on_first + (1 - share) * (a * a - 1), on_second + share * (b * b - 1)
     on_high = on_high / second - high / 4

@@ -15,8 +15,8 @@ import lehr
 from benchmarks.harness import benchmark, figure, spread, timed
 from benchmarks.mcmc import peers
 from benchmarks.mcmc.models import posteriors
-from lehr.mcmc.probit.posterior import ProbitPosterior
-from lehr.run.diagnostics import by_ranks, diagnose
+from lehr.numerics.diagnostics import by_ranks, diagnose
+from lehr.probit.posterior import ProbitPosterior
 
 _PRIOR_SCALE = 2.5
 

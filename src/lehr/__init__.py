@@ -7,6 +7,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lehr.api.methods import Anneal, Descent, Genetic, MeanField, Tabu
+    from lehr.api.progress import Progress
+    from lehr.api.result import Result
+    from lehr.api.samplers import Hmc, Langevin, Mala, Metropolis, Tempering
+    from lehr.api.samples import ConvergenceWarning, Samples
+    from lehr.base.errors import InputError, RunWarning
     from lehr.binary.problems import Ising, MaxCut, Qubo
     from lehr.boltzmann.chains.chain import BoltzmannChain
     from lehr.boltzmann.chains.zipper import BoltzmannZipper
@@ -26,14 +32,8 @@ if TYPE_CHECKING:
     from lehr.estimators.symbolic import SymbolicRegressor as SymbolicRegressor
     from lehr.formats import read
     from lehr.mcmc.density import Density
-    from lehr.mcmc.settings import Hmc, Langevin, Mala, Metropolis, Tempering
+    from lehr.numerics.schedules import Schedule
     from lehr.polynomial.problem import Polynomial
-    from lehr.run.errors import InputError, RunWarning
-    from lehr.run.methods import Anneal, Descent, Genetic, MeanField, Tabu
-    from lehr.run.progress import Progress
-    from lehr.run.result import Result
-    from lehr.run.samples import ConvergenceWarning, Samples
-    from lehr.run.schedules import Schedule
     from lehr.sampling import sample
     from lehr.search.genetic.asking import Evolution
     from lehr.search.problem import Move, Problem
@@ -89,48 +89,48 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Anneal": "lehr.run.methods",
+    "Anneal": "lehr.api.methods",
     "Bits": "lehr.search.spaces",
     "BoltzmannChain": "lehr.boltzmann.chains.chain",
     "BoltzmannClassifier": "lehr.estimators.classifier",
     "BoltzmannMachine": "lehr.estimators.machine",
     "BoltzmannZipper": "lehr.boltzmann.chains.zipper",
-    "ConvergenceWarning": "lehr.run.samples",
+    "ConvergenceWarning": "lehr.api.samples",
     "Decryption": "lehr.ciphers.decryption",
     "Density": "lehr.mcmc.density",
-    "Descent": "lehr.run.methods",
+    "Descent": "lehr.api.methods",
     "Drawing": "lehr.drawing.drawing",
     "Evolution": "lehr.search.genetic.asking",
-    "Genetic": "lehr.run.methods",
+    "Genetic": "lehr.api.methods",
     "GeneticSelector": "lehr.estimators.selector",
-    "Hmc": "lehr.mcmc.settings",
+    "Hmc": "lehr.api.samplers",
     "Hopfield": "lehr.boltzmann.hopfield",
-    "InputError": "lehr.run.errors",
+    "InputError": "lehr.base.errors",
     "Integers": "lehr.search.spaces",
     "Ising": "lehr.binary.problems",
-    "Langevin": "lehr.mcmc.settings",
+    "Langevin": "lehr.api.samplers",
     "Language": "lehr.ciphers.language",
-    "Mala": "lehr.mcmc.settings",
+    "Mala": "lehr.api.samplers",
     "MaxCut": "lehr.binary.problems",
-    "MeanField": "lehr.run.methods",
-    "Metropolis": "lehr.mcmc.settings",
+    "MeanField": "lehr.api.methods",
+    "Metropolis": "lehr.api.samplers",
     "Move": "lehr.search.problem",
     "Permutation": "lehr.search.spaces",
     "Polynomial": "lehr.polynomial.problem",
     "ProbitClassifier": "lehr.estimators.probit",
     "Problem": "lehr.search.problem",
-    "Progress": "lehr.run.progress",
+    "Progress": "lehr.api.progress",
     "Qubo": "lehr.binary.problems",
     "RBM": "lehr.estimators.rbm",
     "Reals": "lehr.search.spaces",
-    "Result": "lehr.run.result",
-    "RunWarning": "lehr.run.errors",
-    "Samples": "lehr.run.samples",
-    "Schedule": "lehr.run.schedules",
+    "Result": "lehr.api.result",
+    "RunWarning": "lehr.base.errors",
+    "Samples": "lehr.api.samples",
+    "Schedule": "lehr.numerics.schedules",
     "SymbolicClassifier": "lehr.estimators.symbolic",
     "SymbolicRegressor": "lehr.estimators.symbolic",
-    "Tabu": "lehr.run.methods",
-    "Tempering": "lehr.mcmc.settings",
+    "Tabu": "lehr.api.methods",
+    "Tempering": "lehr.api.samplers",
     "Tsp": "lehr.tours.problem",
     "art": "lehr.drawing.art",
     "crack": "lehr.ciphers.cracking",

@@ -1,18 +1,17 @@
 """`sample`: check the options, pick the sampler for the problem and method, and hand it to the driver."""
 
 import functools
-import importlib
 import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+from lehr.api.samples import ConvergenceWarning, Samples
+from lehr.base.errors import InputError
+from lehr.base.options import positive_number, whole_number
 from lehr.run.budget import MAX_STEPS, Budget
 from lehr.run.calls import CheckpointPath, calling
 from lehr.run.driver import Callback, check_reporting, run_sampler
-from lehr.run.errors import InputError
-from lehr.run.families import Order
-from lehr.run.options import positive_number, whole_number
-from lehr.run.samples import ConvergenceWarning, Samples
+from lehr.run.families import Kind, SampleOptions, SamplerFamily, Solvable
 
 MAX_CHAINS = 2**16
 MAX_BYTES = 2**32
@@ -70,12 +69,7 @@ def sample(
     >>> samples.draws.shape, round(samples.log_evidence, 4)
     ((4, 1000, 2), 1.5064)
     """
-    if not hasattr(type(target), "samplers"):
-        raise InputError(
-            f"target must be a lehr.Density, lehr.Ising, lehr.Qubo or lehr.MaxCut, not {type(target).__name__}; "
-            "wrap a function, matrix or graph in one of those, or load a file with lehr.read"
-        )
-    family = importlib.import_module(target.samplers)
+    family = _family_of(target)
     draws, chains = whole_number("draws", draws, 1), whole_number("chains", chains, 1, MAX_CHAINS)
     warmup = None if warmup is None else whole_number("warmup", warmup, 0, MAX_STEPS)
     thin = None if thin is None else whole_number("thin", thin, 1, MAX_STEPS // 1000)
@@ -83,17 +77,34 @@ def sample(
     threads = 1 if threads is None and not target.parallel else threads
     threads = Budget.checked(seconds=None, steps=None, runs=None, target=None, threads=threads).threads
     check_reporting(progress, callback)
-    if (size := draws * chains * (family.BYTES_PER_VARIABLE * target.size + 8)) > MAX_BYTES:
+    if (size := draws * chains * (family.bytes_per_variable * target.size + 8)) > MAX_BYTES:
         raise InputError(
             f"{draws:,} draws × {chains:,} chains × {target.size:,} variables need {size:,} bytes, and the limit is "
             f"{MAX_BYTES:,}; ask for fewer draws or chains"
         )
 
-    order = Order(method, draws, chains, warmup, thin, temperature, start, clamp, seed=0)
-    given = {"call": "sample", "problem": target} | {name: getattr(order, name) for name in order._fields[:-1]}
+    options = SampleOptions(method, draws, chains, warmup, thin, temperature, start, clamp, seed=0)
+    given = {"call": "sample", "problem": target} | {name: getattr(options, name) for name in options._fields[:-1]}
     with calling(given, seed=seed, threads=threads, checkpoint=checkpoint, executor=executor) as call:
-        begin = functools.partial(family.begin_sampler, target, order._replace(seed=call.seed))
+        begin = functools.partial(family.begin_sampler, target, options._replace(seed=call.seed))
         samples = run_sampler(begin, call, progress=progress, callback=callback)
     for message in samples.warnings:
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return samples
+
+
+def _family_of(target: object) -> SamplerFamily[Any]:
+    """Only the target's own family is loaded, which keeps start-up short."""
+    if isinstance(target, Solvable) and target.kind in (Kind.BINARY, Kind.CONSTRAINED):
+        from lehr.binary.sampler.methods import FAMILY as BINARY
+
+        return BINARY
+    from lehr.mcmc.density import Density
+    from lehr.mcmc.sampler import FAMILY as DENSITY
+
+    if not isinstance(target, Density):
+        raise InputError(
+            f"target must be a lehr.Density, lehr.Ising, lehr.Qubo or lehr.MaxCut, not {type(target).__name__}; "
+            "wrap a function, matrix or graph in one of those, or load a file with lehr.read"
+        )
+    return DENSITY

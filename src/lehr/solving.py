@@ -1,19 +1,17 @@
 """`solve`: check the options, pick the search for the problem and method, and hand it to the driver."""
 
 import functools
-import importlib
-from types import ModuleType
 from typing import Any
 
+from lehr.api.methods import TOUR_MOVES, Method
+from lehr.api.result import Result
+from lehr.base.errors import InputError
+from lehr.base.options import one_of, whole_number
+from lehr.numerics.schedules import as_schedule
 from lehr.run.budget import Budget
 from lehr.run.calls import CheckpointPath, calling
 from lehr.run.driver import Callback, check_reporting, run_search
-from lehr.run.errors import InputError
-from lehr.run.families import Request, Solvable
-from lehr.run.methods import TOUR_MOVES, Method
-from lehr.run.options import one_of, whole_number
-from lehr.run.result import Result
-from lehr.run.schedules import as_schedule
+from lehr.run.families import Family, Kind, Solvable, SolveOptions
 
 MAX_TOP = 100_000
 _MOST_TOP_VALUES = 10**9
@@ -72,10 +70,10 @@ def solve(
     settings = method if isinstance(method, Method) else None
     fitting = family.methods_for(problem)
     name = one_of("method", settings.name if settings else method, fitting)
-    if getattr(settings, "moves", None) and not getattr(family, "TAKES_MOVES", False):
+    if getattr(settings, "moves", None) and not family.takes_moves:
         raise InputError(f"the moves {', '.join(TOUR_MOVES)} are for tours, not for a {type(problem).__name__}")
-    if schedule is not None and name not in family.SCHEDULED:
-        scheduled = ", ".join(repr(each) for each in family.SCHEDULED if each in fitting)
+    if schedule is not None and name not in family.scheduled:
+        scheduled = ", ".join(repr(each) for each in family.scheduled if each in fitting)
         raise InputError(f"method {name!r} takes no schedule; those that do are {scheduled}")
     count = 0 if top is None else whole_number("top", top, 1, min(MAX_TOP, _MOST_TOP_VALUES // max(problem.size, 1)))
     threads = 1 if threads is None and not problem.parallel else threads
@@ -86,18 +84,42 @@ def solve(
     given |= {"seconds": budget.seconds, "steps": budget.steps, "runs": budget.runs, "target": budget.target}
     given = {"call": "solve", **given, "top": count}
     with calling(given, seed=seed, threads=budget.threads, checkpoint=checkpoint, executor=executor) as call:
-        request = Request(name, settings, call.fitted(budget), call.seed, cooling, start, clamp, count)
-        begin = functools.partial(family.begin_search, problem, request)
+        options = SolveOptions(call.fitted(budget), call.seed, name, settings, cooling, start, clamp, count)
+        begin = functools.partial(family.begin_search, problem, options)
         result = run_search(begin, budget, call, method=name, progress=progress, callback=callback)
     return problem.present(result)
 
 
-def _family_of(problem: object) -> ModuleType:
-    """The module with the problem's methods. Only that family is loaded, which keeps start-up short."""
+def _family_of(problem: object) -> Family[Any]:
+    """Only the problem's own family is loaded, which keeps start-up short."""
     if not isinstance(problem, Solvable):
         raise InputError(
             f"problem must be a lehr.Ising, lehr.Qubo, lehr.MaxCut, lehr.Polynomial, lehr.Tsp or lehr.Problem, "
             f"not {type(problem).__name__}; wrap a matrix, graph or function in one of those, "
             "or load a file with lehr.read"
         )
-    return importlib.import_module(problem.family)
+    match problem.kind:
+        case Kind.BINARY:
+            from lehr.binary.methods import FAMILY as BINARY
+
+            return BINARY
+        case Kind.CONSTRAINED:
+            from lehr.constrained.methods import FAMILY as CONSTRAINED
+
+            return CONSTRAINED
+        case Kind.INTEGER:
+            from lehr.constrained.integer_methods import FAMILY as INTEGER
+
+            return INTEGER
+        case Kind.POLYNOMIAL:
+            from lehr.polynomial.methods import FAMILY as POLYNOMIAL
+
+            return POLYNOMIAL
+        case Kind.TOUR:
+            from lehr.tours.methods import FAMILY as TOUR
+
+            return TOUR
+        case Kind.CUSTOM:
+            from lehr.search.methods import FAMILY as CUSTOM
+
+            return CUSTOM

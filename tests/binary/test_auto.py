@@ -10,8 +10,8 @@ from lehr.binary.auto.tactics import ANNEAL, REHEAT, SELECT, TABU
 from lehr.binary.dense import DenseLayout
 from lehr.binary.encoding import encode
 from lehr.binary.lanes import LaneLayout
+from lehr.numerics.random import stream
 from lehr.run.budget import Budget
-from lehr.run.random import stream
 from tests.instances import random_problem, spin_glass
 
 REHEARSAL = Generation(100, 0, last=False)

@@ -10,9 +10,9 @@ from lehr.binary.encoding import encode
 from lehr.binary.lanes import LaneLayout
 from lehr.binary.sampler.bands import BandLayout
 from lehr.binary.sampler.baths import Bath, Layouts
-from lehr.run.acceptance import variates
-from lehr.run.random import stream
-from lehr.run.tempering import new_ladder
+from lehr.numerics.acceptance import variates
+from lehr.numerics.random import stream
+from lehr.numerics.tempering import new_ladder
 from tests import naive
 from tests.binary.test_sampling import ALARM, frequencies_fit, log_weights, magnet
 from tests.instances import random_problem

@@ -8,8 +8,8 @@ from lehr.binary.dense import DenseLayout
 from lehr.binary.encoding import encode
 from lehr.binary.lanes import LaneLayout
 from lehr.binary.layouts import choose_layout
-from lehr.run.acceptance import variates
-from lehr.run.random import stream
+from lehr.numerics.acceptance import variates
+from lehr.numerics.random import stream
 from tests import naive
 from tests.instances import random_problem, spin_glass
 

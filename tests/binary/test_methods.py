@@ -10,8 +10,8 @@ from lehr.binary.encoding import encode
 from lehr.binary.job import Job
 from lehr.binary.mean_field import mean_field
 from lehr.binary.tabu import TabuTask
+from lehr.numerics.random import stream
 from lehr.run.budget import Budget
-from lehr.run.random import stream
 from tests import naive
 from tests.instances import random_problem, spin_glass, twelve_unit_weights, twelve_units
 

@@ -12,7 +12,7 @@ from lehr.boltzmann import batches, learners
 from lehr.boltzmann.climb import Climb
 from lehr.boltzmann.lesson import Lesson
 from lehr.run import driver, stages
-from lehr.run.cluster import crew
+from lehr.run.cluster import session
 from lehr.run.trace import MAX_ROWS
 
 _GENERATOR = np.random.default_rng(0)
@@ -42,7 +42,7 @@ CHAINS = {
 @pytest.fixture(autouse=True)
 def short_fits_of_many_rounds(monkeypatch):
     monkeypatch.setattr(stages, "_ROUND_SECONDS", 2e-3)
-    monkeypatch.setattr(crew, "_WORTH_SENDING", 0)
+    monkeypatch.setattr(session, "_WORTH_SENDING", 0)
     monkeypatch.setattr(learners, "_TRIAL_PASSES", 12)
     monkeypatch.setattr(learners, "_FINAL_PASSES", 30)
     for name in "_FEWEST_STEPS", "_MOST_STEPS":

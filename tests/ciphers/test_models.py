@@ -15,8 +15,8 @@ from lehr.ciphers.language import BUILT_IN, FOLDER, as_language
 from lehr.ciphers.layouts import guesses
 from lehr.ciphers.scoring import new_state
 from lehr.ciphers.walk import survey, walk
-from lehr.run.acceptance import variates
-from lehr.run.random import new_dice
+from lehr.numerics.acceptance import variates
+from lehr.numerics.random import new_rng_state
 from tests.ciphers.passages import ENGLISH, LETTERS, letters_of, substituted, with_homophones
 
 CYRILLIC = "абвгдежзийклмнопрстуфхцчшщ"
@@ -81,7 +81,7 @@ def test_changes_add_up_to_the_cost_from_scratch(cipher):
     best = attempt.random_key(0, generator)
     for weight in 0.0, 0.7:
         state.key[:] = best
-        chance = new_dice(generator), variates("metropolis")
+        chance = new_rng_state(generator), variates("metropolis")
         least = walk(text, sample.lexicon, state, freedom, best, *chance, np.array([40.0, 20.0]), 3000, weight, np.inf)
         state.key[:], costs = best, np.empty((freedom.used, 26))
         assert survey(text, sample.lexicon, state, freedom, weight, np.inf, costs) == pytest.approx(least)

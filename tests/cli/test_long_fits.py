@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from lehr.cli import hosting
-from lehr.run.cluster import crew
+from lehr.run.cluster import session
 from tests.cli.test_crack import lehr
-from tests.evolve.test_long_fits import CountingPool
-from tests.mcmc.test_probit import examples
+from tests.long_runs import CountingPool
+from tests.probit.test_probit import examples
 
 every_command = pytest.mark.parametrize("command", [("formula", "--steps", "2"), ("select",), ("probit",)], ids=str)
 
@@ -41,6 +41,6 @@ def test_the_cluster_gets_the_work(command, monkeypatch):
     with CountingPool(2) as pool:
         pool.close = pool.shutdown
         monkeypatch.setattr(hosting, "require", lambda *_: SimpleNamespace(Client=lambda *_, **__: pool))
-        monkeypatch.setattr(crew, "_WORTH_SENDING", 0)
+        monkeypatch.setattr(session, "_WORTH_SENDING", 0)
         assert fit(command, "--seed", "0", "--cluster", "stand-in") == fit(command, "--seed", "0")
     assert pool.parcels

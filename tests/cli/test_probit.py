@@ -6,7 +6,7 @@ import pytest
 
 import lehr as library
 from tests.cli.test_crack import lehr
-from tests.mcmc.test_probit import examples
+from tests.probit.test_probit import examples
 
 FIT = "probit", "people.csv", "--predict", "Buys", "--seed", "0"
 

@@ -13,9 +13,9 @@ import pytest
 from click.testing import CliRunner
 
 import lehr
+from lehr.base import files
 from lehr.cli import main
 from lehr.formats import draws
-from lehr.run import files
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ import pytest
 
 from lehr import GeneticSelector
 from tests.cli.test_crack import lehr
-from tests.evolve.test_selection import people
+from tests.selection.test_selection import people
 
 SELECT = "select", "people.csv", "--predict", "Spend", "--seed", "0"
 

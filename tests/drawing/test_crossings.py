@@ -6,7 +6,7 @@ import pytest
 from lehr.drawing.boxes import RUN, boxes_around, first_point, next_leaf
 from lehr.drawing.crossings import uncrossed
 from lehr.drawing.page import MAX_SIDE, PER_MILLIMETRE
-from lehr.run.jit import kernel
+from lehr.jit.decorators import kernel
 from tests.drawing.twins import length, meetings
 
 

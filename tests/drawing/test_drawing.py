@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from lehr.base.errors import InputError
 from lehr.drawing.drawing import Drawing
-from lehr.run.errors import InputError
 
 STEPS = Drawing(
     points=np.array([(10, 10), (20, 10), (20, 20.125), (70, 20.125), (70, 30), (80, 30)]),

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from lehr.base.errors import InputError, MissingExtraError
 from lehr.drawing import images
 from lehr.drawing.images import read_greys
-from lehr.run.errors import InputError, MissingExtraError
 
 GREYS = np.kron(np.array([[0, 51, 102], [153, 204, 255]], np.uint8), np.ones((16, 16), np.uint8))
 PICTURE = Image.fromarray(GREYS)

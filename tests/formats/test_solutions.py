@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import lehr
+from lehr.base.files import write_file
 from lehr.formats.solutions import as_pairs, read_solution
 from lehr.formats.source import Source
-from lehr.run.files import write_file
 
 BITS = lehr.Qubo(np.eye(4), labels=range(1, 5))
 

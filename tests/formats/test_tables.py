@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import lehr
+from lehr.base.errors import MissingExtraError
 from lehr.formats.source import Source
 from lehr.formats.tables import grid
 from lehr.formats.tables.table import Table, write_table
-from lehr.run.errors import MissingExtraError
 
 CLEAN = "town,east,north\nKöln,1.5,-2\nSão Paulo,0.25,1200\nL'Aquila,-3,4.75\n"
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 import lehr
-from lehr.run.diagnostics import diagnose
+from lehr.numerics.diagnostics import diagnose
 
 COVARIANCE = np.array([[1e-4, 0.0095, 0], [0.0095, 1, -20], [0, -20, 1e4]])
 MEAN = np.array([3.0, -50, 1000])

@@ -13,7 +13,7 @@ import pytest
 from scipy import stats
 
 import lehr
-from lehr.run.diagnostics import by_ranks, diagnose, tail_ess
+from lehr.numerics.diagnostics import by_ranks, diagnose, tail_ess
 from tests.mcmc.targets import banana, normal_density, skewed, two_modes
 
 quiet = pytest.mark.filterwarnings("ignore::lehr.ConvergenceWarning")

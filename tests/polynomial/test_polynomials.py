@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import lehr
+from lehr.numerics.acceptance import variates
 from lehr.polynomial.clauses import as_clauses
 from lehr.polynomial.encoding import Encoding
 from lehr.polynomial.focused import FocusedTask
 from lehr.polynomial.lanes import TermLayout
-from lehr.run.acceptance import variates
 from tests.polynomial.problems import max_sat, random_clauses, random_terms, scaled
 
 

@@ -152,7 +152,7 @@ def test_a_later_format_is_named(path):
     "value",
     [
         ["global", "os:getcwd"],
-        ["global", "lehr.run.files:write_file"],
+        ["global", "lehr.base.files:write_file"],
         ["global", "lehr.run.budget:os.getcwd"],
         ["made", ["global", "lehr.run.budget:now"]],
         ["method", ["@", 0], "__reduce__"],

@@ -17,7 +17,7 @@ from scipy import sparse
 from scipy.optimize import LinearConstraint
 
 import lehr
-from lehr.run.jit import compile_seconds
+from lehr.jit.decorators import compile_seconds
 from tests.instances import random_problem, spin_glass
 from tests.polynomial import problems as polynomials
 from tests.search import problems as own

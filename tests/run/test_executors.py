@@ -17,7 +17,7 @@ from click.testing import CliRunner
 
 import lehr
 from lehr.cli import main
-from lehr.run.cluster import crew, trips
+from lehr.run.cluster import dispatch, session
 from lehr.run.cluster.executors import Pool
 from tests.instances import random_problem, spin_glass
 from tests.run.test_conformance import outcome
@@ -29,7 +29,7 @@ anneal = partial(lehr.solve, GLASS, method="anneal", steps=8000, seed=0)
 @pytest.fixture(autouse=True)
 def always_sent(monkeypatch):
     """On a busy machine, work this short would rightly stay at home."""
-    monkeypatch.setattr(crew, "_WORTH_SENDING", 0)
+    monkeypatch.setattr(session, "_WORTH_SENDING", 0)
 
 
 @pytest.fixture(scope="module")
@@ -189,9 +189,9 @@ class Forgetful(Executor):
     _max_workers, calls = 2, 0
 
     def submit(self, function, message):
-        from lehr.run.cluster import parcels
+        from lehr.run.cluster import messages
 
-        parcels._shelves.clear()
+        messages._shelves.clear()
         self.calls, future = self.calls + 1, Future()
         future.set_exception(OSError("lost")) if self.calls % 4 == 0 else future.set_result(function(message))
         return future
@@ -230,7 +230,7 @@ def test_what_cannot_serve_is_refused_by_name():
 
 
 def test_a_slow_worker_does_not_move_the_meeting_at_which_a_target_counts(monkeypatch):
-    monkeypatch.setattr(trips, "_LONGEST", 0.01)
+    monkeypatch.setattr(dispatch, "_LONGEST", 0.01)
 
     def cost(x):
         if threading.current_thread().name == "worker_1":
@@ -250,12 +250,12 @@ def test_a_time_limit_within_a_slow_generation_keeps_the_costs_that_came_back():
 
 
 def test_an_executor_that_loses_all_its_workers_is_not_waited_for(monkeypatch):
-    monkeypatch.setattr(crew, "_COUNTING_SECONDS", 0.01)
+    monkeypatch.setattr(session, "_COUNTING_SECONDS", 0.01)
     pool = Watched(stalls_after=2)
 
     def size():
         return 2 * (len(pool.messages) <= 2)
 
-    monkeypatch.setattr(crew, "pool_of", lambda _, serve, __: Pool(partial(pool.submit, serve), size))
+    monkeypatch.setattr(session, "pool_of", lambda _, serve, __: Pool(partial(pool.submit, serve), size))
     with pool, pytest.warns(lehr.RunWarning, match="no workers"):
         assert outcome(anneal(steps=20_000, executor=pool)) == outcome(anneal(steps=20_000))

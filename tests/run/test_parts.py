@@ -10,13 +10,13 @@ import lehr
 from lehr.binary.anneal import annealing
 from lehr.binary.encoding import encode
 from lehr.binary.job import Job
+from lehr.jit.decorators import kernel
+from lehr.jit.vectors import aligned_zeros, convert, from_bits, lane, load, lowest_bit, store, to_bits, where, widen
+from lehr.numerics.schedules import Schedule, temperature_accepting
 from lehr.run.budget import Budget
-from lehr.run.jit import kernel
 from lehr.run.restarts import Restarts
-from lehr.run.schedules import Schedule, temperature_accepting
 from lehr.run.stages import Stage
 from lehr.run.trace import MAX_ROWS, Trace
-from lehr.run.vectors import aligned_zeros, convert, from_bits, lane, load, lowest_bit, store, to_bits, where, widen
 from lehr.run.workers import Workers
 from tests.instances import random_problem, spin_glass
 
@@ -92,9 +92,9 @@ def test_the_trace_stays_bounded_and_even():
 def test_a_timed_stage_ends_on_time_whatever_the_true_speed(slowdown):
     """On a simulated clock, so that the machine's load plays no part."""
     stage, clock = Stage([Idle()], seconds=1.0), 0.0
-    pace, fractions = stage.paces[0], []
+    pace, fractions = stage.progress[0], []
     while not pace.finished:
-        last = stage.next_leg(0, 1.0 - clock)
+        last = stage.plan_chunk(0, 1.0 - clock)
         pace.step_seconds = slowdown * Idle.step_seconds
         clock += (last - pace.position) * pace.step_seconds
         pace.position, pace.taken = last, pace.taken + last - pace.position

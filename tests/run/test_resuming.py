@@ -10,9 +10,9 @@ import pytest
 from scipy import stats
 
 import lehr
+from lehr.jit.decorators import compile_seconds
 from lehr.run import stages
-from lehr.run.cluster import crew
-from lehr.run.jit import compile_seconds
+from lehr.run.cluster import session
 from tests.instances import random_problem, spin_glass
 from tests.run.test_conformance import CASES, endless_cases, every_case, outcome, over
 
@@ -22,7 +22,7 @@ def many_rounds(monkeypatch):
     """Short runs then have the many rounds and trips of long ones."""
     monkeypatch.setattr(stages, "_ROUND_SECONDS", 3e-4)
     monkeypatch.setattr(stages, "_SHORTEST_ROUND", 1e-4)
-    monkeypatch.setattr(crew, "_WORTH_SENDING", 0)
+    monkeypatch.setattr(session, "_WORTH_SENDING", 0)
 
 
 @pytest.fixture(scope="module")

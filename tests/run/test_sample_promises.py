@@ -13,7 +13,7 @@ import pytest
 
 import lehr
 from lehr.binary.sampler.draws import Draws
-from lehr.run.jit import compile_seconds
+from lehr.jit.decorators import compile_seconds
 from tests.instances import random_problem, spin_glass
 
 CASES = {

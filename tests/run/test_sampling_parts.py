@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from lehr.run.diagnostics import diagnose
-from lehr.run.jit import kernel
-from lehr.run.random import stream
-from lehr.run.tempering import distances, exchange, new_ladder, spaced
-from lehr.run.variates import fill_levels, fill_logistic, fill_uniform, find_cuts, new_words
-from lehr.run.vector_math import decay, log_ratio
-from lehr.run.vectors import load, store
+from lehr.jit.decorators import kernel
+from lehr.jit.vector_math import decay, log_ratio
+from lehr.jit.vectors import load, store
+from lehr.numerics.diagnostics import diagnose
+from lehr.numerics.random import stream
+from lehr.numerics.tempering import distances, exchange, new_ladder, spaced
+from lehr.numerics.variates import fill_levels, fill_logistic, fill_uniform, find_cuts, new_words
 
 ALARM = 1e-6
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import lehr
-from lehr.run.user_random import new_random
+from lehr.numerics.user_random import new_random
 from tests.search import problems
 from tests.search.problems import PLAIN_TWO_OPT, TWO_OPT, length
 

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import lehr
-from lehr.run.jit import compile_seconds
+from lehr.jit.decorators import compile_seconds
 from tests.search import problems
 
 METHODS = "auto", "anneal", "descent", "tempering", "random", "genetic"

@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
 import lehr
-from lehr.run.random import new_dice
+from lehr.numerics.random import new_rng_state
 from lehr.tours.assembly import SLOTS, Herd, breed, count_edges, new_bench
 from lehr.tours.circuit import NEIGHBOURS
 from lehr.tours.greedy import greedy_tour, random_tour
@@ -95,7 +95,7 @@ def test_breeding_keeps_true_lengths_and_counts(kind, blocks):
 
     herd, before = Herd(orders, *census(), np.sqrt(np.arange(20.0))), census()[1]
     pairs = np.array([generator.choice(8, 2, replace=False) for _ in range(100)], np.int32)
-    breed(circuit, herd, new_bench(circuit.size), new_dice(generator), pairs, blocks)
+    breed(circuit, herd, new_bench(circuit.size), new_rng_state(generator), pairs, blocks)
     for kept, true in zip(herd[1:4], census(), strict=True):
         assert kept == pytest.approx(true)
     assert (herd.lengths < before).all()

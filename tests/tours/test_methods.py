@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 import lehr
 from lehr.run.budget import Budget
-from lehr.run.families import Request
+from lehr.run.families import SolveOptions
 from lehr.run.interrupt import abandon_if_stopping
 from lehr.tours.methods import begin_search
 from tests.tours.problems import KINDS, SHAPES, by_enumeration, matrix_of, random_tsp
@@ -313,7 +313,7 @@ def test_moves_are_checked_and_are_for_tours_only():
 
 @pytest.mark.parametrize("method", ["anneal", "random"])
 def test_a_time_limit_leaves_out_the_runs_that_could_hardly_begin(method):
-    request = Request(method, None, Budget(0.1, runs=10**5), 0, lehr.Schedule(), None, None, 0)
+    request = SolveOptions(Budget(0.1, runs=10**5), 0, method)
     search = begin_search(lehr.Tsp(np.random.default_rng(0).random((30, 2))), request)
     while (stage := search.next_stage(0.1)).share == 0:
         for task in stage.tasks:

@@ -3,15 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.api.methods import Anneal
 from lehr.binary.freezing import find_freezing
 from lehr.binary.job import Job
 from lehr.binary.layouts import choose_layout
 from lehr.binary.replicas import Layout, Replicas
 from lehr.binary.search import BatchTask, RestartSearch, make_batches, usual_steps
-from lehr.run.acceptance import variates
-from lehr.run.methods import Anneal
-from lehr.run.random import stream
-from lehr.run.schedules import temperature_after
+from lehr.numerics.acceptance import variates
+from lehr.numerics.random import stream
+from lehr.numerics.schedules import temperature_after
 
 # A warm start skips this share of the ladder, which would melt it.
 WARM_SKIP = 0.5

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lehr.run.errors import InputError
+from lehr.base.errors import InputError
 
 MAX_VARIABLES = 50_000_000
 MAX_TERMS = 500_000_000

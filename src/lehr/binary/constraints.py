@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lehr.api.result import Result
+from lehr.base.errors import InputError
 from lehr.binary.coefficients import as_numbers
-from lehr.run.errors import InputError
-from lehr.run.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

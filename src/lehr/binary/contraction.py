@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.model import SpinModel
-from lehr.run.jit import inline, kernel
+from lehr.jit.decorators import inline, kernel
 
 FIXED = -1
 

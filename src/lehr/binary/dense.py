@@ -12,10 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from lehr.binary.model import SpinModel, narrowest_type
 from lehr.binary.replicas import Replicas
-from lehr.run.acceptance import Cooling, begin_sweep, draw_thresholds
-from lehr.run.jit import inline, kernel
-from lehr.run.random import next_word
-from lehr.run.vectors import (
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.vectors import (
     CACHE_LINE,
     aligned_zeros,
     convert,
@@ -30,6 +28,8 @@ from lehr.run.vectors import (
     to_bits,
     where,
 )
+from lehr.numerics.acceptance import Cooling, begin_sweep, draw_thresholds
+from lehr.numerics.random import next_word
 
 _ONE = np.uint64(1)
 # Vectors of fields held in registers while rows are added to them.

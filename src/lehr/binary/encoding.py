@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
 from lehr.binary import contraction
 from lehr.binary.coefficients import one_or_several, positions
 from lehr.binary.model import FIELD_LIMITS, SpinModel, coupling_strengths
 from lehr.binary.problems import BinaryProblem
 from lehr.binary.two_valued import TwoValued
-from lehr.run.errors import InputError
-from lehr.run.jit import kernel
+from lehr.jit.decorators import kernel
 
 # Up to this size speed is no object, and users may well compare the answer with an enumeration.
 ALWAYS_64_BITS = 64

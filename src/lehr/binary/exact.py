@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
 from lehr.binary import contraction
 from lehr.binary.encoding import NEAR_TIES
 from lehr.binary.job import Job
 from lehr.binary.model import SpinModel
-from lehr.run.errors import InputError
-from lehr.run.jit import inline, kernel
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.vectors import aligned_zeros, load, lowest_bit, splat, store, to_bits, where
 from lehr.run.stages import Outcome, Stage, Status
-from lehr.run.vectors import aligned_zeros, load, lowest_bit, splat, store, to_bits, where
 
 MAX_EXACT = 36
 

@@ -12,7 +12,7 @@ from scipy.sparse import csgraph
 
 from lehr.binary.contraction import Couplings, contract, couplings_of
 from lehr.binary.model import SpinModel
-from lehr.run.jit import kernel
+from lehr.jit.decorators import kernel
 
 NO_MOVE = -1
 

@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.replicas import Layout, Replicas
-from lehr.run.acceptance import variates
-from lehr.run.schedules import RUNGS
+from lehr.numerics.acceptance import variates
+from lehr.numerics.schedules import RUNGS
 
 # Temperatures as shares of the typical cost: where the pilot starts, and where a band starts without a pilot.
 _PILOT_START = 0.28

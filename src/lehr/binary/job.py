@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from lehr.binary.encoding import Encoding
 from lehr.binary.problems import MaxCut
 from lehr.binary.replicas import Replicas
+from lehr.numerics.schedules import Schedule
 from lehr.run.budget import Budget
-from lehr.run.schedules import Schedule
 
 
 @dataclass(frozen=True)

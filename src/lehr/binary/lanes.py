@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from lehr.binary.model import SpinModel
 from lehr.binary.replicas import MOST_DESCENT_SWEEPS, Replicas
-from lehr.run.acceptance import Cooling, begin_sweep, draw_thresholds
-from lehr.run.exact_acceptance import ExactCooling, for_word
-from lehr.run.jit import inline, kernel
-from lehr.run.random import next_word
-from lehr.run.vectors import CACHE_LINE, convert, from_bits, lanes_of, load, splat, store, to_bits, where, widen
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.vectors import CACHE_LINE, convert, from_bits, lanes_of, load, splat, store, to_bits, where, widen
+from lehr.numerics.acceptance import Cooling, begin_sweep, draw_thresholds
+from lehr.numerics.exact_acceptance import ExactCooling, for_word
+from lehr.numerics.random import next_word
 
 _ONE, _TWO = np.uint64(1), np.uint64(2)
 # So many energy changes can be added up in twice their own width.

@@ -11,18 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lehr.api.methods import MeanField
 from lehr.binary.dense import DenseLayout
 from lehr.binary.job import Job
 from lehr.binary.layouts import choose_layout
 from lehr.binary.model import SpinModel
 from lehr.binary.replicas import Replicas
 from lehr.binary.search import BatchTask, RestartSearch, make_batches, usual_steps
-from lehr.run.jit import kernel
-from lehr.run.methods import MeanField
-from lehr.run.random import below, next_word, stream
-from lehr.run.schedules import RUNGS, rung_at, temperature_after
-from lehr.run.vector_math import rough_tanh
-from lehr.run.vectors import aligned_zeros, load, splat, store, where
+from lehr.jit.decorators import kernel
+from lehr.jit.vector_math import rough_tanh
+from lehr.jit.vectors import aligned_zeros, load, splat, store, where
+from lehr.numerics.random import below, next_word, stream
+from lehr.numerics.schedules import RUNGS, rung_at, temperature_after
 
 LANES = 16
 _POWER_STEPS = 30

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import kernel
+from lehr.jit.decorators import kernel
 
 # The largest local field that each type may hold. The wide limits are powers of two, which float32 holds exactly.
 FIELD_LIMITS: dict[type[np.signedinteger[Any]], int] = {np.int8: 127, np.int16: 32767, np.int32: 2**30, np.int64: 2**62}

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lehr.api.result import Result
+from lehr.base.errors import InputError
 from lehr.binary.coefficients import (
     MAX_TERMS,
     MAX_VARIABLES,
@@ -21,8 +23,7 @@ from lehr.binary.coefficients import (
 )
 from lehr.binary.constraints import ConstrainedResult, as_constraints
 from lehr.binary.two_valued import TwoValued
-from lehr.run.errors import InputError
-from lehr.run.result import Result
+from lehr.run.families import Kind
 
 __all__ = ["MAX_TERMS", "MAX_VARIABLES", "BinaryProblem", "Ising", "MaxCut", "Qubo"]
 
@@ -41,7 +42,7 @@ class BinaryProblem(TwoValued):
         domain: The two values that a variable takes.
     """
 
-    family, samplers = "lehr.binary.methods", "lehr.binary.sampler.methods"
+    kind = Kind.BINARY
 
     def __init__(
         self, labels: Labels, linear: NDArray[Any], quadratic: sparse.csr_array, offset: float, maximize: bool
@@ -178,7 +179,7 @@ class Qubo(BinaryProblem):
         self._constant = (2 * self.linear.sum() + self.quadratic.sum()).item()
         self.constraints = as_constraints(constraints, self.size)
         if self.constraints is not None:
-            self.family = "lehr.binary.constrained.methods"
+            self.kind = Kind.CONSTRAINED
 
     def violations(self, solution: Any) -> dict[Hashable, float]:
         """For each constraint that a solution breaks, how far its sum is too high, or too low as a negative number."""

@@ -15,11 +15,11 @@ from lehr.binary.lanes import LaneLayout, sweep_batches
 from lehr.binary.layouts import fills_matrix
 from lehr.binary.model import FIELD_LIMITS, SpinModel
 from lehr.binary.singly import measure_fields, sweep_singly
-from lehr.run.exact_acceptance import LONGEST_BLOCK, ExactCooling
+from lehr.jit.decorators import kernel
+from lehr.jit.vectors import CACHE_LINE
+from lehr.numerics.exact_acceptance import LONGEST_BLOCK, ExactCooling
+from lehr.numerics.random import stream
 from lehr.run.interrupt import Interrupt
-from lehr.run.jit import kernel
-from lehr.run.random import stream
-from lehr.run.vectors import CACHE_LINE
 from lehr.run.workers import Workers
 
 # Reads go to a thread in groups of about this much work, and a kernel returns about this often.

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lehr.binary.model import FIELD_LIMITS, SpinModel
-from lehr.run.acceptance import DOWNHILL, TABLE_SIZE, Cooling
-from lehr.run.exact_acceptance import ExactCooling
+from lehr.numerics.acceptance import DOWNHILL, TABLE_SIZE, Cooling
+from lehr.numerics.exact_acceptance import ExactCooling
 
 # A descent this long would be following a contrived chain of tiny gains.
 MOST_DESCENT_SWEEPS = 1000

@@ -15,7 +15,7 @@ from lehr.binary.excitations import NO_MOVE, Excitations
 from lehr.binary.freezing import find_freezing
 from lehr.binary.layouts import choose_layout
 from lehr.binary.model import SpinModel
-from lehr.run.acceptance import variates
+from lehr.numerics.acceptance import variates
 from lehr.run.budget import now
 from lehr.run.interrupt import is_stopping
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
 from lehr.binary.encoding import NEAR_TIES
 from lehr.binary.job import Job
 from lehr.binary.replicas import Layout, Replicas
 from lehr.binary.runners_up import best_distinct, listing_seconds
+from lehr.numerics.random import stream
 from lehr.run.budget import Budget
-from lehr.run.errors import InputError
-from lehr.run.random import stream
 from lehr.run.restarts import Restarts, most_tasks
 from lehr.run.stages import Outcome, Stage, Status
 

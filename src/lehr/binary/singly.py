@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.lanes import Graph
-from lehr.run.exact_acceptance import ExactCooling, begin_exact_sweep, claim_thresholds
-from lehr.run.jit import inline, kernel
-from lehr.run.random import next_word
-from lehr.run.vectors import lanes_of, load, lowest_bit, splat, to_bits
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.vectors import lanes_of, load, lowest_bit, splat, to_bits
+from lehr.numerics.exact_acceptance import ExactCooling, begin_exact_sweep, claim_thresholds
+from lehr.numerics.random import next_word
 
 _ONE = np.uint64(1)
 _FRACTION_SHIFT = np.uint64(11)

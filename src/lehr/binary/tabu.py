@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.api.methods import MAX_TENURE, Tabu
+from lehr.base.errors import InputError
 from lehr.binary.dense import Batch, DenseLayout, DenseReplicas, keep_best
 from lehr.binary.job import Job
 from lehr.binary.model import FIELD_LIMITS
 from lehr.binary.search import BatchTask, RestartSearch, make_batches, usual_steps
-from lehr.run.errors import InputError
-from lehr.run.jit import inline, kernel
-from lehr.run.methods import MAX_TENURE, Tabu
-from lehr.run.random import below, next_word
-from lehr.run.vectors import convert, lanes_of, load, lowest_bit, smallest, splat, store, to_bits, where
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.vectors import convert, lanes_of, load, lowest_bit, smallest, splat, store, to_bits, where
+from lehr.numerics.random import below, next_word
 
 MAX_TABU_VARIABLES = 20_000
 

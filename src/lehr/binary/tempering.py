@@ -3,18 +3,18 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
 from lehr.binary.anneal import cooling_ladder
 from lehr.binary.job import Job
 from lehr.binary.layouts import choose_layout
 from lehr.binary.replicas import Replicas
 from lehr.binary.sampler.baths import Bath, Layouts
 from lehr.binary.search import NOT_STARTED, BatchSearch, BatchTask, batch_sizes, usual_steps
-from lehr.run.acceptance import variates
-from lehr.run.errors import InputError
-from lehr.run.random import stream
+from lehr.numerics.acceptance import variates
+from lehr.numerics.random import stream
+from lehr.numerics.tempering import distances, new_ladder, spaced
 from lehr.run.restarts import PERSISTENCE, unbroken_length
 from lehr.run.stages import Stage
-from lehr.run.tempering import distances, new_ladder, spaced
 
 _FEWEST_RUNGS, _MOST_RUNGS = 8, 32
 _MOST_SPINS = 2**31

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
 from lehr.binary.coefficients import Labels, as_whole_state, sums_exactly
-from lehr.run.errors import InputError
 from lehr.run.families import Solvable
 
 LARGEST_TOTAL = 1e300

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline, kernel
-from lehr.run.vector_math import quotient, square_root
-from lehr.run.vectors import aligned_zeros, load, store
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.vector_math import quotient, square_root
+from lehr.jit.vectors import aligned_zeros, load, store
 
 LANES = 16
 # Biases are few and must go far, so they move this many times faster than weights.

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.api.samples import ConvergenceWarning
 from lehr.boltzmann.bits import Signs
+from lehr.numerics.random import stream
 from lehr.run.interrupt import abandon_if_stopping
-from lehr.run.random import stream
-from lehr.run.samples import ConvergenceWarning
 from lehr.run.workers import Workers
 
 # The work that log Z is worth during a fit, and for a fitted model.

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.errors import InputError
+from lehr.base.errors import InputError
 
 Signs = NDArray[np.int8]
 Coding = Literal["0/1", "±1", "bool"]

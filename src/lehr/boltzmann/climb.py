@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
+from lehr.jit.decorators import kernel
+from lehr.jit.scalars import copy_range, maximum, minimum
+from lehr.numerics.lbfgs import first_loop, second_loop
+from lehr.numerics.linear import dot
 from lehr.run.budget import now
-from lehr.run.errors import InputError
-from lehr.run.jit import kernel
-from lehr.run.lbfgs import first_loop, second_loop
-from lehr.run.linear import dot
-from lehr.run.scalars import copy_range, greater, lesser
 from lehr.run.trace import Trace
 
 Vector = NDArray[np.float64]
@@ -31,14 +31,14 @@ def _direction(
     moves: Vector, turns: Vector, count: int, slope: Vector, scales: Vector, notes: Vector, step: Vector
 ) -> float:
     """The step from the last of `count` pairs and the given scales. Returns its gain to first order."""
-    head, pairs = count % _MEMORY, lesser(count, _MEMORY)
+    head, pairs = count % _MEMORY, minimum(count, _MEMORY)
     copy_range(slope, step, 0, len(step))
     first_loop(step, moves, turns, notes, head, pairs)
     for i in range(len(step)):
         step[i] *= scales[i]
     second_loop(step, moves, turns, notes, head, pairs)
     for i in range(len(step)):
-        step[i] = greater(-_STRIDE, lesser(_STRIDE, step[i]))
+        step[i] = maximum(-_STRIDE, minimum(_STRIDE, step[i]))
     return dot(step, slope)
 
 

@@ -13,15 +13,15 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.api.result import Stop
+from lehr.base.errors import InputError
+from lehr.base.files import existing
+from lehr.base.options import finite_number, positive_number, whole_number
 from lehr.boltzmann.holdout import held_out, is_whole_truth, observations, thinned
+from lehr.numerics.random import checked_seed, stream
 from lehr.run.budget import Budget, now
 from lehr.run.calls import Call, CheckpointPath, calling
 from lehr.run.driver import run_work
-from lehr.run.errors import InputError
-from lehr.run.files import existing
-from lehr.run.options import finite_number, positive_number, whole_number
-from lehr.run.random import checked_seed, stream
-from lehr.run.result import Stop
 from lehr.run.stages import Stage
 
 HISTORY = np.dtype([(name, np.float64) for name in ("epoch", "seconds", "training", "validation")])

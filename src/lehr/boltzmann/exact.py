@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.network import Groups, Wiring
-from lehr.run.jit import inline, kernel, subroutine
-from lehr.run.vector_math import add_lanes, decay, magnitude, quotient
-from lehr.run.vectors import lane, load, splat, store, where
+from lehr.jit.decorators import inline, kernel, subroutine
+from lehr.jit.vector_math import add_lanes, decay, magnitude, quotient
+from lehr.jit.vectors import lane, load, splat, store, where
 
 KNOWN, COUNTED, SUMMED = range(3)
 _LANES = 8

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.api.result import Stop
 from lehr.boltzmann.course import Settings
 from lehr.boltzmann.fitting import fit_network
 from lehr.boltzmann.inference import Inference, weighing_seconds
@@ -16,7 +17,6 @@ from lehr.boltzmann.wirings import new_wiring
 from lehr.run.budget import now
 from lehr.run.calls import CheckpointPath
 from lehr.run.interrupt import Interrupt, stoppable
-from lehr.run.result import Stop
 
 _LEAST_LEARNING_SHARE = 0.5
 

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.api.result import Stop
+from lehr.base.errors import InputError
+from lehr.base.options import one_of
 from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.course import Course, Settings
 from lehr.boltzmann.gradients import Contrast, PseudoLikelihood
@@ -13,12 +16,9 @@ from lehr.boltzmann.learners import BatchLearner, WholeLearner
 from lehr.boltzmann.lesson import Lesson
 from lehr.boltzmann.network import Network, Wiring
 from lehr.boltzmann.phases import ExactPhase, MeanFieldPhase, Phase, SampledPhase
+from lehr.numerics.random import stream
 from lehr.run.budget import now
 from lehr.run.calls import CheckpointPath
-from lehr.run.errors import InputError
-from lehr.run.options import one_of
-from lehr.run.random import stream
-from lehr.run.result import Stop
 
 METHODS = ("auto", "exact", "persistent", "annealed", "mean-field", "pseudo-likelihood")
 # The rough times of an exact gradient that "auto" and "exact" put up with.

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import linalg
 
+from lehr.base.errors import InputError
+from lehr.base.options import one_of
 from lehr.binary.problems import Ising
 from lehr.boltzmann.bits import CODINGS, Coding, Signs, read_bits, unmasked, written_as
 from lehr.boltzmann.recall import Memory
+from lehr.boltzmann.saving import Saved
 from lehr.run.budget import Budget
-from lehr.run.errors import InputError
-from lehr.run.options import one_of
-from lehr.run.saving import Saved
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

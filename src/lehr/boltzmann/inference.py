@@ -11,8 +11,8 @@ from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.exact import COUNTED, counting_seconds, roles_in, state_seconds, weigh
 from lehr.boltzmann.network import Groups, Network, Wiring
 from lehr.boltzmann.replicas import Replicas, Rounded, sweep_seconds
+from lehr.numerics.random import stream
 from lehr.run.interrupt import abandon_if_stopping
-from lehr.run.random import stream
 from lehr.run.workers import Workers
 
 _JOB_SECONDS, _JOB_CELLS, _ROWS_TIMED = 0.02, 2**18, 2000

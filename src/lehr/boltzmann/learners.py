@@ -16,8 +16,8 @@ from lehr.boltzmann.holdout import MOST_CHECKED
 from lehr.boltzmann.inference import weighing_seconds
 from lehr.boltzmann.lesson import Lesson
 from lehr.boltzmann.network import Network
+from lehr.numerics.random import stream
 from lehr.run.budget import MAX_STEPS
-from lehr.run.random import stream
 
 _QUICKLY_COUNTED = 22
 _WEIGHING_SECONDS, _FEWEST_CHECKED = 1.0, 8

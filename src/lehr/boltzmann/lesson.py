@@ -10,7 +10,7 @@ from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.inference import Inference
 from lehr.boltzmann.network import Network, Wiring
 from lehr.boltzmann.phases import ExactPhase
-from lehr.run.random import stream
+from lehr.numerics.random import stream
 
 # A hidden unit whose weights have decayed below this length has no say, and no gradient to give it one.
 _IDLE = 0.15

@@ -11,7 +11,7 @@ from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.exact import COUNTED, counting_seconds, roles_in, weigh
 from lehr.boltzmann.network import Network, Wiring
 from lehr.boltzmann.replicas import Replicas, Rounded, independent_draws, sweep_seconds
-from lehr.run.vectors import aligned_zeros
+from lehr.jit.vectors import aligned_zeros
 
 _FEWEST_SWEEPS, _USUAL_SWEEPS, _MOST_SWEEPS = 2, 6, 24
 # Free chains take more sweeps until a step moves them this share of the way to where their neighbours are.

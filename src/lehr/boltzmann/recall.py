@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from lehr.binary.dense import Batch, DenseLayout, add_flipped_rows, visit_vector
 from lehr.binary.model import SpinModel
 from lehr.boltzmann.bits import Signs
+from lehr.jit.decorators import kernel, subroutine
+from lehr.jit.vectors import CACHE_LINE, aligned_zeros, lanes_of, load
 from lehr.run.budget import Budget
 from lehr.run.driver import run_work
-from lehr.run.jit import kernel, subroutine
 from lehr.run.stages import Stage
-from lehr.run.vectors import CACHE_LINE, aligned_zeros, lanes_of, load
 
 # Probes that take turns on each band of the matrix, and so share it while it is in the cache.
 _RUNS = 16

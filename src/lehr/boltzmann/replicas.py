@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from lehr.binary.dense import Batch, add_flipped_rows, visit_vector
 from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.network import Groups, Network
-from lehr.run.jit import inline, kernel
-from lehr.run.variates import AT_ONCE, fill_logistic, fill_uniform, new_words
-from lehr.run.vector_math import add_lanes
-from lehr.run.vectors import CACHE_LINE, aligned_zeros, convert, load, splat, where
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.vector_math import add_lanes
+from lehr.jit.vectors import CACHE_LINE, aligned_zeros, convert, load, splat, where
+from lehr.numerics.variates import AT_ONCE, fill_logistic, fill_uniform, new_words
 
 _LARGEST_WEIGHT, _LARGEST_FIELD = 2**15 - 2, 2**29
 _ALWAYS, _NEVER = 2.0**30, -(2.0**30)

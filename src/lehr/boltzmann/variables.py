@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
 from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.network import MAX_UNITS
-from lehr.run.errors import InputError
 
 
 class Variables:

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lehr.base.errors import InputError
+from lehr.base.options import one_of, whole_number
 from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.network import MAX_UNITS, Groups, Wiring
-from lehr.run.errors import InputError
-from lehr.run.options import one_of, whole_number
 
 _CONNECTIONS = ("auto", "full", "semi-restricted", "restricted")
 # Linked hidden units must be enumerated for every pattern, so "auto" links only so many.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.errors import InputError
+from lehr.base.errors import InputError
 
 Codes = NDArray[np.uint8]
 

@@ -7,6 +7,8 @@ from functools import cache, partial
 
 import numpy as np
 
+from lehr.base.errors import InputError
+from lehr.base.options import one_of
 from lehr.ciphers.attempt import Attempt
 from lehr.ciphers.decryption import Decryption, Verdict
 from lehr.ciphers.hints import Hints
@@ -18,12 +20,10 @@ from lehr.ciphers.rendering import render
 from lehr.ciphers.scoring import Whole
 from lehr.ciphers.search import KeySearch
 from lehr.ciphers.tokens import checked_text
+from lehr.numerics.random import checked_seed
 from lehr.run.budget import Budget, now
 from lehr.run.calls import Call
 from lehr.run.driver import check_reporting, run_search
-from lehr.run.errors import InputError
-from lehr.run.options import one_of
-from lehr.run.random import checked_seed
 
 # Below this many letters, trying other languages finds more false readings than true ones.
 _FEWEST_FOR_ANY_LANGUAGE = 70

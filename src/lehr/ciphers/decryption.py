@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from lehr.run.result import Stop
+from lehr.api.result import Stop
 
 Verdict = Literal["solved", "doubtful", "too short", "no substitution"]
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from lehr.base.errors import InputError
 from lehr.ciphers.alphabet import UMLAUTS, Alphabet
 from lehr.ciphers.grams import UNITS
 from lehr.ciphers.language import Language
 from lehr.ciphers.layouts import Layout
 from lehr.ciphers.tokens import composed
-from lehr.run.errors import InputError
 
 # The character that each of some slots must have.
 Pins = dict[int, int]

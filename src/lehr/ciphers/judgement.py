@@ -14,8 +14,8 @@ from lehr.ciphers.excerpts import excerpt
 from lehr.ciphers.grams import UNITS, costs_along
 from lehr.ciphers.scoring import Whole, new_state
 from lehr.ciphers.walk import survey, walk
-from lehr.run.acceptance import variates
-from lehr.run.random import new_dice, stream
+from lehr.numerics.acceptance import variates
+from lehr.numerics.random import new_rng_state, stream
 
 # The models are surer than they should be, so their differences in nats are divided by this.
 _CAUTION = 1.8
@@ -82,7 +82,7 @@ def _garbled_share(attempt: Attempt, key: Whole) -> float:
 def _descended(sample: Sample, finding: Finding) -> Finding:
     """Settle the symbols that the search never saw, by characters alone, which is quick."""
     state, key, freedom = new_state(sample.text), finding.key.copy(), sample.freedom(finding.placing)
-    state.key[:], chance = key, (new_dice(stream(0)), variates("metropolis"))
+    state.key[:], chance = key, (new_rng_state(stream(0)), variates("metropolis"))
     walk(sample.text, sample.lexicon, state, freedom, key, *chance, np.zeros(1), _SETTLING * freedom.used, 0.0, np.inf)
     return sample.score(key, finding.placing)
 

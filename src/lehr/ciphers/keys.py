@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from lehr.base.errors import InputError
 from lehr.ciphers.alphabet import Alphabet
 from lehr.ciphers.tokens import Tokens, characters_of, checked_text, coded, composed
-from lehr.run.errors import InputError
-from lehr.run.random import checked_seed, stream
+from lehr.numerics.random import checked_seed, stream
 
 Key = str | Mapping[Any, str]
 

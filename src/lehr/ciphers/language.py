@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
 from lehr.ciphers.alphabet import Alphabet
 from lehr.ciphers.grams import Grams, learn_grams
 from lehr.ciphers.lexicon import Lexicon, Words, in_trie_order, lexicon_of, stored_words
 from lehr.ciphers.tokens import checked_text
-from lehr.run.errors import InputError
 
 BUILT_IN = {"en": "English", "de": "German", "fr": "French", "es": "Spanish"}
 FOLDER = Path(__file__).with_name("languages")

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from lehr.ciphers.alphabet import Alphabet, Codes
 from lehr.ciphers.grams import UNITS, as_costs
-from lehr.run.jit import inline, kernel
-from lehr.run.random import scrambled
-from lehr.run.scalars import count_bits, widened
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.scalars import count_bits, widened
+from lehr.numerics.random import scrambled
 
 LONGEST_WORD = 30
 ENDS_A_WORD = np.uint64(1 << 63)

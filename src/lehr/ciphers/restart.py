@@ -9,8 +9,8 @@ from lehr.ciphers.attempt import WORD_WEIGHT, Attempt, Finding
 from lehr.ciphers.grams import UNITS
 from lehr.ciphers.scoring import Whole, new_state
 from lehr.ciphers.walk import walk
-from lehr.run.acceptance import variates
-from lehr.run.random import new_dice
+from lehr.numerics.acceptance import variates
+from lehr.numerics.random import new_rng_state
 
 RUNGS = 16
 # A change touches more of a longer text, so temperatures, in nats, grow with the uses of a symbol.
@@ -44,7 +44,7 @@ class Restart:
     ) -> None:
         sample, homophonic = attempt.sample, attempt.layout.homophonic
         self.attempt, self._placing, self._freedom = attempt, placing, sample.freedom(placing)
-        self._state, self._dice = new_state(sample.text), new_dice(generator)
+        self._state, self._dice = new_state(sample.text), new_rng_state(generator)
         self.independent = start is None
         self._best = attempt.random_key(placing, generator) if start is None else start.copy()
         self._state.key[:], self._least = self._best, math.inf

@@ -9,8 +9,8 @@ from lehr.ciphers.alphabet import Codes
 from lehr.ciphers.grams import ORDER, UNITS, offsets_along
 from lehr.ciphers.language import Language
 from lehr.ciphers.lexicon import Lattice, Lexicon, cost_as_words, new_lattice
-from lehr.run.jit import inline, subroutine
-from lehr.run.scalars import widened
+from lehr.jit.decorators import inline, subroutine
+from lehr.jit.scalars import widened
 
 Whole = NDArray[np.int32]
 

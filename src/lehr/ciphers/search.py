@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from lehr.base.errors import InputError
 from lehr.ciphers.attempt import Attempt
 from lehr.ciphers.restart import RUNGS, Restart
+from lehr.numerics.random import stream
 from lehr.run.budget import Budget
-from lehr.run.errors import InputError
-from lehr.run.random import stream
 from lehr.run.stages import Outcome, Stage, Status
 
 # With no time limit, the seconds of one core that sizes predict for a search that never settles.

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
 from lehr.ciphers.alphabet import APOSTROPHES
-from lehr.run.errors import InputError
 
 MAX_CHARACTERS = 50_000_000
 _SAMPLE = 4000

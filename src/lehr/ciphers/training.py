@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lehr.base.errors import InputError
 from lehr.ciphers.alphabet import MAX_LETTERS
 from lehr.ciphers.lexicon import LONGEST_WORD
-from lehr.run.errors import InputError
 
 _DISCOUNT = 0.85
 _RAREST_LETTER = 1e-4

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from lehr.ciphers.grams import UNITS
 from lehr.ciphers.lexicon import Lexicon
 from lehr.ciphers.scoring import State, Text, Whole, change_of, choosing_change, make_change, settle, word_cost
-from lehr.run.acceptance import variate
-from lehr.run.jit import inline, kernel
-from lehr.run.random import Dice, below, roll
-from lehr.run.scalars import copy_range, widened
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.scalars import copy_range, widened
+from lehr.numerics.acceptance import variate
+from lehr.numerics.random import RngState, below, next_u64
 
 # Words are consulted only about a change that the characters put within this much of being accepted.
 _BENEFIT_OF_DOUBT = 6 * UNITS
@@ -53,7 +53,7 @@ def walk(
     state: State,
     freedom: Freedom,
     best: Whole,
-    dice: Dice,
+    rng_state: RngState,
     variates: NDArray[np.float32],
     ladder: NDArray[np.float64],
     steps: int,
@@ -72,7 +72,7 @@ def walk(
         copy_range(state.key, best, 0, len(best))
     for temperature in ladder:
         for _ in range(steps):
-            word = roll(dice)
+            word = next_u64(rng_state)
             a, b, step = move_of(
                 freedom, state.key, below(word << 32, freedom.used), below(word << 12, choices_of(freedom))
             )

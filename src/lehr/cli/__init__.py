@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from lehr.base.errors import InputError, MissingExtraError
 from lehr.cli.art import art
 from lehr.cli.check import check
 from lehr.cli.complete import complete
@@ -14,7 +15,6 @@ from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain
 from lehr.cli.sample import sample
 from lehr.cli.select import select
 from lehr.cli.solve import solve
-from lehr.run.errors import InputError, MissingExtraError
 
 
 class _Commands(click.Group):

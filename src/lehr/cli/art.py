@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import lehr
+from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import writable_paths
 from lehr.cli.report import BAD_INPUT, INTERRUPTED, STOPS, complain, summarise
-from lehr.run.errors import InputError
 from lehr.run.interrupt import Interrupt
 
 if TYPE_CHECKING:

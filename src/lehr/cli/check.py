@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
+from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import read_problem
 from lehr.cli.report import INFEASIBLE, complain, reading_lines, summarise
-from lehr.run.errors import InputError
 
 
 @click.command(short_help="Score a saved solution.")

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
+from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations
 from lehr.cli.report import INTERRUPTED, STOPS, summarise, warn
-from lehr.run.errors import InputError
 
 
 @click.command(short_help="Fill the empty cells of a binary or categorical table.")
@@ -35,9 +35,9 @@ def complete(
 
     Every other cell stays as it was.
     """
+    from lehr.base.files import check_outputs, write_file
     from lehr.formats.completions import Incomplete
     from lehr.formats.source import suffix_of
-    from lehr.run.files import check_outputs, write_file
 
     if probabilities == "-":
         raise InputError("--probabilities needs a file; --json prints them")

@@ -8,10 +8,10 @@ from typing import Any
 import click
 
 import lehr
+from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import writable_paths
 from lehr.cli.report import INFEASIBLE, INTERRUPTED, printable, summarise
-from lehr.run.errors import InputError
 
 _out = click.option("--out", metavar="FILE", help="Save the text, in UTF-8, in place of printing it.")
 _key = click.option("--key", metavar="LETTERS", help="The 26 symbols for a to z, or 28 with the space and full stop.")
@@ -109,7 +109,7 @@ def _convert(
 
 
 def _write(text: str, out: str | None) -> None:
-    from lehr.run.files import write_file
+    from lehr.base.files import write_file
 
     text += "\n" * (not text.endswith("\n"))
     if out not in (None, "-"):

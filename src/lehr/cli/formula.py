@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
+from lehr.base.errors import require
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations
 from lehr.cli.report import INTERRUPTED, STOPS, deliver, printable, summarise
-from lehr.run.errors import require
 
 
 @click.command(short_help="Find a formula that predicts a column of a table.")

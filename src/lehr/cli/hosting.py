@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
+from lehr.base.errors import InputError, RunWarning, require
 from lehr.cli.report import warn
-from lehr.run.errors import InputError, RunWarning, require
 
 _CONNECTING_SECONDS = 10
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lehr.run.errors import InputError
+from lehr.base.errors import InputError
 
 if TYPE_CHECKING:
     from lehr.formats.reading import Reading
@@ -28,7 +28,7 @@ def check_destinations(file: str, out: str | None, plot: str | None, as_json: bo
 
 def writable_paths(file: str, out: str | None, plot: str | None, as_json: bool) -> list[str]:
     """The files that will be written, once it is sure that they can be."""
-    from lehr.run.files import check_outputs
+    from lehr.base.files import check_outputs
 
     if as_json and out == "-":
         raise InputError("--json and --out - both write to standard output; give one of them")

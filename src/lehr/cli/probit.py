@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 import lehr
+from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations
 from lehr.cli.report import INTERRUPTED, deliver, printable, summarise, warn
-from lehr.run.errors import InputError
 
 
 @click.command(short_help="Bayesian probit regression on a table.")
@@ -46,12 +46,12 @@ def probit(
 
     It prints each coefficient, in its column's own units, with an interval.
     """
+    from lehr.api.samples import tails_of
     from lehr.formats import regressions
     from lehr.formats.tables.derived import with_predictions
     from lehr.formats.tables.examples import as_written, read_examples, read_like, two_classes
-    from lehr.mcmc.probit.posterior import probabilities
-    from lehr.probit import fit_probit
-    from lehr.run.samples import tails_of
+    from lehr.probit.fitting import fit_probit
+    from lehr.probit.posterior import probabilities
 
     if out is not None and new is None:
         raise InputError("--out saves the predictions for --new TABLE, which may be the first table again")

@@ -28,8 +28,8 @@ def summarise(lines: dict[str, Any], *, err: bool = False) -> None:
 
 def deliver(out: str | None, table: Callable[[str], bytes]) -> None:
     """Print a table if `out` is "-", or save it there. `table` makes it for a file name's suffix."""
+    from lehr.base.files import write_file
     from lehr.formats.source import suffix_of
-    from lehr.run.files import write_file
 
     if out == "-":
         click.echo(table(".csv"), nl=False)

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import lehr
+from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations, read_problem, read_states
 from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain, reading_lines, summarise, warn
-from lehr.run.errors import InputError
 
 if TYPE_CHECKING:
+    from lehr.api.samples import Samples
     from lehr.formats.reading import Reading
-    from lehr.run.samples import Samples
 
 
 @click.command(short_help="Draw Boltzmann samples of a problem file.")
@@ -77,9 +77,9 @@ def sample(
 
 
 def _save(reading: "Reading", samples: "Samples", out: str) -> None:
+    from lehr.base.files import write_file
     from lehr.formats import draws
     from lehr.formats.source import suffix_of
-    from lehr.run.files import write_file
 
     suffix = suffix_of(out)
     if suffix == ".json":
@@ -89,7 +89,7 @@ def _save(reading: "Reading", samples: "Samples", out: str) -> None:
 
 
 def _sample_lines(samples: "Samples") -> dict[str, Any]:
-    from lehr.run.diagnostics import diagnose
+    from lehr.numerics.diagnostics import diagnose
 
     chains, draws = samples.values.shape
     lines: dict[str, Any] = {

@@ -50,11 +50,11 @@ def select(
 
     The score comes from rows that the search never saw, and stands beside that of all columns.
     """
-    from lehr.evolve.selection import choosing
-    from lehr.evolve.selection.dataset import Dataset
     from lehr.formats import selections
     from lehr.formats.tables.derived import narrowed
     from lehr.formats.tables.examples import read_examples
+    from lehr.selection import choosing
+    from lehr.selection.dataset import Dataset
 
     check_destinations(table, out, plot, as_json)
     examples = read_examples(table, predict, ignore, instance, drop_incomplete=drop_incomplete)

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import lehr
+from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations, read_problem, read_states
 from lehr.cli.report import BAD_INPUT, INFEASIBLE, INTERRUPTED, STOPS, complain, reading_lines, summarise
-from lehr.run.errors import InputError
 
 if TYPE_CHECKING:
+    from lehr.api.result import Result
     from lehr.formats.reading import Reading
-    from lehr.run.result import Result
 
 _LONGEST_SOLUTION_SHOWN = 1000
 
@@ -102,7 +102,7 @@ def _method(name: str, moves: str | None) -> Any:
 
 
 def _save(reading: "Reading", result: "Result", out: str) -> None:
-    from lehr.run.files import write_file
+    from lehr.base.files import write_file
 
     contents = reading.solution_file(result, out)
     if out == "-":

@@ -1,6 +1,6 @@
 """Samplers for dimod, D-Wave's interface to binary and constrained quadratic models."""
 
-from lehr.run.errors import require
+from lehr.base.errors import require
 
 require("dimod", "dimod")
 

@@ -11,13 +11,13 @@ import dimod
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lehr.base.errors import InputError
+from lehr.base.options import one_of
 from lehr.binary.reads import Chain, run_reads
 from lehr.dimod.betas import SCHEDULE_TYPES, integer, natural_range, schedule
 from lehr.dimod.biases import Biases
 from lehr.dimod.samples import given_states, ordered_labels, sample_set
 from lehr.run.budget import MAX_STEPS, MAX_THREADS, usable_cores
-from lehr.run.errors import InputError
-from lehr.run.options import one_of
 
 _SEED_BITS = 31
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import dimod
 
+from lehr.base.options import positive_number
 from lehr.dimod.betas import integer
 from lehr.dimod.samples import given_states, given_values, ordered_labels, sample_set
 from lehr.run.budget import now
 from lehr.run.calls import CheckpointPath
 from lehr.run.families import Solvable
-from lehr.run.options import positive_number
 
 _LEAST_SECONDS = 1e-6
 _PARAMETERS = (

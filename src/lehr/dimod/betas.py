@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
+from lehr.base.options import one_of, whole_number
 from lehr.binary.model import coupling_strengths
 from lehr.dimod.biases import Biases
 from lehr.run.budget import MAX_STEPS
-from lehr.run.errors import InputError
-from lehr.run.options import one_of, whole_number
 
 SCHEDULE_TYPES = ("linear", "geometric", "custom")
 _USUAL_SWEEPS = 1000

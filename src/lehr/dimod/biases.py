@@ -11,11 +11,11 @@ import dimod
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
 from lehr.binary.coefficients import sums_exactly
 from lehr.binary.encoding import integer_model
 from lehr.binary.model import SpinModel
-from lehr.run.errors import InputError
-from lehr.run.jit import kernel
+from lehr.jit.decorators import kernel
 
 # Rounding may move a bias by half this share of the lowest temperature, or of the smallest bias if that is more.
 _RESOLUTION = 2.0**-13

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from lehr.binary.constraints import Constraints
-from lehr.binary.integers import CONTINUOUS, INTEGER, SPIN, IntegerProblem, Variables, refuse
+from lehr.constrained.integers import CONTINUOUS, INTEGER, SPIN, IntegerProblem, Variables, refuse
 
 _KINDS = {"BINARY": INTEGER, "INTEGER": INTEGER, "SPIN": SPIN, "REAL": CONTINUOUS}
 

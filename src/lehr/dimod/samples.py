@@ -7,7 +7,7 @@ import dimod
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.errors import InputError
+from lehr.base.errors import InputError
 
 
 def ordered_labels(bqm: Any) -> Sequence[Hashable]:

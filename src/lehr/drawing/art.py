@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lehr.api.result import Stop
+from lehr.base.options import flag, positive_number, share, whole_number
 from lehr.drawing.crossings import uncrossed
 from lehr.drawing.drawing import Drawing
 from lehr.drawing.images import read_greys
 from lehr.drawing.page import PER_MILLIMETRE, Page
 from lehr.drawing.stipples import ROUNDS, Stipples
 from lehr.drawing.tone import Tone
+from lehr.numerics.random import checked_seed, stream
 from lehr.run.budget import Budget, now
 from lehr.run.driver import check_reporting
 from lehr.run.interrupt import Interrupt
-from lehr.run.options import flag, positive_number, share, whole_number
-from lehr.run.progress import Bar
-from lehr.run.random import checked_seed, stream
-from lehr.run.result import Stop
+from lehr.run.progress_bar import Bar
 from lehr.run.workers import Workers
 from lehr.solving import solve
 from lehr.tours.problem import Tsp

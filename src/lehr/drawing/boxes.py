@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline, kernel
+from lehr.jit.decorators import inline, kernel
 
 Boxes = NDArray[np.float64]
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.drawing.boxes import RUN, Boxes, boxes_around, first_point, next_leaf
-from lehr.run.jit import inline, kernel, subroutine
+from lehr.jit.decorators import inline, kernel, subroutine
 
 Integers = NDArray[np.int64]
 

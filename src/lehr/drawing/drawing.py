@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.api.result import Stop
+from lehr.base.errors import InputError, require
+from lehr.base.files import write_file
+from lehr.base.options import whole_number
 from lehr.drawing.page import DECIMALS
 from lehr.drawing.preview import render
 from lehr.drawing.svg import as_svg
 from lehr.formats.source import suffix_of
-from lehr.run.errors import InputError, require
-from lehr.run.files import write_file
-from lehr.run.options import whole_number
-from lehr.run.result import Stop
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError, require
 from lehr.formats.source import Source
-from lehr.run.errors import InputError, require
 
 if TYPE_CHECKING:
     from PIL.Image import Image

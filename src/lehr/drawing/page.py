@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.errors import InputError
-from lehr.run.options import finite_number
+from lehr.base.errors import InputError
+from lehr.base.options import finite_number
 
 # Points lie on a grid of micrometres, which files give exactly.
 DECIMALS = 3

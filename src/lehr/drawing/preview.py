@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline, kernel
+from lehr.jit.decorators import inline, kernel
 
 # In pixels. A long segment is inked in pieces, so as not to visit the whole rectangle around it.
 _PIECE = 24

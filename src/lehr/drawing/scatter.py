@@ -7,7 +7,7 @@ neighbours in a few rounds, but would need thousands to carry points across the 
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline, kernel
+from lehr.jit.decorators import inline, kernel
 
 # Whole numbers make the ink of blank paper exactly zero, where differences of floating sums would leave crumbs.
 _ALL_INK = 2.0**60

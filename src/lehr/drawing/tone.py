@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.errors import InputError, require
+from lehr.base.errors import InputError, require
 
 Plane = NDArray[np.float32]
 

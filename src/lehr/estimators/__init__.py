@@ -1,5 +1,5 @@
 """Estimators for scikit-learn, which is an extra."""
 
-from lehr.run.errors import require
+from lehr.base.errors import require
 
 require("sklearn", "sklearn")

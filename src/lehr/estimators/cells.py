@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
+from lehr.base.errors import InputError
 from lehr.boltzmann.bits import is_missing, unmasked
 from lehr.estimators.conventions import is_frame
-from lehr.run.errors import InputError
 
 
 class Labels(NamedTuple):

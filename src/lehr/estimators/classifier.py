@@ -9,14 +9,14 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
+from lehr.base.errors import InputError
+from lehr.base.options import one_of
 from lehr.boltzmann.bits import Signs, is_missing
 from lehr.boltzmann.phases import settled_means
 from lehr.estimators.networks import Networked
 from lehr.estimators.patterns import Columns
+from lehr.numerics.random import stream
 from lehr.run.calls import CheckpointPath
-from lehr.run.errors import InputError
-from lehr.run.options import one_of
-from lehr.run.random import stream
 
 
 class BoltzmannClassifier(ClassifierMixin, Networked):  # type: ignore[misc]

@@ -13,10 +13,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import _check_sample_weight
 
+from lehr.api.result import Stop
+from lehr.base.errors import InputError
+from lehr.base.options import whole_number
 from lehr.run.budget import MAX_THREADS, usable_cores
-from lehr.run.errors import InputError
-from lehr.run.options import whole_number
-from lehr.run.result import Stop
 
 PlotPath = str | os.PathLike[str] | None
 

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.validation import validate_data
 
+from lehr.base.errors import InputError
 from lehr.estimators.conventions import is_frame
-from lehr.mcmc.probit.design import Design
-from lehr.run.errors import InputError
+from lehr.probit.design import Design
 
 
 def training_columns(estimator: Any, table: Any, y: Any) -> tuple[list[str], list[NDArray[Any]], NDArray[Any]]:

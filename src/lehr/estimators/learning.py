@@ -9,10 +9,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from lehr.api.result import Stop
+from lehr.base.options import one_of, whole_number
 from lehr.boltzmann import annealing
 from lehr.boltzmann.annealing import SCORING_SECONDS, LogZ
 from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.course import HISTORY, Settings
+from lehr.boltzmann.saving import Saved, stored_array
 from lehr.estimators.conventions import (
     PlotPath,
     Timed,
@@ -22,10 +25,7 @@ from lehr.estimators.conventions import (
     undone_on_error,
     weights_of,
 )
-from lehr.run.options import one_of, whole_number
-from lehr.run.random import checked_seed, stream
-from lehr.run.result import Stop
-from lehr.run.saving import Saved, stored_array
+from lehr.numerics.random import checked_seed, stream
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,13 +5,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.options import flag
 from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.inference import Inference
 from lehr.estimators.learning import Generative
 from lehr.estimators.networks import Networked
 from lehr.estimators.patterns import Columns
 from lehr.run.calls import CheckpointPath
-from lehr.run.options import flag
 
 
 class BoltzmannMachine(Networked, Generative):

@@ -6,20 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
+from lehr.base.errors import InputError
+from lehr.base.options import one_of
 from lehr.boltzmann.annealing import RUNS
 from lehr.boltzmann.bits import CODINGS, Signs
 from lehr.boltzmann.course import Settings
 from lehr.boltzmann.fitting import fit_network
 from lehr.boltzmann.inference import Inference
 from lehr.boltzmann.network import Groups, Network
+from lehr.boltzmann.saving import stored_array
 from lehr.boltzmann.wirings import checked_groups, listed, new_wiring
 from lehr.estimators.conventions import PlotPath, weights_of
 from lehr.estimators.learning import Learned, read_only, stored_fantasies
 from lehr.estimators.patterns import Columns
 from lehr.run.calls import CheckpointPath
-from lehr.run.errors import InputError
-from lehr.run.options import one_of
-from lehr.run.saving import stored_array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

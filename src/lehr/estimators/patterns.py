@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
+from lehr.base.options import finite_number
 from lehr.boltzmann.bits import Coding, Signs, read_bits, written_as
 from lehr.boltzmann.variables import Variables
 from lehr.estimators.cells import Cells, cells_of, with_gaps_filled
-from lehr.run.errors import InputError
-from lehr.run.options import finite_number
 
 _AS_CATEGORIES = "; for numbered categories, a data frame's dtype 'category'"
 _MISSING, _UNSEEN = -1, -2

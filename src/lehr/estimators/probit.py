@@ -8,13 +8,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from lehr.api.samples import tails_of
+from lehr.base.errors import InputError
 from lehr.estimators.conventions import pass_on_ctrl_c, seed_of, threads_of, undone_on_error
 from lehr.estimators.features import design_matrix, training_columns
-from lehr.mcmc.probit.posterior import probabilities
-from lehr.probit import fit_probit
+from lehr.probit.fitting import fit_probit
+from lehr.probit.posterior import probabilities
 from lehr.run.calls import CheckpointPath
-from lehr.run.errors import InputError
-from lehr.run.samples import tails_of
 
 
 class ProbitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -8,18 +8,18 @@ from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from lehr.base.errors import InputError
+from lehr.base.options import one_of, whole_number
 from lehr.boltzmann.annealing import RUNS
 from lehr.boltzmann.bits import CODINGS, Coding, Signs, unmasked
 from lehr.boltzmann.course import HISTORY, Course
 from lehr.boltzmann.rbm.learner import METHODS, RbmLearner, blank_rbm
 from lehr.boltzmann.rbm.model import Rbm, lists_of
+from lehr.boltzmann.saving import stored_array
 from lehr.estimators.conventions import PlotPath
 from lehr.estimators.learning import Generative, read_only, stored_fantasies
 from lehr.estimators.patterns import numbers_of, signs_of
 from lehr.run.calls import CheckpointPath
-from lehr.run.errors import InputError
-from lehr.run.options import one_of, whole_number
-from lehr.run.saving import stored_array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

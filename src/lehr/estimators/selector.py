@@ -11,13 +11,13 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
+from lehr.base.errors import InputError
 from lehr.estimators.conventions import PlotPath, Timed, jobs_of, pass_on_ctrl_c, seed_of, threads_of, undone_on_error
 from lehr.estimators.features import training_columns
 from lehr.estimators.subsets import model_of
-from lehr.evolve.selection.choosing import classifies, select
-from lehr.evolve.selection.dataset import Dataset, Masks, Rows
 from lehr.run.calls import CheckpointPath
-from lehr.run.errors import InputError
+from lehr.selection.choosing import classifies, select
+from lehr.selection.dataset import Dataset, Masks, Rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -18,13 +18,13 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.parallel import Parallel, delayed
 
-from lehr.evolve.selection.dataset import Dataset, Floats, Masks
-from lehr.evolve.selection.folds import Fold
-from lehr.evolve.selection.metrics import OF_CLASSES, OF_NUMBERS, scores_of
-from lehr.evolve.selection.models import Compiled, Judge, Model, rate_afresh
-from lehr.run.errors import InputError
+from lehr.base.errors import InputError
 from lehr.run.interrupt import abandon_if_stopping
 from lehr.run.workers import Workers
+from lehr.selection.dataset import Dataset, Floats, Masks
+from lehr.selection.folds import Fold
+from lehr.selection.metrics import OF_CLASSES, OF_NUMBERS, scores_of
+from lehr.selection.models import Compiled, Judge, Model, rate_afresh
 
 # The settings in which each may differ from its defaults.
 _FREE_SETTINGS = {

@@ -12,13 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from lehr.estimators.conventions import PlotPath, Timed, pass_on_ctrl_c, seed_of, threads_of, undone_on_error
 from lehr.estimators.features import design_matrix, training_columns
-from lehr.evolve.formulas.evolution import Found
-from lehr.evolve.formulas.formula import Formula
-from lehr.evolve.formulas.models import class_chances, find_dichotomizers, predicted
-from lehr.evolve.formulas.operators import FOR_CLASSES, FOR_NUMBERS
-from lehr.evolve.formulas.search import Settings, find_formulas
-from lehr.mcmc.probit.design import Design
+from lehr.probit.design import Design
 from lehr.run.calls import CheckpointPath
+from lehr.symbolic.evolution import Found
+from lehr.symbolic.formula import Formula
+from lehr.symbolic.models import class_chances, find_dichotomizers, predicted
+from lehr.symbolic.operators import FOR_CLASSES, FOR_NUMBERS
+from lehr.symbolic.search import Settings, find_formulas
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,20 +9,20 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+from lehr.base.errors import InputError
 from lehr.formats import edge_table
 from lehr.formats.cnf_detection import detect_cnf
 from lehr.formats.lp_detection import detect_lp
 from lehr.formats.reading import Reading
-from lehr.formats.request import Request
+from lehr.formats.request import ReadOptions
 from lehr.formats.source import Source
 from lehr.formats.tables import workbook
 from lehr.formats.tours.detection import detect_tour
 from lehr.formats.tours.roles import expected_names
-from lehr.run.errors import InputError
 
 if TYPE_CHECKING:
-    from lehr.binary.integers import IntegerProblem
     from lehr.binary.problems import BinaryProblem
+    from lehr.constrained.integers import IntegerProblem
     from lehr.polynomial.problem import Polynomial
     from lehr.tours.problem import Tsp
 
@@ -86,7 +86,7 @@ def load(path: str | os.PathLike[str], *, format: str | None = None, columns: An
             raise InputError(f"{name} must be True, False or None, not {options[name]!r}")
     if columns is not None and not isinstance(columns, Mapping):
         raise InputError(f"columns must map roles to names, such as {{'x': 'Easting'}}, not {columns!r}")
-    request = Request(Source.open(path), columns=columns or {}, **options)
+    request = ReadOptions(Source.open(path), columns=columns or {}, **options)
     with request.source.blamed():
         if workbook.matches(request.source):
             places = expected_names(map(str, request.columns.values())) if format in (None, "places") else []

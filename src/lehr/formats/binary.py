@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from lehr.binary.problems import BinaryProblem, Ising, MaxCut
 from lehr.formats import bqm, coo, edge_table, matrix, maxcut, orlib, qbsolv, solutions
 from lehr.formats.reading import Reading
-from lehr.formats.request import Request
+from lehr.formats.request import ReadOptions
 from lehr.formats.source import Source
 
 if TYPE_CHECKING:
-    from lehr.run.result import Result
+    from lehr.api.result import Result
 
-_READERS: dict[str, Callable[[Request], BinaryProblem]] = {
+_READERS: dict[str, Callable[[ReadOptions], BinaryProblem]] = {
     "maxcut": maxcut.read,
     "orlib": orlib.read,
     "biqmac": partial(orlib.read, maximize=False),
@@ -54,7 +54,7 @@ class BinaryReading(Reading):
         return solutions.as_file(result, suffix)
 
 
-def load(request: Request, format: str | None) -> BinaryReading:
+def load(request: ReadOptions, format: str | None) -> BinaryReading:
     source = request.source
     if request.has_tour_options:
         raise source.error(
@@ -69,7 +69,7 @@ def load(request: Request, format: str | None) -> BinaryReading:
     return BinaryReading(problem, source.name, format or "maxcut", request.notes)
 
 
-def _detect(request: Request) -> str | None:
+def _detect(request: ReadOptions) -> str | None:
     """Name the format, or return None for a list of entries that bears no mark of one."""
     source = request.source
     if matrix.is_container(source):
@@ -102,7 +102,7 @@ def _detect(request: Request) -> str | None:
     return "matrix" if width > 3 else None
 
 
-def _read_unmarked_graph(request: Request) -> MaxCut:
+def _read_unmarked_graph(request: ReadOptions) -> MaxCut:
     if (headings := request.sheet_headings()) and not edge_table.names_edges(headings):
         raise request.source.error(
             "the sheet's headings name neither edges nor coordinates; give --format maxcut, or --format places "

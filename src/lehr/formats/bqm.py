@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array
 
+from lehr.base.errors import require
 from lehr.binary.coefficients import as_numbers
 from lehr.binary.problems import Ising, Qubo
 from lehr.formats import coo
-from lehr.formats.request import Request
+from lehr.formats.request import ReadOptions
 from lehr.formats.source import Source
-from lehr.run.errors import require
 
 _MAGIC = b"DIMODBQM"
 
@@ -22,7 +22,7 @@ def matches(source: Source) -> bool:
     return source.data.startswith(_MAGIC) or bool(re.match(rb"[\s\0\xef\xbb\xbf\xff\xfe]*\{", source.data))
 
 
-def read(request: Request) -> Ising | Qubo:
+def read(request: ReadOptions) -> Ising | Qubo:
     source = request.source
     with source.blamed("dimod model", Exception):
         model = _read_binary(source) if source.data.startswith(_MAGIC) else _read_json(source)

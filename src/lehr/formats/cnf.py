@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import FileError, InputError
 from lehr.binary.coefficients import MAX_VARIABLES
 from lehr.formats.binary import BinaryReading
-from lehr.formats.request import Request
+from lehr.formats.request import ReadOptions
 from lehr.formats.source import Source
 from lehr.formats.tables import workbook
 from lehr.polynomial.problem import MaxSat
-from lehr.run.errors import FileError, InputError
 
 _HARD = 2**63 - 1
 _COMMENT = re.compile(r"^[ \t]*+[cC#].*", re.MULTILINE)
@@ -46,7 +46,7 @@ class ClauseReading(BinaryReading):
         return super().read_solution(Source(source.name, "\n".join(words).encode()))
 
 
-def load(request: Request, format: str) -> ClauseReading:
+def load(request: ReadOptions, format: str) -> ClauseReading:
     source = request.source
     if request.maximize or request.has_tour_options:
         raise source.error("the weight of false clauses is minimised; --maximize and the options of tours do not apply")

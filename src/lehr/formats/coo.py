@@ -7,15 +7,15 @@ from scipy.sparse import coo_array
 
 from lehr.binary.problems import Ising, Qubo
 from lehr.formats.entries import check_headings, read_uncounted
-from lehr.formats.request import Request
+from lehr.formats.request import ReadOptions
 
 
-def stated_vartypes(request: Request) -> set[str]:
+def stated_vartypes(request: ReadOptions) -> set[str]:
     text = request.rows.comments + b"\n" + b" ".join(request.rows.headings)
     return {name.decode().upper() for name in re.findall(rb"vartype *[:=] *(?:vartype\.)?(\w+)", text, re.IGNORECASE)}
 
 
-def read(request: Request) -> Ising | Qubo:
+def read(request: ReadOptions) -> Ising | Qubo:
     vartypes = stated_vartypes(request)
     if not vartypes:
         request.notes.append("no '# vartype=SPIN' line, so the variables are 0 or 1")
@@ -24,7 +24,9 @@ def read(request: Request) -> Ising | Qubo:
     return build(request, " and ".join(sorted(vartypes)) or "BINARY", entries.matrix(), 0, entries.labels)
 
 
-def build(request: Request, vartype: str, biases: coo_array, offset: float, labels: Sequence[Hashable]) -> Ising | Qubo:
+def build(
+    request: ReadOptions, vartype: str, biases: coo_array, offset: float, labels: Sequence[Hashable]
+) -> Ising | Qubo:
     if vartype not in ("SPIN", "BINARY"):
         raise request.source.error(f"the vartype must be SPIN or BINARY, not {vartype}")
     return as_problem(vartype, biases, offset, labels, maximize=bool(request.maximize))

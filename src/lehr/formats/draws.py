@@ -15,7 +15,7 @@ from lehr.formats.tables import workbook
 from lehr.formats.tables.table import write_table
 
 if TYPE_CHECKING:
-    from lehr.run.samples import Samples
+    from lehr.api.samples import Samples
 
 _OWN_COLUMNS = ("chain", "draw", "value")
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from lehr.formats.request import Request
+from lehr.formats.request import ReadOptions
 from lehr.formats.source import Source
 from lehr.formats.tables import glance
 from lehr.formats.tables.table import name_key
@@ -43,7 +43,7 @@ def matches(source: Source) -> bool:
     return known or bool({*names} & {*WEIGHTS})
 
 
-def read(request: Request) -> "Entries":
+def read(request: ReadOptions) -> "Entries":
     from lehr.formats.entries import read_uncounted
 
     table = request.table(NAMES)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
 from lehr.formats.edge_table import SOURCES, TARGETS, WEIGHTS
-from lehr.formats.request import Request
+from lehr.formats.request import ReadOptions
 from lehr.formats.rows import Rows
 
 
@@ -17,7 +17,7 @@ from lehr.formats.rows import Rows
 class Entries:
     """Entry k comes from row `first + k` of the file. `i` and `j` are positions in `labels`."""
 
-    request: Request
+    request: ReadOptions
     first: int
     i: NDArray[np.int64]
     j: NDArray[np.int64]
@@ -74,7 +74,7 @@ class Entries:
 
 
 def read_counted(
-    request: Request, header: int, size: int, count: int, *, base: int = 1, width: int = 3, last: bool = True
+    request: ReadOptions, header: int, size: int, count: int, *, base: int = 1, width: int = 3, last: bool = True
 ) -> Entries:
     """Read the `count` entries over `size` variables that row `header` promises, and no more if they come `last`.
 
@@ -110,7 +110,7 @@ def check_headings(rows: Rows) -> None:
         raise rows.error(0, "by their names, the columns are not two variables and a weight, in that order")
 
 
-def read_uncounted(request: Request, width: int = 3) -> Entries:
+def read_uncounted(request: ReadOptions, width: int = 3) -> Entries:
     """Read a list with no header, whose variables are the numbers that occur in it."""
     rows = request.rows
     pairs, weights = _parse(rows, 0, len(rows), width)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.evolve.formulas.formula import Formula
-from lehr.evolve.formulas.models import class_chances, find_dichotomizers
-from lehr.evolve.formulas.operators import FOR_CLASSES, FOR_NUMBERS
-from lehr.evolve.formulas.search import Settings, find_formulas
 from lehr.formats.tables.examples import Examples, as_written
-from lehr.mcmc.probit.design import Design
+from lehr.probit.design import Design
+from lehr.symbolic.formula import Formula
+from lehr.symbolic.models import class_chances, find_dichotomizers
+from lehr.symbolic.operators import FOR_CLASSES, FOR_NUMBERS
+from lehr.symbolic.search import Settings, find_formulas
 
 _ROWS_SHOWN, _WIDTH = 12, 100
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from lehr.base.files import write_file
 from lehr.ciphers.alphabet import Alphabet
 from lehr.ciphers.grams import ORDER, Grams
 from lehr.ciphers.language import Language
 from lehr.ciphers.lexicon import ENDS_A_WORD, Words
 from lehr.formats import npy
 from lehr.formats.source import Source
-from lehr.run.files import write_file
 
 VERSION = 1
 

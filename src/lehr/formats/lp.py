@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from lehr.binary.bounds import pinned
+from lehr.base.errors import InputError, require
 from lehr.binary.constraints import Constraints
-from lehr.binary.integers import CONTINUOUS, INTEGER, IntegerProblem, Variables, refuse
 from lehr.binary.problems import Qubo
+from lehr.constrained.bounds import pinned
+from lehr.constrained.integers import CONTINUOUS, INTEGER, IntegerProblem, Variables, refuse
 from lehr.formats import solutions
 from lehr.formats.reading import Reading
-from lehr.formats.request import Request
+from lehr.formats.request import ReadOptions
 from lehr.formats.source import Source
-from lehr.run.errors import InputError, require
 
 if TYPE_CHECKING:
-    from lehr.run.result import Result
+    from lehr.api.result import Result
 
 # PuLP and Pyomo write a constant as a multiple of a fixed variable.
 _STAND_INS = ("__dummy", "ONE_VAR_CONSTANT")
@@ -69,7 +69,7 @@ class LpReading(Reading):
         return solutions.as_file(result, suffix)
 
 
-def load(request: Request, format: str) -> LpReading:
+def load(request: ReadOptions, format: str) -> LpReading:
     source = request.source
     if request.has_tour_options:
         raise source.error("--open, --first, --last and --column are for tours")

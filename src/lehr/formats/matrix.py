@@ -11,7 +11,7 @@ from scipy import sparse
 from lehr.binary.problems import Qubo
 from lehr.formats import npy
 from lehr.formats.entries import read_counted
-from lehr.formats.request import Request
+from lehr.formats.request import ReadOptions
 from lehr.formats.rows import Rows
 from lehr.formats.source import NPY, ZIP, Source
 from lehr.formats.tables import glance
@@ -25,12 +25,12 @@ def is_container(source: Source) -> bool:
     return source.data.startswith((NPY, ZIP)) or bool(_BANNER.search(source.data[:200].replace(b"\0", b"")))
 
 
-def read(request: Request) -> Qubo:
+def read(request: ReadOptions) -> Qubo:
     matrix, labels = read_matrix(request)
     return Qubo(matrix, maximize=bool(request.maximize), labels=labels)
 
 
-def read_matrix(request: Request) -> tuple[Any, Sequence[Hashable] | None]:
+def read_matrix(request: ReadOptions) -> tuple[Any, Sequence[Hashable] | None]:
     """Return a dense or sparse matrix, and the labels that the file gives its rows."""
     source = request.source
     if source.data.startswith(NPY):
@@ -50,7 +50,7 @@ def read_matrix(request: Request) -> tuple[Any, Sequence[Hashable] | None]:
     return table, _names_above(request)
 
 
-def _names_above(request: Request) -> Sequence[Hashable] | None:
+def _names_above(request: ReadOptions) -> Sequence[Hashable] | None:
     """The names of a square's columns. Words with only spaces between them may as well be a title."""
     size = len(request.rows)
     if len(request.rows.headings) < size or not glance.has_delimited_words(request.source, size):
@@ -73,7 +73,7 @@ def _read_npz(source: Source) -> Any:
     return matrix
 
 
-def _read_market(request: Request, banner: list[str]) -> tuple[Any, Sequence[int]]:
+def _read_market(request: ReadOptions, banner: list[str]) -> tuple[Any, Sequence[int]]:
     rows = request.rows
     kind = re.fullmatch(
         "matrix (coordinate|array) (real|double|integer|unsigned-integer|pattern) (general|symmetric)", " ".join(banner)

@@ -5,10 +5,10 @@ import numpy as np
 from lehr.binary.problems import MaxCut
 from lehr.formats import edge_table, matrix
 from lehr.formats.entries import Entries, check_headings, read_counted, read_uncounted
-from lehr.formats.request import Request
+from lehr.formats.request import ReadOptions
 
 
-def read(request: Request) -> MaxCut:
+def read(request: ReadOptions) -> MaxCut:
     if edge_table.matches(request.source):
         return build(edge_table.read(request))
     if matrix.is_container(request.source) or request.rows.width(0) > 3 or _is_small_matrix(request):
@@ -17,7 +17,7 @@ def read(request: Request) -> MaxCut:
     return build(read_edges(request))
 
 
-def _is_small_matrix(request: Request) -> bool:
+def _is_small_matrix(request: ReadOptions) -> bool:
     """Three rows of three numbers may also be three edges, but hardly symmetric about a diagonal of zeros."""
     rows = request.rows
     if not len(rows) == rows.width(0) == rows.width(len(rows) - 1) <= 3:
@@ -32,7 +32,7 @@ def build(edges: Entries) -> MaxCut:
     return MaxCut(edges.undirected().matrix(), labels=edges.labels)
 
 
-def read_edges(request: Request) -> Entries:
+def read_edges(request: ReadOptions) -> Entries:
     rows = request.rows
     check_headings(rows)
     width = 2 if rows.width(min(1, len(rows) - 1)) == rows.width(0) == 2 else 3
@@ -45,7 +45,7 @@ def read_edges(request: Request) -> Entries:
     return read_uncounted(request, width)
 
 
-def _has_header(request: Request, width: int) -> bool:
+def _has_header(request: ReadOptions, width: int) -> bool:
     """Tell a header from a first edge. They have the same shape in torus files and in lists without weights."""
     rows = request.rows
     if rows.width(0) != width:

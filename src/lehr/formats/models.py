@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from lehr.base.files import write_file
 from lehr.formats import npy
 from lehr.formats.source import Source
-from lehr.run.files import write_file
 
 VERSION = 1
 Model = TypeVar("Model")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from lehr.formats.source import Source, suffix_of
 
 if TYPE_CHECKING:
-    from lehr.run.result import Result
+    from lehr.api.result import Result
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.api.samples import Samples
 from lehr.formats.tables.examples import as_written
-from lehr.run.samples import Samples
 
 _FIELDS = ("mean", "sd", "low", "high", "error", "ess", "r_hat")
 

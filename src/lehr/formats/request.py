@@ -4,16 +4,16 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from lehr.base.errors import FileError
 from lehr.formats.rows import Rows
 from lehr.formats.source import Source
 from lehr.formats.tables.cells import is_number
 from lehr.formats.tables.grid import Grid, as_lines
 from lehr.formats.tables.table import MAX_TITLE_ROWS, Table, choose_sheet, name_key, read_grids
-from lehr.run.errors import FileError
 
 
 @dataclass
-class Request:
+class ReadOptions:
     """A file and the caller's options. A reader adds to `notes` whatever it had to decide."""
 
     source: Source

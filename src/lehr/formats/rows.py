@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import FileError
 from lehr.formats.source import Source
 from lehr.formats.tables.cells import SURELY_DECIMAL_COMMA, is_missing
-from lehr.run.errors import FileError
 
 MAX_LINES = 100_000_000
 

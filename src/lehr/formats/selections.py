@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lehr.formats.tables.examples import Examples
 
 if TYPE_CHECKING:
-    from lehr.evolve.selection.choosing import Selection
+    from lehr.selection.choosing import Selection
 
 
 def without_groups(examples: Examples, groups: str | None) -> tuple[Examples, NDArray[np.intp] | None]:

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
 from lehr.binary.problems import BinaryProblem
 from lehr.formats.source import Source
 from lehr.formats.tables import workbook
 from lehr.formats.tables.cells import is_number
 from lehr.formats.tables.delimited import TextGrid
 from lehr.formats.tables.table import TABLE_SUFFIXES, Table, write_table
-from lehr.run.errors import InputError
 
 if TYPE_CHECKING:
-    from lehr.binary.integers import IntegerProblem
-    from lehr.run.result import Result
+    from lehr.api.result import Result
+    from lehr.constrained.integers import IntegerProblem
 
 # A quoted string, a comment, or a word.
 _TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"|#.*|[^\s,;:=()\[\]]+')

@@ -16,7 +16,7 @@ from typing import Any
 
 import webencodings  # type: ignore[import-untyped]
 
-from lehr.run.errors import FileError, InputError, MissingExtraError
+from lehr.base.errors import FileError, InputError, MissingExtraError
 
 MAX_BYTES = 1 << 30
 NPY, ZIP = b"\x93NUMPY", b"PK\x03\x04"

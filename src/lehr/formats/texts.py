@@ -5,8 +5,8 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from lehr.base.errors import InputError
 from lehr.formats.source import Source
-from lehr.run.errors import InputError
 
 if TYPE_CHECKING:
     from lehr.ciphers.decryption import Decryption

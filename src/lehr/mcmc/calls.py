@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
+from lehr.jit.hooks import Function, Hook, is_compiled, part
+from lehr.jit.user_functions import call_explaining, check_arguments
 from lehr.mcmc.parameters import Floats
-from lehr.run.errors import InputError
-from lehr.run.hooks import Function, Hook, is_compiled, part
-from lehr.run.user_functions import call_explaining, check_arguments
-from lehr.run.user_random import new_random
+from lehr.numerics.user_random import new_random
 
 if TYPE_CHECKING:
     from lehr.mcmc.density import Density

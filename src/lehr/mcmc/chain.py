@@ -7,6 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
+from lehr.jit.decorators import by_class, holding_gil, kernel
+from lehr.jit.hooks import Hook, new_links
+from lehr.jit.scalars import copy_range
+from lehr.jit.vectors import aligned_zeros
 from lehr.mcmc.density import Density
 from lehr.mcmc.frames import Frame, new_frame
 from lehr.mcmc.hamiltonian import Leap, Nuts, leap, no_u_turn
@@ -30,14 +35,9 @@ from lehr.mcmc.target import (
     locate,
 )
 from lehr.mcmc.tuning import Tuner
-from lehr.run.errors import InputError
-from lehr.run.hooks import Hook, new_links
+from lehr.numerics.random import RngState, new_rng_state, uniform
+from lehr.numerics.tempering import Ladder, exchange, new_ladder
 from lehr.run.interrupt import abandon_if_stopping
-from lehr.run.jit import by_class, holding_gil, kernel
-from lehr.run.random import Dice, new_dice, uniform
-from lehr.run.scalars import copy_range
-from lehr.run.tempering import Ladder, exchange, new_ladder
-from lehr.run.vectors import aligned_zeros
 
 _FRESH_AT_ONCE = 256
 _move = by_class({Nuts: no_u_turn, Leap: leap, Walk: walk, Proposed: propose})
@@ -79,7 +79,7 @@ class _Run(NamedTuple):
     settling: float
     fresh: Floats
     swapping: Floats
-    dice: Dice
+    rng_state: RngState
 
 
 class Chain:
@@ -108,7 +108,7 @@ class Chain:
         )
         self.points = np.zeros((1, 2 * size + 4))
         self.points[0, :size] = start
-        self.ladder, self._dice = new_ladder(np.ones(1)), new_dice(generator)
+        self.ladder, self._dice = new_ladder(np.ones(1)), new_rng_state(generator)
         self.draw_reference: Callable[[int, np.random.Generator], Floats] | None = None
         self.held: object = None
 
@@ -215,7 +215,7 @@ def _take_steps(
             if beta:
                 diverged = target.counters[DIVERGED]
                 point[LOG_DENSITY] = point[REFERENCE] - beta * point[ENERGY]
-                _move(mover, target, run.dice, point, beta, Tuner(run.log_steps[rung], gain))
+                _move(mover, target, run.rng_state, point, beta, Tuner(run.log_steps[rung], gain))
                 if rung < rungs - 1:
                     target.counters[DIVERGED] = diverged
             run.swapping[0, replica] = point[ENERGY]
@@ -224,7 +224,7 @@ def _take_steps(
                     run.mean_log_steps[rung, kind] += run.log_steps[rung, kind] / (total - total // 2)
         if rungs > 1:
             for rung in range(rungs):
-                run.swapping[1, rung] = uniform(run.dice)
+                run.swapping[1, rung] = uniform(run.rng_state)
             exchange(ladder, run.swapping[0], run.swapping[1])
         if (step + 1) % log.thin == 0:
             row, point = step // log.thin, run.points[ladder.replicas[rungs - 1]]

@@ -4,8 +4,8 @@ import numpy as np
 
 from lehr.mcmc.density import Density
 from lehr.mcmc.parameters import Bounds
-from lehr.run.diagnostics import by_ranks
-from lehr.run.samples import Drawn
+from lehr.numerics.diagnostics import by_ranks
+from lehr.run.stages import Drawn
 
 _MOST_R_HAT, _LEAST_ESS, _FEWEST_TRIPS = 1.02, 200, 50
 _MOST_WATCHED, _MOST_NAMED = 200, 5

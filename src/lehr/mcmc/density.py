@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError, require
+from lehr.base.options import flag
+from lehr.jit.hooks import is_compiled
+from lehr.jit.user_functions import call_explaining, check_arguments
 from lehr.mcmc.calls import Hooked, density_hook
 from lehr.mcmc.parameters import Floats, bounds_of, named_places
-from lehr.run.errors import InputError, require
-from lehr.run.hooks import is_compiled
-from lehr.run.options import flag
-from lehr.run.random import stream
-from lehr.run.user_functions import call_explaining, check_arguments
+from lehr.numerics.random import stream
 
 if TYPE_CHECKING:
     from lehr.run.checkpoints.identity import Identity
@@ -53,7 +53,6 @@ class Density:
     1
     """
 
-    samplers = "lehr.mcmc.sampler"
     against_divergence = "lehr.Hmc(acceptance=0.95), or parameters whose scale varies less"
 
     def __init__(

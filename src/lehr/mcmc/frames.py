@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lehr.jit.decorators import inline
 from lehr.mcmc.parameters import Floats
-from lehr.run.jit import inline
 
-METRICS = ("auto", "diagonal", "low-rank", "dense")
 MAX_DENSE = 5000
 _RIDGE = 1e-5
 # A low-rank metric corrects only the directions whose variance is out by more than this factor.

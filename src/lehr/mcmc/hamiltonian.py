@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lehr.jit.decorators import inline
+from lehr.jit.scalars import copy_range, maximum, minimum
 from lehr.mcmc.parameters import Floats
 from lehr.mcmc.target import DIVERGED, LOG_DENSITY, SATURATED, Target, evaluate, squared_length
 from lehr.mcmc.tuning import Tuner, chance_of, step_of, tune
-from lehr.run.jit import inline
-from lehr.run.random import Dice, normal, pick, uniform
-from lehr.run.scalars import copy_range, greater, lesser
+from lehr.numerics.random import RngState, normal, pick, uniform
 
 # A trajectory that loses this much of its energy's balance has diverged.
 _DIVERGENT = -1000.0
@@ -57,10 +57,10 @@ def new_nuts(size: int, acceptance: float, depth: int) -> Nuts:
 @inline
 def _leapfrog(target: Target, point: Floats, momentum: Floats, step: float, beta: float) -> Any:
     """Returns minus the total energy after the step: minus infinity at a point ruled out, and NaN for a wild leap."""
-    size, longest, farthest = len(momentum), 0.0, greater(abs(step), 1.0)
+    size, longest, farthest = len(momentum), 0.0, maximum(abs(step), 1.0)
     for k in range(size):
         momentum[k] += step / 2 * point[size + k]
-        longest, farthest = greater(longest, abs(step * momentum[k])), greater(farthest, abs(point[k]))
+        longest, farthest = maximum(longest, abs(step * momentum[k])), maximum(farthest, abs(point[k]))
         point[k] += step * momentum[k]
     if not longest <= _WILD * farthest:
         return math.nan
@@ -80,19 +80,19 @@ def _has_diverged(target: Target, change: float) -> bool:
 
 
 @inline
-def _kick(dice: Dice, point: Floats, momentum: Floats) -> Any:
+def _kick(rng_state: RngState, point: Floats, momentum: Floats) -> Any:
     for k in range(len(momentum)):
-        momentum[k] = normal(dice)
+        momentum[k] = normal(rng_state)
     return point[LOG_DENSITY] - squared_length(momentum, len(momentum)) / 2
 
 
 @inline
-def leap(mover: Leap, target: Target, dice: Dice, point: Floats, beta: float, tuner: Tuner) -> None:
-    start = _kick(dice, point, mover.momentum)
+def leap(mover: Leap, target: Target, rng_state: RngState, point: Floats, beta: float, tuner: Tuner) -> None:
+    start = _kick(rng_state, point, mover.momentum)
     copy_range(point, mover.trial, 0, len(point))
     change = _leapfrog(target, mover.trial, mover.momentum, step_of(tuner, 0), beta) - start
     tune(tuner, 0, chance_of(change), mover.acceptance)
-    if uniform(dice) < chance_of(change) if mover.adjusted else not _has_diverged(target, change):
+    if uniform(rng_state) < chance_of(change) if mover.adjusted else not _has_diverged(target, change):
         copy_range(mover.trial, point, 0, len(point))
 
 
@@ -114,16 +114,16 @@ def _merge_turns(earlier: Floats, later: Floats) -> bool:
 
 
 @inline
-def no_u_turn(mover: Nuts, target: Target, dice: Dice, point: Floats, beta: float, tuner: Tuner) -> None:
+def no_u_turn(mover: Nuts, target: Target, rng_state: RngState, point: Floats, beta: float, tuner: Tuner) -> None:
     ends, momenta, trees, size, width = mover.ends, mover.momenta, mover.trees, len(target.x), len(point)
-    start, step = _kick(dice, point, momenta[0]), step_of(tuner, 0)
+    start, step = _kick(rng_state, point, momenta[0]), step_of(tuner, 0)
     copy_range(momenta[0], momenta[1], 0, size)
     copy_range(momenta[0], trees[0, _SUM], 0, size)
     for side in range(2):
         copy_range(point, ends[side], 0, width)
     weight, chances, leaps, ended = 1.0, 0.0, 0, False
     for depth in range(mover.depth):
-        side = pick(dice, 2)
+        side = pick(rng_state, 2)
         copy_range(momenta[1 - side], trees[0, _FIRST], 0, size)
         copy_range(momenta[side], trees[0, _LAST], 0, size)
         height, added = 0, 0.0
@@ -134,9 +134,9 @@ def no_u_turn(mover: Nuts, target: Target, dice: Dice, point: Floats, beta: floa
             leaps += change != -math.inf or not leaps
             if ended:
                 break
-            share = math.exp(lesser(change, 500.0))
-            chances, added, height = chances + lesser(share, 1.0), added + share, height + 1
-            if uniform(dice) * added <= share:
+            share = math.exp(minimum(change, 500.0))
+            chances, added, height = chances + minimum(share, 1.0), added + share, height + 1
+            if uniform(rng_state) * added <= share:
                 copy_range(ends[side], ends[2], 0, width)
             for row in range(3):
                 copy_range(momenta[side], trees[height, row], 0, size)
@@ -148,7 +148,7 @@ def no_u_turn(mover: Nuts, target: Target, dice: Dice, point: Floats, beta: floa
                 break
         if ended:
             break
-        if uniform(dice) * weight < added:
+        if uniform(rng_state) * weight < added:
             copy_range(ends[2], point, 0, width)
         weight, ended = weight + added, _merge_turns(trees[0], trees[1])
         if ended:

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from lehr.api.samplers import MAX_RUNGS, Tempering
+from lehr.base.errors import InputError
 from lehr.mcmc.calls import reference_hook
 from lehr.mcmc.chain import Chain
 from lehr.mcmc.hamiltonian import new_nuts
 from lehr.mcmc.metropolis import new_walk
 from lehr.mcmc.parameters import Floats
-from lehr.mcmc.settings import MAX_RUNGS, Tempering
 from lehr.mcmc.target import TAILS
 from lehr.mcmc.warmup import Warmup
-from lehr.run.errors import InputError
-from lehr.run.tempering import bridge_evidence, distances, new_ladder, rungs_for, spaced
+from lehr.numerics.tempering import bridge_evidence, distances, new_ladder, rungs_for, spaced
 
 _ROUNDS = (16, 32, 64, 128, 256, 512)
 # The built reference is this many times as wide as a mode, and at least as wide as the chains are apart.

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.errors import InputError
-from lehr.run.jit import inline
-from lehr.run.options import whole_number
+from lehr.base.errors import InputError
+from lehr.base.options import whole_number
+from lehr.jit.decorators import inline
 
 Floats = NDArray[np.float64]
 
@@ -56,9 +56,9 @@ def bind(bounds: Bounds, y: Floats, x: Floats, slopes: Floats, pulls: Floats) ->
             x[k] = (low if way > 0 else high) + way * slopes[k]
             jacobian += way * y[k]
         else:
-            lesser = 1 / (1 + math.exp(abs(y[k])))
-            x[k] = low + (high - low) * lesser if y[k] < 0 else high - (high - low) * lesser
-            slopes[k], pulls[k] = (high - low) * lesser * (1 - lesser), math.copysign(1 - 2 * lesser, -y[k])
+            minimum = 1 / (1 + math.exp(abs(y[k])))
+            x[k] = low + (high - low) * minimum if y[k] < 0 else high - (high - low) * minimum
+            slopes[k], pulls[k] = (high - low) * minimum * (1 - minimum), math.copysign(1 - 2 * minimum, -y[k])
             jacobian += math.log(slopes[k])
         if not low < x[k] < high:
             return -math.inf

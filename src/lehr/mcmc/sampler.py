@@ -8,16 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.mcmc.calls import proposal_hook
-from lehr.mcmc.chain import Chain
-from lehr.mcmc.complaints import complaints, gradient_complaint, stall_complaint
-from lehr.mcmc.density import Density
-from lehr.mcmc.frames import MAX_DENSE, frame_of_covariance, new_frame
-from lehr.mcmc.hamiltonian import new_leap, new_nuts
-from lehr.mcmc.ladders import LadderWarmup
-from lehr.mcmc.metropolis import Proposed
-from lehr.mcmc.parameters import Bounds
-from lehr.mcmc.settings import (
+from lehr.api.samplers import (
     LANGEVIN_ACCEPTANCE,
     MALA_ACCEPTANCE,
     Hmc,
@@ -27,26 +18,33 @@ from lehr.mcmc.settings import (
     Settings,
     Tempering,
 )
+from lehr.base.errors import InputError
+from lehr.base.options import one_of
+from lehr.mcmc.calls import proposal_hook
+from lehr.mcmc.chain import Chain
+from lehr.mcmc.complaints import complaints, gradient_complaint, stall_complaint
+from lehr.mcmc.density import Density
+from lehr.mcmc.frames import MAX_DENSE, frame_of_covariance, new_frame
+from lehr.mcmc.hamiltonian import new_leap, new_nuts
+from lehr.mcmc.ladders import LadderWarmup
+from lehr.mcmc.metropolis import Proposed
+from lehr.mcmc.parameters import Bounds
 from lehr.mcmc.starts import given_starts, random_start, scales_at
 from lehr.mcmc.target import VALUE
 from lehr.mcmc.warmup import GradientWarmup, WalkWarmup, Warmup
-from lehr.run.errors import InputError
-from lehr.run.families import Order
-from lehr.run.options import one_of
-from lehr.run.random import stream
-from lehr.run.samples import Drawn
-from lehr.run.stages import Stage, Status
+from lehr.numerics.random import stream
+from lehr.run.families import SampleOptions, SamplerFamily
+from lehr.run.stages import Drawn, Stage, Status
 
 METHODS: dict[str, type[Settings]] = {each.name: each for each in (Metropolis, Langevin, Mala, Hmc, Tempering)}
-BYTES_PER_VARIABLE = 8
 _UNTUNED_WARMUP = 1000
 _WARMUP_SHARE = 0.3
 
 
-def begin_sampler(density: Density, order: Order) -> "DensitySampler":
-    if order.clamp is not None:
+def begin_sampler(density: Density, options: SampleOptions) -> "DensitySampler":
+    if options.clamp is not None:
         raise InputError("clamp does not apply to a density; pass what is fixed as data")
-    return DensitySampler(density, order)
+    return DensitySampler(density, options)
 
 
 def settings_for(density: Density, method: Any) -> Settings:
@@ -63,10 +61,10 @@ def settings_for(density: Density, method: Any) -> Settings:
 
 
 class DensitySampler:
-    def __init__(self, density: Density, request: Order) -> None:
-        self._density, self._request, self._settings = density, request, settings_for(density, request.method)
+    def __init__(self, density: Density, options: SampleOptions) -> None:
+        self._density, self._request, self._settings = density, options, settings_for(density, options.method)
         self._propose = self._settings.propose if isinstance(self._settings, Metropolis) else None
-        generators = [stream(request.seed, chain) for chain in range(request.chains)]
+        generators = [stream(options.seed, chain) for chain in range(options.chains)]
         self._approximation = density.approximation()
         self._starts = self._find_starts(generators)
         # The user's own proposals work on the parameters as they are.
@@ -77,15 +75,15 @@ class DensitySampler:
             for start, generator in zip(self._starts, generators, strict=True)
         ]
         for chain in self._chains:
-            chain.target.coldness[0] = 1 / request.temperature
+            chain.target.coldness[0] = 1 / options.temperature
         self._warmup = self._first_warmup()
         self._thin, self._share = 0, _WARMUP_SHARE
         self.activity = "warming up"
 
     def _find_starts(self, generators: list[np.random.Generator]) -> list[NDArray[Any]]:
-        density, request = self._density, self._request
-        if request.start is not None:
-            return given_starts(density, request.start, request.chains, discrete=bool(self._propose))
+        density, options = self._density, self._request
+        if options.start is not None:
+            return given_starts(density, options.start, options.chains, discrete=bool(self._propose))
         if self._propose:
             raise InputError("with your own proposals, give a start")
         if self._approximation:
@@ -131,21 +129,21 @@ class DensitySampler:
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         if self._thin:
             return None
-        request, settings = self._request, self._settings
+        options, settings = self._request, self._settings
         steps = self._warmup.next_window()
         if not steps and isinstance(settings, Tempering) and not isinstance(self._warmup, LadderWarmup):
-            self._warmup = LadderWarmup(self._chains, settings, request.warmup and request.warmup - request.warmup // 2)
+            self._warmup = LadderWarmup(self._chains, settings, options.warmup and options.warmup - options.warmup // 2)
             steps = self._warmup.next_window()
         share, self._share = self._share / 6, self._share * 5 / 6
         if not steps:
             warmup, self.activity = self._warmup, "drawing"
             # Thinning a trajectory gains little, as its draws are as good as independent wherever that is cheap.
-            wanted = 1 if isinstance(settings, Hmc) else min(warmup.time, warmup.affordable_steps() / request.draws)
-            self._thin = request.thin or max(1, round(wanted))
+            wanted = 1 if isinstance(settings, Hmc) else min(warmup.time, warmup.affordable_steps() / options.draws)
+            self._thin = options.thin or max(1, round(wanted))
             for chain in self._chains:
                 chain.ladder.counts[1:] = 0
-                chain.begin(warmup.new_mover(), warmup.log_steps, request.draws, self._thin)
-            steps, share = request.draws * self._thin, share + self._share + 1 - _WARMUP_SHARE
+                chain.begin(warmup.new_mover(), warmup.log_steps, options.draws, self._thin)
+            steps, share = options.draws * self._thin, share + self._share + 1 - _WARMUP_SHARE
         return Stage(self._chains, steps, share=share, measured=True)
 
     def status(self) -> Status:
@@ -211,3 +209,6 @@ class _UntunedWarmup(Warmup):
         if not steps and hasattr(self.chains[0], "log"):
             self.effective_draws()
         return steps
+
+
+FAMILY = SamplerFamily(begin_sampler, bytes_per_variable=8)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
+from lehr.jit.decorators import kernel
 from lehr.mcmc.density import Density
 from lehr.mcmc.parameters import Floats, bind
-from lehr.run.errors import InputError
-from lehr.run.jit import kernel
 
 _TRIES, _TRIES_PER_SCALE = 1000, 50
 _SCALES = (2.0, 0.5, 10.0, 0.05, 100.0)

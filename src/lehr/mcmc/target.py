@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.jit.decorators import by_class, inline, subroutine
+from lehr.jit.hooks import follow
 from lehr.mcmc.calls import Hooked
 from lehr.mcmc.frames import Frame, stretch
 from lehr.mcmc.parameters import Bounds, Floats, bind
-from lehr.mcmc.probit.likelihood import Rows, log_posterior
-from lehr.run.hooks import follow
-from lehr.run.jit import by_class, inline, subroutine
 
 # The log density is that of the reference less beta times the energy. The last is what the user's function returned.
 LOG_DENSITY, REFERENCE, ENERGY, VALUE = range(-4, 0)
@@ -57,7 +56,9 @@ def _call_hook(hooked: Hooked, x: Floats, gradient: Floats, sloped: bool) -> Any
     return follow(hooked.link, np.int64(sloped), 0)
 
 
-_call_source = by_class({Hooked: _call_hook, Rows: log_posterior})
+# How each class of source is evaluated. A compiled likelihood adds its own, and is merged into the kernels.
+SOURCES: dict[type, Any] = {Hooked: _call_hook}
+_call_source = by_class(SOURCES)
 
 
 @inline

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
+from lehr.jit.decorators import inline
 from lehr.mcmc.parameters import Floats
-from lehr.run.jit import inline
 
 
 class Tuner(NamedTuple):

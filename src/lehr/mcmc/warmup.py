@@ -12,7 +12,7 @@ from lehr.mcmc.frames import Frame, fitted_to_draws, fitted_to_gradients, new_fr
 from lehr.mcmc.metropolis import COORDINATES, REDRAW, WALK, new_walk
 from lehr.mcmc.parameters import Floats
 from lehr.mcmc.target import LOG_DENSITY
-from lehr.run.diagnostics import diagnose
+from lehr.numerics.diagnostics import diagnose
 
 _WINDOWS, _LAST_WINDOW, _LONGEST_WINDOW = (10, 15, 25, 50, 100), 75, 800
 # Chains have not settled while their log densities disagree by more than this R-hat.

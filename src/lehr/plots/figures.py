@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from lehr.run.errors import InputError, require
-from lehr.run.files import write_file
+from lehr.base.errors import InputError, require
+from lehr.base.files import write_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

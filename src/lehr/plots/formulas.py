@@ -11,7 +11,7 @@ from lehr.plots.figures import AS_TEXT, finished, new_figure, plain
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from lehr.evolve.formulas.formula import Formula
+    from lehr.symbolic.formula import Formula
 
 _MOST_POINTS, _LEAST_ERROR = 5000, 1e-16
 

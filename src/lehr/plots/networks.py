@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lehr.base.errors import InputError
+from lehr.base.options import whole_number
 from lehr.plots.figures import AS_TEXT, finished, new_figure, plain
-from lehr.run.errors import InputError
-from lehr.run.options import whole_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -13,7 +13,7 @@ from lehr.plots.figures import AS_TEXT, finished, new_figure, plain
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from lehr.run.samples import Samples
+    from lehr.api.samples import Samples
 
 _MOST_CHAINS, _MOST_POINTS, _MOST_BINS = 10, 2000, 50
 _MOST_ROWS, _MOST_PAIRED, _MOST_SCATTERED = 8, 5, 4000

@@ -10,7 +10,7 @@ from lehr.plots.figures import AS_TEXT, finished, new_figure, plain
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from lehr.evolve.selection.choosing import Selection
+    from lehr.selection.choosing import Selection
 
 _MOST_SHOWN = 30
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from lehr.run.result import Result
+    from lehr.api.result import Result
 
 
 def plot_trace(result: "Result", path: str | os.PathLike[str] | None = None) -> "Figure":

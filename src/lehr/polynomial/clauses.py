@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.search import NOT_STARTED
+from lehr.jit.decorators import inline, kernel, subroutine
+from lehr.jit.vectors import aligned_zeros
+from lehr.numerics.random import RngState, new_rng_state
 from lehr.polynomial.encoding import Model
-from lehr.run.jit import inline, kernel, subroutine
-from lehr.run.random import Dice, new_dice
-from lehr.run.vectors import aligned_zeros
 
 # The entries of `Walker.tally`. The first two count the false soft and firm clauses.
 SOFT, FIRM, ENERGY, BEST, SOFT_ENERGY, CHANGED, PROMISING, PRESSURE, FLIPS, CREDIT = range(10)
@@ -64,7 +64,7 @@ class Walker(NamedTuple):
     loads: NDArray[np.int64]
     flipped_at: NDArray[np.int64]
     tally: NDArray[np.int64]
-    dice: Dice
+    rng_state: RngState
 
 
 def as_clauses(model: Model) -> Clauses:
@@ -101,7 +101,7 @@ def new_walker(clauses: Clauses, generator: np.random.Generator, increment: int)
         loads=np.where(clauses.firm, increment, clauses.weights),
         flipped_at=np.zeros(size, np.int64),
         tally=aligned_zeros((CREDIT + 1,), np.int64),
-        dice=new_dice(generator),
+        rng_state=new_rng_state(generator),
     )
     walker.tally[BEST] = NOT_STARTED
     return walker

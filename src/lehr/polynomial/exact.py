@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lehr.base.errors import InputError
 from lehr.binary.search import NOT_STARTED
+from lehr.jit.decorators import kernel
+from lehr.jit.scalars import count_bits
 from lehr.polynomial.encoding import Model
-from lehr.run.errors import InputError
-from lehr.run.jit import kernel
-from lehr.run.scalars import count_bits
 
 MOST_VARIABLES = 30
 _BLOCK = 2**12

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lehr.binary.search import NOT_STARTED
+from lehr.jit.decorators import inline, kernel
+from lehr.numerics.random import pick, uniform
 from lehr.polynomial.clauses import (
     BEST,
     CREDIT,
@@ -32,8 +34,6 @@ from lehr.polynomial.clauses import (
     new_walker,
     take_stock,
 )
-from lehr.run.jit import inline, kernel
-from lehr.run.random import pick, uniform
 
 # Work is counted in visits to a literal, so that the clock has no say in a result.
 _VISIT_SECONDS = 4e-9
@@ -93,7 +93,7 @@ def _walk(clauses: Clauses, walker: Walker) -> bool:
     """Return whether the firm clauses all hold."""
     tally = walker.tally
     while tally[CREDIT] > 0 and tally[FIRM]:
-        clause = walker.false[FIRM, pick(walker.dice, tally[FIRM])]
+        clause = walker.false[FIRM, pick(walker.rng_state, tally[FIRM])]
         chosen, total = 0, 0.0
         for k in range(clauses.starts[clause], clauses.starts[clause + 1]):
             opposite, breaks = clauses.literals[k] ^ 1, 0
@@ -104,7 +104,7 @@ def _walk(clauses: Clauses, walker: Walker) -> bool:
             tally[CREDIT] -= 1 + np.int64(last - first) // 2
             chance = clauses.chances[min(breaks, MOST_BREAKS)]
             total += chance
-            chosen = np.int64(opposite >> 1) if uniform(walker.dice) * total <= chance else chosen  # type: ignore[assignment]
+            chosen = np.int64(opposite >> 1) if uniform(walker.rng_state) * total <= chance else chosen  # type: ignore[assignment]
         flip(clauses, walker, chosen, False)
     if tally[FIRM]:
         return False
@@ -145,7 +145,7 @@ def _weigh(clauses: Clauses, walker: Walker, increment: int) -> None:
     while tally[CREDIT] > 0 and tally[ENERGY]:
         chosen, seen = -1, 0
         while seen < min(tally[PROMISING], _SAMPLED):
-            place = seen if tally[PROMISING] <= _SAMPLED else pick(walker.dice, tally[PROMISING])
+            place = seen if tally[PROMISING] <= _SAMPLED else pick(walker.rng_state, tally[PROMISING])
             i = np.int64(walker.promising[place])
             if gain_of(clauses, walker, i) > 0:
                 chosen, seen = _better(clauses, walker, i, chosen), seen + 1
@@ -156,7 +156,7 @@ def _weigh(clauses: Clauses, walker: Walker, increment: int) -> None:
         if chosen < 0:
             _raise_weights(clauses, walker, increment)
             kind = FIRM if tally[FIRM] else SOFT
-            clause = walker.false[kind, pick(walker.dice, tally[kind])]
+            clause = walker.false[kind, pick(walker.rng_state, tally[kind])]
             for k in range(clauses.starts[clause], clauses.starts[clause + 1]):
                 chosen = _better(clauses, walker, np.int64(clauses.literals[k] >> 1), chosen)
         flip(clauses, walker, chosen, True)

@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike, NDArray
 from lehr.binary.lanes import Batch, keep_best
 from lehr.binary.model import FIELD_LIMITS
 from lehr.binary.replicas import Replicas
+from lehr.jit.decorators import kernel
+from lehr.jit.vectors import CACHE_LINE, convert, from_bits, lanes_of, load, splat, to_bits, where
+from lehr.numerics.acceptance import Cooling, begin_sweep, draw_thresholds
+from lehr.numerics.random import next_word
 from lehr.polynomial.encoding import Model
-from lehr.run.acceptance import Cooling, begin_sweep, draw_thresholds
-from lehr.run.jit import kernel
-from lehr.run.random import next_word
-from lehr.run.vectors import CACHE_LINE, convert, from_bits, lanes_of, load, splat, to_bits, where
 
 _ALL = np.uint64(2**64 - 1)
 _FITS_IN_CACHE = 200_000

@@ -11,6 +11,7 @@ from lehr.binary import methods as quadratic
 from lehr.binary.anneal import AnnealTask, cooling_ladder
 from lehr.binary.job import Job
 from lehr.binary.search import CLOSING_SWEEPS, make_batches, usual_steps
+from lehr.numerics.random import stream
 from lehr.polynomial.clauses import as_clauses
 from lehr.polynomial.encoding import Encoding, Model
 from lehr.polynomial.exact import Enumeration
@@ -18,12 +19,10 @@ from lehr.polynomial.focused import FocusedTask
 from lehr.polynomial.lanes import TermLayout
 from lehr.polynomial.problem import Polynomial
 from lehr.polynomial.search import PolynomialSearch, Runs
-from lehr.run.families import Request
-from lehr.run.random import stream
+from lehr.run.families import Family, SolveOptions
 from lehr.run.restarts import Restarts, with_listed_steps
 from lehr.run.stages import Search, Stage
 
-SCHEDULED = quadratic.SCHEDULED
 # "auto" enumerates when states × terms is at most this, which takes some hundredths of a second.
 _ENUMERATED = 2**27
 
@@ -37,18 +36,18 @@ def methods_for(problem: Polynomial) -> list[str]:
     return ["auto", "anneal", "exact"] if problem.as_quadratic is None else quadratic.methods_for(problem.as_quadratic)
 
 
-def begin_search(problem: Polynomial, request: Request) -> Search:
+def begin_search(problem: Polynomial, options: SolveOptions) -> Search:
     if problem.as_quadratic is not None:
-        return quadratic.begin_search(problem.as_quadratic, request)
-    encoding = Encoding(problem, request.clamp, keep_idle=request.top > 1)
-    model, start = encoding.model, None if request.start is None else encoding.states(request.start)
-    free_choice = request.method == "auto" and request.schedule.is_default
+        return quadratic.begin_search(problem.as_quadratic, options)
+    encoding = Encoding(problem, options.clamp, keep_idle=options.top > 1)
+    model, start = encoding.model, None if options.start is None else encoding.states(options.start)
+    free_choice = options.method == "auto" and options.schedule.is_default
     small = model.size <= 24 and len(model.weights) << model.size <= _ENUMERATED
-    if request.method == "exact" or not model.size or (free_choice and small):
-        task = Enumeration(model, max(request.top, 8), None if start is None else start[0])
+    if options.method == "exact" or not model.size or (free_choice and small):
+        task = Enumeration(model, max(options.top, 8), None if start is None else start[0])
         plan = partial(_one_by_one, [Stage([task], task.steps)])
-        return PolynomialSearch(encoding, [task], plan, request.top, 1, exhaustive=True)
-    return _local_search(encoding, request, start, free_choice and model.is_clauses and len(model.weights) > 0)
+        return PolynomialSearch(encoding, [task], plan, options.top, 1, exhaustive=True)
+    return _local_search(encoding, options, start, free_choice and model.is_clauses and len(model.weights) > 0)
 
 
 def _one_by_one(stages: list[Stage], _: float | None) -> Stage | None:
@@ -64,9 +63,9 @@ def _focused_runs(model: Model) -> list[tuple[bool, int]]:
     return [(True, 1), (False, 1)]
 
 
-def _local_search(encoding: Encoding, request: Request, start: NDArray[np.bool_] | None, focus: bool) -> Search:
+def _local_search(encoding: Encoding, options: SolveOptions, start: NDArray[np.bool_] | None, focus: bool) -> Search:
     model, layout = encoding.model, TermLayout(encoding.model)
-    budget = with_listed_steps(request.budget, request.schedule)
+    budget = with_listed_steps(options.budget, options.schedule)
     step_seconds = layout.sweep_seconds(layout.batch_size)
     tasks: list[Runs] = []
     annealed = budget.runs
@@ -74,22 +73,25 @@ def _local_search(encoding: Encoding, request: Request, start: NDArray[np.bool_]
         clauses = as_clauses(model)
         copies = max(1, budget.threads // 2) if budget.seconds else 1
         for index, (walks, increment) in enumerate(_focused_runs(model) * copies):
-            tasks.append(task := FocusedTask(clauses, step_seconds, stream(request.seed, 3, index), walks, increment))
+            tasks.append(task := FocusedTask(clauses, step_seconds, stream(options.seed, 3, index), walks, increment))
             if start is not None:
                 task.walker.up[:] = start[index % len(start)]
         batches = budget.threads if budget.seconds else 4 - len(tasks)
         annealed = budget.runs or batches * layout.batch_size
     usual = usual_steps(4000 + 20 * model.size, step_seconds)
     planned = budget if budget.steps or budget.seconds else replace(budget, steps=usual)
-    job = Job(cast(Any, encoding), planned, request.seed, request.schedule, start)
+    job = Job(cast(Any, encoding), planned, options.seed, options.schedule, start)
     ladder = cooling_ladder(job, layout, abs(encoding.unit), warm=start is not None)
-    replicas = make_batches(layout, replace(budget, runs=annealed), request.seed)
-    rule = getattr(request.settings, "rule", "metropolis")
+    replicas = make_batches(layout, replace(budget, runs=annealed), options.seed)
+    rule = getattr(options.settings, "rule", "metropolis")
     tasks += [_Annealing(batch, ladder, rule, own) for batch, own in zip(replicas, job.starts(replicas), strict=True)]
     restarts = Restarts(budget, usual)
     closing = (2 + -(-len(replicas) // budget.threads) * CLOSING_SWEEPS) * step_seconds
-    return PolynomialSearch(encoding, tasks, partial(_restarting, restarts, tasks, closing), request.top, budget.runs)
+    return PolynomialSearch(encoding, tasks, partial(_restarting, restarts, tasks, closing), options.top, budget.runs)
 
 
 def _restarting(restarts: Restarts, tasks: list[Runs], closing: float, seconds_left: float | None) -> Stage | None:
     return restarts.next_stage(tasks, None if seconds_left is None else seconds_left - closing)
+
+
+FAMILY = Family(begin_search, methods_for, scheduled=quadratic.FAMILY.scheduled)

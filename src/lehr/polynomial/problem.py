@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lehr.api.result import Result
+from lehr.base.errors import InputError
+from lehr.base.options import finite_number, flag
 from lehr.binary.coefficients import Labels, as_numbers, as_terms, is_mapping, positions
 from lehr.binary.constraints import ConstrainedResult
 from lehr.binary.problems import BinaryProblem, Ising, Qubo
 from lehr.binary.two_valued import TwoValued
 from lehr.polynomial.products import Products
-from lehr.run.errors import InputError
-from lehr.run.options import finite_number, flag
-from lehr.run.result import Result
+from lehr.run.families import Kind
 
 
 class Polynomial(TwoValued):
@@ -35,7 +36,7 @@ class Polynomial(TwoValued):
     -3
     """
 
-    family = "lehr.polynomial.methods"
+    kind = Kind.POLYNOMIAL
 
     def __init__(
         self,

@@ -1,1 +1,1 @@
-"""What every family of problems shares: the driver, budgets, random streams, schedules, results and compilation."""
+"""The driver that runs every method, with its checkpoints and executors."""

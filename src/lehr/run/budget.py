@@ -8,8 +8,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Self
 
-from lehr.run.jit import compile_seconds
-from lehr.run.options import finite_number, positive_number, whole_number
+from lehr.base.options import finite_number, positive_number, whole_number
+from lehr.jit.decorators import compile_seconds
 
 MAX_STEPS = 10**12
 MAX_RUNS = 10**6

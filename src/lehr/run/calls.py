@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from lehr.numerics.random import checked_seed
 from lehr.run.budget import Budget, now, own_clock
-from lehr.run.random import checked_seed
 
 if TYPE_CHECKING:
     from lehr.run.checkpoints.file import Checkpoint
-    from lehr.run.cluster.crew import Crew
+    from lehr.run.cluster.session import ExecutorSession
 
 CheckpointPath = str | PathLike[str] | None
 
@@ -35,14 +35,14 @@ class Call:
     threads: int
     began: float = field(default_factory=now)
     checkpoint: "Checkpoint | None" = None
-    crew: "Crew | None" = None
+    session: "ExecutorSession | None" = None
 
     def fitted(self, budget: Budget) -> Budget:
         """The budget for a method to plan by, in which each of an executor's workers counts as a thread."""
-        if not (self.checkpoint or self.crew):
+        if not (self.checkpoint or self.session):
             return budget
-        threads = (self.crew and self.crew.size()) or self.threads
-        return replace(budget, threads=threads, portable=True, remote=self.crew is not None)
+        threads = (self.session and self.session.size()) or self.threads
+        return replace(budget, threads=threads, portable=True, remote=self.session is not None)
 
 
 @contextmanager
@@ -71,22 +71,22 @@ def calling(
     from lehr.run.snapshots.names import named_parts
 
     with own_clock(now() - began), ExitStack() as stack:
-        saved, crew, parts = None, None, named_parts({**given, "remade": remade})
+        saved, session, parts = None, None, named_parts({**given, "remade": remade})
         if checkpoint is not None:
             from lehr.run.checkpoints.file import Checkpoint
 
             saved = Checkpoint(checkpoint, given, parts, seed)
         if executor is not None:
-            from lehr.run.cluster.crew import Crew
+            from lehr.run.cluster.session import ExecutorSession
 
-            crew = stack.enter_context(Crew(executor, parts, threads))
-        yield Call(saved.seed if saved else checked_seed(seed), threads, 0.0, saved, crew)
+            session = stack.enter_context(ExecutorSession(executor, parts, threads))
+        yield Call(saved.seed if saved else checked_seed(seed), threads, 0.0, saved, session)
 
 
-def meeting_seconds() -> float:
+def barrier_seconds() -> float:
     """Under a time limit, how long islands on an executor should work between meetings."""
     call = present_call()
-    return max(_LEAST_MEETING_SECONDS, _MEETING_OVERHEADS * call.crew.overhead if call and call.crew else 0)
+    return max(_LEAST_MEETING_SECONDS, _MEETING_OVERHEADS * call.session.overhead if call and call.session else 0)
 
 
 def present_call() -> Call | None:

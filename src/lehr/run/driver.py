@@ -13,16 +13,17 @@ from typing import Any, Generic, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.api.progress import Progress
+from lehr.api.result import Result, Stop
+from lehr.api.samples import Samples
+from lehr.base.errors import InputError
 from lehr.run.budget import Budget, now
 from lehr.run.calls import Call, working_for
-from lehr.run.errors import InputError
 from lehr.run.interrupt import Interrupt, stoppable
-from lehr.run.progress import Bar, Progress
-from lehr.run.result import Result, Stop
-from lehr.run.rounds import Standing, play_round
-from lehr.run.samples import Sampler, Samples
-from lehr.run.stages import Advance, Problem, Search, Stage, Task, Work
-from lehr.run.workers import Pulse, Workers
+from lehr.run.progress_bar import Bar
+from lehr.run.rounds import DriverState, run_round
+from lehr.run.stages import Advance, Evaluable, Sampler, Search, Stage, Task, Work
+from lehr.run.workers import Heartbeat, Workers
 
 Callback = Callable[[Progress], object]
 Method = TypeVar("Method", Search, Work)
@@ -68,7 +69,7 @@ def run_search(
     elif budget.target is not None and allowed and _reaches(search.problem, value, budget.target):
         stop = "target"
     status, seconds = search.status(), driver.seconds
-    trace = driver.standing.trace.ending_with(seconds, value if allowed else status.value, status.temperature)
+    trace = driver.state.trace.ending_with(seconds, value if allowed else status.value, status.temperature)
     # Running totals of rounded weights may look a hair better than the recomputed value.
     trace["value"] = (np.minimum if search.problem.maximize else np.maximum)(trace["value"], float(value))
     return Result(
@@ -122,15 +123,15 @@ class _Driver(Generic[Method]):
 
     def __init__(self, budget: Budget, call: Call, bar: Bar, callback: Callback | None) -> None:
         self.budget, self.call, self.bar, self.callback = budget, call, bar, callback
-        self.began, self.standing = now(), Standing()
+        self.began, self.state = now(), DriverState()
         self.interrupt, self.workers = Interrupt(saves=call.checkpoint is not None), Workers(call.threads)
         # Whether a step was left halfway, so that no task can go on.
         self._torn = False
         self._trips = None
-        if call.crew:
-            from lehr.run.cluster.trips import Trips
+        if call.session:
+            from lehr.run.cluster.dispatch import RemoteDispatch
 
-            self._trips = Trips(call.crew, budget, self.began, self._stop_waiting, self._at_target)
+            self._trips = RemoteDispatch(call.session, budget, self.began, self._stop_waiting, self._at_target)
 
     @property
     def seconds(self) -> float:
@@ -145,17 +146,17 @@ class _Driver(Generic[Method]):
         """Drive a new search, or the checkpoint's. A run that is over is saved too, and resumes to the same result."""
         checkpoint = self.call.checkpoint
         if checkpoint and checkpoint.resumes:
-            self.search, self.standing = checkpoint.load(into)
+            self.search, self.state = checkpoint.load(into)
         else:
             self.search = begin()
             self._save(blank=True)
-        if self.standing.over:
-            return self.standing.stop
-        with Pulse() as pulse:
-            stop = self._run_stages(pulse)
+        if self.state.over:
+            return self.state.stop
+        with Heartbeat() as heartbeat:
+            stop = self._run_stages(heartbeat)
         if stop != "interrupted":
-            self.standing.stop, self.standing.over = stop, True
-        if self.standing.over or not self._torn:
+            self.state.stop, self.state.over = stop, True
+        if self.state.over or not self._torn:
             self._save()
         elif checkpoint:
             checkpoint.save_costs()
@@ -164,35 +165,35 @@ class _Driver(Generic[Method]):
     def stopping(self) -> bool:
         return self.interrupt.requested or self._out_of_time()
 
-    def _run_stages(self, pulse: Pulse) -> Stop:
-        standing = self.standing
+    def _run_stages(self, heartbeat: Heartbeat) -> Stop:
+        state = self.state
         # Ctrl-C may have come in the round that hit the target.
-        if standing.stage and standing.begun and self._has_arrived(standing.stage):
+        if state.stage and state.begun and self._has_arrived(state.stage):
             return "target"
-        while stage := standing.stage or self._next_stage():
+        while stage := state.stage or self._next_stage():
             # From here on there is something to return.
             self.interrupt.deferred = True
             if stage.measured:
-                pulse.drive(stage.nudge)
+                heartbeat.drive(stage.nudge)
             while not stage.over:
                 self._advance(stage)
                 if early := self._review(stage):
                     return early
                 if self.call.checkpoint and self.call.checkpoint.due:
                     self._save()
-            standing.finished_share += stage.share
-            standing.stage, standing.stop = None, "time" if stage.cut_short else standing.stop
-        return standing.stop
+            state.finished_share += stage.share
+            state.stage, state.stop = None, "time" if stage.cut_short else state.stop
+        return state.stop
 
     def _next_stage(self) -> Stage | None:
-        stage = self.standing.stage = self.search.next_stage(self._seconds_left())
+        stage = self.state.stage = self.search.next_stage(self._seconds_left())
         if stage and stage.seconds is not None:
             stage.deadline = now() + stage.seconds
         return stage
 
     def _save(self, *, blank: bool = False) -> None:
         if self.call.checkpoint:
-            self.call.checkpoint.save((self.search, self.standing), blank=blank)
+            self.call.checkpoint.save((self.search, self.state), blank=blank)
 
     def _seconds_left(self) -> float | None:
         return None if self.budget.seconds is None else self.budget.seconds - self.seconds
@@ -208,21 +209,21 @@ class _Driver(Generic[Method]):
 
     def _stop_waiting(self) -> bool:
         """The bar moves on while workers are awaited."""
-        if self.standing.stage and self.standing.begun:
-            self.bar.update(self.seconds, self._fraction(self.standing.stage), self._note())
+        if self.state.stage and self.state.begun:
+            self.bar.update(self.seconds, self._fraction(self.state.stage), self._note())
         return self.interrupt.requested
 
     def _advance(self, stage: Stage) -> None:
-        stage.call_meeting()
+        stage.set_barrier()
         if self._trips and not self.stopping() and self._trips.play(stage, self.workers.threads):
             self._add_row()
         else:
-            first, insist = self._first_advance(stage.tasks[0]), not self.standing.begun
-            play_round(stage, self.workers, self.stopping, self._abandoning, insist=insist, advance_first=first)
-        self.standing.begun = True
+            first, insist = self._first_advance(stage.tasks[0]), not self.state.begun
+            run_round(stage, self.workers, self.stopping, self._abandoning, insist=insist, advance_first=first)
+        self.state.begun = True
 
     def _fraction(self, stage: Stage) -> float:
-        fraction = self.standing.finished_share + stage.share * stage.fraction
+        fraction = self.state.finished_share + stage.share * stage.fraction
         if self.budget.seconds is not None:
             fraction = max(self.seconds / self.budget.seconds, fraction if self.budget.steps else 0)
         return min(fraction, 1.0)
@@ -238,7 +239,7 @@ class _Driver(Generic[Method]):
 
     def _has_arrived(self, stage: Stage) -> bool:
         whole = self.budget.seconds is not None or not stage.waiting
-        return whole and stage.met and self._at_target()
+        return whole and stage.at_barrier and self._at_target()
 
     def _callback_says_stop(self, seconds: float, fraction: float) -> bool:
         if self.callback is None:
@@ -286,7 +287,7 @@ class _SearchDriver(_Driver[Search]):
 
     def _add_row(self) -> None:
         status = self.search.status()
-        self.standing.trace.add(self.seconds, status.value, status.temperature)
+        self.state.trace.add(self.seconds, status.value, status.temperature)
 
     def _note(self) -> str:
         return f"best {self.search.status().value:.12g}"
@@ -304,7 +305,7 @@ class _SearchDriver(_Driver[Search]):
         return True
 
 
-def _reaches(problem: Problem, value: float, target: float, tolerance: float = 0) -> bool:
+def _reaches(problem: Evaluable, value: float, target: float, tolerance: float = 0) -> bool:
     """Whether a value is as good as the target. A float may fall short by the rounding of the problem's sums."""
     allowance = tolerance + problem.rounding
     return value + allowance >= target if problem.maximize else value - allowance <= target

@@ -1,22 +1,34 @@
-"""What `solve` and `sample` ask of a family of problems."""
+"""What `solve` and `sample` ask of a family of problems, and the options that they hand to it."""
 
-from typing import Any, NamedTuple
+import enum
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
 
+from lehr.api.methods import Method
+from lehr.api.result import Result
+from lehr.numerics.schedules import Schedule
 from lehr.run.budget import Budget
-from lehr.run.methods import Method
-from lehr.run.result import Result
-from lehr.run.schedules import Schedule
+from lehr.run.stages import Sampler, Search
+
+Posed = TypeVar("Posed")
+
+
+class Kind(enum.Enum):
+    """The family of a problem. A problem only names it, so that making one loads no method."""
+
+    BINARY = enum.auto()
+    CONSTRAINED = enum.auto()
+    INTEGER = enum.auto()
+    POLYNOMIAL = enum.auto()
+    TOUR = enum.auto()
+    CUSTOM = enum.auto()
 
 
 class Solvable:
-    """The base of every problem.
+    """The base of every problem."""
 
-    Attributes:
-        family: The name of a module with `methods_for(problem)`, the names that are `SCHEDULED`, and
-            `begin_search(problem, request)`.
-    """
-
-    family: str
+    kind: Kind
 
     @property
     def size(self) -> int:
@@ -36,24 +48,26 @@ class Solvable:
         return result
 
 
-class Request(NamedTuple):
-    """The options of one call, checked but for `start` and `clamp`, which only the family understands."""
+class SolveOptions(NamedTuple):
+    """The options of one call of `solve`, checked but for `start` and `clamp`, which only the family understands.
 
-    method: str
-    settings: Method | None
+    Attributes:
+        settings: The method's settings, or `None` for its defaults.
+        top: How many of the best distinct solutions to report; 0 for none.
+    """
+
     budget: Budget
     seed: int
-    schedule: Schedule
-    start: Any
-    clamp: Any
-    top: int
+    method: str = "auto"
+    settings: Method | None = None
+    schedule: Schedule = Schedule()
+    start: Any = None
+    clamp: Any = None
+    top: int = 0
 
 
-class Order(NamedTuple):
-    """The options of one call of `sample`, checked but for `method`, `start` and `clamp`.
-
-    A target names in `samplers` a module with `begin_sampler(target, order)` and `BYTES_PER_VARIABLE`.
-    """
+class SampleOptions(NamedTuple):
+    """The options of one call of `sample`, checked but for `method`, `start` and `clamp`."""
 
     method: Any
     draws: int
@@ -64,3 +78,27 @@ class Order(NamedTuple):
     start: Any
     clamp: Any
     seed: int
+
+
+@dataclass(frozen=True)
+class Family(Generic[Posed]):
+    """The methods for one kind of problem.
+
+    Attributes:
+        methods_for: The names of the methods that suit a problem.
+        scheduled: The names of those that take a `schedule`.
+        takes_moves: Whether the `moves` of `Anneal` and `Descent` apply.
+    """
+
+    begin_search: Callable[[Posed, SolveOptions], Search]
+    methods_for: Callable[[Posed], Sequence[str]]
+    scheduled: Sequence[str]
+    takes_moves: bool = False
+
+
+@dataclass(frozen=True)
+class SamplerFamily(Generic[Posed]):
+    """The samplers for one kind of target."""
+
+    begin_sampler: Callable[[Posed, SampleOptions], Sampler]
+    bytes_per_variable: int

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from lehr.numerics.schedules import Schedule
 from lehr.run.budget import MAX_RUNS, Budget
-from lehr.run.schedules import Schedule
 from lehr.run.stages import Stage, Task
 
 _SHORTEST = 32

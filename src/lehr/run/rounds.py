@@ -5,19 +5,19 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from lehr.api.result import Stop
 from lehr.run.budget import now
 from lehr.run.interrupt import stoppable
-from lehr.run.result import Stop
 from lehr.run.stages import Advance, Stage
 from lehr.run.trace import Trace
-from lehr.run.workers import Pulse, Workers
+from lehr.run.workers import Heartbeat, Workers
 
 # Below this much work in a stage, starting a thread costs more than it saves.
 _WORTH_SHARING = 5e-4
 
 
 @dataclass
-class Standing:
+class DriverState:
     """Where the driver stands. Together with the search, this is all that a checkpoint holds.
 
     Attributes:
@@ -34,7 +34,7 @@ class Standing:
     over: bool = False
 
 
-def play_round(
+def run_round(
     stage: Stage,
     workers: Workers,
     stopping: Callable[[], bool],
@@ -56,15 +56,15 @@ def play_round(
     seconds_each = None if stage.deadline is None else (stage.deadline - now()) / turns
 
     @stoppable(abandoning)
-    def take_leg(index: int) -> None:
+    def run_chunk(index: int) -> None:
         if (insist and not index) or not stopping():
-            stage.take_leg(index, seconds_each, None if index else advance_first)
+            stage.run_chunk(index, seconds_each, None if index else advance_first)
 
     small = stage.steps is not None and stage.steps * stage.tasks[0].step_seconds * len(waiting) < _WORTH_SHARING
-    workers.run(take_leg, waiting, alone=small)
+    workers.run(run_chunk, waiting, alone=small)
 
 
-def play_away(stage: Stage, *, seconds: float, rounds: int | None, limit: float) -> bool:
+def run_remote_rounds(stage: Stage, *, seconds: float, rounds: int | None, limit: float) -> bool:
     """A worker's part of a trip: so many rounds, or else rounds for so long, but never past a meeting.
 
     Returns whether the clock reached `limit`, so that a step was left halfway.
@@ -76,17 +76,17 @@ def play_away(stage: Stage, *, seconds: float, rounds: int | None, limit: float)
         torn = torn or now() >= limit
         return torn
 
-    with Pulse() as pulse, Workers(1) as workers:
+    with Heartbeat() as heartbeat, Workers(1) as workers:
         if stage.measured:
-            pulse.drive(stage.nudge)
+            heartbeat.drive(stage.nudge)
         while True:
-            play_round(stage, workers, lambda: torn, abandoning)
+            run_round(stage, workers, lambda: torn, abandoning)
             played += 1
             spent = played >= (rounds or math.inf) or (rounds is None and now() >= min(end, limit))
             if torn or spent or not stage.underway:
                 break
-    for pace in stage.paces:
-        pace.waiting = False
+    for progress in stage.progress:
+        progress.waiting = False
     return torn
 
 

@@ -7,7 +7,7 @@ that it is made of what `snapshots` can hold, and no two tasks of a stage write 
 
 import copy
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, cast
 
@@ -26,7 +26,7 @@ _TRUSTED_GROWTH = 32
 Advance = Callable[[int, int, int], bool | None]
 
 
-class Problem(Protocol):
+class Evaluable(Protocol):
     maximize: bool
 
     @property
@@ -81,7 +81,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass
-class Pace:
+class TaskProgress:
     """Where a task stands in its stage, and whether it is `waiting` for its leg of the present round."""
 
     step_seconds: float
@@ -108,7 +108,7 @@ class Stage:
         eager: Whether a target may be hit at any moment, so that the first rounds should be very short.
         measured: Whether the tasks are `Measured`. Then rounds are planned by the clock, and tasks halt at the target
             by themselves.
-        meeting_steps: The least gap between meetings, where measured tasks wait for each other. A target counts only
+        barrier_steps: The least gap between meetings, where measured tasks wait for each other. A target counts only
             there, and their places owe nothing to the clock, so a seed repeats. `None` for no meetings.
         settled: Says whether the stage has nothing more to gain. It is asked only between rounds, so threads cannot
             change the result.
@@ -122,32 +122,32 @@ class Stage:
     share: float = 1.0
     eager: bool = False
     measured: bool = False
-    meeting_steps: int | None = None
+    barrier_steps: int | None = None
     settled: Callable[[], bool] | None = None
     closing: bool = True
 
     def __post_init__(self) -> None:
-        self.paces = [Pace(task.step_seconds, total=self.steps or 1) for task in self.tasks]
+        self.progress = [TaskProgress(task.step_seconds, total=self.steps or 1) for task in self.tasks]
         self.deadline: float | None = None
-        self._leg_seconds = max(_ROUND_SECONDS / max(1, len(self.tasks) / 16), _SHORTEST_ROUND)
-        self._meeting = 0
+        self._chunk_seconds = max(_ROUND_SECONDS / max(1, len(self.tasks) / 16), _SHORTEST_ROUND)
+        self._barrier = 0
 
     @property
     def fraction(self) -> float:
-        return 1.0 if self.is_settled else sum(pace.fraction for pace in self.paces) / len(self.paces)
+        return 1.0 if self.is_settled else sum(progress.fraction for progress in self.progress) / len(self.progress)
 
     @property
     def unfinished(self) -> list[int]:
-        return [index for index, pace in enumerate(self.paces) if not pace.finished]
+        return [index for index, progress in enumerate(self.progress) if not progress.finished]
 
     @property
     def underway(self) -> list[int]:
         """The tasks that have steps to take before the next meeting."""
-        return [index for index in self.unfinished if self.paces[index].position < (self._meeting or math.inf)]
+        return [index for index in self.unfinished if self.progress[index].position < (self._barrier or math.inf)]
 
     @property
     def waiting(self) -> list[int]:
-        return [index for index, pace in enumerate(self.paces) if pace.waiting]
+        return [index for index, progress in enumerate(self.progress) if progress.waiting]
 
     @property
     def is_settled(self) -> bool:
@@ -160,23 +160,23 @@ class Stage:
     @property
     def cut_short(self) -> bool:
         """Whether time, rather than a count of steps, ended the stage."""
-        short = self.steps is None or any(pace.taken < self.steps for pace in self.paces)
+        short = self.steps is None or any(progress.taken < self.steps for progress in self.progress)
         return short and self.closing and not self.is_settled
 
     @property
-    def met(self) -> bool:
-        return all(pace.finished or pace.position >= self._meeting for pace in self.paces)
+    def at_barrier(self) -> bool:
+        return all(progress.finished or progress.position >= self._barrier for progress in self.progress)
 
-    def call_meeting(self) -> None:
+    def set_barrier(self) -> None:
         """Set the next meeting, if all have come to the last. A `part` cannot know that."""
-        if self.meeting_steps is not None and self.met and not self.waiting:
-            self._meeting += self._meeting // 4 + self.meeting_steps
+        if self.barrier_steps is not None and self.at_barrier and not self.waiting:
+            self._barrier += self._barrier // 4 + self.barrier_steps
 
     def begin_round(self) -> None:
         """A round that Ctrl-C broke off goes on first."""
         if not self.waiting:
-            for pace in self.paces:
-                pace.waiting = not pace.finished
+            for progress in self.progress:
+                progress.waiting = not progress.finished
 
     def nudge(self) -> None:
         for task in self.tasks:
@@ -185,54 +185,56 @@ class Stage:
     def part(self, indices: Sequence[int], haste: float) -> "Stage":
         """Some of the tasks, for a worker to advance as they would be here, but to end `haste` seconds sooner."""
         part = copy.copy(self)
-        part.tasks, part.paces = [self.tasks[k] for k in indices], [self.paces[k] for k in indices]
+        part.tasks, part.progress = [self.tasks[k] for k in indices], [self.progress[k] for k in indices]
         part.settled, part.deadline = None, None if self.deadline is None else self.deadline - haste
         return part
 
     def seconds_to_go(self, index: int) -> float:
         """Roughly how long a task will take to its next meeting, or to the end of its steps."""
-        pace = self.paces[index]
-        steps = min((self.steps or math.inf) - pace.taken, (self._meeting or math.inf) - pace.position)
-        return steps * pace.step_seconds
+        progress = self.progress[index]
+        steps = min((self.steps or math.inf) - progress.taken, (self._barrier or math.inf) - progress.position)
+        return steps * progress.step_seconds
 
     def round_seconds(self, index: int) -> float:
         """Roughly how long a task's next leg will take, with no time limit."""
-        return (self.next_leg(index, None) - self.paces[index].position) * self.paces[index].step_seconds
+        return (self.plan_chunk(index, None) - self.progress[index].position) * self.progress[index].step_seconds
 
-    def take_leg(self, index: int, seconds_left: float | None, advance: Advance | None = None) -> None:
+    def run_chunk(self, index: int, seconds_left: float | None, advance: Advance | None = None) -> None:
         """Advance a task for one round, given the time that it has left."""
-        pace, last, began = self.paces[index], self.next_leg(index, seconds_left), now()
-        over = (advance or self.tasks[index].advance)(pace.position, last, pace.total)
-        if last > pace.position:
-            pace.step_seconds = max(now() - began, 1e-6) / (last - pace.position)
-        pace.taken += last - pace.position
-        pace.position, pace.waiting = last, False
+        progress, last, began = self.progress[index], self.plan_chunk(index, seconds_left), now()
+        over = (advance or self.tasks[index].advance)(progress.position, last, progress.total)
+        if last > progress.position:
+            progress.step_seconds = max(now() - began, 1e-6) / (last - progress.position)
+        progress.taken += last - progress.position
+        progress.position, progress.waiting = last, False
         if over:
-            pace.position, pace.taken = pace.total, self.steps or pace.taken
+            progress.position, progress.taken = progress.total, self.steps or progress.taken
 
-    def next_leg(self, index: int, seconds_left: float | None) -> int:
+    def plan_chunk(self, index: int, seconds_left: float | None) -> int:
         """Plan a task's steps for one round, and return where they end."""
-        pace, task, seconds = self.paces[index], self.tasks[index], self._leg_seconds
+        progress, task, seconds = self.progress[index], self.tasks[index], self._chunk_seconds
         if self.eager:
-            seconds = min(seconds, _EAGER_ROUND + pace.taken * task.step_seconds / 4)
+            seconds = min(seconds, _EAGER_ROUND + progress.taken * task.step_seconds / 4)
         measured = self.measured
         if measured:
             # The first few calls of a function say little about the rest.
-            seconds = min(seconds, (_TRUSTED_STEPS + _TRUSTED_GROWTH * pace.taken) * pace.step_seconds)
+            seconds = min(seconds, (_TRUSTED_STEPS + _TRUSTED_GROWTH * progress.taken) * progress.step_seconds)
         if seconds_left is None:
-            step_seconds = pace.step_seconds if measured else task.step_seconds
-            return min(pace.position + max(1, int(seconds / step_seconds)), pace.total, self._meeting or pace.total)
-        fitting = min(max(seconds_left / pace.step_seconds, 0), MAX_STEPS)
+            step_seconds = progress.step_seconds if measured else task.step_seconds
+            return min(
+                progress.position + max(1, int(seconds / step_seconds)), progress.total, self._barrier or progress.total
+            )
+        fitting = min(max(seconds_left / progress.step_seconds, 0), MAX_STEPS)
         # A measured step can be left halfway, so it is always worth beginning, and a first call may be a slow one.
-        left = max(math.ceil(fitting), 2 * (fitting > 0 and not pace.taken)) if measured else round(fitting)
+        left = max(math.ceil(fitting), 2 * (fitting > 0 and not progress.taken)) if measured else round(fitting)
         if self.steps is not None:
-            left = min(left, self.steps - pace.taken)
-        if left != pace.total - pace.position:
-            pace.total = max(1, round(left / (1 - pace.position / pace.total)))
-            pace.position = pace.total - left
+            left = min(left, self.steps - progress.taken)
+        if left != progress.total - progress.position:
+            progress.total = max(1, round(left / (1 - progress.position / progress.total)))
+            progress.position = progress.total - left
         # A short first leg measures the speed. Nearing the deadline by halves keeps a slow round from overshooting it.
-        seconds = min(seconds, max(seconds_left / 2 if pace.taken else 0, _SHORTEST_ROUND))
-        return min(pace.position + max(1, int(seconds / pace.step_seconds)), pace.total)
+        seconds = min(seconds, max(seconds_left / 2 if progress.taken else 0, _SHORTEST_ROUND))
+        return min(progress.position + max(1, int(seconds / progress.step_seconds)), progress.total)
 
 
 class Work(Protocol):
@@ -250,7 +252,7 @@ class Search(Protocol):
     """One call's state, for one method on one problem."""
 
     @property
-    def problem(self) -> Problem: ...
+    def problem(self) -> Evaluable: ...
 
     @property
     def tolerance(self) -> float:
@@ -267,3 +269,34 @@ class Search(Protocol):
 
     def finish(self) -> Outcome:
         """Polish the best state briefly, wherever the search stands."""
+
+
+class Drawn(NamedTuple):
+    """A sampler's part of `Samples`."""
+
+    draws: NDArray[Any]
+    values: NDArray[Any]
+    labels: Sequence[Hashable]
+    method: str
+    temperature: float
+    evaluations: int
+    thin: int = 1
+    log_evidence: float | None = None
+    log_evidence_error: float | None = None
+    round_trips: int | None = None
+    warnings: tuple[str, ...] = ()
+    divergent: NDArray[np.bool_] | None = None
+    parameters: Mapping[str, int | slice] | None = None
+
+
+class Sampler(Work, Protocol):
+    """One call's state, for one method on one distribution."""
+
+    def status(self) -> Status:
+        """Where the first chain stands."""
+
+    def solution(self) -> NDArray[Any]:
+        """The first chain's state."""
+
+    def finish(self) -> Drawn:
+        """As many draws as every chain has made, wherever the sampler stands."""

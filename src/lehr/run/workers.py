@@ -49,7 +49,7 @@ class Workers:
             future.result()
 
 
-class Pulse:
+class Heartbeat:
     """A thread that calls a function fifty times a second, from when it is given one until the context ends."""
 
     def __init__(self) -> None:

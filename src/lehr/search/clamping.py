@@ -8,9 +8,9 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.errors import InputError
-from lehr.run.hooks import Function, maker
-from lehr.run.options import finite_number, whole_number
+from lehr.base.errors import InputError
+from lehr.base.options import finite_number, whole_number
+from lehr.jit.hooks import Function, maker
 from lehr.run.stages import Outcome, Search, Stage, Status
 from lehr.search.problem import Problem
 from lehr.search.spaces import Permutation

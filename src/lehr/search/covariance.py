@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline, kernel, subroutine
-from lehr.run.linear import Array, combine, dot
-from lehr.run.random import Dice, new_dice, uniform
-from lehr.run.scalars import copy_range, lesser
+from lehr.jit.decorators import inline, kernel, subroutine
+from lehr.jit.scalars import copy_range, minimum
+from lehr.numerics.linear import Array, combine, dot
+from lehr.numerics.random import RngState, new_rng_state, uniform
 from lehr.search.keeper import new_record
 from lehr.search.scoring import Sheet, score
 
@@ -37,7 +37,7 @@ class Strategy(NamedTuple):
     """
 
     course: Any
-    dice: Dice
+    rng_state: RngState
     low: Array
     high: Array
     mean: Array
@@ -75,7 +75,7 @@ def new_strategy(
     damping = 1 + 2 * max(0, math.sqrt((mass - 1) / (n + 1)) - 1) + path_rate
     rank_many = min(0.99 - rank_one, 2 * (mass - 1.75 + 1 / mass) / ((n + 2) ** 2 + mass))
     constants = mass, path_rate, drift_rate, damping, rank_one, rank_many
-    return Strategy._make([course, new_dice(generator), low, high, *vectors, *candidates, *constants])
+    return Strategy._make([course, new_rng_state(generator), low, high, *vectors, *candidates, *constants])
 
 
 @kernel
@@ -87,7 +87,7 @@ def advance_strategy(state: Strategy, sheet: Sheet, until: int, listener: int) -
         _sort(state.order, costs)
         least, median = costs[state.order[0]], costs[state.order[len(state.weights) - 1]]
         course["idle"] = 0 if median < course["best_median"] else course["idle"] + 1
-        course["best_median"] = lesser(course["best_median"], median)
+        course["best_median"] = minimum(course["best_median"], median)
         width = _learn(state)
         stalled = course["idle"] > 60 + 30 * len(state.mean) / len(costs)
         flat = least == math.inf or costs[state.order[-1]] - least <= _FLAT * abs(least)
@@ -98,18 +98,21 @@ def advance_strategy(state: Strategy, sheet: Sheet, until: int, listener: int) -
 def _try_candidates(state: Strategy, sheet: Sheet, listener: int) -> None:
     course, n, first = state.course, len(state.mean), 0
     while first < len(state.costs):
-        count = lesser(len(state.costs) - first, len(sheet.rows))
+        count = minimum(len(state.costs) - first, len(sheet.rows))
         for row in range(count):
             normals, step = state.normals[first + row], state.steps[first + row]
             for k in range(n):
                 if k % 2 == 0:
-                    radius, angle = math.sqrt(-2 * math.log(1 - uniform(state.dice))), math.tau * uniform(state.dice)
-                    normals[lesser(k + 1, n - 1)], normals[k] = radius * math.sin(angle), radius * math.cos(angle)
+                    radius, angle = (
+                        math.sqrt(-2 * math.log(1 - uniform(state.rng_state))),
+                        math.tau * uniform(state.rng_state),
+                    )
+                    normals[minimum(k + 1, n - 1)], normals[k] = radius * math.sin(angle), radius * math.cos(angle)
                 combine(step, 1.0 if k else 0.0, normals[k], state.axes[k])
             for k in range(n):
                 half = (state.mean[k] + course["spread"] * step[k]) / 2
                 share = 1 - abs(1 - 2 * (half - np.floor(half)))
-                sheet.genes[row, k] = lesser(state.low[k] + share * (state.high[k] - state.low[k]), state.high[k])
+                sheet.genes[row, k] = minimum(state.low[k] + share * (state.high[k] - state.low[k]), state.high[k])
         score(sheet, count, listener)
         for row in range(count):
             state.costs[first + row] = cost = sheet.costs[row]
@@ -153,7 +156,7 @@ def _learn(state: Strategy) -> Any:
     if length < 1.4 + 2 / (n + 1):
         combine(state.spare, 0.0, math.sqrt(state.rank_one), state.drift)
         _absorb(axes, state.spare)
-    course["spread"] *= math.exp(lesser(path_rate / state.damping * (length - 1), 1.0))
+    course["spread"] *= math.exp(minimum(path_rate / state.damping * (length - 1), 1.0))
     return course["spread"] * math.sqrt(squares)
 
 

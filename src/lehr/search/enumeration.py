@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lehr.run.errors import InputError
+from lehr.base.errors import InputError
 from lehr.run.stages import Stage
 from lehr.search.job import Job
 from lehr.search.plan import Plan

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.linear import Array
-from lehr.run.random import stream
+from lehr.numerics.linear import Array
+from lehr.numerics.random import stream
 from lehr.run.restarts import unbroken_length
 from lehr.run.stages import Stage
 from lehr.search.covariance import Strategy, advance_strategy, new_strategy

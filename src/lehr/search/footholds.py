@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.numerics.random import stream
 from lehr.run.budget import now
-from lehr.run.random import stream
 from lehr.search.job import Job
 from lehr.search.spaces import Bits, Permutation, Reals
 

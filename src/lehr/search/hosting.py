@@ -19,8 +19,8 @@ _EACH, _SECONDS = 4, 1.0
 
 def worth_hosting(call: Call, job: Job, count: int) -> int:
     """How many of so many candidates to pass to `hosted_values`. With none, they are scored as usual."""
-    if count > 1 and call.crew and call.crew.is_worth(count * job.evaluation_seconds):
-        return min(count, max(call.crew.size() * _EACH, math.ceil(_SECONDS / job.evaluation_seconds)))
+    if count > 1 and call.session and call.session.is_worth(count * job.evaluation_seconds):
+        return min(count, max(call.session.size() * _EACH, math.ceil(_SECONDS / job.evaluation_seconds)))
     slow = max(job.cost_seconds, job.evaluation_seconds) > _WORTH_KEEPING_SECONDS
     return int(call.checkpoint is not None and slow)
 
@@ -30,7 +30,9 @@ def hosted_values(call: Call, job: Job, states: Sequence[NDArray[Any]]) -> list[
     saved, value_of = call.checkpoint, job.problem.value_of
     if saved and (known := saved.cost_of(_key(states[0]))) is not None:
         found = [known]
-    elif not (found := call.crew.map(value_of, states, len(states) * job.evaluation_seconds) if call.crew else []):
+    elif not (
+        found := call.session.map(value_of, states, len(states) * job.evaluation_seconds) if call.session else []
+    ):
         abandon_if_stopping()
         began = now()
         found, job.cost_seconds = [value_of(states[0])], now() - began

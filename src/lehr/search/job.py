@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from lehr.base.errors import InputError
+from lehr.numerics.random import stream
+from lehr.numerics.schedules import Schedule
 from lehr.run.budget import Budget, now
-from lehr.run.errors import InputError
-from lehr.run.random import stream
-from lehr.run.schedules import Schedule
 from lehr.search.problem import Problem
 from lehr.search.states import copied, is_alterable_when_compiled, private, shown, size_of
 

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.jit.decorators import holding_gil, inline
+from lehr.jit.hooks import PYTHON, call
+from lehr.jit.vectors import aligned_zeros
 from lehr.run.budget import now
-from lehr.run.hooks import PYTHON, call
 from lehr.run.interrupt import abandon_if_stopping
-from lehr.run.jit import holding_gil, inline
-from lehr.run.vectors import aligned_zeros
 from lehr.search.job import Job
 
 LEDGER = np.dtype(

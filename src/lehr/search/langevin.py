@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from lehr.api.samplers import MALA_ACCEPTANCE
+from lehr.base.errors import InputError
 from lehr.mcmc.chain import Chain
 from lehr.mcmc.density import Density
 from lehr.mcmc.hamiltonian import new_leap
 from lehr.mcmc.parameters import Floats
-from lehr.mcmc.settings import MALA_ACCEPTANCE
-from lehr.run.errors import InputError
-from lehr.run.random import stream
+from lehr.numerics.random import stream
+from lehr.numerics.schedules import RUNGS, temperature_after
 from lehr.run.restarts import Restarts
-from lehr.run.schedules import RUNGS, temperature_after
 from lehr.run.stages import Stage
 from lehr.search.job import Job
 from lehr.search.plan import Plan

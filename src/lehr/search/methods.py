@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from lehr.run.errors import InputError
-from lehr.run.families import Request
-from lehr.run.methods import Anneal, Genetic
+from lehr.api.methods import Anneal, Genetic
+from lehr.base.errors import InputError
+from lehr.run.families import Family, SolveOptions
 from lehr.run.stages import Search
 from lehr.search.clamping import Clamp, Clamped
 from lehr.search.enumeration import Enumeration
@@ -53,7 +53,6 @@ _METHODS: dict[str, Callable[[Job, Any], Search]] = {
     "exact": lambda job, _: Enumeration(job),
     "langevin": _langevin,
 }
-SCHEDULED = ("auto", "anneal", "tempering", "genetic", "langevin")
 
 
 def methods_for(problem: Problem) -> list[str]:
@@ -66,8 +65,8 @@ def methods_for(problem: Problem) -> list[str]:
     return [name for name in _METHODS if fits.get(name, True)]
 
 
-def begin_search(problem: Problem, request: Request) -> Search:
-    name, settings, budget, seed, schedule, start, clamp, top = request
+def begin_search(problem: Problem, options: SolveOptions) -> Search:
+    budget, seed, name, settings, schedule, start, clamp, top = options
     if top and not problem.has_space:
         raise InputError("top needs one of the built-in spaces, to tell which states are distinct")
     starts = checked_starts(problem, start)
@@ -89,3 +88,6 @@ def begin_search(problem: Problem, request: Request) -> Search:
     trivial = problem.has_space and problem.space.count <= (1 if problem.named_moves else 2) and not problem.own_moves
     search = Enumeration(job) if trivial else _METHODS[name](job, settings)
     return Clamped(held, search) if held else search
+
+
+FAMILY = Family(begin_search, methods_for, scheduled=("auto", "anneal", "tempering", "genetic", "langevin"))

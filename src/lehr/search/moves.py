@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.hooks import Function, Hook, follow, new_links, part
-from lehr.run.jit import by_class, inline
-from lehr.run.random import Dice, new_dice, pick, uniform
-from lehr.run.scalars import greater, lesser
+from lehr.jit.decorators import by_class, inline
+from lehr.jit.hooks import Function, Hook, follow, new_links, part
+from lehr.jit.scalars import maximum, minimum
+from lehr.numerics.random import RngState, new_rng_state, pick, uniform
 from lehr.search.problem import Move, rng_for
 from lehr.search.scoring import Scorer, filled, fresh
 from lehr.search.spaces import Bits, Integers, Permutation, Reals, is_within
@@ -27,7 +27,7 @@ _LEAP_DEPTH = 10.0
 class _Rules(NamedTuple):
     """A space, for kernels. Each kind has a subclass, so that only its own moves are compiled."""
 
-    dice: Dice
+    rng_state: RngState
     shortest: int
     size: int
     low: NDArray[np.float64]
@@ -52,7 +52,7 @@ _RULES = {Bits: _Bits, Permutation: _Order, Integers: _Grid, Reals: _Box}
 class _Own(NamedTuple):
     """The user's moves, as the link to a hook for each."""
 
-    dice: Dice
+    rng_state: RngState
     shortest: int
     size: int
     hooks: NDArray[np.void]
@@ -63,7 +63,7 @@ class Moves:
 
     def __init__(self, scorer: Scorer, generator: np.random.Generator) -> None:
         problem, space = scorer.problem, scorer.problem.space
-        common = new_dice(generator), space.shortest, space.size
+        common = new_rng_state(generator), space.shortest, space.size
         self.kinds = [NAMES.index(name) for name in problem.named_moves or space.moves]
         rules = next(rules for kind, rules in _RULES.items() if isinstance(space, kind))
         self.rules: Any = rules(*common, space.low, space.high)
@@ -74,17 +74,17 @@ class Moves:
 
 
 @inline
-def _other(dice: Dice, length: int, position: int) -> Any:
-    other = pick(dice, length - 1)
-    return lesser(other + (other >= position), length - 1)
+def _other(rng_state: RngState, length: int, position: int) -> Any:
+    other = pick(rng_state, length - 1)
+    return minimum(other + (other >= position), length - 1)
 
 
 @inline
-def _swap_unequal(dice: Dice, x: NDArray[Any], length: int, i: int) -> int:
+def _swap_unequal(rng_state: RngState, x: NDArray[Any], length: int, i: int) -> int:
     """A cost that reads every gene takes about as long as all these tries, and would be wasted on an equal pair."""
     j = i
     for _ in range(_SWAP_TRIES + length // _GENES_PER_TRY):
-        j = _other(dice, length, i)
+        j = _other(rng_state, length, i)
         if x[j] != x[i]:
             break
     x[i], x[j] = x[j], x[i]
@@ -111,58 +111,58 @@ def _carry(x: NDArray[Any], source: int, place: int) -> None:
 
 @inline
 def _alter_bits(rules: _Bits, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
-    j = _swap_unequal(rules.dice, x, length, i) if kind == SWAP else i
+    j = _swap_unequal(rules.rng_state, x, length, i) if kind == SWAP else i
     x[i] ^= kind == FLIP
-    return lesser(i, j), greater(i, j) + 1
+    return minimum(i, j), maximum(i, j) + 1
 
 
 @inline
 def _alter_order(rules: _Order, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
-    j = k = _other(rules.dice, length, i)
+    j = k = _other(rules.rng_state, length, i)
     if kind == REVERSE:
-        reverse(x, lesser(i, j), greater(i, j))
+        reverse(x, minimum(i, j), maximum(i, j))
     elif kind == INSERT:
         _carry(x, i, j)
     else:
         x[i], x[j] = x[j], x[i]
         if kind == THREE_CYCLE and length > 2:
             while k in (i, j):
-                k = pick(rules.dice, length)
+                k = pick(rules.rng_state, length)
             x[i], x[k] = x[k], x[i]
-    return lesser(lesser(i, j), k), greater(greater(i, j), k) + 1
+    return minimum(minimum(i, j), k), maximum(maximum(i, j), k) + 1
 
 
 @inline
-def _shifted(dice: Dice, value: float, distance: float, low: float, high: float) -> Any:
-    upward = value == low or (value < high and uniform(dice) < 0.5)
-    return lesser(value + distance, high) if upward else greater(value - distance, low)
+def _shifted(rng_state: RngState, value: float, distance: float, low: float, high: float) -> Any:
+    upward = value == low or (value < high and uniform(rng_state) < 0.5)
+    return minimum(value + distance, high) if upward else maximum(value - distance, low)
 
 
 @inline
 def _alter_grid(rules: _Grid, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
-    dice, low, high = rules.dice, rules.low[i], rules.high[i]
-    j, share = i, uniform(dice)
+    rng_state, low, high = rules.rng_state, rules.low[i], rules.high[i]
+    j, share = i, uniform(rng_state)
     if kind == SWAP:
-        j = _swap_unequal(dice, x, length, i)
+        j = _swap_unequal(rng_state, x, length, i)
         if not (low <= x[i] <= high and rules.low[j] <= x[j] <= rules.high[j]):
             x[i], x[j] = x[j], x[i]
     elif kind == JUMP:
         value = low + np.floor(share * (high - low))
-        x[i] = lesser(value + (value >= x[i]), high)
+        x[i] = minimum(value + (value >= x[i]), high)
     else:
         reach = step * share if kind == STEP else (2 * (high - low) + 1) ** -share
-        x[i] = _shifted(dice, np.float64(x[i]), np.floor((high - low) * reach) + 1, low, high)
-    return lesser(i, j), greater(i, j) + 1
+        x[i] = _shifted(rng_state, np.float64(x[i]), np.floor((high - low) * reach) + 1, low, high)
+    return minimum(i, j), maximum(i, j) + 1
 
 
 @inline
 def _alter_box(rules: _Box, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
-    low, high, share = rules.low[i], rules.high[i], uniform(rules.dice)
+    low, high, share = rules.low[i], rules.high[i], uniform(rules.rng_state)
     if kind == JUMP:
         _draw_real(rules, x, i)
     else:
         reach = step * share if kind == STEP else math.exp(-_LEAP_DEPTH * share)
-        x[i] = _shifted(rules.dice, x[i], (high - low) * reach, low, high)
+        x[i] = _shifted(rules.rng_state, x[i], (high - low) * reach, low, high)
     return i, i + 1
 
 
@@ -174,23 +174,23 @@ def _alter_own(rules: _Own, x: NDArray[Any], row: int, length: int, kind: int, i
 
 @inline
 def _draw_bit(rules: _Bits, x: NDArray[Any], i: int) -> None:
-    x[i] = pick(rules.dice, 2)
+    x[i] = pick(rules.rng_state, 2)
 
 
 @inline
 def _draw_place(rules: _Order, x: NDArray[Any], i: int) -> None:
-    j = pick(rules.dice, i + 1)
+    j = pick(rules.rng_state, i + 1)
     x[i], x[j] = x[j], x[i]
 
 
 @inline
 def _draw_integer(rules: _Grid, x: NDArray[Any], i: int) -> None:
-    x[i] = rules.low[i] + np.floor(uniform(rules.dice) * (rules.high[i] - rules.low[i] + 1))
+    x[i] = rules.low[i] + np.floor(uniform(rules.rng_state) * (rules.high[i] - rules.low[i] + 1))
 
 
 @inline
 def _draw_real(rules: _Box, x: NDArray[Any], i: int) -> None:
-    x[i] = lesser(rules.low[i] + uniform(rules.dice) * (rules.high[i] - rules.low[i]), rules.high[i])
+    x[i] = minimum(rules.low[i] + uniform(rules.rng_state) * (rules.high[i] - rules.low[i]), rules.high[i])
 
 
 @inline
@@ -210,10 +210,10 @@ def resize(rules: Any, x: NDArray[Any], length: int, kind: int) -> int:
     """Insert a random gene, or delete one, if the space allows. Returns the new length."""
     if kind == GROW and length < rules.size:
         draw(rules, x, length)
-        _carry(x, length, pick(rules.dice, length + 1))
+        _carry(x, length, pick(rules.rng_state, length + 1))
         return length + 1
     if kind == SHRINK and length > rules.shortest:
-        _carry(x, pick(rules.dice, length), length - 1)
+        _carry(x, pick(rules.rng_state, length), length - 1)
         x[length - 1] = 0
         return length - 1
     return length

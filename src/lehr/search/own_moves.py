@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from lehr.base.errors import InputError
+from lehr.jit.hooks import Adapter, Function, Hook, part
+from lehr.jit.user_functions import call_explaining, name_of
+from lehr.numerics.random import stream
 from lehr.run.budget import now
-from lehr.run.errors import InputError
-from lehr.run.hooks import Adapter, Function, Hook, part
-from lehr.run.random import stream
-from lehr.run.user_functions import call_explaining, name_of
 from lehr.search.job import SINGLE_ROUNDING, Job
 from lehr.search.problem import Move, rng_for
 from lehr.search.spaces import is_within

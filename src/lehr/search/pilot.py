@@ -11,8 +11,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lehr.run.linear import Array
-from lehr.run.schedules import RUNGS, temperature_accepting
+from lehr.numerics.linear import Array
+from lehr.numerics.schedules import RUNGS, temperature_accepting
 from lehr.search.team import FROZEN, Team
 from lehr.search.walk import HOTTEST
 

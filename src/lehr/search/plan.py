@@ -75,9 +75,9 @@ class Plan:
     ) -> Stage:
         """A stage whose steps are each `weight` evaluations."""
         meets = self.job.budget.target is not None and seconds is None and len(tasks) > 1
-        meeting_steps = max(1, _MEETING_EVALUATIONS // weight) if meets else None
+        barrier_steps = max(1, _MEETING_EVALUATIONS // weight) if meets else None
         eager = self.job.budget.target is not None and seconds is not None and len(tasks) > 1
-        return Stage(tasks, steps, seconds, share, eager, measured=True, meeting_steps=meeting_steps)
+        return Stage(tasks, steps, seconds, share, eager, measured=True, barrier_steps=barrier_steps)
 
     @property
     def best(self) -> float:

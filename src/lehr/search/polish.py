@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline, kernel
-from lehr.run.lbfgs import first_loop, second_loop
-from lehr.run.linear import combine, dot
-from lehr.run.scalars import copy_range, greater, lesser
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.scalars import copy_range, maximum, minimum
+from lehr.numerics.lbfgs import first_loop, second_loop
+from lehr.numerics.linear import combine, dot
 from lehr.search.job import Job
 from lehr.search.keeper import new_record
 from lehr.search.scoring import Scorer, Sheet, score
@@ -70,14 +70,14 @@ def _find_slope(state: Descent, sheet: Sheet, listener: int) -> None:
     head = course["head"]
     turn = state.turns[head]
     while first < len(x):
-        count = lesser(len(x) - first, len(sheet.rows) >> 1)
+        count = minimum(len(x) - first, len(sheet.rows) >> 1)
         for row in range(count * sides):
             i = first + (row >> sides - 1)
             low, high = state.low[i], state.high[i]
-            reach = (_FORWARD if sides == 1 else _CENTRAL) * greater(abs(x[i]), _LEAST_SIZE * (high - low))
-            backward = row & 1 == 1 if sides == 2 else high - x[i] < lesser(reach, x[i] - low)
+            reach = (_FORWARD if sides == 1 else _CENTRAL) * maximum(abs(x[i]), _LEAST_SIZE * (high - low))
+            backward = row & 1 == 1 if sides == 2 else high - x[i] < minimum(reach, x[i] - low)
             copy_range(x, sheet.genes[row], 0, len(x))
-            sheet.genes[row, i] = greater(x[i] - reach, low) if backward else lesser(x[i] + reach, high)
+            sheet.genes[row, i] = maximum(x[i] - reach, low) if backward else minimum(x[i] + reach, high)
         score(sheet, count * sides, listener)
         for k in range(count):
             i, rise, run = first + k, 0.0, 0.0
@@ -95,7 +95,7 @@ def _find_slope(state: Descent, sheet: Sheet, listener: int) -> None:
         state.weights[0, head], course["scaling"] = 1 / curvature, curvature / dot(turn, turn)
         # The head of the ring is always being written.
         course["pairs"], course["head"] = (
-            lesser(course["pairs"] + 1, len(state.moves) - 1),
+            minimum(course["pairs"] + 1, len(state.moves) - 1),
             (head + 1) % len(state.moves),
         )
 
@@ -122,12 +122,12 @@ def _search_line(state: Descent, sheet: Sheet, rate: float, listener: int) -> No
     for _ in range(_MOST_TRIALS if -math.inf < rate < 0 else 0):
         for i in range(len(x)):
             low, high = state.low[i], state.high[i]
-            trial[i] = lesser(greater(x[i] + length * state.way[i] * (high - low), low), high)
+            trial[i] = minimum(maximum(x[i] + length * state.way[i] * (high - low), low), high)
         score(sheet, 1, listener)
         cost = sheet.costs[0]
         # Where a parabola through what is known has its bottom, as a multiple of this length.
         bend = cost - before - rate * length
-        factor = lesser(greater(-rate * length / (2 * bend), 0.1), 4.0) if bend > 0 else 4.0
+        factor = minimum(maximum(-rate * length / (2 * bend), 0.1), 4.0) if bend > 0 else 4.0
         if cost < course["cost"]:
             course["cost"], course["moved"] = cost, True
             copy_range(trial, found, 0, len(x))

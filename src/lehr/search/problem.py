@@ -11,13 +11,13 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.errors import InputError
-from lehr.run.families import Solvable
-from lehr.run.hooks import is_compiled
-from lehr.run.options import flag, one_of
-from lehr.run.random import stream
-from lehr.run.user_functions import call_explaining, check_arguments, name_of
-from lehr.run.user_random import new_random
+from lehr.base.errors import InputError
+from lehr.base.options import flag, one_of
+from lehr.jit.hooks import is_compiled
+from lehr.jit.user_functions import call_explaining, check_arguments, name_of
+from lehr.numerics.random import stream
+from lehr.numerics.user_random import new_random
+from lehr.run.families import Kind, Solvable
 from lehr.search.spaces import Reals, Space
 from lehr.search.states import copied, is_flat, shown
 
@@ -99,7 +99,7 @@ class Problem(Solvable):
     0
     """
 
-    family = "lehr.search.methods"
+    kind = Kind.CUSTOM
     rounding = 0.0
 
     def __init__(

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline
-from lehr.run.random import pick
-from lehr.run.scalars import copy_range, greater, lesser
+from lehr.jit.decorators import inline
+from lehr.jit.scalars import copy_range, maximum, minimum
+from lehr.numerics.random import pick
 from lehr.search.job import Job
 from lehr.search.moves import GROW, RESTART, SHRINK, STEP, Moves, alter, draw, resize
 from lehr.search.scoring import Scorer, Sheet, score
@@ -35,9 +35,9 @@ def attempt_rows(rows: Rows, walkers: NDArray[np.void], listener: int) -> None:
     sheet, rules = rows.sheet, rows.rules
     for w in range(len(walkers)):
         walker, x, length = walkers[w], sheet.genes[w], rows.lengths[w]
-        first, last, position = 0, rules.size, pick(rules.dice, length)
+        first, last, position = 0, rules.size, pick(rules.rng_state, length)
         if walker["forced"] and rows.redraws:
-            walker["kind"], length = RESTART, rules.shortest + pick(rules.dice, rules.size - rules.shortest + 1)
+            walker["kind"], length = RESTART, rules.shortest + pick(rules.rng_state, rules.size - rules.shortest + 1)
             for k in range(length):
                 draw(rules, x, k)
         elif GROW <= walker["kind"] <= SHRINK:
@@ -55,7 +55,7 @@ def attempt_rows(rows: Rows, walkers: NDArray[np.void], listener: int) -> None:
         copy_range(kept, tried, walker["first"], walker["last"])
         if walker["kind"] == STEP:
             step = rows.steps[w, walker["position"]] * (_STEP_GROWTH if walker["taken"] else _STEP_DECAY)
-            rows.steps[w, walker["position"]] = lesser(greater(step, _SHORTEST_STEP), 1.0)
+            rows.steps[w, walker["position"]] = minimum(maximum(step, _SHORTEST_STEP), 1.0)
 
 
 class RowWalkers(Scorer):

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.hooks import Adapter, Function, Hook, follow, maker, part
+from lehr.jit.scalars import copy_range
+from lehr.jit.vectors import CACHE_LINE, aligned_zeros
 from lehr.run.calls import present_call
-from lehr.run.hooks import Adapter, Function, Hook, follow, maker, part
-from lehr.run.jit import inline, kernel
-from lehr.run.scalars import copy_range
-from lehr.run.vectors import CACHE_LINE, aligned_zeros
 from lehr.search.hosting import hosted_values, worth_hosting
 from lehr.search.job import Job
 from lehr.search.keeper import CHECK_IN, NAN, REVIEW, Keeper, notify

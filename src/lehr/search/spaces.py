@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lehr.run.errors import InputError
-from lehr.run.options import whole_number
+from lehr.base.errors import InputError
+from lehr.base.options import whole_number
 
 MAX_SIZE = 10_000_000
 # Integers pass through floats in the moves, and differences of reals must not overflow.

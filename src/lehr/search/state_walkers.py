@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.errors import InputError
-from lehr.run.hooks import follow, new_links
+from lehr.base.errors import InputError
+from lehr.jit.decorators import inline
+from lehr.jit.hooks import follow, new_links
+from lehr.jit.user_functions import name_of
 from lehr.run.interrupt import abandon_if_stopping
-from lehr.run.jit import inline
-from lehr.run.user_functions import name_of
 from lehr.search.job import Job
 from lehr.search.keeper import CHECK_IN, KEEP, NAN, REVIEW, Keeper, notify
 from lehr.search.own_moves import Standing

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lehr.run.errors import InputError
+from lehr.base.errors import InputError
 
 _ATOMS = frozenset({int, float, bool, str, bytes, type(None), np.int64, np.float64})
 _MOST_SHOWN = 200

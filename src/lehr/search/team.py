@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.acceptance import variates
-from lehr.run.random import new_dice, stream
-from lehr.run.schedules import temperature_after
-from lehr.run.vectors import aligned_zeros
+from lehr.jit.vectors import aligned_zeros
+from lehr.numerics.acceptance import variates
+from lehr.numerics.random import new_rng_state, stream
+from lehr.numerics.schedules import temperature_after
 from lehr.search.job import Job
 from lehr.search.moves import OWN
 from lehr.search.problem import MAX_MOVES
@@ -42,7 +42,13 @@ class Team:
         # Short steps of reals are always taken often, so their success would crowd out the moves that leave a valley.
         adapts = len(kinds) > 1 and not (isinstance(problem.space, Reals) and not problem.own_moves)
         self.walk = Walk(
-            *(self.walkers, self.keeper.ledger, new_dice(self.generator), kinds, np.arange(TABLE_SIZE) % len(kinds)),
+            *(
+                self.walkers,
+                self.keeper.ledger,
+                new_rng_state(self.generator),
+                kinds,
+                np.arange(TABLE_SIZE) % len(kinds),
+            ),
             *(aligned_zeros(((OWN + MAX_MOVES) * adapts, 2), float), variates(rule), aligned_zeros((1,), float)),
             *(aligned_zeros((1,), float), -1, 1),
         )

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.acceptance import variate
-from lehr.run.jit import by_class, inline, kernel
-from lehr.run.random import Dice, roll, uniform
-from lehr.run.scalars import lesser
-from lehr.run.schedules import rung_at
-from lehr.run.tempering import Ladder, exchange
+from lehr.jit.decorators import by_class, inline, kernel
+from lehr.jit.scalars import minimum
+from lehr.numerics.acceptance import variate
+from lehr.numerics.random import RngState, next_u64, uniform
+from lehr.numerics.schedules import rung_at
+from lehr.numerics.tempering import Ladder, exchange
 from lehr.search.row_walkers import Rows, attempt_rows
 from lehr.search.state_walkers import States, attempt_states
 
@@ -48,7 +48,7 @@ class Walk(NamedTuple):
 
     walkers: NDArray[np.void]
     ledger: Any
-    dice: Dice
+    rng_state: RngState
     kinds: NDArray[np.int64]
     table: NDArray[np.int64]
     credit: NDArray[np.float64]
@@ -89,7 +89,7 @@ def walk(
             # A step or two early, so that rounding cannot skip a change.
             temperature, rung_ends = temperatures[rung], (rung + 1) * total // len(temperatures) - 1
         for walker in walkers:
-            word = roll(team.dice)
+            word = next_u64(team.rng_state)
             walker["kind"] = team.kinds[team.table[word & (TABLE_SIZE - 1)]]
             allowance = temperature * walker["heat"] * variate(team.variates, word)
             walker["limit"] = walker["cost"] + (HOTTEST if walker["forced"] else allowance)
@@ -101,7 +101,7 @@ def walk(
                 team.credit[walker["kind"], 0] += 1
             walker["age"] += 1
             if walker["taken"]:
-                walker["cost"], walker["best"] = walker["candidate"], lesser(walker["best"], walker["candidate"])
+                walker["cost"], walker["best"] = walker["candidate"], minimum(walker["best"], walker["candidate"])
                 if len(team.credit) and abs(change) < math.inf:
                     team.credit[walker["kind"], 1] += abs(change)
                 if change < 0:
@@ -110,7 +110,7 @@ def walk(
                 walker["forced"], walker["age"], walker["gained"] = walker["forced"] - (team.patience != 0), 0, 0
             elif 0 <= team.patience < walker["age"] - 2 * walker["gained"]:
                 walker["forced"] = team.scramble
-        first, team.costs[lesser(rung, len(team.costs) - 1)] = first + 1, walkers[0]["cost"]
+        first, team.costs[minimum(rung, len(team.costs) - 1)] = first + 1, walkers[0]["cost"]
         if len(team.credit) and first % _ADAPT_STEPS == 0:
             _reweigh(team)
         if swaps is not None:  # noqa: SIM102 - Numba leaves out the branch only if the test stands alone.
@@ -139,7 +139,7 @@ def _reweigh(team: Walk) -> None:
 @inline
 def _swap_temperatures(team: Walk, swaps: Exchange) -> None:
     for k in range(len(team.walkers)):
-        swaps.energies[k], swaps.uniforms[k] = lesser(team.walkers[k]["cost"], HOTTEST), uniform(team.dice)
+        swaps.energies[k], swaps.uniforms[k] = minimum(team.walkers[k]["cost"], HOTTEST), uniform(team.rng_state)
     exchange(swaps.ladder, swaps.energies, swaps.uniforms)
     for rung in range(len(team.walkers)):
         team.walkers[swaps.ladder.replicas[rung]]["heat"] = 1 / swaps.ladder.betas[rung]

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.numerics.schedules import quench
+from lehr.numerics.tempering import distances, new_ladder, spaced
 from lehr.run.restarts import Restarts, unbroken_length
-from lehr.run.schedules import quench
 from lehr.run.stages import Stage
-from lehr.run.tempering import distances, new_ladder, spaced
 from lehr.search.job import Job
 from lehr.search.pilot import Pilot
 from lehr.search.plan import Plan

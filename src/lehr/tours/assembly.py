@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline, kernel
-from lehr.run.random import Dice, pick
-from lehr.run.scalars import widened
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.scalars import widened
+from lehr.numerics.random import RngState, pick
 from lehr.tours.circuit import NOBODY, ROUNDING, Circuit, leg
 from lehr.tours.cycles import Cycles, find_cycles, new_cycles
 from lehr.tours.distances import Cities, Floats
@@ -90,9 +90,9 @@ def _recount(herd: Herd, order: Cities, work: Rewiring, count: int, sign: int) -
 
 
 @inline
-def _bridging_cycle(bench: Bench, found: int, count: int, dice: Dice) -> int:
+def _bridging_cycle(bench: Bench, found: int, count: int, rng_state: RngState) -> int:
     """A cycle that the child has not taken, with edges in two of its subtours."""
-    stubs, starts, work, cycle = bench.cycles.stubs, bench.cycles.starts, bench.work, pick(dice, found)
+    stubs, starts, work, cycle = bench.cycles.stubs, bench.cycles.starts, bench.work, pick(rng_state, found)
     if find_subtours(work, count) > 1:
         for _ in range(found):
             cycle = cycle + 1 if cycle + 1 < found else 0
@@ -106,7 +106,9 @@ def _bridging_cycle(bench: Bench, found: int, count: int, dice: Dice) -> int:
 
 
 @inline
-def _assemble(circuit: Circuit, bench: Bench, order: Cities, found: int, cycle: int, block: int, dice: Dice) -> Any:
+def _assemble(
+    circuit: Circuit, bench: Bench, order: Cities, found: int, cycle: int, block: int, rng_state: RngState
+) -> Any:
     """Rewire a tour by up to `block` cycles. Returns the number of cuts, the gain, and the length removed."""
     stubs, work = bench.cycles.stubs, bench.work
     count, gain, removed = 0, 0.0, 0.0
@@ -119,22 +121,22 @@ def _assemble(circuit: Circuit, bench: Bench, order: Cities, found: int, cycle: 
             gain += length - leg(circuit, node_at(order, stub), node_at(order, onward))
             count, removed = count + 1, removed + abs(length)
         block -= 1
-        cycle = _bridging_cycle(bench, found, count, dice) if block else NOBODY
+        cycle = _bridging_cycle(bench, found, count, rng_state) if block else NOBODY
     return count, gain, removed
 
 
 @kernel
-def breed(circuit: Circuit, herd: Herd, bench: Bench, dice: Dice, pairs: Cities, blocks: bool) -> Any:
+def breed(circuit: Circuit, herd: Herd, bench: Bench, rng_state: RngState, pairs: Cities, blocks: bool) -> Any:
     """Let the first of each pair be replaced by a better child. Returns how many were tried, and how many were kept."""
     work, best, tried, kept = bench.work, bench.best, 0, 0
     for pair in range(len(pairs)):
         mother, father, most = pairs[pair, 0], pairs[pair, 1], len(work.cuts) if blocks else _CHILDREN
         order, places = herd.orders[mother], herd.places[mother]
-        found = find_cycles(bench.cycles, herd.orders, herd.places, mother, father, dice, most)
+        found = find_cycles(bench.cycles, herd.orders, herd.places, mother, father, rng_state, most)
         best_merit, best_gain, best_count = 0.0, 0.0, 0
         for child in range(_CHILDREN if found > _CHILDREN else found):
-            block = 1 + pick(dice, _LARGEST_BLOCK) if blocks else 1
-            count, gain, removed = _assemble(circuit, bench, order, found, child, block, dice)
+            block = 1 + pick(rng_state, _LARGEST_BLOCK) if blocks else 1
+            count, gain, removed = _assemble(circuit, bench, order, found, child, block, rng_state)
             tried += 1
             # Joining subtours seldom wins back as much as an edge.
             if gain + removed / count > 0:

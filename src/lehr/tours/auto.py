@@ -7,8 +7,8 @@ begins with smaller populations, which measure the speed and leave a good answer
 
 import math
 
+from lehr.base.errors import InputError
 from lehr.run.budget import now, usable_cores
-from lehr.run.errors import InputError
 from lehr.run.restarts import PERSISTENCE
 from lehr.run.stages import Stage
 from lehr.tours.evolution import Evolution, member_seconds

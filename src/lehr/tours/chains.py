@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from lehr.run.errors import InputError
+from lehr.base.errors import InputError
 
 
 def chains_of(edges: NDArray[Any], *, directed: bool) -> list[list[int]]:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline, kernel
-from lehr.run.scalars import lesser
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.scalars import minimum
 from lehr.tours.distances import Cities, Floats, Geometry, distance
 
 NEIGHBOURS = 8
@@ -69,7 +69,7 @@ def leg(circuit: Circuit, a: int, b: int) -> Any:
         length = distance(circuit.geometry, a >> circuit.doubled, b >> circuit.doubled)
     if len(circuit.tolls):
         length -= circuit.tolls[a] + circuit.tolls[b]
-    return lesser(length, circuit.ceiling)
+    return minimum(length, circuit.ceiling)
 
 
 @inline

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lehr.run.jit import inline
-from lehr.run.random import Dice, pick, roll
-from lehr.run.scalars import widened
+from lehr.jit.decorators import inline
+from lehr.jit.scalars import widened
+from lehr.numerics.random import RngState, next_u64, pick
 from lehr.tours.circuit import NOBODY
 from lehr.tours.distances import Cities
 from lehr.tours.subtours import node_at, stub_at
@@ -58,11 +58,13 @@ def _take_edge(order: Cities, places: Cities, others: Cities, traced: Cities, st
 
 
 @inline
-def find_cycles(cycles: Cycles, orders: Cities, places: Cities, mother: int, father: int, dice: Dice, most: int) -> Any:
+def find_cycles(
+    cycles: Cycles, orders: Cities, places: Cities, mother: int, father: int, rng_state: RngState, most: int
+) -> Any:
     """Find up to `most`, from random places. Returns their number."""
     hers, his, trail, size = orders[mother], orders[father], cycles.trail, orders.shape[1]
     cycles.stamp[0] += 1
-    stamp, probe, mothers_turn = cycles.stamp[0], pick(dice, size), True
+    stamp, probe, mothers_turn = cycles.stamp[0], pick(rng_state, size), True
     found = probes = length = node = 0
     while found < most:
         if mothers_turn and not length:
@@ -74,7 +76,7 @@ def find_cycles(cycles: Cycles, orders: Cities, places: Cities, mother: int, fat
                     break
             else:
                 break
-        side = widened(roll(dice) >> 63)
+        side = widened(next_u64(rng_state) >> 63)
         if mothers_turn:
             stub = _take_edge(hers, places[mother], places[father], cycles.traced[0], stamp, node, side)
             trail[length], cycles.visits[0, node] = stub, length

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.errors import InputError
-from lehr.run.jit import inline, kernel, subroutine
-from lehr.run.scalars import greater, lesser
+from lehr.base.errors import InputError
+from lehr.jit.decorators import inline, kernel, subroutine
+from lehr.jit.scalars import maximum, minimum
 
 Cities = NDArray[np.int32]
 Floats = NDArray[np.float64]
@@ -151,9 +151,9 @@ def _general_distance(points: Floats, kind: int, factor: float, a: int, b: int) 
     total = 0.0
     for axis in range(points.shape[1]):
         step = abs(points[a, axis] - points[b, axis])
-        total = greater(total, step) if kind == CHEBYSHEV else total + (step if kind == MANHATTAN else step * step)
+        total = maximum(total, step) if kind == CHEBYSHEV else total + (step if kind == MANHATTAN else step * step)
     if kind == SPHERE:
-        return 2 * factor * math.asin(lesser(math.sqrt(total) / 2, 1.0))
+        return 2 * factor * math.asin(minimum(math.sqrt(total) / 2, 1.0))
     return math.sqrt(total * factor) if kind == SPACE else total
 
 

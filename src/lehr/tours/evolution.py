@@ -8,8 +8,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.numerics.random import new_rng_state
 from lehr.run.budget import MAX_STEPS, now
-from lehr.run.random import new_dice
 from lehr.run.stages import Stage
 from lehr.tours.assembly import SLOTS, Herd, breed, count_edges, new_bench
 from lehr.tours.distances import Cities
@@ -173,7 +173,7 @@ class _Group:
     def __init__(self, job: Job, herd: Herd) -> None:
         self._job, self._shared, self.counts = job, herd, np.zeros_like(herd.counts)
         self._herd, self._bench = herd._replace(counts=self.counts), new_bench(job.circuit.size)
-        self._dice, self.pairs = new_dice(job.generator()), np.zeros((0, 2), np.int32)
+        self._dice, self.pairs = new_rng_state(job.generator()), np.zeros((0, 2), np.int32)
         self._blocks, self._done, self.replaced, self.children = False, 0, 0, 0
         self.step_seconds = member_seconds(job.circuit.size)[1] / (20 + job.circuit.size / _NODES_PER_GENERATION)
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import kernel
+from lehr.jit.decorators import kernel
 from lehr.run.stages import Stage
 from lehr.tours.circuit import NOBODY, Circuit, arc, stops_to_nodes
 from lehr.tours.distances import Floats

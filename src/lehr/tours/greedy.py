@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.scalars import widened
+from lehr.numerics.random import scrambled
 from lehr.run.interrupt import abandon_if_stopping
-from lehr.run.jit import inline, kernel
-from lehr.run.random import scrambled
-from lehr.run.scalars import widened
 from lehr.tours.circuit import NEIGHBOURS, NOBODY, Circuit, leg
 from lehr.tours.distances import NARROW_TABLE, WIDE_TABLE, Cities, Floats
 from lehr.tours.nearest import Finder, find_nearest, new_finder, search_seconds, set_open

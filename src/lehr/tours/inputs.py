@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.errors import InputError
+from lehr.base.errors import InputError
 from lehr.tours.limits import MAX_CITIES, MAX_COORDINATES, MAX_MATRIX_CITIES
 
 _LARGEST = 1e290

@@ -8,10 +8,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.errors import InputError
-from lehr.run.families import Request
-from lehr.run.options import one_of
-from lehr.run.random import stream
+from lehr.base.errors import InputError
+from lehr.base.options import one_of
+from lehr.numerics.random import stream
+from lehr.run.families import SolveOptions
 from lehr.run.stages import Stage
 from lehr.tours.distances import Cities
 from lehr.tours.greedy import greedy_tour, nearest_neighbour_tour, random_tour
@@ -42,10 +42,10 @@ class Job:
         floor: A length that no tour is below.
     """
 
-    def __init__(self, problem: Tsp, request: Request) -> None:
-        self.problem, self.budget, self.schedule, self.seed = problem, request.budget, request.schedule, request.seed
-        self._start_name = one_of("start", request.start, STARTS) if isinstance(request.start, str) else None
-        self.starts = [] if self._start_name else sorted(_tours(problem, request.start), key=problem.evaluate)
+    def __init__(self, problem: Tsp, options: SolveOptions) -> None:
+        self.problem, self.budget, self.schedule, self.seed = problem, options.budget, options.schedule, options.seed
+        self._start_name = one_of("start", options.start, STARTS) if isinstance(options.start, str) else None
+        self.starts = [] if self._start_name else sorted(_tours(problem, options.start), key=problem.evaluate)
         self.reduction = Reduction(problem)
         self.circuit, self.tree = self.reduction.circuit, self.reduction.tree
         self.records: list[Record] = []

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.scalars import widened
+from lehr.numerics.random import RngState, new_rng_state, next_u64, pick
 from lehr.run.budget import now
-from lehr.run.jit import inline, kernel
-from lehr.run.random import Dice, new_dice, pick, roll
-from lehr.run.scalars import widened
 from lehr.tours.circuit import NEIGHBOURS, ROUNDING, Circuit, leg
 from lehr.tours.distances import Cities
 from lehr.tours.lin_kernighan import (
@@ -53,7 +53,7 @@ class Improver:
     ) -> None:
         self._circuit, self._kicks = circuit, kicks
         self._ring = new_ring(order, circuit.legs(order), generator.permutation(waiting))
-        self._chain, self._dice = new_chain(depth), new_dice(generator)
+        self._chain, self._dice = new_chain(depth), new_rng_state(generator)
         self.searches, self.seconds = 0, 0.0
 
     @property
@@ -106,10 +106,10 @@ def _carry_out(circuit: Circuit, ring: Ring, chain: Chain, depth: int, origin: i
 
 
 @inline
-def _wander(circuit: Circuit, dice: Dice, node: int) -> int:
+def _wander(circuit: Circuit, rng_state: RngState, node: int) -> int:
     word = np.uint64(0)
     for _ in range(_HOPS):
-        word = word >> np.uint64(3) if word >> np.uint64(8) else roll(dice)
+        word = word >> np.uint64(3) if word >> np.uint64(8) else next_u64(rng_state)
         rank = widened(word % np.uint64(NEIGHBOURS))
         if circuit.near_lengths[node, rank] < np.inf:
             node = circuit.near[node, rank] ^ circuit.doubled
@@ -117,17 +117,17 @@ def _wander(circuit: Circuit, dice: Dice, node: int) -> int:
 
 
 @inline
-def _plan_kick(circuit: Circuit, ring: Ring, chain: Chain, dice: Dice) -> Any:
+def _plan_kick(circuit: Circuit, ring: Ring, chain: Chain, rng_state: RngState) -> Any:
     """Set the steps of a double bridge. Returns their origin, or -1 if four edges were not found, and their cost."""
     size, cuts = len(ring.order), chain.closing
-    node, origin, count = pick(dice, size), 0, 0
+    node, origin, count = pick(rng_state, size), 0, 0
     # Long edges have the most to gain, so half of the kicks begin at the longest of a few.
-    for _ in range(_RIVALS * pick(dice, 2)):
-        rival = pick(dice, size)
+    for _ in range(_RIVALS * pick(rng_state, 2)):
+        rival = pick(rng_state, size)
         node = ring.order[rival] if ring.legs[rival] > ring.legs[ring.places[node]] else node
     for attempt in range(_ATTEMPTS):
         place = widened(ring.places[node])
-        edge = wrapped(place - pick(dice, 2), size)
+        edge = wrapped(place - pick(rng_state, 2), size)
         if ring.legs[edge] == -np.inf:
             edge = wrapped(place - 1, size) if edge == place else place
         origin = origin if count else wrapped(edge + 1, size)
@@ -141,7 +141,7 @@ def _plan_kick(circuit: Circuit, ring: Ring, chain: Chain, dice: Dice) -> Any:
             cuts[k], count = cut, count + 1
             if count == 4:
                 break
-        node = _wander(circuit, dice, node) if 2 * attempt < _ATTEMPTS else pick(dice, size)
+        node = _wander(circuit, rng_state, node) if 2 * attempt < _ATTEMPTS else pick(rng_state, size)
     if count < 4:
         return -1, 0.0
     # The path A B C D becomes B C A D, and then C B A D.
@@ -157,7 +157,7 @@ def _plan_kick(circuit: Circuit, ring: Ring, chain: Chain, dice: Dice) -> Any:
 
 
 @kernel
-def _iterate(circuit: Circuit, ring: Ring, chain: Chain, dice: Dice, steps: int, kicks: bool) -> int:
+def _iterate(circuit: Circuit, ring: Ring, chain: Chain, rng_state: RngState, steps: int, kicks: bool) -> int:
     """Take steps, each a few searches from waiting nodes, or else a kick. Returns the number of searches."""
     searches, counters, size = 0, ring.counters, len(ring.order)
     for _ in range(steps):
@@ -165,7 +165,7 @@ def _iterate(circuit: Circuit, ring: Ring, chain: Chain, dice: Dice, steps: int,
         if kicked and not kicks:
             break
         counters[WRITTEN], effort, heading = 0, 0, 1
-        origin, change = _plan_kick(circuit, ring, chain, dice) if kicked else (0, 0.0)
+        origin, change = _plan_kick(circuit, ring, chain, rng_state) if kicked else (0, 0.0)
         depth, negligible = 2 * (kicked and origin >= 0), ROUNDING * abs(change)
         while True:
             if depth:

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline
-from lehr.run.scalars import widened
+from lehr.jit.decorators import inline
+from lehr.jit.scalars import widened
 from lehr.tours.circuit import NEIGHBOURS, ROUNDING, Circuit, leg
 from lehr.tours.distances import Floats
 from lehr.tours.ring import Ring, wrapped

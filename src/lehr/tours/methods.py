@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from lehr.run.errors import InputError
-from lehr.run.families import Request
-from lehr.run.methods import Anneal, Genetic
+from lehr.api.methods import Anneal, Genetic
+from lehr.base.errors import InputError
+from lehr.run.families import Family, SolveOptions
 from lehr.run.restarts import with_listed_steps
 from lehr.run.stages import Search
 from lehr.tours.auto import Runs
@@ -27,19 +27,17 @@ _TOO_FEW = {
     "random": 1,
     "exact": MAX_EXACT_CITIES,
 }
-SCHEDULED = ("anneal",)
-TAKES_MOVES = True
 
 
 def methods_for(problem: Tsp) -> list[str]:
     return list(_TOO_FEW)
 
 
-def begin_search(problem: Tsp, request: Request) -> Search:
-    name, settings = request.method, request.settings
-    _check(problem, request)
+def begin_search(problem: Tsp, options: SolveOptions) -> Search:
+    name, settings = options.method, options.settings
+    _check(problem, options)
     moves = checked_moves(getattr(settings, "moves", None), symmetric=problem.symmetric)
-    job = Job(problem, request._replace(budget=with_listed_steps(request.budget, request.schedule)))
+    job = Job(problem, options._replace(budget=with_listed_steps(options.budget, options.schedule)))
     if len(job.reduction.cities) <= _TOO_FEW[name] or problem.size <= 3:
         return TourSearch(job, partial(Subsets, job), lists=False)
     if name == "exact":
@@ -52,11 +50,14 @@ def begin_search(problem: Tsp, request: Request) -> Search:
     return TourSearch(job, partial(Runs, job, name, settings.population if isinstance(settings, Genetic) else None))
 
 
-def _check(problem: Tsp, request: Request) -> None:
-    if request.clamp is not None:
+def _check(problem: Tsp, options: SolveOptions) -> None:
+    if options.clamp is not None:
         raise InputError("clamp does not apply to a tour; give Tsp its first, last or fixed_edges")
-    if request.top:
+    if options.top:
         raise InputError("top does not apply to a tour; for several tours, solve with several seeds")
-    settings = request.settings
+    settings = options.settings
     if isinstance(settings, Genetic) and settings != Genetic(population=settings.population):
         raise InputError("the genetic algorithm for tours has one setting, population")
+
+
+FAMILY = Family(begin_search, methods_for, scheduled=("anneal",), takes_moves=True)

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lehr.run.jit import inline, subroutine
-from lehr.run.scalars import widened
+from lehr.jit.decorators import inline, subroutine
+from lehr.jit.scalars import widened
 from lehr.tours.circuit import NOBODY, Circuit, leg
 from lehr.tours.distances import Cities, Floats
 from lehr.tours.tree import LEAF, Tree, lies_behind, squared_reach

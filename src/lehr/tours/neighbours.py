@@ -7,7 +7,7 @@ owner wherever anything does. The rule needs distances alone, so it serves matri
 
 import numpy as np
 
-from lehr.run.jit import inline, kernel
+from lehr.jit.decorators import inline, kernel
 from lehr.tours.circuit import NEIGHBOURS, NOBODY, Circuit, leg
 from lehr.tours.nearest import Finder, find_nearest, insert_sorted, new_finder, search_seconds
 from lehr.tours.tree import Tree

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.errors import InputError
-from lehr.run.families import Solvable
-from lehr.run.options import flag, one_of, whole_number
-from lehr.run.result import Result
+from lehr.api.result import Result
+from lehr.base.errors import InputError
+from lehr.base.options import flag, one_of, whole_number
+from lehr.run.families import Kind, Solvable
 from lehr.tours.chains import chains_of, oriented
 from lehr.tours.distances import METRICS, SPHERE, Geometry, of_points, of_table
 from lehr.tours.inputs import LARGEST_ROUNDED, as_cities, as_labels, as_points, as_table
@@ -42,7 +42,7 @@ class Tsp(Solvable):
     14.0
     """
 
-    family = "lehr.tours.methods"
+    kind = Kind.TOUR
     maximize = False
     points: NDArray[np.float64] | None
     metric: str | None

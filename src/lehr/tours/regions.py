@@ -7,8 +7,8 @@ than a region, whatever the size of the tour, and regions can go to different co
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import kernel
-from lehr.run.scalars import widened
+from lehr.jit.decorators import kernel
+from lehr.jit.scalars import widened
 from lehr.tours.circuit import NEIGHBOURS, NOBODY, Circuit, stops_to_nodes
 from lehr.tours.distances import Cities, Floats, Geometry
 from lehr.tours.kicks import KICK_SECONDS, Improver

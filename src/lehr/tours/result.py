@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.errors import InputError
-from lehr.run.result import Result
+from lehr.api.result import Result
+from lehr.base.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

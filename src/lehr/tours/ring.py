@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline, subroutine
+from lehr.jit.decorators import inline, subroutine
 from lehr.tours.distances import Cities, Floats
 
 JOURNAL = 4096

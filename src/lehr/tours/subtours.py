@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lehr.run.jit import inline, kernel
-from lehr.run.scalars import greater, widened
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.scalars import maximum, widened
 from lehr.tours.circuit import NEIGHBOURS, NOBODY, Circuit, leg, removal_gain
 from lehr.tours.distances import Cities
 
@@ -195,14 +195,14 @@ def _cheapest_join(
         offset = 0
         while offset < length:
             place = first + offset - size * (first + offset >= size)
-            offset = greater(offset + 1, length - reach) if offset + 1 == reach else offset + 1
+            offset = maximum(offset + 1, length - reach) if offset + 1 == reach else offset + 1
             a, measured = order[place], False
             ahead = behind = 0
             gain_ahead = gain_behind = np.inf
             for rank in range(NEIGHBOURS):
                 c, added = circuit.near[a, rank], circuit.near_lengths[a, rank]
                 # The other two edges of an exchange seldom gain more than half as much as the one removed here.
-                if added == np.inf or added - 1.5 * greater(gain_ahead, gain_behind) >= best:
+                if added == np.inf or added - 1.5 * maximum(gain_ahead, gain_behind) >= best:
                     break
                 there = places[c]
                 if first <= there < first + length or subtour_at(work, count, there) == subtour:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lehr.run.jit import inline, kernel
-from lehr.run.scalars import greater, lesser
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.scalars import maximum, minimum
 from lehr.tours.distances import Cities, Floats
 
 LEAF = 8
@@ -38,12 +38,12 @@ def planted(points: Floats) -> tuple[Cities, Tree]:
 def _split_level(points: Floats, order: Cities, keys: Floats, tree: Tree, nodes: int, span: int) -> None:
     for node in range(nodes, 2 * nodes):
         first = (node - nodes) * span
-        last = lesser(first + span, len(order))
+        last = minimum(first + span, len(order))
         widest, width = 0, -1.0
         for axis in range(points.shape[1]):
             low, high = np.inf, -np.inf
             for place in range(first, last):
-                low, high = lesser(low, points[order[place], axis]), greater(high, points[order[place], axis])
+                low, high = minimum(low, points[order[place], axis]), maximum(high, points[order[place], axis])
             tree.low[node, axis], tree.high[node, axis] = low, high
             if high - low > width:
                 widest, width = axis, high - low
@@ -77,7 +77,7 @@ def squared_reach(tree: Tree, node: int, points: Floats, city: int) -> Any:
     total = 0.0
     for axis in range(points.shape[1]):
         x = points[city, axis]
-        step = greater(greater(tree.low[node, axis] - x, x - tree.high[node, axis]), 0.0)
+        step = maximum(maximum(tree.low[node, axis] - x, x - tree.high[node, axis]), 0.0)
         total += step * step
     return total
 

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.acceptance import variate, variates
-from lehr.run.errors import InputError
-from lehr.run.jit import inline, kernel
-from lehr.run.methods import TOUR_MOVES
-from lehr.run.random import Dice, new_dice, pick, roll
+from lehr.api.methods import TOUR_MOVES
+from lehr.base.errors import InputError
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.scalars import copy_range, widened
+from lehr.numerics.acceptance import variate, variates
+from lehr.numerics.random import RngState, new_rng_state, next_u64, pick
+from lehr.numerics.schedules import RUNGS, quench, rung_at, temperature_after
 from lehr.run.restarts import Restarts, most_tasks, unbroken_length
-from lehr.run.scalars import copy_range, widened
-from lehr.run.schedules import RUNGS, quench, rung_at, temperature_after
 from lehr.run.stages import Stage
 from lehr.tours.circuit import NEIGHBOURS, Circuit, arc, nodes_to_stops, stops_to_nodes
 from lehr.tours.distances import Cities, Floats
@@ -45,7 +45,7 @@ class _Walk(NamedTuple):
     spots: NDArray[np.int64]
     moves: NDArray[np.int64]
     variates: NDArray[np.float32]
-    dice: Dice
+    rng_state: RngState
 
 
 def checked_moves(moves: Any, *, symmetric: bool) -> NDArray[np.int64]:
@@ -121,7 +121,7 @@ class _Walker:
             np.zeros(3, np.int64),
             self._moves,
             variates(self._rule or "metropolis"),
-            new_dice(generator),
+            new_rng_state(generator),
         )
 
     def advance(self, first: int, last: int, total: int) -> bool:
@@ -140,10 +140,10 @@ class _Walker:
 @inline
 def _partner(circuit: Circuit, walk: _Walk, city: int, side: int) -> int:
     """The place of a city that might follow this one, or for side 1 come before it. Mostly it is a neighbour."""
-    node, rank = (city << circuit.doubled) | (circuit.doubled & ~side), pick(walk.dice, NEIGHBOURS + 2)
+    node, rank = (city << circuit.doubled) | (circuit.doubled & ~side), pick(walk.rng_state, NEIGHBOURS + 2)
     if rank < NEIGHBOURS and circuit.near_lengths[node, rank] < np.inf:
         return widened(walk.places[circuit.near[node, rank] >> circuit.doubled])
-    return pick(walk.dice, len(walk.order))
+    return pick(walk.rng_state, len(walk.order))
 
 
 @inline
@@ -219,8 +219,12 @@ def _try_exchange(circuit: Circuit, walk: _Walk, count: int, limit: float) -> No
 def _take_steps(circuit: Circuit, walk: _Walk, ladder: Floats, first: int, last: int, total: int) -> None:
     size = len(walk.order)
     for step in range(first, last):
-        limit = ladder[rung_at(step, total, len(ladder))] * variate(walk.variates, roll(walk.dice))
-        move, place, side = walk.moves[pick(walk.dice, len(walk.moves))], pick(walk.dice, size), pick(walk.dice, 2)
+        limit = ladder[rung_at(step, total, len(ladder))] * variate(walk.variates, next_u64(walk.rng_state))
+        move, place, side = (
+            walk.moves[pick(walk.rng_state, len(walk.moves))],
+            pick(walk.rng_state, size),
+            pick(walk.rng_state, 2),
+        )
         there = _partner(circuit, walk, walk.order[place], side)
         if move == _REVERSE:
             _try_reversal(circuit, walk, wrapped(place - side, size), wrapped(there - side, size), limit)
@@ -228,6 +232,6 @@ def _take_steps(circuit: Circuit, walk: _Walk, ladder: Floats, first: int, last:
         # The partner comes next to the city, and in a cycle the city that it displaces goes next to one of its own.
         walk.spots[0], walk.spots[1] = wrapped(place + 1 - 2 * side, size), there
         if move == _CYCLE:
-            side = pick(walk.dice, 2)
+            side = pick(walk.rng_state, 2)
             walk.spots[2] = wrapped(_partner(circuit, walk, walk.order[walk.spots[0]], side) - 1 + 2 * side, size)
         _try_exchange(circuit, walk, 2 if move == _SWAP else 3, limit)

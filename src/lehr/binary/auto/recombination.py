@@ -15,9 +15,9 @@ from lehr.binary.exact import ground_state
 from lehr.binary.freezing import find_freezing
 from lehr.binary.layouts import choose_layout
 from lehr.binary.model import SpinModel
-from lehr.run.acceptance import variates
+from lehr.jit.decorators import kernel
+from lehr.numerics.acceptance import variates
 from lehr.run.interrupt import abandon_if_stopping
-from lehr.run.jit import kernel
 
 MOST_PARENTS = 8
 

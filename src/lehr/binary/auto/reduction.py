@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from lehr.binary.contraction import FIXED, Contraction, Couplings, contract, couplings_of
 from lehr.binary.model import SpinModel
+from lehr.jit.decorators import kernel
 from lehr.run.interrupt import abandon_if_stopping
-from lehr.run.jit import kernel
 
 # Triangles halve the weights, so each round of them may cost one more bit.
 _MOST_DOUBLINGS = 3

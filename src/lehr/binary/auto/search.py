@@ -21,8 +21,8 @@ from lehr.binary.auto.reduction import Reduction, reduce
 from lehr.binary.auto.tactics import ANNEAL, Tactics
 from lehr.binary.job import Job
 from lehr.binary.search import CLOSING_SWEEPS, NOT_STARTED, BinarySearch, batch_sizes
+from lehr.numerics.random import stream
 from lehr.run.budget import now
-from lehr.run.random import stream
 from lehr.run.stages import Stage, Status
 
 ENUMERATED = 26

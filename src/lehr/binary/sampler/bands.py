@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.lanes import Graph, LaneLayout
-from lehr.run.jit import inline, kernel
-from lehr.run.vectors import CACHE_LINE, aligned_zeros, lanes_of, load, splat, where
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.vectors import CACHE_LINE, aligned_zeros, lanes_of, load, splat, where
 
 # A row of spins has so many unused entries at each end, for vectors that reach beyond it.
 MARGIN = CACHE_LINE

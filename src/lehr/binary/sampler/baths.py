@@ -14,9 +14,9 @@ from lehr.binary.sampler import heat_bath
 from lehr.binary.sampler.bands import MARGIN, BandLayout
 from lehr.binary.sampler.heat_bath import CHUNK, Banded, Dense, Heat, Sparse
 from lehr.binary.sampler.logs import NO_LOG, Log
-from lehr.run.tempering import Ladder, new_ladder
-from lehr.run.variates import new_words
-from lehr.run.vectors import CACHE_LINE, aligned_zeros
+from lehr.jit.vectors import CACHE_LINE, aligned_zeros
+from lehr.numerics.tempering import Ladder, new_ladder
+from lehr.numerics.variates import new_words
 
 _NO_LADDER = new_ladder(np.zeros(0))
 _NO_PAIRS = np.zeros((1, 0, 3), np.int64)

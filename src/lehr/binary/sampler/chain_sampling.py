@@ -12,9 +12,8 @@ from lehr.binary.sampler.logs import NO_LOG, Log
 from lehr.binary.sampler.mixing import Mixing, measure_mixing
 from lehr.binary.sampler.partition import Evidence, log_partition
 from lehr.binary.sampler.warmup import SCOUTS, Bathhouse, RoundTrip, Scouting, Tuning
-from lehr.run.samples import Drawn
-from lehr.run.stages import Stage, Status
-from lehr.run.tempering import new_ladder
+from lehr.numerics.tempering import new_ladder
+from lehr.run.stages import Drawn, Stage, Status
 
 # Up to this size the exact log Z takes a few milliseconds.
 _EXACT_EVIDENCE = 24

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from lehr.binary.encoding import ALWAYS_64_BITS, Encoding, encode
 from lehr.binary.problems import BinaryProblem
 from lehr.binary.sampler.partition import Evidence
-from lehr.run.samples import Drawn
-from lehr.run.stages import Status
+from lehr.run.stages import Drawn, Status
 
 # Weights are rounded no coarser than this share of the temperature.
 _RESOLUTION = 1e-5

@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from lehr.binary.exact import decode
 from lehr.binary.sampler.draws import Draws, Request
 from lehr.binary.sampler.partition import BLOCK_SECONDS, Evidence, Weighing
-from lehr.run.random import stream
-from lehr.run.samples import Drawn
-from lehr.run.stages import Stage, Status
+from lehr.numerics.random import stream
+from lehr.run.stages import Drawn, Stage, Status
 
 _MOST_TASKS = 8
 _FEWEST_BLOCKS_IN_A_TASK = 256

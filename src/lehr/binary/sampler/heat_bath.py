@@ -16,13 +16,13 @@ from lehr.binary.dense import Batch, add_flipped_rows, visit_vector
 from lehr.binary.lanes import Graph, half_costs
 from lehr.binary.sampler.bands import Bands, block_half_costs
 from lehr.binary.sampler.logs import Log, row_to_write, write_lanes, write_rows
-from lehr.run.acceptance import TABLE_SIZE
-from lehr.run.jit import inline, kernel
-from lehr.run.random import next_word
-from lehr.run.tempering import Ladder, exchange
-from lehr.run.variates import AT_ONCE, fill_levels, fill_logistic, fill_uniform, find_cuts
-from lehr.run.vector_math import add_lanes, floor
-from lehr.run.vectors import CACHE_LINE, convert, from_bits, lanes_of, load, splat, store, to_bits, where, widen
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.vector_math import add_lanes, floor
+from lehr.jit.vectors import CACHE_LINE, convert, from_bits, lanes_of, load, splat, store, to_bits, where, widen
+from lehr.numerics.acceptance import TABLE_SIZE
+from lehr.numerics.random import next_word
+from lehr.numerics.tempering import Ladder, exchange
+from lehr.numerics.variates import AT_ONCE, fill_levels, fill_logistic, fill_uniform, find_cuts
 
 # Variates made at a time, which stay in the first-level cache.
 CHUNK = 1024

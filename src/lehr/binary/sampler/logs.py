@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline
-from lehr.run.tempering import Ladder
+from lehr.jit.decorators import inline
+from lehr.numerics.tempering import Ladder
 
 
 class Log(NamedTuple):

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from lehr.binary.model import SpinModel
 from lehr.binary.sampler.logs import Log
-from lehr.run.diagnostics import diagnose
-from lehr.run.jit import kernel
+from lehr.jit.decorators import kernel
+from lehr.numerics.diagnostics import diagnose
 
 _MOST_WATCHED = 2048
 # A chain must be this many correlation times long for the time to be known.

@@ -20,9 +20,9 @@ from lehr.binary.exact import (
     split_into_blocks,
 )
 from lehr.binary.model import SpinModel
-from lehr.run.jit import inline, kernel
-from lehr.run.vector_math import add_lanes, decay
-from lehr.run.vectors import convert, load, smallest, splat, store
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.vector_math import add_lanes, decay
+from lehr.jit.vectors import convert, load, smallest, splat, store
 
 # The rough seconds that weighing a block takes.
 BLOCK_SECONDS = 2e-6

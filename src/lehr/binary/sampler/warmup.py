@@ -16,9 +16,9 @@ from lehr.binary.sampler.draws import Request
 from lehr.binary.sampler.logs import Log
 from lehr.binary.sampler.mixing import Mixing, measure_mixing, watched_variables
 from lehr.binary.sampler.partition import Evidence
-from lehr.run.random import stream
+from lehr.numerics.random import stream
+from lehr.numerics.tempering import annealed_evidence, bridge_evidence, distances, new_ladder, rungs_for, spaced
 from lehr.run.stages import Stage
-from lehr.run.tempering import annealed_evidence, bridge_evidence, distances, new_ladder, rungs_for, spaced
 
 # So many chains from random states all miss a valley that takes a third of them about once in 650 calls.
 SCOUTS = 16

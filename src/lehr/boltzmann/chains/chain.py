@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lehr.base.errors import InputError
+from lehr.base.options import flag, whole_number
 from lehr.boltzmann.chains.model import SequenceModel, draw_symbols, numbers
 from lehr.boltzmann.chains.network import (
     Network,
@@ -21,8 +23,6 @@ from lehr.boltzmann.chains.passes import Array
 from lehr.boltzmann.chains.repairs import split_and_merge
 from lehr.boltzmann.chains.sequences import Stream, checked_symbols, read_stream
 from lehr.boltzmann.chains.trellis import Statistics, Steps, Trellis
-from lehr.run.errors import InputError
-from lehr.run.options import flag, whole_number
 
 _ROUNDING = 1e-13
 

@@ -9,9 +9,9 @@ from lehr.boltzmann.chains.network import Network, Weights
 from lehr.boltzmann.chains.passes import Array
 from lehr.boltzmann.chains.trellis import Steps
 from lehr.boltzmann.climb import Climb, Curve
-from lehr.run.jit import kernel
-from lehr.run.random import stream
-from lehr.run.scalars import greater
+from lehr.jit.decorators import kernel
+from lehr.jit.scalars import maximum
+from lehr.numerics.random import stream
 from lehr.run.stages import Stage
 
 _HEAT_PASSES = 20
@@ -26,7 +26,7 @@ def _normalise(point: Array, bounds: Array, rows: Array) -> float:
     for row in range(len(bounds) - 1):
         top, mass = -1e300, 1e-300
         for i in range(bounds[row], bounds[row + 1]):
-            top = greater(top, point[i])
+            top = maximum(top, point[i])
         for i in range(bounds[row], bounds[row + 1]):
             mass += math.exp(point[i] - top)
         top += math.log(mass)

@@ -3,8 +3,8 @@
 import math
 
 from lehr.boltzmann.chains.passes import Array
-from lehr.run.jit import inline, kernel
-from lehr.run.scalars import greater
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.scalars import maximum
 
 # A term this far below the largest is lost to rounding.
 _NEGLIGIBLE = -40.0
@@ -15,7 +15,7 @@ def _log_dot(left: Array, right: Array) -> float:
     """log Σ exp(left + right)."""
     top, total = -math.inf, 0.0
     for i in range(len(right)):
-        top = greater(top, left[i] + right[i])
+        top = maximum(top, left[i] + right[i])
     for i in range(len(right)):
         gap = left[i] + right[i] - top
         if gap > _NEGLIGIBLE:
@@ -58,7 +58,7 @@ def backward(
             ahead = beta[0, j]
             if endings[t]:
                 ending = math.log(endings[t])
-                ahead = greater(ahead, ending) + math.log1p(math.exp(-abs(ahead - ending)))
+                ahead = maximum(ahead, ending) + math.log1p(math.exp(-abs(ahead - ending)))
             exponent = alpha[t + 1, j] + ahead
             alpha[t + 1, j] = posterior = math.exp(exponent) if exponent > -700 else 0.0
             shown[code, j] += posterior

@@ -7,20 +7,20 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from lehr.base.errors import InputError
+from lehr.base.files import existing
+from lehr.base.options import positive_number, whole_number
 from lehr.boltzmann.chains.learning import Objective, Race
 from lehr.boltzmann.chains.network import Network, Weights, normalised
 from lehr.boltzmann.chains.passes import Array
 from lehr.boltzmann.chains.sequences import Stream, as_labels, checked_symbols
 from lehr.boltzmann.chains.trellis import Steps, Trellis
 from lehr.boltzmann.course import HISTORY
+from lehr.boltzmann.saving import Saved
+from lehr.numerics.random import checked_seed, stream
 from lehr.run.budget import MAX_THREADS, Budget, now, usable_cores
 from lehr.run.calls import CheckpointPath, calling
 from lehr.run.driver import check_reporting, run_work
-from lehr.run.errors import InputError
-from lehr.run.files import existing
-from lehr.run.options import positive_number, whole_number
-from lehr.run.random import checked_seed, stream
-from lehr.run.saving import Saved
 
 MAX_STATES = 2048
 _MAX_TABLE = 10**8

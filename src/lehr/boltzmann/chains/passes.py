@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline, kernel
-from lehr.run.scalars import greater
-from lehr.run.vector_math import add_lanes
-from lehr.run.vectors import load, multiply_add, splat, store, to_bits, where
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.scalars import maximum
+from lehr.jit.vector_math import add_lanes
+from lehr.jit.vectors import load, multiply_add, splat, store, to_bits, where
 
 Array = NDArray[Any]
 LANES = 8
@@ -31,7 +31,7 @@ def exponentiate(links: Array, shows: Array, strips: Array, flipped: Array, tabl
         top = -1e300
         for i in range(size):
             for j in range(size):
-                top = greater(top, links[kind, i, j])
+                top = maximum(top, links[kind, i, j])
         shifts[kind] = top
         for i in range(size):
             for j in range(size):
@@ -41,7 +41,7 @@ def exponentiate(links: Array, shows: Array, strips: Array, flipped: Array, tabl
     for code in range(len(shows)):
         top = -1e300
         for j in range(size):
-            top = greater(top, shows[code, j])
+            top = maximum(top, shows[code, j])
         shifts[len(links) + code] = top
         for j in range(size):
             gap = shows[code, j] - top
@@ -185,6 +185,6 @@ def trace_back(arrivals: Array, kinds: Array, best: Array, path: Array) -> None:
             # The states of one sequence owe nothing to the next, whose first step is of kind 0.
             value = best[t + 1, i] + (arrivals[np.uint64(kind), np.uint64(state), i] if kind else 0.0)
             chosen = i if value > top else chosen
-            top = greater(top, value)
+            top = maximum(top, value)
         path[t] = state = chosen
         kind = kinds[t]

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lehr.base.errors import InputError
 from lehr.boltzmann.bits import is_missing
 from lehr.boltzmann.chains.passes import Array
-from lehr.run.errors import InputError
 
 
 class Stream(NamedTuple):

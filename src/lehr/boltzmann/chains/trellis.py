@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from lehr.base.errors import InputError
 from lehr.boltzmann.chains import log_passes, passes
 from lehr.boltzmann.chains.passes import LANES, Array
-from lehr.run.errors import InputError
 from lehr.run.interrupt import abandon_if_stopping
 
 # Products in one call of a kernel, so that Ctrl-C is answered.

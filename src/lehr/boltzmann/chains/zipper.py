@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from lehr.base.errors import InputError
+from lehr.base.options import whole_number
 from lehr.boltzmann.chains.model import SequenceModel, draw_symbols
 from lehr.boltzmann.chains.network import (
     Network,
@@ -20,8 +22,6 @@ from lehr.boltzmann.chains.network import (
 from lehr.boltzmann.chains.passes import Array
 from lehr.boltzmann.chains.sequences import Stream, as_labels, read_stream
 from lehr.boltzmann.chains.trellis import Statistics, Steps, Trellis
-from lehr.run.errors import InputError
-from lehr.run.options import whole_number
 
 
 class _Zipper(Network):

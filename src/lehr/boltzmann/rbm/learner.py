@@ -15,9 +15,9 @@ from lehr.boltzmann.rbm.mixture import Mixture
 from lehr.boltzmann.rbm.model import Rbm, lists_of, sum_softplus, sweep_seconds
 from lehr.boltzmann.rbm.sweeps import TILE, Lists, as_bits, new_chains
 from lehr.boltzmann.rbm.updates import BLOCK, Moving, Trainer, train
-from lehr.run.random import stream
-from lehr.run.tempering import Ladder, distances, new_ladder, spaced
-from lehr.run.vectors import aligned_zeros
+from lehr.jit.vectors import aligned_zeros
+from lehr.numerics.random import stream
+from lehr.numerics.tempering import Ladder, distances, new_ladder, spaced
 
 METHODS = ("persistent", "tempered")
 _CHAINS, _LADDERS, _FEWEST_RUNGS, _MOST_RUNGS = 64, 32, 4, 16

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline, kernel, subroutine
-from lehr.run.variates import fill_logistic, new_words
-from lehr.run.vectors import aligned_zeros, load, lowest_bit, store, to_bits
+from lehr.jit.decorators import inline, kernel, subroutine
+from lehr.jit.vectors import aligned_zeros, load, lowest_bit, store, to_bits
+from lehr.numerics.variates import fill_logistic, new_words
 
 TILE = 64
 _ONE = np.uint64(1)

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from lehr.boltzmann.adam import BIAS_HASTE, Pace, adapt, pace_at
 from lehr.boltzmann.rbm.sweeps import TILE, Chains, Layer, Lists, add_rows, sweep
-from lehr.run.jit import inline, kernel
-from lehr.run.tempering import Ladder, exchange
-from lehr.run.variates import fill_uniform
-from lehr.run.vector_math import add_lanes, rough_tanh
-from lehr.run.vectors import load, splat, store, transposed
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.vector_math import add_lanes, rough_tanh
+from lehr.jit.vectors import load, splat, store, transposed
+from lehr.numerics.tempering import Ladder, exchange
+from lehr.numerics.variates import fill_uniform
 
 # So many visible units are updated together, and copied to the other direction's tiles in squares.
 BLOCK = 8

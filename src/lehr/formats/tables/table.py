@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import FileError
 from lehr.formats.source import Source
 from lehr.formats.tables import delimited, workbook
 from lehr.formats.tables.cells import (
@@ -24,7 +25,6 @@ from lehr.formats.tables.cells import (
     without_guard,
 )
 from lehr.formats.tables.grid import Grid, as_lines
-from lehr.run.errors import FileError
 
 MAX_TITLE_ROWS = 50
 _NAMES_SHOWN, _CELLS_SAMPLED = 12, 20_000

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
+from lehr.base.errors import InputError, require
 from lehr.formats.source import ZIP, Source, suffix_of
 from lehr.formats.tables.grid import Copies, Grid, check_cells
 from lehr.formats.tables.sheet_copies import workbook_with
-from lehr.run.errors import InputError, require
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CHARACTERS = 2**20, 2**14, 2**15 - 1
 _TOO_LARGE = (

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
 from lehr.formats.names import as_id, folded
 from lehr.formats.source import Source
 from lehr.formats.tables.table import Table
-from lehr.run.errors import InputError
 from lehr.tours.limits import MAX_CITIES, MAX_MATRIX_CITIES
 
 _MOST_NAMES_COMPARED = 10_000

@@ -3,7 +3,7 @@
 import re
 
 from lehr.formats import edge_table
-from lehr.formats.request import Request
+from lehr.formats.request import ReadOptions
 from lehr.formats.source import NPY, ZIP
 from lehr.formats.tables import glance
 from lehr.formats.tours.roles import USUAL_NAMES
@@ -16,7 +16,7 @@ TSPLIB = re.compile(
 _TAKEN = (".mc", ".rud", ".sparse", ".coo", ".qubo", ".mtx", ".npy", ".npz", ".bqm", ".json")
 
 
-def detect_tour(request: Request) -> str | None:
+def detect_tour(request: ReadOptions) -> str | None:
     """Name the format, or return None if this is not a file of tours."""
     source = request.source
     if source.data.startswith((NPY, ZIP, b"DIMOD")) or source.head.lstrip().startswith("{"):

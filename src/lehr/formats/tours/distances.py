@@ -4,14 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.formats import npy
-from lehr.formats.request import Request
+from lehr.formats.request import ReadOptions
 from lehr.formats.source import NPY
 from lehr.formats.tables.square import read_square
 from lehr.formats.tables.table import Table
 from lehr.formats.tours.cities import Cities, check_count
 
 
-def read(request: Request) -> Cities:
+def read(request: ReadOptions) -> Cities:
     source = request.source
     if source.data.startswith(NPY):
         matrix = npy.read(source)
@@ -25,7 +25,9 @@ def read(request: Request) -> Cities:
     return Cities(labels, matrix=_completed(request, table, columns, matrix))
 
 
-def _completed(request: Request, table: Table, columns: list[int], matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+def _completed(
+    request: ReadOptions, table: Table, columns: list[int], matrix: NDArray[np.float64]
+) -> NDArray[np.float64]:
     """Fill the diagonal, and a whole empty triangle as in a road atlas. Any other gap is an error."""
     np.fill_diagonal(matrix, 0)
     below = np.tri(len(matrix), k=-1, dtype=bool)

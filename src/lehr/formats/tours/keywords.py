@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import FileError
 from lehr.formats.rows import Rows
 from lehr.formats.source import Source
-from lehr.run.errors import FileError
 
 _NUMBERS_BELOW = re.compile(r"\s*+[-+]?\d")
 _KEYWORD = re.compile(

@@ -4,19 +4,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from lehr.base.errors import InputError
 from lehr.formats.names import as_labels
-from lehr.formats.request import Request
+from lehr.formats.request import ReadOptions
 from lehr.formats.tables.cells import is_text
 from lehr.formats.tables.table import Table, name_key
 from lehr.formats.tours.cities import Cities, check_count
 from lehr.formats.tours.roles import USUAL_NAMES, expected_names
-from lehr.run.errors import InputError
 
 PLANE, GLOBE = ("x", "y", "z"), ("latitude", "longitude")
 _ROWS_SAMPLED = 100
 
 
-def read(request: Request) -> Cities:
+def read(request: ReadOptions) -> Cities:
     chosen = {_role(role): str(name) for role, name in request.columns.items()}
     table = request.table(expected_names(chosen.values()))
     table.check_rows()

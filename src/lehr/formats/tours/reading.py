@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
 
+from lehr.api.result import Result
+from lehr.base.errors import InputError
 from lehr.formats.reading import Reading
-from lehr.formats.request import Request
+from lehr.formats.request import ReadOptions
 from lehr.formats.source import Source
 from lehr.formats.tables.table import TABLE_SUFFIXES
 from lehr.formats.tours import distances, places, routes, tsplib
 from lehr.formats.tours.cities import Cities
-from lehr.run.errors import InputError
-from lehr.run.result import Result
 from lehr.tours.job import STARTS
 from lehr.tours.problem import Tsp
 
@@ -70,7 +70,7 @@ class TourReading(Reading):
         return routes.as_tour(self.cities, order, PurePath(self.name).name, comment)
 
 
-def load(request: Request, format: str) -> TourReading:
+def load(request: ReadOptions, format: str) -> TourReading:
     if request.maximize:
         raise InputError("this is a tour, which cannot be maximised")
     if request.columns and format != "places":

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.formats.request import Request
+from lehr.formats.request import ReadOptions
 from lehr.formats.tours.cities import Cities, check_count
 from lehr.formats.tours.keywords import Keywords
 
@@ -28,7 +28,7 @@ _COORDINATES, _WEIGHTS = "NODE_COORD_SECTION", "EDGE_WEIGHT_SECTION"
 _DISPLAY, _FIXED = "DISPLAY_DATA_SECTION", "FIXED_EDGES_SECTION"
 
 
-def read(request: Request) -> Cities:
+def read(request: ReadOptions) -> Cities:
     file = Keywords(request.source)
     _check_kind(file)
     metric = file.word("EDGE_WEIGHT_TYPE") or "EXPLICIT" * (_WEIGHTS in file)

@@ -16,12 +16,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from lehr.base.errors import FileError, InputError, RunWarning
+from lehr.base.files import check_writable, remove_drafts, replacing
+from lehr.base.options import whole_number
+from lehr.numerics.random import checked_seed
 from lehr.run.budget import now, set_clock
 from lehr.run.checkpoints.identity import Recognition
-from lehr.run.errors import FileError, InputError, RunWarning
-from lehr.run.files import check_writable, remove_drafts, replacing
-from lehr.run.options import whole_number
-from lehr.run.random import checked_seed
 from lehr.run.snapshots.memory import lead_of, new_block, stretches
 from lehr.run.snapshots.reading import Reader
 from lehr.run.snapshots.writing import UnheldError, Writer

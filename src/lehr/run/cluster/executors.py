@@ -7,8 +7,8 @@ from concurrent.futures import Executor, Future
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from lehr.base.errors import InputError
 from lehr.run.budget import usable_cores
-from lehr.run.errors import InputError
 
 Function = Callable[[bytes], bytes]
 

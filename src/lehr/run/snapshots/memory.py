@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.vectors import CACHE_LINE, aligned_zeros
+from lehr.jit.vectors import CACHE_LINE, aligned_zeros
 
 Block = NDArray[np.uint8]
 # Pieces of a block, each with the place at which it starts.

@@ -10,12 +10,11 @@ import numpy as np
 
 ATOMS = frozenset({type(None), bool, int, float, str})
 # Nothing that reads or writes files is among these, so no snapshot can name it.
-_HOMES = (
-    *(f"lehr.{family}." for family in ("binary", "boltzmann", "evolve", "mcmc", "polynomial", "search", "tours")),
-    *(f"lehr.run.{module}." for module in ("acceptance", "budget", "exact_acceptance", "families", "hooks", "methods")),
-    *(f"lehr.run.{module}." for module in ("random", "restarts", "rounds", "schedules", "stages", "tempering")),
-    *(f"lehr.run.{module}." for module in ("trace", "user_random", "variates")),
+_FAMILIES = "binary boltzmann constrained mcmc polynomial probit search selection symbolic tours"
+_SHARED = (
+    "api.methods api.samplers jit.hooks numerics run.budget run.families run.restarts run.rounds run.stages run.trace"
 )
+_HOMES = tuple(f"lehr.{name}." for name in f"{_FAMILIES} {_SHARED}".split())
 _MOST_NAMED_MEMBERS = 64
 
 

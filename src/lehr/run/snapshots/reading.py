@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lehr.run.hooks import Hook
+from lehr.jit.hooks import Hook
 from lehr.run.snapshots.memory import Block
 from lehr.run.snapshots.names import is_ours, look_up, named_dtype
 from lehr.run.snapshots.writing import Node, differ
@@ -72,6 +72,8 @@ class Reader:
                 return range(*self._values(bounds))
             case ["slice", *bounds]:
                 return slice(*self._values(bounds))
+            case ["member", kind, name]:
+                return look_up(kind)[name]
             case ["bytes", digits]:
                 return bytes.fromhex(digits)
             case ["scalar", dtype, digits]:

@@ -4,6 +4,7 @@ A value is an atom, or a list that begins with a tag. What can be changed in pla
 point to it as `["@", index]`. All else is spelt out where it stands.
 """
 
+import enum
 import functools
 import random
 from collections.abc import Callable, Mapping, Sequence
@@ -88,6 +89,8 @@ class Writer:
             return ["fields", self._value(kind), dict(zip(thing._fields, self._values(thing), strict=True))]
         if kind in (range, slice):
             return [kind.__name__, *self._values((thing.start, thing.stop, thing.step))]
+        if isinstance(thing, enum.Enum) and is_ours(kind):
+            return ["member", full_name(kind), thing.name]
         if kind is bytes:
             return ["bytes", thing.hex()]
         if isinstance(thing, np.number | np.bool_):

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lehr.api.methods import USUAL_MIGRATION, Genetic
+from lehr.base.errors import InputError
+from lehr.numerics.random import checked_seed
 from lehr.run.budget import Budget
-from lehr.run.errors import InputError
-from lehr.run.methods import USUAL_MIGRATION, Genetic
-from lehr.run.random import checked_seed
 from lehr.search.genetic.island import migrate
 from lehr.search.genetic.islands import new_rings
 from lehr.search.job import Job, checked_starts

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline
-from lehr.run.random import scrambled
+from lehr.jit.decorators import inline
+from lehr.numerics.random import scrambled
 from lehr.search.scoring import Sheet
 
 _SLOTS = 2**18

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline, kernel
-from lehr.run.random import pick, uniform
-from lehr.run.scalars import copy_range, greater, lesser
-from lehr.run.schedules import rung_at
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.scalars import copy_range, maximum, minimum
+from lehr.numerics.random import pick, uniform
+from lehr.numerics.schedules import rung_at
 from lehr.search.genetic.cache import Cache, remember, sift
 from lehr.search.genetic.crossover import cross
 from lehr.search.genetic.selection import Selection, choose, prepare
@@ -113,36 +113,41 @@ def _inherit(island: Population, parent: int, child: int, genes: bool) -> None:
 
 @inline
 def _breed(island: Population, costs: NDArray[np.float64], parents: int, child: int) -> None:
-    genes, lengths, dice, rates = island.sheet.genes, island.sheet.lengths, island.rules.dice, island.rates[child]
-    mother = parents + choose(island.selection, costs, dice)
-    crossed, length = uniform(dice) < island.rates[mother, 1], lengths[mother]
+    genes, lengths, rng_state, rates = (
+        island.sheet.genes,
+        island.sheet.lengths,
+        island.rules.rng_state,
+        island.rates[child],
+    )
+    mother = parents + choose(island.selection, costs, rng_state)
+    crossed, length = uniform(rng_state) < island.rates[mother, 1], lengths[mother]
     _inherit(island, mother, child, not crossed)
     if crossed:
-        father = parents + choose(island.selection, costs, dice)
-        cross(island.crossover, genes[mother], genes[father], genes[child], lesser(length, lengths[father]))
+        father = parents + choose(island.selection, costs, rng_state)
+        cross(island.crossover, genes[mother], genes[father], genes[child], minimum(length, lengths[father]))
     for k in range(2 * island.adapt):
-        floor = _LEAST_CROSSOVER if k else lesser(_FEWEST_MUTATIONS / length, 0.5)
-        rates[k] = lesser(greater(rates[k] * _DRIFT ** (2 * uniform(dice) - 1), floor), 1.0 if k else 0.5)
+        floor = _LEAST_CROSSOVER if k else minimum(_FEWEST_MUTATIONS / length, 0.5)
+        rates[k] = minimum(maximum(rates[k] * _DRIFT ** (2 * uniform(rng_state) - 1), floor), 1.0 if k else 0.5)
     # The gaps between mutations are geometric, which saves a random number for each gene.
     position, spacing = -1.0, 1 / math.log1p(-rates[0])
     while rates[0]:
-        position += 1 + np.floor(math.log(1 - uniform(dice)) * spacing)
+        position += 1 + np.floor(math.log(1 - uniform(rng_state)) * spacing)
         if position >= length:
             break
-        kind = island.kinds[pick(dice, len(island.kinds))]
+        kind = island.kinds[pick(rng_state, len(island.kinds))]
         alter(island.rules, genes[child], child, length, kind, np.int64(position), _MUTATION_STEP)
 
 
 @inline
 def _reshape(island: Population, reshaping: Reshaping, child: int) -> None:
-    x, length, dice = island.sheet.genes[child], island.sheet.lengths[child], island.rules.dice
-    if uniform(dice) < reshaping.inversion:
-        i, j = pick(dice, length), pick(dice, length)
-        reverse(x, lesser(i, j), greater(i, j))
+    x, length, rng_state = island.sheet.genes[child], island.sheet.lengths[child], island.rules.rng_state
+    if uniform(rng_state) < reshaping.inversion:
+        i, j = pick(rng_state, length), pick(rng_state, length)
+        reverse(x, minimum(i, j), maximum(i, j))
         for k in range(length):
-            x[k] = lesser(greater(x[k], reshaping.low[k]), reshaping.high[k])
+            x[k] = minimum(maximum(x[k], reshaping.low[k]), reshaping.high[k])
     for kind in (GROW, SHRINK):
-        if uniform(dice) < reshaping.insertion:
+        if uniform(rng_state) < reshaping.insertion:
             length = resize(island.rules, x, length, kind)
     island.sheet.lengths[child] = length
 

@@ -7,10 +7,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.errors import InputError
-from lehr.run.methods import Genetic
-from lehr.run.options import finite_number
-from lehr.run.random import stream
+from lehr.api.methods import Genetic
+from lehr.base.errors import InputError
+from lehr.base.options import finite_number
+from lehr.numerics.random import stream
 from lehr.search.genetic.cache import new_cache
 from lehr.search.genetic.crossover import new_crossover
 from lehr.search.genetic.generation import CLOCK, LOG, Population, Reshaping, evolve
@@ -47,7 +47,7 @@ class Island:
         self._population = Population(
             *(self.scorer.sheet, self._clock, np.tile([mutation, settings.crossover_rate], (2 * size, 1))),
             new_selection(settings, maximize=job.problem.maximize),
-            new_crossover(settings.crossover, space, moves.rules.dice),
+            new_crossover(settings.crossover, space, moves.rules.rng_state),
             *(moves.rules, np.array([FLIP] if flips else moves.kinds), settings.adapt),
             *(np.zeros(MAX_LOGGED if index == 0 else 2, LOG), *_fixed_sites(settings.schema, space.size)),
         )

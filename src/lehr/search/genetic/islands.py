@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.calls import meeting_seconds
-from lehr.run.errors import InputError
-from lehr.run.methods import USUAL_MIGRATION, Genetic
+from lehr.api.methods import USUAL_MIGRATION, Genetic
+from lehr.base.errors import InputError
+from lehr.run.calls import barrier_seconds
 from lehr.run.restarts import unbroken_length
 from lehr.run.stages import Stage
 from lehr.search.genetic.island import Island, migrate
@@ -77,13 +77,13 @@ class Archipelago(Plan):
         for island in self._islands:
             island.temperatures = ladder
         if steps and seconds_left and self._meets_by_the_clock(steps):
-            steps, seconds_left = None, min(seconds_left, meeting_seconds())
+            steps, seconds_left = None, min(seconds_left, barrier_seconds())
         return self.stage(self._islands, steps, seconds_left, share, self._settings.population)
 
     def _meets_by_the_clock(self, steps: int) -> bool:
         """Whether the usual generations between migrations would be too short to send to an executor."""
         free = self.job.budget.remote and not (self._steps or self._settings.migration)
-        return free and steps * self._islands[0].step_seconds < meeting_seconds()
+        return free and steps * self._islands[0].step_seconds < barrier_seconds()
 
     def values(self) -> Sequence[float]:
         return [min(island.scorer.best for island in ring) for ring in self._rings if ring[0].scorer.evaluations]

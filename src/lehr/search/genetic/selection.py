@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.jit import inline, subroutine
-from lehr.run.methods import SELECTIONS, Genetic
-from lehr.run.random import Dice, pick, uniform
-from lehr.run.scalars import greater, lesser
+from lehr.api.methods import SELECTIONS, Genetic
+from lehr.jit.decorators import inline, subroutine
+from lehr.jit.scalars import maximum, minimum
+from lehr.numerics.random import RngState, pick, uniform
 
 TOURNAMENT, RANK, PROPORTIONAL, BOLTZMANN = range(len(SELECTIONS))
 
@@ -64,10 +64,10 @@ def prepare(selection: Selection, costs: NDArray[np.float64], temperature: float
     least, most, total, count = math.inf, -math.inf, 0.0, 0
     for cost in costs:
         if cost < math.inf:
-            least, most, total, count = lesser(least, cost), greater(most, cost), total + cost, count + 1
+            least, most, total, count = minimum(least, cost), maximum(most, cost), total + cost, count + 1
     mean, among = total / count, len(costs)
     breeders = selection.breeders if selection.scheme == RANK else selection.elite
-    for wanted in (greater(breeders, selection.elite), lesser(breeders, selection.elite)):
+    for wanted in (maximum(breeders, selection.elite), minimum(breeders, selection.elite)):
         _bring_forward(selection.order, costs, wanted, among)
         among = wanted
     temperature, total = temperature if temperature == temperature else (mean - least) / 2, 0.0
@@ -77,23 +77,23 @@ def prepare(selection: Selection, costs: NDArray[np.float64], temperature: float
         if costs[k] < math.inf and selection.scheme == PROPORTIONAL:
             total += zero - costs[k] if least < zero else 1.0
         elif costs[k] < math.inf:
-            total += math.exp((least - costs[k]) / greater(temperature, 0.0)) if costs[k] > least else 1.0
+            total += math.exp((least - costs[k]) / maximum(temperature, 0.0)) if costs[k] > least else 1.0
         selection.wheel[k] = total
     return least, mean
 
 
 @subroutine
-def choose(selection: Selection, costs: NDArray[np.float64], dice: Dice) -> int:
+def choose(selection: Selection, costs: NDArray[np.float64], rng_state: RngState) -> int:
     if selection.scheme == RANK:
-        return selection.order[pick(dice, selection.breeders)]  # type: ignore[no-any-return]
+        return selection.order[pick(rng_state, selection.breeders)]  # type: ignore[no-any-return]
     if selection.scheme != TOURNAMENT and selection.wheel[-1] > 0:
-        mark, low, high = uniform(dice) * selection.wheel[-1], 0, len(costs) - 1
+        mark, low, high = uniform(rng_state) * selection.wheel[-1], 0, len(costs) - 1
         while low < high:
             middle = (low + high) // 2
             low, high = (low, middle) if selection.wheel[middle] > mark else (middle + 1, high)
         return low
-    winner = pick(dice, len(costs))
+    winner = pick(rng_state, len(costs))
     for _ in range(1, selection.tournament):
-        rival = pick(dice, len(costs))
+        rival = pick(rng_state, len(costs))
         winner = rival if costs[rival] < costs[winner] else winner
     return winner

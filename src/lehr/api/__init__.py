@@ -1,0 +1,1 @@
+"""What users pass to `solve` and `sample`, and what they get back."""

@@ -1,0 +1,1 @@
+"""Errors, checks of options, and atomic files. Nothing here loads NumPy or Numba."""

@@ -1,1 +1,0 @@
-"""Models evolved from data: subsets of features, and formulas."""

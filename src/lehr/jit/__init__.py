@@ -1,0 +1,1 @@
+"""Compilation with Numba: the decorators, SIMD vectors, and callbacks from kernels into users' code."""

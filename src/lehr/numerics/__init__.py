@@ -1,0 +1,1 @@
+"""The numerical parts that several families share."""

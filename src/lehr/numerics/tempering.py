@@ -1,0 +1,138 @@
+"""Non-reversible parallel tempering (Syed, Bouchard-Côté, Deligiannidis and Doucet, 2022), for any family.
+
+Rung k of a ladder has the density exp(−betas[k] × energy) times the reference. Even and odd pairs of rungs are offered
+swaps in strict turn, so a replica keeps its direction until a swap is refused, where random turns would make it
+diffuse. Replicas swap temperatures, not states. A ladder is at its best when all pairs refuse equally often.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.jit.decorators import inline
+from lehr.numerics.diagnostics import diagnose
+
+_OFFERS, _TRIPS = 0, 1
+# A pair that always refuses is at least this far apart, and the next round will tell more.
+_MOST_REFUSED = 0.995
+# Rungs this far apart refuse about half of their swaps, which gives the most round trips for the work.
+_SPACING = 0.9
+_PARKED_TRIPS = 8
+# Spread evenly on top of what was measured, so that no stretch of the ladder is ever left without rungs.
+_EVEN_SHARE = 0.05
+
+
+class Ladder(NamedTuple):
+    """Inverse temperatures from the hottest up, who is where, and what has happened since `new_ladder`.
+
+    Attributes:
+        replicas: The replica on each rung.
+        refusals: For each pair of rungs, the summed chances that its swaps were refused.
+        fresh: For each replica, whether it has been on the hottest rung since it was last on the coldest.
+        heated: For each replica, whether it has been on the hottest rung.
+        counts: Rounds of swaps, and arrivals of fresh replicas on the coldest rung.
+    """
+
+    betas: NDArray[np.float64]
+    replicas: NDArray[np.int64]
+    refusals: NDArray[np.float64]
+    fresh: NDArray[np.bool_]
+    heated: NDArray[np.bool_]
+    counts: NDArray[np.int64]
+
+    @property
+    def round_trips(self) -> int:
+        return int(self.counts[_TRIPS])
+
+    @property
+    def has_parked(self) -> bool:
+        """Whether a replica has stayed cold while the others went round and round.
+
+        It is then in a valley that the rest cannot enter, whose share of the draws is an accident of the start.
+        """
+        return self.round_trips >= _PARKED_TRIPS * len(self.betas) and not self.heated.all()
+
+
+def new_ladder(betas: NDArray[np.float64], previous: Ladder | None = None) -> Ladder:
+    """A ladder with nothing counted. Replicas keep their places on a previous one of as many rungs."""
+    rungs = len(betas)
+    replicas, fresh = (previous.replicas, previous.fresh) if previous else (np.arange(rungs), np.zeros(rungs, np.bool_))
+    return Ladder(betas, replicas, np.zeros(max(rungs - 1, 0)), fresh, np.zeros(rungs, np.bool_), np.zeros(2, np.int64))
+
+
+@inline
+def exchange(ladder: Ladder, energies: NDArray[Any], uniforms: NDArray[np.float64]) -> None:
+    """Offer one round of swaps, given each replica's energy and a uniform number for every other rung."""
+    replicas, last = ladder.replicas, len(ladder.betas) - 1
+    for rung in range(ladder.counts[_OFFERS] & 1, last, 2):
+        hotter, colder = replicas[rung], replicas[rung + 1]
+        gain = (ladder.betas[rung + 1] - ladder.betas[rung]) * (energies[colder] - energies[hotter])
+        chance = math.exp(min(gain, 0.0))
+        ladder.refusals[rung] += 1 - chance
+        if uniforms[rung >> 1] < chance:
+            replicas[rung], replicas[rung + 1] = colder, hotter
+    ladder.counts[_OFFERS] += 1
+    ladder.counts[_TRIPS] += ladder.fresh[replicas[last]]
+    ladder.fresh[replicas[last]] = False
+    ladder.fresh[replicas[0]] = ladder.heated[replicas[0]] = True
+
+
+def distances(ladders: Sequence[Ladder]) -> NDArray[np.float64]:
+    """The thermodynamic length between neighbouring rungs: their gap in beta times the energy's standard deviation.
+
+    It is inferred from the refusals on ladders with the same betas, as for Gaussian energies. Unlike refusal rates,
+    lengths add up even where rungs are far apart.
+    """
+    offers = sum(int(ladder.counts[_OFFERS]) for ladder in ladders) / 2
+    rates = np.minimum(np.sum([ladder.refusals for ladder in ladders], axis=0) / max(offers, 1), _MOST_REFUSED)
+    return np.array([NormalDist(0, math.sqrt(2)).inv_cdf((1 + rate) / 2) for rate in rates])
+
+
+def rungs_for(lengths: NDArray[np.float64]) -> int:
+    return 2 + int(lengths.sum() / _SPACING)
+
+
+def spaced(betas: NDArray[np.float64], lengths: NDArray[np.float64], count: int, even: float = _EVEN_SHARE) -> Any:
+    """`count` betas with the same ends, at equal distances. Interpolation is linear near zero, and then geometric."""
+    knee = betas[1]
+    warped = np.arcsinh(betas / knee)
+    steps = lengths + np.diff(warped) / (warped[-1] - warped[0] or 1) * max(even * lengths.sum(), 1e-9)
+    along = np.r_[0, np.cumsum(steps)]
+    placed = knee * np.sinh(np.interp(np.linspace(0, along[-1], count), along, warped))
+    placed[[0, -1]] = betas[[0, -1]]
+    return np.clip(placed, betas[0], betas[-1])
+
+
+def bridge_evidence(betas: NDArray[np.float64], energies: NDArray[np.float64]) -> tuple[float, float]:
+    """log(Z of the coldest rung / Z of the hottest) and its standard error, from energies by chain, draw and rung.
+
+    Each pair of rungs is reweighted to the temperature midway (Meng and Wong's geometric bridge, 1996), so that no
+    weight has an infinite variance. The error is that of the estimate's linear part, which counts the correlations
+    along chains and between rungs.
+    """
+    halves = np.diff(betas) / 2
+    estimate, influence = 0.0, np.zeros(energies.shape[:2])
+    for sign, exponents in (1, -halves * energies[:, :, :-1]), (-1, halves * energies[:, :, 1:]):
+        peaks = exponents.max(axis=(0, 1))
+        weights = np.exp(exponents - peaks)
+        means = weights.mean(axis=(0, 1))
+        estimate += sign * float((peaks + np.log(means)).sum())
+        influence += sign * (weights / means).sum(axis=2)
+    return estimate, float(diagnose(influence[:, :, None]).error[0])
+
+
+def annealed_evidence(betas: NDArray[np.float64], cooled: NDArray[Any], heated: NDArray[Any]) -> tuple[float, float]:
+    """The same from independent runs down the betas and back up, with energies by run and beta (Crooks, 1999).
+
+    Cooling gives too little on average and heating too much. When the steps are small both err by half their variance,
+    so the midpoint is right to second order. The error grows by whatever part of the gap that does not explain.
+    """
+    gaps = np.diff(betas)
+    lower, upper = -(cooled[:, :-1] * gaps).sum(axis=1), -(heated[:, 1:] * gaps).sum(axis=1)
+    gap, variance = upper.mean() - lower.mean(), (lower.var(ddof=1) + upper.var(ddof=1)) / 2
+    bias = 0.05 * abs(gap) + max(gap - 2 * variance, 0) / 2
+    return float(lower.mean() + gap / 2), math.hypot(math.sqrt(variance / (len(lower) + len(upper))), bias)

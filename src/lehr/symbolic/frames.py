@@ -1,0 +1,49 @@
+"""Between the data's own units and those of the search, whose single precision needs columns of moderate size."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.base.errors import InputError
+from lehr.symbolic import codes as c
+from lehr.symbolic.formula import Genes, scaled, simplified
+
+_WIDEST_SCALE = 1e100
+
+
+class Frame:
+    """Round origins and units that bring the columns that vary to a size near 1. Those near it stay as they are."""
+
+    def __init__(self, columns: NDArray[np.float64], box: NDArray[np.float64]) -> None:
+        self.varying = np.flatnonzero(box[:, 0] < box[:, 1])
+        columns, box = columns[self.varying], box[self.varying]
+        widths = 10 ** np.floor(np.log10(box[:, 1] - box[:, 0]))
+        self._origins = np.where(np.abs(box).min(axis=1) > 300 * widths, np.floor(box[:, 0] / widths) * widths, 0)
+        sizes = np.abs(columns - self._origins[:, None]).mean(axis=1)
+        sizes = np.where(sizes > 0, sizes, widths)
+        self._units = np.where((sizes < 0.1) | (sizes > 30), 10 ** np.round(np.log10(sizes)), 1)
+
+    def moderate(self, columns: NDArray[np.float64]) -> NDArray[np.float64]:
+        return (columns[self.varying] - self._origins[:, None]) / self._units[:, None]
+
+    def in_own_units(self, genes: Genes) -> Genes:
+        """The formula for the columns as they were given, without its outer scale and shift."""
+        parts = [self._in_own_units(code, value) for code, value in zip(*genes, strict=True)]
+        codes, values = simplified((np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])))
+        for outer in c.ADD, c.FROM, c.MULTIPLY:
+            if codes[-2:].tolist() == [c.CONSTANT, outer]:
+                codes, values = codes[:-2], values[:-2]
+        return codes, values
+
+    def _in_own_units(self, code: int, value: float) -> Genes:
+        if (k := code - c.VARIABLE) < 0:
+            return np.array([code]), np.array([value])
+        variable = np.array([c.VARIABLE + self.varying[k]]), np.zeros(1)
+        return scaled(variable, 1 / self._units[k], -self._origins[k] / self._units[k])
+
+
+def check_scales(names: Sequence[str], sizes: Sequence[float]) -> None:
+    for name, size in zip(names, sizes, strict=True):
+        if size and not 1 / _WIDEST_SCALE <= size <= _WIDEST_SCALE:
+            raise InputError(f"{name} reaches {size:.3g}, and sizes must lie from 1e-100 to 1e100; change its unit")

@@ -1,0 +1,177 @@
+"""A formula as text, Lisp, SymPy and LaTeX."""
+
+import keyword
+import re
+from typing import Any, NamedTuple
+
+from lehr.base.errors import require
+from lehr.symbolic import codes as c
+from lehr.symbolic.formula import Formula, constants_of, fold
+from lehr.symbolic.simple import recognised
+
+_SUM, _PRODUCT, _POWER, _ATOM = range(4)
+_CALLS = {c.MIN: "minimum", c.MAX: "maximum"}
+_CONNECTIVES = {c.AND: "&", c.OR: "|", c.XOR: "^"}
+_TAKEN = {"pi", "where", "minimum", "maximum", "sqrt", "exp", "log", "sin", "cos", "tanh", "abs"}
+_LATEX = {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"} | {
+    sign: "\\" + sign for sign in "#$%&_{}"
+}
+
+
+class _Text(NamedTuple):
+    """`condition` is the truth that a logical operator's 1 stands for, and `number` marks a constant."""
+
+    text: str
+    binding: int = _ATOM
+    condition: str = ""
+    number: bool = False
+
+    def within(self, binding: int) -> str:
+        return self.text if self.binding >= binding else f"({self.text})"
+
+    @property
+    def truth(self) -> str:
+        return f"({self.condition or self.text + ' > 0'})"
+
+
+def _digits(value: float) -> str:
+    return repr(value).removesuffix(".0")
+
+
+def _number(value: float) -> _Text:
+    text, simple = _digits(abs(value)), recognised(value)
+    if simple and (simple.pis or len(text) > 6):
+        pi = "pi" + f"**{abs(simple.pis)}" * (abs(simple.pis) > 1)
+        above, below = (
+            [str(n)] * (n > 1) + [pi] * (sign * simple.pis > 0) for n, sign in ((simple.above, 1), (simple.below, -1))
+        )
+        text = "*".join(above or "1") + (
+            "" if not below else f"/{below[0]}" if len(below) == 1 else f"/({'*'.join(below)})"
+        )
+    return _Text("-" * (value < 0) + text, _PRODUCT if value < 0 or "*" in text or "/" in text else _ATOM, number=True)
+
+
+def _product(left: _Text, right: _Text) -> _Text:
+    if right.number:
+        left, right = right, left
+    tail = right.within(_PRODUCT + right.text.startswith("-"))
+    if left.text == "-1":
+        return _Text("-" + tail, _PRODUCT)
+    return _Text(left.within(_PRODUCT) + (tail[1:] if tail.startswith("1/") else f"*{tail}"), _PRODUCT)
+
+
+def as_text(formula: Formula) -> str:
+    taken = _TAKEN | {each.name for each in formula.operators.own.values()}
+
+    def variable(column: int) -> _Text:
+        name = formula.names[column]
+        plain = name.isidentifier() and not keyword.iskeyword(name) and name not in taken
+        return _Text(name if plain else "`" + name.replace("`", "``") + "`")
+
+    def operate(code: int, *parts: _Text) -> _Text:
+        left, right = (parts[-1], parts[0]) if code == c.FROM else (parts[0], parts[-1])
+        if code == c.ADD:
+            sign = "-" if right.text.startswith("-") else "+"
+            return _Text(f"{left.text} {sign} {right.text.removeprefix('-')}", _SUM)
+        if code in (c.SUBTRACT, c.FROM):
+            return _Text(f"{left.text} - {right.within(_PRODUCT + right.text.startswith('-'))}", _SUM)
+        if code == c.MULTIPLY:
+            return _product(left, right)
+        if code in (c.DIVIDE, c.INVERSE):
+            return _Text(f"{left.within(_PRODUCT) if code == c.DIVIDE else 1}/{right.within(_POWER)}", _PRODUCT)
+        if code in (c.SQUARE, c.POWER):
+            return _Text(f"{left.within(_ATOM)}**{2 if code == c.SQUARE else right.within(_ATOM)}", _POWER)
+        if code == c.GREATER:
+            condition = f"{left.text} > {right.text}"
+        elif code == c.NOT:
+            condition = f"~{left.truth}"
+        elif code in _CONNECTIVES:
+            condition = f"{left.truth} {_CONNECTIVES[code]} {right.truth}"
+        else:
+            return _Text(
+                f"{_CALLS.get(code) or formula.operators[code].name}({', '.join(part.text for part in parts)})"
+            )
+        return _Text(f"where({condition}, 1, 0)", condition=condition)
+
+    return fold(formula.genes[0], list(map(_number, constants_of(formula.genes).tolist())), variable, operate).text
+
+
+def as_lisp(formula: Formula) -> str:
+    def variable(column: int) -> str:
+        name = formula.names[column]
+        return name if name.isidentifier() else "|" + re.sub(r"[|\\]", r"\\\g<0>", name) + "|"
+
+    def operate(code: int, *parts: str) -> str:
+        words = {c.INVERSE: ("/", "1", *parts), c.FROM: ("-", *parts[::-1])}.get(code)
+        return f"({' '.join(words or (formula.operators[code].name, *parts))})"
+
+    return fold(formula.genes[0], list(map(_digits, constants_of(formula.genes).tolist())), variable, operate)
+
+
+def as_sympy(formula: Formula) -> Any:
+    sympy = require("sympy", "sympy")
+
+    def number(value: float) -> Any:
+        if simple := recognised(value):
+            return sympy.Rational(simple.above if value > 0 else -simple.above, simple.below) * sympy.pi**simple.pis
+        return sympy.Integer(value) if value.is_integer() and abs(value) < 1e15 else sympy.Float(repr(value))
+
+    def one_if(condition: Any) -> Any:
+        return sympy.Piecewise((1, condition), (0, True))
+
+    def above_zero(part: Any) -> Any:
+        """SymPy cannot compare a choice among values, so the comparison goes into each."""
+        if not part.has(sympy.Piecewise):
+            # The formula is finite, so a mix of choices that is not never occurs.
+            return sympy.false if part.has(sympy.zoo, sympy.nan, sympy.I) else part > 0
+        (value, condition), (otherwise, _) = (choice := min(part.atoms(sympy.Piecewise), key=str)).args
+        chosen, other = (above_zero(part.xreplace({choice: each})) for each in (value, otherwise))
+        return (condition & chosen) | (~condition & other)
+
+    def root(part: Any) -> Any:
+        return sympy.exp(part.args[0] / 2) if isinstance(part, sympy.exp) else sympy.sqrt(part)
+
+    functions = {
+        c.SQRT: root,
+        c.EXP: sympy.exp,
+        c.LOG: sympy.log,
+        c.SIN: sympy.sin,
+        c.COS: sympy.cos,
+        c.TANH: sympy.tanh,
+    }
+    functions |= {
+        c.ABS: sympy.Abs,
+        c.MIN: sympy.Min,
+        c.MAX: sympy.Max,
+        c.POWER: sympy.Pow,
+        c.ADD: sympy.Add,
+        c.MULTIPLY: sympy.Mul,
+    }
+    functions |= {c.SUBTRACT: lambda a, b: a - b, c.FROM: lambda a, b: b - a, c.DIVIDE: lambda a, b: a / b}
+    functions |= {
+        c.INVERSE: lambda a: 1 / a,
+        c.SQUARE: lambda a: a**2,
+        c.GREATER: lambda a, b: one_if(above_zero(a - b)),
+    }
+    implemented = require("sympy.utilities.lambdify", "sympy").implemented_function
+    functions |= {code: implemented(own.name, own.function) for code, own in formula.operators.own.items()}
+    connectives = {c.AND: sympy.And, c.OR: sympy.Or, c.XOR: lambda a, b: (a & ~b) | (b & ~a), c.NOT: sympy.Not}
+
+    def operate(code: int, *parts: Any) -> Any:
+        return one_if(connectives[code](*map(above_zero, parts))) if code in connectives else functions[code](*parts)
+
+    constants = list(map(number, constants_of(formula.genes).tolist()))
+    expression = fold(formula.genes[0], constants, lambda column: sympy.Symbol(formula.names[column]), operate)
+    # Dividing by a choice leaves an infinity in the branch that is never taken, and `lambdify` cannot write it.
+    return expression.xreplace({sympy.zoo: sympy.nan})
+
+
+def as_latex(formula: Formula) -> str:
+    """Short names such as `x1` and `theta` are set as mathematics, and all others as text."""
+    expression, greek = as_sympy(formula), require("sympy.core.alphabets", "sympy").greeks
+    names = {
+        symbol: r"\text{" + "".join(_LATEX.get(sign, sign) for sign in symbol.name) + "}"
+        for symbol in expression.free_symbols
+        if not re.fullmatch(rf"([A-Za-z]|{'|'.join(greek)})(\d+|_[A-Za-z\d]+)?", symbol.name)
+    }
+    return require("sympy", "sympy").latex(expression, symbol_names=names)  # type: ignore[no-any-return]
