@@ -18,10 +18,10 @@ for module in pkgutil.walk_packages(benchmarks.__path__, "benchmarks."):
     "--data",
     required=True,
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-    help="The folder of public instances; docs/benchmarks.md says where they come from.",
+    help="The folder of public instances; the pages in docs/benchmarks/ say where they come from.",
 )
 @click.option("--seeds", default=3, show_default=True, type=click.IntRange(1), help="How many seeds.")
-@click.option("--write/--no-write", default=True, help="Whether to put the tables in docs/benchmarks.md.")
+@click.option("--write/--no-write", default=True, help="Whether to put the tables in docs/benchmarks/.")
 def main(names, data, seeds, write):
     """Run the named benchmarks, or all of them. Linux only; run nothing else meanwhile."""
     for name in names or harness.BENCHMARKS:

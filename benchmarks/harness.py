@@ -1,7 +1,7 @@
 """Runs a benchmark in a process of its own, on fixed cores, and writes its table into the manual.
 
 A benchmark is a function from `Settings` to rows, each a dict from column heading to cell. It marks itself with
-`@benchmark`, and its table goes between `<!-- name -->` and `<!-- end -->` in docs/benchmarks.md.
+`@benchmark`, and its table goes between `<!-- name -->` and `<!-- end -->` on a page in docs/benchmarks/.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
+DOCS = Path(__file__).parents[1] / "docs"
 # The peak that the kernel reports to a parent includes the parent's own size at the fork, so the child asks itself.
 _WITH_PEAK = """
 import atexit, re, sys
@@ -63,15 +63,16 @@ def run(name, settings):
 
 
 def publish(name, table):
-    text, found = re.subn(
-        rf"(<!-- {name} -->\n).*?(<!-- end -->)",
-        lambda match: f"{match[1]}{table}\n{match[2]}",
-        PAGE.read_text(encoding="utf-8"),
-        flags=re.DOTALL,
-    )
-    if not found:
-        raise SystemExit(f"{PAGE} has no place marked <!-- {name} -->")
-    PAGE.write_text(text, encoding="utf-8")
+    page, text, (start, end) = _place(name)
+    page.write_text(f"{text[:start]}{table}\n{text[end:]}", encoding="utf-8")
+
+
+def published(name):
+    """The rows of a benchmark's table as they stand in the manual."""
+    _, text, (start, end) = _place(name)
+    lines = [line for line in text[start:end].splitlines() if line.startswith("|")]
+    headings, _, *rows = ([cell.strip() for cell in line[1:-1].split("|")] for line in lines)
+    return [dict(zip(headings, row, strict=True)) for row in rows]
 
 
 def timed(function, *arguments, **options):
@@ -102,6 +103,15 @@ def spread(numbers, show=figure):
     deviation = statistics.stdev(numbers) if len(numbers) > 1 else 0
     decimals = 0 if deviation >= 10 or not deviation else min(4, 1 - math.floor(math.log10(deviation)))
     return f"{show(statistics.mean(numbers))} ± {deviation:,.{decimals}f}"
+
+
+def _place(name):
+    """The page that holds a benchmark's table, its text, and the table's span in that."""
+    for page in DOCS.glob("benchmarks/*.md"):
+        text = page.read_text(encoding="utf-8")
+        if match := re.search(rf"<!-- {name} -->\n(.*?)<!-- end -->", text, re.DOTALL):
+            return page, text, match.span(1)
+    raise SystemExit(f"No page in {DOCS / 'benchmarks'} has a place marked <!-- {name} -->")
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 import lehr
-from benchmarks.harness import PAGE, benchmark, command, figure, timed
+from benchmarks.harness import DOCS, benchmark, command, figure, timed
 
 
 class Feature(NamedTuple):
@@ -87,7 +87,7 @@ def drawing(size, generator, path):
 
 def cracking(size, generator, path):
     """The text is this manual's own prose."""
-    pages = [page.read_text(encoding="utf-8") for page in sorted(PAGE.parent.glob("*.md"))]
+    pages = [page.read_text(encoding="utf-8") for page in sorted(DOCS.glob("*.md"))]
     prose = " ".join(re.findall(r"^[A-Za-z][A-Za-z ,.]{70,}$", "\n".join(pages), re.MULTILINE)).lower()
     letters = "abcdefghijklmnopqrstuvwxyz"
     path.write_text(
