@@ -6,23 +6,73 @@ Public names load on first use, so that importing Lehr costs nothing.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+_EXPORTS = {
+    "lehr.api.methods": "Anneal Descent Genetic MeanField Tabu",
+    "lehr.api.progress": "Progress",
+    "lehr.api.result": "Result",
+    "lehr.api.samplers": "Hmc Langevin Mala Metropolis Tempering",
+    "lehr.api.samples": "ConvergenceWarning Samples",
+    "lehr.base.errors": "InputError RunWarning",
+    "lehr.binary.problems": "Ising MaxCut Qubo",
+    "lehr.boltzmann.chains.chain": "BoltzmannChain",
+    "lehr.boltzmann.chains.zipper": "BoltzmannZipper",
+    "lehr.boltzmann.hopfield": "Hopfield",
+    "lehr.ciphers.cracking": "crack",
+    "lehr.ciphers.decryption": "Decryption",
+    "lehr.ciphers.keys": "decipher encipher",
+    "lehr.ciphers.language": "Language",
+    "lehr.drawing.art": "art",
+    "lehr.drawing.drawing": "Drawing",
+    "lehr.estimators.classifier": "BoltzmannClassifier",
+    "lehr.estimators.machine": "BoltzmannMachine",
+    "lehr.estimators.probit": "ProbitClassifier",
+    "lehr.estimators.rbm": "RBM",
+    "lehr.estimators.selector": "GeneticSelector",
+    "lehr.estimators.symbolic": "SymbolicClassifier SymbolicRegressor",
+    "lehr.formats": "read",
+    "lehr.mcmc.density": "Density",
+    "lehr.numerics.schedules": "Schedule",
+    "lehr.polynomial.problem": "Polynomial",
+    "lehr.sampling": "sample",
+    "lehr.search.genetic.asking": "Evolution",
+    "lehr.search.problem": "Move Problem",
+    "lehr.search.spaces": "Bits Integers Permutation Reals",
+    "lehr.solving": "solve",
+    "lehr.tours.problem": "Tsp",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+
 if TYPE_CHECKING:
-    from lehr.api.methods import Anneal, Descent, Genetic, MeanField, Tabu
-    from lehr.api.progress import Progress
-    from lehr.api.result import Result
-    from lehr.api.samplers import Hmc, Langevin, Mala, Metropolis, Tempering
-    from lehr.api.samples import ConvergenceWarning, Samples
-    from lehr.base.errors import InputError, RunWarning
-    from lehr.binary.problems import Ising, MaxCut, Qubo
-    from lehr.boltzmann.chains.chain import BoltzmannChain
-    from lehr.boltzmann.chains.zipper import BoltzmannZipper
-    from lehr.boltzmann.hopfield import Hopfield
-    from lehr.ciphers.cracking import crack
-    from lehr.ciphers.decryption import Decryption
-    from lehr.ciphers.keys import decipher, encipher
-    from lehr.ciphers.language import Language
-    from lehr.drawing.art import art
-    from lehr.drawing.drawing import Drawing
+    # Type checkers cannot read the table. To them, `as` marks a name as public.
+    from lehr.api.methods import Anneal as Anneal
+    from lehr.api.methods import Descent as Descent
+    from lehr.api.methods import Genetic as Genetic
+    from lehr.api.methods import MeanField as MeanField
+    from lehr.api.methods import Tabu as Tabu
+    from lehr.api.progress import Progress as Progress
+    from lehr.api.result import Result as Result
+    from lehr.api.samplers import Hmc as Hmc
+    from lehr.api.samplers import Langevin as Langevin
+    from lehr.api.samplers import Mala as Mala
+    from lehr.api.samplers import Metropolis as Metropolis
+    from lehr.api.samplers import Tempering as Tempering
+    from lehr.api.samples import ConvergenceWarning as ConvergenceWarning
+    from lehr.api.samples import Samples as Samples
+    from lehr.base.errors import InputError as InputError
+    from lehr.base.errors import RunWarning as RunWarning
+    from lehr.binary.problems import Ising as Ising
+    from lehr.binary.problems import MaxCut as MaxCut
+    from lehr.binary.problems import Qubo as Qubo
+    from lehr.boltzmann.chains.chain import BoltzmannChain as BoltzmannChain
+    from lehr.boltzmann.chains.zipper import BoltzmannZipper as BoltzmannZipper
+    from lehr.boltzmann.hopfield import Hopfield as Hopfield
+    from lehr.ciphers.cracking import crack as crack
+    from lehr.ciphers.decryption import Decryption as Decryption
+    from lehr.ciphers.keys import decipher as decipher
+    from lehr.ciphers.keys import encipher as encipher
+    from lehr.ciphers.language import Language as Language
+    from lehr.drawing.art import art as art
+    from lehr.drawing.drawing import Drawing as Drawing
     from lehr.estimators.classifier import BoltzmannClassifier as BoltzmannClassifier
     from lehr.estimators.machine import BoltzmannMachine as BoltzmannMachine
     from lehr.estimators.probit import ProbitClassifier as ProbitClassifier
@@ -30,116 +80,26 @@ if TYPE_CHECKING:
     from lehr.estimators.selector import GeneticSelector as GeneticSelector
     from lehr.estimators.symbolic import SymbolicClassifier as SymbolicClassifier
     from lehr.estimators.symbolic import SymbolicRegressor as SymbolicRegressor
-    from lehr.formats import read
-    from lehr.mcmc.density import Density
-    from lehr.numerics.schedules import Schedule
-    from lehr.polynomial.problem import Polynomial
-    from lehr.sampling import sample
-    from lehr.search.genetic.asking import Evolution
-    from lehr.search.problem import Move, Problem
-    from lehr.search.spaces import Bits, Integers, Permutation, Reals
-    from lehr.solving import solve
-    from lehr.tours.problem import Tsp
+    from lehr.formats import read as read
+    from lehr.mcmc.density import Density as Density
+    from lehr.numerics.schedules import Schedule as Schedule
+    from lehr.polynomial.problem import Polynomial as Polynomial
+    from lehr.sampling import sample as sample
+    from lehr.search.genetic.asking import Evolution as Evolution
+    from lehr.search.problem import Move as Move
+    from lehr.search.problem import Problem as Problem
+    from lehr.search.spaces import Bits as Bits
+    from lehr.search.spaces import Integers as Integers
+    from lehr.search.spaces import Permutation as Permutation
+    from lehr.search.spaces import Reals as Reals
+    from lehr.solving import solve as solve
+    from lehr.tours.problem import Tsp as Tsp
+else:
+    # The estimators are left out, so that `import *` and `help` work without scikit-learn.
+    __all__ = sorted(name for name, module in _HOMES.items() if not module.startswith("lehr.estimators."))
 
-# The estimators are left out, so that `import *` and `help` work without scikit-learn.
-__all__ = [
-    "Anneal",
-    "Bits",
-    "BoltzmannChain",
-    "BoltzmannZipper",
-    "ConvergenceWarning",
-    "Decryption",
-    "Density",
-    "Descent",
-    "Drawing",
-    "Evolution",
-    "Genetic",
-    "Hmc",
-    "Hopfield",
-    "InputError",
-    "Integers",
-    "Ising",
-    "Langevin",
-    "Language",
-    "Mala",
-    "MaxCut",
-    "MeanField",
-    "Metropolis",
-    "Move",
-    "Permutation",
-    "Polynomial",
-    "Problem",
-    "Progress",
-    "Qubo",
-    "Reals",
-    "Result",
-    "RunWarning",
-    "Samples",
-    "Schedule",
-    "Tabu",
-    "Tempering",
-    "Tsp",
-    "art",
-    "crack",
-    "decipher",
-    "encipher",
-    "read",
-    "sample",
-    "solve",
-]
-
-_HOMES = {
-    "Anneal": "lehr.api.methods",
-    "Bits": "lehr.search.spaces",
-    "BoltzmannChain": "lehr.boltzmann.chains.chain",
-    "BoltzmannClassifier": "lehr.estimators.classifier",
-    "BoltzmannMachine": "lehr.estimators.machine",
-    "BoltzmannZipper": "lehr.boltzmann.chains.zipper",
-    "ConvergenceWarning": "lehr.api.samples",
-    "Decryption": "lehr.ciphers.decryption",
-    "Density": "lehr.mcmc.density",
-    "Descent": "lehr.api.methods",
-    "Drawing": "lehr.drawing.drawing",
-    "Evolution": "lehr.search.genetic.asking",
-    "Genetic": "lehr.api.methods",
-    "GeneticSelector": "lehr.estimators.selector",
-    "Hmc": "lehr.api.samplers",
-    "Hopfield": "lehr.boltzmann.hopfield",
-    "InputError": "lehr.base.errors",
-    "Integers": "lehr.search.spaces",
-    "Ising": "lehr.binary.problems",
-    "Langevin": "lehr.api.samplers",
-    "Language": "lehr.ciphers.language",
-    "Mala": "lehr.api.samplers",
-    "MaxCut": "lehr.binary.problems",
-    "MeanField": "lehr.api.methods",
-    "Metropolis": "lehr.api.samplers",
-    "Move": "lehr.search.problem",
-    "Permutation": "lehr.search.spaces",
-    "Polynomial": "lehr.polynomial.problem",
-    "ProbitClassifier": "lehr.estimators.probit",
-    "Problem": "lehr.search.problem",
-    "Progress": "lehr.api.progress",
-    "Qubo": "lehr.binary.problems",
-    "RBM": "lehr.estimators.rbm",
-    "Reals": "lehr.search.spaces",
-    "Result": "lehr.api.result",
-    "RunWarning": "lehr.base.errors",
-    "Samples": "lehr.api.samples",
-    "Schedule": "lehr.numerics.schedules",
-    "SymbolicClassifier": "lehr.estimators.symbolic",
-    "SymbolicRegressor": "lehr.estimators.symbolic",
-    "Tabu": "lehr.api.methods",
-    "Tempering": "lehr.api.samplers",
-    "Tsp": "lehr.tours.problem",
-    "art": "lehr.drawing.art",
-    "crack": "lehr.ciphers.cracking",
-    "decipher": "lehr.ciphers.keys",
-    "encipher": "lehr.ciphers.keys",
-    "read": "lehr.formats",
-    "sample": "lehr.sampling",
-    "solve": "lehr.solving",
-}
+    def __dir__() -> list[str]:
+        return __all__
 
 
 def __getattr__(name: str) -> Any:
@@ -151,7 +111,3 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'lehr' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
     return globals()[name]
-
-
-def __dir__() -> list[str]:
-    return __all__
