@@ -50,7 +50,7 @@ def tidied(counts, alphabet, code):
     words = Counter()
     for entry, count in counts.items():
         for spelling, share in spellings(entry, code):
-            parts = words_in(alphabet.tidy(spelling))
+            parts = words_in(alphabet.normalize(spelling))
             words.update(dict.fromkeys(vocabulary(parts), count * share))
     return words
 
@@ -104,8 +104,8 @@ def drawn_text(words, shares, pairs, count):
 
 def build(code, folder):
     alphabet = Alphabet(elides=code == "fr")
-    tidy = alphabet.tidy(read_books(folder, code))
-    text, lists = words_in(tidy), modern_lists(code, alphabet)
+    normalized = alphabet.normalize(read_books(folder, code))
+    text, lists = words_in(normalized), modern_lists(code, alphabet)
     overall = Counter()
     for counts, weight in [(vocabulary(text), 1), *lists]:
         total = counts.total()
@@ -120,8 +120,10 @@ def build(code, folder):
         pairs = (pairs + web_pairs(numbers, lists[1][0])) / 2
     shares /= shares.sum()
     pairs = pruned(shares, pairs)
-    tidy += drawn_text(words, shares, pairs, DRAWN_WORDS[code])
-    return Language.from_parts(BUILT_IN[code], alphabet, tidy, stored_words(words, alphabet, shares, pairs), least=2)
+    normalized += drawn_text(words, shares, pairs, DRAWN_WORDS[code])
+    return Language.from_parts(
+        BUILT_IN[code], alphabet, normalized, stored_words(words, alphabet, shares, pairs), least=2
+    )
 
 
 @click.command()

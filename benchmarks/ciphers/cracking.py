@@ -37,7 +37,7 @@ def _passages(documents, letters, count, *, spaced, elides=False):
     """From the start of a random word, and cut after so many letters, wherever that falls."""
     generator, alphabet = np.random.default_rng([letters, 2027]), Alphabet(elides=elides)
     for _ in range(count):
-        words = alphabet.tidy(documents[generator.integers(len(documents))]).replace(".", "").split()
+        words = alphabet.normalize(documents[generator.integers(len(documents))]).replace(".", "").split()
         text = " ".join(words[generator.integers(len(words) - letters) :][:letters])
         yield re.match(f"( ?[a-z]){{{letters}}}", text)[0] if spaced else text.replace(" ", "")[:letters]
 

@@ -8,13 +8,13 @@ import pytest
 
 import lehr
 from lehr.ciphers.alphabet import Alphabet
-from lehr.ciphers.attempt import Attempt
-from lehr.ciphers.grams import UNITS, costs_along
+from lehr.ciphers.annealing import score_moves, walk
 from lehr.ciphers.hints import Hints
+from lehr.ciphers.hypothesis import KeyHypothesis
 from lehr.ciphers.language import BUILT_IN, FOLDER, as_language
-from lehr.ciphers.layouts import guesses
+from lehr.ciphers.layouts import likely_layouts
+from lehr.ciphers.ngrams import UNITS, costs_along
 from lehr.ciphers.scoring import new_state
-from lehr.ciphers.walk import survey, walk
 from lehr.numerics.acceptance import variates
 from lehr.numerics.random import new_rng_state
 from tests.ciphers.passages import ENGLISH, LETTERS, letters_of, substituted, with_homophones
@@ -37,10 +37,10 @@ def own():
     return lehr.Language.train(made_up_prose(1, 20_000), name="Madeup")
 
 
-def test_tidying_folds_accents_and_marks_sentences():
+def test_normalizing_folds_accents_and_marks_sentences():
     text = "  “Ça va,” said Zoë; it’s Straße 12... Œuvre?"  # noqa: RUF001
-    assert Alphabet().tidy(text) == "ca va said zoe its strasse. oeuvre. "
-    assert Alphabet(elides=True).tidy("l'homme") == "l homme "
+    assert Alphabet().normalize(text) == "ca va said zoe its strasse. oeuvre. "
+    assert Alphabet(elides=True).normalize("l'homme") == "l homme "
 
 
 @pytest.mark.parametrize("code", BUILT_IN)
@@ -69,29 +69,31 @@ def test_the_built_in_models_fit_in_ten_megabytes_and_pass_the_checks_on_files()
 )
 def test_changes_add_up_to_the_cost_from_scratch(cipher):
     english, generator = as_language("en"), np.random.default_rng(0)
-    attempt = Attempt(guesses(cipher, english.alphabet)[0], english, Hints.checked(None, None), 0)
-    sample, state = attempt.sample, new_state(attempt.sample.text)
-    text, freedom = sample.text, sample.freedom(0)
+    hypothesis = KeyHypothesis(likely_layouts(cipher, english.alphabet)[0], english, Hints.checked(None, None), 0)
+    sample, state = hypothesis.sample, new_state(hypothesis.sample.text, hypothesis.blank_key)
+    text, key_space = sample.text, sample.key_space(0)
 
     def from_scratch(key):
         plain, counts = key[text.symbols], text.counts[text.counts > 0]
-        choosing = sum(n * np.log(n) for n in np.bincount(plain) if n) - (counts * np.log(counts)).sum()
-        return costs_along(text.table, text.size, plain.astype(np.uint8)).sum() + UNITS * choosing
+        homophone_cost = sum(n * np.log(n) for n in np.bincount(plain) if n) - (counts * np.log(counts)).sum()
+        return costs_along(text.table, text.size, plain.astype(np.uint8)).sum() + UNITS * homophone_cost
 
-    best = attempt.random_key(0, generator)
+    best = hypothesis.random_key(0, generator)
     for weight in 0.0, 0.7:
         state.key[:] = best
-        chance = new_rng_state(generator), variates("metropolis")
-        least = walk(text, sample.lexicon, state, freedom, best, *chance, np.array([40.0, 20.0]), 3000, weight, np.inf)
-        state.key[:], costs = best, np.empty((freedom.used, 26))
-        assert survey(text, sample.lexicon, state, freedom, weight, np.inf, costs) == pytest.approx(least)
-    assert survey(text, sample.lexicon, state, freedom, 0.0, np.inf, costs) == pytest.approx(from_scratch(best))
+        randomness = new_rng_state(generator), variates("metropolis")
+        least = walk(
+            text, sample.lexicon, state, key_space, best, *randomness, np.array([40.0, 20.0]), 3000, weight, np.inf
+        )
+        state.key[:], costs = best, np.empty((key_space.used, 26))
+        assert score_moves(text, sample.lexicon, state, key_space, weight, np.inf, costs) == pytest.approx(least)
+    assert score_moves(text, sample.lexicon, state, key_space, 0.0, np.inf, costs) == pytest.approx(from_scratch(best))
     for first, second in np.argwhere(costs < np.inf)[::7]:
-        key, a = best.copy(), freedom.movable[first]
-        if attempt.layout.homophonic:
+        key, a = best.copy(), key_space.movable[first]
+        if hypothesis.layout.homophonic:
             key[a] = second
         else:
-            key[[a, freedom.movable[second]]] = key[[freedom.movable[second], a]]
+            key[[a, key_space.movable[second]]] = key[[key_space.movable[second], a]]
         assert costs[first, second] == pytest.approx(from_scratch(key))
 
 

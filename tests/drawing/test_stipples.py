@@ -5,7 +5,7 @@ from scipy.spatial import KDTree
 from lehr.drawing.boxes import boxes_around
 from lehr.drawing.stipples import ROUNDS, Stipples
 from lehr.drawing.tone import Tone
-from lehr.drawing.voronoi import MOST_CORNERS, find_centroids, sum_rows
+from lehr.drawing.voronoi import MAX_CORNERS, find_centroids, sum_rows
 from lehr.run.workers import Workers
 from tests.drawing import twins
 
@@ -22,7 +22,7 @@ def exact_centroids(points, weight):
     sums, found = np.empty((len(weight), weight.shape[1] + 1, 2)), np.empty_like(points)
     sum_rows(weight, sums)
     boxes, reaches = boxes_around(points, joined=False), np.full(len(points), 100.0)
-    find_centroids(points, reaches, boxes, sums, 0, found, np.empty((2, MOST_CORNERS, 2)))
+    find_centroids(points, reaches, boxes, sums, 0, found, np.empty((2, MAX_CORNERS, 2)))
     return found
 
 

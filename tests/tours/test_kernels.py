@@ -7,20 +7,20 @@ from scipy.spatial.distance import cdist
 
 import lehr
 from lehr.numerics.random import new_rng_state
-from lehr.tours.assembly import SLOTS, Herd, breed, count_edges, new_bench
+from lehr.tours.candidates import CandidateTask
 from lehr.tours.circuit import NEIGHBOURS
-from lehr.tours.greedy import greedy_tour, random_tour
-from lehr.tours.kicks import Improver
-from lehr.tours.neighbours import Listing
-from lehr.tours.reduction import Reduction
+from lehr.tours.construction import greedy_tour, random_tour
+from lehr.tours.eax import SLOTS, TourPopulation, breed, count_edges, new_eax_workspace
+from lehr.tours.kicks import LkTask
+from lehr.tours.reduction import TourReduction
 from lehr.tours.subtours import joined
 from tests.tours.problems import matrix_of, random_tsp
 
 
 def listed(problem):
-    reduction = Reduction(problem)
+    reduction = TourReduction(problem)
     circuit = reduction.circuit
-    Listing(circuit, reduction.tree, range(circuit.hub)).advance(0, circuit.hub, circuit.hub)
+    CandidateTask(circuit, reduction.tree, range(circuit.dummy)).advance(0, circuit.dummy, circuit.dummy)
     return reduction, circuit
 
 
@@ -69,13 +69,13 @@ def test_kicks_never_lengthen_a_tour_and_keep_its_arrays_true(kind, shape):
     reduction, circuit = listed(random_tsp(80, 0, kind, shape))
     generator = np.random.default_rng(0)
     order = random_tour(circuit, generator)
-    improver, lengths = Improver(circuit, order, order, generator, kicks=True), [circuit.length(order)]
+    improver, lengths = LkTask(circuit, order, order, generator, kicks=True), [circuit.length(order)]
     for step in range(150):
         improver.advance(step, step + 1, 150)
-        ring = improver._ring
-        assert ring.places[ring.order].tolist() == list(range(circuit.size))
-        assert ring.legs.tolist() == circuit.legs(ring.order).tolist()
-        lengths.append(circuit.length(ring.order))
+        tour = improver._tour
+        assert tour.places[tour.order].tolist() == list(range(circuit.size))
+        assert tour.weights.tolist() == circuit.weights(tour.order).tolist()
+        lengths.append(circuit.length(tour.order))
     assert np.diff(lengths).max() < 1e-9 < lengths[0] - lengths[-1]
     reduction.problem.evaluate(reduction.tour_of(improver.order))
 
@@ -93,12 +93,12 @@ def test_breeding_keeps_true_lengths_and_counts(kind, blocks):
             count_edges(order, counts, 1)
         return np.argsort(orders).astype(np.int32), np.array([circuit.length(order) for order in orders]), counts
 
-    herd, before = Herd(orders, *census(), np.sqrt(np.arange(20.0))), census()[1]
+    population, before = TourPopulation(orders, *census(), np.sqrt(np.arange(20.0))), census()[1]
     pairs = np.array([generator.choice(8, 2, replace=False) for _ in range(100)], np.int32)
-    breed(circuit, herd, new_bench(circuit.size), new_rng_state(generator), pairs, blocks)
-    for kept, true in zip(herd[1:4], census(), strict=True):
+    breed(circuit, population, new_eax_workspace(circuit.size), new_rng_state(generator), pairs, blocks)
+    for kept, true in zip(population[1:4], census(), strict=True):
         assert kept == pytest.approx(true)
-    assert (herd.lengths < before).all()
+    assert (population.lengths < before).all()
     for order in orders:
         reduction.problem.evaluate(reduction.tour_of(order))
 

@@ -203,7 +203,7 @@ def test_no_run_follows_one_that_proved_its_tour_the_shortest():
 def test_a_first_tour_is_built_in_batches_that_change_nothing_and_can_be_given_up(method, kind, shape, monkeypatch):
     problem = random_tsp(60, 0, kind, shape)
     whole = lehr.solve(problem, method=method, steps=1, seed=0)
-    monkeypatch.setattr("lehr.tours.greedy._BATCH_SECONDS", 0)
+    monkeypatch.setattr("lehr.tours.construction._BATCH_SECONDS", 0)
     assert lehr.solve(problem, method=method, steps=1, seed=0).solution.tolist() == whole.solution.tolist()
 
     def press_ctrl_c():
@@ -211,7 +211,7 @@ def test_a_first_tour_is_built_in_batches_that_change_nothing_and_can_be_given_u
         abandon_if_stopping()
         pytest.fail("the tour was not given up")
 
-    monkeypatch.setattr("lehr.tours.greedy.abandon_if_stopping", press_ctrl_c)
+    monkeypatch.setattr("lehr.tours.construction.abandon_if_stopping", press_ctrl_c)
     assert lehr.solve(problem, method=method, steps=1, seed=0, threads=1).stop == "interrupted"
 
 

@@ -53,13 +53,13 @@ class Alphabet:
             part for part in _LIGATURES.get(lower) or unicodedata.normalize("NFD", lower) if part in self.letters
         )
 
-    def tidy(self, text: str) -> str:
+    def normalize(self, text: str) -> str:
         """Words of plain letters, with a space after each, or a full stop and a space after a sentence."""
         text = unicodedata.normalize("NFC", text)
         marks = dict.fromkeys(".!?", ".") | dict.fromkeys(APOSTROPHES, " " * self.elides)
         text = text.translate({ord(each): marks.get(each, self.fold(each) or " ") for each in set(text)})
         return re.sub(" +", " ", re.sub(r" *\.[ .]*", ". ", text + " ")).lstrip(" .")
 
-    def encode(self, tidy: str) -> Codes:
+    def encode(self, normalized: str) -> Codes:
         table = {ord(character): code for code, character in enumerate(self.characters)}
-        return np.frombuffer(tidy.translate(table).encode("latin-1"), np.uint8)
+        return np.frombuffer(normalized.translate(table).encode("latin-1"), np.uint8)

@@ -16,10 +16,10 @@ class Decryption:
         plaintext: The reading. Unless the text is `readable`, it is only the least bad guess.
         key: The plain character for each symbol that occurs. `decipher` and `encipher` take it.
         verdict: "solved", "doubtful", "too short" or "no substitution".
-        confidence: The estimated chance that at least 95% of the letters are right.
-        unsure: For each symbol that the text does not settle, the chances of the characters that it may be.
+        confidence: The estimated probability that at least 95% of the letters are right.
+        unsure: For each symbol that the text does not settle, the probabilities of the characters it may be.
         marked: The plaintext with those symbols' letters in square brackets.
-        alternatives: The next-best readings, or the beginnings of long ones, each with its estimated chance.
+        alternatives: The next-best readings, or the beginnings of long ones, each with its estimated probability.
         spaces: Whether the cipher "kept", "removed" or "enciphered" them.
         homophonic: Whether several symbols stand for one letter.
         language: The name of the language.

@@ -10,15 +10,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from lehr.base.errors import InputError
 from lehr.ciphers.alphabet import UMLAUTS, Alphabet
-from lehr.ciphers.grams import UNITS
 from lehr.ciphers.language import Language
-from lehr.ciphers.layouts import Layout
-from lehr.ciphers.tokens import composed
+from lehr.ciphers.layouts import CipherLayout
+from lehr.ciphers.ngrams import UNITS
+from lehr.ciphers.tokens import composed, is_letter_mapping
 
 # The character that each of some slots must have.
 Pins = dict[int, int]
 
-_MOST_PLACINGS, _MOST_WEIGHED = 400, 5000
+_MAX_PLACEMENTS, _MAX_WEIGHED = 400, 5000
 _NATS_PER_CRIB_LETTER = 2.0
 _AMPLE, _AMPLE_PER_SYMBOL, _FEW_PLACES = 120, 6, 4
 
@@ -30,16 +30,15 @@ class Hints:
 
     @classmethod
     def checked(cls, known: Any, crib: Any) -> "Hints":
-        known, cribs = {} if known is None else known, [] if crib is None else [crib] if isinstance(crib, str) else crib
-        if not isinstance(known, Mapping) or not all(
-            isinstance(each, str) and len(each) == 1 for each in known.values()
-        ):
+        known = {} if known is None else known
+        cribs = [] if crib is None else [crib] if isinstance(crib, str) else crib
+        if not is_letter_mapping(known):
             raise InputError(f"known must map cipher symbols to single letters, such as {{'x': 'e'}}, not {known!r}")
         if not isinstance(cribs, list | tuple) or not all(isinstance(each, str) for each in cribs):
             raise InputError(f"crib must be a piece of the plaintext, or a list of them, not {crib!r}")
         return cls({composed(str(symbol)): letter for symbol, letter in known.items()}, tuple(cribs))
 
-    def worth_keeping(self, layout: Layout) -> "Hints":
+    def worth_keeping(self, layout: CipherLayout) -> "Hints":
         """In a text that can be read without it, a crib that fits many places only scatters the search."""
         if not self.cribs or layout.counts.sum() < max(_AMPLE_PER_SYMBOL * len(layout.names), _AMPLE):
             return self
@@ -49,7 +48,7 @@ class Hints:
         """The nats of plaintext that the cribs give away, less those of their places."""
         return sum(max(_NATS_PER_CRIB_LETTER * len(crib) - math.log(letters), 0) for crib in self.cribs)
 
-    def pinned(self, layout: Layout, alphabet: Alphabet) -> Pins:
+    def pinned(self, layout: CipherLayout, alphabet: Alphabet) -> Pins:
         pins: Pins = {}
         for symbol, letter in self.known.items():
             plain = letter if letter in " ." else alphabet.fold(letter)
@@ -64,9 +63,9 @@ class Hints:
             raise InputError("known gives two symbols the same letter, but the text has too few symbols for homophones")
         return pins
 
-    def placings(self, layout: Layout, language: Language) -> list[Pins]:
+    def placements(self, layout: CipherLayout, language: Language) -> list[Pins]:
         """Each way to keep all the hints, the likeliest first as far as the letters' frequencies tell."""
-        placings = [self.pinned(layout, language.alphabet)]
+        placements = [self.pinned(layout, language.alphabet)]
         costs = language.table(spaced=layout.spaced)[: layout.characters] / UNITS
         surprise = np.log(layout.counts / layout.counts.sum())
 
@@ -75,18 +74,18 @@ class Hints:
             return float((layout.counts[slots] * (costs[list(pins.values())] + surprise[slots]) ** 2).sum())
 
         for crib in sorted(self.cribs, key=len, reverse=True):
-            places = sorted(_places_of(crib, layout), key=misfit)[:_MOST_PLACINGS]
+            places = sorted(_places_of(crib, layout), key=misfit)[:_MAX_PLACEMENTS]
             joined = [
                 pins | more
-                for pins in placings
+                for pins in placements
                 for more in places
                 if all(pins.get(slot, code) == code for slot, code in more.items())
                 and _is_consistent(layout, pins | more)
             ]
-            placings = sorted(joined, key=misfit)[:_MOST_PLACINGS]
-            if not placings:
+            placements = sorted(joined, key=misfit)[:_MAX_PLACEMENTS]
+            if not placements:
                 raise InputError(f"the crib {crib!r} fits nowhere in the text" + " with the other hints" * bool(places))
-        return placings
+        return placements
 
 
 def _slot_of(symbol: str, names: list[str]) -> int | None:
@@ -97,21 +96,21 @@ def _slot_of(symbol: str, names: list[str]) -> int | None:
     return next((slot for slot, name in enumerate(names) if name.lower().lstrip("0") == loose), None)
 
 
-def _is_consistent(layout: Layout, pins: Pins) -> bool:
+def _is_consistent(layout: CipherLayout, pins: Pins) -> bool:
     return layout.homophonic or len(set(pins.values())) == len(pins)
 
 
-def _places_of(crib: str, layout: Layout) -> list[Pins]:
+def _places_of(crib: str, layout: CipherLayout) -> list[Pins]:
     spellings = dict.fromkeys([crib, composed(crib).translate(UMLAUTS)])
     return [pins for spelling in spellings for pins in _places_as_spelt(spelling, layout)]
 
 
-def _places_as_spelt(crib: str, layout: Layout) -> list[Pins]:
+def _places_as_spelt(crib: str, layout: CipherLayout) -> list[Pins]:
     alphabet, stream = layout.alphabet, layout.stream[0]
-    tidy = alphabet.tidy(crib).rstrip(". ")
-    codes = alphabet.encode(
-        {"kept": tidy.replace(".", ""), "enciphered": tidy}.get(layout.spacing, tidy.replace(".", "").replace(" ", ""))
-    )
+    normalized = alphabet.normalize(crib).rstrip(". ")
+    if layout.spacing != "enciphered":
+        normalized = normalized.replace(".", "")
+    codes = alphabet.encode(normalized if layout.spaced else normalized.replace(" ", ""))
     if not len(codes):
         raise InputError(f"the crib {crib!r} has no letters")
     if len(codes) > len(stream):
@@ -129,9 +128,9 @@ def _places_as_spelt(crib: str, layout: Layout) -> list[Pins]:
                 fits &= (others == slots) | (np.maximum(others, slots) >= layout.first_clear)
         starts = starts[fits]
     distinct, counts = np.unique(windows[starts], axis=0, return_counts=True)
-    chosen = distinct[np.argsort(-counts, kind="stable")[:_MOST_WEIGHED]].tolist()
-    placings = [
+    chosen = distinct[np.argsort(-counts, kind="stable")[:_MAX_WEIGHED]].tolist()
+    placements = [
         {slot: code for slot, code in zip(row, codes.tolist(), strict=True) if slot < layout.first_clear}
         for row in chosen
     ]
-    return [pins for pins in placings if _is_consistent(layout, pins)]
+    return [pins for pins in placements if _is_consistent(layout, pins)]

@@ -11,7 +11,7 @@ import numpy as np
 
 from lehr.base.errors import InputError
 from lehr.ciphers.alphabet import Alphabet
-from lehr.ciphers.tokens import Tokens, characters_of, checked_text, coded, composed
+from lehr.ciphers.tokens import Tokens, characters_of, checked_text, coded, composed, is_letter_mapping
 from lehr.numerics.random import checked_seed, stream
 
 Key = str | Mapping[Any, str]
@@ -31,14 +31,14 @@ def decipher(text: str, key: Key) -> str:
     letters, text = _checked_key(key), checked_text(text)
     tokens = _tokens(text, letters)
     folds = not tokens.coded and all(symbol == symbol.lower() for symbol in letters)
-    shouts = folds and text.isupper()
+    all_capitals = folds and text.isupper()
 
     def plain(spelling: str) -> str:
         letter = letters.get(spelling.lower() if folds else spelling)
         if letter is None:
             unknown = spelling in tokens.codes if tokens.coded else spelling in string.ascii_letters
             return "?" if unknown else spelling
-        return letter.upper() if shouts or (folds and spelling.isupper()) else letter
+        return letter.upper() if all_capitals or (folds and spelling.isupper()) else letter
 
     text = "".join(tokens.spelt([plain(spelling) for spelling in tokens.spellings]).tolist())
     return text.rstrip() if tokens.coded else text
@@ -47,8 +47,12 @@ def decipher(text: str, key: Key) -> str:
 def encipher(text: str, key: Key, *, seed: int | None = None) -> str:
     """Write a ciphertext that `decipher` reads with the same key. Accents that the key lacks are dropped.
 
-    A letter with several symbols takes one at random, as `seed` decides. Symbols of more than one character are written
-    with spaces between them, and with a slash between words.
+    Symbols of more than one character are written with spaces between them, and with a slash between words.
+
+    Args:
+        text: The plaintext.
+        key: `{symbol: letter}`, or a string of the 26 symbols for a to z, or of 28 with the space and the full stop.
+        seed: Decides which symbol a letter takes if it has several. By default one is drawn.
 
     >>> encipher("Hello, world!", "qwertyuiopasdfghjklzxcvbnm")
     'Itssg, vgksr!'
@@ -60,16 +64,15 @@ def encipher(text: str, key: Key, *, seed: int | None = None) -> str:
     keeps_case = not apart and all(symbol == symbol.lower() for symbol in letters)
     text = unicodedata.normalize("NFC", checked_text(text))
     # A space has no case to keep, so keeping that of the letters would give its symbol away.
-    shouts = keeps_case and text.isupper()
+    all_capitals = keeps_case and text.isupper()
     keeps_case = keeps_case and " " not in symbols
     text = text.translate({ord(each): _enciphered_as(each, symbols, letters) for each in set(text)})
     tokens, generator = characters_of(re.sub(r"\s+", " ", text.strip()) if apart else text), stream(checked_seed(seed))
     pieces = tokens.spelt(["/" if apart and each == " " else each for each in tokens.spellings])
     for number, spelling in enumerate(tokens.spellings):
         if choices := symbols.get(spelling.lower()):
-            choices = (
-                [_upper(choice) for choice in choices] if shouts or (keeps_case and spelling.isupper()) else choices
-            )
+            if all_capitals or (keeps_case and spelling.isupper()):
+                choices = [_upper(choice) for choice in choices]
             places = np.flatnonzero(tokens.numbers == number)
             pieces[places] = generator.choice(np.array(choices, object), len(places))
     return (" " * apart).join(pieces.tolist())
@@ -120,11 +123,7 @@ def _checked_key(key: Any) -> dict[str, str]:
                 f"a key string must have 26 different symbols, or 28 with the space and full stop, not {key!r}"
             )
         return dict(zip(key, Alphabet().characters, strict=False))
-    if (
-        not isinstance(key, Mapping)
-        or not key
-        or not all(isinstance(each, str) and len(each) == 1 for each in key.values())
-    ):
+    if not is_letter_mapping(key) or not key:
         raise InputError("key must map each cipher symbol to one letter, or be a string of the symbols for a to z")
     letters = {composed(str(symbol)): letter.lower() for symbol, letter in key.items()}
     if "" in letters:

@@ -12,17 +12,22 @@ from numpy.typing import NDArray
 
 from lehr.base.errors import InputError
 from lehr.ciphers.alphabet import Alphabet
-from lehr.ciphers.grams import Grams, learn_grams
-from lehr.ciphers.lexicon import Lexicon, Words, in_trie_order, lexicon_of, stored_words
+from lehr.ciphers.lexicon import Lexicon, WordModel, in_trie_order, lexicon_of, stored_words
+from lehr.ciphers.ngrams import NgramModel, learn_ngrams, stored_part
 from lehr.ciphers.tokens import checked_text
 
 BUILT_IN = {"en": "English", "de": "German", "fr": "French", "es": "Spanish"}
 FOLDER = Path(__file__).with_name("languages")
-_FEWEST_LETTERS = 1000
+_MIN_LETTERS = 1000
 
 
 class Language:
-    """A model of a language. `train` makes one, and `load` opens one that was saved."""
+    """A model of a language. `train` makes one, and `load` opens one that was saved.
+
+    Attributes:
+        name: What results call the language.
+        alphabet: Its letters, which `alphabet.letters` gives as a string.
+    """
 
     def __init__(self, name: str, alphabet: Alphabet, arrays: Mapping[str, NDArray[Any]]) -> None:
         self.name, self.alphabet, self.arrays = name, alphabet, arrays
@@ -35,63 +40,57 @@ class Language:
         Args:
             text: Ordinary prose.
             alphabet: Its letters. Others count as these with their accents removed, or else as spaces. By default,
-                all but the rarest letters of the text.
+                every letter that makes up at least 1 in 10,000 of the text's.
             name: What results call the language.
         """
         from lehr.ciphers.training import letters_in, vocabulary, word_statistics, words_in
 
         letters = Alphabet(letters_in(checked_text(text)) if alphabet is None else alphabet)
-        tidy = letters.tidy(checked_text(text))
-        words = words_in(tidy)
+        normalized = letters.normalize(checked_text(text))
+        words = words_in(normalized)
         listed = in_trie_order(vocabulary(words), letters)
-        if sum(map(len, listed)) < _FEWEST_LETTERS:
+        if sum(map(len, listed)) < _MIN_LETTERS:
             raise InputError(
-                f"the text's different words have fewer than {_FEWEST_LETTERS:,} letters of the alphabet in all; "
+                f"the text's different words have fewer than {_MIN_LETTERS:,} letters of the alphabet in all; "
                 "it must be prose in that alphabet, with spaces between its words"
             )
         statistics = word_statistics(words, {word: number for number, word in enumerate(listed)})
-        return cls.from_parts(str(name), letters, tidy, stored_words(listed, letters, *statistics))
+        return cls.from_parts(str(name), letters, normalized, stored_words(listed, letters, *statistics))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Language":
+        """Open the model that `save` or `lehr language` wrote to `path`."""
         from lehr.formats.languages import read_language
 
-        return read_language(path)
+        return Language(*read_language(path))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a NumPy archive, which holds no pickle and opens in every later version."""
+        """Write a NumPy archive to `path`. It holds no pickle and opens in every later version."""
         from lehr.formats.languages import write_language
 
-        write_language(self, path)
+        write_language(path, self.name, self.alphabet, self.arrays)
 
     @classmethod
-    def from_parts(cls, name: str, alphabet: Alphabet, tidy: str, words: Words, least: int = 1) -> Self:
-        codes, size = alphabet.encode(tidy), len(alphabet)
+    def from_parts(cls, name: str, alphabet: Alphabet, normalized: str, words: WordModel, least: int = 1) -> Self:
+        codes, size = alphabet.encode(normalized), len(alphabet)
         parts: dict[str, Any] = {
-            "joined": learn_grams(codes[codes < size], size, least),
-            "spaced": learn_grams(codes, size + 2, least),
+            "joined": learn_ngrams(codes[codes < size], size, least),
+            "spaced": learn_ngrams(codes, size + 2, least),
             "words": words,
         }
-        return cls(
-            name,
-            alphabet,
-            {f"{part}.{field}": array for part in parts for field, array in parts[part]._asdict().items()},
-        )
-
-    def part(self, part: str, kind: Any) -> Any:
-        return kind(*(self.arrays[f"{part}.{field}"] for field in kind._fields))
+        arrays = {f"{part}.{field}": array for part in parts for field, array in parts[part]._asdict().items()}
+        return cls(name, alphabet, arrays)
 
     def table(self, *, spaced: bool) -> NDArray[np.uint8]:
         """The costs of runs of characters, which include the space and the full stop if `spaced`."""
         if spaced not in self._tables:
-            self._tables[spaced] = self.part("spaced" if spaced else "joined", Grams).table(
-                len(self.alphabet) + 2 * spaced
-            )
+            model = stored_part(self.arrays, "spaced" if spaced else "joined", NgramModel)
+            self._tables[spaced] = model.table(len(self.alphabet.characters if spaced else self.alphabet))
         return self._tables[spaced]
 
     @functools.cached_property
     def lexicon(self) -> Lexicon:
-        return lexicon_of(self.part("words", Words), len(self.alphabet))
+        return lexicon_of(stored_part(self.arrays, "words", WordModel), len(self.alphabet))
 
     def __repr__(self) -> str:
         return f"Language({self.name!r}, alphabet={self.alphabet.letters!r})"

@@ -1,4 +1,4 @@
-"""The ways in which a ciphertext may stand for a plaintext. Each is a guess that the search will weigh."""
+"""The ways in which a ciphertext may stand for a plaintext. The search weighs them against each other."""
 
 import re
 import unicodedata
@@ -12,31 +12,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.ciphers.alphabet import APOSTROPHES, Alphabet
-from lehr.ciphers.tokens import Tokens, characters_of, ways_to_cut
+from lehr.ciphers.tokens import Tokens, characters_of, tokenizations
 
 Spacing = Literal["kept", "removed", "enciphered"]
 # For each spelling, the symbol that it is, or `None` if it is in clear.
 Names = list[str | None]
 
 MAX_SYMBOLS = 1000
-# What a guess that the text does not suggest must make up for, in nats.
+# The prior penalty, in nats, of a layout that the text does not suggest.
 UNLIKELY = 4.0
 _PUNCTUATION = frozenset('.,;:!?"-()[]«»“”„‘‚—–…¿¡' + APOSTROPHES)  # noqa: RUF001
 _FIGURES = re.compile(r"(?<!\S)\d[\d.,:/-]*(?!\S)")
-_LONGEST_MEAN_WORD, _LONGEST_USUAL_WORD, _LEAST_SHARE_OF_SPACES = 9, 16, 0.11
-_FEWEST_FOR_HOMOPHONES = 150
+_LONGEST_MEAN_WORD, _LONGEST_USUAL_WORD, _MIN_SHARE_OF_SPACES = 9, 16, 0.11
+_MIN_FOR_HOMOPHONES = 150
 # Above these shares, capitals, punctuation and anything else that stands within words are likely to be symbols.
 _MIXED_CASE, _INNER_MARKS, _INNER_STRANGERS = 0.12, 0.01, 0.04
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
-    """One guess.
+class CipherLayout:
+    """Which tokens are cipher symbols, and what became of the spaces.
 
     Attributes:
         names: The cipher's symbols.
         roles: For each of the tokens' spellings, its symbol's number, or -1 if it is not enciphered.
-        doubt: How much less likely this guess seemed than the best, in nats.
+        penalty: How much less likely this layout seemed than the best, in nats.
     """
 
     tokens: Tokens
@@ -45,7 +45,7 @@ class Layout:
     roles: NDArray[np.int32]
     spacing: Spacing
     homophonic: bool
-    doubt: float
+    penalty: float
 
     @property
     def spaced(self) -> bool:
@@ -87,35 +87,37 @@ class Layout:
         return [*(self.first_clear + alphabet.characters.index(each) for each in clear), -1, -1][:2]
 
 
-def guesses(text: str, alphabet: Alphabet) -> list[Layout]:
+def likely_layouts(text: str, alphabet: Alphabet) -> list[CipherLayout]:
     """The layouts worth trying, the likeliest first."""
     found = []
-    for cut, tokens in enumerate(ways_to_cut(text)):
-        for names, unlikeliness in _symbol_sets(tokens, alphabet):
-            doubt = UNLIKELY if cut else unlikeliness
+    for cut, tokens in enumerate(tokenizations(text)):
+        for names, base_penalty in _symbol_sets(tokens, alphabet):
+            penalty = UNLIKELY if cut else base_penalty
             for spacing, extended, unlikely in _spacings(tokens, names, alphabet):
-                found += _with_keys(tokens, alphabet, extended, spacing, doubt + UNLIKELY * unlikely)
-    distinct: dict[object, Layout] = {}
-    for layout in sorted(found, key=lambda layout: layout.doubt):
+                found += _with_keys(tokens, alphabet, extended, spacing, penalty + UNLIKELY * unlikely)
+    distinct: dict[object, CipherLayout] = {}
+    for layout in sorted(found, key=lambda layout: layout.penalty):
         distinct.setdefault((id(layout.tokens), layout.roles.tobytes(), layout.spacing, layout.homophonic), layout)
     return list(distinct.values())
 
 
-def _with_keys(tokens: Tokens, alphabet: Alphabet, names: Names, spacing: Spacing, doubt: float) -> list[Layout]:
+def _with_keys(
+    tokens: Tokens, alphabet: Alphabet, names: Names, spacing: Spacing, penalty: float
+) -> list[CipherLayout]:
     symbols = sorted({name for name in names if name is not None}, key=lambda name: (len(name), name))
     if not 0 < len(symbols) <= MAX_SYMBOLS:
         return []
     numbers = {symbol: number for number, symbol in enumerate(symbols)}
     roles = np.array([-1 if name is None else numbers[name] for name in names], np.int32)
-    simple = Layout(tokens, alphabet, symbols, roles, spacing, False, doubt)
+    simple = CipherLayout(tokens, alphabet, symbols, roles, spacing, False, penalty)
     if len(symbols) > simple.characters:
-        return [Layout(tokens, alphabet, symbols, roles, spacing, True, doubt)]
-    shared = Layout(tokens, alphabet, symbols, roles, spacing, True, doubt + UNLIKELY)
-    return [simple, shared] if not doubt and simple.counts.sum() >= _FEWEST_FOR_HOMOPHONES else [simple]
+        return [CipherLayout(tokens, alphabet, symbols, roles, spacing, True, penalty)]
+    shared = CipherLayout(tokens, alphabet, symbols, roles, spacing, True, penalty + UNLIKELY)
+    return [simple, shared] if not penalty and simple.counts.sum() >= _MIN_FOR_HOMOPHONES else [simple]
 
 
 def _symbol_sets(tokens: Tokens, alphabet: Alphabet) -> list[tuple[Names, float]]:
-    """Letters only, those with accents too, all but punctuation, or all that shows, each with its doubt."""
+    """Letters only, those with accents too, all but punctuation, or all that shows, each with its penalty."""
     spellings = tokens.spellings
     if tokens.coded:
         return [([spelling if spelling in tokens.codes else None for spelling in spellings], 0.0)]
@@ -178,7 +180,7 @@ def _spacings(tokens: Tokens, names: Names, alphabet: Alphabet) -> Iterator[tupl
 
 
 def _could_be_space(stream: list[str], symbol: str, count: int) -> bool:
-    if count < _LEAST_SHARE_OF_SPACES * len(stream) or count < 3:
+    if count < _MIN_SHARE_OF_SPACES * len(stream) or count < 3:
         return False
     gaps = np.diff([-1, *(place for place, each in enumerate(stream) if each == symbol), len(stream)]) - 1
     return bool((gaps > _LONGEST_USUAL_WORD).mean() < 0.02 and (gaps[1:-1] == 0).mean() < 0.08)

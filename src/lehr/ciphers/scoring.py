@@ -1,4 +1,4 @@
-"""The cost of a key, and of a change to it. A change looks up only the runs of characters that it touches."""
+"""The cost of a key, and of a change to it. A change looks up only the n-grams that it touches."""
 
 from typing import Any, NamedTuple
 
@@ -6,16 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.ciphers.alphabet import Codes
-from lehr.ciphers.grams import ORDER, UNITS, offsets_along
 from lehr.ciphers.language import Language
-from lehr.ciphers.lexicon import Lattice, Lexicon, cost_as_words, new_lattice
+from lehr.ciphers.lexicon import Lexicon, ViterbiWorkspace, new_lattice, viterbi_cost
+from lehr.ciphers.ngrams import ORDER, UNITS, offsets_along
 from lehr.jit.decorators import inline, subroutine
 from lehr.jit.scalars import widened
 
-Whole = NDArray[np.int32]
+Ints = NDArray[np.int32]
 
 
-class Text(NamedTuple):
+class Ciphertext(NamedTuple):
     """A ciphertext as kernels see it. A key has a character for each symbol, and may go on with those left over.
 
     Attributes:
@@ -29,86 +29,80 @@ class Text(NamedTuple):
         entropies: n log n for each count, if several symbols may share a letter, and otherwise zeros.
     """
 
-    symbols: Whole
-    counts: Whole
+    symbols: Ints
+    counts: Ints
     spaced: bool
     size: int
     table: NDArray[np.uint8]
-    offsets: Whole
-    powers: Whole
-    starts: Whole
-    touched: Whole
+    offsets: Ints
+    powers: Ints
+    starts: Ints
+    touched: Ints
     entropies: NDArray[np.float64]
 
 
-class State(NamedTuple):
-    """A key, each run's index and cost under it, how often each character occurs, and room for the word model."""
+class KeyState(NamedTuple):
+    """A key, each run's index and cost under it, how often each character occurs, and scratch for the word model."""
 
-    key: Whole
-    indices: Whole
-    costs: Whole
-    tallies: Whole
+    key: Ints
+    indices: Ints
+    costs: Ints
+    tallies: Ints
     plain: Codes
-    lattice: Lattice
+    lattice: ViterbiWorkspace
 
 
-def new_text(symbols: Whole, slots: int, language: Language, *, spaced: bool, homophonic: bool) -> Text:
+def new_text(symbols: Ints, slots: int, language: Language, *, spaced: bool, homophonic: bool) -> Ciphertext:
     size, length = len(language.alphabet) + 2 * spaced, len(symbols)
     powers, places = np.zeros((slots + 1, length), np.int32), np.arange(length)
     for back in range(min(ORDER, length)):
         powers[symbols[: length - back], places[back:]] += size**back
     owners, touched = np.nonzero(powers)
     counts = np.arange(length + 1.0)
-    return Text(
-        symbols.astype(np.int32),
-        np.bincount(symbols, minlength=slots + 1).astype(np.int32),
-        spaced,
-        size,
-        language.table(spaced=spaced),
-        offsets_along(length, size),
-        powers,
-        np.searchsorted(owners, np.arange(slots + 2)).astype(np.int32),
-        touched.astype(np.int32),
-        UNITS * homophonic * counts * np.log(np.maximum(counts, 1)),
+    return Ciphertext(
+        symbols=symbols.astype(np.int32),
+        counts=np.bincount(symbols, minlength=slots + 1).astype(np.int32),
+        spaced=spaced,
+        size=size,
+        table=language.table(spaced=spaced),
+        offsets=offsets_along(length, size),
+        powers=powers,
+        starts=np.searchsorted(owners, np.arange(slots + 2)).astype(np.int32),
+        touched=touched.astype(np.int32),
+        entropies=UNITS * counts * np.log(np.maximum(counts, 1)) if homophonic else np.zeros(length + 1),
     )
 
 
-def new_state(text: Text) -> State:
+def new_state(text: Ciphertext, key: Ints) -> KeyState:
     length = len(text.symbols)
-    key, tallies = np.zeros(len(text.counts), np.int32), np.zeros(text.size, np.int32)
-    return State(
-        key,
-        np.zeros(length, np.int32),
-        np.zeros(length, np.int32),
-        tallies,
-        np.zeros(length, np.uint8),
-        new_lattice(length),
-    )
+    indices, costs = np.zeros((2, length), np.int32)
+    tallies, plain = np.zeros(text.size, np.int32), np.zeros(length, np.uint8)
+    return KeyState(key.copy(), indices, costs, tallies, plain, new_lattice(length))
 
 
 @inline
-def settle(text: Text, state: State) -> Any:
+def full_cost(text: Ciphertext, state: KeyState) -> Any:
     """Bring a state into line with its key. Returns its cost as characters, and that of choosing among homophones."""
     for place in range(len(state.indices)):
         state.indices[place] = text.offsets[place]
     for character in range(text.size):
         state.tallies[character] = 0
-    choosing, total = 0.0, 0
+    homophone_cost, total = 0.0, 0
     for symbol in range(len(state.key)):
         state.tallies[state.key[symbol]] += text.counts[symbol]
-        choosing -= text.entropies[text.counts[symbol]]
+        homophone_cost -= text.entropies[text.counts[symbol]]
         for place in text.touched[text.starts[symbol] : text.starts[symbol + 1]]:
             state.indices[place] += text.powers[symbol, place] * state.key[symbol]
     for tally in state.tallies:
-        choosing += text.entropies[tally]
+        homophone_cost += text.entropies[tally]
     for place in range(len(state.indices)):
         state.costs[place] = text.table[state.indices[place]]
         total += state.costs[place]
-    return total, choosing
+    return total, homophone_cost
 
 
 @inline
-def change_of(text: Text, state: State, a: int, b: int, step: int) -> Any:
+def ngram_change(text: Ciphertext, state: KeyState, a: int, b: int, step: int) -> Any:
     """The cost of moving symbol `a` on by `step` characters, and `b` back. The last symbol stands for none."""
     mine, theirs, change = text.powers[a], text.powers[b], 0
     for k in range(text.starts[a], text.starts[a + 1]):
@@ -123,18 +117,15 @@ def change_of(text: Text, state: State, a: int, b: int, step: int) -> Any:
 
 
 @inline
-def choosing_change(text: Text, state: State, a: int, b: int, step: int) -> Any:
-    moved, leaving, joining = (
-        text.counts[a] - text.counts[b],
-        state.tallies[state.key[a]],
-        state.tallies[state.key[a] + step],
-    )
+def homophone_change(text: Ciphertext, state: KeyState, a: int, b: int, step: int) -> Any:
+    moved = text.counts[a] - text.counts[b]
+    leaving, joining = state.tallies[state.key[a]], state.tallies[state.key[a] + step]
     entropies = text.entropies
     return entropies[leaving - moved] - entropies[leaving] + entropies[joining + moved] - entropies[joining]
 
 
 @inline
-def make_change(text: Text, state: State, a: int, b: int, step: int) -> None:
+def make_change(text: Ciphertext, state: KeyState, a: int, b: int, step: int) -> None:
     for turn in range(2):
         symbol, shift = (b, -step) if turn else (a, step)
         if symbol < len(state.key) - 1:
@@ -148,7 +139,7 @@ def make_change(text: Text, state: State, a: int, b: int, step: int) -> None:
 
 
 @subroutine
-def word_cost(text: Text, state: State, lexicon: Lexicon) -> Any:
+def word_cost(text: Ciphertext, state: KeyState, lexicon: Lexicon) -> Any:
     for place in range(len(state.plain)):
         state.plain[place] = state.key[text.symbols[place]]
-    return cost_as_words(lexicon, state.lattice, state.plain, state.costs, text.spaced)
+    return viterbi_cost(lexicon, state.lattice, state.plain, state.costs, text.spaced)

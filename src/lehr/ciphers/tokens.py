@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,13 +17,13 @@ MAX_CHARACTERS = 50_000_000
 _SAMPLE = 4000
 _LONGEST_NUMBER = 3
 # Among numbers, only a few other characters are frequent. With more, digits are just symbols like the rest.
-_FREQUENT, _MOST_SEPARATORS = 0.015, 3
-_MOST_CODES, _FEWEST_CODE_USES = 150, 20
-_MOST_CODE_LENGTHS, _MOST_CODE_WORDS = 3, 30
+_FREQUENT, _MAX_SEPARATORS = 0.015, 3
+_MAX_CODES, _MIN_CODE_USES = 150, 20
+_MAX_CODE_LENGTHS, _MAX_CODE_WORDS = 3, 30
 # With this many letters for each digit, the digits may be dates and sums in clear.
 _LETTERS_PER_DIGIT = 0.4
 # Punctuation is less than this share of a text.
-_MOST_MARKS = 0.08
+_MAX_MARKS = 0.08
 _CODE_GROUP = r"[^\s/|,]+"
 # A skin tone, a keycap or a joined emoji belongs to the character before it.
 _MODIFIER = "[\U0001f3fb-\U0001f3ff\u20e3]|\u200d[^\\w\\s]"
@@ -71,6 +71,10 @@ def checked_text(text: object) -> str:
     return text
 
 
+def is_letter_mapping(key: object) -> bool:
+    return isinstance(key, Mapping) and all(isinstance(each, str) and len(each) == 1 for each in key.values())
+
+
 def composed(text: str) -> str:
     """An emoji's variation selector and a letter's accent are not symbols of their own."""
     return unicodedata.normalize("NFC", text).replace("\ufe0f", "")
@@ -90,26 +94,25 @@ def characters_of(text: str) -> Tokens:
     return Tokens((np.cumsum(present, dtype=np.int32) - 1)[points], list(map(chr, np.flatnonzero(present))))
 
 
-def ways_to_cut(text: str) -> list[Tokens]:
+def tokenizations(text: str) -> list[Tokens]:
     """The likeliest first."""
     sample = _middle(text)
     words, others = re.findall(_CODE_GROUP, sample), Counter(re.sub(r"[\d\s]", "", sample))
     digits = len(re.findall(r"\d", sample))
     letters = sum(count for character, count in others.items() if character.isalpha())
-    if digits > letters and sum(count > _FREQUENT * len(sample) for count in others.values()) <= _MOST_SEPARATORS:
+    if digits > letters and sum(count > _FREQUENT * len(sample) for count in others.values()) <= _MAX_SEPARATORS:
         if letters and _repeats(words) and len(set(map(len, words))) == 1:
             return [coded(text, _CODE_GROUP)]
-        return (
-            [characters_of(text), _numbers_of(text)] if letters > _LETTERS_PER_DIGIT * digits else [_numbers_of(text)]
-        )
+        numbers = _numbers_of(text)
+        return [characters_of(text), numbers] if letters > _LETTERS_PER_DIGIT * digits else [numbers]
     if len(words) > 3 and all(len(word) == 1 for word in words):
         punctuated = any(map(str.isalpha, words)) and not all(map(str.isalnum, words))
-        marks_are_rare = sum(not word.isalnum() for word in words) < _MOST_MARKS * len(words)
+        marks_are_rare = sum(not word.isalnum() for word in words) < _MAX_MARKS * len(words)
         return [coded(text, r"[^\W_]")] * (punctuated and marks_are_rare) + [coded(text, _CODE_GROUP)]
     if not _repeats(words):
         return [characters_of(text)]
     # A song or a nursery rhyme repeats its words too.
-    wordlike = len(set(map(len, words))) > _MOST_CODE_LENGTHS and len(set(words)) > _MOST_CODE_WORDS
+    wordlike = len(set(map(len, words))) > _MAX_CODE_LENGTHS and len(set(words)) > _MAX_CODE_WORDS
     return [coded(text, _CODE_GROUP), characters_of(text)][:: -1 if wordlike else 1]
 
 
@@ -128,7 +131,7 @@ def _numbers_of(text: str) -> Tokens:
 
 def _repeats(words: list[str]) -> bool:
     """Whether there are as few different words as an alphabet has letters."""
-    return len(words) >= _FEWEST_CODE_USES and len(set(words)) <= min(0.55 * len(words), _MOST_CODES)
+    return len(words) >= _MIN_CODE_USES and len(set(words)) <= min(0.55 * len(words), _MAX_CODES)
 
 
 def coded(text: str, pattern: str) -> Tokens:

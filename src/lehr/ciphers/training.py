@@ -33,9 +33,9 @@ def _usual_letters(text: str) -> list[str]:
     return [letter for letter, count in letters.items() if count >= fewest]
 
 
-def words_in(tidy: str) -> list[str]:
+def words_in(normalized: str) -> list[str]:
     """The words in order, with "." for the end of a sentence."""
-    return tidy.replace(".", " .").split()
+    return normalized.replace(".", " .").split()
 
 
 def vocabulary(words: Sequence[str]) -> Counter[str]:

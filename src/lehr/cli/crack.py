@@ -1,7 +1,8 @@
 """`lehr crack`, and the commands that go with it."""
 
+import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,14 @@ from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import writable_paths
 from lehr.cli.report import INFEASIBLE, INTERRUPTED, printable, summarise
+
+_VERDICTS = {
+    "solved": "solved",
+    "doubtful": "doubtful: this reading may be wrong",
+    "too short": "too short to crack: many readings fit. More text, --crib or --known would help",
+    "no substitution": "not a substitution cipher, as far as can be told; check any hints, or give --language",
+}
+_LONGEST_SHOWN = 100
 
 _out = click.option("--out", metavar="FILE", help="Save the text, in UTF-8, in place of printing it.")
 _key = click.option("--key", metavar="LETTERS", help="The 26 symbols for a to z, or 28 with the space and full stop.")
@@ -41,20 +50,20 @@ def crack(
     The symbols may be letters, numbers or anything else, with or without spaces, and several may share a letter. The
     exit status is 3 if the text is too short, or is no substitution cipher.
     """
-    from lehr.formats import texts
+    from lehr.formats.texts import read_text
 
     writable_paths(file, out, None, as_json)
-    result = lehr.crack(texts.read_text(file), known=texts.read_known(known), **settings)
+    result = lehr.crack(read_text(file), known=_known(known), **settings)
     try:
         if result.readable and out is not None:
             _write(result.plaintext, out)
     finally:
         if as_json:
-            click.echo(texts.as_json(result, file))
+            click.echo(json.dumps({"file": file} | vars(result)))
         else:
             if result.readable and out is None:
                 _write(result.plaintext.rstrip("\n") + "\n\n", None)
-            summarise(texts.summary(result), err=out == "-")
+            summarise(_summary(result), err=out == "-")
     ctx.exit(INTERRUPTED if result.stop == "interrupted" else 0 if result.readable else INFEASIBLE)
 
 
@@ -118,3 +127,42 @@ def _write(text: str, out: str | None) -> None:
         click.echo("\n".join(printable(line.expandtabs()) for line in text.split("\n")), nl=False)
     else:
         click.echo(text.encode(), nl=False)
+
+
+def _known(assignments: Sequence[str]) -> dict[str, str]:
+    known: dict[str, str] = {}
+    for assignment in assignments:
+        symbol, equals, letter = assignment[:-2], assignment[-2:-1], assignment[-1:]
+        if not symbol or equals != "=":
+            raise InputError(f"--known takes SYMBOL=LETTER, such as x=e, not {assignment!r}")
+        if known.setdefault(symbol, letter) != letter:
+            raise InputError(f"--known gives {symbol!r} two different letters")
+    return known
+
+
+def _summary(result: "lehr.Decryption") -> dict[str, Any]:
+    def named(symbol: str) -> str:
+        return "space" if symbol == " " else symbol
+
+    def beginning(text: str) -> str:
+        text = " ".join(text[: 2 * _LONGEST_SHOWN].split())
+        return text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "…"
+
+    kind = "homophonic" if result.homophonic else "simple"
+    lines: dict[str, Any] = {"verdict": f"{_VERDICTS[result.verdict]} ({min(result.confidence, 0.99):.0%} sure)"}
+    if not result.readable:
+        return lines | {"guess": beginning(result.plaintext), "seed": result.seed}
+    lines["cipher"] = f"{kind} substitution of {result.language}, spaces {result.spaces}"
+    lines["key"] = " ".join(f"{named(symbol)}={named(letter)}" for symbol, letter in result.key.items())
+    if result.unsure:
+        lines["unsure"] = ", ".join(
+            f"{named(symbol)}={'/'.join(map(named, letters)) or '?'}" for symbol, letters in result.unsure.items()
+        )
+        if "[" in (marked := beginning(result.marked)):
+            lines["marked"] = marked
+    shown = {beginning(result.plaintext)}
+    for text, probability in result.alternatives:
+        if probability >= 0.01 and beginning(text) not in shown:
+            lines[f"or ({len(shown) + 1})"] = f"{beginning(text)} ({probability:.0%})"
+            shown.add(beginning(text))
+    return lines | {"seconds": f"{result.seconds:.2f}", "seed": result.seed}

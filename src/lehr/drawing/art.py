@@ -12,7 +12,7 @@ from lehr.base.options import flag, positive_number, share, whole_number
 from lehr.drawing.crossings import uncrossed
 from lehr.drawing.drawing import Drawing
 from lehr.drawing.images import read_greys
-from lehr.drawing.page import PER_MILLIMETRE, Page
+from lehr.drawing.page import PER_MILLIMETRE, Paper
 from lehr.drawing.stipples import ROUNDS, Stipples
 from lehr.drawing.tone import Tone
 from lehr.numerics.random import checked_seed, stream
@@ -28,12 +28,12 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 MAX_POINTS = 1_000_000
-_FEWEST_DEFAULT_POINTS, _MOST_DEFAULT_POINTS = 100, 200_000
+_MIN_DEFAULT_POINTS, _MAX_DEFAULT_POINTS = 100, 200_000
 # Evenly spaced points are easy: more kicks change nothing that the eye can see.
 POINTS_PER_KICK = 4
 _STIPPLING_SHARE = 0.4
 _UNCROSSING_SECONDS_PER_POINT = 1e-6
-_LEAST_SECONDS = 1e-3
+_MIN_SECONDS = 1e-3
 
 
 def art(
@@ -57,7 +57,8 @@ def art(
 
     Args:
         image: The path of an image file, a Pillow image, or an array of greys or colours. Transparency is paper.
-        points: How many points the line visits. By default, as many as give the image its own greys with this pen.
+        points: How many points the line visits, up to 1,000,000. By default, as many as give the image its own greys
+            with this pen, from 100 to 200,000.
         page: "A0" to "A6", "letter", "legal" or "tabloid", turned to suit the image; or a width and a height, as
             `(300, 200)` or "300x200".
         margin: The least distance from the ink to the edge of the page.
@@ -82,7 +83,7 @@ def art(
     """
     began = now()
     count = None if points is None else whole_number("points", points, 1, MAX_POINTS)
-    sheet, dots = Page.checked(page, margin, pen), flag("dots", dots)
+    paper, dots = Paper.checked(page, margin, pen), flag("dots", dots)
     split = None if split is None else positive_number("split", split)
     white, gamma = share("white", positive_number("white", white)), positive_number("gamma", gamma)
     budget = Budget.checked(seconds=seconds, steps=steps, runs=None, target=None, threads=threads)
@@ -90,15 +91,15 @@ def art(
     check_reporting(progress, None)
 
     tone = Tone.of(read_greys(image), white=white, gamma=gamma, dots=dots)
-    frame = sheet.fit(*tone.darkness.shape)
+    placement = paper.fit(*tone.darkness.shape)
     if count is None:
-        count = round(min(max(tone.points_for(sheet.pen / frame.scale), _FEWEST_DEFAULT_POINTS), _MOST_DEFAULT_POINTS))
-    places = frame.on_grid(_stipple(tone, count, seed, budget, began, progress))
+        count = round(min(max(tone.points_for(paper.pen / placement.scale), _MIN_DEFAULT_POINTS), _MAX_DEFAULT_POINTS))
+    places = placement.on_grid(_stipple(tone, count, seed, budget, began, progress))
     order, stop = _join(places, seed, budget, began, progress)
     return Drawing(
         points=places[order] / PER_MILLIMETRE,
-        page=frame.size,
-        pen=sheet.pen,
+        page=placement.size,
+        pen=paper.pen,
         dots=dots,
         split=split,
         seconds=now() - began,
@@ -130,7 +131,7 @@ def _join(
     """The order of a short, open, simple line, and why the search for it ended."""
     problem, seconds, steps = Tsp(places, closed=True), budget.seconds, budget.steps
     if seconds is not None:
-        seconds = max(began + seconds - now() - _UNCROSSING_SECONDS_PER_POINT * len(places), _LEAST_SECONDS)
+        seconds = max(began + seconds - now() - _UNCROSSING_SECONDS_PER_POINT * len(places), _MIN_SECONDS)
     elif steps is None:
         steps = math.ceil(len(places) / POINTS_PER_KICK)
     result = solve(

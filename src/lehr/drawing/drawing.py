@@ -79,7 +79,7 @@ class Drawing:
         return image
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the drawing as `.svg`, its preview as `.png` or its points as `.csv`, replacing any file atomically."""
+        """Write to `path`, atomically: the drawing as `.svg`, its preview as `.png` or its points as `.csv`."""
         format = drawing_format(path)
         write_file(path, self._png() if format == "png" else (self.svg() if format == "svg" else self._csv()).encode())
 

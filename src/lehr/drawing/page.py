@@ -29,7 +29,7 @@ _SIZES = {
 
 
 @dataclass(frozen=True)
-class Page:
+class Paper:
     """A sheet, the margin that ink must stay out of, and the pen. A named size `turns` to suit the image."""
 
     width: float
@@ -53,17 +53,17 @@ class Page:
             )
         return cls(float(width), float(height), turns, float(margin), float(pen))
 
-    def fit(self, rows: int, columns: int) -> "Frame":
+    def fit(self, rows: int, columns: int) -> "ImagePlacement":
         """Make an image as large as the margins allow, in the middle of the sheet."""
         size = (self.height, self.width) if self.turns and columns > rows else (self.width, self.height)
         # The pen's edge, and not just its middle, keeps out of the margin.
-        room = np.array(size) - 2 * self.margin - self.pen
-        scale = float((room / (columns, rows)).min())
-        return Frame(size, scale, (np.array(size) - scale * np.array((columns, rows))) / 2)
+        available = np.array(size) - 2 * self.margin - self.pen
+        scale = float((available / (columns, rows)).min())
+        return ImagePlacement(size, scale, (np.array(size) - scale * np.array((columns, rows))) / 2)
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class ImagePlacement:
     """A sheet's width and height, the size of a pixel on it, and where the image's top left corner is."""
 
     size: tuple[float, float]
@@ -73,10 +73,8 @@ class Frame:
     def on_grid(self, pixels: NDArray[np.float64]) -> NDArray[np.int64]:
         """The nearest places on the sheet's grid, in the same order, each only once."""
         places = np.rint((self.corner + self.scale * pixels) * PER_MILLIMETRE).astype(np.int64)
-        distinct: NDArray[np.int64] = places[
-            np.sort(np.unique(places[:, 0] << 32 | places[:, 1], return_index=True)[1])
-        ]
-        return distinct
+        firsts = np.unique(places[:, 0] << 32 | places[:, 1], return_index=True)[1]
+        return np.take(places, np.sort(firsts), axis=0)
 
 
 def _sides(page: Any) -> tuple[float, float]:

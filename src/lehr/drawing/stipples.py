@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from lehr.drawing.boxes import boxes_around
 from lehr.drawing.scatter import scatter
 from lehr.drawing.tone import Tone
-from lehr.drawing.voronoi import MOST_CORNERS, find_centroids, sum_rows
+from lehr.drawing.voronoi import MAX_CORNERS, find_centroids, sum_rows
 from lehr.run.workers import Workers
 
 # Later rounds would only grow patches of honeycomb, whose straight rows show in the line.
@@ -41,7 +41,7 @@ class Stipples:
         def move(first: int) -> None:
             part = slice(first, first + _POINTS_PER_JOB)
             centroids = np.empty_like(points[part])
-            find_centroids(points, reaches, boxes, self._sums, first, centroids, np.empty((2, MOST_CORNERS, 2)))
+            find_centroids(points, reaches, boxes, self._sums, first, centroids, np.empty((2, MAX_CORNERS, 2)))
             # Ink may be curved or broken, so that even its centroid is on paper. Such a point stays where it is.
             for goal in centroids, points[part] + _OVERSHOOT * (centroids - points[part]):
                 np.copyto(moved[part], goal, where=self._density_at(goal)[:, None] > 0)

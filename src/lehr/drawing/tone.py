@@ -18,7 +18,7 @@ _STEP_IN_SPACINGS = 0.96
 # Keeps the fourth power of the faintest ink far from underflow.
 _FAINTEST = 1e-4
 # A hairline is nearly white on average, but needs enough points for the line to follow its course.
-_LEAST_AFTER_BLURRING = 0.5
+_MIN_AFTER_BLURRING = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,5 +68,5 @@ class Tone:
         image = pillow.fromarray(self.darkness)
         averages = image.reduce(round(min(pixels, max(image.size))))
         around = np.asarray(averages.resize(image.size, pillow.Resampling.BILINEAR))
-        blurred: Plane = np.maximum(around, _LEAST_AFTER_BLURRING * self.darkness)
+        blurred: Plane = np.maximum(around, _MIN_AFTER_BLURRING * self.darkness)
         return blurred

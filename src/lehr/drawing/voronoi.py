@@ -12,8 +12,8 @@ from lehr.jit.decorators import inline, kernel, subroutine
 
 Floats = NDArray[np.float64]
 
-MOST_CORNERS = 32
-_FEWEST_SCAN_LINES, _MOST_SCAN_LINES = 6, 48
+MAX_CORNERS = 32
+_MIN_SCAN_LINES, _MAX_SCAN_LINES = 6, 48
 
 
 @kernel
@@ -79,11 +79,11 @@ def _cut(
         for corner in range(corners):
             x, y = cell[0, corner, 0], cell[0, corner, 1]
             beyond = x * dx + y * dy - bisector
-            if (beyond > 0) != (last_beyond > 0) and kept < MOST_CORNERS:
+            if (beyond > 0) != (last_beyond > 0) and kept < MAX_CORNERS:
                 along = last_beyond / (last_beyond - beyond)
                 cell[1, kept, 0], cell[1, kept, 1] = last_x + along * (x - last_x), last_y + along * (y - last_y)
                 kept += 1
-            if beyond <= 0 and kept < MOST_CORNERS:
+            if beyond <= 0 and kept < MAX_CORNERS:
                 cell[1, kept, 0], cell[1, kept, 1] = x, y
                 kept += 1
             last_x, last_y, last_beyond = x, y, beyond
@@ -104,7 +104,7 @@ def _centroid(cell: Floats, corners: int, x: float, y: float, sums: Floats) -> t
         summit = corner if cell[0, corner, 1] < cell[0, summit, 1] else summit
         bottom = max(bottom, cell[0, corner, 1])
     top = cell[0, summit, 1]
-    lines = min(max(int(bottom - top) + 1, _FEWEST_SCAN_LINES), _MOST_SCAN_LINES)
+    lines = min(max(int(bottom - top) + 1, _MIN_SCAN_LINES), _MAX_SCAN_LINES)
     mass = moment_x = moment_y = 0.0
     left = right = summit
     for line in range(lines if bottom - top > 1e-9 else 0):

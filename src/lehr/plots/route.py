@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_NAMES, _LONGEST_NAME, _MOST_DOTS = 60, 30, 3000
+_MAX_NAMES, _LONGEST_NAME, _MAX_DOTS = 60, 30, 3000
 # Agg slows down on one long path, and gives up on a very tangled one.
-_LEGS_PER_LINE = 5000
+_EDGES_PER_LINE = 5000
 _SIDE = 7.0
 
 
@@ -50,7 +50,7 @@ def plot_route(
     shape = float(np.clip(height / width, 0.4, 1.3)) if width else 1.0
     figure = new_figure(_SIDE + 0.6, _SIDE * shape + 0.8)
     axes = figure.subplots()
-    _draw_legs(axes, _cut_at_edges(route) if geographic else route)
+    _draw_edges(axes, _cut_at_edges(route) if geographic else route)
     _draw_cities(axes, plane[order], closed)
     if geographic:
         # Steps that divide 360 give round numbers on both sides of the date line.
@@ -60,7 +60,7 @@ def plot_route(
     axes.set_aspect(aspect, adjustable="datalim")
     axes.set_title(plain(title), **AS_TEXT)
     axes.spines[["top", "right"]].set_visible(False)
-    if len(order) <= _MOST_NAMES:
+    if len(order) <= _MAX_NAMES:
         with any_script():
             _draw_names(figure, axes, plane[order], [str(labels[city]) for city in order.tolist()])
     return finished(figure, path)
@@ -81,23 +81,23 @@ def _on_map(points: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _cut_at_edges(route: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Let a leg that goes round the back of the globe leave by one edge of the map and enter by the other."""
-    legs = np.flatnonzero(np.abs(np.diff(route[:, 0])) > 180)
-    start, end = route[legs], route[legs + 1]
+    """Let an edge that goes round the back of the globe leave by one side of the map and enter by the other."""
+    edges = np.flatnonzero(np.abs(np.diff(route[:, 0])) > 180)
+    start, end = route[edges], route[edges + 1]
     turn = np.sign(end[:, 0] - start[:, 0])[:, None] * (360, 0)
     halfway = (start + end - turn) / 2
     detours = np.stack([halfway, np.full_like(halfway, np.nan), halfway + turn], axis=1)
-    return np.insert(route, np.repeat(legs + 1, 3), detours.reshape(-1, 2), axis=0)
+    return np.insert(route, np.repeat(edges + 1, 3), detours.reshape(-1, 2), axis=0)
 
 
-def _draw_legs(axes: "Axes", route: NDArray[np.float64]) -> None:
+def _draw_edges(axes: "Axes", route: NDArray[np.float64]) -> None:
     width = float(np.clip(50 / math.sqrt(len(route) + 1), 0.15, 1.5))
-    for first in range(0, len(route), _LEGS_PER_LINE):
-        axes.plot(*route[first : first + _LEGS_PER_LINE + 1].T, color="tab:blue", linewidth=width)
+    for first in range(0, len(route), _EDGES_PER_LINE):
+        axes.plot(*route[first : first + _EDGES_PER_LINE + 1].T, color="tab:blue", linewidth=width)
 
 
 def _draw_cities(axes: "Axes", stops: NDArray[np.float64], closed: bool) -> None:
-    if len(stops) <= _MOST_DOTS:
+    if len(stops) <= _MAX_DOTS:
         axes.plot(*stops.T, "o", color="black", markersize=min(3.5, 50 / math.sqrt(len(stops) + 1)), markeredgewidth=0)
     axes.plot(*stops[:1].T, "o", color="tab:green", markersize=8)
     if not closed:

@@ -11,44 +11,45 @@ from lehr.base.errors import InputError
 from lehr.run.budget import now, usable_cores
 from lehr.run.restarts import PERSISTENCE
 from lehr.run.stages import Stage
-from lehr.tours.evolution import Evolution, member_seconds
-from lehr.tours.iterated import Iteration
-from lehr.tours.job import Job, Plan, Record
+from lehr.tours.genetic import EaxSearch, member_seconds
+from lehr.tours.iterated import LinKernighanSearch
+from lehr.tours.job import TourJob, TourMethod
 from lehr.tours.kicks import KICK_SECONDS
 
 # With no limit given: the work for each node, up to a total, and then a little more for each.
-_USUAL_SECONDS_PER_NODE, _USUAL_SECONDS, _LEAST_SECONDS_PER_NODE = 1.2e-3, 4.0, 1.5e-5
+_DEFAULT_SECONDS_PER_NODE, _DEFAULT_SECONDS, _MIN_SECONDS_PER_NODE = 1.2e-3, 4.0, 1.5e-5
 _DESCENT_SECONDS_PER_NODE = 4.5e-6
 _OPENING_SHARE, _OPENING_KICKS_PER_NODE = 0.02, 0.5
 # A smaller population than the least does no better than kicks, and a larger one than the most no better than two.
-_LEAST_POPULATION, _FIRST_POPULATION, _MOST_POPULATION = 14, 24, 1000
+_MIN_POPULATION, _FIRST_POPULATION, _LARGEST_USEFUL_POPULATION = 14, 24, 1000
 _GROWTH, _GROWTH_TO_TARGET = 6, 2
 _MARGIN = 0.9
-MAX_POPULATION, _MOST_MEMBER_NODES = 10_000, 10**8
+MAX_POPULATION, _MAX_MEMBER_NODES = 10_000, 10**8
 
 
-class Runs:
+class TourRunsSearch:
     """Independent runs, one after another, each on every core."""
 
-    def __init__(self, job: Job, method: str, population: int | None = None) -> None:
-        most = min(MAX_POPULATION, _MOST_MEMBER_NODES // job.circuit.size)
+    def __init__(self, job: TourJob, method: str, population: int | None = None) -> None:
+        most = min(MAX_POPULATION, _MAX_MEMBER_NODES // job.circuit.size)
         if population and population > most:
             raise InputError(f"population must be at most {most:,} for a tour of this size, not {population:,}")
         self._job, self._method, self._population = job, method, population
         self._count = job.budget.runs or 1
-        self._run: _Run | None = None
-        self._start: _Start | None = None
+        self._run: _TourRunSearch | None = None
+        self._start: _FirstTourTask | None = None
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         job = self._job
         while not (stage := self._run and self._run.next_stage(seconds_left)):
             if self._start:
-                seconds = None if seconds_left is None else seconds_left / (1 + self._count - len(job.records))
-                self._run, self._start = _Run(job, self._method, self._population, seconds, job.records[-1]), None
-            elif len(job.records) == self._count or job.solved:
+                seconds = None if seconds_left is None else seconds_left / (1 + self._count - len(job.incumbents))
+                self._run = _TourRunSearch(job, self._method, self._population, seconds)
+                self._start = None
+            elif len(job.incumbents) == self._count or job.solved:
                 return None
             else:
-                self._run, self._start = None, _Start(job)
+                self._run, self._start = None, _FirstTourTask(job)
                 return Stage([self._start], 1, share=0)
         stage.share /= self._count
         return stage
@@ -58,35 +59,34 @@ class Runs:
             self._run.part.collect()
 
 
-class _Start:
-    """Opens the next run's record with its first tour. That can be slow, and only a task can be given up halfway."""
+class _FirstTourTask:
+    """Gives the next run's incumbent its first tour. That can be slow, and only a task can be given up halfway."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: TourJob) -> None:
         self._job, self._generator = job, job.generator()
         self.step_seconds = member_seconds(job.circuit.size)[0]
 
     def advance(self, first: int, last: int, total: int) -> None:
         job = self._job
-        job.new_record(job.first_tour(len(job.records), "greedy", self._generator))
+        job.new_incumbent(job.first_tour(len(job.incumbents), "greedy", self._generator))
 
 
-class _Run:
-    def __init__(self, job: Job, method: str, population: int | None, seconds: float | None, record: Record) -> None:
+class _TourRunSearch:
+    def __init__(self, job: TourJob, method: str, population: int | None, seconds: float | None) -> None:
         self._job, self._method, self._population = job, method, population
         self._deadline = math.inf if seconds is None else now() + seconds
-        self._record = record
         budget, size = job.budget, job.circuit.size
         self._generations = budget.steps if method == "genetic" else None
         # Work is in seconds of one core, as sizes predict them. A time limit alone leaves it unbounded.
-        self._work = min(_USUAL_SECONDS_PER_NODE * size, _USUAL_SECONDS) + _LEAST_SECONDS_PER_NODE * size
+        self._work = min(_DEFAULT_SECONDS_PER_NODE * size, _DEFAULT_SECONDS) + _MIN_SECONDS_PER_NODE * size
         if budget.steps and not self._generations:
             self._work = budget.steps * KICK_SECONDS
         elif not budget.steps:
             self._work *= math.inf if seconds is not None else PERSISTENCE if budget.target is not None else 1
         self._whole_work = self._work
-        self._slowness, self._last_population, self._began = 0.0, 0, 0.0
-        self._iteration = Iteration(job, self._record, self._work / KICK_SECONDS)
-        self.part: Plan = self._iteration
+        self._slowdown, self._last_population, self._began = 0.0, 0, 0.0
+        self._kicking = LinKernighanSearch(job, self._work / KICK_SECONDS)
+        self.part: TourMethod = self._kicking
         opening = min(_OPENING_SHARE * self._affordable(1) / KICK_SECONDS, _OPENING_KICKS_PER_NODE * size)
         self._kick(opening if method == "auto" else 0)
         self._closing = False
@@ -106,8 +106,8 @@ class _Run:
     def _seconds(self) -> float | None:
         return None if self._deadline == math.inf else max(self._deadline - now(), 1e-9)
 
-    def _affordable(self, slowness: float) -> float:
-        return min(self._work, (self._seconds() or math.inf) * self._cores() / slowness)
+    def _affordable(self, slowdown: float) -> float:
+        return min(self._work, (self._seconds() or math.inf) * self._cores() / slowdown)
 
     def _cores(self) -> int:
         budget = self._job.budget
@@ -116,23 +116,23 @@ class _Run:
     def _measure(self) -> None:
         """Learn how much slower than predicted this problem runs on this machine."""
         size = self._job.circuit.size
-        if isinstance(self.part, Evolution):
-            self._slowness = (now() - self._began) * self._cores() / (self.part.founded * sum(member_seconds(size)))
+        if isinstance(self.part, EaxSearch):
+            self._slowdown = (now() - self._began) * self._cores() / (self.part.founded * sum(member_seconds(size)))
         else:
             # A start that is good already is soon descended from.
-            self._slowness = max(self._iteration.descent_seconds / (_DESCENT_SECONDS_PER_NODE * size), 0.7)
+            self._slowdown = max(self._kicking.descent_seconds / (_DESCENT_SECONDS_PER_NODE * size), 0.7)
 
     def _next_population(self) -> int:
         job, last = self._job, self._last_population
         if self._method == "lin-kernighan" or (last and self._generations):
             return 0
-        most = min(_MOST_POPULATION, _MOST_MEMBER_NODES // job.circuit.size)
-        fitting = _MARGIN * self._affordable(self._slowness) / sum(member_seconds(job.circuit.size))
+        most = min(_LARGEST_USEFUL_POPULATION, _MAX_MEMBER_NODES // job.circuit.size)
+        fitting = _MARGIN * self._affordable(self._slowdown) / sum(member_seconds(job.circuit.size))
         if self._method == "genetic" and not last:
-            fitting = max(fitting, _LEAST_POPULATION)
+            fitting = max(fitting, _MIN_POPULATION)
         if self._population:
             return self._population if not last or (self._work == math.inf and fitting > self._population / 2) else 0
-        if min(fitting, most) < max(_LEAST_POPULATION, min(last, most) / 4):
+        if min(fitting, most) < max(_MIN_POPULATION, min(last, most) / 4):
             return 0
         if job.budget.target is not None and not self._generations:
             return int(min(max(_GROWTH_TO_TARGET * last, _FIRST_POPULATION), fitting, most))
@@ -144,9 +144,9 @@ class _Run:
         cost = population * sum(member_seconds(self._job.circuit.size))
         share = min(cost, self._work) / self._whole_work
         self._work, self._last_population, self._began = max(self._work - cost, 0), population, now()
-        self.part = Evolution(self._job, self._record, population, self._seconds(), self._generations, share)
+        self.part = EaxSearch(self._job, population, self._seconds(), self._generations, share)
 
     def _kick(self, kicks: float) -> None:
         self._work -= kicks * KICK_SECONDS if kicks < math.inf else 0
-        self._iteration.allow(round(kicks) if kicks < math.inf else kicks, self._seconds())
-        self.part = self._iteration
+        self._kicking.allow(round(kicks) if kicks < math.inf else kicks, self._seconds())
+        self.part = self._kicking

@@ -19,7 +19,7 @@ _EXACT, _NEAREST, _UP, _ABOVE = range(4)
 _EARTH, _TSPLIB_EARTH, _TSPLIB_PI = 6371.0088, 6378.388, 3.141592
 
 
-class _Metric(NamedTuple):
+class _DistanceMetric(NamedTuple):
     kind: int
     rounding: int = _EXACT
     columns: int | None = None
@@ -27,19 +27,19 @@ class _Metric(NamedTuple):
 
 
 METRICS = {
-    "euclidean": _Metric(SPACE),
-    "manhattan": _Metric(MANHATTAN),
-    "chebyshev": _Metric(CHEBYSHEV),
-    "geographic": _Metric(SPHERE, _EXACT, 2, _EARTH),
-    "EUC_2D": _Metric(SPACE, _NEAREST, 2),
-    "EUC_3D": _Metric(SPACE, _NEAREST, 3),
-    "CEIL_2D": _Metric(SPACE, _UP, 2),
-    "ATT": _Metric(SPACE, _UP, 2, 0.1),
-    "GEO": _Metric(SPHERE, _ABOVE, 2, _TSPLIB_EARTH),
-    "MAN_2D": _Metric(MANHATTAN, _NEAREST, 2),
-    "MAN_3D": _Metric(MANHATTAN, _NEAREST, 3),
-    "MAX_2D": _Metric(CHEBYSHEV, _NEAREST, 2),
-    "MAX_3D": _Metric(CHEBYSHEV, _NEAREST, 3),
+    "euclidean": _DistanceMetric(SPACE),
+    "manhattan": _DistanceMetric(MANHATTAN),
+    "chebyshev": _DistanceMetric(CHEBYSHEV),
+    "geographic": _DistanceMetric(SPHERE, _EXACT, 2, _EARTH),
+    "EUC_2D": _DistanceMetric(SPACE, _NEAREST, 2),
+    "EUC_3D": _DistanceMetric(SPACE, _NEAREST, 3),
+    "CEIL_2D": _DistanceMetric(SPACE, _UP, 2),
+    "ATT": _DistanceMetric(SPACE, _UP, 2, 0.1),
+    "GEO": _DistanceMetric(SPHERE, _ABOVE, 2, _TSPLIB_EARTH),
+    "MAN_2D": _DistanceMetric(MANHATTAN, _NEAREST, 2),
+    "MAN_3D": _DistanceMetric(MANHATTAN, _NEAREST, 3),
+    "MAX_2D": _DistanceMetric(CHEBYSHEV, _NEAREST, 2),
+    "MAX_3D": _DistanceMetric(CHEBYSHEV, _NEAREST, 3),
 }
 
 
@@ -123,8 +123,8 @@ def _on_sphere(points: Floats, name: str) -> Floats:
                     "give (latitude, longitude) in degrees"
                 )
         latitude, longitude = np.radians(points).T
-    ring = np.cos(latitude)
-    return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+    cosine = np.cos(latitude)
+    return np.column_stack([cosine * np.cos(longitude), cosine * np.sin(longitude), np.sin(latitude)])
 
 
 @inline

@@ -9,29 +9,40 @@ from lehr.jit.decorators import inline, kernel
 from lehr.jit.scalars import widened
 from lehr.numerics.random import RngState, new_rng_state, next_u64, pick
 from lehr.run.budget import now
-from lehr.tours.circuit import NEIGHBOURS, ROUNDING, Circuit, leg
+from lehr.tours.array_tour import (
+    JOURNAL,
+    WAITING,
+    WRITTEN,
+    ArrayTour,
+    dequeue,
+    enqueue,
+    new_array_tour,
+    reverse,
+    undo,
+    wrapped,
+)
+from lehr.tours.circuit import NEIGHBOURS, ROUNDING, Circuit, weight
 from lehr.tours.distances import Cities
 from lehr.tours.lin_kernighan import (
-    DEEPEST,
     FIRST_EDGE,
     INNER,
+    MAX_DEPTH,
     OUTER,
     SECOND_EDGE,
     TURN,
-    Chain,
+    LkWorkspace,
     find_chain,
     new_chain,
 )
-from lehr.tours.ring import JOURNAL, WAITING, WRITTEN, Ring, dequeue, enqueue, new_ring, reverse, undo, wrapped
 
 KICK_SECONDS = 1.2e-4
 _SEARCHES_PER_STEP = 64
 # A kick's edges lie along a random walk over neighbours, this many hops apart.
 _HOPS = 30
-_ATTEMPTS, _RIVALS = 12, 20
+_ATTEMPTS, _TOURNAMENT_SIZE = 12, 20
 
 
-class Improver:
+class LkTask:
     """A task that searches from the waiting nodes, and then stops or goes on to kick.
 
     Attributes:
@@ -49,64 +60,66 @@ class Improver:
         generator: np.random.Generator,
         *,
         kicks: bool = False,
-        depth: int = DEEPEST,
+        depth: int = MAX_DEPTH,
     ) -> None:
         self._circuit, self._kicks = circuit, kicks
-        self._ring = new_ring(order, circuit.legs(order), generator.permutation(waiting))
-        self._chain, self._dice = new_chain(depth), new_rng_state(generator)
+        self._tour = new_array_tour(order, circuit.weights(order), generator.permutation(waiting))
+        self._chain, self._rng_state = new_chain(depth), new_rng_state(generator)
         self.searches, self.seconds = 0, 0.0
 
     @property
     def order(self) -> Cities:
-        return self._ring.order
+        return self._tour.order
 
     def advance(self, first: int, last: int, total: int) -> bool:
         began = now()
-        self.searches += _iterate(self._circuit, self._ring, self._chain, self._dice, last - first, self._kicks)
+        self.searches += _iterate(self._circuit, self._tour, self._chain, self._rng_state, last - first, self._kicks)
         self.seconds += now() - began
-        return not (self._kicks or self._ring.counters[WAITING])
+        return not (self._kicks or self._tour.counters[WAITING])
 
 
 @inline
-def _turn(circuit: Circuit, ring: Ring, origin: int, heading: int, low: int, high: int) -> Any:
+def _reverse_segment(circuit: Circuit, tour: ArrayTour, origin: int, orientation: int, low: int, high: int) -> Any:
     """Reverse a stretch of the path that starts at `origin`, or the rest if that is shorter. Returns the new frame."""
-    size, order, length = len(ring.order), ring.order, high - low
+    size, order, length = len(tour.order), tour.order, high - low
     if length < 2:
-        return origin, heading
-    first = wrapped(origin + low if heading > 0 else origin - high + 1, size)
+        return origin, orientation
+    first = wrapped(origin + low if orientation > 0 else origin - high + 1, size)
     if 2 * length > size:
         first, length = wrapped(first + length, size), size - length
-        origin, heading = (origin + heading * (low + high - 1)) % size, -heading
+        origin, orientation = (origin + orientation * (low + high - 1)) % size, -orientation
     if length > 1:
-        entry = ring.counters[WRITTEN]
-        ring.counters[WRITTEN] += 1
-        ring.journal[entry, 0], ring.journal[entry, 1] = first, length
-        reverse(order, ring.places, ring.legs, first, length)
+        entry = tour.counters[WRITTEN]
+        tour.counters[WRITTEN] += 1
+        tour.journal[entry, 0], tour.journal[entry, 1] = first, length
+        reverse(order, tour.places, tour.weights, first, length)
         for side in range(2):
             edge = wrapped(first - 1 + side * length, size)
-            ring.journal_legs[entry, side] = ring.legs[edge]
-            ring.legs[edge] = leg(circuit, order[edge], order[wrapped(edge + 1, size)])
-    return origin, heading
+            tour.journal_weights[entry, side] = tour.weights[edge]
+            tour.weights[edge] = weight(circuit, order[edge], order[wrapped(edge + 1, size)])
+    return origin, orientation
 
 
 @inline
-def _carry_out(circuit: Circuit, ring: Ring, chain: Chain, depth: int, origin: int, heading: int) -> None:
-    size = len(ring.order)
-    enqueue(ring, ring.order[origin])
-    enqueue(ring, ring.order[wrapped(origin - heading, size)])
+def _apply_chain(
+    circuit: Circuit, tour: ArrayTour, chain: LkWorkspace, depth: int, origin: int, orientation: int
+) -> None:
+    size = len(tour.order)
+    enqueue(tour, tour.order[origin])
+    enqueue(tour, tour.order[wrapped(origin - orientation, size)])
     for level in range(depth):
         for edge in chain.steps[level, FIRST_EDGE], chain.steps[level, SECOND_EDGE]:
-            enqueue(ring, ring.order[edge])
-            enqueue(ring, ring.order[wrapped(edge + 1, size)])
+            enqueue(tour, tour.order[edge])
+            enqueue(tour, tour.order[wrapped(edge + 1, size)])
     for level in range(depth):
         inner, outer = chain.steps[level, INNER], chain.steps[level, OUTER]
         for piece in range(3 - chain.steps[level, TURN]):
             low, high = inner if piece == 1 else 0, outer if piece else inner
-            origin, heading = _turn(circuit, ring, origin, heading, low, high)
+            origin, orientation = _reverse_segment(circuit, tour, origin, orientation, low, high)
 
 
 @inline
-def _wander(circuit: Circuit, rng_state: RngState, node: int) -> int:
+def _random_walk(circuit: Circuit, rng_state: RngState, node: int) -> int:
     word = np.uint64(0)
     for _ in range(_HOPS):
         word = word >> np.uint64(3) if word >> np.uint64(8) else next_u64(rng_state)
@@ -117,21 +130,21 @@ def _wander(circuit: Circuit, rng_state: RngState, node: int) -> int:
 
 
 @inline
-def _plan_kick(circuit: Circuit, ring: Ring, chain: Chain, rng_state: RngState) -> Any:
+def _plan_double_bridge(circuit: Circuit, tour: ArrayTour, chain: LkWorkspace, rng_state: RngState) -> Any:
     """Set the steps of a double bridge. Returns their origin, or -1 if four edges were not found, and their cost."""
-    size, cuts = len(ring.order), chain.closing
+    size, cuts = len(tour.order), chain.closing
     node, origin, count = pick(rng_state, size), 0, 0
     # Long edges have the most to gain, so half of the kicks begin at the longest of a few.
-    for _ in range(_RIVALS * pick(rng_state, 2)):
+    for _ in range(_TOURNAMENT_SIZE * pick(rng_state, 2)):
         rival = pick(rng_state, size)
-        node = ring.order[rival] if ring.legs[rival] > ring.legs[ring.places[node]] else node
+        node = tour.order[rival] if tour.weights[rival] > tour.weights[tour.places[node]] else node
     for attempt in range(_ATTEMPTS):
-        place = widened(ring.places[node])
+        place = widened(tour.places[node])
         edge = wrapped(place - pick(rng_state, 2), size)
-        if ring.legs[edge] == -np.inf:
+        if tour.weights[edge] == -np.inf:
             edge = wrapped(place - 1, size) if edge == place else place
         origin = origin if count else wrapped(edge + 1, size)
-        cut, fresh = wrapped(edge - origin, size) + 1, ring.legs[edge] > -np.inf
+        cut, fresh = wrapped(edge - origin, size) + 1, tour.weights[edge] > -np.inf
         for k in range(count):
             fresh = fresh and cuts[k] != cut
         if fresh:
@@ -141,14 +154,14 @@ def _plan_kick(circuit: Circuit, ring: Ring, chain: Chain, rng_state: RngState) 
             cuts[k], count = cut, count + 1
             if count == 4:
                 break
-        node = _wander(circuit, rng_state, node) if 2 * attempt < _ATTEMPTS else pick(rng_state, size)
+        node = _random_walk(circuit, rng_state, node) if 2 * attempt < _ATTEMPTS else pick(rng_state, size)
     if count < 4:
         return -1, 0.0
     # The path A B C D becomes B C A D, and then C B A D.
     a, b, c, cost = cuts[0], cuts[1], cuts[2], 0.0
     for k in range(4):
         tail, head = wrapped(origin + cuts[k] - 1, size), wrapped(origin + cuts[k ^ 2], size)
-        cost += leg(circuit, ring.order[tail], ring.order[head]) - ring.legs[tail]
+        cost += weight(circuit, tour.order[tail], tour.order[head]) - tour.weights[tail]
     for level in range(2):
         step = chain.steps[level]
         step[INNER], step[OUTER], step[TURN] = b - a if level else a, c - a if level else c, 0
@@ -157,38 +170,40 @@ def _plan_kick(circuit: Circuit, ring: Ring, chain: Chain, rng_state: RngState) 
 
 
 @kernel
-def _iterate(circuit: Circuit, ring: Ring, chain: Chain, rng_state: RngState, steps: int, kicks: bool) -> int:
+def _iterate(
+    circuit: Circuit, tour: ArrayTour, chain: LkWorkspace, rng_state: RngState, steps: int, kicks: bool
+) -> int:
     """Take steps, each a few searches from waiting nodes, or else a kick. Returns the number of searches."""
-    searches, counters, size = 0, ring.counters, len(ring.order)
+    searches, counters, size = 0, tour.counters, len(tour.order)
     for _ in range(steps):
         kicked = counters[WAITING] == 0
         if kicked and not kicks:
             break
-        counters[WRITTEN], effort, heading = 0, 0, 1
-        origin, change = _plan_kick(circuit, ring, chain, rng_state) if kicked else (0, 0.0)
+        counters[WRITTEN], effort, orientation = 0, 0, 1
+        origin, change = _plan_double_bridge(circuit, tour, chain, rng_state) if kicked else (0, 0.0)
         depth, negligible = 2 * (kicked and origin >= 0), ROUNDING * abs(change)
         while True:
             if depth:
                 counters[WRITTEN] *= kicked
-                _carry_out(circuit, ring, chain, depth, origin, heading)
+                _apply_chain(circuit, tour, chain, depth, origin, orientation)
                 effort += size >> 11
             if kicked:
                 # A search that wins back just what the kick cost has all but surely undone it.
-                spent = counters[WRITTEN] > JOURNAL - 3 * DEEPEST or (depth > 0 and abs(change) < negligible)
+                spent = counters[WRITTEN] > JOURNAL - 3 * MAX_DEPTH or (depth > 0 and abs(change) < negligible)
             else:
                 spent = effort >= _SEARCHES_PER_STEP
             if spent or not counters[WAITING]:
                 break
             searches, effort = searches + 1, effort + 1
-            anchor = widened(ring.places[dequeue(ring)])
-            for heading in 1, -1:
-                gain, depth = find_chain(circuit, ring, chain, anchor, heading)
+            anchor = widened(tour.places[dequeue(tour)])
+            for orientation in 1, -1:
+                gain, depth = find_chain(circuit, tour, chain, anchor, orientation)
                 if depth:
-                    change, origin = change - gain, wrapped(anchor + heading, size)
+                    change, origin = change - gain, wrapped(anchor + orientation, size)
                     break
         if kicked:
             while counters[WAITING]:
-                dequeue(ring)
+                dequeue(tour)
             if not change <= negligible:
-                undo(ring)
+                undo(tour)
     return searches

@@ -7,14 +7,14 @@ from lehr.base.errors import InputError
 from lehr.run.families import Family, SolveOptions
 from lehr.run.restarts import with_listed_steps
 from lehr.run.stages import Search
-from lehr.tours.auto import Runs
-from lehr.tours.exact import Subsets
-from lehr.tours.guesses import Guesses
-from lehr.tours.job import Job
+from lehr.tours.annealing import TourAnnealingSearch, checked_moves
+from lehr.tours.auto import TourRunsSearch
+from lehr.tours.baselines import BaselineTourSearch
+from lehr.tours.held_karp import HeldKarpSearch
+from lehr.tours.job import TourJob
 from lehr.tours.limits import MAX_EXACT_CITIES
 from lehr.tours.problem import Tsp
 from lehr.tours.search import TourSearch
-from lehr.tours.walks import Walks, checked_moves
 
 # Up to these numbers of distinct cities, a method gives way to the exact one.
 _TOO_FEW = {
@@ -37,17 +37,18 @@ def begin_search(problem: Tsp, options: SolveOptions) -> Search:
     name, settings = options.method, options.settings
     _check(problem, options)
     moves = checked_moves(getattr(settings, "moves", None), symmetric=problem.symmetric)
-    job = Job(problem, options._replace(budget=with_listed_steps(options.budget, options.schedule)))
+    job = TourJob(problem, options._replace(budget=with_listed_steps(options.budget, options.schedule)))
     if len(job.reduction.cities) <= _TOO_FEW[name] or problem.size <= 3:
-        return TourSearch(job, partial(Subsets, job), lists=False)
+        return TourSearch(job, partial(HeldKarpSearch, job), lists=False)
     if name == "exact":
         raise InputError(f"method 'exact' takes at most {MAX_EXACT_CITIES} cities, not {problem.size:,}; use 'auto'")
     if name in ("nearest", "random"):
-        return TourSearch(job, partial(Guesses, job, name), lists=False)
+        return TourSearch(job, partial(BaselineTourSearch, job, name), lists=False)
     if name in ("anneal", "descent"):
         rule = (settings if isinstance(settings, Anneal) else Anneal()).rule if name == "anneal" else None
-        return TourSearch(job, partial(Walks, job, moves, rule))
-    return TourSearch(job, partial(Runs, job, name, settings.population if isinstance(settings, Genetic) else None))
+        return TourSearch(job, partial(TourAnnealingSearch, job, moves, rule))
+    population = settings.population if isinstance(settings, Genetic) else None
+    return TourSearch(job, partial(TourRunsSearch, job, name, population))
 
 
 def _check(problem: Tsp, options: SolveOptions) -> None:

@@ -6,15 +6,15 @@ import numpy as np
 
 from lehr.jit.decorators import inline, subroutine
 from lehr.jit.scalars import widened
-from lehr.tours.circuit import NOBODY, Circuit, leg
+from lehr.tours.circuit import NO_NODE, Circuit, weight
 from lehr.tours.distances import Cities, Floats
-from lehr.tours.tree import LEAF, Tree, lies_behind, squared_reach
+from lehr.tours.kd_tree import LEAF, KdTree, lies_behind, squared_gap
 
-_DEEPEST = 64
+_MAX_DEPTH = 64
 _TREE_SECONDS, _ENTRY_SECONDS = 1e-6, 3e-9
 
 
-class Finder(NamedTuple):
+class NearestWorkspace(NamedTuple):
     """One thread's means of searching.
 
     Attributes:
@@ -24,7 +24,7 @@ class Finder(NamedTuple):
         found, keys: The result, and what it is sorted by.
     """
 
-    tree: Tree
+    tree: KdTree
     open: Cities
     counts: Cities
     screens: Cities
@@ -33,18 +33,18 @@ class Finder(NamedTuple):
     pending: Cities
 
 
-def new_finder(circuit: Circuit, tree: Tree, most: int) -> Finder:
+def new_finder(circuit: Circuit, tree: KdTree, most: int) -> NearestWorkspace:
     open, counts = np.zeros(max(circuit.size, len(tree.low) // 2 * LEAF), np.int32), np.zeros(len(tree.low), np.int32)
-    open[: circuit.hub] = 1
+    open[: circuit.dummy] = 1
     if width := len(counts) // 2:
         counts[width:] = open[: width * LEAF].reshape(-1, LEAF).sum(axis=1)
     while width := width // 2:
         counts[width : 2 * width] = counts[2 * width : 4 * width : 2] + counts[2 * width + 1 : 4 * width : 2]
     screens, found = np.zeros((2, most), np.int32)
-    return Finder(tree, open, counts, screens, found, np.zeros(most), np.zeros(_DEEPEST, np.int32))
+    return NearestWorkspace(tree, open, counts, screens, found, np.zeros(most), np.zeros(_MAX_DEPTH, np.int32))
 
 
-def search_seconds(circuit: Circuit, tree: Tree) -> float:
+def search_seconds(circuit: Circuit, tree: KdTree) -> float:
     """A rough time for one search. In many dimensions a tree does no better than a scan."""
     dimensions: int = tree.low.shape[1]
     scan = _ENTRY_SECONDS * circuit.size * max(dimensions, 1)
@@ -52,7 +52,7 @@ def search_seconds(circuit: Circuit, tree: Tree) -> float:
 
 
 @inline
-def set_open(finder: Finder, node: int, open: int) -> None:
+def set_open(finder: NearestWorkspace, node: int, open: int) -> None:
     change = open - finder.open[node]
     finder.open[node] = open
     branch = len(finder.counts) // 2 + node // LEAF if change and len(finder.counts) else 0
@@ -62,22 +62,22 @@ def set_open(finder: Finder, node: int, open: int) -> None:
 
 
 @subroutine
-def find_nearest(circuit: Circuit, finder: Finder, node: int, count: int, screens: int, barred: int) -> None:
-    """Put the `count` nearest in `found`, and `NOBODY` where there are too few."""
+def find_nearest(circuit: Circuit, finder: NearestWorkspace, node: int, count: int, screens: int, barred: int) -> None:
+    """Put the `count` nearest in `found`, and `NO_NODE` where there are too few."""
     for place in range(count):
-        finder.found[place], finder.keys[place] = NOBODY, np.inf
+        finder.found[place], finder.keys[place] = NO_NODE, np.inf
     if len(finder.counts):
         _search_tree(circuit.geometry.points, finder, node, count, screens, barred)
         return
     bound = np.inf
     # Beginning at the node's own number shares ties out evenly.
-    for other in range(node + 1, node + circuit.hub, 1 + circuit.doubled):
-        other -= circuit.hub * (other >= circuit.hub)
-        length = leg(circuit, node, other)
+    for other in range(node + 1, node + circuit.dummy, 1 + circuit.doubled):
+        other -= circuit.dummy * (other >= circuit.dummy)
+        length = weight(circuit, node, other)
         if length < bound and finder.open[other] and other != barred:
             screen = 0
             while screen < screens and finder.screens[screen] != other:
-                if leg(circuit, finder.screens[screen], other) < length:
+                if weight(circuit, finder.screens[screen], other) < length:
                     break
                 screen += 1
             if screen == screens:
@@ -85,7 +85,7 @@ def find_nearest(circuit: Circuit, finder: Finder, node: int, count: int, screen
 
 
 @inline
-def _search_tree(points: Floats, finder: Finder, node: int, count: int, screens: int, barred: int) -> None:
+def _search_tree(points: Floats, finder: NearestWorkspace, node: int, count: int, screens: int, barred: int) -> None:
     tree, leaves, bound = finder.tree, len(finder.counts) // 2, np.inf
     # The node's own leaf comes first, then the sibling of each of its ancestors.
     ancestor = leaves + node // LEAF
@@ -96,11 +96,11 @@ def _search_tree(points: Floats, finder: Finder, node: int, count: int, screens:
             branch = widened(finder.pending[waiting])
         else:
             branch, ancestor = ancestor ^ 1, ancestor >> 1
-        wanted = finder.counts[branch] > 0 and squared_reach(tree, branch, points, node) < bound
+        wanted = finder.counts[branch] > 0 and squared_gap(tree, branch, points, node) < bound
         for screen in range(screens):
             wanted = wanted and not lies_behind(tree, branch, points, node, finder.screens[screen])
         if wanted and branch < leaves:
-            nearer = squared_reach(tree, 2 * branch + 1, points, node) < squared_reach(tree, 2 * branch, points, node)
+            nearer = squared_gap(tree, 2 * branch + 1, points, node) < squared_gap(tree, 2 * branch, points, node)
             finder.pending[waiting], finder.pending[waiting + 1] = 2 * branch + 1 - nearer, 2 * branch + nearer
             waiting += 2
         elif wanted:

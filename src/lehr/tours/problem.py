@@ -13,8 +13,8 @@ from lehr.api.result import Result
 from lehr.base.errors import InputError
 from lehr.base.options import flag, one_of, whole_number
 from lehr.run.families import Kind, Solvable
-from lehr.tours.chains import chains_of, oriented
 from lehr.tours.distances import METRICS, SPHERE, Geometry, of_points, of_table
+from lehr.tours.fixed_edges import chains_of, oriented
 from lehr.tours.inputs import LARGEST_ROUNDED, as_cities, as_labels, as_points, as_table
 from lehr.tours.result import TourResult
 
@@ -27,13 +27,15 @@ class Tsp(Solvable):
         metric: "euclidean", "manhattan", "chebyshev", or "geographic" for kilometres between (latitude, longitude) in
             degrees. TSPLIB's names, such as "EUC_2D", round as TSPLIB does.
         closed: Whether to return to the first city.
-        first: The city to begin at.
+        first: The number of the city to begin at. By default a closed tour is written from city 0.
         last: The city at which an open path ends.
         fixed_edges: Pairs of cities that must follow each other; in that order if distances are asymmetric.
         labels: The cities' names; by default, a data frame's index.
 
     Attributes:
         points: The coordinates as given, or `None`.
+        metric: The metric's name, or `None` for a matrix.
+        labels: The cities' names, or their numbers if they have none.
         symmetric: Whether every distance is the same both ways.
         chains: The paths that the fixed edges form, and on an open path `first` and `last`, each at its proper end.
 
@@ -79,15 +81,18 @@ class Tsp(Solvable):
     ) -> Self:
         """A problem in which going from city i to city j costs `matrix[i, j]`. The diagonal is ignored.
 
-        `points` are only for drawing. The other arguments are as for `Tsp`.
+        Args:
+            matrix: A square array or data frame of finite costs, symmetric or not.
+            closed: Whether to return to the first city.
+            first: The number of the city to begin at.
+            last: The city at which an open path ends.
+            fixed_edges: Pairs of cities that must follow each other; in that order if the matrix is asymmetric.
+            labels: The cities' names; by default, a data frame's index.
+            points: Coordinates, which are used only for drawing.
         """
         problem = cls.__new__(cls)
-        if (
-            hasattr(matrix, "reindex")
-            and matrix.ndim == 2
-            and matrix.index.is_unique
-            and set(matrix.index) == set(matrix.columns)
-        ):
+        is_frame = hasattr(matrix, "reindex") and matrix.ndim == 2
+        if is_frame and matrix.index.is_unique and set(matrix.index) == set(matrix.columns):
             matrix = matrix.reindex(columns=matrix.index)
         table, problem.whole, problem.symmetric = as_table(matrix)
         problem.metric, problem.geometry = None, of_table(table)
@@ -145,13 +150,15 @@ class Tsp(Solvable):
         return float(self.geometry.between(*edges.T).sum())
 
     def evaluate(self, solution: Any) -> float:
-        """The length of a tour, as an exact `int` if all distances are whole numbers."""
+        """The length of `solution`, an order of the cities, as an exact `int` if all distances are whole numbers."""
         order = self.as_state("solution", solution)
-        legs = self.geometry.between(order, np.roll(order, -1))[: len(order) - (len(order) == 1 or not self.closed)]
+        weights = self.geometry.between(order, np.roll(order, -1))
+        if len(order) == 1 or not self.closed:
+            weights = weights[:-1]
         if not self.whole:
             # An exact sum is the same wherever a closed tour begins.
-            return math.fsum(legs.tolist()) * self.geometry.unit
-        return int(legs.sum()) if np.abs(legs).sum() < 2**53 else sum(map(int, legs.tolist()))
+            return math.fsum(weights.tolist()) * self.geometry.unit
+        return int(weights.sum()) if np.abs(weights).sum() < 2**53 else sum(map(int, weights.tolist()))
 
     def as_state(self, name: str, state: Any) -> NDArray[np.intp]:
         """Check that the argument of this name is an allowed order of the cities, or maps each label to its place."""

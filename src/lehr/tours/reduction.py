@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.tours.circuit import NEIGHBOURS, NOBODY, Circuit, nodes_to_stops, stops_to_nodes
+from lehr.tours.circuit import NEIGHBOURS, NO_NODE, Circuit, nodes_to_stops, stops_to_nodes
 from lehr.tours.distances import Cities
+from lehr.tours.kd_tree import KdTree, build_tree
 from lehr.tours.limits import MAX_EXACT_CITIES
 from lehr.tours.problem import Tsp
-from lehr.tours.tree import Tree, planted
 
 
-class Reduction:
+class TourReduction:
     """A problem's circuit, whose neighbours are still to be found, and the way between its tours and the problem's.
 
     Attributes:
@@ -26,22 +26,22 @@ class Reduction:
 
     def __init__(self, problem: Tsp) -> None:
         self.problem = problem
-        self._proxy = _twins(problem)
-        twins = np.flatnonzero(self._proxy != np.arange(problem.size))
+        self._proxy = _representatives(problem)
+        duplicates = np.flatnonzero(self._proxy != np.arange(problem.size))
         inner = [(city, chain[0], chain[-1]) for chain in problem.chains for city in chain[1:-1]]
         self._inner, self._heads, self._tails = np.array(inner, np.intp).reshape(-1, 3).T
         self._proxy[self._inner] = self._tails
         self.cities = np.flatnonzero(self._proxy == np.arange(problem.size))
         # TSPLIB's GEO puts a kilometre between cities at one point.
-        self.settled_length = problem.fixed_length() + float(problem.geometry.between(twins, twins).sum())
+        self.settled_length = problem.fixed_length() + float(problem.geometry.between(duplicates, duplicates).sum())
         if problem.closed and problem.symmetric and problem.chains and len(self.cities) == 2:
             # The way back joins the same two nodes as the chain does, so it too looks fixed.
             self.settled_length += float(problem.geometry.between(self.cities[:1], self.cities[1:])[0])
-        self.tree = Tree()
+        self.tree = KdTree()
         if problem.geometry.table is None:
-            order, self.tree = planted(problem.geometry.points[self.cities])
+            order, self.tree = build_tree(problem.geometry.points[self.cities])
             self.cities = self.cities[order]
-        self._place = np.full(problem.size, NOBODY, np.int32)
+        self._place = np.full(problem.size, NO_NODE, np.int32)
         self._place[self.cities] = np.arange(len(self.cities))
         doubled = int(not problem.symmetric)
         size = len(self.cities) + (not problem.closed) << doubled
@@ -50,31 +50,31 @@ class Reduction:
             problem.geometry.of(self.cities),
             len(self.cities) << doubled,
             doubled,
-            bool((fixed != NOBODY).any()),
+            bool((fixed != NO_NODE).any()),
             fixed,
             np.zeros((size, NEIGHBOURS), np.int32),
             np.full((size, NEIGHBOURS), np.inf),
         )
 
     def _fixed(self, size: int, doubled: int) -> Cities:
-        problem, hub = self.problem, len(self.cities)
+        problem, dummy = self.problem, len(self.cities)
         edges = [(self._place[chain[0]], self._place[chain[-1]]) for chain in problem.chains if len(chain) > 1]
         if not problem.closed and problem.first is not None:
-            edges.append((hub, self._place[problem.first]))
+            edges.append((dummy, self._place[problem.first]))
         if problem.last is not None:
-            edges.append((self._place[problem.last], hub))
-        fixed = np.full((size, 2), NOBODY, np.int32)
+            edges.append((self._place[problem.last], dummy))
+        fixed = np.full((size, 2), NO_NODE, np.int32)
         if doubled:
             fixed[:, 0] = np.arange(size) ^ 1
         for a, b in edges:
             ends = (2 * a + 1, 2 * b) if doubled else (a, b)
             for node, other in ends, ends[::-1]:
-                fixed[node, int(fixed[node, 0] != NOBODY)] = other
+                fixed[node, int(fixed[node, 0] != NO_NODE)] = other
         return fixed
 
     def nodes_of(self, tour: NDArray[Any]) -> Cities:
         places = self._place[tour]
-        places = places[places != NOBODY]
+        places = places[places != NO_NODE]
         if not self.problem.closed:
             places = np.append(places, len(self.cities))
         return stops_to_nodes(self.circuit, places)
@@ -104,17 +104,17 @@ class Reduction:
         return np.lexsort((ranks, places))
 
 
-def _twins(problem: Tsp) -> NDArray[np.intp]:
+def _representatives(problem: Tsp) -> NDArray[np.intp]:
     """For each city, the one that stands for all at its point. A city with a constraint stands for itself alone."""
-    twins = np.arange(problem.size)
+    duplicates = np.arange(problem.size)
     # Rounding can make it pay to visit a point twice, which an exact answer must allow for.
     if problem.geometry.table is None and problem.size > MAX_EXACT_CITIES:
-        free = np.delete(twins, [city for chain in problem.chains for city in chain])
+        free = np.delete(duplicates, [city for chain in problem.chains for city in chain])
         points = problem.geometry.points[free]
         # Sorting along one slanted line brings equal points together, several times faster than sorting by rows.
         slant = np.einsum("ij,j->i", points, np.sqrt(np.arange(points.shape[1]) + np.pi))
         if (np.diff(np.sort(slant)) == 0).any():
             order = np.argsort(slant, kind="stable")
             heads = np.r_[True, np.diff(points[order], axis=0).any(axis=1)]
-            twins[free[order]] = free[order[heads]][np.cumsum(heads) - 1]
-    return twins
+            duplicates[free[order]] = free[order[heads]][np.cumsum(heads) - 1]
+    return duplicates

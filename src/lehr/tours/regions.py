@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 from lehr.jit.decorators import kernel
 from lehr.jit.scalars import widened
-from lehr.tours.circuit import NEIGHBOURS, NOBODY, Circuit, stops_to_nodes
+from lehr.tours.candidates import CandidateTask
+from lehr.tours.circuit import NEIGHBOURS, NO_NODE, Circuit, stops_to_nodes
 from lehr.tours.distances import Cities, Floats, Geometry
-from lehr.tours.kicks import KICK_SECONDS, Improver
-from lehr.tours.neighbours import Listing
+from lehr.tours.kd_tree import KdTree
+from lehr.tours.kicks import KICK_SECONDS, LkTask
 from lehr.tours.subtours import joined
-from lehr.tours.tree import Tree
 
 
-class Division:
+class TourPartition:
     """A tour, and the stops of its regions, each in ascending order.
 
     Attributes:
@@ -27,9 +27,9 @@ class Division:
     def __init__(self, circuit: Circuit, order: Cities, parts: list[Cities], *, sparse: bool) -> None:
         self.circuit, self.order, self.sparse = circuit, order, sparse
         self.members = [stops_to_nodes(circuit, part) for part in parts]
-        self.homes, self.numbers, self.places = np.full((3, circuit.size), NOBODY, np.int32)
+        self.owners, self.numbers, self.places = np.full((3, circuit.size), NO_NODE, np.int32)
         for region, nodes in enumerate(self.members):
-            self.homes[nodes], self.numbers[nodes] = region, np.arange(len(nodes))
+            self.owners[nodes], self.numbers[nodes] = region, np.arange(len(nodes))
         self.places[order] = np.arange(circuit.size)
 
     def unsettled(self, order: Cities) -> NDArray[np.intp]:
@@ -41,17 +41,17 @@ class Division:
         if self.sparse:
             chosen = np.isin(np.abs(self.places[order] - self.places[onward]), (1, len(order) - 1), invert=True)
         else:
-            long = self.circuit.legs(order) > self.circuit.near_lengths[order, -1]
-            chosen = long & (self.homes[order] != self.homes[onward])
+            long = self.circuit.weights(order) > self.circuit.near_lengths[order, -1]
+            chosen = long & (self.owners[order] != self.owners[onward])
         return np.union1d(order[chosen], onward[chosen])
 
-    def merged(self, regions: list["Region"]) -> Cities:
+    def merged(self, regions: list["RegionTask"]) -> Cities:
         """The tour with every region's changes. Changes that were sound apart may together leave subtours to join."""
         links = np.zeros((len(self.order), 2), np.int32)
         links[self.order] = np.column_stack([np.roll(self.order, 1), np.roll(self.order, -1)])
         for region in regions:
             if region.improver:
-                _relink(self.homes, region.nodes, region.outside, region.improver.order, links)
+                _relink(self.owners, region.nodes, region.outside, region.improver.order, links)
         order = joined(self.circuit, links)
         return self.order if order is None else order
 
@@ -59,9 +59,9 @@ class Division:
 def bisected(circuit: Circuit, count: int, generator: np.random.Generator) -> list[Cities]:
     """The stops, in compact parts of equal size with random borders."""
     stops = np.arange(circuit.size >> circuit.doubled, dtype=np.int32)
-    cities, hub = np.split(stops, [circuit.hub >> circuit.doubled])
+    cities, dummy = np.split(stops, [circuit.dummy >> circuit.doubled])
     *parts, last = _halved(circuit.geometry, cities, count, generator)
-    return [*parts, np.append(last, hub)]
+    return [*parts, np.append(last, dummy)]
 
 
 def _halved(geometry: Geometry, cities: Cities, count: int, generator: np.random.Generator) -> list[Cities]:
@@ -72,76 +72,75 @@ def _halved(geometry: Geometry, cities: Cities, count: int, generator: np.random
     share = len(cities) * (count // 2) // count
     side = np.zeros(len(cities), bool)
     side[np.argpartition(geometry.between(one, cities) - geometry.between(other, cities), share)[:share]] = True
-    return _halved(geometry, cities[side], count // 2, generator) + _halved(
-        geometry, cities[~side], count - count // 2, generator
-    )
+    nearer = _halved(geometry, cities[side], count // 2, generator)
+    return nearer + _halved(geometry, cities[~side], count - count // 2, generator)
 
 
-class Region:
+class RegionTask:
     """A task that improves one region. It sets itself up, so that this too is shared among the cores."""
 
     step_seconds = KICK_SECONDS
 
-    def __init__(self, division: Division, index: int, generator: np.random.Generator, *, kicks: bool) -> None:
-        self._division, self._generator, self._kicks = division, generator, kicks
-        self.nodes = division.members[index]
+    def __init__(self, partition: TourPartition, index: int, generator: np.random.Generator, *, kicks: bool) -> None:
+        self._partition, self._generator, self._kicks = partition, generator, kicks
+        self.nodes = partition.members[index]
         self.outside = np.zeros((0, 2), np.int32)
-        self.improver: Improver | None = None
+        self.improver: LkTask | None = None
 
     def advance(self, first: int, last: int, total: int) -> bool:
         self.improver = self.improver or self._begin()
         return self.improver.advance(first, last, total)
 
-    def _begin(self) -> Improver:
-        division, nodes = self._division, self.nodes
-        whole, places = division.circuit, np.sort(division.places[nodes])
-        order = division.numbers[division.order[places]]
-        self.outside = np.full((len(nodes), 2), NOBODY, np.int32)
+    def _begin(self) -> LkTask:
+        partition, nodes = self._partition, self.nodes
+        whole, places = partition.circuit, np.sort(partition.places[nodes])
+        order = partition.numbers[partition.order[places]]
+        self.outside = np.full((len(nodes), 2), NO_NODE, np.int32)
         leaving = np.diff(places, append=places[0] + whole.size) > 1
         tails, heads = order[leaving], np.roll(order, -1)[leaving]
         self.outside[tails, 0], self.outside[heads, 1] = heads, tails
-        hub = int(np.searchsorted(nodes, whole.hub))
+        dummy = int(np.searchsorted(nodes, whole.dummy))
         circuit = whole._replace(
-            geometry=whole.geometry.of(nodes[: hub : 1 + whole.doubled] >> whole.doubled),
-            hub=hub,
-            tolls=whole.tolls[nodes] if len(whole.tolls) else whole.tolls,
+            geometry=whole.geometry.of(nodes[: dummy : 1 + whole.doubled] >> whole.doubled),
+            dummy=dummy,
+            potentials=whole.potentials[nodes] if len(whole.potentials) else whole.potentials,
             constrained=True,
             fixed=self.outside.copy(),
             near=np.zeros((len(nodes), NEIGHBOURS), np.int32),
             near_lengths=np.full((len(nodes), NEIGHBOURS), np.inf),
         )
-        _restrict(whole, division.homes, division.numbers, nodes, circuit.fixed, circuit.near, circuit.near_lengths)
-        if division.sparse:
-            Listing(circuit, Tree(), range(hub)).advance(0, hub, hub)
-        waiting = order[: 0 if self._kicks and not division.sparse else None]
-        return Improver(circuit, order, waiting, self._generator, kicks=self._kicks)
+        _restrict(whole, partition.owners, partition.numbers, nodes, circuit.fixed, circuit.near, circuit.near_lengths)
+        if partition.sparse:
+            CandidateTask(circuit, KdTree(), range(dummy)).advance(0, dummy, dummy)
+        waiting = order[: 0 if self._kicks and not partition.sparse else None]
+        return LkTask(circuit, order, waiting, self._generator, kicks=self._kicks)
 
 
 @kernel
 def _restrict(
-    whole: Circuit, homes: Cities, numbers: Cities, nodes: Cities, fixed: Cities, near: Cities, lengths: Floats
+    whole: Circuit, owners: Cities, numbers: Cities, nodes: Cities, fixed: Cities, near: Cities, lengths: Floats
 ) -> None:
     """Fill in the fixed edges and the neighbours that lie within the region, by its own numbers."""
     for number in range(len(nodes)):
         node, kept = nodes[number], 0
         for other in whole.fixed[node]:
-            if other != NOBODY and homes[other] == homes[node]:
-                fixed[number, widened(fixed[number, 0] != NOBODY)] = numbers[other]
+            if other != NO_NODE and owners[other] == owners[node]:
+                fixed[number, widened(fixed[number, 0] != NO_NODE)] = numbers[other]
         for rank in range(NEIGHBOURS):
             other = whole.near[node, rank]
-            if homes[other] == homes[node]:
+            if owners[other] == owners[node]:
                 near[number, kept], lengths[number, kept] = numbers[other], whole.near_lengths[node, rank]
                 kept += 1
 
 
 @kernel
-def _relink(homes: Cities, nodes: Cities, outside: Cities, order: Cities, links: Cities) -> None:
+def _relink(owners: Cities, nodes: Cities, outside: Cities, order: Cities, links: Cities) -> None:
     """Replace the links that lie within a region by those of its improved order."""
     for place in range(len(order)):
         number, slot = order[place], 0
         node = nodes[number]
         for other in order[place - 1], order[place + 1 if place + 1 < len(order) else 0]:
             if other != outside[number, 0] and other != outside[number, 1]:
-                slot += homes[links[node, slot]] != homes[node]
+                slot += owners[links[node, slot]] != owners[node]
                 links[node, slot] = nodes[other]
                 slot += 1

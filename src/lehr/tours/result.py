@@ -17,7 +17,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class TourResult(Result):
-    """A `Result` whose solution is an order of cities."""
+    """A `Result` whose solution is an order of cities.
+
+    Attributes:
+        points: The cities' coordinates, or `None`.
+        closed: Whether the tour returns to its first city.
+        geographic: Whether `points` are latitudes and longitudes.
+    """
 
     points: NDArray[np.float64] | None = field(repr=False)
     closed: bool = field(repr=False)
@@ -36,7 +42,7 @@ class TourResult(Result):
         return places
 
     def plot(self, path: str | os.PathLike[str] | None = None, *, trace: bool = False) -> "Figure":
-        """Draw the route, or with `trace` or no coordinates the course of the search. Save it if a path is given."""
+        """Draw the route, or with `trace` or no coordinates the best value over time. Save it to `path`, if given."""
         if trace or self.points is None:
             return super().plot(path)
         from lehr.plots.route import plot_route

@@ -1,4 +1,4 @@
-"""The search that the driver sees: list the neighbours, follow a method's plan, and report in the user's terms."""
+"""The search that the driver sees: list the neighbours, run a method's stages, and report in the user's terms."""
 
 import math
 from collections.abc import Callable
@@ -8,30 +8,30 @@ from numpy.typing import NDArray
 
 from lehr.run.stages import Outcome, Stage, Status
 from lehr.tours.circuit import ROUNDING
+from lehr.tours.construction import nearest_neighbour_tour, plain_tour
 from lehr.tours.distances import Cities
-from lehr.tours.greedy import nearest_neighbour_tour, plain_tour
-from lehr.tours.job import Job, Plan, Record
-from lehr.tours.preparation import Preparation
+from lehr.tours.job import TourIncumbent, TourJob, TourMethod
+from lehr.tours.preparation import CandidateSearch
 
 # With less time than this for each city, the lists of neighbours may never be finished.
 _HURRIED_SECONDS = 6e-6
 
 
-def _stopgap(job: Job) -> Cities:
+def _fallback_tour(job: TourJob) -> Cities:
     """A tour that needs no lists. Nearest neighbours are quick to find in a tree of few dimensions."""
-    hurried = (job.budget.seconds or math.inf) < _HURRIED_SECONDS * job.circuit.hub
+    hurried = (job.budget.seconds or math.inf) < _HURRIED_SECONDS * job.circuit.dummy
     if hurried and 0 < job.tree.low.shape[1] <= 3:
         return nearest_neighbour_tour(job.circuit, job.tree, 0)
     return plain_tour(job.circuit)
 
 
 class TourSearch:
-    def __init__(self, job: Job, begin_plan: Callable[[], Plan], *, lists: bool = True) -> None:
-        self._job, self.problem, self._begin_plan = job, job.problem, begin_plan
-        self._plan: Plan | None = None
-        self._preparation = Preparation(job) if lists else None
+    def __init__(self, job: TourJob, begin_method: Callable[[], TourMethod], *, lists: bool = True) -> None:
+        self._job, self.problem, self._begin_method = job, job.problem, begin_method
+        self._method: TourMethod | None = None
+        self._preparation = CandidateSearch(job) if lists else None
         # The answer until a run has a better one.
-        self._first = job.starts[0] if job.starts else self._tour_of(_stopgap(job))
+        self._first = job.starts[0] if job.starts else self._tour_of(_fallback_tour(job))
         self._first_value = self.problem.evaluate(self._first)
 
     @property
@@ -40,41 +40,40 @@ class TourSearch:
         return ROUNDING * abs(self.status().value)
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
-        if not self._plan:
+        if not self._method:
             if self._preparation and (stage := self._preparation.next_stage(seconds_left)):
                 return stage
-            self._plan = self._begin_plan()
-        return self._plan.next_stage(seconds_left)
+            self._method = self._begin_method()
+        return self._method.next_stage(seconds_left)
 
     def status(self) -> Status:
         job = self._job
-        length = min((record.length for record in job.records), default=math.inf)
+        length = min((incumbent.length for incumbent in job.incumbents), default=math.inf)
         value = (length + job.offset) * self.problem.geometry.unit
-        return Status(
-            min(value, self._first_value) if job.starts or length == math.inf else value,
-            job.temperature,
-            job.evaluations,
-        )
+        if job.starts or length == math.inf:
+            value = min(value, self._first_value)
+        return Status(value, job.temperature, job.evaluations)
 
     def solution(self) -> NDArray[np.intp]:
-        leader = min(self._job.records, key=lambda record: record.length, default=None)
+        leader = min(self._job.incumbents, key=lambda incumbent: incumbent.length, default=None)
         found = self._tours([leader] if leader else [])
         return min([*found, self._first], key=self.problem.evaluate) if self._job.starts or not found else found[0]
 
     def finish(self) -> Outcome:
-        if self._plan:
-            self._plan.collect()
-        solution, records = self.solution(), [record for record in self._job.records if record.length < math.inf]
+        if self._method:
+            self._method.collect()
+        solution = self.solution()
+        incumbents = [each for each in self._job.incumbents if each.length < math.inf]
         best = self.problem.evaluate(solution)
         values = np.array(
-            [self.problem.evaluate(tour) for tour in self._tours(records)] if len(records) > 1 else [best]
+            [self.problem.evaluate(tour) for tour in self._tours(incumbents)] if len(incumbents) > 1 else [best]
         )
         values = np.maximum(values, best)
         values[values.argmin()] = best
         return Outcome(self._presented(solution), values)
 
-    def _tours(self, records: list[Record]) -> list[NDArray[np.intp]]:
-        return [self._tour_of(record.order) for record in records if record.length < math.inf]
+    def _tours(self, incumbents: list[TourIncumbent]) -> list[NDArray[np.intp]]:
+        return [self._tour_of(incumbent.order) for incumbent in incumbents if incumbent.length < math.inf]
 
     def _tour_of(self, nodes: Cities) -> NDArray[np.intp]:
         return self._job.reduction.tour_of(nodes) if self.problem.size else np.zeros(0, np.intp)

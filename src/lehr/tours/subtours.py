@@ -10,12 +10,12 @@ import numpy as np
 
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.scalars import maximum, widened
-from lehr.tours.circuit import NEIGHBOURS, NOBODY, Circuit, leg, removal_gain
+from lehr.tours.circuit import NEIGHBOURS, NO_NODE, Circuit, removal_gain, weight
 from lehr.tours.distances import Cities
 
 
-class Rewiring(NamedTuple):
-    """Room for the work.
+class CutWorkspace(NamedTuple):
+    """The cuts in a tour, and scratch for joining its subtours.
 
     Attributes:
         cuts: The edges that are cut, in order. Segment k runs from after cut k to cut k + 1, the last round the end.
@@ -31,12 +31,12 @@ class Rewiring(NamedTuple):
     spare: Cities
 
 
-def new_rewiring(size: int) -> Rewiring:
-    return Rewiring(np.arange(2 * size, dtype=np.int32) ^ 1, *np.zeros((5, size), np.int32))
+def new_rewiring(size: int) -> CutWorkspace:
+    return CutWorkspace(np.arange(2 * size, dtype=np.int32) ^ 1, *np.zeros((5, size), np.int32))
 
 
 def trace_links(links: Cities, doubled: int) -> tuple[Cities, Cities]:
-    """The nodes of each path and ring that the links form, one after another, and the place at which each ends."""
+    """The nodes of each path and cycle that the links form, one after another, and the place at which each ends."""
     order, ends = np.zeros((2, len(links)), np.int32)
     count = _trace_links(links, doubled, np.zeros(len(links), np.bool_), order, ends)
     return order, ends[:count]
@@ -45,11 +45,11 @@ def trace_links(links: Cities, doubled: int) -> tuple[Cities, Cities]:
 @kernel
 def _trace_links(links: Cities, doubled: int, seen: Any, order: Cities, ends: Cities) -> int:
     place = count = 0
-    for rings in False, True:
+    for cycles in False, True:
         for first in range(0, len(links), 1 + doubled):
-            if not seen[first] and (rings or links[first, 1] == NOBODY):
+            if not seen[first] and (cycles or links[first, 1] == NO_NODE):
                 node, before = first, widened(links[first, 1])
-                while node != NOBODY and not seen[node]:
+                while node != NO_NODE and not seen[node]:
                     order[place], seen[node] = node, True
                     node, before = widened(links[node, 0]) + links[node, 1] - before, node
                     place += 1
@@ -59,7 +59,7 @@ def _trace_links(links: Cities, doubled: int, seen: Any, order: Cities, ends: Ci
 
 
 def joined(circuit: Circuit, links: Cities) -> Cities | None:
-    """One tour from the rings that the links form, or `None` if some ring has no neighbour outside it."""
+    """One tour from the subtours that the links form, or `None` if one of them has no neighbour outside it."""
     order, ends = trace_links(links, 0)
     if len(ends) == 1:
         return order
@@ -71,7 +71,7 @@ def joined(circuit: Circuit, links: Cities) -> Cities | None:
 
 
 @kernel
-def _join_all(circuit: Circuit, work: Rewiring, order: Cities, places: Cities, count: int) -> bool:
+def _join_all(circuit: Circuit, work: CutWorkspace, order: Cities, places: Cities, count: int) -> bool:
     cost, count = join_subtours(circuit, work, order, places, count, np.inf, len(order))
     if cost < np.inf:
         rewrite(work, order, places, count)
@@ -92,7 +92,7 @@ def stub_at(place: int, side: int, size: int) -> int:
 
 
 @inline
-def _sort_cuts(work: Rewiring, count: int) -> None:
+def _sort_cuts(work: CutWorkspace, count: int) -> None:
     cuts = work.cuts
     for rank in range(1, count):
         cut, place = cuts[rank], rank
@@ -105,7 +105,7 @@ def _sort_cuts(work: Rewiring, count: int) -> None:
 
 
 @inline
-def _entered(work: Rewiring, count: int, stub: int) -> Any:
+def _entered(work: CutWorkspace, count: int, stub: int) -> Any:
     """The segment that a cut stub belongs to, and the stub at its other end."""
     rank = widened(work.ranks[stub >> 1])
     if stub & 1:
@@ -115,14 +115,14 @@ def _entered(work: Rewiring, count: int, stub: int) -> Any:
 
 
 @inline
-def _span(work: Rewiring, count: int, segment: int) -> Any:
+def _span(work: CutWorkspace, count: int, segment: int) -> Any:
     """A segment's first place, which may be one past the end, and its length."""
     end = work.cuts[segment + 1] if segment + 1 < count else work.cuts[0] + len(work.cuts)
     return work.cuts[segment] + 1, end - work.cuts[segment]
 
 
 @inline
-def subtour_at(work: Rewiring, count: int, place: int) -> Any:
+def subtour_at(work: CutWorkspace, count: int, place: int) -> Any:
     low, span = 0, count
     while span > 1:
         half = span >> 1
@@ -132,17 +132,17 @@ def subtour_at(work: Rewiring, count: int, place: int) -> Any:
 
 
 @inline
-def find_subtours(work: Rewiring, count: int) -> int:
+def find_subtours(work: CutWorkspace, count: int) -> int:
     """Sort the cuts, give each segment its subtour, and return how many there are."""
     _sort_cuts(work, count)
     for segment in range(count):
-        work.owners[segment] = NOBODY
+        work.owners[segment] = NO_NODE
     subtours = 0
     for first in range(count):
-        if work.owners[first] == NOBODY:
+        if work.owners[first] == NO_NODE:
             work.sizes[subtours] = 0
             segment, far = _entered(work, count, 2 * work.cuts[first] + 1)
-            while work.owners[segment] == NOBODY:
+            while work.owners[segment] == NO_NODE:
                 work.owners[segment] = subtours
                 work.sizes[subtours] += _span(work, count, segment)[1]
                 segment, far = _entered(work, count, work.mates[far])
@@ -152,7 +152,7 @@ def find_subtours(work: Rewiring, count: int) -> int:
 
 @inline
 def join_subtours(
-    circuit: Circuit, work: Rewiring, order: Cities, places: Cities, count: int, allowance: float, reach: int
+    circuit: Circuit, work: CutWorkspace, order: Cities, places: Cities, count: int, allowance: float, reach: int
 ) -> Any:
     """Join the smallest subtour to another by the cheapest exchange of two edges, until one is left.
 
@@ -165,7 +165,7 @@ def join_subtours(
         for subtour in range(subtours):
             smallest = subtour if work.sizes[subtour] < work.sizes[smallest] else smallest
         cost, inner, outer = _cheapest_join(circuit, work, order, places, segments, smallest, allowance - total, reach)
-        if inner == NOBODY:
+        if inner == NO_NODE:
             return np.inf, count
         total += cost
         for stub in inner, outer:
@@ -184,10 +184,17 @@ def join_subtours(
 
 @inline
 def _cheapest_join(
-    circuit: Circuit, work: Rewiring, order: Cities, places: Cities, count: int, subtour: int, best: float, reach: int
+    circuit: Circuit,
+    work: CutWorkspace,
+    order: Cities,
+    places: Cities,
+    count: int,
+    subtour: int,
+    best: float,
+    reach: int,
 ) -> Any:
     """The cost of the best exchange, and the stubs inside and outside the subtour that it joins first."""
-    size, inner, outer = len(order), NOBODY, NOBODY
+    size, inner, outer = len(order), NO_NODE, NO_NODE
     for segment in range(count):
         if work.owners[segment] != subtour:
             continue
@@ -217,23 +224,22 @@ def _cheapest_join(
                     d = node_at(order, work.mates[stub])
                     partial = added - removal_gain(circuit, c, d)
                     for own in range(2):
-                        cost = (
-                            partial - (gain_behind if own else gain_ahead) + leg(circuit, behind if own else ahead, d)
-                        )
+                        gain = gain_behind if own else gain_ahead
+                        cost = partial - gain + weight(circuit, behind if own else ahead, d)
                         if cost < best:
                             best, inner, outer = cost, stub_at(place, own, size), stub
     return best, inner, outer
 
 
 @inline
-def uncut(work: Rewiring, count: int) -> None:
+def uncut(work: CutWorkspace, count: int) -> None:
     for rank in range(count):
         stub = 2 * work.cuts[rank]
         work.mates[stub], work.mates[stub + 1] = stub + 1, stub
 
 
 @inline
-def rewrite(work: Rewiring, order: Cities, places: Cities, count: int) -> None:
+def rewrite(work: CutWorkspace, order: Cities, places: Cities, count: int) -> None:
     """Make the order that of the rewired tour. The longest segment stays where it is."""
     _sort_cuts(work, count)
     size, longest, written = len(order), 0, 0

@@ -1,4 +1,4 @@
-"""First tours, built by joining the ends of paths: the shortest edges first, or always from the last city."""
+"""Tour construction by joining the ends of fragments: the greedy edge and nearest-neighbour heuristics."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,18 +9,18 @@ from lehr.jit.decorators import inline, kernel
 from lehr.jit.scalars import widened
 from lehr.numerics.random import scrambled
 from lehr.run.interrupt import abandon_if_stopping
-from lehr.tours.circuit import NEIGHBOURS, NOBODY, Circuit, leg
+from lehr.tours.circuit import NEIGHBOURS, NO_NODE, Circuit, weight
 from lehr.tours.distances import NARROW_TABLE, WIDE_TABLE, Cities, Floats
-from lehr.tours.nearest import Finder, find_nearest, new_finder, search_seconds, set_open
+from lehr.tours.kd_tree import KdTree
+from lehr.tours.nearest import NearestWorkspace, find_nearest, new_finder, search_seconds, set_open
 from lehr.tours.subtours import trace_links
-from lehr.tours.tree import Tree
 
 # When no listed neighbour is left, this many of the nearest open ends are weighed.
 _DISTANT_CHOICES = 3
 _BATCH_SECONDS = 0.03
 
 
-class _Paths(NamedTuple):
+class _FragmentState(NamedTuple):
     """Each node's neighbours so far, the other end of the path that each end is on, and a trail of edges."""
 
     links: Cities
@@ -30,7 +30,7 @@ class _Paths(NamedTuple):
 
 
 def greedy_tour(
-    circuit: Circuit, tree: Tree, noise: float = 0.0, generator: np.random.Generator | None = None
+    circuit: Circuit, tree: KdTree, noise: float = 0.0, generator: np.random.Generator | None = None
 ) -> Cities:
     """`noise` is the share by which an edge may seem longer, as the generator decides."""
     paths, finder = _fixed_paths(circuit, tree)
@@ -40,12 +40,12 @@ def greedy_tour(
     return trace_links(paths.links, circuit.doubled)[0]
 
 
-def nearest_neighbour_tour(circuit: Circuit, tree: Tree, first: int) -> Cities:
+def nearest_neighbour_tour(circuit: Circuit, tree: KdTree, first: int) -> Cities:
     """Set out from the node `first`, or from an end that the problem fixes."""
     paths, finder = _fixed_paths(circuit, tree)
-    for hub in range(circuit.hub, circuit.size):
-        if paths.links[hub, circuit.doubled] != NOBODY:
-            first = int(paths.links[hub, circuit.doubled])
+    for dummy in range(circuit.dummy, circuit.size):
+        if paths.links[dummy, circuit.doubled] != NO_NODE:
+            first = int(paths.links[dummy, circuit.doubled])
     for batch in _batches(circuit, tree):
         first = _join_onwards(circuit, finder, paths, first, len(batch))
     return trace_links(paths.links, circuit.doubled)[0]
@@ -61,19 +61,19 @@ def random_tour(circuit: Circuit, generator: np.random.Generator) -> Cities:
     return order[np.argsort(np.repeat(generator.permutation(len(ends)), np.diff(ends, prepend=-1)), kind="stable")]
 
 
-def _batches(circuit: Circuit, tree: Tree) -> Iterator[range]:
+def _batches(circuit: Circuit, tree: KdTree) -> Iterator[range]:
     """The nodes, so few at a time that Ctrl-C or the time limit can end the work in between."""
     size = max(1, int(_BATCH_SECONDS / search_seconds(circuit, tree)))
-    for first in range(0, circuit.hub, size):
+    for first in range(0, circuit.dummy, size):
         if first:
             abandon_if_stopping()
-        yield range(first, min(first + size, circuit.hub))
+        yield range(first, min(first + size, circuit.dummy))
 
 
-def _fixed_paths(circuit: Circuit, tree: Tree) -> tuple[_Paths, Finder]:
+def _fixed_paths(circuit: Circuit, tree: KdTree) -> tuple[_FragmentState, NearestWorkspace]:
     size = circuit.size
-    trail = np.zeros(2 * size + 1, np.int32), np.zeros(2 * size + 1)
-    paths = _Paths(np.full((size, 2), NOBODY, np.int32), np.arange(size, dtype=np.int32), *trail)
+    links, far_end = np.full((size, 2), NO_NODE, np.int32), np.arange(size, dtype=np.int32)
+    paths = _FragmentState(links, far_end, np.zeros(2 * size + 1, np.int32), np.zeros(2 * size + 1))
     finder = new_finder(circuit, tree, _DISTANT_CHOICES)
     if circuit.constrained:
         _join_fixed(circuit, finder, paths)
@@ -81,52 +81,53 @@ def _fixed_paths(circuit: Circuit, tree: Tree) -> tuple[_Paths, Finder]:
 
 
 @inline
-def _join(finder: Finder, paths: _Paths, a: int, b: int) -> None:
+def _join(finder: NearestWorkspace, paths: _FragmentState, a: int, b: int) -> None:
     far_a, far_b = paths.far_end[a], paths.far_end[b]
     paths.far_end[far_a], paths.far_end[far_b] = far_b, far_a
     for node, other in (widened(a), widened(b)), (widened(b), widened(a)):
-        full = paths.links[node, 0] != NOBODY
+        full = paths.links[node, 0] != NO_NODE
         paths.links[node, widened(full)] = other
         if full:
             set_open(finder, node, 0)
 
 
 @inline
-def _blurred(circuit: Circuit, length: float, a: int, b: int, noise: float, salt: Any) -> float:
+def _noisy_length(circuit: Circuit, length: float, a: int, b: int, noise: float, salt: Any) -> float:
     """An edge's length with its noise, which is the same from either end."""
     scale = abs(length)
     if circuit.geometry.kind in (NARROW_TABLE, WIDE_TABLE):
         # A matrix's zero means nothing, so the gaps between neighbours set the scale.
         nearest = circuit.near_lengths[a, 0] + circuit.near_lengths[b, 0]
         scale = abs(length - nearest / 2) + 2 * (circuit.near_lengths[a, 1] + circuit.near_lengths[b, 1] - nearest)
-    chance = widened(scrambled(np.uint64((a + 1) * (b + 1) + a + b) + salt) >> 11) * 2.0**-53
-    return length + scale * noise * chance
+    uniform = widened(scrambled(np.uint64((a + 1) * (b + 1) + a + b) + salt) >> 11) * 2.0**-53
+    return length + scale * noise * uniform
 
 
 @inline
-def _best_partner(circuit: Circuit, finder: Finder, paths: _Paths, node: int, noise: float, salt: Any) -> Any:
-    best, shortest = NOBODY, np.inf
+def _best_partner(
+    circuit: Circuit, finder: NearestWorkspace, paths: _FragmentState, node: int, noise: float, salt: Any
+) -> Any:
+    best, shortest = NO_NODE, np.inf
     for rank in range(NEIGHBOURS):
         other, length = circuit.near[node, rank], circuit.near_lengths[node, rank]
         if length >= shortest:
             break
         if finder.open[other] and other != paths.far_end[node]:
-            length = _blurred(circuit, length, node, other, noise, salt)
+            length = _noisy_length(circuit, length, node, other, noise, salt)
             if length < shortest:
                 best, shortest = other, length
-    if best == NOBODY:
+    if best == NO_NODE:
         find_nearest(circuit, finder, node, _DISTANT_CHOICES, 0, paths.far_end[node])
         for other in finder.found:
-            length = (
-                np.inf if other == NOBODY else _blurred(circuit, leg(circuit, node, other), node, other, noise, salt)
-            )
-            if length < shortest:
-                best, shortest = other, length
+            if other != NO_NODE:
+                length = _noisy_length(circuit, weight(circuit, node, other), node, other, noise, salt)
+                if length < shortest:
+                    best, shortest = other, length
     return best, shortest
 
 
 @kernel
-def _join_fixed(circuit: Circuit, finder: Finder, paths: _Paths) -> None:
+def _join_fixed(circuit: Circuit, finder: NearestWorkspace, paths: _FragmentState) -> None:
     for node in range(len(circuit.fixed)):
         for other in circuit.fixed[node]:
             if other > node and other != paths.far_end[node]:
@@ -135,7 +136,7 @@ def _join_fixed(circuit: Circuit, finder: Finder, paths: _Paths) -> None:
 
 @kernel
 def _join_shortest(
-    circuit: Circuit, finder: Finder, paths: _Paths, noise: float, salt: Any, first: int, last: int
+    circuit: Circuit, finder: NearestWorkspace, paths: _FragmentState, noise: float, salt: Any, first: int, last: int
 ) -> None:
     """Follow ever shorter edges until neither end has a better one. That takes much the edges that a sort would."""
     trail, lengths = paths.trail, paths.trail_lengths
@@ -157,10 +158,10 @@ def _join_shortest(
 
 
 @kernel
-def _join_onwards(circuit: Circuit, finder: Finder, paths: _Paths, first: int, most: int) -> int:
+def _join_onwards(circuit: Circuit, finder: NearestWorkspace, paths: _FragmentState, first: int, most: int) -> int:
     """Add up to `most` edges, and return the end to go on from."""
     node, before = first, widened(paths.links[first, 0])
-    while not finder.open[node] and node < circuit.hub:
+    while not finder.open[node] and node < circuit.dummy:
         ahead = widened(paths.links[node, 0]) + paths.links[node, 1] - before
         node, before = ahead, node
     if not finder.open[node]:
@@ -168,7 +169,7 @@ def _join_onwards(circuit: Circuit, finder: Finder, paths: _Paths, first: int, m
     while most and finder.open[node]:
         find_nearest(circuit, finder, node, 1, 0, paths.far_end[node])
         other = finder.found[0]
-        if other == NOBODY:
+        if other == NO_NODE:
             break
         onward = paths.far_end[other]
         _join(finder, paths, node, other)

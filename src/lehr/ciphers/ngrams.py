@@ -1,8 +1,9 @@
-"""The cost of a character after the four before it, by interpolated Kneser-Ney smoothing.
+"""Character 5-grams with interpolated, modified Kneser-Ney smoothing (Chen and Goodman, 1998).
 
 A cost is minus the logarithm of a probability, in `UNITS` to the nat, so that it fits a byte.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +15,10 @@ ORDER = 5
 UNITS = 12
 # What is taken from a count of 1, 2, and more, and passed on to the shorter context.
 _DISCOUNTS = np.array([0, 0.8, 1.4, 2.0])
-_DEAREST_SHORT = 170
+_MAX_SHORT_COST = 170
 
 
-class Grams(NamedTuple):
+class NgramModel(NamedTuple):
     """A model as it is stored.
 
     Attributes:
@@ -41,6 +42,11 @@ class Grams(NamedTuple):
         return table
 
 
+def stored_part(arrays: Mapping[str, NDArray[Any]], part: str, kind: Any) -> Any:
+    """One of a language's models, as a named tuple of this `kind`, whose fields name its arrays in a saved file."""
+    return kind(*(arrays[f"{part}.{field}"] for field in kind._fields))
+
+
 def offsets_along(length: int, size: int) -> NDArray[np.int32]:
     """For each place of a text, where the table for the run that ends there begins."""
     offsets = np.cumsum([0, *(size**run for run in range(1, ORDER))], dtype=np.int32)
@@ -58,11 +64,11 @@ def costs_along(table: NDArray[np.uint8], size: int, codes: Codes) -> NDArray[np
     return np.array(table[offsets_along(len(codes), size) + _indices_along(codes, size)], np.int32)
 
 
-def as_costs(probabilities: NDArray[Any], dearest: Any = 255) -> NDArray[np.uint8]:
-    return np.clip(np.rint(-UNITS * np.log(probabilities)), 0, dearest).astype(np.uint8)  # type: ignore[no-any-return]
+def as_costs(probabilities: NDArray[Any], max_cost: Any = 255) -> NDArray[np.uint8]:
+    return np.clip(np.rint(-UNITS * np.log(probabilities)), 0, max_cost).astype(np.uint8)  # type: ignore[no-any-return]
 
 
-def learn_grams(codes: Codes, size: int, least: int = 1) -> Grams:
+def learn_ngrams(codes: Codes, size: int, least: int = 1) -> NgramModel:
     """Runs of five that occur fewer than `least` times are left to the shorter contexts."""
     runs, counts = np.unique(_indices_along(codes, size)[ORDER - 1 :], return_counts=True)
     # A shorter run counts by the number of characters that it has followed.
@@ -80,9 +86,9 @@ def learn_grams(codes: Codes, size: int, least: int = 1) -> Grams:
         tables.append(table)
     own, escapes = _discounted(runs, counts, size, size ** (ORDER - 1), least)
     runs, own = runs[own > 0], own[own > 0]
-    return Grams(
-        as_costs(np.concatenate(tables[1:]), _DEAREST_SHORT),
-        as_costs(escapes, 255 - _DEAREST_SHORT),
+    return NgramModel(
+        as_costs(np.concatenate(tables[1:]), _MAX_SHORT_COST),
+        as_costs(escapes, 255 - _MAX_SHORT_COST),
         np.diff(runs, prepend=0).astype(np.uint32),
         as_costs(own + escapes[runs // size] * tables[-1][runs % size ** (ORDER - 1)]),
     )

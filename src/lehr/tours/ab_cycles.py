@@ -1,4 +1,4 @@
-"""The edges on which two tours differ, as cycles that take an edge from each tour in turn."""
+"""AB-cycles (Nagata and Kobayashi, 2013): the edges on which two tours differ, taken from each tour in turn."""
 
 import math
 from typing import Any, NamedTuple
@@ -8,13 +8,13 @@ import numpy as np
 from lehr.jit.decorators import inline
 from lehr.jit.scalars import widened
 from lehr.numerics.random import RngState, next_u64, pick
-from lehr.tours.circuit import NOBODY
+from lehr.tours.circuit import NO_NODE
 from lehr.tours.distances import Cities
 from lehr.tours.subtours import node_at, stub_at
 
 
-class Cycles(NamedTuple):
-    """Cycles, each told by the stubs at which it enters the first tour's edges, and room for tracing them.
+class AbCycles(NamedTuple):
+    """Cycles, each told by the stubs at which it enters the first tour's edges, and scratch for tracing them.
 
     Attributes:
         starts: Where each cycle begins in `stubs`.
@@ -32,11 +32,11 @@ class Cycles(NamedTuple):
     stride: int
 
 
-def new_cycles(size: int) -> Cycles:
+def new_cycles(size: int) -> AbCycles:
     stubs, starts, trail = np.zeros((3, size + 1), np.int32)
     traced, visits = np.zeros((2, 2, size), np.int32)
     stride = next(step for step in range(round(0.382 * size), size + 1) if math.gcd(step, size) == 1)
-    return Cycles(stubs, starts, traced, np.zeros(1, np.int32), trail, visits, stride)
+    return AbCycles(stubs, starts, traced, np.zeros(1, np.int32), trail, visits, stride)
 
 
 @inline
@@ -54,12 +54,12 @@ def _take_edge(order: Cities, places: Cities, others: Cities, traced: Cities, st
             traced[stub >> 1] = stamp
             return stub
         side ^= 1
-    return NOBODY
+    return NO_NODE
 
 
 @inline
-def find_cycles(
-    cycles: Cycles, orders: Cities, places: Cities, mother: int, father: int, rng_state: RngState, most: int
+def find_ab_cycles(
+    cycles: AbCycles, orders: Cities, places: Cities, mother: int, father: int, rng_state: RngState, most: int
 ) -> Any:
     """Find up to `most`, from random places. Returns their number."""
     hers, his, trail, size = orders[mother], orders[father], cycles.trail, orders.shape[1]

@@ -12,33 +12,33 @@ JOURNAL = 4096
 HEAD, WAITING, WRITTEN = range(3)
 
 
-class Ring(NamedTuple):
+class ArrayTour(NamedTuple):
     """A tour, and the nodes that are due to be searched from.
 
     Attributes:
         order, places: The node at each place, and the place of each node.
-        legs: The length of the edge after each place, or minus infinity if it is fixed.
+        weights: The length of the edge after each place, or minus infinity if it is fixed.
         queue, queued: The waiting nodes, in a circle, and whether each node is among them.
-        journal, journal_legs: Each reversal's first place and length, and the legs that were at its two ends.
+        journal, journal_weights: Each reversal's first place and length, and the weights that were at its two ends.
         counters: Where the queue's `HEAD` is, how many are `WAITING`, and how many reversals are `WRITTEN`.
     """
 
     order: Cities
     places: Cities
-    legs: Floats
+    weights: Floats
     queue: Cities
     queued: NDArray[np.bool_]
     journal: NDArray[np.int64]
-    journal_legs: Floats
+    journal_weights: Floats
     counters: NDArray[np.int64]
 
 
-def new_ring(order: Cities, legs: Floats, waiting: NDArray[Any]) -> Ring:
+def new_array_tour(order: Cities, weights: Floats, waiting: NDArray[Any]) -> ArrayTour:
     size = len(order)
     places, queue, queued = np.zeros(size, np.int32), np.zeros(size, np.int32), np.zeros(size, np.bool_)
     places[order], queue[: len(waiting)], queued[waiting] = np.arange(size), waiting, True
     journal = np.zeros((JOURNAL, 2), np.int64), np.zeros((JOURNAL, 2))
-    return Ring(order.copy(), places, legs, queue, queued, *journal, np.array([0, len(waiting), 0], np.int64))
+    return ArrayTour(order.copy(), places, weights, queue, queued, *journal, np.array([0, len(waiting), 0], np.int64))
 
 
 @inline
@@ -48,25 +48,25 @@ def wrapped(place: int, size: int) -> int:
 
 
 @inline
-def enqueue(ring: Ring, node: int) -> None:
-    if not ring.queued[node]:
-        ring.queued[node] = True
-        ring.queue[wrapped(ring.counters[HEAD] + ring.counters[WAITING], len(ring.queue))] = node
-        ring.counters[WAITING] += 1
+def enqueue(tour: ArrayTour, node: int) -> None:
+    if not tour.queued[node]:
+        tour.queued[node] = True
+        tour.queue[wrapped(tour.counters[HEAD] + tour.counters[WAITING], len(tour.queue))] = node
+        tour.counters[WAITING] += 1
 
 
 @inline
-def dequeue(ring: Ring) -> Any:
-    node = ring.queue[ring.counters[HEAD]]
-    ring.queued[node] = False
-    ring.counters[HEAD] = wrapped(ring.counters[HEAD] + 1, len(ring.queue))
-    ring.counters[WAITING] -= 1
+def dequeue(tour: ArrayTour) -> Any:
+    node = tour.queue[tour.counters[HEAD]]
+    tour.queued[node] = False
+    tour.counters[HEAD] = wrapped(tour.counters[HEAD] + 1, len(tour.queue))
+    tour.counters[WAITING] -= 1
     return node
 
 
 @subroutine
-def reverse(order: Cities, places: Cities, legs: Floats, first: int, length: int) -> None:
-    """Reverse the nodes from a place on, and the legs between them."""
+def reverse(order: Cities, places: Cities, weights: Floats, first: int, length: int) -> None:
+    """Reverse the nodes from a place on, and the weights between them."""
     size = len(order)
     left, right, swaps = first, wrapped(first + length - 1, size), length >> 1
     while swaps:
@@ -77,16 +77,16 @@ def reverse(order: Cities, places: Cities, legs: Floats, first: int, length: int
             a, b = order[i], order[j]
             order[i], order[j], places[np.uint32(b)], places[np.uint32(a)] = b, a, i, j
             j = np.uint64(right - k - 1 if run else size - 1)
-            legs[i], legs[j] = legs[j], legs[i]
+            weights[i], weights[j] = weights[j], weights[i]
         run = run if run else 1
         left, right, swaps = wrapped(left + run, size), wrapped(right - run, size), swaps - run
 
 
 @inline
-def undo(ring: Ring) -> None:
-    size = len(ring.order)
-    for entry in range(ring.counters[WRITTEN] - 1, -1, -1):
-        first, length = ring.journal[entry, 0], ring.journal[entry, 1]
-        reverse(ring.order, ring.places, ring.legs, first, length)
-        ring.legs[wrapped(first - 1, size)] = ring.journal_legs[entry, 0]
-        ring.legs[wrapped(first + length - 1, size)] = ring.journal_legs[entry, 1]
+def undo(tour: ArrayTour) -> None:
+    size = len(tour.order)
+    for entry in range(tour.counters[WRITTEN] - 1, -1, -1):
+        first, length = tour.journal[entry, 0], tour.journal[entry, 1]
+        reverse(tour.order, tour.places, tour.weights, first, length)
+        tour.weights[wrapped(first - 1, size)] = tour.journal_weights[entry, 0]
+        tour.weights[wrapped(first + length - 1, size)] = tour.journal_weights[entry, 1]

@@ -1,4 +1,4 @@
-"""How well a text can be told with no key at all. A key has found something only if it tells the text more briefly."""
+"""The null model: a text's description length with no key. A key has found something only if it does better."""
 
 import math
 from typing import Any
@@ -10,10 +10,10 @@ _CONCENTRATIONS = np.array([0.3, 1.0, 3.0, 10.0])
 _LONGEST_PERIOD = 12
 
 
-def cost_by_chance(stream: NDArray[np.int32], kinds: int) -> float:
+def null_model_cost(stream: NDArray[np.int32], kinds: int) -> float:
     """In nats: the least of learning the symbols' frequencies, what follows each, or what recurs with a period.
 
-    These tell random, shuffled, repetitive and polyalphabetic texts well, and a language badly.
+    These compress random, shuffled, repetitive and polyalphabetic texts well, and a language badly.
     """
     symbols = np.unique(stream, return_inverse=True)[1]
     kinds = max(kinds, int(symbols.max()) + 1)

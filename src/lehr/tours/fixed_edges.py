@@ -9,7 +9,7 @@ from lehr.base.errors import InputError
 
 
 def chains_of(edges: NDArray[Any], *, directed: bool) -> list[list[int]]:
-    """The paths that the edges form. A ring ends with the city that it began with."""
+    """The paths that the edges form. A cycle ends with the city that it began with."""
     onward: dict[int, list[int]] = defaultdict(list)
     entered: set[int] = set()
     for a, b in dict.fromkeys(tuple(edge if directed else sorted(edge)) for edge in edges.tolist()):

@@ -1,4 +1,4 @@
-"""The classic methods: descent and annealing, by swaps, three-cycles and reversals."""
+"""Simulated annealing (Kirkpatrick, Gelatt and Vecchi, 1983) and descent, by swaps, three-cycles and 2-opt moves."""
 
 from typing import Any, NamedTuple
 
@@ -14,13 +14,13 @@ from lehr.numerics.random import RngState, new_rng_state, next_u64, pick
 from lehr.numerics.schedules import RUNGS, quench, rung_at, temperature_after
 from lehr.run.restarts import Restarts, most_tasks, unbroken_length
 from lehr.run.stages import Stage
+from lehr.tours.array_tour import reverse, wrapped
 from lehr.tours.circuit import NEIGHBOURS, Circuit, arc, nodes_to_stops, stops_to_nodes
 from lehr.tours.distances import Cities, Floats
-from lehr.tours.job import Job
-from lehr.tours.ring import reverse, wrapped
+from lehr.tours.job import TourJob
 
 _SWAP, _CYCLE, _REVERSE = range(len(TOUR_MOVES))
-_USUAL_RUNS, _USUAL_MOVES_PER_CITY, _MOST_USUAL_MOVES = 2, 5000, 50_000_000
+_DEFAULT_RUNS, _DEFAULT_MOVES_PER_CITY, _MAX_USUAL_MOVES = 2, 5000, 50_000_000
 # The range of temperatures, in typical distances between a city's nearest neighbour and its farthest.
 _HOT, _COLD, _QUENCH = 0.5, 0.02, 0.03
 _UPHILL_SAMPLES = 1000
@@ -28,18 +28,18 @@ _MOVE_SECONDS = 5e-8
 _LENGTH, _BEST, _SAVED = range(3)
 
 
-class _Walk(NamedTuple):
+class _TourWalkState(NamedTuple):
     """One run's tour, by stops rather than nodes.
 
     Attributes:
-        legs: The length of the arc after each place, or minus infinity if it is fixed.
+        weights: The length of the arc after each place, or minus infinity if it is fixed.
         totals: The `_LENGTH` of the tour, that of the `_BEST` so far, and that of the one `_SAVED` in `best`.
         spots: The places of the cities that a move exchanges.
     """
 
     order: Cities
     places: Cities
-    legs: Floats
+    weights: Floats
     best: Cities
     totals: Floats
     spots: NDArray[np.int64]
@@ -56,16 +56,17 @@ def checked_moves(moves: Any, *, symmetric: bool) -> NDArray[np.int64]:
     return np.array([TOUR_MOVES.index(move) for move in moves or usual], np.int64)
 
 
-class Walks:
+class TourAnnealingSearch:
     """Independent runs, which anneal by a `rule`, or descend if there is none."""
 
-    def __init__(self, job: Job, moves: NDArray[np.int64], rule: str | None) -> None:
-        self._job, self._rule, budget = job, rule, job.budget
-        runs = budget.runs or (budget.threads if budget.seconds else _USUAL_RUNS)
+    def __init__(self, job: TourJob, moves: NDArray[np.int64], rule: str | None) -> None:
+        self._job, self._rule = job, rule
+        budget = job.budget
+        runs = budget.runs or (budget.threads if budget.seconds else _DEFAULT_RUNS)
         runs = min(runs, most_tasks(budget, _MOVE_SECONDS * job.problem.size))
-        self._walkers = [_Walker(job, run, moves, rule) for run in range(runs)]
-        self._usual = min(_USUAL_MOVES_PER_CITY * job.problem.size // (1 if rule else 5), _MOST_USUAL_MOVES)
-        self._restarts = Restarts(budget, self._usual)
+        self._walkers = [_TourWalkTask(job, run, moves, rule) for run in range(runs)]
+        self._default_steps = min(_DEFAULT_MOVES_PER_CITY * job.problem.size // (1 if rule else 5), _MAX_USUAL_MOVES)
+        self._restarts = Restarts(budget, self._default_steps)
         self._begun = False
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
@@ -73,7 +74,8 @@ class Walks:
         if job.solved:
             return None
         if not self._rule:
-            return None if begun else Stage(self._walkers, unbroken_length(job.budget, self._usual), seconds_left)
+            steps = unbroken_length(job.budget, self._default_steps)
+            return None if begun else Stage(self._walkers, steps, seconds_left)
         if stage := self._restarts.next_stage(self._walkers, seconds_left):
             ladder = self._ladder(stage.steps)
             for walker in self._walkers:
@@ -83,15 +85,15 @@ class Walks:
     def _ladder(self, steps: int | None) -> Floats:
         job, unit = self._job, self._job.problem.geometry.unit
         circuit, generator = job.circuit, job.generator()
-        lengths = circuit.near_lengths[: circuit.hub, int(circuit.hub < circuit.size) :]
+        lengths = circuit.near_lengths[: circuit.dummy, int(circuit.dummy < circuit.size) :]
         spreads = np.where(lengths < np.inf, lengths, lengths[:, :1]).max(axis=1) - lengths[:, 0]
         scale = float(np.median(spreads[spreads > 0])) if (spreads > 0).any() else 1.0
-        stops = generator.integers(circuit.hub >> circuit.doubled, size=(4, _UPHILL_SAMPLES))
+        stops = generator.integers(circuit.dummy >> circuit.doubled, size=(4, _UPHILL_SAMPLES))
         between = circuit.geometry.between
         changes = between(*stops[[0, 2]]) + between(*stops[[1, 3]]) - between(*stops[:2]) - between(*stops[2:])
         natural = np.geomspace(_HOT, _COLD, RUNGS) * scale
-        ladder: Floats = job.schedule.ladder(natural * unit, changes[changes > 0] * unit, steps) / unit
-        if job.schedule.is_default:
+        ladder: Floats = job.options.schedule.ladder(natural * unit, changes[changes > 0] * unit, steps) / unit
+        if job.options.schedule.is_default:
             quench(ladder, _QUENCH)
         return ladder
 
@@ -99,29 +101,30 @@ class Walks:
         self._job.evaluations = sum(walker.moves for walker in self._walkers)
 
 
-class _Walker:
-    def __init__(self, job: Job, run: int, moves: NDArray[np.int64], rule: str | None) -> None:
-        self._job, self._run, self._new_generator, self._record = job, run, job.reserve_generator(), job.new_record()
-        self._moves, self._rule = moves, rule
-        self._walk: _Walk | None = None
+class _TourWalkTask:
+    def __init__(self, job: TourJob, run: int, moves: NDArray[np.int64], rule: str | None) -> None:
+        self._job, self._run, self._moves, self._rule = job, run, moves, rule
+        self._new_generator = job.reserve_generator()
+        self._incumbent = job.new_incumbent()
+        self._walk: _TourWalkState | None = None
         self.step_seconds = _MOVE_SECONDS + 1e-12 * job.problem.size
         self.ladder, self.moves = np.zeros(1), 0
 
-    def _begin(self) -> _Walk:
+    def _begin(self) -> _TourWalkState:
         circuit, generator = self._job.circuit, self._new_generator()
         nodes = self._job.first_tour(self._run, "nearest", generator)
-        order, length = nodes_to_stops(circuit, nodes), self._record.offer(nodes)
-        legs = circuit.legs(stops_to_nodes(circuit, order))[circuit.doubled :: 1 + circuit.doubled].copy()
-        return _Walk(
-            order,
-            np.argsort(order).astype(np.int32),
-            legs,
-            order.copy(),
-            np.full(3, length),
-            np.zeros(3, np.int64),
-            self._moves,
-            variates(self._rule or "metropolis"),
-            new_rng_state(generator),
+        order, length = nodes_to_stops(circuit, nodes), self._incumbent.offer(nodes)
+        weights = circuit.weights(stops_to_nodes(circuit, order))[circuit.doubled :: 1 + circuit.doubled].copy()
+        return _TourWalkState(
+            order=order,
+            places=np.argsort(order).astype(np.int32),
+            weights=weights,
+            best=order.copy(),
+            totals=np.full(3, length),
+            spots=np.zeros(3, np.int64),
+            moves=self._moves,
+            variates=variates(self._rule or "metropolis"),
+            rng_state=new_rng_state(generator),
         )
 
     def advance(self, first: int, last: int, total: int) -> bool:
@@ -129,16 +132,16 @@ class _Walker:
         walk = self._walk = self._walk or self._begin()
         _take_steps(job.circuit, walk, self.ladder, first, last, total)
         self.moves += last - first
-        if walk.totals[_BEST] < self._record.length:
+        if walk.totals[_BEST] < self._incumbent.length:
             best = walk.best if walk.totals[_SAVED] == walk.totals[_BEST] else walk.order
-            self._record.offer(stops_to_nodes(job.circuit, best))
+            self._incumbent.offer(stops_to_nodes(job.circuit, best))
         if self._rule and not self._run:
             job.temperature = temperature_after(self.ladder, last, total) * job.problem.geometry.unit
-        return self._record.length <= job.floor
+        return self._incumbent.length <= job.lower_bound
 
 
 @inline
-def _partner(circuit: Circuit, walk: _Walk, city: int, side: int) -> int:
+def _partner(circuit: Circuit, walk: _TourWalkState, city: int, side: int) -> int:
     """The place of a city that might follow this one, or for side 1 come before it. Mostly it is a neighbour."""
     node, rank = (city << circuit.doubled) | (circuit.doubled & ~side), pick(walk.rng_state, NEIGHBOURS + 2)
     if rank < NEIGHBOURS and circuit.near_lengths[node, rank] < np.inf:
@@ -147,17 +150,17 @@ def _partner(circuit: Circuit, walk: _Walk, city: int, side: int) -> int:
 
 
 @inline
-def _rotate(walk: _Walk, count: int, way: int) -> None:
-    """Move the city at each of the `spots` to the one before it, or with `way` -1 to the one after."""
+def _rotate(walk: _TourWalkState, count: int, direction: int) -> None:
+    """Move the city at each of the `spots` to the one before it, or with `direction` -1 to the one after."""
     for k in range(count - 1):
-        k = k if way > 0 else count - 2 - k
+        k = k if direction > 0 else count - 2 - k
         i, j = walk.spots[k], walk.spots[k + 1]
         walk.order[i], walk.order[j] = walk.order[j], walk.order[i]
 
 
 @inline
-def _exchange_cost(circuit: Circuit, walk: _Walk, count: int, settle: bool) -> float:
-    """The change in length now that the cities have moved. With `settle`, bring the legs and places up to date."""
+def _exchange_cost(circuit: Circuit, walk: _TourWalkState, count: int, settle: bool) -> float:
+    """The change in length now that the cities have moved. With `settle`, bring weights and places up to date."""
     size, change = len(walk.order), 0.0
     for k in range(count):
         for side in range(2):
@@ -167,17 +170,17 @@ def _exchange_cost(circuit: Circuit, walk: _Walk, count: int, settle: bool) -> f
                 counted = counted or walk.spots[other] == edge
             if not counted:
                 length = arc(circuit, walk.order[edge], walk.order[wrapped(edge + 1, size)])
-                change += length - walk.legs[edge]
+                change += length - walk.weights[edge]
                 if settle:
-                    walk.legs[edge] = length
+                    walk.weights[edge] = length
         if settle:
             walk.places[walk.order[walk.spots[k]]] = walk.spots[k]
     return change
 
 
 @inline
-def _leave(walk: _Walk, change: float) -> None:
-    """Account for a move that is about to be made. A record is copied only when the walk climbs away from it."""
+def _leave(walk: _TourWalkState, change: float) -> None:
+    """Account for a move that is about to be made. The best tour is copied only when the walk climbs away from it."""
     totals = walk.totals
     if change > 0 and totals[_LENGTH] < totals[_SAVED] and totals[_LENGTH] == totals[_BEST]:
         copy_range(walk.order, walk.best, 0, len(walk.order))
@@ -188,21 +191,21 @@ def _leave(walk: _Walk, change: float) -> None:
 
 
 @inline
-def _try_reversal(circuit: Circuit, walk: _Walk, i: int, j: int, limit: float) -> None:
+def _try_reversal(circuit: Circuit, walk: _TourWalkState, i: int, j: int, limit: float) -> None:
     """Exchange the edges after places i and j."""
-    order, legs, size = walk.order, walk.legs, len(walk.order)
+    order, weights, size = walk.order, walk.weights, len(walk.order)
     i, j = (j, i) if 2 * wrapped(j - i, size) > size else (i, j)
     after = wrapped(i + 1, size)
     joined, rejoined = arc(circuit, order[i], order[j]), arc(circuit, order[after], order[wrapped(j + 1, size)])
-    change = joined + rejoined - legs[i] - legs[j]
+    change = joined + rejoined - weights[i] - weights[j]
     if change <= limit and j != i and j != after:
         _leave(walk, change)
-        reverse(order, walk.places, legs, after, wrapped(j - i, size))
-        legs[i], legs[j] = joined, rejoined
+        reverse(order, walk.places, weights, after, wrapped(j - i, size))
+        weights[i], weights[j] = joined, rejoined
 
 
 @inline
-def _try_exchange(circuit: Circuit, walk: _Walk, count: int, limit: float) -> None:
+def _try_exchange(circuit: Circuit, walk: _TourWalkState, count: int, limit: float) -> None:
     spots = walk.spots
     if spots[0] == spots[1] or (count == 3 and (spots[2] == spots[0] or spots[2] == spots[1])):
         return
@@ -216,15 +219,13 @@ def _try_exchange(circuit: Circuit, walk: _Walk, count: int, limit: float) -> No
 
 
 @kernel
-def _take_steps(circuit: Circuit, walk: _Walk, ladder: Floats, first: int, last: int, total: int) -> None:
+def _take_steps(circuit: Circuit, walk: _TourWalkState, ladder: Floats, first: int, last: int, total: int) -> None:
     size = len(walk.order)
     for step in range(first, last):
         limit = ladder[rung_at(step, total, len(ladder))] * variate(walk.variates, next_u64(walk.rng_state))
-        move, place, side = (
-            walk.moves[pick(walk.rng_state, len(walk.moves))],
-            pick(walk.rng_state, size),
-            pick(walk.rng_state, 2),
-        )
+        move = walk.moves[pick(walk.rng_state, len(walk.moves))]
+        place = pick(walk.rng_state, size)
+        side = pick(walk.rng_state, 2)
         there = _partner(circuit, walk, walk.order[place], side)
         if move == _REVERSE:
             _try_reversal(circuit, walk, wrapped(place - side, size), wrapped(there - side, size), limit)

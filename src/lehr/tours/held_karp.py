@@ -1,21 +1,21 @@
-"""The shortest tour of a few cities, by Held and Karp's dynamic programme over subsets."""
+"""The shortest tour of a few cities, by dynamic programming over subsets (Held and Karp, 1962)."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lehr.jit.decorators import kernel
 from lehr.run.stages import Stage
-from lehr.tours.circuit import NOBODY, Circuit, arc, stops_to_nodes
+from lehr.tours.circuit import NO_NODE, Circuit, arc, stops_to_nodes
 from lehr.tours.distances import Floats
-from lehr.tours.job import Job
+from lehr.tours.job import TourJob
 
 
-class Subsets:
-    """A plan, and its one task. A step finds the shortest paths from the last stop through one subset of the others."""
+class HeldKarpSearch:
+    """A search and its one task. A step finds the shortest paths from the last stop through a subset of the rest."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: TourJob) -> None:
         circuit = job.circuit
-        self._job, self._record, self._done = job, job.new_record(), 0
+        self._job, self._incumbent, self._done = job, job.new_incumbent(), 0
         self._others = max((circuit.size >> circuit.doubled) - 1, 0)
         self._costs = np.zeros((self._others + 1, self._others + 1))
         self._partners = np.zeros(self._others + 1, np.int64)
@@ -39,7 +39,7 @@ class Subsets:
                 # What follows must keep the fixed edges as the programme did.
                 if tied := int(self._partners[stops[-1]]) & subset:
                     self._costs[:-1, stops[-1]][np.arange(self._others) != tied.bit_length() - 1] = np.inf
-            self._record.offer(stops_to_nodes(self._job.circuit, np.array(stops[::-1])))
+            self._incumbent.offer(stops_to_nodes(self._job.circuit, np.array(stops[::-1])))
 
     def collect(self) -> None:
         pass
@@ -56,7 +56,7 @@ def _tabulate(circuit: Circuit, costs: Floats, partners: NDArray[np.int64]) -> N
             costs[a, b] = arc(circuit, a, b)
     for node in range(len(circuit.fixed)):
         for other in circuit.fixed[node, circuit.doubled :]:
-            if other != NOBODY:
+            if other != NO_NODE:
                 a, b = node >> circuit.doubled, other >> circuit.doubled
                 partners[a] |= 1 << b
                 if not circuit.doubled or node & 1:

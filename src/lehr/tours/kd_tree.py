@@ -1,4 +1,4 @@
-"""A k-d tree whose searches can skip cities that are used up or hidden, which SciPy's cannot.
+"""A k-d tree (Bentley, 1975) whose searches can skip cities that are used up or hidden, which SciPy's cannot.
 
 The tree is implicit. Cities are numbered in the order of its leaves, node k has the children 2k and 2k + 1, and
 every leaf but the last few is full.
@@ -15,18 +15,18 @@ from lehr.tours.distances import Cities, Floats
 LEAF = 8
 
 
-class Tree(NamedTuple):
+class KdTree(NamedTuple):
     """The corners of each node's box. A box with no cities has its corners at infinity, the wrong way round."""
 
     low: Floats = np.zeros((0, 0))
     high: Floats = np.zeros((0, 0))
 
 
-def planted(points: Floats) -> tuple[Cities, Tree]:
+def build_tree(points: Floats) -> tuple[Cities, KdTree]:
     """The order of the leaves, and the tree for the points once they are in that order."""
     leaves = 1 << (max(-(-len(points) // LEAF), 1) - 1).bit_length()
     shape = 2 * leaves, points.shape[1]
-    order, tree = np.arange(len(points), dtype=np.int32), Tree(np.full(shape, np.inf), np.full(shape, -np.inf))
+    order, tree = np.arange(len(points), dtype=np.int32), KdTree(np.full(shape, np.inf), np.full(shape, -np.inf))
     keys = np.zeros(len(points))
     # A call for each level lets Ctrl-C in.
     for level in range(leaves.bit_length()):
@@ -35,7 +35,7 @@ def planted(points: Floats) -> tuple[Cities, Tree]:
 
 
 @kernel
-def _split_level(points: Floats, order: Cities, keys: Floats, tree: Tree, nodes: int, span: int) -> None:
+def _split_level(points: Floats, order: Cities, keys: Floats, tree: KdTree, nodes: int, span: int) -> None:
     for node in range(nodes, 2 * nodes):
         first = (node - nodes) * span
         last = minimum(first + span, len(order))
@@ -72,7 +72,7 @@ def _select(keys: Floats, order: Cities, left: int, right: int, middle: int) -> 
 
 
 @inline
-def squared_reach(tree: Tree, node: int, points: Floats, city: int) -> Any:
+def squared_gap(tree: KdTree, node: int, points: Floats, city: int) -> Any:
     """From a city to the nearest point of a box."""
     total = 0.0
     for axis in range(points.shape[1]):
@@ -83,7 +83,7 @@ def squared_reach(tree: Tree, node: int, points: Floats, city: int) -> Any:
 
 
 @inline
-def lies_behind(tree: Tree, node: int, points: Floats, city: int, screen: int) -> bool:
+def lies_behind(tree: KdTree, node: int, points: Floats, city: int, screen: int) -> bool:
     """Whether all of a box is nearer to `screen` than to `city`."""
     total = 0.0
     for axis in range(points.shape[1]):

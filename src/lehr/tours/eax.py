@@ -1,8 +1,8 @@
-"""Edge-assembly crossover (Nagata and Kobayashi, 2013).
+"""EAX, the edge assembly crossover (Nagata and Kobayashi, 2013).
 
-A child is its mother with the edges of one alternating cycle exchanged for the father's, and its subtours joined. The
-child that gains the most length for the variety that the population would lose by it takes its mother's place. When
-single cycles have no more to give, a child takes a block: cycles are added that bridge the subtours left so far.
+A child is its mother with the edges of one AB-cycle exchanged for the father's, and its subtours joined. The child that
+gains the most length for the edge entropy that the population would lose takes its mother's place. When single cycles
+stagnate, a child takes a block (an E-set): cycles are added that bridge the subtours left so far.
 """
 
 from typing import Any, NamedTuple
@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.scalars import widened
 from lehr.numerics.random import RngState, pick
-from lehr.tours.circuit import NOBODY, ROUNDING, Circuit, leg
-from lehr.tours.cycles import Cycles, find_cycles, new_cycles
+from lehr.tours.ab_cycles import AbCycles, find_ab_cycles, new_cycles
+from lehr.tours.circuit import NO_NODE, ROUNDING, Circuit, weight
 from lehr.tours.distances import Cities, Floats
 from lehr.tours.subtours import (
-    Rewiring,
+    CutWorkspace,
     find_subtours,
     join_subtours,
     new_rewiring,
@@ -27,7 +27,7 @@ from lehr.tours.subtours import (
     uncut,
 )
 
-# An edge is counted in a slot of its lower node. Two edges seldom share one, and it only blurs the measure of variety.
+# An edge is counted in a slot of its lower node. Two edges seldom share one, and it only blurs the entropy.
 SLOTS = 32
 _CHILDREN, _LARGEST_BLOCK = 30, 6
 # Subtours are joined within this many places of a cut.
@@ -35,7 +35,7 @@ _REACH = 64
 _NO_LOSS = 1e-9
 
 
-class Herd(NamedTuple):
+class TourPopulation(NamedTuple):
     """A population.
 
     Attributes:
@@ -51,16 +51,16 @@ class Herd(NamedTuple):
     entropies: Floats
 
 
-class Bench(NamedTuple):
-    """One thread's room for crossing. `best` holds the best child's cuts, each with the mates of its stubs."""
+class EaxWorkspace(NamedTuple):
+    """One thread's scratch for crossing. `best` holds the best child's cuts, each with the mates of its stubs."""
 
-    cycles: Cycles
-    work: Rewiring
+    cycles: AbCycles
+    work: CutWorkspace
     best: Cities
 
 
-def new_bench(size: int) -> Bench:
-    return Bench(new_cycles(size), new_rewiring(size), np.zeros((size, 3), np.int32))
+def new_eax_workspace(size: int) -> EaxWorkspace:
+    return EaxWorkspace(new_cycles(size), new_rewiring(size), np.zeros((size, 3), np.int32))
 
 
 @inline
@@ -69,13 +69,13 @@ def _slot(a: Any, b: Any) -> Any:
 
 
 @kernel
-def count_edges(order: Cities, counts: NDArray[np.int16], weight: int) -> None:
+def count_edges(order: Cities, counts: NDArray[np.int16], change: int) -> None:
     for place in range(len(order)):
-        counts[_slot(order[place - 1], order[place])] += weight
+        counts[_slot(order[place - 1], order[place])] += change
 
 
 @inline
-def _recount(herd: Herd, order: Cities, work: Rewiring, count: int, sign: int) -> float:
+def _recount(population: TourPopulation, order: Cities, work: CutWorkspace, count: int, sign: int) -> float:
     """Count a child's edges in place of its mother's, or the other way round. Returns the change of entropy."""
     change = 0.0
     for rank in range(count):
@@ -84,15 +84,16 @@ def _recount(herd: Herd, order: Cities, work: Rewiring, count: int, sign: int) -
             other, step = (widened(work.mates[stub]), sign) if edge else (stub + 1, -sign)
             if stub < other:
                 slot = _slot(node_at(order, stub), node_at(order, other))
-                change += herd.entropies[herd.counts[slot] + step] - herd.entropies[herd.counts[slot]]
-                herd.counts[slot] += step
+                before = population.counts[slot]
+                change += population.entropies[before + step] - population.entropies[before]
+                population.counts[slot] += step
     return change
 
 
 @inline
-def _bridging_cycle(bench: Bench, found: int, count: int, rng_state: RngState) -> int:
+def _bridging_cycle(workspace: EaxWorkspace, found: int, count: int, rng_state: RngState) -> int:
     """A cycle that the child has not taken, with edges in two of its subtours."""
-    stubs, starts, work, cycle = bench.cycles.stubs, bench.cycles.starts, bench.work, pick(rng_state, found)
+    stubs, starts, work, cycle = workspace.cycles.stubs, workspace.cycles.starts, workspace.work, pick(rng_state, found)
     if find_subtours(work, count) > 1:
         for _ in range(found):
             cycle = cycle + 1 if cycle + 1 < found else 0
@@ -102,48 +103,56 @@ def _bridging_cycle(bench: Bench, found: int, count: int, rng_state: RngState) -
                 for k in range(starts[cycle] + 1, starts[cycle + 1]):
                     if subtour_at(work, count, stubs[k] >> 1) != home:
                         return cycle
-    return NOBODY
+    return NO_NODE
 
 
 @inline
 def _assemble(
-    circuit: Circuit, bench: Bench, order: Cities, found: int, cycle: int, block: int, rng_state: RngState
+    circuit: Circuit, workspace: EaxWorkspace, order: Cities, found: int, cycle: int, block: int, rng_state: RngState
 ) -> Any:
     """Rewire a tour by up to `block` cycles. Returns the number of cuts, the gain, and the length removed."""
-    stubs, work = bench.cycles.stubs, bench.work
+    stubs, work = workspace.cycles.stubs, workspace.work
     count, gain, removed = 0, 0.0, 0.0
-    while cycle != NOBODY:
-        first, last = bench.cycles.starts[cycle], bench.cycles.starts[cycle + 1]
+    while cycle != NO_NODE:
+        first, last = workspace.cycles.starts[cycle], workspace.cycles.starts[cycle + 1]
         for k in range(first, last):
             stub, onward = stubs[k] ^ 1, stubs[k + 1 if k + 1 < last else first]
             work.cuts[count], work.mates[stub], work.mates[onward] = stub >> 1, onward, stub
-            length = leg(circuit, node_at(order, stub), node_at(order, stub ^ 1))
-            gain += length - leg(circuit, node_at(order, stub), node_at(order, onward))
+            length = weight(circuit, node_at(order, stub), node_at(order, stub ^ 1))
+            gain += length - weight(circuit, node_at(order, stub), node_at(order, onward))
             count, removed = count + 1, removed + abs(length)
         block -= 1
-        cycle = _bridging_cycle(bench, found, count, rng_state) if block else NOBODY
+        cycle = _bridging_cycle(workspace, found, count, rng_state) if block else NO_NODE
     return count, gain, removed
 
 
 @kernel
-def breed(circuit: Circuit, herd: Herd, bench: Bench, rng_state: RngState, pairs: Cities, blocks: bool) -> Any:
+def breed(
+    circuit: Circuit,
+    population: TourPopulation,
+    workspace: EaxWorkspace,
+    rng_state: RngState,
+    pairs: Cities,
+    blocks: bool,
+) -> Any:
     """Let the first of each pair be replaced by a better child. Returns how many were tried, and how many were kept."""
-    work, best, tried, kept = bench.work, bench.best, 0, 0
+    work, best, tried, kept = workspace.work, workspace.best, 0, 0
     for pair in range(len(pairs)):
-        mother, father, most = pairs[pair, 0], pairs[pair, 1], len(work.cuts) if blocks else _CHILDREN
-        order, places = herd.orders[mother], herd.places[mother]
-        found = find_cycles(bench.cycles, herd.orders, herd.places, mother, father, rng_state, most)
+        mother, father = pairs[pair, 0], pairs[pair, 1]
+        most = len(work.cuts) if blocks else _CHILDREN
+        order, places = population.orders[mother], population.places[mother]
+        found = find_ab_cycles(workspace.cycles, population.orders, population.places, mother, father, rng_state, most)
         best_merit, best_gain, best_count = 0.0, 0.0, 0
         for child in range(_CHILDREN if found > _CHILDREN else found):
             block = 1 + pick(rng_state, _LARGEST_BLOCK) if blocks else 1
-            count, gain, removed = _assemble(circuit, bench, order, found, child, block, rng_state)
+            count, gain, removed = _assemble(circuit, workspace, order, found, child, block, rng_state)
             tried += 1
             # Joining subtours seldom wins back as much as an edge.
             if gain + removed / count > 0:
                 cost, count = join_subtours(circuit, work, order, places, count, gain, _REACH)
                 if gain - cost > ROUNDING * removed:
-                    loss = -_recount(herd, order, work, count, 1)
-                    _recount(herd, order, work, count, -1)
+                    loss = -_recount(population, order, work, count, 1)
+                    _recount(population, order, work, count, -1)
                     merit = (gain - cost) / (loss if loss > _NO_LOSS else _NO_LOSS)
                     if merit > best_merit:
                         best_merit, best_gain, best_count = merit, gain - cost, count
@@ -155,9 +164,9 @@ def breed(circuit: Circuit, herd: Herd, bench: Bench, rng_state: RngState, pairs
             for rank in range(best_count):
                 cut = work.cuts[rank] = best[rank, 0]
                 work.mates[2 * cut], work.mates[2 * cut + 1] = best[rank, 1], best[rank, 2]
-            _recount(herd, order, work, best_count, 1)
+            _recount(population, order, work, best_count, 1)
             rewrite(work, order, places, best_count)
             uncut(work, best_count)
-            herd.lengths[mother] -= best_gain
+            population.lengths[mother] -= best_gain
             kept += 1
     return tried, kept
