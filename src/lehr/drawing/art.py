@@ -134,15 +134,8 @@ def _join(
         seconds = max(began + seconds - now() - _UNCROSSING_SECONDS_PER_POINT * len(places), _MIN_SECONDS)
     elif steps is None:
         steps = math.ceil(len(places) / POINTS_PER_KICK)
-    result = solve(
-        problem,
-        method="lin-kernighan",
-        seconds=seconds,
-        steps=steps,
-        seed=seed,
-        threads=budget.threads,
-        progress=progress,
-    )
+    threads, method = budget.threads, "lin-kernighan"
+    result = solve(problem, method=method, seconds=seconds, steps=steps, seed=seed, threads=threads, progress=progress)
     with Interrupt() as interrupt:
         interrupt.deferred = True
         tour = places[result.solution]

@@ -14,7 +14,6 @@ from lehr.base.files import write_file
 from lehr.base.options import whole_number
 from lehr.drawing.page import DECIMALS
 from lehr.drawing.preview import render
-from lehr.drawing.svg import as_svg
 from lehr.formats.source import suffix_of
 
 if TYPE_CHECKING:
@@ -22,6 +21,9 @@ if TYPE_CHECKING:
 
 MAX_PREVIEW_PIXELS = 16_000
 _FORMATS = ("svg", "png", "csv")
+_NUMBER = f"%.{DECIMALS}f"
+# Plotter software drops a stroke of no length, and traces a circle's outline. The shortest stroke makes a true dot.
+_DOT = f'<path d="M{_NUMBER} {_NUMBER}h{10**-DECIMALS}"/>\n'
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -69,7 +71,7 @@ class Drawing:
 
     def svg(self) -> str:
         """The text of the SVG file."""
-        return as_svg(self.parts, self.page, self.pen, self.dots)
+        return _as_svg(self.parts, self.page, self.pen, self.dots)
 
     def preview(self, pixels: int = 2400) -> "Image":
         """A Pillow image of the page as the pen will leave it, with `pixels` along its longer side."""
@@ -88,7 +90,7 @@ class Drawing:
         return np.concatenate([[0], np.hypot(*np.diff(self.points, axis=0).T).cumsum()])
 
     def _csv(self) -> str:
-        return "x,y\n" + f"%.{DECIMALS}f,%.{DECIMALS}f\n" * len(self.points) % tuple(self.points.ravel().tolist())
+        return "x,y\n" + f"{_NUMBER},{_NUMBER}\n" * len(self.points) % tuple(self.points.ravel().tolist())
 
     def _png(self, *pixels: int) -> bytes:
         image, file = self.preview(*pixels), io.BytesIO()
@@ -112,3 +114,24 @@ def drawing_format(path: str | os.PathLike[str]) -> str:
     if format not in _FORMATS:
         raise InputError(f"cannot write {path}: the name must end in one of .{', .'.join(_FORMATS)}")
     return format
+
+
+def _as_svg(parts: list[NDArray[np.float64]], page: tuple[float, float], pen: float, dots: bool) -> str:
+    """True millimetres and no transforms. Each part is a layer named by its number, by which plotters pick layers."""
+    width, height = (f"{side:.10g}" for side in page)
+    layers = "".join(
+        f'<g id="layer{number}" inkscape:groupmode="layer" inkscape:label="{number}" fill="none" stroke="black" '
+        f'stroke-width="{pen:.10g}" stroke-linecap="round" stroke-linejoin="round">\n{_strokes(part, dots)}</g>\n'
+        for number, part in enumerate(parts, 1)
+    )
+    return (
+        '<svg xmlns="http://www.w3.org/2000/svg" xmlns:inkscape="http://www.inkscape.org/namespaces/inkscape" '
+        f'width="{width}mm" height="{height}mm" viewBox="0 0 {width} {height}">\n{layers}</svg>\n'
+    )
+
+
+def _strokes(points: NDArray[np.float64], dots: bool) -> str:
+    numbers = tuple(points.ravel().tolist())
+    if dots or len(points) == 1:
+        return _DOT * len(points) % numbers
+    return f'<polyline points="{" ".join([f"{_NUMBER},{_NUMBER}"] * len(points)) % numbers}"/>\n'

@@ -92,9 +92,8 @@ def _from_array(given: Any) -> "Image":
     if values.ndim < 2 or values.shape[2:] not in ((), (1,), (2,), (3,), (4,)):
         raise InputError(f"an image array must be height × width, with up to 4 channels last, not {values.shape}")
     _check_size(values.shape[1], values.shape[0])
-    image: Image = require("PIL.Image", "art").fromarray(
-        _as_bytes(values[..., 0] if values.shape[2:] == (1,) else values)
-    )
+    pixels = _as_bytes(values[..., 0] if values.shape[2:] == (1,) else values)
+    image: Image = require("PIL.Image", "art").fromarray(pixels)
     return image
 
 

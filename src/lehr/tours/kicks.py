@@ -9,18 +9,7 @@ from lehr.jit.decorators import inline, kernel
 from lehr.jit.scalars import widened
 from lehr.numerics.random import RngState, new_rng_state, next_u64, pick
 from lehr.run.budget import now
-from lehr.tours.array_tour import (
-    JOURNAL,
-    WAITING,
-    WRITTEN,
-    ArrayTour,
-    dequeue,
-    enqueue,
-    new_array_tour,
-    reverse,
-    undo,
-    wrapped,
-)
+from lehr.tours.array_tour import JOURNAL, WAITING, WRITTEN, ArrayTour, dequeue, new_array_tour, undo, wrapped
 from lehr.tours.circuit import NEIGHBOURS, ROUNDING, Circuit, weight
 from lehr.tours.distances import Cities
 from lehr.tours.lin_kernighan import (
@@ -31,6 +20,7 @@ from lehr.tours.lin_kernighan import (
     SECOND_EDGE,
     TURN,
     LkWorkspace,
+    apply_chain,
     find_chain,
     new_chain,
 )
@@ -76,46 +66,6 @@ class LkTask:
         self.searches += _iterate(self._circuit, self._tour, self._chain, self._rng_state, last - first, self._kicks)
         self.seconds += now() - began
         return not (self._kicks or self._tour.counters[WAITING])
-
-
-@inline
-def _reverse_segment(circuit: Circuit, tour: ArrayTour, origin: int, orientation: int, low: int, high: int) -> Any:
-    """Reverse a stretch of the path that starts at `origin`, or the rest if that is shorter. Returns the new frame."""
-    size, order, length = len(tour.order), tour.order, high - low
-    if length < 2:
-        return origin, orientation
-    first = wrapped(origin + low if orientation > 0 else origin - high + 1, size)
-    if 2 * length > size:
-        first, length = wrapped(first + length, size), size - length
-        origin, orientation = (origin + orientation * (low + high - 1)) % size, -orientation
-    if length > 1:
-        entry = tour.counters[WRITTEN]
-        tour.counters[WRITTEN] += 1
-        tour.journal[entry, 0], tour.journal[entry, 1] = first, length
-        reverse(order, tour.places, tour.weights, first, length)
-        for side in range(2):
-            edge = wrapped(first - 1 + side * length, size)
-            tour.journal_weights[entry, side] = tour.weights[edge]
-            tour.weights[edge] = weight(circuit, order[edge], order[wrapped(edge + 1, size)])
-    return origin, orientation
-
-
-@inline
-def _apply_chain(
-    circuit: Circuit, tour: ArrayTour, chain: LkWorkspace, depth: int, origin: int, orientation: int
-) -> None:
-    size = len(tour.order)
-    enqueue(tour, tour.order[origin])
-    enqueue(tour, tour.order[wrapped(origin - orientation, size)])
-    for level in range(depth):
-        for edge in chain.steps[level, FIRST_EDGE], chain.steps[level, SECOND_EDGE]:
-            enqueue(tour, tour.order[edge])
-            enqueue(tour, tour.order[wrapped(edge + 1, size)])
-    for level in range(depth):
-        inner, outer = chain.steps[level, INNER], chain.steps[level, OUTER]
-        for piece in range(3 - chain.steps[level, TURN]):
-            low, high = inner if piece == 1 else 0, outer if piece else inner
-            origin, orientation = _reverse_segment(circuit, tour, origin, orientation, low, high)
 
 
 @inline
@@ -185,7 +135,7 @@ def _iterate(
         while True:
             if depth:
                 counters[WRITTEN] *= kicked
-                _apply_chain(circuit, tour, chain, depth, origin, orientation)
+                apply_chain(circuit, tour, chain, depth, origin, orientation)
                 effort += size >> 11
             if kicked:
                 # A search that wins back just what the kick cost has all but surely undone it.

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from lehr.jit.decorators import inline
 from lehr.jit.scalars import widened
-from lehr.tours.array_tour import ArrayTour, wrapped
+from lehr.tours.array_tour import WRITTEN, ArrayTour, enqueue, reverse, wrapped
 from lehr.tours.circuit import NEIGHBOURS, ROUNDING, Circuit, weight
 from lehr.tours.distances import Floats
 
@@ -117,9 +117,8 @@ def _look_ahead(
                 for turn in range(1 + (within > 0)):
                     node, other = _beside(tour, inside, -onward if turn else onward)
                     step = node, within + 1 - turn, along + 1, turn, edge, other
-                    bests = _consider(
-                        circuit, chain, depth, fixed_end, step, rejoined + weights[np.uint64(other)], bests
-                    )
+                    left = rejoined + weights[np.uint64(other)]
+                    bests = _consider(circuit, chain, depth, fixed_end, step, left, bests)
     return bests
 
 
@@ -154,3 +153,43 @@ def find_chain(circuit: Circuit, tour: ArrayTour, chain: LkWorkspace, anchor: in
         if best > ROUNDING * removed:
             return best, best_depth
     return 0.0, 0
+
+
+@inline
+def _reverse_segment(circuit: Circuit, tour: ArrayTour, origin: int, orientation: int, low: int, high: int) -> Any:
+    """Reverse a stretch of the path that starts at `origin`, or the rest if that is shorter. Returns the new frame."""
+    size, order, length = len(tour.order), tour.order, high - low
+    if length < 2:
+        return origin, orientation
+    first = wrapped(origin + low if orientation > 0 else origin - high + 1, size)
+    if 2 * length > size:
+        first, length = wrapped(first + length, size), size - length
+        origin, orientation = (origin + orientation * (low + high - 1)) % size, -orientation
+    if length > 1:
+        entry = tour.counters[WRITTEN]
+        tour.counters[WRITTEN] += 1
+        tour.journal[entry, 0], tour.journal[entry, 1] = first, length
+        reverse(order, tour.places, tour.weights, first, length)
+        for side in range(2):
+            edge = wrapped(first - 1 + side * length, size)
+            tour.journal_weights[entry, side] = tour.weights[edge]
+            tour.weights[edge] = weight(circuit, order[edge], order[wrapped(edge + 1, size)])
+    return origin, orientation
+
+
+@inline
+def apply_chain(
+    circuit: Circuit, tour: ArrayTour, chain: LkWorkspace, depth: int, origin: int, orientation: int
+) -> None:
+    size = len(tour.order)
+    enqueue(tour, tour.order[origin])
+    enqueue(tour, tour.order[wrapped(origin - orientation, size)])
+    for level in range(depth):
+        for edge in chain.steps[level, FIRST_EDGE], chain.steps[level, SECOND_EDGE]:
+            enqueue(tour, tour.order[edge])
+            enqueue(tour, tour.order[wrapped(edge + 1, size)])
+    for level in range(depth):
+        inner, outer = chain.steps[level, INNER], chain.steps[level, OUTER]
+        for piece in range(3 - chain.steps[level, TURN]):
+            low, high = inner if piece == 1 else 0, outer if piece else inner
+            origin, orientation = _reverse_segment(circuit, tour, origin, orientation, low, high)

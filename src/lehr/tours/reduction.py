@@ -44,16 +44,16 @@ class TourReduction:
         self._place = np.full(problem.size, NO_NODE, np.int32)
         self._place[self.cities] = np.arange(len(self.cities))
         doubled = int(not problem.symmetric)
-        size = len(self.cities) + (not problem.closed) << doubled
+        size = (len(self.cities) if problem.closed else len(self.cities) + 1) << doubled
         fixed = self._fixed(size, doubled)
         self.circuit = Circuit(
-            problem.geometry.of(self.cities),
-            len(self.cities) << doubled,
-            doubled,
-            bool((fixed != NO_NODE).any()),
-            fixed,
-            np.zeros((size, NEIGHBOURS), np.int32),
-            np.full((size, NEIGHBOURS), np.inf),
+            geometry=problem.geometry.of(self.cities),
+            dummy=len(self.cities) << doubled,
+            doubled=doubled,
+            constrained=bool((fixed != NO_NODE).any()),
+            fixed=fixed,
+            near=np.zeros((size, NEIGHBOURS), np.int32),
+            near_lengths=np.full((size, NEIGHBOURS), np.inf),
         )
 
     def _fixed(self, size: int, doubled: int) -> Cities:
