@@ -139,7 +139,7 @@ def test_steps_adapt_to_wide_and_narrow_ranges_alike():
 
 
 @pytest.mark.parametrize("method", ["auto", "anneal", "tempering"])
-def test_found_temperatures_beat_descent_and_descent_beats_chance(method):
+def test_found_temperatures_beat_descent_and_descent_beats_random_search(method):
     def mean_value(method):
         problem = lehr.Problem(problems.pair_sum, lehr.Integers(0, 9, 60), problems.weights(60, 1009))
         return lehr.solve(problem, method=method, steps=5000 if method == "tempering" else 75_000, seed=0).values.mean()

@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 from lehr.base.errors import InputError
 from lehr.base.options import finite_number, whole_number
 from lehr.jit.hooks import Function, maker
-from lehr.run.stages import Outcome, Search, Stage, Status
 from lehr.search.problem import Problem
 from lehr.search.spaces import Permutation
 
 
-class Clamp:
-    """The problem in the free variables, and the way between its states and the user's."""
+class ClampedProblem(Problem):
+    """The problem in the free variables, whose messages show the user's states and name the user's function."""
 
     def __init__(self, problem: Problem, clamp: Any) -> None:
         if not problem.has_space or problem.own_moves or problem.space.varies:
@@ -36,50 +35,21 @@ class Clamp:
         self._left = np.delete(np.arange(space.size), values.astype(int)) if isinstance(space, Permutation) else None
         cost = _compiled(problem.cost) if problem.compiled else _filling(problem.cost, _filled_in)
         data = self._whole, self._free, self._left, problem.extra
-        self.outer = problem
-        self.inner = _Inner(cost, space.without(self._held), data, problem.maximize, problem.named_moves or None)
-        self.inner.batch, self.inner.clamp = problem.batch, self
+        super().__init__(cost, space.without(self._held), data, problem.maximize, problem.named_moves or None)
+        self.batch, self.outer = problem.batch, problem
 
-    def expand(self, genes: NDArray[Any]) -> NDArray[Any]:
-        return _filled_in(genes, self._whole, self._free, self._left)
+    def expand(self, state: NDArray[Any]) -> NDArray[Any]:
+        return _filled_in(state, self._whole, self._free, self._left)
 
     def contract(self, state: NDArray[Any]) -> NDArray[Any]:
         free: NDArray[Any] = state[self._free]
         return free if self._left is None else free.argsort().argsort()
 
-
-class _Inner(Problem):
-    """Its messages show the user's states and speak of the user's function."""
-
-    clamp: Clamp
-
     def value_of(self, state: Any) -> float:
-        return self.clamp.outer.value_of(self.clamp.expand(state))
+        return self.outer.value_of(self.expand(state))
 
     def number(self, returned: Any, state: Any, role: str = "cost") -> float:
-        return self.clamp.outer.number(returned, self.clamp.expand(state), role)
-
-
-class Clamped:
-    """A `Search` of the inner problem, as one of the user's."""
-
-    tolerance = 0.0
-
-    def __init__(self, clamp: Clamp, search: Search) -> None:
-        self.problem, self._clamp, self._search = clamp.outer, clamp, search
-
-    def next_stage(self, seconds_left: float | None) -> Stage | None:
-        return self._search.next_stage(seconds_left)
-
-    def status(self) -> Status:
-        return self._search.status()
-
-    def solution(self) -> NDArray[Any]:
-        return self._clamp.expand(self._search.solution())
-
-    def finish(self) -> Outcome:
-        outcome, expand = self._search.finish(), self._clamp.expand
-        return outcome._replace(solution=expand(outcome.solution), top=[expand(state) for state in outcome.top])
+        return self.outer.number(returned, self.expand(state), role)
 
 
 def _filled_in(genes: NDArray[Any], whole: NDArray[Any], free: NDArray[Any], left: Any) -> NDArray[Any]:

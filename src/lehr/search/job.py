@@ -1,32 +1,32 @@
 """Everything that a method for a user's problem is given."""
 
 from collections.abc import Mapping, Sized
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from lehr.base.errors import InputError
 from lehr.numerics.random import stream
-from lehr.numerics.schedules import Schedule
 from lehr.run.budget import Budget, now
+from lehr.run.families import SolveOptions
 from lehr.search.problem import Problem
 from lehr.search.states import copied, is_alterable_when_compiled, private, shown, size_of
 
 MAX_BYTES = 2**33
 _DOUBLE_ROUNDING, SINGLE_ROUNDING = 1e-9, 1e-4
-_USUAL_RUNS = 8
+_DEFAULT_RUNS = 8
 _TARGET_RUNS = 2
 
 
-@dataclass
 class Job:
-    """One call's problem and checked options.
+    """One call's problem and options, and what was learnt in setting up.
+
+    Args:
+        starts: States to begin from, in place of those in `options`.
+        confined: Whether the starts are merely feasible states, found because a random one was forbidden.
 
     Attributes:
-        starts: States to begin from, the best first once the job is made.
-        top: How many of the best distinct solutions to report; 0 for none.
-        confined: Whether the starts are merely allowed states, found because a random one was forbidden.
+        starts: The same states, the best first.
         first: The best start, or a random state. It is the answer if there is no time to find another.
         first_cost: Its cost, signed so that less is better.
         cost_scale: The largest finite cost seen in setting up.
@@ -35,30 +35,29 @@ class Job:
         cost_seconds: That of one call of the cost, which costs that a checkpoint recalls do not shorten.
     """
 
-    problem: Problem
-    budget: Budget
-    seed: int
-    schedule: Schedule = field(default_factory=Schedule)
-    starts: list[Any] = field(default_factory=list)
-    top: int = 0
-    confined: bool = False
-
-    def __post_init__(self) -> None:
-        problem = self.problem
+    def __init__(self, problem: Problem, options: SolveOptions, starts: list[Any], *, confined: bool = False) -> None:
+        self.problem, self.options, self.confined = problem, options, confined
         self.compiled = problem.compiled
-        self.generator = stream(self.seed)
-        states = self.starts or self.problem.random_states(self.generator, 1)
+        self.generator = self.stream()
+        states = starts or problem.random_states(self.generator, 1)
         if not problem.has_space:
             _check_own_state(problem, states[0])
         began = now()
         costs = [problem.sign * problem.value_of(state) for state in states]
         self.evaluation_seconds = self.cost_seconds = max((now() - began) / len(states), 1e-6)
         order = sorted(range(len(states)), key=costs.__getitem__)
-        self.starts = [states[k] for k in order[: len(self.starts)]]
+        self.starts = [states[k] for k in order[: len(starts)]]
         self.first, self.first_cost = states[order[0]], costs[order[0]]
         self.cost_scale = abs(self.first_cost) if self.first_cost < np.inf else 0.0
         self.rounding = SINGLE_ROUNDING if getattr(self.first, "dtype", None) == np.float32 else _DOUBLE_ROUNDING
         self.size = max(problem.size if problem.has_space else size_of(self.first), 1)
+
+    @property
+    def budget(self) -> Budget:
+        return self.options.budget
+
+    def stream(self, *key: int) -> np.random.Generator:
+        return stream(self.options.seed, *key)
 
     @property
     def target(self) -> float:
@@ -75,10 +74,10 @@ class Job:
         """Without a time limit the number must not follow the threads, or a seed would not repeat."""
         if self.budget.runs or self.budget.seconds:
             return self.budget.runs or self.budget.threads
-        return 1 if not self.compiled else _USUAL_RUNS if self.budget.target is None else _TARGET_RUNS
+        return 1 if not self.compiled else _DEFAULT_RUNS if self.budget.target is None else _TARGET_RUNS
 
     @property
-    def usual_moves(self) -> int:
+    def default_moves(self) -> int:
         """The length of a run with no budget: about a second in all, if a cost takes time in step with the size."""
         size = self.size
         if self.problem.incremental:
@@ -92,13 +91,13 @@ class Job:
         shared = self.budget.threads > 1 or self.budget.portable
         return private(self.problem.extra) if self.compiled and shared else self.problem.extra
 
-    def opening_states(self, generator: np.random.Generator, runs: range) -> list[Any]:
+    def initial_states(self, generator: np.random.Generator, runs: range) -> list[Any]:
         """Runs take the starts in turn."""
         if self.starts:
             return [self.starts[run % len(self.starts)] for run in runs]
         return self.problem.random_states(generator, len(runs))
 
-    def check_room(self, what: str, states: int, bytes_each: int) -> None:
+    def check_memory(self, what: str, states: int, bytes_each: int) -> None:
         if (needed := states * (self.size * bytes_each + 256)) > MAX_BYTES:
             raise InputError(
                 f"{what} would hold {states:,} states of {self.size:,} variables in {needed / 2**30:,.0f} GB, "

@@ -1,4 +1,4 @@
-"""Langevin annealing of reals with a gradient: corrected Langevin steps, at a temperature that falls."""
+"""Annealing of reals with a gradient, by the Metropolis-adjusted Langevin algorithm (Roberts and Tweedie, 1996)."""
 
 import math
 from collections.abc import Sequence
@@ -12,51 +12,49 @@ from lehr.mcmc.chain import Chain
 from lehr.mcmc.density import Density
 from lehr.mcmc.hamiltonian import new_leap
 from lehr.mcmc.parameters import Floats
-from lehr.numerics.random import stream
 from lehr.numerics.schedules import RUNGS, temperature_after
 from lehr.run.restarts import Restarts
 from lehr.run.stages import Stage
 from lehr.search.job import Job
-from lehr.search.plan import Plan
-from lehr.search.scoring import Scorer
+from lehr.search.problem_search import ProblemSearch
+from lehr.search.scoring import CandidateScorer
 
 _GAIN = 0.3
 # The usual range of temperatures, in standard deviations of the cost at random points, per root of the dimension.
 _HOT, _COLD, _PROBES = 1.0, 1e-3, 32
-_LEAPS_PER_STEP = 64
+_MALA_STEPS = 64
 
 
-class _Boltzmann(Density):
-    """The cost as it is. A negative coldness turns it into a log density."""
+class _CostDensity(Density):
+    """The cost as it is. A negative beta turns it into a log density."""
 
     def fault(self, x: Any, value: float) -> InputError:
         return InputError(f"the cost is {value}, or its gradient has a NaN, at {x}; 'langevin' needs both to be finite")
 
 
-class LangevinAnnealing(Plan):
+class LangevinAnnealingSearch(ProblemSearch):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         problem, space = job.problem, job.problem.space
         if not (space.low < space.high).all():
             raise InputError("'langevin' needs every variable to have room between its bounds")
-        density = _Boltzmann(problem.cost_and_gradient, job.size, problem.data, True, bounds=(space.low, space.high))
-        self._runs = [_Run(job, density, run) for run in range(job.runs)]
-        self.keepers += [run.scorer for run in self._runs]
-        self._restarts = Restarts(job.budget, max(job.usual_moves // _LEAPS_PER_STEP, 1))
-        costs = self._runs[0].scorer.rate(np.array(job.problem.random_states(job.generator, _PROBES)))
+        density = _CostDensity(problem.cost_and_gradient, job.size, problem.data, True, bounds=(space.low, space.high))
+        self._runs = [_LangevinAnnealingTask(job, density, run) for run in range(job.runs)]
+        self.incumbents += [run.scorer for run in self._runs]
+        self._restarts = Restarts(job.budget, max(job.default_moves // _MALA_STEPS, 1))
+        costs = self._runs[0].scorer.score_states(np.array(job.problem.random_states(job.generator, _PROBES)))
         self._uphill = np.abs(np.diff(costs[np.isfinite(costs)]))
         self._uphill = self._uphill[self._uphill > 0]
-        self._natural = (
-            np.geomspace(_HOT, _COLD, RUNGS) * (self._uphill.mean() if len(self._uphill) else 1) / math.sqrt(job.size)
-        )
+        scale = self._uphill.mean() if len(self._uphill) else 1
+        self._natural = np.geomspace(_HOT, _COLD, RUNGS) * scale / math.sqrt(job.size)
 
     def search_stage(self, seconds_left: float | None) -> Stage | None:
         if not (plan := self._restarts.next_stage(self._runs, seconds_left)):
             return None
         for run in self._runs:
-            run.ladder = self.job.schedule.ladder(self._natural, self._uphill, plan.steps)
+            run.ladder = self.job.options.schedule.ladder(self._natural, self._uphill, plan.steps)
         self.polish_next = True
-        return self.stage(self._runs, plan.steps, plan.seconds, plan.share, _LEAPS_PER_STEP)
+        return self.stage(self._runs, plan.steps, plan.seconds, plan.share, _MALA_STEPS)
 
     def values(self) -> Sequence[float]:
         return [run.scorer.best for run in self._runs if run.scorer.evaluations]
@@ -65,20 +63,19 @@ class LangevinAnnealing(Plan):
         return self._runs[0].temperature
 
 
-class _Run:
-    """A step is some leaps at one temperature. The best point that they reach goes on the record."""
+class _LangevinAnnealingTask:
+    """A step is some MALA transitions at one temperature. The best point that they reach goes on the record."""
 
     def __init__(self, job: Job, density: Density, run: int) -> None:
-        generator, (low, high) = stream(job.seed, 1, run), density.bounds
-        start = np.clip(
-            job.opening_states(generator, range(run, run + 1))[0], low + 1e-9 * (high - low), high - 1e-9 * (high - low)
-        )
-        self.chain, self.scorer = (
-            Chain(density, density.bounds, density.bounds.freed(start), generator, float),
-            Scorer(job, _PROBES),
-        )
-        self._mover, self._log_steps = new_leap(job.size, MALA_ACCEPTANCE, adjusted=True), np.full((1, 1), -2.0)
-        self._sign, self.step_seconds = job.problem.sign, 3e-5 + _LEAPS_PER_STEP * job.evaluation_seconds
+        generator, (low, high) = job.stream(1, run), density.bounds
+        margin = 1e-9 * (high - low)
+        start = np.clip(job.initial_states(generator, range(run, run + 1))[0], low + margin, high - margin)
+        self.chain = Chain(density, density.bounds, density.bounds.freed(start), generator, float)
+        self.scorer = CandidateScorer(job, _PROBES)
+        self._kernel = new_leap(job.size, MALA_ACCEPTANCE, adjusted=True)
+        self._log_steps = np.full((1, 1), -2.0)
+        self._sign = job.problem.sign
+        self.step_seconds = 3e-5 + _MALA_STEPS * job.evaluation_seconds
         self.ladder: Floats = np.ones(1)
         self.temperature = math.nan
 
@@ -91,13 +88,11 @@ class _Run:
             if self.scorer.at_target:
                 break
             self.temperature = temperature_after(self.ladder, 2 * step + 1, 2 * total)
-            chain.target.coldness[0], before = (
-                -self._sign / max(self.temperature, 1e-12 * self.ladder[0], 1e-300),
-                chain.evaluations,
-            )
-            chain.begin(self._mover, self._log_steps, _LEAPS_PER_STEP, 1, gain=_GAIN, settling=math.inf)
-            chain.advance(0, _LEAPS_PER_STEP, _LEAPS_PER_STEP)
+            chain.target.coldness[0] = -self._sign / max(self.temperature, 1e-12 * self.ladder[0], 1e-300)
+            before = chain.evaluations
+            chain.begin(self._kernel, self._log_steps, _MALA_STEPS, 1, gain=_GAIN, settling=math.inf)
+            chain.advance(0, _MALA_STEPS, _MALA_STEPS)
             self._log_steps = chain.log_steps
-            self.scorer.ledger["evaluations"] += chain.evaluations - before
-            self.scorer.rate(chain.log.draws[None, (self._sign * chain.log.values).argmin()])
+            self.scorer.record["evaluations"] += chain.evaluations - before
+            self.scorer.score_states(chain.log.draws[None, (self._sign * chain.log.values).argmin()])
         return self.scorer.at_target

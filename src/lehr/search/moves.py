@@ -11,7 +11,7 @@ from lehr.jit.hooks import Function, Hook, follow, new_links, part
 from lehr.jit.scalars import maximum, minimum
 from lehr.numerics.random import RngState, new_rng_state, pick, uniform
 from lehr.search.problem import Move, rng_for
-from lehr.search.scoring import Scorer, filled, fresh
+from lehr.search.scoring import CandidateScorer, filled, fresh
 from lehr.search.spaces import Bits, Integers, Permutation, Reals, is_within
 
 NAMES = ("flip", "swap", "three-cycle", "insert", "reverse", "step", "leap", "jump", "grow", "shrink", "restart")
@@ -24,7 +24,7 @@ _SWAP_TRIES, _GENES_PER_TRY = 4, 4
 _LEAP_DEPTH = 10.0
 
 
-class _Rules(NamedTuple):
+class _MoveState(NamedTuple):
     """A space, for kernels. Each kind has a subclass, so that only its own moves are compiled."""
 
     rng_state: RngState
@@ -34,22 +34,27 @@ class _Rules(NamedTuple):
     high: NDArray[np.float64]
 
 
-class _Bits(_Rules): ...
+class _BitMoveState(_MoveState): ...
 
 
-class _Order(_Rules): ...
+class _OrderMoveState(_MoveState): ...
 
 
-class _Grid(_Rules): ...
+class _IntMoveState(_MoveState): ...
 
 
-class _Box(_Rules): ...
+class _RealMoveState(_MoveState): ...
 
 
-_RULES = {Bits: _Bits, Permutation: _Order, Integers: _Grid, Reals: _Box}
+_MOVE_STATES = {
+    Bits: _BitMoveState,
+    Permutation: _OrderMoveState,
+    Integers: _IntMoveState,
+    Reals: _RealMoveState,
+}
 
 
-class _Own(NamedTuple):
+class _OwnMoveState(NamedTuple):
     """The user's moves, as the link to a hook for each."""
 
     rng_state: RngState
@@ -58,18 +63,18 @@ class _Own(NamedTuple):
     hooks: NDArray[np.void]
 
 
-class Moves:
+class MoveSet:
     """What `alter` needs for a task's space, and the kinds of move that the problem asks for."""
 
-    def __init__(self, scorer: Scorer, generator: np.random.Generator) -> None:
+    def __init__(self, scorer: CandidateScorer, generator: np.random.Generator) -> None:
         problem, space = scorer.problem, scorer.problem.space
         common = new_rng_state(generator), space.shortest, space.size
         self.kinds = [NAMES.index(name) for name in problem.named_moves or space.moves]
-        rules = next(rules for kind, rules in _RULES.items() if isinstance(space, kind))
-        self.rules: Any = rules(*common, space.low, space.high)
+        state_type = next(each for kind, each in _MOVE_STATES.items() if isinstance(space, kind))
+        self.state: Any = state_type(*common, space.low, space.high)
         if problem.own_moves:
             self.kinds = list(range(OWN, OWN + len(problem.own_moves)))
-            self.rules = _Own(*common, links := new_links(len(problem.own_moves)))
+            self.state = _OwnMoveState(*common, links := new_links(len(problem.own_moves)))
             self._hooks = [_hook(scorer, move, generator, links[k]) for k, move in enumerate(problem.own_moves)]
 
 
@@ -100,34 +105,34 @@ def reverse(x: NDArray[Any], first: int, last: int) -> None:
 
 
 @inline
-def _carry(x: NDArray[Any], source: int, place: int) -> None:
+def _relocate(x: NDArray[Any], source: int, place: int) -> None:
     """Take one gene out and put it back elsewhere."""
-    gene, way = x[source], 1 if source < place else -1
+    gene, direction = x[source], 1 if source < place else -1
     while source != place:
-        x[source] = x[source + way]
-        source += way
+        x[source] = x[source + direction]
+        source += direction
     x[place] = gene
 
 
 @inline
-def _alter_bits(rules: _Bits, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
-    j = _swap_unequal(rules.rng_state, x, length, i) if kind == SWAP else i
+def _alter_bits(moves: _BitMoveState, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
+    j = _swap_unequal(moves.rng_state, x, length, i) if kind == SWAP else i
     x[i] ^= kind == FLIP
     return minimum(i, j), maximum(i, j) + 1
 
 
 @inline
-def _alter_order(rules: _Order, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
-    j = k = _other(rules.rng_state, length, i)
+def _alter_order(moves: _OrderMoveState, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
+    j = k = _other(moves.rng_state, length, i)
     if kind == REVERSE:
         reverse(x, minimum(i, j), maximum(i, j))
     elif kind == INSERT:
-        _carry(x, i, j)
+        _relocate(x, i, j)
     else:
         x[i], x[j] = x[j], x[i]
         if kind == THREE_CYCLE and length > 2:
             while k in (i, j):
-                k = pick(rules.rng_state, length)
+                k = pick(moves.rng_state, length)
             x[i], x[k] = x[k], x[i]
     return minimum(minimum(i, j), k), maximum(maximum(i, j), k) + 1
 
@@ -139,12 +144,12 @@ def _shifted(rng_state: RngState, value: float, distance: float, low: float, hig
 
 
 @inline
-def _alter_grid(rules: _Grid, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
-    rng_state, low, high = rules.rng_state, rules.low[i], rules.high[i]
+def _alter_ints(moves: _IntMoveState, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
+    rng_state, low, high = moves.rng_state, moves.low[i], moves.high[i]
     j, share = i, uniform(rng_state)
     if kind == SWAP:
         j = _swap_unequal(rng_state, x, length, i)
-        if not (low <= x[i] <= high and rules.low[j] <= x[j] <= rules.high[j]):
+        if not (low <= x[i] <= high and moves.low[j] <= x[j] <= moves.high[j]):
             x[i], x[j] = x[j], x[i]
     elif kind == JUMP:
         value = low + np.floor(share * (high - low))
@@ -156,74 +161,90 @@ def _alter_grid(rules: _Grid, x: NDArray[Any], row: int, length: int, kind: int,
 
 
 @inline
-def _alter_box(rules: _Box, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
-    low, high, share = rules.low[i], rules.high[i], uniform(rules.rng_state)
+def _alter_reals(moves: _RealMoveState, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
+    low, high, share = moves.low[i], moves.high[i], uniform(moves.rng_state)
     if kind == JUMP:
-        _draw_real(rules, x, i)
+        _draw_real(moves, x, i)
     else:
         reach = step * share if kind == STEP else math.exp(-_LEAP_DEPTH * share)
-        x[i] = _shifted(rules.rng_state, x[i], (high - low) * reach, low, high)
+        x[i] = _shifted(moves.rng_state, x[i], (high - low) * reach, low, high)
     return i, i + 1
 
 
 @inline
-def _alter_own(rules: _Own, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
-    follow(rules.hooks[kind - OWN], row, length)
+def _alter_own(moves: _OwnMoveState, x: NDArray[Any], row: int, length: int, kind: int, i: int, step: float) -> Any:
+    follow(moves.hooks[kind - OWN], row, length)
     return 0, length
 
 
 @inline
-def _draw_bit(rules: _Bits, x: NDArray[Any], i: int) -> None:
-    x[i] = pick(rules.rng_state, 2)
+def _draw_bit(moves: _BitMoveState, x: NDArray[Any], i: int) -> None:
+    x[i] = pick(moves.rng_state, 2)
 
 
 @inline
-def _draw_place(rules: _Order, x: NDArray[Any], i: int) -> None:
-    j = pick(rules.rng_state, i + 1)
+def _draw_position(moves: _OrderMoveState, x: NDArray[Any], i: int) -> None:
+    j = pick(moves.rng_state, i + 1)
     x[i], x[j] = x[j], x[i]
 
 
 @inline
-def _draw_integer(rules: _Grid, x: NDArray[Any], i: int) -> None:
-    x[i] = rules.low[i] + np.floor(uniform(rules.rng_state) * (rules.high[i] - rules.low[i] + 1))
+def _draw_integer(moves: _IntMoveState, x: NDArray[Any], i: int) -> None:
+    x[i] = moves.low[i] + np.floor(uniform(moves.rng_state) * (moves.high[i] - moves.low[i] + 1))
 
 
 @inline
-def _draw_real(rules: _Box, x: NDArray[Any], i: int) -> None:
-    x[i] = minimum(rules.low[i] + uniform(rules.rng_state) * (rules.high[i] - rules.low[i]), rules.high[i])
+def _draw_real(moves: _RealMoveState, x: NDArray[Any], i: int) -> None:
+    x[i] = minimum(moves.low[i] + uniform(moves.rng_state) * (moves.high[i] - moves.low[i]), moves.high[i])
 
 
 @inline
-def _draw_own(rules: _Own, x: NDArray[Any], i: int) -> None:
+def _draw_own(moves: _OwnMoveState, x: NDArray[Any], i: int) -> None:
     """The user's moves may keep a constraint, so nothing else alters their states."""
 
 
-# alter(rules, x, row, length, kind, position, step) makes one move, and returns the range of genes that may have
-# changed. `x` is that row of the sheet, and `step` is the reach of a step as a share of the variable's range.
-alter = by_class({_Bits: _alter_bits, _Order: _alter_order, _Grid: _alter_grid, _Box: _alter_box, _Own: _alter_own})
-# draw(rules, x, i) for each position in turn makes a uniformly random state.
-draw = by_class({_Bits: _draw_bit, _Order: _draw_place, _Grid: _draw_integer, _Box: _draw_real, _Own: _draw_own})
+# alter(moves, x, row, length, kind, position, step) makes one move, and returns the range of genes that may have
+# changed. `x` is that row of the buffer, and `step` is the reach of a step as a share of the variable's range.
+alter = by_class(
+    {
+        _BitMoveState: _alter_bits,
+        _OrderMoveState: _alter_order,
+        _IntMoveState: _alter_ints,
+        _RealMoveState: _alter_reals,
+        _OwnMoveState: _alter_own,
+    }
+)
+# draw(moves, x, i) for each position in turn makes a uniformly random state.
+draw = by_class(
+    {
+        _BitMoveState: _draw_bit,
+        _OrderMoveState: _draw_position,
+        _IntMoveState: _draw_integer,
+        _RealMoveState: _draw_real,
+        _OwnMoveState: _draw_own,
+    }
+)
 
 
 @inline
-def resize(rules: Any, x: NDArray[Any], length: int, kind: int) -> int:
+def resize(moves: Any, x: NDArray[Any], length: int, kind: int) -> int:
     """Insert a random gene, or delete one, if the space allows. Returns the new length."""
-    if kind == GROW and length < rules.size:
-        draw(rules, x, length)
-        _carry(x, length, pick(rules.rng_state, length + 1))
+    if kind == GROW and length < moves.size:
+        draw(moves, x, length)
+        _relocate(x, length, pick(moves.rng_state, length + 1))
         return length + 1
-    if kind == SHRINK and length > rules.shortest:
-        _carry(x, pick(rules.rng_state, length), length - 1)
+    if kind == SHRINK and length > moves.shortest:
+        _relocate(x, pick(moves.rng_state, length), length - 1)
         x[length - 1] = 0
         return length - 1
     return length
 
 
-def _hook(scorer: Scorer, move: Move | Function, generator: np.random.Generator, link: Any) -> Hook:
+def _hook(scorer: CandidateScorer, move: Move | Function, generator: np.random.Generator, link: Any) -> Hook:
     compiled, space = scorer.job.compiled, scorer.problem.space
     parts = (move.propose, move.apply) if isinstance(move, Move) else (move,)
     rng = rng_for(move, generator)
-    bundle = scorer.sheet.genes, np.zeros(space.size, space.dtype), (space.low, space.high), rng, scorer.extra
+    bundle = scorer.buffer.genes, np.zeros(space.size, space.dtype), (space.low, space.high), rng, scorer.extra
     transfers = (filled, _store_by_loop) if compiled else (fresh, _store)
     adapter = _proposing if isinstance(move, Move) else _mutating
     return Hook(adapter, (*transfers, *parts), bundle, int, compiled=compiled, link=link)

@@ -11,7 +11,6 @@ import numpy as np
 from lehr.base.errors import InputError
 from lehr.jit.hooks import Adapter, Function, Hook, part
 from lehr.jit.user_functions import call_explaining, name_of
-from lehr.numerics.random import stream
 from lehr.run.budget import now
 from lehr.search.job import SINGLE_ROUNDING, Job
 from lehr.search.problem import Move, rng_for
@@ -22,7 +21,7 @@ _TRIALS = 32
 _TRIAL_SECONDS = 0.02
 
 
-class Standing:
+class MoveHooks:
     """One walker's state, and for each move a hook `attempt(cost, limit)`.
 
     A hook returns the candidate's signed cost, having moved there if that is within the limit or `cost` is infinite.
@@ -42,7 +41,7 @@ class Standing:
             if not isinstance(move, Move):
                 adapter, parts = _on_a_copy, (partial(_evaluated, job, move),)
             elif problem.check:
-                adapter, parts = _on_a_copy, (Check(job, move),)
+                adapter, parts = _on_a_copy, (_DeltaCheck(job, move),)
             else:
                 settle = _in_place if job.compiled else _ignore if problem.has_space else _replace
                 adapter, parts = _by_change, (move.propose, move.change, move.apply, settle)
@@ -133,7 +132,7 @@ def _is_single(value: float) -> bool:
     return 0 < abs(value) < 1e38 and float(np.float32(value)) == value and (value % 1 != 0 or abs(value) > 2**24)
 
 
-class Check:
+class _DeltaCheck:
     """Makes a move on a copy, and compares the change that it claims with the costs before and after."""
 
     def __init__(self, job: Job, move: Move) -> None:
@@ -169,12 +168,12 @@ class Check:
         return first != second and abs(first - second) > allowed
 
 
-def try_out(job: Job) -> None:
+def check_own_moves(job: Job) -> None:
     """Put each of the user's moves through a few steps, so that a mistake is named before any time is spent on it."""
-    problem, generator = job.problem, stream(job.seed, 0, 0)
+    problem, generator = job.problem, job.stream(0, 0)
     for move in problem.own_moves:
         state, rng, deadline = job.first, rng_for(move, generator), now() + _TRIAL_SECONDS / len(problem.own_moves)
-        check = Check(job, move) if isinstance(move, Move) else None
+        check = _DeltaCheck(job, move) if isinstance(move, Move) else None
         for _ in range(_TRIALS):
             if check:
                 trial, value = check(state, rng)

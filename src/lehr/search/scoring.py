@@ -13,15 +13,15 @@ from lehr.jit.scalars import copy_range
 from lehr.jit.vectors import CACHE_LINE, aligned_zeros
 from lehr.run.calls import present_call
 from lehr.search.hosting import hosted_values, worth_hosting
+from lehr.search.incumbent import NAN, POLL, REVIEW, IncumbentRecord, notify
 from lehr.search.job import Job
-from lehr.search.keeper import CHECK_IN, NAN, REVIEW, Keeper, notify
 from lehr.search.problem import Problem
 
 _PLAIN_NUMBERS = frozenset({float, int, np.float64, np.int64})
 
 
-class Sheet(NamedTuple):
-    """Candidates and their costs.
+class CandidateState(NamedTuple):
+    """The candidate buffer: candidates and their costs.
 
     Attributes:
         genes: A candidate in each row, which is padded with zeros to whole cache lines.
@@ -35,39 +35,39 @@ class Sheet(NamedTuple):
     costs: NDArray[np.float64]
     rows: NDArray[np.int64]
     best: NDArray[Any]
-    ledger: Any
+    record: Any
     sign: float
     hook: Any
 
 
 @inline
-def score(sheet: Sheet, count: int, listener: int) -> None:
+def score(buffer: CandidateState, count: int, listener: int) -> None:
     """Find the costs of the first `count` of the rows, signed so that less is better and infinite if forbidden."""
-    ledger, done = sheet.ledger, 0
+    record, done = buffer.record, 0
     while done < count:
-        if ledger["alarm"]:
-            notify(listener, CHECK_IN, 0)
-        last = np.int64(follow(sheet.hook, done, count))
-        ledger["evaluations"] += last - done
+        if record["alarm"]:
+            notify(listener, POLL, 0)
+        last = np.int64(follow(buffer.hook, done, count))
+        record["evaluations"] += last - done
         while done < last:
-            row = sheet.rows[done]
-            cost = sheet.costs[row] * sheet.sign
-            sheet.costs[row] = cost = math.inf if cost == -math.inf else cost
-            if cost < ledger["best"]:
-                ledger["best"], ledger["best_length"] = cost, sheet.lengths[row]
-                copy_range(sheet.genes[row], sheet.best, 0, sheet.lengths[row])
-            if not cost >= ledger["bar"]:
+            row = buffer.rows[done]
+            cost = buffer.costs[row] * buffer.sign
+            buffer.costs[row] = cost = math.inf if cost == -math.inf else cost
+            if cost < record["best"]:
+                record["best"], record["best_length"] = cost, buffer.lengths[row]
+                copy_range(buffer.genes[row], buffer.best, 0, buffer.lengths[row])
+            if not cost >= record["top_threshold"]:
                 notify(listener, REVIEW if cost == cost else NAN, row)
             done += 1
 
 
 @kernel
-def _score(sheet: Sheet, count: int, listener: int) -> None:
-    score(sheet, count, listener)
+def _score(buffer: CandidateState, count: int, listener: int) -> None:
+    score(buffer, count, listener)
 
 
-class Scorer(Keeper):
-    """A task's sheet of `capacity` rows, and its record of the best."""
+class CandidateScorer(IncumbentRecord):
+    """A task's candidate buffer of `capacity` rows, and its record of the best."""
 
     def __init__(self, job: Job, capacity: int) -> None:
         super().__init__(job)
@@ -78,49 +78,47 @@ class Scorer(Keeper):
         self.extra = job.extra()
         # The user's function gets a copy, so it may keep it or change it.
         bundle = genes, lengths, costs, rows, aligned_zeros((space.size,), space.dtype), self.alarm, self.extra
-        adapter: Adapter = _together if problem.batch else _one_by_one
+        adapter: Adapter = _score_batch if problem.batch else _score_each
         parts: tuple[Any, ...]
-        parts = (problem.cost, filled, _as_it_is) if job.compiled else (problem.cost, fresh, _checking(problem))
+        parts = (problem.cost, filled, _unchecked) if job.compiled else (problem.cost, fresh, _checking(problem))
         if job.budget.portable and capacity > 1 and not (job.compiled or problem.batch):
-            adapter, parts = _hosted, (job, *parts)
+            adapter, parts = _score_distributed, (job, *parts)
         self._hook = Hook(adapter, parts, bundle, int, compiled=job.compiled)
-        self.sheet = Sheet(
-            *(genes, lengths, costs, rows, np.zeros(space.size, space.storage), self.ledger),
-            *(problem.sign, self._hook.link),
-        )
+        best = np.zeros(space.size, space.storage)
+        self.buffer = CandidateState(genes, lengths, costs, rows, best, self.record, problem.sign, self._hook.link)
 
     def state(self, row: int) -> NDArray[Any]:
-        return self.sheet.genes[row, : self.sheet.lengths[row]].astype(self.problem.space.dtype)
+        return self.buffer.genes[row, : self.buffer.lengths[row]].astype(self.problem.space.dtype)
 
     def solution(self) -> NDArray[Any]:
-        return self.sheet.best[: self.ledger["best_length"]].astype(self.problem.space.dtype)
+        return self.buffer.best[: self.record["best_length"]].astype(self.problem.space.dtype)
 
     def write(self, states: Sequence[NDArray[Any]] | NDArray[Any], first: int = 0) -> None:
         if isinstance(states, np.ndarray):
-            self.sheet.genes[first : first + len(states), : states.shape[1]] = states
+            self.buffer.genes[first : first + len(states), : states.shape[1]] = states
             return
         for row, state in enumerate(states, first):
-            self.sheet.genes[row, : len(state)], self.sheet.genes[row, len(state) :] = state, 0
-            self.sheet.lengths[row] = len(state)
+            self.buffer.genes[row, : len(state)], self.buffer.genes[row, len(state) :] = state, 0
+            self.buffer.lengths[row] = len(state)
 
-    def rate(self, states: NDArray[Any]) -> NDArray[np.float64]:
+    def score_states(self, states: NDArray[Any]) -> NDArray[np.float64]:
         """The signed costs of any number of states of one length, for methods that are written in NumPy."""
-        sheet, costs = self.sheet, np.zeros(len(states))
-        for first in range(0, len(states), len(sheet.rows)):
-            count = min(len(states) - first, len(sheet.rows))
+        buffer, costs = self.buffer, np.zeros(len(states))
+        for first in range(0, len(states), len(buffer.rows)):
+            count = min(len(states) - first, len(buffer.rows))
             self.write(states[first : first + count])
-            self.run(_score, sheet, count)
-            costs[first : first + count] = sheet.costs[:count]
+            self.run(_score, buffer, count)
+            costs[first : first + count] = buffer.costs[:count]
         return costs
 
     def score_all(self) -> NDArray[np.float64]:
-        self.run(_score, self.sheet, len(self.sheet.rows))
-        return self.sheet.costs
+        self.run(_score, self.buffer, len(self.buffer.rows))
+        return self.buffer.costs
 
-    def _hear(self, event: int, index: int) -> float:
+    def _handle_event(self, event: int, index: int) -> float:
         if event == NAN:
             self.problem.number(math.nan, self.state(index))
-        self._archive(self.state(index), float(self.sheet.costs[index]))
+        self._archive(self.state(index), float(self.buffer.costs[index]))
         return 0.0
 
 
@@ -136,7 +134,7 @@ def fresh(scratch: NDArray[Any], genes: NDArray[Any], row: int, length: int) -> 
 
 
 @part
-def _as_it_is(returned: float, x: NDArray[Any]) -> float:
+def _unchecked(returned: float, x: NDArray[Any]) -> float:
     return returned
 
 
@@ -145,7 +143,7 @@ def _checking(problem: Problem) -> Function:
     return lambda returned, x: returned if type(returned) in _PLAIN_NUMBERS else problem.number(returned, x)
 
 
-def _one_by_one(cost: Function, state_of: Function, number: Function) -> Function:
+def _score_each(cost: Function, state_of: Function, number: Function) -> Function:
     def score_rows(bundle: Any, first: int, last: int) -> float:
         genes, lengths, costs, rows, scratch, alarm, extra = bundle
         for k in range(first, last):
@@ -159,9 +157,9 @@ def _one_by_one(cost: Function, state_of: Function, number: Function) -> Functio
     return score_rows
 
 
-def _hosted(job: Job, *parts: Function) -> Function:
-    """Like `_one_by_one`, with the help of the call's executor and checkpoint."""
-    here = _one_by_one(*parts)
+def _score_distributed(job: Job, *parts: Function) -> Function:
+    """Like `_score_each`, with the help of the call's executor and checkpoint."""
+    here = _score_each(*parts)
 
     def score_rows(bundle: Any, first: int, last: int) -> Any:
         genes, lengths, costs, rows, scratch, *_ = bundle
@@ -175,7 +173,7 @@ def _hosted(job: Job, *parts: Function) -> Function:
     return score_rows
 
 
-def _together(cost: Function, *_: Function) -> Function:
+def _score_batch(cost: Function, *_: Function) -> Function:
     def score_rows(bundle: Any, first: int, last: int) -> float:
         genes, _, costs, rows, scratch, _, extra = bundle
         states = genes[rows[first:last], : len(scratch)].astype(scratch.dtype, copy=False)

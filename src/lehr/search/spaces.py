@@ -75,7 +75,7 @@ class Space:
             fits &= values == np.floor(values)
         if not fits.all():
             k = int(fits.argmin())
-            kind = "a whole number " * (self.dtype is np.int64)
+            kind = "a whole number " if self.dtype is np.int64 else ""
             raise InputError(
                 f"{name}[{positions[k]}] must be {kind}from {low[k]:.15g} to {high[k]:.15g}, not {values[k]:.15g}"
             )
@@ -92,7 +92,12 @@ class Space:
 
 
 class Bits(Space):
-    """Arrays of `n` zeros and ones. With `shortest`, their length varies from that up to `n`."""
+    """Arrays of `n` zeros and ones, as int64.
+
+    Args:
+        n: The number of bits.
+        shortest: If given, the length varies from this up to `n`.
+    """
 
     storage = np.uint8
     moves = ("flip", "swap")
@@ -106,7 +111,11 @@ class Bits(Space):
 
 
 class Permutation(Space):
-    """The orders of the numbers 0 to `n` − 1."""
+    """The orders of the numbers 0 to `n` − 1, as int64 arrays.
+
+    Args:
+        n: The number of items.
+    """
 
     moves = ("swap", "three-cycle", "insert", "reverse")
 
@@ -135,7 +144,7 @@ class Permutation(Space):
             raise InputError(f"{name} must be a permutation, but holds {counts.argmax()} more than once")
 
 
-class _Box(Space):
+class _BoundedSpace(Space):
     _largest: ClassVar[float]
 
     def __init__(
@@ -170,20 +179,28 @@ class _Box(Space):
         return ", ".join([*bounds, f"size={self.size}"])
 
 
-class Integers(_Box):
-    """Arrays of whole numbers from `low` to `high`, both included.
+class Integers(_BoundedSpace):
+    """Arrays of int64 from `low` to `high`, both included.
 
-    The bounds are arrays, or numbers that hold for all `size` variables. With `shortest`, the length varies.
+    Args:
+        low: The lower bound of each variable, or one for all.
+        high: The upper bound of each variable, or one for all.
+        size: The number of variables. By default the length of the bounds, or 1 if both are numbers.
+        shortest: If given, the length varies from this up to `size`.
     """
 
     moves = ("step", "leap", "jump", "swap")
     _largest = _LARGEST_INTEGER
 
 
-class Reals(_Box):
-    """Arrays of floats from `low` to `high`.
+class Reals(_BoundedSpace):
+    """Arrays of float64 within finite bounds, from `low` to `high`.
 
-    The bounds are arrays, or numbers that hold for all `size` variables. With `shortest`, the length varies.
+    Args:
+        low: The lower bound of each variable, or one for all.
+        high: The upper bound of each variable, or one for all.
+        size: The number of variables. By default the length of the bounds, or 1 if both are numbers.
+        shortest: If given, the length varies from this up to `size`.
     """
 
     dtype = storage = np.float64

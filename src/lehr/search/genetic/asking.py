@@ -13,8 +13,9 @@ from lehr.api.methods import USUAL_MIGRATION, Genetic
 from lehr.base.errors import InputError
 from lehr.numerics.random import checked_seed
 from lehr.run.budget import Budget
+from lehr.run.families import SolveOptions
 from lehr.search.genetic.island import migrate
-from lehr.search.genetic.islands import new_rings
+from lehr.search.genetic.search import new_rings
 from lehr.search.job import Job, checked_starts
 from lehr.search.problem import Problem
 from lehr.search.spaces import Space
@@ -23,7 +24,7 @@ from lehr.search.spaces import Space
 _MOST_IDLE_GENERATIONS = 1000
 
 
-class _Told(Problem):
+class _AskTellProblem(Problem):
     """A problem whose costs wait in a queue, in the order in which the search will want them."""
 
     def __init__(self, space: Space, maximize: bool) -> None:
@@ -40,10 +41,14 @@ class Evolution:
 
     Args:
         space: `Bits`, `Permutation`, `Integers` or `Reals`.
-        method: The settings. With `cache=True`, candidates that were measured before are not asked for again.
+        method: The settings; by default `Genetic()`. Candidates that were measured before are asked for again unless
+            it has `cache=True`.
         maximize: Whether larger is better.
         start: States to put in the first generation.
         seed: The same seed and the same costs give the same candidates. By default one is drawn.
+
+    Attributes:
+        seed: The one given, or else the one drawn.
 
     >>> import lehr
     >>> evolution = lehr.Evolution(lehr.Bits(12), maximize=True)
@@ -66,23 +71,28 @@ class Evolution:
             raise InputError(f"space must be a lehr.Bits, Permutation, Integers or Reals with variables, not {space!r}")
         if not isinstance(method, Genetic | None):
             raise InputError(f"method must be a lehr.Genetic, not {method!r}")
-        self.seed, self._problem = checked_seed(seed), _Told(space, maximize)
+        self.seed, self._problem = checked_seed(seed), _AskTellProblem(space, maximize)
         # Measurements are often noisy, so by default each one is made afresh.
         self._settings = settings = replace(method, cache=bool(method.cache)) if method else Genetic(cache=False)
-        job = Job(self._problem, Budget(), self.seed, starts=checked_starts(self._problem, start))
+        job = Job(self._problem, SolveOptions(Budget(), self.seed), checked_starts(self._problem, start))
         (self._ring,) = new_rings(job, settings, 1, settings.islands or 1)
         for island in self._ring:
             island.advance(0, 0, 1)
 
     def ask(self) -> Any:
-        """The candidates to measure, a row each, or a list where lengths vary. They stay the same until `tell`.
+        """The candidates to measure, which stay the same until `tell`.
 
-        With a cache there may be none, once the search finds nothing new.
+        Returns:
+            A row for each, or a list where lengths vary. With a cache there may be none, once nothing new is found.
         """
         return self._rows([island.scorer.state(row) for island in self._ring for row in island.pending])
 
     def tell(self, costs: ArrayLike | Iterator[float]) -> None:
-        """Give the cost of each candidate, in order. Infinity marks one that is forbidden or could not be measured."""
+        """Give the cost of each candidate, and breed the next generation.
+
+        Args:
+            costs: In the order of `ask`. Infinity marks a candidate that is forbidden or could not be measured.
+        """
         asked = self.ask()
         values = Problem.numbers(list(costs) if isinstance(costs, Iterator) else costs, len(asked))
         self._problem.queue.extend([self._problem.number(*pair) for pair in zip(values, asked, strict=True)])

@@ -11,19 +11,19 @@ from numpy.typing import NDArray
 
 from lehr.jit.decorators import inline
 from lehr.numerics.random import scrambled
-from lehr.search.scoring import Sheet
+from lehr.search.scoring import CandidateState
 
 _SLOTS = 2**18
 _PROBES = 8
 
 
-class Cache(NamedTuple):
+class FitnessCacheState(NamedTuple):
     """The table, and what the present generation wants from it.
 
     Attributes:
-        words: The sheet's genes, eight bytes at a time.
+        words: The buffer's genes, eight bytes at a time.
         sources: For each slot, 1 more than the row whose score it awaits, or else 0.
-        slots: For each row, its slot, and `twins` the row with the same genes that is scored for it, or −1.
+        slots: For each row, its slot, and `duplicates` the row with the same genes that is scored for it, or −1.
     """
 
     words: NDArray[np.uint64]
@@ -31,30 +31,30 @@ class Cache(NamedTuple):
     costs: NDArray[np.float64]
     sources: NDArray[np.int32]
     slots: NDArray[np.int64]
-    twins: NDArray[np.int64]
+    duplicates: NDArray[np.int64]
 
 
-def new_cache(sheet: Sheet, tables: int) -> Cache:
+def new_cache(buffer: CandidateState, tables: int) -> FitnessCacheState:
     """A cache for one of so many islands."""
-    size, rows = max(_SLOTS >> max(tables.bit_length() - 4, 0), 1 << 10), len(sheet.rows)
+    size, rows = max(_SLOTS >> max(tables.bit_length() - 4, 0), 1 << 10), len(buffer.rows)
     table = np.zeros(size, np.uint64), np.zeros(size), np.zeros(size, np.int32)
-    return Cache(sheet.genes.view(np.uint64), *table, np.zeros(rows, np.int64), np.full(rows, -1))
+    return FitnessCacheState(buffer.genes.view(np.uint64), *table, np.zeros(rows, np.int64), np.full(rows, -1))
 
 
 @inline
-def sift(cache: Cache, sheet: Sheet, count: int) -> int:
+def drop_cached(cache: FitnessCacheState, buffer: CandidateState, count: int) -> int:
     """Leave only the new among the first `count` rows to be scored, and return how many they are."""
     kept = 0
-    for row in sheet.rows[:count]:
-        sheet.rows[kept] = row
-        kept += _is_new(cache, sheet, row)
+    for row in buffer.rows[:count]:
+        buffer.rows[kept] = row
+        kept += _is_new(cache, buffer, row)
     return kept
 
 
 @inline
-def _is_new(cache: Cache, sheet: Sheet, row: int) -> Any:
+def _is_new(cache: FitnessCacheState, buffer: CandidateState, row: int) -> Any:
     """Whether a row must be scored. If not, it has its cost, or will once `remember` has run."""
-    key = scrambled(np.uint64(sheet.lengths[row]))
+    key = scrambled(np.uint64(buffer.lengths[row]))
     for word in cache.words[row]:
         key = scrambled(key ^ word)
     key, mask = key | np.uint64(1), len(cache.keys) - 1
@@ -66,16 +66,16 @@ def _is_new(cache: Cache, sheet: Sheet, row: int) -> Any:
     known = cache.keys[slot] == key
     if not known:
         cache.keys[slot], cache.sources[slot] = key, row + 1
-    sheet.costs[row], cache.slots[row], cache.twins[row] = cache.costs[slot], slot, cache.sources[slot] - 1
+    buffer.costs[row], cache.slots[row], cache.duplicates[row] = cache.costs[slot], slot, cache.sources[slot] - 1
     return not known
 
 
 @inline
-def remember(cache: Cache, sheet: Sheet, first: int, last: int) -> None:
-    """Store the new costs of these rows, and give them to their twins."""
+def remember(cache: FitnessCacheState, buffer: CandidateState, first: int, last: int) -> None:
+    """Store the new costs of these rows, and give them to their duplicates."""
     for row in range(first, last):
-        slot, twin = cache.slots[row], cache.twins[row]
-        if twin >= 0:
-            sheet.costs[row], cache.twins[row] = sheet.costs[twin], -1
+        slot, duplicate = cache.slots[row], cache.duplicates[row]
+        if duplicate >= 0:
+            buffer.costs[row], cache.duplicates[row] = buffer.costs[duplicate], -1
             if cache.sources[slot] == row + 1:
-                cache.costs[slot], cache.sources[slot] = sheet.costs[row], 0
+                cache.costs[slot], cache.sources[slot] = buffer.costs[row], 0

@@ -1,4 +1,4 @@
-"""One generation after another: score what is pending, then breed the next.
+"""The generational genetic algorithm (Holland, 1975): score what is pending, then breed the next.
 
 Ending on the breeding leaves the next candidates in plain view, which is all that ask and tell needs.
 """
@@ -13,15 +13,16 @@ from lehr.jit.decorators import inline, kernel
 from lehr.jit.scalars import copy_range, maximum, minimum
 from lehr.numerics.random import pick, uniform
 from lehr.numerics.schedules import rung_at
-from lehr.search.genetic.cache import Cache, remember, sift
+from lehr.search.genetic.cache import FitnessCacheState, drop_cached, remember
 from lehr.search.genetic.crossover import cross
 from lehr.search.genetic.selection import Selection, choose, prepare
+from lehr.search.incumbent import struct_type
 from lehr.search.moves import GROW, SHRINK, alter, resize, reverse
-from lehr.search.scoring import Sheet, score
+from lehr.search.scoring import CandidateState, score
 
-# The sheet has two halves, which are parents and children in turn. Generations are counted as they are "sifted" by the
-# cache and "scored", and "pending" children await scores. Every "stride"th generation is logged.
-CLOCK = np.dtype([(name, np.int64) for name in ("scored", "sifted", "pending", "logged", "stride")])
+# The buffer has two halves, which are parents and children in turn. Generations are counted as they are "looked_up" in
+# the cache and "scored", and "pending" children await scores. Every "stride"th generation is logged.
+COUNTERS = struct_type(integers="scored looked_up pending logged stride")
 LOG = np.dtype(
     [
         ("generation", np.int64),
@@ -33,7 +34,7 @@ _MUTATION_STEP = 0.05
 _DRIFT, _FEWEST_MUTATIONS, _LEAST_CROSSOVER = 1.4, 0.3, 0.1
 
 
-class Population(NamedTuple):
+class GenerationState(NamedTuple):
     """An island's state and settings.
 
     Attributes:
@@ -42,12 +43,12 @@ class Population(NamedTuple):
         sites: The positions that the schema fixes, and `alleles` their values.
     """
 
-    sheet: Sheet
-    clock: Any
+    buffer: CandidateState
+    counters: Any
     rates: NDArray[np.float64]
     selection: Selection
     crossover: Any
-    rules: Any
+    moves: Any
     kinds: NDArray[np.int64]
     adapt: bool
     log: NDArray[np.void]
@@ -55,7 +56,7 @@ class Population(NamedTuple):
     alleles: NDArray[np.float64]
 
 
-class Reshaping(NamedTuple):
+class RearrangementState(NamedTuple):
     """The rates of the operators that move genes about, and the bounds that the genes must then keep."""
 
     inversion: float
@@ -66,59 +67,58 @@ class Reshaping(NamedTuple):
 
 @kernel
 def evolve(
-    island: Population,
-    cache: Cache | None,
-    reshaping: Reshaping | None,
+    island: GenerationState,
+    cache: FitnessCacheState | None,
+    rearrangement: RearrangementState | None,
     temperatures: NDArray[np.float64],
     first: int,
     last: int,
     total: int,
     listener: int,
 ) -> None:
-    sheet, clock, size = island.sheet, island.clock, len(island.selection.order)
+    buffer, counters, size = island.buffer, island.counters, len(island.selection.order)
     while True:
         if cache is not None:  # noqa: SIM102 - Numba leaves out the branch only if the test stands alone.
-            if clock["sifted"] == clock["scored"]:
-                clock["pending"], clock["sifted"] = sift(cache, sheet, clock["pending"]), clock["sifted"] + 1
-        if first == last or sheet.ledger["best"] <= sheet.ledger["target"]:
+            if counters["looked_up"] == counters["scored"]:
+                counters["pending"] = drop_cached(cache, buffer, counters["pending"])
+                counters["looked_up"] += 1
+        if first == last or buffer.record["best"] <= buffer.record["target"]:
             return
-        parents = clock["scored"] % 2 * size
-        score(sheet, clock["pending"], listener)
+        parents = counters["scored"] % 2 * size
+        score(buffer, counters["pending"], listener)
         if cache is not None:
-            remember(cache, sheet, parents, parents + size)
-        costs = sheet.costs[parents : parents + size]
+            remember(cache, buffer, parents, parents + size)
+        costs = buffer.costs[parents : parents + size]
         least, mean = prepare(island.selection, costs, temperatures[rung_at(first, total, len(temperatures))])
-        if clock["scored"] % clock["stride"] == 0:
+        if counters["scored"] % counters["stride"] == 0:
             _log(island, parents, least, mean)
-        clock["scored"], clock["pending"], first = clock["scored"] + 1, 0, first + 1
+        counters["scored"] += 1
+        counters["pending"] = 0
+        first += 1
         for k in range(size):
             child = size - parents + k
             if k < island.selection.elite:
                 _inherit(island, parents + island.selection.order[k], child, True)
                 continue
             _breed(island, costs, parents, child)
-            if reshaping is not None:
-                _reshape(island, reshaping, child)
-            sheet.rows[clock["pending"]] = child
-            clock["pending"] += 1
+            if rearrangement is not None:
+                _rearrange(island, rearrangement, child)
+            buffer.rows[counters["pending"]] = child
+            counters["pending"] += 1
 
 
 @inline
-def _inherit(island: Population, parent: int, child: int, genes: bool) -> None:
-    sheet, rates = island.sheet, island.rates
-    copy_range(sheet.genes[parent], sheet.genes[child], 0, sheet.genes.shape[1] * genes)
-    sheet.lengths[child], sheet.costs[child] = sheet.lengths[parent], sheet.costs[parent]
+def _inherit(island: GenerationState, parent: int, child: int, genes: bool) -> None:
+    buffer, rates = island.buffer, island.rates
+    copy_range(buffer.genes[parent], buffer.genes[child], 0, buffer.genes.shape[1] * genes)
+    buffer.lengths[child], buffer.costs[child] = buffer.lengths[parent], buffer.costs[parent]
     rates[child, 0], rates[child, 1] = rates[parent, 0], rates[parent, 1]
 
 
 @inline
-def _breed(island: Population, costs: NDArray[np.float64], parents: int, child: int) -> None:
-    genes, lengths, rng_state, rates = (
-        island.sheet.genes,
-        island.sheet.lengths,
-        island.rules.rng_state,
-        island.rates[child],
-    )
+def _breed(island: GenerationState, costs: NDArray[np.float64], parents: int, child: int) -> None:
+    genes, lengths, rates = island.buffer.genes, island.buffer.lengths, island.rates[child]
+    rng_state = island.moves.rng_state
     mother = parents + choose(island.selection, costs, rng_state)
     crossed, length = uniform(rng_state) < island.rates[mother, 1], lengths[mother]
     _inherit(island, mother, child, not crossed)
@@ -135,33 +135,35 @@ def _breed(island: Population, costs: NDArray[np.float64], parents: int, child: 
         if position >= length:
             break
         kind = island.kinds[pick(rng_state, len(island.kinds))]
-        alter(island.rules, genes[child], child, length, kind, np.int64(position), _MUTATION_STEP)
+        alter(island.moves, genes[child], child, length, kind, np.int64(position), _MUTATION_STEP)
 
 
 @inline
-def _reshape(island: Population, reshaping: Reshaping, child: int) -> None:
-    x, length, rng_state = island.sheet.genes[child], island.sheet.lengths[child], island.rules.rng_state
-    if uniform(rng_state) < reshaping.inversion:
+def _rearrange(island: GenerationState, rearrangement: RearrangementState, child: int) -> None:
+    x, length, rng_state = island.buffer.genes[child], island.buffer.lengths[child], island.moves.rng_state
+    if uniform(rng_state) < rearrangement.inversion:
         i, j = pick(rng_state, length), pick(rng_state, length)
         reverse(x, minimum(i, j), maximum(i, j))
         for k in range(length):
-            x[k] = minimum(maximum(x[k], reshaping.low[k]), reshaping.high[k])
+            x[k] = minimum(maximum(x[k], rearrangement.low[k]), rearrangement.high[k])
     for kind in (GROW, SHRINK):
-        if uniform(rng_state) < reshaping.insertion:
-            length = resize(island.rules, x, length, kind)
-    island.sheet.lengths[child] = length
+        if uniform(rng_state) < rearrangement.insertion:
+            length = resize(island.moves, x, length, kind)
+    island.buffer.lengths[child] = length
 
 
 @inline
-def _log(island: Population, parents: int, least: float, mean: float) -> None:
-    sheet, entry, size = island.sheet, island.log[island.clock["logged"]], len(island.selection.order)
+def _log(island: GenerationState, parents: int, least: float, mean: float) -> None:
+    buffer, entry, size = island.buffer, island.log[island.counters["logged"]], len(island.selection.order)
     matching = mutation = crossover = 0.0
     for row in range(parents, parents + size):
         matches = True
         for k in range(len(island.sites)):
-            matches &= island.sites[k] < sheet.lengths[row] and sheet.genes[row, island.sites[k]] == island.alleles[k]
-        matching, mutation = matching + matches, mutation + island.rates[row, 0]
+            matches &= island.sites[k] < buffer.lengths[row] and buffer.genes[row, island.sites[k]] == island.alleles[k]
+        matching += matches
+        mutation += island.rates[row, 0]
         crossover += island.rates[row, 1]
-    entry["generation"], entry["best"], entry["mean"] = island.clock["scored"], sheet.sign * least, sheet.sign * mean
+    entry["generation"] = island.counters["scored"]
+    entry["best"], entry["mean"] = buffer.sign * least, buffer.sign * mean
     entry["share"], entry["mutation_rate"], entry["crossover_rate"] = matching / size, mutation / size, crossover / size
-    island.clock["logged"] += 1
+    island.counters["logged"] += 1

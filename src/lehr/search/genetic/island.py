@@ -10,21 +10,20 @@ from numpy.typing import NDArray
 from lehr.api.methods import Genetic
 from lehr.base.errors import InputError
 from lehr.base.options import finite_number
-from lehr.numerics.random import stream
 from lehr.search.genetic.cache import new_cache
 from lehr.search.genetic.crossover import new_crossover
-from lehr.search.genetic.generation import CLOCK, LOG, Population, Reshaping, evolve
+from lehr.search.genetic.generation import COUNTERS, LOG, GenerationState, RearrangementState, evolve
 from lehr.search.genetic.selection import new_selection
+from lehr.search.incumbent import CostTask, new_struct
 from lehr.search.job import Job
-from lehr.search.keeper import new_record
-from lehr.search.moves import FLIP, Moves
-from lehr.search.scoring import Scorer
+from lehr.search.moves import FLIP, MoveSet
+from lehr.search.scoring import CandidateScorer
 from lehr.search.spaces import Bits
 
 MAX_LOGGED = 2048
 
 
-class Island:
+class GeneticIslandTask(CostTask[CandidateScorer]):
     """A population whose next generation is bred, and awaits its scores.
 
     Attributes:
@@ -33,67 +32,68 @@ class Island:
 
     def __init__(self, job: Job, settings: Genetic, index: int, count: int) -> None:
         space, size = job.problem.space, settings.population
-        self.job, self.size, generator = job, size, stream(job.seed, 1, index)
-        self.scorer = Scorer(job, 2 * size)
-        self._moves = moves = Moves(self.scorer, generator)
+        self.size = self.step_evaluations = size
+        generator = job.stream(1, index)
+        self.scorer = CandidateScorer(job, 2 * size)
+        self._moves = moves = MoveSet(self.scorer, generator)
         # Islands share out the starts if there are more than one of them can hold.
         starts = job.starts[index % max(math.ceil(len(job.starts) / size), 1) * size :][:size]
         self.scorer.write(starts)
         self.scorer.write(space.random(generator, size - len(starts)), len(starts))
-        self._clock = new_record(CLOCK)
-        self._clock["pending"], self._clock["stride"] = size, 1
+        self._counters = new_struct(COUNTERS, pending=size, stride=1)
         mutation = min(1 / job.size, 0.5) if settings.mutation_rate is None else settings.mutation_rate
         flips = isinstance(space, Bits) and not job.problem.chose_moves
-        self._population = Population(
-            *(self.scorer.sheet, self._clock, np.tile([mutation, settings.crossover_rate], (2 * size, 1))),
-            new_selection(settings, maximize=job.problem.maximize),
-            new_crossover(settings.crossover, space, moves.rules.rng_state),
-            *(moves.rules, np.array([FLIP] if flips else moves.kinds), settings.adapt),
-            *(np.zeros(MAX_LOGGED if index == 0 else 2, LOG), *_fixed_sites(settings.schema, space.size)),
+        sites, alleles = _fixed_sites(settings.schema, space.size)
+        self._population = GenerationState(
+            buffer=self.scorer.buffer,
+            counters=self._counters,
+            rates=np.tile([mutation, settings.crossover_rate], (2 * size, 1)),
+            selection=new_selection(settings, maximize=job.problem.maximize),
+            crossover=new_crossover(settings.crossover, space, moves.state.rng_state),
+            moves=moves.state,
+            kinds=np.array([FLIP] if flips else moves.kinds),
+            adapt=settings.adapt,
+            log=np.zeros(MAX_LOGGED if index == 0 else 2, LOG),
+            sites=sites,
+            alleles=alleles,
         )
         cached = not job.compiled if settings.cache is None else settings.cache
-        self._cache = new_cache(self.scorer.sheet, count) if cached else None
-        reshapes = settings.inversion_rate or space.varies
+        self._cache = new_cache(self.scorer.buffer, count) if cached else None
+        rearranges = settings.inversion_rate or space.varies
         rates = settings.inversion_rate, settings.insertion_rate
-        self._reshaping = Reshaping(*rates, space.low, space.high) if reshapes else None
+        self._rearrangement = RearrangementState(*rates, space.low, space.high) if rearranges else None
         self.temperatures = np.full(1, settings.temperature or math.nan)
 
     @property
-    def step_seconds(self) -> float:
-        return self.job.evaluation_seconds * self.size
-
-    @property
     def scored(self) -> int:
-        return int(self._clock["scored"])
+        return int(self._counters["scored"])
 
     @property
     def parents(self) -> range:
         """The rows of the latest generation to be scored."""
-        return range((first := (self.scored + 1) % 2 * self.size), first + self.size * (self.scored > 0))
+        first = (self.scored + 1) % 2 * self.size
+        return range(first, first + self.size if self.scored else first)
 
     @property
     def pending(self) -> NDArray[np.int64]:
-        return self.scorer.sheet.rows[: self._clock["pending"]]
+        return self.scorer.buffer.rows[: self._counters["pending"]]
 
     @property
     def log(self) -> NDArray[np.void]:
-        log = self._population.log[: self._clock["logged"]].copy()
+        log = self._population.log[: self._counters["logged"]].copy()
         if not len(self._population.sites):
             log["share"] = math.nan
         return log
 
-    def nudge(self) -> None:
-        self.scorer.nudge()
-
     def advance(self, first: int, last: int, total: int) -> bool:
-        clock, log = self._clock, self._population.log
+        counters, log = self._counters, self._population.log
         while True:
-            if clock["logged"] == len(log):
+            if counters["logged"] == len(log):
                 log[: len(log) // 2] = log[::2].copy()
-                clock["logged"], clock["stride"] = len(log) // 2, 2 * clock["stride"]
-            end = min(last, first + int(len(log) * clock["stride"] - clock["scored"]))
+                counters["logged"], counters["stride"] = len(log) // 2, 2 * counters["stride"]
+            end = min(last, first + int(len(log) * counters["stride"] - counters["scored"]))
             self.scorer.run(
-                evolve, self._population, self._cache, self._reshaping, self.temperatures, first, end, total
+                evolve, self._population, self._cache, self._rearrangement, self.temperatures, first, end, total
             )
             if (first := end) == last or self.scorer.at_target:
                 return self.scorer.at_target
@@ -101,7 +101,7 @@ class Island:
     def best_parents(self, count: int) -> list[tuple[NDArray[Any], NDArray[np.float64]]]:
         """Their genes and their rates."""
         parents = self.parents
-        rows = parents.start + self.scorer.sheet.costs[parents.start : parents.stop].argsort(kind="stable")[:count]
+        rows = parents.start + self.scorer.buffer.costs[parents.start : parents.stop].argsort(kind="stable")[:count]
         return [(self.scorer.state(row), self._population.rates[row].copy()) for row in rows]
 
     def welcome(self, migrants: Sequence[tuple[NDArray[Any], NDArray[np.float64]]]) -> None:
@@ -110,23 +110,23 @@ class Island:
         rows = np.arange(last - min(len(migrants), self.size - self._population.selection.elite), last)
         pending = self.pending
         if self._cache is not None and len(rows):
-            # The children that leave were to fill slots of the cache, and have no twins among those that stay.
+            # The children that leave were to fill slots of the cache, and have no duplicates among those that stay.
             owned = self._cache.slots[rows][self._cache.sources[self._cache.slots[rows]] - 1 == rows]
-            self._cache.keys[owned], self._cache.sources[owned], self._cache.twins[rows] = 0, 0, -1
+            self._cache.keys[owned], self._cache.sources[owned], self._cache.duplicates[rows] = 0, 0, -1
         pending = np.union1d(pending, rows)
-        self.scorer.sheet.rows[: len(pending)], self._clock["pending"] = pending, len(pending)
+        self.scorer.buffer.rows[: len(pending)], self._counters["pending"] = pending, len(pending)
         for row, (state, rates) in zip(rows.tolist(), migrants, strict=False):
             self.scorer.write([state], row)
             self._population.rates[row] = rates
 
 
-class Migratory(Protocol):
+class MigratingIsland(Protocol):
     def best_parents(self, count: int) -> Any: ...
 
     def welcome(self, migrants: Any) -> None: ...
 
 
-def migrate(ring: Sequence[Migratory], count: int) -> None:
+def migrate(ring: Sequence[MigratingIsland], count: int) -> None:
     """Copy each island's best to the next."""
     if len(ring) > 1:
         leaving = [island.best_parents(count) for island in ring]

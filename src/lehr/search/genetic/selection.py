@@ -1,4 +1,4 @@
-"""Choosing elites and parents from costs alone, whatever the chromosomes are."""
+"""Elitism, and tournament, truncation, roulette-wheel and Boltzmann selection. They see only costs."""
 
 import math
 from typing import NamedTuple
@@ -19,7 +19,7 @@ class Selection(NamedTuple):
 
     Attributes:
         order: The population, with the elite first and then the rest of the breeders.
-        wheel: Running totals of the chances of being drawn.
+        wheel: Running totals of the probabilities of being drawn.
         maximize: Whether minus the cost is a fitness that proportional selection can use as it stands.
     """
 
@@ -39,8 +39,8 @@ def new_selection(settings: Genetic, *, maximize: bool) -> Selection:
 
 
 @subroutine
-def _bring_forward(order: NDArray[np.int64], costs: NDArray[np.float64], count: int, among: int) -> None:
-    """Put the best `count` of the first `among` before the others, by Hoare's selection."""
+def _partition(order: NDArray[np.int64], costs: NDArray[np.float64], count: int, among: int) -> None:
+    """Put the best `count` of the first `among` before the others, by quickselect."""
     low, high = 0, among - 1
     while low < high and low <= count <= high:
         pivot, i, j = costs[order[(low + high) // 2]], low, high
@@ -68,7 +68,7 @@ def prepare(selection: Selection, costs: NDArray[np.float64], temperature: float
     mean, among = total / count, len(costs)
     breeders = selection.breeders if selection.scheme == RANK else selection.elite
     for wanted in (maximum(breeders, selection.elite), minimum(breeders, selection.elite)):
-        _bring_forward(selection.order, costs, wanted, among)
+        _partition(selection.order, costs, wanted, among)
         among = wanted
     temperature, total = temperature if temperature == temperature else (mean - least) / 2, 0.0
     # Fitness must not be negative, so otherwise it counts from the worst.

@@ -1,4 +1,4 @@
-"""Finding an allowed state to begin from, where infinite costs leave a search nothing to follow."""
+"""Finding a feasible state to begin from, where infinite costs leave a search nothing to follow."""
 
 import math
 from collections.abc import Iterator
@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.numerics.random import stream
 from lehr.run.budget import now
 from lehr.search.job import Job
 from lehr.search.spaces import Bits, Permutation, Reals
@@ -17,8 +16,8 @@ _ENOUGH = 4
 _SHARE_OF_TIME = 0.2
 
 
-def footholds(job: Job) -> list[NDArray[Any]]:
-    """Allowed states among random ones that are pulled ever nearer to either bound, to zero or to the middle.
+def feasible_starts(job: Job) -> list[NDArray[Any]]:
+    """Feasible states among random ones that are pulled ever nearer to either bound, to zero or to the middle.
 
     Capacities, quotas and radii are met there, however small a part of the space they leave.
     """
@@ -32,7 +31,7 @@ def footholds(job: Job) -> list[NDArray[Any]]:
 
 
 def _probes(job: Job) -> Iterator[NDArray[Any]]:
-    space, generator = job.problem.space, stream(job.seed, 0, 1)
+    space, generator = job.problem.space, job.stream(0, 1)
     anchors = [space.low, space.high]
     if not isinstance(space, Bits):
         anchors += [np.clip(0, space.low, space.high), (space.low + space.high) / 2]

@@ -1,4 +1,4 @@
-"""The "genetic" method: each run is a ring of islands, which evolve apart between migrations."""
+"""The "genetic" method, on the island model: each run is a ring of populations that exchange migrants."""
 
 import math
 from collections.abc import Sequence
@@ -8,37 +8,36 @@ from numpy.typing import NDArray
 
 from lehr.api.methods import USUAL_MIGRATION, Genetic
 from lehr.base.errors import InputError
-from lehr.run.calls import barrier_seconds
+from lehr.run.calls import barrier_seconds, present_call
 from lehr.run.restarts import unbroken_length
 from lehr.run.stages import Stage
-from lehr.search.genetic.island import Island, migrate
+from lehr.search.genetic.island import GeneticIslandTask, migrate
 from lehr.search.job import Job
-from lehr.search.plan import Plan
+from lehr.search.problem_search import ProblemSearch
 
 _FEWEST_GENERATIONS = 50
 
 
-def new_rings(job: Job, settings: Genetic, runs: int, islands: int) -> list[list[Island]]:
+def new_rings(job: Job, settings: Genetic, runs: int, islands: int) -> list[list[GeneticIslandTask]]:
     count = runs * islands
-    job.check_room("the populations", count * (2 * settings.population + 128), 8)
-    return [[Island(job, settings, run * islands + k, count) for k in range(islands)] for run in range(runs)]
+    job.check_memory("the populations", count * (2 * settings.population + 128), 8)
+    return [[GeneticIslandTask(job, settings, run * islands + k, count) for k in range(islands)] for run in range(runs)]
 
 
-class Archipelago(Plan):
-    def __init__(self, job: Job, settings: Genetic) -> None:
+class GeneticSearch(ProblemSearch):
+    def __init__(self, job: Job) -> None:
         super().__init__(job)
-        budget, self._settings = job.budget, settings
+        budget, given = job.budget, job.options.settings
+        self._settings = settings = given if isinstance(given, Genetic) else Genetic()
         # Under a time limit the threads serve one run as islands, and otherwise separate runs.
         shared = budget.seconds is not None and budget.runs is None
         islands = settings.islands or (budget.threads if shared else 1)
         runs = budget.runs or (1 if shared or settings.islands else job.runs)
         self._rings = new_rings(job, settings, runs, islands)
         self._islands = [island for ring in self._rings for island in ring]
-        self.keepers += [island.scorer for island in self._islands]
-        usual = max(
-            job.usual_moves // settings.population // (10 if job.problem.incremental else 1), _FEWEST_GENERATIONS
-        )
-        generations = unbroken_length(budget, usual)
+        self.incumbents += [island.scorer for island in self._islands]
+        default = job.default_moves // settings.population // (10 if job.problem.incremental else 1)
+        generations = unbroken_length(budget, max(default, _FEWEST_GENERATIONS))
         # The random population is scored too.
         self._steps = generations and generations + 1
         self._ladder = self._selection_ladder(generations)
@@ -46,7 +45,7 @@ class Archipelago(Plan):
         self._islands[0].advance(0, 0, 1)
 
     def _selection_ladder(self, generations: int | None) -> NDArray[np.float64]:
-        schedule, settings = self.job.schedule, self._settings
+        schedule, settings = self.job.options.schedule, self._settings
         if schedule.is_default:
             return self._islands[0].temperatures
         if settings.selection != "boltzmann" or settings.temperature is not None:
@@ -76,14 +75,14 @@ class Archipelago(Plan):
         self._over = self.polish_next = self._done == (self._steps or 0)
         for island in self._islands:
             island.temperatures = ladder
-        if steps and seconds_left and self._meets_by_the_clock(steps):
+        if steps and seconds_left and self._migrates_by_the_clock(steps):
             steps, seconds_left = None, min(seconds_left, barrier_seconds())
         return self.stage(self._islands, steps, seconds_left, share, self._settings.population)
 
-    def _meets_by_the_clock(self, steps: int) -> bool:
+    def _migrates_by_the_clock(self, steps: int) -> bool:
         """Whether the usual generations between migrations would be too short to send to an executor."""
-        free = self.job.budget.remote and not (self._steps or self._settings.migration)
-        return free and steps * self._islands[0].step_seconds < barrier_seconds()
+        free = (call := present_call()) and call.session and not (self._steps or self._settings.migration)
+        return bool(free) and steps * self._islands[0].step_seconds < barrier_seconds()
 
     def values(self) -> Sequence[float]:
         return [min(island.scorer.best for island in ring) for ring in self._rings if ring[0].scorer.evaluations]
