@@ -30,9 +30,9 @@ from tests.instances import weights_of
 
 ALARM = 1e-6
 SWEEPERS = {
-    "lanes": lambda model, chain, count: reads.InLanes(model, count),
-    "singly": lambda model, chain, count: reads.Singly(model, chain.at_random),
-    "dense": lambda model, chain, count: reads.Densely(model, count),
+    "lanes": lambda model, chain, count: reads.LaneSweeper(model, count),
+    "singly": lambda model, chain, count: reads.SingleSweeper(model, chain.at_random),
+    "dense": lambda model, chain, count: reads.DenseSweeper(model, count),
 }
 sample = SimulatedAnnealingSampler().sample
 rules = pytest.mark.parametrize("rule", ["Metropolis", "Gibbs"])
@@ -64,10 +64,13 @@ def energies_of(bqm):
     return bqm.energies((naive.all_states(len(bqm), sorted(bqm.vartype.value)), sorted(bqm.variables)))
 
 
-def fits(draws, chances):
+def fits(draws, probabilities):
     """A chi-square test, with the rarest outcomes pooled until at least 50 of them are expected."""
-    order = np.argsort(chances)
-    seen, expected = np.bincount(draws, minlength=len(chances))[order], chances[order] * len(draws) / chances.sum()
+    order = np.argsort(probabilities)
+    seen, expected = (
+        np.bincount(draws, minlength=len(probabilities))[order],
+        probabilities[order] * len(draws) / probabilities.sum(),
+    )
     pooled = max(np.searchsorted(expected, 50), np.searchsorted(expected.cumsum(), 50) + 1)
     seen, expected = (np.r_[counts[:pooled].sum(), counts[pooled:]] for counts in (seen, expected))
     return stats.chisquare(seen, expected).pvalue > ALARM
@@ -140,7 +143,7 @@ def test_thresholds_have_the_right_distribution_far_into_the_tails(heat_bath, te
 @rules
 @pytest.mark.usefixtures("sweeper")
 def test_reads_are_independent(rule):
-    """Lone spins flip with chance 1/2, so the correlation of two reads is a normal variate. Each is tested."""
+    """Lone spins flip with probability 1/2, so the correlation of two reads is a normal variate. Each is tested."""
     size, count = 3000, 66
     bqm = dimod.BQM(np.ones(size), {}, 0, "SPIN")
     options = custom([np.log(2) / 2 if rule == "Metropolis" else 0], rule, initial_states_generator="tile")

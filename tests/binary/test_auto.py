@@ -3,10 +3,10 @@ import pytest
 from scipy import sparse
 
 import lehr
-from lehr.binary.auto.coach import Coach
-from lehr.binary.auto.generations import Generation, Generations
+from lehr.binary.auto.generations import Generation, GenerationPlanner
+from lehr.binary.auto.heuristics import ANNEAL, POPULATION, REHEAT, TABU
 from lehr.binary.auto.population import PopulationTask
-from lehr.binary.auto.tactics import ANNEAL, REHEAT, SELECT, TABU
+from lehr.binary.auto.selector import PortfolioSelector
 from lehr.binary.dense import DenseLayout
 from lehr.binary.encoding import encode
 from lehr.binary.lanes import LaneLayout
@@ -14,7 +14,7 @@ from lehr.numerics.random import stream
 from lehr.run.budget import Budget
 from tests.instances import random_problem, spin_glass
 
-REHEARSAL = Generation(100, 0, last=False)
+PILOT = Generation(100, 0, last=False)
 
 
 @pytest.mark.parametrize("form", ["ising", "max-qubo", "maxcut"])
@@ -73,7 +73,7 @@ def test_selection_copies_whole_states_and_ignores_how_the_run_is_cut(make_layou
 
 
 def lengths(budget, sweeps):
-    generations, planned = Generations(budget, size=1000, usual=8000, trial=True), []
+    generations, planned = GenerationPlanner(budget, size=1000, usual=8000, trial=True), []
     while generation := generations.next(sweeps and sweeps - sum(planned) + 1e-9):
         planned.append(generation.sweeps)
     return planned
@@ -89,7 +89,7 @@ def test_a_short_budget_goes_to_one_long_generation_and_a_long_one_to_many():
 
 
 def test_generations_stay_short_while_recombination_does_the_work():
-    generations = Generations(Budget(seconds=1), size=10**5, usual=8000, trial=True)
+    generations = GenerationPlanner(Budget(seconds=1), size=10**5, usual=8000, trial=True)
     short = [generations.next(1e9, recombining=True) for _ in range(10)]
     assert short[-1].saturated
     assert short[-1].sweeps < 5000
@@ -97,21 +97,21 @@ def test_generations_stay_short_while_recombination_does_the_work():
 
 
 def test_a_rival_gets_the_last_generation_by_winning_and_retires_by_losing():
-    coach, last = Coach(tabu=True, warm=False), REHEARSAL._replace(last=True)
-    assert coach.choose(REHEARSAL, 1, whole_batches=False) == [SELECT, TABU]
-    coach.judge([SELECT, TABU], [-5, -6], 0)
-    assert coach.choose(last, 2, whole_batches=False) == [TABU, SELECT]
+    selector, last = PortfolioSelector(tabu=True, warm=False), PILOT._replace(last=True)
+    assert selector.choose(PILOT, 1, whole_batches=False) == [POPULATION, TABU]
+    selector.update([POPULATION, TABU], [-5, -6], 0)
+    assert selector.choose(last, 2, whole_batches=False) == [TABU, POPULATION]
     for _ in range(2):
-        coach.judge([SELECT, TABU], [-7, -6], 0)
-    assert coach.choose(REHEARSAL, 2, whole_batches=False) == [SELECT, SELECT]
+        selector.update([POPULATION, TABU], [-7, -6], 0)
+    assert selector.choose(PILOT, 2, whole_batches=False) == [POPULATION, POPULATION]
 
 
-@pytest.mark.parametrize("best", [ANNEAL, SELECT, TABU])
+@pytest.mark.parametrize("best", [ANNEAL, POPULATION, TABU])
 def test_long_runs_favour_what_works_but_keep_trying_the_rest(best):
-    coach, played, noise = Coach(tabu=True, warm=False), [], np.random.default_rng(0)
+    selector, chosen, noise = PortfolioSelector(tabu=True, warm=False), [], np.random.default_rng(0)
     for _ in range(150):
-        tactics = coach.choose(REHEARSAL._replace(saturated=True), 2, whole_batches=False)
-        coach.judge(tactics, [noise.integers(100) - 80 * (tactic == best) for tactic in tactics], -1000)
-        played += tactics
-    assert played[100:].count(best) > 100
-    assert set(played[100:]) == {ANNEAL, SELECT, REHEAT, TABU}
+        heuristics = selector.choose(PILOT._replace(saturated=True), 2, whole_batches=False)
+        selector.update(heuristics, [noise.integers(100) - 80 * (heuristic == best) for heuristic in heuristics], -1000)
+        chosen += heuristics
+    assert chosen[100:].count(best) > 100
+    assert set(chosen[100:]) == {ANNEAL, POPULATION, REHEAT, TABU}

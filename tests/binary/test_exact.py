@@ -5,20 +5,20 @@ import pytest
 
 import lehr
 from lehr.binary.encoding import encode
-from lehr.binary.exact import MAX_EXACT, Enumeration, ground_state
-from lehr.binary.job import Job
+from lehr.binary.exact import MAX_EXACT, GrayCodeSearch, ground_state
 from lehr.run.budget import Budget
 from lehr.run.calls import Call
 from lehr.run.driver import run_search
+from lehr.run.families import SolveOptions
 from tests import naive
 from tests.instances import planted, random_problem, twelve_units
 
 
 def enumerate_all(problem, *, top=0, clamp=None, callback=None, **limits):
     budget = Budget(**limits)
-    job = Job(encode(problem, clamp), budget, 0, top=top)
+    search = GrayCodeSearch(encode(problem, clamp), SolveOptions(budget, 0, top=top))
     return run_search(
-        lambda: Enumeration(job), budget, Call(0, budget.threads), method="exact", progress=False, callback=callback
+        lambda: search, budget, Call(0, budget.threads), method="exact", progress=False, callback=callback
     )
 
 

@@ -7,11 +7,11 @@ from scipy import stats
 import lehr
 from lehr.binary.dense import DenseLayout
 from lehr.binary.encoding import encode
-from lehr.binary.job import Job
 from lehr.binary.mean_field import mean_field
 from lehr.binary.tabu import TabuTask
 from lehr.numerics.random import stream
 from lehr.run.budget import Budget
+from lehr.run.families import SolveOptions
 from tests import naive
 from tests.instances import random_problem, spin_glass, twelve_unit_weights, twelve_units
 
@@ -83,8 +83,10 @@ def test_mean_field_starts_at_the_largest_eigenvalue():
 @pytest.mark.parametrize("momentum", [0.1, 0.7])
 def test_mean_field_sweeps_match_the_naive_twin(momentum):
     problem, ladder = random_problem(15, 0, kind="unit"), [4.0, 3.0, 2.5, 2.0]
-    job = Job(encode(problem), Budget(steps=4, runs=3), 0, lehr.Schedule(ladder))
-    task = mean_field(job, lehr.MeanField(momentum=momentum)).tasks[0]
+    options = SolveOptions(
+        Budget(steps=4, runs=3), 0, "mean-field", lehr.MeanField(momentum=momentum), lehr.Schedule(ladder)
+    )
+    task = mean_field(encode(problem), options).tasks[0]
     task.advance(0, 0, 4)
     means, changes = task.means.astype(float), np.zeros((15, 16))
     matrix = (problem.quadratic + problem.quadratic.T).toarray()

@@ -12,7 +12,7 @@ from lehr.binary.auto.recombination import best_by_component, components, recomb
 from lehr.binary.auto.reduction import reduce
 from lehr.binary.contraction import FIXED, contract
 from lehr.binary.encoding import encode
-from lehr.binary.excitations import NO_MOVE, Excitations
+from lehr.binary.excitations import Excitations
 from tests import naive
 from tests.instances import random_problem, spin_glass
 
@@ -35,13 +35,13 @@ def test_excitations_come_cheapest_first_at_their_true_cost(model, generator):
     up, moves = generator.random(SIZE) < 0.5, Excitations(model)
     state, energy = moves.renumbered.shrink(up), naive.energy(model, up)
     assert model.energy(up) == energy
-    (move, cost), seen = moves.next_cheapest(state, NO_MOVE), {}
-    while move != NO_MOVE:
-        assert model.energy(moves.renumbered.expand(moves.apply(state, move))) == energy + cost
-        seen[move] = cost
-        move, cost = moves.next_cheapest(state, move)
-    assert list(seen.values()) == sorted(seen.values())
-    assert set(seen) >= set(range(SIZE))
+    offered = list(moves.cheapest_first(energy, state))
+    for promised, flipped in offered:
+        moved = state.copy()
+        moved[flipped] ^= True
+        assert model.energy(moves.renumbered.expand(moved)) == promised
+    assert offered == sorted(offered, key=lambda move: move[0])
+    assert {flipped.start for _, flipped in offered if flipped.stop == flipped.start + 1} == set(range(SIZE))
 
 
 @seeded

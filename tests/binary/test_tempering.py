@@ -4,20 +4,25 @@ import numpy as np
 import pytest
 
 from lehr.binary.encoding import encode
-from lehr.binary.job import Job
-from lehr.binary.tempering import Tempering
+from lehr.binary.tempering import SpinTemperingSearch
 from lehr.run.budget import Budget
 from lehr.run.calls import Call
 from lehr.run.driver import run_search
+from lehr.run.families import SolveOptions
 from tests import naive
 from tests.instances import lattice_matrix, planted, random_problem, spin_glass
 
 
 def temper(problem, start=None, **limits):
     budget, encoding = Budget(**limits), encode(problem)
-    job = Job(encoding, budget, 0, start=None if start is None else encoding.states("start", start))
+    options = SolveOptions(budget, 0, start=None if start is None else encoding.states("start", start))
     return run_search(
-        lambda: Tempering(job), budget, Call(0, budget.threads), method="tempering", progress=False, callback=None
+        lambda: SpinTemperingSearch(encoding, options),
+        budget,
+        Call(0, budget.threads),
+        method="tempering",
+        progress=False,
+        callback=None,
     )
 
 
@@ -41,7 +46,7 @@ def test_each_run_is_a_ladder_and_a_start_is_never_lost():
 
 
 def test_the_ladder_is_tuned_the_same_however_the_steps_are_cut():
-    whole, cut = (Tempering(Job(encode(spin_glass(5, 0)), Budget(), 0)).tasks[0] for _ in range(2))
+    whole, cut = (SpinTemperingSearch(encode(spin_glass(5, 0)), SolveOptions(Budget(), 0)).tasks[0] for _ in range(2))
     first_betas = whole.bath.ladder.betas
     whole.advance(0, 300, 300)
     for first in range(0, 300, 50):

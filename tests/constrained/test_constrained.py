@@ -11,9 +11,9 @@ from scipy.optimize import LinearConstraint
 import lehr
 from benchmarks.constrained import instances
 from lehr.constrained.methods import begin_search
-from lehr.constrained.reduction import Reduction
-from lehr.constrained.runs import Orders, Run, natural_ladder, pilot_ladder
-from lehr.constrained.structure import Structure
+from lehr.constrained.presolve import PresolvedQubo
+from lehr.constrained.structure import ConstraintStructure
+from lehr.constrained.tasks import ConstrainedAnnealTask, StageParameters, natural_ladder, pilot_ladder
 from lehr.numerics.acceptance import variates
 from lehr.run.budget import Budget
 from lehr.run.families import SolveOptions
@@ -69,7 +69,7 @@ def case(kind, seed, density=1.0):
 
 
 def structure_of(problem):
-    return Structure(Reduction(problem, *np.zeros((2, problem.size), bool)))
+    return ConstraintStructure(PresolvedQubo(problem, *np.zeros((2, problem.size), bool)))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -87,18 +87,20 @@ def test_annealing_and_listing_find_the_best_feasible_state(kind, seed):
 def test_running_totals_stay_true_and_moves_keep_the_structure(kind, density):
     structure = structure_of(case(kind, 5, density)[0])
     problem, layout = structure.problem, structure.layout
-    run = Run(
-        Orders(structure, np.geomspace(30, 1, 8), variates("metropolis"), -np.inf), np.random.default_rng(0), None
+    run = ConstrainedAnnealTask(
+        StageParameters(structure, np.geomspace(30, 1, 8), variates("metropolis"), -np.inf),
+        np.random.default_rng(0),
+        None,
     )
     for step in range(0, 200, 5):
         run.advance(step, step + 5, 200)
-        bits, tally = run.walker.bits, run.walker.tally
+        bits, counters = run.state.bits, run.state.counters
         sums = sparse.csr_array(layout.rows[::-1], (len(layout.low), problem.size)) @ bits
-        assert run.walker.rows["sum"] == pytest.approx(sums)
-        assert tally["broken"] == ((sums < layout.low) | (sums > layout.high)).sum()
-        assert (tally["broken"] == 0) == (problem.breaches(bits[:, None])[0] == 0)
-        assert tally["energy"] == problem.energies(bits[:, None])[0]
-        assert tally["best"] in (np.inf, problem.energies(run.walker.best[:, None])[0])
+        assert run.state.rows["sum"] == pytest.approx(sums)
+        assert counters["broken"] == ((sums < layout.low) | (sums > layout.high)).sum()
+        assert (counters["broken"] == 0) == (problem.violations(bits[:, None])[0] == 0)
+        assert counters["energy"] == problem.energies(bits[:, None])[0]
+        assert counters["best"] in (np.inf, problem.energies(run.state.best[:, None])[0])
 
 
 @pytest.mark.parametrize(
@@ -151,7 +153,9 @@ def test_the_distances_of_a_tour_are_not_taken_for_conflicts():
 @pytest.mark.parametrize("sweeps", [0, 5, 20])
 def test_a_pilot_cut_short_still_gives_temperatures_that_freeze(sweeps):
     structure, costs = structure_of(instances.colouring(2000, 0)), np.arange(1.0, 4)
-    run = Run(Orders(structure, pilot_ladder(6), variates("metropolis"), -np.inf), np.random.default_rng(0), None)
+    run = ConstrainedAnnealTask(
+        StageParameters(structure, pilot_ladder(6), variates("metropolis"), -np.inf), np.random.default_rng(0), None
+    )
     if sweeps:
         run.advance(0, sweeps, sweeps)
     ladder = natural_ladder([run], costs)

@@ -8,7 +8,7 @@ import pytest
 import lehr
 from lehr.numerics.acceptance import variates
 from lehr.polynomial.clauses import as_clauses
-from lehr.polynomial.encoding import Encoding
+from lehr.polynomial.encoding import PolynomialEncoding
 from lehr.polynomial.focused import FocusedTask
 from lehr.polynomial.lanes import TermLayout
 from tests.polynomial.problems import max_sat, random_clauses, random_terms, scaled
@@ -47,7 +47,7 @@ def test_enumeration_spans_its_blocks_and_annealing_agrees_on_fractions(spins):
 @pytest.mark.parametrize("largest", [3, 2**50])
 def test_sweeps_keep_true_energies_and_descents_end_in_minima(spins, largest):
     problem = lehr.Polynomial(random_terms(40, 90, [1, 2, 3, 9], 3, largest), spins=spins)
-    encoding = Encoding(problem, None, keep_idle=False)
+    encoding = PolynomialEncoding(problem, None, keep_idle=False)
     model, replicas = encoding.model, TermLayout(encoding.model).replicas(8, np.random.default_rng(0))
     replicas.restart()
     replicas.sweep(np.array([float(largest)]), variates("metropolis"), 0, 5, 5)
@@ -60,19 +60,19 @@ def test_sweeps_keep_true_energies_and_descents_end_in_minima(spins, largest):
 
 
 @pytest.mark.parametrize(("hard", "walks"), list(itertools.product([0, 150], [False, True])))
-def test_a_focused_search_keeps_true_gains_however_it_is_cut(hard, walks):
+def test_a_focused_search_keeps_true_gains_however_it_is_cut(hard, uses_probsat):
     problem = max_sat(50, random_clauses(50, 500, 3, 4), np.arange(500) % 7, hard)
-    model = Encoding(problem, None, keep_idle=False).model
+    model = PolynomialEncoding(problem, None, keep_idle=False).model
     clauses = as_clauses(model)
-    whole, cut = (FocusedTask(clauses, 1e-4, np.random.default_rng(0), walks, 3) for _ in range(2))
+    whole, cut = (FocusedTask(clauses, 1e-4, np.random.default_rng(0), uses_probsat, 3) for _ in range(2))
     whole.advance(0, 90, 90)
     for step in range(90):
         cut.advance(step, step + 1, 90)
-    assert all(map(np.array_equal, whole.walker, cut.walker))
+    assert all(map(np.array_equal, whole.state, cut.state))
     assert whole.best_energies[0] == model.energy(whole.states([0])[0])
-    if not whole.walks:
-        loaded = type(model)(model.products, whole.walker.loads, model.hard)
-        assert np.array_equal(whole.walker.gains.sum(axis=0), -loaded.flip_costs(whole.walker.up > 0))
+    if not whole.uses_probsat:
+        loaded = type(model)(model.products, whole.state.penalties, model.hard)
+        assert np.array_equal(whole.state.scores.sum(axis=0), -loaded.flip_costs(whole.state.up > 0))
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -9,11 +9,11 @@ import pytest
 import lehr
 from lehr.binary.anneal import annealing
 from lehr.binary.encoding import encode
-from lehr.binary.job import Job
 from lehr.jit.decorators import kernel
 from lehr.jit.vectors import aligned_zeros, convert, from_bits, lane, load, lowest_bit, store, to_bits, where, widen
 from lehr.numerics.schedules import Schedule, temperature_accepting
 from lehr.run.budget import Budget
+from lehr.run.families import SolveOptions
 from lehr.run.restarts import Restarts
 from lehr.run.stages import Stage
 from lehr.run.trace import MAX_ROWS, Trace
@@ -118,7 +118,7 @@ def test_a_workers_error_reaches_the_caller():
 @pytest.mark.parametrize("problem", [spin_glass(5, 0), random_problem(500, 0, density=1)], ids=["lanes", "dense"])
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda task: pickle.loads(pickle.dumps(task))], ids=["copy", "sent"])
 def test_a_task_copied_halfway_ends_as_one_that_never_stopped(problem, clone):
-    whole, halted = (annealing(Job(encode(problem), Budget(steps=50), 0), lehr.Anneal()).tasks[0] for _ in range(2))
+    whole, halted = (annealing(encode(problem), SolveOptions(Budget(steps=50), 0)).tasks[0] for _ in range(2))
     whole.advance(0, 50, 50)
     halted.advance(0, 21, 50)
     resumed = clone(halted)

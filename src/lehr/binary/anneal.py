@@ -4,14 +4,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.api.methods import Anneal
+from lehr.binary.encoding import Encoding
 from lehr.binary.freezing import find_freezing
-from lehr.binary.job import Job
 from lehr.binary.layouts import choose_layout
-from lehr.binary.replicas import Layout, Replicas
-from lehr.binary.search import BatchTask, RestartSearch, make_batches, usual_steps
+from lehr.binary.replicas import SpinLayout, SpinReplicas
+from lehr.binary.search import BatchTask, RestartSearch, batch_starts, make_batches, usual_steps
 from lehr.numerics.acceptance import variates
 from lehr.numerics.random import stream
 from lehr.numerics.schedules import temperature_after
+from lehr.run.families import SolveOptions
 
 # A warm start skips this share of the ladder, which would melt it.
 WARM_SKIP = 0.5
@@ -22,7 +23,7 @@ class AnnealTask(BatchTask):
 
     def __init__(
         self,
-        replicas: Replicas,
+        replicas: SpinReplicas,
         ladder: NDArray[np.float64],
         rule: str = "metropolis",
         start: NDArray[np.bool_] | None = None,
@@ -46,24 +47,31 @@ class AnnealTask(BatchTask):
         self.replicas.sweep(self.ladder, variates(self.rule), first, last, total)
 
 
-def usual_sweeps(layout: Layout) -> int:
+def usual_sweeps(layout: SpinLayout) -> int:
     return usual_steps(300 + 8 * layout.model.size, layout.sweep_seconds(layout.batch_size))
 
 
-def cooling_ladder(job: Job, layout: Layout, unit: float, *, warm: bool = False) -> NDArray[np.float64]:
-    """The job's schedule for a layout, one unit of whose energy is `unit` in the objective."""
-    budget, sweep_seconds = job.budget, layout.sweep_seconds(layout.batch_size)
+def cooling_ladder(
+    options: SolveOptions, layout: SpinLayout, unit: float, *, warm: bool = False
+) -> NDArray[np.float64]:
+    """The call's schedule for a layout, one unit of whose energy is `unit` in the objective."""
+    budget, sweep_seconds = options.budget, layout.sweep_seconds(layout.batch_size)
     timed = budget.seconds / sweep_seconds if budget.seconds else None
     planned = min(filter(None, (budget.steps, timed)), default=usual_sweeps(layout))
-    freezing = find_freezing(layout, stream(job.seed, 0), planned)
+    freezing = find_freezing(layout, stream(options.seed, 0), planned)
     natural = freezing.ladder[int(WARM_SKIP * len(freezing.ladder)) if warm else 0 :]
-    return np.asarray(job.schedule.ladder(natural * unit, freezing.uphill * unit, budget.steps) / unit)
+    return np.asarray(options.schedule.ladder(natural * unit, freezing.uphill * unit, budget.steps) / unit)
 
 
-def annealing(job: Job, settings: Anneal) -> RestartSearch:
-    layout = choose_layout(job.encoding.model, job.budget.runs)
-    ladder = cooling_ladder(job, layout, job.encoding.energy_unit, warm=job.start is not None)
-    batches = make_batches(layout, job.budget, job.seed)
-    starts = job.starts(batches)
-    tasks = [AnnealTask(batch, ladder, settings.rule, start) for batch, start in zip(batches, starts, strict=True)]
-    return RestartSearch(job, tasks, usual_sweeps(layout))
+def acceptance_rule(options: SolveOptions) -> str:
+    return (options.settings if isinstance(options.settings, Anneal) else Anneal()).rule
+
+
+def annealing(encoding: Encoding, options: SolveOptions) -> RestartSearch:
+    layout = choose_layout(encoding.model, options.budget.runs)
+    ladder = cooling_ladder(options, layout, encoding.energy_unit, warm=options.start is not None)
+    batches = make_batches(layout, options.budget, options.seed)
+    rule = acceptance_rule(options)
+    starts = batch_starts(encoding.model, options.start, batches)
+    tasks = [AnnealTask(batch, ladder, rule, start) for batch, start in zip(batches, starts, strict=True)]
+    return RestartSearch(encoding, options, tasks, usual_sweeps(layout))

@@ -18,7 +18,7 @@ Labels = Sequence[Hashable]
 
 
 @dataclass(frozen=True)
-class Terms:
+class MatrixEntries:
     """The entries of a square matrix, in any order and perhaps repeated. Values are int64 or float64."""
 
     rows: NDArray[Any]
@@ -41,7 +41,7 @@ class Terms:
         return upper
 
 
-def as_terms(name: str, matrix: Any, labels: Labels | None, more_labels: Iterable[Hashable] = ()) -> Terms:
+def as_terms(name: str, matrix: Any, labels: Labels | None, more_labels: Iterable[Hashable] = ()) -> MatrixEntries:
     """Read a NumPy or SciPy matrix, a `{(i, j): value}` mapping or a NetworkX graph."""
     if labels is not None:
         labels = _checked_labels(labels)
@@ -82,9 +82,8 @@ def is_graph(matrix: Any) -> bool:
 
 def by_label(vector: Any, labels: Labels | None) -> Any:
     """A pandas Series as a mapping, unless its index only counts or the variables have no names to match it with."""
-    if not (hasattr(vector, "to_dict") and getattr(vector, "ndim", 0) == 1) or list(vector.index) == list(
-        range(len(vector))
-    ):
+    is_series = hasattr(vector, "to_dict") and getattr(vector, "ndim", 0) == 1
+    if not is_series or list(vector.index) == list(range(len(vector))):
         return vector
     unnamed = isinstance(labels, range) and not any(isinstance(label, int) for label in vector.index)
     if not unnamed and not vector.index.is_unique:
@@ -168,7 +167,7 @@ def _checked_labels(labels: Labels) -> Labels:
 
 def _labelled_terms(
     name: str, pairs: list[Any], values: list[Any], labels: Labels | None, mentioned: list[Hashable]
-) -> Terms:
+) -> MatrixEntries:
     if labels is None:
         distinct: list[Any] = list(dict.fromkeys(mentioned))
         # Sorting makes `solution[i]` the value of variable i whenever the labels are 0 to n - 1.
@@ -181,7 +180,7 @@ def _labelled_terms(
     return _finite_terms(name, places[0::2], places[1::2], weights, labels)
 
 
-def _frame_terms(name: str, frame: Any) -> Terms:
+def _frame_terms(name: str, frame: Any) -> MatrixEntries:
     """A pandas DataFrame, whose columns name the variables. Rows that bear the same names may be in any order."""
     labels = _checked_labels(list(frame.columns))
     if frame.shape[0] == frame.shape[1] and set(frame.index) == set(labels):
@@ -189,7 +188,7 @@ def _frame_terms(name: str, frame: Any) -> Terms:
     return _matrix_terms(name, frame.to_numpy(), labels)
 
 
-def _matrix_terms(name: str, matrix: Any, labels: Labels | None) -> Terms:
+def _matrix_terms(name: str, matrix: Any, labels: Labels | None) -> MatrixEntries:
     if not sparse.issparse(matrix):
         matrix = as_numbers(name, matrix)
     shape = (0, 0) if matrix.shape == (0,) else matrix.shape
@@ -204,11 +203,13 @@ def _matrix_terms(name: str, matrix: Any, labels: Labels | None) -> Terms:
     return _finite_terms(name, entries.row, entries.col, values, range(shape[0]) if labels is None else labels)
 
 
-def _finite_terms(name: str, rows: NDArray[Any], columns: NDArray[Any], values: NDArray[Any], labels: Labels) -> Terms:
+def _finite_terms(
+    name: str, rows: NDArray[Any], columns: NDArray[Any], values: NDArray[Any], labels: Labels
+) -> MatrixEntries:
     if len(values) > MAX_TERMS:
         raise InputError(f"{name} has {len(values):,} entries; the limit is {MAX_TERMS:,}")
     if not np.isfinite(values).all():
         k = int(np.argmin(np.isfinite(values)))
         place = f"{labels[rows[k]]!r}, {labels[columns[k]]!r}"
         raise InputError(f"{name}[{place}] is {values[k]}; every number must be finite")
-    return Terms(rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False), values, labels)
+    return MatrixEntries(rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False), values, labels)

@@ -99,7 +99,9 @@ def listed(violated: Mapping[Hashable, float]) -> str:
         f"{name} is {abs(excess):.6g} too {'high' if excess > 0 else 'low'}"
         for name, excess in list(violated.items())[:_NAMES_SHOWN]
     ]
-    return ", ".join(shown) + f", and {len(violated) - len(shown):,} more" * (len(violated) > len(shown))
+    if len(violated) > len(shown):
+        shown.append(f"and {len(violated) - len(shown):,} more")
+    return ", ".join(shown)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -113,14 +115,16 @@ class ConstrainedResult(Result):
     violated: dict[Hashable, float] = field(default_factory=dict)
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
-        """Draw the best feasible value and the temperature over time, and save the figure if a path is given."""
+        """Draw the best feasible value and the temperature over time, as a Matplotlib figure.
+
+        Args:
+            path: A file to save the figure in.
+        """
         if not self.feasible:
             raise InputError(f"there is no feasible solution to plot: constraint {listed(self.violated)}")
         return super().plot(path)
 
     def __repr__(self) -> str:
-        return (
-            super().__repr__()
-            if self.feasible
-            else f"Result(feasible=False, stop={self.stop!r}: constraint {listed(self.violated)})"
-        )
+        if self.feasible:
+            return super().__repr__()
+        return f"Result(feasible=False, stop={self.stop!r}: constraint {listed(self.violated)})"

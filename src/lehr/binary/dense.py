@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lehr.binary.model import SpinModel, narrowest_type
-from lehr.binary.replicas import Replicas
+from lehr.binary.replicas import SpinReplicas
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.vectors import (
     CACHE_LINE,
@@ -73,7 +73,7 @@ class DenseLayout:
         return DenseReplicas(self, runs, generator)
 
 
-class DenseReplicas(Replicas):
+class DenseReplicas(SpinReplicas):
     layout: DenseLayout
 
     def __init__(self, layout: DenseLayout, runs: int, generator: np.random.Generator) -> None:

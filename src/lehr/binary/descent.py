@@ -1,8 +1,9 @@
 """Greedy descent: visit the variables in order and take every flip that gains. One step is one descent from afresh."""
 
-from lehr.binary.job import Job
+from lehr.binary.encoding import Encoding
 from lehr.binary.layouts import choose_layout
-from lehr.binary.search import BatchTask, RestartSearch, make_batches
+from lehr.binary.search import BatchTask, RestartSearch, batch_starts, make_batches
+from lehr.run.families import SolveOptions
 
 # A descent from a random state takes about as long as this many sweeps, and the calls around it this many seconds.
 _SWEEPS, _OVERHEAD = 12, 2e-5
@@ -16,9 +17,10 @@ class DescentTask(BatchTask):
             self.evaluations += self.replicas.descend() * self.replicas.runs
 
 
-def descents(job: Job) -> RestartSearch:
-    layout = choose_layout(job.encoding.model, job.budget.runs, in_order=True)
-    batches = make_batches(layout, job.budget, job.seed)
+def descents(encoding: Encoding, options: SolveOptions) -> RestartSearch:
+    layout = choose_layout(encoding.model, options.budget.runs, in_order=True)
+    batches = make_batches(layout, options.budget, options.seed)
     seconds = _SWEEPS * layout.sweep_seconds(batches[0].runs) + _OVERHEAD
-    tasks = [DescentTask(batch, seconds, start) for batch, start in zip(batches, job.starts(batches), strict=True)]
-    return RestartSearch(job, tasks, 1)
+    starts = batch_starts(encoding.model, options.start, batches)
+    tasks = [DescentTask(batch, seconds, start) for batch, start in zip(batches, starts, strict=True)]
+    return RestartSearch(encoding, options, tasks, 1)

@@ -12,7 +12,7 @@ from lehr.base.errors import InputError
 from lehr.binary import contraction
 from lehr.binary.coefficients import one_or_several, positions
 from lehr.binary.model import FIELD_LIMITS, SpinModel, coupling_strengths
-from lehr.binary.problems import BinaryProblem
+from lehr.binary.problems import BinaryProblem, MaxCut
 from lehr.binary.two_valued import TwoValued
 from lehr.jit.decorators import kernel
 
@@ -55,6 +55,11 @@ class Encoding:
     def tolerance(self) -> float:
         """How far `value` may be from the problem's own value of the same state."""
         return self.problem.rounding and 4 * self.problem.rounding + self.slack * self.energy_unit
+
+    @property
+    def mirrored(self) -> bool:
+        """Whether a state and its opposite are one solution, as the two sides of a cut are."""
+        return isinstance(self.problem, MaxCut) and self.model.size == self.problem.size
 
     def value(self, energy: int) -> float:
         scaled = self.unit * (int(energy) + (self.clamping.constant if self.clamping else 0)) + self.constant

@@ -1,4 +1,4 @@
-"""The best states of a small model, by visiting all of them. One step is one block of up to 4,096 states.
+"""Exhaustive search of a small model in Gray-code order. One step is one block of up to 4,096 states.
 
 The first twelve variables span a table of 64 × 64 energies, and the others pick a block. They act on the twelve as
 fields, which add one number to each column of the table and one to each row, so a state costs one addition in a
@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from lehr.base.errors import InputError
 from lehr.binary import contraction
-from lehr.binary.encoding import NEAR_TIES
-from lehr.binary.job import Job
+from lehr.binary.encoding import NEAR_TIES, Encoding
 from lehr.binary.model import SpinModel
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.vectors import aligned_zeros, load, lowest_bit, splat, store, to_bits, where
+from lehr.run.families import SolveOptions
 from lehr.run.stages import Outcome, Stage, Status
 
 MAX_EXACT = 36
@@ -48,16 +48,16 @@ class Blocks(NamedTuple):
         return 1 << len(self.margins)
 
 
-def require_enumerable(model: SpinModel) -> None:
-    if model.size > MAX_EXACT:
+def require_enumerable(size: int, limit: int = MAX_EXACT) -> None:
+    if size > limit:
         raise InputError(
-            f"method 'exact' visits every state, so it takes at most {MAX_EXACT} free variables, not {model.size:,}; "
+            f"method 'exact' visits every state, so it takes at most {limit} free variables, not {size:,}; "
             "use method 'auto'"
         )
 
 
 def split_into_blocks(model: SpinModel) -> Blocks:
-    require_enumerable(model)
+    require_enumerable(model.size)
     size = model.size
     dtype = np.int32 if _energy_bound(model.weights, model.fields) < 2**30 else np.int64
     rows = 1 << min(max(size - SIDE_BITS, 0), SIDE_BITS)
@@ -80,13 +80,14 @@ def ground_state(model: SpinModel) -> NDArray[np.bool_]:
     """A state of the lowest energy, in one call that cannot be interrupted. The work doubles with each variable."""
     blocks = split_into_blocks(model)
     # With no fields, the later half of the blocks mirrors the earlier.
-    task = _Visit(blocks, 0, blocks.total // 2 if blocks.total > 1 and not model.fields.any() else blocks.total, 1)
+    length = blocks.total // 2 if blocks.total > 1 and not model.fields.any() else blocks.total
+    task = _GrayCodeTask(blocks, 0, length, kept=1)
     task.advance(0, task.length, task.length)
     state: NDArray[np.bool_] = decode(task.heap[0, 1:], model.size)[0]
     return state
 
 
-class _Visit:
+class _GrayCodeTask:
     """Goes through a range of blocks. `heap` has rows of energy and code: the best, then a heap from the worst."""
 
     def __init__(self, blocks: Blocks, origin: int, length: int, kept: int) -> None:
@@ -101,15 +102,15 @@ class _Visit:
         self.visited = last
 
 
-class Enumeration:
+class GrayCodeSearch:
     """The search behind `method="exact"`. It makes one run, of the length that the problem dictates."""
 
-    def __init__(self, job: Job) -> None:
-        self.encoding = encoding = job.encoding
+    def __init__(self, encoding: Encoding, options: SolveOptions) -> None:
+        self.encoding = encoding
         self.problem, model = encoding.problem, encoding.model
         self.tolerance = encoding.tolerance
-        require_enumerable(model)
-        self._top, self._mirrored = job.top, job.mirrored
+        require_enumerable(model.size)
+        self._top, self._mirrored = options.top, encoding.mirrored
         self._halved = model.size > 0 and not model.fields.any()
         if self._halved:
             last = np.arange(model.size) == model.size - 1
@@ -118,9 +119,9 @@ class Enumeration:
         count = min(max(blocks.total // _FEWEST_BLOCKS_IN_A_TASK, 1), _MOST_TASKS)
         length = blocks.total // count
         self._block_states = 2**model.size // blocks.total
-        self._kept = max(job.top, 1) + (NEAR_TIES if encoding.slack else 0)
+        self._kept = max(options.top, 1) + (NEAR_TIES if encoding.slack else 0)
         kept = min(self._kept, length * self._block_states)
-        self._tasks = [_Visit(blocks, k * length, length, kept) for k in range(count)]
+        self._tasks = [_GrayCodeTask(blocks, k * length, length, kept) for k in range(count)]
         self._begun = False
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
@@ -243,10 +244,10 @@ def _visit(
     for index in range(first, last):
         if index > first:
             base += next_block(couplings, margins, margin, index)
-        hopeful = to_bits(column_minima(table, margin) < min(min(heap[1, 0], ceiling) - base, ceiling))
-        while hopeful:
-            column = lowest_bit(hopeful)
-            hopeful &= hopeful - np.uint64(1)
+        candidates = to_bits(column_minima(table, margin) < min(min(heap[1, 0], ceiling) - base, ceiling))
+        while candidates:
+            column = lowest_bit(candidates)
+            candidates &= candidates - np.uint64(1)
             for row in range(len(table) if column < columns else 0):
                 energy = base + table[row, column] + margin[column] + margin[SIDE + row]
                 if energy < heap[1, 0]:

@@ -1,9 +1,11 @@
-"""Cheap ways to leave a state: flipping one variable, or a whole branch of the tree of strongest couplings.
+"""Low-energy excitations of a state: flipping one variable, or a whole branch of the tree of strongest couplings.
 
 On a chain or between tight clusters, the cheapest change breaks one weak coupling and flips everything behind it. The
 tree is a maximum spanning tree, with fields as couplings to its root. Variables are renumbered depth first, so that
 each branch is a range.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +16,7 @@ from lehr.binary.contraction import Couplings, contract, couplings_of
 from lehr.binary.model import SpinModel
 from lehr.jit.decorators import kernel
 
-NO_MOVE = -1
+_NO_MOVE = -1
 
 
 class Excitations:
@@ -30,21 +32,16 @@ class Excitations:
         _number_depth_first(order, parents, np.ones(size + 1, np.int32), places, self.parents, self.ends)
         self.renumbered = contract(model, places[:size], np.ones(size, np.bool_))
         self.couplings = couplings_of(self.renumbered.model)
-        self.forks = np.zeros(len(self.couplings.rows), np.int32)
-        _find_forks(self.renumbered.model.starts, self.couplings.columns, self.ends, self.forks, places.copy())
+        self.ancestors = np.zeros(len(self.couplings.rows), np.int32)
+        _find_ancestors(self.renumbered.model.starts, self.couplings.columns, self.ends, self.ancestors, places.copy())
         self.costs = np.zeros(2 * size + 1, np.int64)
 
-    def next_cheapest(self, state: NDArray[np.bool_], after: int) -> tuple[int, int]:
-        """The move that follows `after` in order of cost, and its cost; `NO_MOVE` comes before and after all."""
-        move = _next_cheapest(
-            self.couplings, self.forks, self.parents, self.ends, state.view(np.int8), after, self.costs
-        )
-        return move, int(self.costs[move])
-
-    def apply(self, state: NDArray[np.bool_], move: int) -> NDArray[np.bool_]:
-        moved, first = state.copy(), move % len(state)
-        moved[first : first + 1 if move < len(state) else self.ends[first]] ^= True
-        return moved
+    def cheapest_first(self, energy: int, state: NDArray[np.bool_]) -> Iterator[tuple[int, slice]]:
+        """The moves out of a state of this energy, each as the energy that it leads to and the variables it flips."""
+        tree, size, move = (self.couplings, self.ancestors, self.parents, self.ends), len(state), _NO_MOVE
+        while (move := _next_cheapest(*tree, state.view(np.int8), move, self.costs)) != _NO_MOVE:
+            flipped = slice(move, move + 1) if move < size else slice(move - size, self.ends[move - size])
+            yield energy + int(self.costs[move]), flipped
 
 
 @kernel
@@ -69,14 +66,14 @@ def _number_depth_first(
 
 
 @kernel
-def _find_forks(
+def _find_ancestors(
     starts: NDArray[np.int64],
     columns: NDArray[np.int32],
     ends: NDArray[np.int32],
-    forks: NDArray[np.int32],
+    ancestors: NDArray[np.int32],
     path: NDArray[np.int32],
 ) -> None:
-    """For each coupling, the smallest branch that holds both ends, by bisection on the path from the root."""
+    """For each coupling, the lowest common ancestor of its ends, by bisection on the path from the root."""
     root = len(ends) - 1
     path[0], depth = root, 0
     for i in range(root):
@@ -89,13 +86,13 @@ def _find_forks(
             while low < high:
                 middle = (low + high + 1) // 2
                 low, high = (middle, high) if ends[path[middle]] > columns[k] else (low, middle - 1)
-            forks[k] = path[low]
+            ancestors[k] = path[low]
 
 
 @kernel
 def _next_cheapest(
     model: Couplings,
-    forks: NDArray[np.int32],
+    ancestors: NDArray[np.int32],
     parents: NDArray[np.int32],
     ends: NDArray[np.int32],
     up: NDArray[np.int8],
@@ -106,21 +103,21 @@ def _next_cheapest(
     size = len(up)
     for i in range(size):
         costs[i], costs[size + i] = (2 - 4 * up[i]) * model.fields[i], 0
-    for k in range(len(forks)):
+    for k in range(len(ancestors)):
         i, j = model.rows[k], model.columns[k]
         cost = (4 * (up[i] ^ up[j]) - 2) * model.weights[k]
         costs[i] += cost
         costs[j] += cost
-        costs[size + forks[k]] -= 2 * cost
+        costs[size + ancestors[k]] -= 2 * cost
     for i in range(size - 1, -1, -1):
         costs[size + i] += costs[i]
         costs[size + parents[i]] += costs[size + i]
-    chosen = NO_MOVE
+    chosen = _NO_MOVE
     for move in range(2 * size):
-        later = after == NO_MOVE or (costs[move], move) > (costs[after], after)
+        later = after == _NO_MOVE or (costs[move], move) > (costs[after], after)
         if (
             later
-            and (chosen == NO_MOVE or costs[move] < costs[chosen])
+            and (chosen == _NO_MOVE or costs[move] < costs[chosen])
             and (move < size or ends[move - size] > move - size + 1)
         ):
             chosen = move

@@ -2,8 +2,8 @@
 
 The costs of single flips out of local minima give the model's scale. Glasses with no fields freeze from about a
 quarter of the typical cost, but fields and penalties leave fewer variables to decide, and such models stay fluid
-several times lower. So a short pilot run cools until replicas begin to remember where they were. Time spent above that
-point is wasted, and so is time far below it; in between, the temperature falls linearly.
+several times lower. So a short pilot run cools until the autocorrelation between sweeps shows that the replicas are
+freezing. Time spent above that point is wasted, and so is time far below it; in between, cooling is linear.
 
 Variables whose costs are far below that band are still fluid at its end, and get a band of their own, and so on down.
 The constants were fitted together on generated spin glasses, graphs with hubs, penalty models and dense QUBOs, and on
@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.replicas import Layout, Replicas
+from lehr.binary.replicas import SpinLayout, SpinReplicas
 from lehr.numerics.acceptance import variates
 from lehr.numerics.schedules import RUNGS
 
@@ -28,8 +28,8 @@ _FROZEN = 13
 _PILOT_RUNS = 4
 _PILOT_COOLING = 0.8
 _PILOT_LEVELS = 10
-_SETTLING_SWEEPS, _MEMORY_SWEEPS = 6, 10
-# A replica is fluid while it moves this share of the way to an unrelated one within `_MEMORY_SWEEPS`.
+_SETTLING_SWEEPS, _LAG_SWEEPS = 6, 10
+# A replica is fluid while it covers this share of the distance to an unrelated one within `_LAG_SWEEPS`.
 _FLUID = 0.74
 _PILOT_SHARE = 0.1
 _MOST_COSTS = 2**15
@@ -43,7 +43,7 @@ class Freezing:
     uphill: NDArray[np.float64]
 
 
-def find_freezing(layout: Layout, generator: np.random.Generator, planned_sweeps: float) -> Freezing:
+def find_freezing(layout: SpinLayout, generator: np.random.Generator, planned_sweeps: float) -> Freezing:
     """Probe a model with a small share of the sweeps that its runs will have."""
     model = layout.model
     pilot = layout.replicas(_PILOT_RUNS, generator)
@@ -56,7 +56,7 @@ def find_freezing(layout: Layout, generator: np.random.Generator, planned_sweeps
     sample = np.sort(_thinned(costs))
     if not len(sample):
         return Freezing(np.array([1.0]), uphill)
-    levels = min(_PILOT_LEVELS, int(_PILOT_SHARE * planned_sweeps / (_SETTLING_SWEEPS + _MEMORY_SWEEPS)))
+    levels = min(_PILOT_LEVELS, int(_PILOT_SHARE * planned_sweeps / (_SETTLING_SWEEPS + _LAG_SWEEPS)))
     if levels < 2:
         return Freezing(_ladder(sample, _BAND_START * _typical(sample)), uphill)
     importance, hot = costs.mean(axis=0), _PILOT_START * _typical(sample)
@@ -78,17 +78,17 @@ def _typical(costs: NDArray[np.float64]) -> float:
     return float(np.square(costs).sum() / costs.sum())
 
 
-def _is_fluid(pilot: Replicas, temperature: float, importance: NDArray[np.float64]) -> bool:
+def _is_fluid(pilot: SpinReplicas, temperature: float, importance: NDArray[np.float64]) -> bool:
     runs, rule, ladder = np.arange(pilot.runs), variates("metropolis"), np.array([temperature])
     pilot.sweep(ladder, rule, 0, _SETTLING_SWEEPS, _SETTLING_SWEEPS)
     before = pilot.states(runs, best=False)
-    pilot.sweep(ladder, rule, 0, _MEMORY_SWEEPS, _MEMORY_SWEEPS)
+    pilot.sweep(ladder, rule, 0, _LAG_SWEEPS, _LAG_SWEEPS)
     after = pilot.states(runs, best=False)
     moved, apart = (((before != other).sum(axis=0) * importance).sum() for other in (after, after[runs - 1]))
     return bool(moved > _FLUID * apart)
 
 
-def _melting_point(pilot: Replicas, start: float, importance: NDArray[np.float64], levels: int) -> float:
+def _melting_point(pilot: SpinReplicas, start: float, importance: NDArray[np.float64], levels: int) -> float:
     level = 0
     while level < levels and _is_fluid(pilot, start * _PILOT_COOLING**level, importance):
         level += 1

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lehr.binary.model import SpinModel
-from lehr.binary.replicas import MOST_DESCENT_SWEEPS, Replicas
+from lehr.binary.replicas import MOST_DESCENT_SWEEPS, SpinReplicas
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.vectors import CACHE_LINE, convert, from_bits, lanes_of, load, splat, store, to_bits, where, widen
 from lehr.numerics.acceptance import Cooling, begin_sweep, draw_thresholds
@@ -39,7 +39,7 @@ class Graph(NamedTuple):
     fields: NDArray[Any]
 
 
-class Batch(NamedTuple):
+class LaneState(NamedTuple):
     """A word per variable in sweep order, with a set bit for each replica whose spin is up, and an energy per lane."""
 
     spins: NDArray[Any]
@@ -103,14 +103,14 @@ class LaneLayout:
         return LaneReplicas(self, runs, generator)
 
 
-class LaneReplicas(Replicas):
+class LaneReplicas(SpinReplicas):
     layout: LaneLayout
 
     def __init__(self, layout: LaneLayout, runs: int, generator: np.random.Generator) -> None:
         super().__init__(layout, runs, layout.batch_size, generator)
         self.layout = layout
         self.spins, self.best_spins = (np.zeros(self.size, f"uint{layout.batch_size}") for _ in range(2))
-        self.batch = Batch(self.spins, self._energies, self.best_spins, self._best_energies)
+        self.batch = LaneState(self.spins, self._energies, self.best_spins, self._best_energies)
 
     def restart(self, states: NDArray[np.bool_] | None = None) -> None:
         if states is None:
@@ -168,7 +168,7 @@ def half_costs(graph: Graph, spins: NDArray[Any], i: np.uint64) -> Any:
 
 
 @inline
-def keep_best(batch: Batch, energies: Any) -> None:
+def keep_best(batch: LaneState, energies: Any) -> None:
     """Note the replicas' new energies, and the states of those that set a record."""
     store(batch.energies, 0, energies)
     records = load(batch.best_energies, 0, lanes_of(energies))
@@ -180,7 +180,7 @@ def keep_best(batch: Batch, energies: Any) -> None:
 
 
 @kernel
-def _sweep(graph: Graph, batch: Batch, cooling: Cooling | ExactCooling) -> None:
+def _sweep(graph: Graph, batch: LaneState, cooling: Cooling | ExactCooling) -> None:
     lanes = lanes_of(graph.bases)
     spins, word = batch.spins, cooling.word[0]
     for step in range(cooling.first, cooling.last):
@@ -206,11 +206,11 @@ def sweep_batches(graph: Graph, spins: NDArray[Any], energies: NDArray[np.int64]
     for lane in range(energies.shape[1]):
         energies[1, lane] = _UNBEATABLE
     for row in range(len(spins)):
-        _sweep(graph, Batch(spins[row], energies[0], spins[row], energies[1]), for_word(cooling, row))
+        _sweep(graph, LaneState(spins[row], energies[0], spins[row], energies[1]), for_word(cooling, row))
 
 
 @kernel
-def _descend(graph: Graph, batch: Batch, live: np.uint64, unsettled: NDArray[np.uint8], most_sweeps: int) -> int:
+def _descend(graph: Graph, batch: LaneState, live: np.uint64, unsettled: NDArray[np.uint8], most_sweeps: int) -> int:
     """Revisit a variable only after a neighbour has flipped, which makes the long tail of a descent nearly free."""
     lanes = lanes_of(graph.bases)
     energies, visits = load(batch.energies, 0, lanes), 0
@@ -242,7 +242,7 @@ def _copy_lanes(spins: NDArray[Any], sources: NDArray[Any], targets: NDArray[Any
 
 
 @kernel
-def _measure(graph: Graph, batch: Batch) -> None:
+def _measure(graph: Graph, batch: LaneState) -> None:
     """Compute the energies from scratch. Summing s × field counts couplings twice, so fields are added once more."""
     lanes = lanes_of(graph.bases)
     doubled = splat(0, batch.energies, lanes)

@@ -3,7 +3,7 @@
 from lehr.binary.dense import DenseLayout
 from lehr.binary.lanes import LaneLayout
 from lehr.binary.model import SpinModel
-from lehr.binary.replicas import Layout
+from lehr.binary.replicas import SpinLayout
 
 # A vector of lanes does many short runs in the time of one. For finding the best state, all of them together are worth
 # about as much as one run of this many times the length.
@@ -21,5 +21,5 @@ def prefers_matrix(model: SpinModel) -> bool:
     return fills_matrix(model) and _WORTH_OF_LANES * DenseLayout.estimate(model) < LaneLayout.estimate(model)
 
 
-def choose_layout(model: SpinModel, runs: int | None = None, *, in_order: bool = False) -> Layout:
+def choose_layout(model: SpinModel, runs: int | None = None, *, in_order: bool = False) -> SpinLayout:
     return DenseLayout(model) if prefers_matrix(model) else LaneLayout(model, runs, in_order=in_order)

@@ -1,4 +1,4 @@
-"""Deterministic annealing (Peterson and Anderson, 1988), with momentum. One step is one sweep.
+"""Mean-field annealing (Peterson and Anderson, 1988), with momentum. One step is one sweep.
 
 Each spin is replaced by its mean m, and the means are updated in turn toward −tanh(field / T) as T falls. Above the
 largest eigenvalue of the negated couplings nothing happens, so that is where the temperature starts. With momentum a
@@ -13,19 +13,20 @@ from scipy import sparse
 
 from lehr.api.methods import MeanField
 from lehr.binary.dense import DenseLayout
-from lehr.binary.job import Job
+from lehr.binary.encoding import Encoding
 from lehr.binary.layouts import choose_layout
 from lehr.binary.model import SpinModel
-from lehr.binary.replicas import Replicas
-from lehr.binary.search import BatchTask, RestartSearch, make_batches, usual_steps
+from lehr.binary.replicas import SpinReplicas
+from lehr.binary.search import BatchTask, RestartSearch, batch_starts, make_batches, usual_steps
 from lehr.jit.decorators import kernel
 from lehr.jit.vector_math import rough_tanh
 from lehr.jit.vectors import aligned_zeros, load, splat, store, where
 from lehr.numerics.random import below, next_word, stream
 from lehr.numerics.schedules import RUNGS, rung_at, temperature_after
+from lehr.run.families import SolveOptions
 
 LANES = 16
-_POWER_STEPS = 30
+_LANCZOS_STEPS = 30
 _COLDEST = 0.05
 # Each run feels a random field of this share of the temperature, so that its means never decay to exactly zero.
 _NUDGE = 1e-12
@@ -45,7 +46,7 @@ class MeanFieldTask(BatchTask):
 
     def __init__(
         self,
-        replicas: Replicas,
+        replicas: SpinReplicas,
         network: Network,
         scale: float,
         ladder: NDArray[np.float64],
@@ -55,10 +56,8 @@ class MeanFieldTask(BatchTask):
         super().__init__(replicas, sweep_seconds(network), start)
         self.network, self.scale, self.ladder, self.momentum = network, scale, ladder, momentum
         self.means, self.changes, self.nudges = (aligned_zeros((replicas.size, LANES), np.float32) for _ in range(3))
-        self.order, self.word = (
-            np.arange(replicas.size, dtype=np.uint32),
-            replicas.generator.bit_generator.random_raw(1),
-        )
+        self.order = np.arange(replicas.size, dtype=np.uint32)
+        self.word = replicas.generator.bit_generator.random_raw(1)
         self.cooling = False
 
     def advance(self, first: int, last: int, total: int) -> None:
@@ -86,27 +85,27 @@ def sweep_seconds(network: Network) -> float:
     return 1e-7 + 6e-9 * len(network.fields) + 5e-10 * len(network.weights)
 
 
-def mean_field(job: Job, settings: MeanField) -> RestartSearch:
-    model, unit = job.encoding.model, job.encoding.energy_unit
+def mean_field(encoding: Encoding, options: SolveOptions) -> RestartSearch:
+    settings = options.settings if isinstance(options.settings, MeanField) else MeanField()
+    model, unit = encoding.model, encoding.energy_unit
     scale = float(max(model.largest_weight, np.abs(model.fields).max()))
     couplings = _symmetric(model, scale)
     starts, neighbours = couplings.indptr.astype(np.uint32), couplings.indices.astype(np.uint32)
     network = Network(starts, neighbours, couplings.data, (model.fields / scale).astype(np.float32))
-    generator = stream(job.seed, 0)
-    hot = critical_temperature(couplings, generator) * scale * unit * (1 if job.start is None else 0.5)
+    generator = stream(options.seed, 0)
+    hot = critical_temperature(couplings, generator) * scale * unit * (1 if options.start is None else 0.5)
     spins = generator.choice(np.array([-1, 1], np.float32), model.size)
     costs = 2 * np.abs(couplings @ spins + network.fields).astype(np.float64) * scale * unit
     natural = np.linspace(hot, _COLDEST * hot, RUNGS)
-    ladder = job.schedule.ladder(natural, costs[costs > 0], job.budget.steps) / (scale * unit)
+    ladder = options.schedule.ladder(natural, costs[costs > 0], options.budget.steps) / (scale * unit)
     layout = choose_layout(model, LANES)
-    batches = make_batches(
-        layout, job.budget, job.seed, size=LANES if isinstance(layout, DenseLayout) else min(LANES, layout.batch_size)
-    )
+    width = LANES if isinstance(layout, DenseLayout) else min(LANES, layout.batch_size)
+    batches = make_batches(layout, options.budget, options.seed, size=width)
     tasks = [
         MeanFieldTask(batch, network, scale, ladder, float(settings.momentum), start)
-        for batch, start in zip(batches, job.starts(batches), strict=True)
+        for batch, start in zip(batches, batch_starts(encoding.model, options.start, batches), strict=True)
     ]
-    return RestartSearch(job, tasks, usual_steps(300 + model.size, sweep_seconds(network)))
+    return RestartSearch(encoding, options, tasks, usual_steps(300 + model.size, sweep_seconds(network)))
 
 
 def _symmetric(model: SpinModel, scale: float) -> sparse.csr_array:
@@ -119,14 +118,16 @@ def critical_temperature(couplings: sparse.csr_array, generator: np.random.Gener
     """The largest eigenvalue of −couplings, from a few Lanczos steps, which is close enough and takes a fixed time."""
     vector, previous = generator.normal(size=couplings.shape[0]).astype(np.float32), np.float32(0)
     diagonal: list[float] = []
-    beside = [float(np.linalg.norm(vector))]
-    while len(diagonal) < min(_POWER_STEPS, len(vector)) and beside[-1] > 1e-5 * max(beside[1:], default=0):
-        vector /= np.float32(beside[-1])
-        following = -(couplings @ vector) - np.float32(beside[-1]) * previous
+    off_diagonal = [float(np.linalg.norm(vector))]
+    while len(diagonal) < min(_LANCZOS_STEPS, len(vector)) and off_diagonal[-1] > 1e-5 * max(
+        off_diagonal[1:], default=0
+    ):
+        vector /= np.float32(off_diagonal[-1])
+        following = -(couplings @ vector) - np.float32(off_diagonal[-1]) * previous
         diagonal.append(float((following * vector).sum()))
         previous, vector = vector, following - np.float32(diagonal[-1]) * vector
-        beside.append(float(np.linalg.norm(vector)))
-    return float(np.linalg.eigvalsh(np.diag(diagonal) + np.diag(beside[1:-1], -1))[-1])
+        off_diagonal.append(float(np.linalg.norm(vector)))
+    return float(np.linalg.eigvalsh(np.diag(diagonal) + np.diag(off_diagonal[1:-1], -1))[-1])
 
 
 @kernel

@@ -1,34 +1,30 @@
 """The methods for binary problems, by name."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
 
-from lehr.api.methods import Anneal, MeanField, Tabu
 from lehr.binary.anneal import annealing
-from lehr.binary.auto.search import ENUMERATED, Auto
+from lehr.binary.auto.search import ENUMERATED, PortfolioSearch
 from lehr.binary.descent import descents
-from lehr.binary.encoding import encode
-from lehr.binary.exact import Enumeration
-from lehr.binary.job import Job
+from lehr.binary.encoding import Encoding, encode
+from lehr.binary.exact import GrayCodeSearch
 from lehr.binary.mean_field import mean_field
 from lehr.binary.problems import BinaryProblem
 from lehr.binary.tabu import tabu_search
-from lehr.binary.tempering import Tempering
+from lehr.binary.tempering import SpinTemperingSearch
 from lehr.run.budget import Budget
 from lehr.run.families import Family, SolveOptions
 from lehr.run.restarts import with_listed_steps
 from lehr.run.stages import Search
 
-# Each takes the job and the method's settings, or None for the defaults.
-METHODS: dict[str, Callable[[Job, Any], Search]] = {
-    "auto": lambda job, _: Enumeration(job) if job.top > 1 and job.encoding.model.size <= ENUMERATED else Auto(job),
-    "anneal": lambda job, settings: annealing(job, settings or Anneal()),
-    "descent": lambda job, _: descents(job),
-    "mean-field": lambda job, settings: mean_field(job, settings or MeanField()),
-    "tempering": lambda job, _: Tempering(job),
-    "tabu": lambda job, settings: tabu_search(job, settings or Tabu()),
-    "exact": lambda job, _: Enumeration(job),
+# Each is given options whose `start`, if any, holds states of the encoding's model, a row each.
+METHODS: dict[str, Callable[[Encoding, SolveOptions], Search]] = {
+    "auto": PortfolioSearch,
+    "anneal": annealing,
+    "descent": descents,
+    "mean-field": mean_field,
+    "tempering": SpinTemperingSearch,
+    "tabu": tabu_search,
+    "exact": GrayCodeSearch,
 }
 
 
@@ -37,14 +33,16 @@ def methods_for(problem: BinaryProblem) -> list[str]:
 
 
 def begin_search(problem: BinaryProblem, options: SolveOptions) -> Search:
-    name, encoding = options.method, encode(problem, options.clamp)
-    states = None if options.start is None else encoding.states("start", options.start)
-    job = Job(encoding, options.budget, options.seed, options.schedule, states, options.top)
-    if name != "exact" and not len(job.encoding.model.weights):
+    encoding = encode(problem, options.clamp)
+    if options.start is not None:
+        options = options._replace(start=encoding.states("start", options.start))
+    if options.method != "exact" and not len(encoding.model.weights):
         # With no couplings one descent is exact, and there is nothing to spend a budget on.
-        return descents(replace(job, budget=Budget(steps=1, runs=job.budget.runs or 1)))
-    job = replace(job, budget=with_listed_steps(job.budget, job.schedule))
-    return METHODS[name](job, options.settings)
+        return descents(encoding, options._replace(budget=Budget(steps=1, runs=options.budget.runs or 1)))
+    if options.method == "auto" and options.top > 1 and encoding.model.size <= ENUMERATED:
+        return GrayCodeSearch(encoding, options)
+    budget = with_listed_steps(options.budget, options.schedule)
+    return METHODS[options.method](encoding, options._replace(budget=budget))
 
 
 FAMILY = Family(begin_search, methods_for, scheduled=("auto", "anneal", "mean-field", "tempering"))

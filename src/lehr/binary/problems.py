@@ -29,18 +29,7 @@ __all__ = ["MAX_TERMS", "MAX_VARIABLES", "BinaryProblem", "Ising", "MaxCut", "Qu
 
 
 class BinaryProblem(TwoValued):
-    """What `Ising`, `Qubo` and `MaxCut` share. A problem copies its input and does not change afterwards.
-
-    Attributes:
-        labels: The variables' names, in the order of a solution's entries. Integer labels ascend, and others keep
-            the order in which they first appeared.
-        linear: The coefficient of each variable.
-        quadratic: The coefficient of each pair (for `MaxCut`, the edge's weight), as an upper-triangular CSR array.
-        offset: The constant term.
-        maximize: Whether larger values are better.
-        rounding: How far float64's rounding may move a value; 0 if values are exact integers.
-        domain: The two values that a variable takes.
-    """
+    """What `Ising`, `Qubo` and `MaxCut` share. A problem copies its input and does not change afterwards."""
 
     kind = Kind.BINARY
 
@@ -54,9 +43,10 @@ class BinaryProblem(TwoValued):
         self.maximize = maximize
 
     def evaluate(self, solution: Any) -> float:
-        """The objective of an array in label order or a `{label: value}` mapping.
+        """The objective, as an exact `int` when all coefficients are whole numbers.
 
-        The result is an exact `int` when all coefficients are whole numbers.
+        Args:
+            solution: An array in the order of `labels`, or a `{label: value}` mapping.
         """
         state = self.as_state("solution", solution)
         value: float = self._terms_at(state.astype(self.linear.dtype, copy=False)).item() + self.offset
@@ -122,6 +112,17 @@ class Ising(BinaryProblem):
         offset: A constant.
         labels: Names for the rows of a matrix, or the order of a mapping's variables.
 
+    Attributes:
+        labels: The variables' names, in the order of a solution's entries. Unless given, integer labels ascend, and
+            others keep the order in which they first appeared.
+        size: The number of variables.
+        domain: The two values that a variable takes: (-1, 1).
+        linear: The coefficient of each variable.
+        quadratic: The coefficient of each pair, as an upper-triangular CSR array.
+        offset: The constant term.
+        maximize: Whether larger values are better.
+        rounding: How far float64's rounding may move a value; 0 if values are exact integers.
+
     >>> Ising({("a", "b"): 1}, h={"a": -2}).evaluate({"a": 1, "b": -1})
     -3
     """
@@ -161,6 +162,18 @@ class Qubo(BinaryProblem):
             the variables in the order of `labels`. With constraints, `Q` may be a vector of linear terms.
         labels: Names for the rows of a matrix, or the order of a mapping's variables.
 
+    Attributes:
+        labels: The variables' names, in the order of a solution's entries. Unless given, integer labels ascend, and
+            others keep the order in which they first appeared.
+        size: The number of variables.
+        domain: The two values that a variable takes: (0, 1).
+        linear: The coefficient of each variable.
+        quadratic: The coefficient of each pair, as an upper-triangular CSR array.
+        offset: The constant term.
+        maximize: Whether larger values are better.
+        rounding: How far float64's rounding may move a value; 0 if values are exact integers.
+        constraints: The constraints as one sparse system, with `matrix`, `low`, `high` and `names`; or `None`.
+
     >>> Qubo([[-1, 3], [0, -1]]).evaluate([1, 1])
     1
     """
@@ -182,7 +195,11 @@ class Qubo(BinaryProblem):
             self.kind = Kind.CONSTRAINED
 
     def violations(self, solution: Any) -> dict[Hashable, float]:
-        """For each constraint that a solution breaks, how far its sum is too high, or too low as a negative number."""
+        """For each constraint that a solution breaks, how far its sum is too high, or too low as a negative number.
+
+        Args:
+            solution: An array in the order of `labels`, or a `{label: value}` mapping.
+        """
         if self.constraints is None:
             return {}
         return self.constraints.violations(self.as_state("solution", solution), self.constraints.slack)
@@ -217,6 +234,17 @@ class MaxCut(BinaryProblem):
             gives each edge once or both ways, or an undirected NetworkX graph, whose edges weigh 1 unless they have
             a `weight`. Self-loops are never cut, and are dropped.
         labels: Names for the rows of a matrix, or the order of a mapping's vertices.
+
+    Attributes:
+        labels: The variables' names, in the order of a solution's entries. Unless given, integer labels ascend, and
+            others keep the order in which they first appeared.
+        size: The number of variables.
+        domain: The two values that a variable takes: (0, 1).
+        linear: Zeros.
+        quadratic: The edges' weights, as an upper-triangular CSR array.
+        offset: The constant term.
+        maximize: Whether larger values are better.
+        rounding: How far float64's rounding may move a value; 0 if values are exact integers.
 
     >>> MaxCut({(0, 1): 2, (1, 2): 1, (0, 2): 1}).evaluate([0, 1, 0])
     3

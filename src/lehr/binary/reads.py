@@ -24,16 +24,16 @@ from lehr.run.workers import Workers
 
 # Reads go to a thread in groups of about this much work, and a kernel returns about this often.
 _GROUP_SECONDS = 0.004
-_LEG_SECONDS = 0.01
+_CHUNK_SECONDS = 0.01
 _MOST_SPINS_IN_GROUP = 2**20
 _PROBED_RUNGS = 16
 # Below this many variables, one read is over before another kernel could be chosen and set up.
 _TINY = 32
 
-Legs = Iterable[ExactCooling]
+Chunks = Iterable[ExactCooling]
 
 
-class Chain(NamedTuple):
+class ReadSchedule(NamedTuple):
     """What each read goes through: `sweeps` sweeps, spread evenly over temperatures in the model's units."""
 
     ladder: NDArray[np.float64]
@@ -55,13 +55,13 @@ class Sweeper(Protocol):
     def lay_out(self) -> Any:
         """The model as the kernel wants it. Only the sweeper that is chosen pays for this."""
 
-    def run(self, layout: Any, up: NDArray[np.bool_], legs: Legs, generator: np.random.Generator) -> None:
-        """Take the states, a row each, through all the legs, in place."""
+    def run(self, layout: Any, up: NDArray[np.bool_], chunks: Chunks, generator: np.random.Generator) -> None:
+        """Take the states, a row each, through all the chunks, in place."""
 
 
 def run_reads(
     model: SpinModel,
-    chain: Chain,
+    chain: ReadSchedule,
     reads: int,
     start: NDArray[np.bool_],
     *,
@@ -90,7 +90,7 @@ def run_reads(
             states.ravel()[:] = np.unpackbits(random_words.view(np.uint8), count=states.size).view(np.bool_)
             states[: max(len(start) - first, 0)] = start[first : first + group]
             words = generator.bit_generator.random_raw(-(-len(states) // sweeper.batch_size))
-            sweeper.run(layout, states, _legs(sweeper, chain, words, interrupt), generator)
+            sweeper.run(layout, states, _chunks(sweeper, chain, words, interrupt), generator)
 
         wave = reads if enough is None else group * threads
         for first in range(0, reads, wave):
@@ -105,9 +105,11 @@ def run_reads(
     return up
 
 
-def _legs(sweeper: Sweeper, chain: Chain, words: NDArray[np.uint64], interrupt: Interrupt) -> Iterator[ExactCooling]:
+def _chunks(
+    sweeper: Sweeper, chain: ReadSchedule, words: NDArray[np.uint64], interrupt: Interrupt
+) -> Iterator[ExactCooling]:
     """The chain in pieces that are short even if every visit flips. Where it is cut does not change the outcome."""
-    length = max(1, int(_LEG_SECONDS / (len(words) * sweeper.sweep_seconds(1))))
+    length = max(1, int(_CHUNK_SECONDS / (len(words) * sweeper.sweep_seconds(1))))
     # Each sweep starts a new block, so a sweep's draws are spread evenly over as few blocks as will hold them.
     grain = max(16, CACHE_LINE // np.dtype(sweeper.field_type).itemsize)
     draws = sweeper.model.size * sweeper.batch_size
@@ -121,20 +123,20 @@ def _legs(sweeper: Sweeper, chain: Chain, words: NDArray[np.uint64], interrupt: 
         yield ExactCooling(chain.ladder, chain.heat_bath, first, last, chain.sweeps, words, thresholds, limit, cursor)
 
 
-def choose_sweeper(model: SpinModel, chain: Chain, reads: int) -> tuple[Sweeper, float]:
+def choose_sweeper(model: SpinModel, chain: ReadSchedule, reads: int) -> tuple[Sweeper, float]:
     """The kernel that should finish first, and the share of visits that are expected to flip."""
     if reads == 1 and model.size < _TINY:
-        return Singly(model, chain.at_random), 1
+        return SingleSweeper(model, chain.at_random), 1
     flip_share = _flip_share(model, chain)
     if chain.at_random:
-        return Singly(model, at_random=True), flip_share
-    sweepers: list[Sweeper] = [Singly(model, at_random=False), InLanes(model, reads)]
+        return SingleSweeper(model, at_random=True), flip_share
+    sweepers: list[Sweeper] = [SingleSweeper(model, at_random=False), LaneSweeper(model, reads)]
     if fills_matrix(model):
-        sweepers.append(Densely(model, reads))
+        sweepers.append(DenseSweeper(model, reads))
     return min(sweepers, key=lambda one: -(-reads // one.batch_size) * one.sweep_seconds(flip_share)), flip_share
 
 
-def _flip_share(model: SpinModel, chain: Chain) -> float:
+def _flip_share(model: SpinModel, chain: ReadSchedule) -> float:
     """A guess, from how a spin glass with the same typical field behaves. Computing the fields counts as flips."""
     if chain.sweeps <= 2:
         return 1
@@ -149,7 +151,7 @@ def _at_least(field_type: type[np.signedinteger[Any]], other: Any) -> type[np.si
     return field_type if np.dtype(field_type).itemsize >= np.dtype(other).itemsize else other
 
 
-class InLanes:
+class LaneSweeper:
     """For many reads of a sparse model."""
 
     def __init__(self, model: SpinModel, reads: int) -> None:
@@ -164,16 +166,16 @@ class InLanes:
     def sweep_seconds(self, flip_share: float) -> float:
         return LaneLayout.estimate(self.model) - 9e-8 + 1.2e-10 * self.batch_size * self.model.size
 
-    def run(self, layout: LaneLayout, up: NDArray[np.bool_], legs: Legs, generator: np.random.Generator) -> None:
+    def run(self, layout: LaneLayout, up: NDArray[np.bool_], chunks: Chunks, generator: np.random.Generator) -> None:
         spins = np.zeros((-(-len(up) // self.batch_size), self.model.size), f"uint{self.batch_size}")
         energies = np.zeros((2, self.batch_size), np.int64)
         _pack(up, layout.places, self.batch_size, spins)
-        for leg in legs:
-            sweep_batches(layout.graph, spins, energies, leg)
+        for chunk in chunks:
+            sweep_batches(layout.graph, spins, energies, chunk)
         _unpack(spins, layout.places, self.batch_size, up)
 
 
-class Singly:
+class SingleSweeper:
     """For a few reads of a sparse model, and for visits in random order."""
 
     batch_size = 1
@@ -189,16 +191,16 @@ class Singly:
         visits = self.model.size * (2e-9 if self.at_random else 3e-10)
         return 1e-8 + visits + flip_share * (8e-9 * self.model.size + 8e-10 * len(self.model.weights))
 
-    def run(self, layout: LaneLayout, up: NDArray[np.bool_], legs: Legs, generator: np.random.Generator) -> None:
+    def run(self, layout: LaneLayout, up: NDArray[np.bool_], chunks: Chunks, generator: np.random.Generator) -> None:
         spins, fields = np.zeros((2, len(up), -(-self.model.size // 16) * 16), self.field_type)
         spins[:, layout.places] = 2 * up.view(np.int8) - 1
         measure_fields(layout.graph, spins, fields)
-        for leg in legs:
-            sweep_singly(layout.graph, spins, fields, leg, self.at_random)
+        for chunk in chunks:
+            sweep_singly(layout.graph, spins, fields, chunk, self.at_random)
         np.greater(spins.take(layout.places, axis=1), 0, out=up)
 
 
-class Densely:
+class DenseSweeper:
     """For a dense model."""
 
     def __init__(self, model: SpinModel, reads: int) -> None:
@@ -211,11 +213,11 @@ class Densely:
     def sweep_seconds(self, flip_share: float) -> float:
         return self.batch_size * DenseLayout.estimate(self.model, flip_share)
 
-    def run(self, layout: DenseLayout, up: NDArray[np.bool_], legs: Legs, generator: np.random.Generator) -> None:
+    def run(self, layout: DenseLayout, up: NDArray[np.bool_], chunks: Chunks, generator: np.random.Generator) -> None:
         replicas = layout.replicas(len(up), generator)
         replicas.restart(up)
-        for leg in legs:
-            replicas.sweep_exactly(leg)
+        for chunk in chunks:
+            replicas.sweep_exactly(chunk)
         up[:] = replicas.states(np.arange(len(up)), best=False)
 
 

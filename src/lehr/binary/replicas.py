@@ -14,7 +14,7 @@ from lehr.numerics.exact_acceptance import ExactCooling
 MOST_DESCENT_SWEEPS = 1000
 
 
-class Layout(Protocol):
+class SpinLayout(Protocol):
     """A model's couplings as one kind of kernel wants them. Read-only, and shared by all batches."""
 
     model: SpinModel
@@ -24,20 +24,20 @@ class Layout(Protocol):
     def sweep_seconds(self, runs: int) -> float:
         """A rough time for one sweep of a batch. It comes from sizes alone, so plans made with it are repeatable."""
 
-    def replicas(self, runs: int, generator: np.random.Generator) -> "Replicas":
+    def replicas(self, runs: int, generator: np.random.Generator) -> "SpinReplicas":
         """A batch of at most `batch_size` replicas. Call `restart` before the first sweep."""
 
 
-class Replicas(ABC):
+class SpinReplicas(ABC):
     """Current and best states of a few runs. All is held in arrays and a generator, so a batch can be copied.
 
     States come and go as boolean arrays in the model's variable order, true for a spin of +1. A run's best state is
     noted at the end of every sweep.
     """
 
-    layout: Layout
+    layout: SpinLayout
 
-    def __init__(self, layout: Layout, runs: int, width: int, generator: np.random.Generator) -> None:
+    def __init__(self, layout: SpinLayout, runs: int, width: int, generator: np.random.Generator) -> None:
         self.runs, self.size = runs, layout.model.size
         self.generator = generator
         self._limit = float(FIELD_LIMITS[layout.field_type])

@@ -1,22 +1,24 @@
 """What all methods for binary problems share: batches of runs, and reading the answer out of them."""
 
+import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lehr.base.errors import InputError
-from lehr.binary.encoding import NEAR_TIES
-from lehr.binary.job import Job
-from lehr.binary.replicas import Layout, Replicas
-from lehr.binary.runners_up import best_distinct, listing_seconds
+from lehr.binary.best_k import Scored, best_distinct, best_k_seconds
+from lehr.binary.encoding import NEAR_TIES, Encoding
+from lehr.binary.model import SpinModel
+from lehr.binary.replicas import SpinLayout, SpinReplicas
 from lehr.numerics.random import stream
 from lehr.run.budget import Budget
+from lehr.run.families import SolveOptions
 from lehr.run.restarts import Restarts, most_tasks
-from lehr.run.stages import Outcome, Stage, Status
+from lehr.run.stages import Outcome, Stage, Status, Task
 
 NOT_STARTED = np.iinfo(np.int64).max
 # Kept back from a time limit, per turn of the threads, for the closing descent and for scoring the answer.
@@ -28,10 +30,48 @@ _MOST_SPINS = 2**33
 _SEEDS = 256
 
 
+class RunsTask(Task, Protocol):
+    """A task with the best energy and state of each of its runs."""
+
+    @property
+    def best_energies(self) -> NDArray[np.int64]: ...
+
+    @property
+    def evaluations(self) -> int: ...
+
+    @property
+    def temperature(self) -> float: ...
+
+    def states(self, runs: ArrayLike) -> NDArray[np.bool_]:
+        """The best states of the listed runs, a row each."""
+
+
+def run_energies(tasks: Sequence[RunsTask]) -> NDArray[np.int64]:
+    return np.concatenate([task.best_energies for task in tasks])
+
+
+def best_runs(tasks: Sequence[RunsTask]) -> Iterator[Scored]:
+    """The best state of each run that has begun, from the lowest energy up."""
+    energies = run_energies(tasks)
+    firsts = np.cumsum([0, *(len(task.best_energies) for task in tasks)])
+    for run in np.argsort(energies, kind="stable")[: np.count_nonzero(energies != NOT_STARTED)]:
+        index = int(np.searchsorted(firsts, run, "right")) - 1
+        yield int(energies[run]), tasks[index].states([run - firsts[index]])[0]
+
+
+def best_states(task: RunsTask, count: int) -> NDArray[np.bool_]:
+    """The states of a task's `count` best runs, from the lowest energy up."""
+    return task.states(np.argsort(task.best_energies, kind="stable")[:count])
+
+
+def lowest(task: RunsTask) -> int:
+    return int(task.best_energies.min())
+
+
 class BatchTask(ABC):
     """A batch of replicas as a task for the driver."""
 
-    def __init__(self, replicas: Replicas, step_seconds: float, start: NDArray[np.bool_] | None = None) -> None:
+    def __init__(self, replicas: SpinReplicas, step_seconds: float, start: NDArray[np.bool_] | None = None) -> None:
         self.replicas = replicas
         self.step_seconds = step_seconds
         self.start = start
@@ -46,8 +86,8 @@ class BatchTask(ABC):
     def best_energies(self) -> NDArray[np.int64]:
         return self.replicas.best_energies
 
-    def best_states(self, count: int) -> NDArray[np.bool_]:
-        return self.replicas.states(np.argsort(self.best_energies, kind="stable")[:count])
+    def states(self, runs: ArrayLike) -> NDArray[np.bool_]:
+        return self.replicas.states(runs)
 
     def restart(self) -> None:
         self.replicas.restart(self.start)
@@ -58,7 +98,7 @@ class BatchTask(ABC):
         self.replicas.polish()
 
 
-def batch_sizes(layout: Layout, budget: Budget, size: int) -> list[int]:
+def batch_sizes(layout: SpinLayout, budget: Budget, size: int) -> list[int]:
     """How many runs go in each batch. A time limit leaves out the runs that could hardly begin."""
     runs = budget.runs or size * (budget.threads if budget.seconds else _USUAL_BATCHES)
     if budget.runs and runs * layout.model.size > _MOST_SPINS:
@@ -67,10 +107,21 @@ def batch_sizes(layout: Layout, budget: Budget, size: int) -> list[int]:
     return [min(size, runs - first) for first in range(0, runs, size)]
 
 
-def make_batches(layout: Layout, budget: Budget, seed: int, size: int | None = None) -> list[Replicas]:
+def make_batches(layout: SpinLayout, budget: Budget, seed: int, size: int | None = None) -> list[SpinReplicas]:
     """Split the runs into batches, each with a random stream of its own."""
     sizes = batch_sizes(layout, budget, size or layout.batch_size)
     return [layout.replicas(runs, stream(seed, 1, index)) for index, runs in enumerate(sizes)]
+
+
+def batch_starts(
+    model: SpinModel, states: NDArray[np.bool_] | None, batches: Sequence[SpinReplicas]
+) -> list[NDArray[np.bool_] | None]:
+    """The start of each batch. Runs take the given states in turn, from the lowest energy up."""
+    if states is None or len(states) == 1:
+        return [states] * len(batches)
+    ranked = states[np.argsort([model.energy(state) for state in states], kind="stable")]
+    runs = [batch.runs for batch in batches]
+    return list(np.split(ranked[np.arange(sum(runs)) % len(ranked)], np.cumsum(runs)[:-1]))
 
 
 def usual_steps(wanted: int, step_seconds: float) -> int:
@@ -81,17 +132,17 @@ def usual_steps(wanted: int, step_seconds: float) -> int:
 class BinarySearch(ABC):
     """Turns the energies and states of a model into the values and solutions of its problem."""
 
-    def __init__(self, job: Job) -> None:
-        self.job, self.encoding, self.problem = job, job.encoding, job.encoding.problem
-        self.tolerance = job.encoding.tolerance
+    def __init__(self, encoding: Encoding, options: SolveOptions) -> None:
+        self.encoding, self.options = encoding, options
+        self.problem, self.tolerance = encoding.problem, encoding.tolerance
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
-        listing = min(listing_seconds(self.encoding.model, self.job.top), (self.job.budget.seconds or 0) / 2)
+        listing = min(best_k_seconds(self.encoding.model, self.options.top), (self.options.budget.seconds or 0) / 2)
         return self.plan(None if seconds_left is None else seconds_left - listing)
 
     @abstractmethod
     def plan(self, seconds_left: float | None) -> Stage | None:
-        """The next stage, within the time that listing the runners-up leaves."""
+        """The next stage, within the time that listing the k best leaves."""
 
     @abstractmethod
     def status(self) -> Status: ...
@@ -101,7 +152,7 @@ class BinarySearch(ABC):
         """Polish the best state briefly, and return the lowest energy of each run."""
 
     @abstractmethod
-    def leaders(self) -> Iterator[tuple[int, NDArray[np.bool_]]]:
+    def leaders(self) -> Iterator[Scored]:
         """Good states with their energies, from the lowest up."""
 
     def solution(self) -> NDArray[Any]:
@@ -110,44 +161,38 @@ class BinarySearch(ABC):
     def finish(self) -> Outcome:
         energies = self.close()
         distinct, kinds = np.unique(energies[energies != NOT_STARTED], return_inverse=True)
-        solutions = self._runners_up() if self.job.top else self._near_ties()
+        solutions = self._best_k() if self.options.top else self._near_ties()
         values = [self.encoding.value(energy) for energy in distinct.tolist()]
-        if self.job.top or isinstance(values[0], float):
+        if self.options.top or isinstance(values[0], float):
             # Exact energies are in order already.
-            exact = [self.problem.evaluate(solution) for solution in solutions[: None if self.tolerance else 1]]
-            order = sorted(range(len(exact)), key=exact.__getitem__, reverse=self.problem.maximize)
-            best, worse = exact[order[0]], min if self.problem.maximize else max
-            solutions[: len(order)], values = (
-                [solutions[k] for k in order],
-                [best, *(worse(value, best) for value in values[1:])],
-            )
-        return Outcome(solutions[0], np.array(values)[kinds], solutions[: self.job.top])
+            if self.tolerance:
+                solutions.sort(key=self.problem.evaluate, reverse=self.problem.maximize)
+            best, worse = self.problem.evaluate(solutions[0]), min if self.problem.maximize else max
+            values = [best, *(worse(value, best) for value in values[1:])]
+        return Outcome(solutions[0], np.array(values)[kinds], solutions[: self.options.top])
 
     def _near_ties(self) -> list[NDArray[np.int8]]:
         states: dict[int, NDArray[np.bool_]] = {}
-        for _, (energy, state) in zip(range(NEAR_TIES if self.encoding.slack else 1), self.leaders(), strict=False):
+        for energy, state in itertools.islice(self.leaders(), NEAR_TIES if self.encoding.slack else 1):
             if states and energy > min(states) + self.encoding.slack:
                 break
             states.setdefault(energy, state)
         return [self.encoding.solution(state) for state in states.values()]
 
-    def _runners_up(self) -> list[NDArray[np.int8]]:
-        found = (state for _, (_, state) in zip(range(_SEEDS), self.leaders(), strict=False))
-        generator, mirrored = stream(self.job.seed, 2), self.job.mirrored
-        return list(
-            self.encoding.solution(
-                best_distinct(self.encoding.model, found, self.job.top, generator, mirrored=mirrored)
-            )
-        )
+    def _best_k(self) -> list[NDArray[np.int8]]:
+        encoding, found = self.encoding, [state for _, state in itertools.islice(self.leaders(), _SEEDS)]
+        generator = stream(self.options.seed, 2)
+        states = best_distinct(encoding.model, found, self.options.top, generator, mirrored=encoding.mirrored)
+        return list(encoding.solution(states))
 
 
 class BatchSearch(BinarySearch):
     """A search whose answer is the best state of its tasks' replicas."""
 
-    def __init__(self, job: Job, tasks: Sequence[BatchTask]) -> None:
-        super().__init__(job)
+    def __init__(self, encoding: Encoding, options: SolveOptions, tasks: Sequence[BatchTask]) -> None:
+        super().__init__(encoding, options)
         self.tasks = tasks
-        turns, first = -(-len(tasks) // job.budget.threads), tasks[0].replicas
+        turns, first = -(-len(tasks) // options.budget.threads), tasks[0].replicas
         self._closing_seconds = (1 + turns) * CLOSING_SWEEPS * first.layout.sweep_seconds(first.runs)
 
     def before_closing(self, seconds_left: float | None) -> float | None:
@@ -156,31 +201,25 @@ class BatchSearch(BinarySearch):
 
     def status(self) -> Status:
         return Status(
-            self.encoding.value(self._energies().min()),
+            self.encoding.value(run_energies(self.tasks).min()),
             self.tasks[0].temperature * self.encoding.energy_unit,
             sum(task.evaluations for task in self.tasks),
         )
 
     def close(self) -> NDArray[np.int64]:
-        self.tasks[int(self._energies().argmin()) // self.tasks[0].replicas.runs].polish()
-        return self._energies()
+        self.tasks[int(run_energies(self.tasks).argmin()) // self.tasks[0].replicas.runs].polish()
+        return run_energies(self.tasks)
 
-    def leaders(self) -> Iterator[tuple[int, NDArray[np.bool_]]]:
-        energies = self._energies()
-        for run in np.argsort(energies, kind="stable")[: np.count_nonzero(energies != NOT_STARTED)]:
-            batch, place = divmod(run, self.tasks[0].replicas.runs)
-            yield int(energies[run]), self.tasks[batch].replicas.states([place])[0]
-
-    def _energies(self) -> NDArray[np.int64]:
-        return np.concatenate([task.best_energies for task in self.tasks])
+    def leaders(self) -> Iterator[Scored]:
+        return best_runs(self.tasks)
 
 
 class RestartSearch(BatchSearch):
     """Runs its tasks in the stages that the budget calls for."""
 
-    def __init__(self, job: Job, tasks: Sequence[BatchTask], usual: int) -> None:
-        super().__init__(job, tasks)
-        self._restarts = Restarts(job.budget, usual)
+    def __init__(self, encoding: Encoding, options: SolveOptions, tasks: Sequence[BatchTask], usual: int) -> None:
+        super().__init__(encoding, options, tasks)
+        self._restarts = Restarts(options.budget, usual)
 
     def plan(self, seconds_left: float | None) -> Stage | None:
         return self._restarts.next_stage(self.tasks, self.before_closing(seconds_left))

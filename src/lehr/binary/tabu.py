@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 from lehr.api.methods import MAX_TENURE, Tabu
 from lehr.base.errors import InputError
 from lehr.binary.dense import Batch, DenseLayout, DenseReplicas, keep_best
-from lehr.binary.job import Job
+from lehr.binary.encoding import Encoding
 from lehr.binary.model import FIELD_LIMITS
-from lehr.binary.search import BatchTask, RestartSearch, make_batches, usual_steps
+from lehr.binary.search import BatchTask, RestartSearch, batch_starts, make_batches, usual_steps
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.vectors import convert, lanes_of, load, lowest_bit, smallest, splat, store, to_bits, where
 from lehr.numerics.random import below, next_word
+from lehr.run.families import SolveOptions
 
 MAX_TABU_VARIABLES = 20_000
 
@@ -30,7 +31,7 @@ _NO_LOW = 2**62
 _COUNTERS = np.dtype([(name, np.int64) for name in ("step", "low", "low_step", "tenure", "kicks")])
 
 
-class Memory(NamedTuple):
+class TabuState(NamedTuple):
     """One walk's bookkeeping.
 
     Attributes:
@@ -66,11 +67,12 @@ class TabuTask(BatchTask):
         super().__init__(replicas, stride * flip_seconds(replicas.layout), start)
         self.stride = stride
         size = replicas.size
-        shortest, longest = (size // 100 + 7, size // 20 + 10) if tenure is None else (tenure, tenure)
-        shortest, longest = (
-            min(steps, size // 4 if tenure is None else size // 2, MAX_TENURE) for steps in (shortest, longest)
-        )
-        self.memory = Memory(
+        if tenure is None:
+            shortest = min(size // 100 + 7, size // 4, MAX_TENURE)
+            longest = min(size // 20 + 10, size // 4, MAX_TENURE)
+        else:
+            shortest = longest = min(tenure, size // 2, MAX_TENURE)
+        self.memory = TabuState(
             free=(np.arange(replicas.layout.matrix.shape[1]) < size).view(np.int8),
             until=np.zeros(size, np.int64),
             due=np.zeros((_SLOTS, _PER_SLOT), np.int32),
@@ -93,17 +95,19 @@ def flip_seconds(layout: DenseLayout) -> float:
     return 5e-8 + 2.5e-11 * layout.model.size * (np.dtype(layout.field_type).itemsize + layout.matrix.itemsize)
 
 
-def tabu_search(job: Job, settings: Tabu) -> RestartSearch:
-    model = job.encoding.model
+def tabu_search(encoding: Encoding, options: SolveOptions) -> RestartSearch:
+    settings = options.settings if isinstance(options.settings, Tabu) else Tabu()
+    model = encoding.model
     if model.size > MAX_TABU_VARIABLES:
         raise InputError(
             f"method 'tabu' keeps the whole matrix, so it takes at most {MAX_TABU_VARIABLES:,} variables, "
             f"not {model.size:,}; use method 'auto'"
         )
     layout = DenseLayout(model)
-    batches: list[Any] = make_batches(layout, job.budget, job.seed, size=1)
-    tasks = [TabuTask(batch, settings.tenure, start) for batch, start in zip(batches, job.starts(batches), strict=True)]
-    return RestartSearch(job, tasks, usual_steps(model.size**2 // 4 + 3000, flip_seconds(layout)))
+    batches: list[Any] = make_batches(layout, options.budget, options.seed, size=1)
+    starts = batch_starts(encoding.model, options.start, batches)
+    tasks = [TabuTask(batch, settings.tenure, start) for batch, start in zip(batches, starts, strict=True)]
+    return RestartSearch(encoding, options, tasks, usual_steps(model.size**2 // 4 + 3000, flip_seconds(layout)))
 
 
 @inline
@@ -143,7 +147,7 @@ def _find(batch: Batch, free: NDArray[np.int8], size: int, wanted: int, freedom:
 
 
 @inline
-def _forbid(memory: Memory, variable: int, step: int, steps: int) -> None:
+def _forbid(memory: TabuState, variable: int, step: int, steps: int) -> None:
     """Make a variable tabu, and free those that are due at the next step."""
     release = step + 1 + steps
     while memory.due_counts[release % _SLOTS] == _PER_SLOT:
@@ -159,7 +163,7 @@ def _forbid(memory: Memory, variable: int, step: int, steps: int) -> None:
 
 
 @kernel
-def _walk(matrix: NDArray[Any], batch: Batch, memory: Memory, limit: int, steps: int) -> None:
+def _walk(matrix: NDArray[Any], batch: Batch, memory: TabuState, limit: int, steps: int) -> None:
     size, now, word = len(matrix), memory.counters[0], memory.word[0]
     flipped, change = 0, 0
     for remaining in range(steps, -1, -1):

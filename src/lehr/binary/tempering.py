@@ -1,18 +1,19 @@
-"""Parallel tempering as an optimiser. A run is one ladder across the freezing range, and a step sweeps each rung."""
+"""Parallel tempering (Hukushima and Nemoto, 1996) as an optimiser. A run is one ladder, and a step sweeps each rung."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lehr.base.errors import InputError
 from lehr.binary.anneal import cooling_ladder
-from lehr.binary.job import Job
+from lehr.binary.encoding import Encoding
 from lehr.binary.layouts import choose_layout
-from lehr.binary.replicas import Replicas
+from lehr.binary.replicas import SpinReplicas
 from lehr.binary.sampler.baths import Bath, Layouts
-from lehr.binary.search import NOT_STARTED, BatchSearch, BatchTask, batch_sizes, usual_steps
+from lehr.binary.search import NOT_STARTED, BatchSearch, BatchTask, batch_sizes, batch_starts, usual_steps
 from lehr.numerics.acceptance import variates
 from lehr.numerics.random import stream
 from lehr.numerics.tempering import distances, new_ladder, spaced
+from lehr.run.families import SolveOptions
 from lehr.run.restarts import PERSISTENCE, unbroken_length
 from lehr.run.stages import Stage
 
@@ -26,11 +27,11 @@ _EVEN_SHARE = 1.0
 _WIDEST_RANGE = 1e12
 
 
-class TemperingTask(BatchTask):
+class SpinTemperingTask(BatchTask):
     """One ladder. `replicas` is a single run that holds the best state that any rung has seen."""
 
     def __init__(
-        self, replicas: Replicas, bath: Bath, betas: NDArray[np.float64], start: NDArray[np.bool_] | None
+        self, replicas: SpinReplicas, bath: Bath, betas: NDArray[np.float64], start: NDArray[np.bool_] | None
     ) -> None:
         super().__init__(replicas, bath.step_seconds, start)
         self.bath, self.swept = bath, 0
@@ -57,13 +58,13 @@ class TemperingTask(BatchTask):
             self.polish()
 
 
-class Tempering(BatchSearch):
+class SpinTemperingSearch(BatchSearch):
     """The search behind `method="tempering"`. It never restarts: the hot end of each ladder does that."""
 
-    def __init__(self, job: Job) -> None:
-        model, budget = job.encoding.model, job.budget
+    def __init__(self, encoding: Encoding, options: SolveOptions) -> None:
+        model, budget = encoding.model, options.budget
         layout, layouts = choose_layout(model, 1), Layouts(model)
-        temperatures = cooling_ladder(job, layout, job.encoding.energy_unit)
+        temperatures = cooling_ladder(options, layout, encoding.energy_unit)
         hot = max(float(temperatures.max()), 1e-3)
         # The energy's spread, and with it the number of rungs needed, grows as the root of the size.
         rungs = min(max(8 * round(model.size**0.5 / 8), _FEWEST_RUNGS), _MOST_RUNGS)
@@ -71,12 +72,12 @@ class Tempering(BatchSearch):
         runs, seconds = len(batch_sizes(layout, budget, 1)), layouts.sweep_seconds(rungs)
         if runs * rungs * model.size > _MOST_SPINS:
             raise InputError(f"runs × rungs × variables is {runs * rungs * model.size:,}; the limit is {_MOST_SPINS:,}")
-        holders = [layout.replicas(1, stream(job.seed, 1, run)) for run in range(runs)]
+        holders = [layout.replicas(1, stream(options.seed, 1, run)) for run in range(runs)]
         tasks = []
-        for holder, start in zip(holders, job.starts(holders), strict=True):
+        for holder, start in zip(holders, batch_starts(encoding.model, options.start, holders), strict=True):
             bath = Bath(layouts.suited_to(rungs), rungs, seconds, holder.generator, start, variates("metropolis"))
-            tasks.append(TemperingTask(holder, bath, betas, start))
-        super().__init__(job, tasks)
+            tasks.append(SpinTemperingTask(holder, bath, betas, start))
+        super().__init__(encoding, options, tasks)
         self._steps = unbroken_length(budget, usual_steps(300 + 8 * model.size, seconds), 2 * PERSISTENCE)
         self._begun = False
 

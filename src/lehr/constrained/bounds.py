@@ -1,4 +1,4 @@
-"""The bounds on variables that linear constraints imply."""
+"""Bound propagation: the bounds on variables that linear constraints imply."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,11 +38,11 @@ def tightened(constraints: Constraints, low: Vector, high: Vector, chosen: NDArr
         endless = ~np.isfinite(least)
         least[endless] = 0
         total, size, unknown = (np.bincount(rows, part, len(limits))[rows] for part in (least, np.abs(least), endless))
-        room = limits[rows] - (total - least) + _MARGIN * (size + np.abs(limits[rows]))
+        slack = limits[rows] - (total - least) + _MARGIN * (size + np.abs(limits[rows]))
         known = chosen[columns] & (unknown == endless)
         new_low, new_high = low.copy(), high.copy()
-        np.minimum.at(new_high, columns[known & rising], np.floor(room / weights)[known & rising])
-        np.maximum.at(new_low, columns[known & ~rising], np.ceil(room / weights)[known & ~rising])
+        np.minimum.at(new_high, columns[known & rising], np.floor(slack / weights)[known & rising])
+        np.maximum.at(new_low, columns[known & ~rising], np.ceil(slack / weights)[known & ~rising])
         new_high = np.maximum(new_high, low)
         new_low = np.minimum(new_low, new_high)
         patience -= np.isinf([low, high]).sum() == np.isinf([new_low, new_high]).sum()

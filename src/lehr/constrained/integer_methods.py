@@ -23,10 +23,10 @@ def begin_search(problem: IntegerProblem, options: SolveOptions) -> Search:
     clamp = None if options.clamp is None else problem.clamped_bits(options.clamp)
     family = unconstrained.FAMILY if bits.constraints is None else methods.FAMILY
     search = family.begin_search(bits, options._replace(start=start, clamp=clamp))
-    return cast(Search, _Decoding(search, problem))
+    return cast(Search, _IntegerSearch(search, problem))
 
 
-class _Decoding:
+class _IntegerSearch:
     """A search over bits that reports in the user's own variables."""
 
     def __init__(self, search: Search, problem: IntegerProblem) -> None:

@@ -175,7 +175,7 @@ class IntegerProblem(Solvable):
 def refuse(names: Sequence[Hashable], fault: str, remedy: str) -> None:
     """Raise an error that names the first few of these, if there are any."""
     if len(names):
-        more = f", and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
+        more = f", and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
         raise InputError(f"{fault}: {', '.join(map(repr, names[:_NAMES_SHOWN]))}{more}; {remedy}")
 
 

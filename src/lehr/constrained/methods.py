@@ -7,15 +7,15 @@ import numpy as np
 
 from lehr.binary.encoding import clamped_states, listed_states
 from lehr.binary.problems import Qubo
-from lehr.constrained.annealing import Annealing
-from lehr.constrained.listing import Listing
-from lehr.constrained.reduction import Reduction
+from lehr.constrained.annealing import ConstrainedAnnealSearch
+from lehr.constrained.exact import ConstrainedExactSearch
+from lehr.constrained.presolve import PresolvedQubo
 from lehr.run.families import Family, SolveOptions
 from lehr.run.restarts import with_listed_steps
 from lehr.run.stages import Search
 
 # "auto" lists every state if their number times that of the rows and variables is no more than this.
-_LISTED_CELLS = 2**22
+_ENUMERATED_CELLS = 2**22
 
 
 def methods_for(problem: Qubo) -> list[str]:
@@ -24,16 +24,18 @@ def methods_for(problem: Qubo) -> list[str]:
 
 def begin_search(problem: Qubo, options: SolveOptions) -> Search:
     fixed, up = clamped_states(problem, {} if options.clamp is None else options.clamp)
-    reduction, budget = Reduction(problem, fixed, up), options.budget
+    presolved, budget = PresolvedQubo(problem, fixed, up), options.budget
     given = np.zeros((0, problem.size)) if options.start is None else listed_states(problem, "start", options.start)
-    starts = given[:, reduction.free].astype(np.int8)
-    small = reduction.size <= math.log2(_LISTED_CELLS / (1 + reduction.size + len(reduction.low)))
-    if options.method == "exact" or not reduction.size or (options.method == "auto" and small):
-        return Listing(reduction, options.top, starts)
-    if reduction.hopeless and budget.steps is None:
+    starts = given[:, presolved.free].astype(np.int8)
+    small = presolved.size <= math.log2(_ENUMERATED_CELLS / (1 + presolved.size + len(presolved.low)))
+    if options.method == "exact" or not presolved.size or (options.method == "auto" and small):
+        return ConstrainedExactSearch(presolved, options.top, starts)
+    if presolved.infeasible and budget.steps is None:
         # With no hope of a feasible state, the usual work is enough to find a near one.
         budget = replace(budget, seconds=None, target=None)
-    return Annealing(reduction, options._replace(budget=with_listed_steps(budget, options.schedule)), starts)
+    return ConstrainedAnnealSearch(
+        presolved, options._replace(budget=with_listed_steps(budget, options.schedule)), starts
+    )
 
 
 FAMILY = Family(begin_search, methods_for, scheduled=("auto", "anneal"))

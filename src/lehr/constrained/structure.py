@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lehr.constrained.reduction import Reduction, extremes
+from lehr.constrained.presolve import PresolvedQubo, extremes
 from lehr.jit.decorators import kernel
 from lehr.jit.vectors import aligned_zeros
 
@@ -18,7 +18,7 @@ _WIDE = 2.5
 _EXCHANGING = 0.7
 
 
-class Lists(NamedTuple):
+class SparseRows(NamedTuple):
     """A sparse matrix by rows, whose entries ascend."""
 
     starts: NDArray[np.uint32]
@@ -26,12 +26,12 @@ class Lists(NamedTuple):
     values: NDArray[np.float64]
 
     @classmethod
-    def of(cls, matrix: Any) -> "Lists":
+    def of(cls, matrix: Any) -> "SparseRows":
         matrix = sparse.csr_array(matrix).sorted_indices()
         return cls(matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data)
 
 
-class Layout(NamedTuple):
+class ConstraintLayout(NamedTuple):
     """Moves keep one variable on in each group. All other rows are soft, and are scaled to coefficients of about 1.
 
     Attributes:
@@ -42,21 +42,21 @@ class Layout(NamedTuple):
         tight: Whether a row's sum is so hard to hit that coming near it counts for something.
         groups: Each group's variables, in the order of their `slots`.
         group_of, slots: For each variable, its group and the row of at most one that crosses it there, or −1.
-        exchanging: The chance that a move to a taken slot gives its holder the one that was left.
+        exchanging: The probability that a move to a taken slot gives its holder the one that was left.
         crowding: How many wide rows a variable is in on average, but at least 1.
         coupling: The root mean square of the couplings of all pairs, doubled.
     """
 
-    couplings: Lists
+    couplings: SparseRows
     matrix: NDArray[np.float64]
-    rows: Lists
-    columns: Lists
+    rows: SparseRows
+    columns: SparseRows
     low: NDArray[np.float64]
     high: NDArray[np.float64]
     units: NDArray[np.float64]
     wide: NDArray[np.int64]
     tight: NDArray[np.bool_]
-    groups: Lists
+    groups: SparseRows
     group_of: NDArray[np.int32]
     slots: NDArray[np.int32]
     exchanging: float
@@ -64,14 +64,14 @@ class Layout(NamedTuple):
     coupling: float
 
 
-class Structure:
+class ConstraintStructure:
     """What the rows say about counts of variables, and the `layout` that follows.
 
     Attributes:
-        group_of, slots: As in `Layout`.
+        group_of, slots: As in `ConstraintLayout`.
     """
 
-    def __init__(self, problem: Reduction) -> None:
+    def __init__(self, problem: PresolvedQubo) -> None:
         self.problem = problem
         even, self._fewest, most_on = _counts(problem)
         self._one_hot, self.group_of = self._disjoint(even & (self._fewest == 1) & (most_on == 1))
@@ -82,12 +82,12 @@ class Structure:
         self._counted = self._disjoint(even & (self._fewest == most_on) & ~has_grouped)
         self.layout = self._laid_out(even)
 
-    def _groups(self) -> Lists:
+    def _groups(self) -> SparseRows:
         members = np.lexsort((self.slots, self.group_of))[np.count_nonzero(self.group_of < 0) :]
         ends = np.cumsum(np.diff(self.problem.matrix.indptr)[self._one_hot])
-        return Lists(np.r_[0, ends].astype(np.uint32), members.astype(np.uint32), np.zeros(0))
+        return SparseRows(np.r_[0, ends].astype(np.uint32), members.astype(np.uint32), np.zeros(0))
 
-    def _is_complete(self, groups: Lists) -> bool:
+    def _is_complete(self, groups: SparseRows) -> bool:
         """If every group has every slot, exchanges reach every assignment, and none of them breaks a crossing row."""
         sizes = np.diff(groups.starts)
         return bool(
@@ -97,7 +97,7 @@ class Structure:
             and (len(sizes) == self.n_slots or not self._fewest[self._crossing].any())
         )
 
-    def _laid_out(self, even: NDArray[np.bool_]) -> Layout:
+    def _laid_out(self, even: NDArray[np.bool_]) -> ConstraintLayout:
         problem, matrix, groups = self.problem, self.problem.matrix, self._groups()
         complete = self._is_complete(groups)
         soft = ~self._one_hot & ~(self._crossing & complete)
@@ -106,11 +106,11 @@ class Structure:
         tight = ~even & (problem.high - problem.low < typical / 4) & (typical < problem.largest)
         one_signed = (least == 0) | (most == 0)
         wide = tight | (one_signed & (np.minimum(bound - least, most - bound) >= _WIDE * typical))
-        return Layout(
-            couplings=Lists.of(problem.couplings),
+        return ConstraintLayout(
+            couplings=SparseRows.of(problem.couplings),
             matrix=_in_full(problem.couplings),
-            rows=Lists.of(matrix[soft]),
-            columns=Lists.of(matrix[soft].T),
+            rows=SparseRows.of(matrix[soft]),
+            columns=SparseRows.of(matrix[soft].T),
             low=problem.low[soft],
             high=problem.high[soft],
             units=1 / typical[soft],
@@ -132,21 +132,21 @@ class Structure:
         visit = 1e-8 + 1.5e-8 * (len(layout.groups.places) > 0) + 3e-8 * (self.n_slots > 0) + flip / 10
         return 1e-7 + size * visit + 4e-9 * len(layout.rows.places)
 
-    def opening(self, generator: np.random.Generator, wished: NDArray[Any] | None = None) -> NDArray[np.int8]:
+    def initial_state(self, generator: np.random.Generator, start: NDArray[Any] | None = None) -> NDArray[np.int8]:
         """A random state that keeps the groups, the slots and the cardinalities, or the nearest to a given one."""
         problem, (counted, which) = self.problem, self._counted
-        liking = generator.random(problem.size) + (0 if wished is None else wished)
-        state = (liking > 0.5 if wished is None else wished > 0).astype(np.int8)
-        for owners, counts in (self.group_of, np.ones(len(liking))), (which, self._fewest[counted]):
-            ranked = np.lexsort((-liking, owners))[np.count_nonzero(owners < 0) :]
+        priority = generator.random(problem.size) + (0 if start is None else start)
+        state = (priority > 0.5 if start is None else start > 0).astype(np.int8)
+        for owners, counts in (self.group_of, np.ones(len(priority))), (which, self._fewest[counted]):
+            ranked = np.lexsort((-priority, owners))[np.count_nonzero(owners < 0) :]
             state[ranked] = (
                 np.arange(len(ranked)) - np.searchsorted(owners[ranked], owners[ranked]) < counts[owners[ranked]]
             )
         if self.n_slots and np.bincount(self.slots[(state > 0) & (self.slots >= 0)], minlength=1).max() > 1:
-            self._match(state, liking)
+            self._match(state, priority)
         return state
 
-    def _match(self, state: NDArray[np.int8], liking: NDArray[np.float64]) -> None:
+    def _match(self, state: NDArray[np.int8], priority: NDArray[np.float64]) -> None:
         """Give as many groups as possible a slot of their own."""
         from scipy.sparse.csgraph import maximum_bipartite_matching
 
@@ -154,7 +154,7 @@ class Structure:
         cells = cells[
             np.unique(self.group_of[cells] * np.int64(self.n_slots) + self.slots[cells], return_index=True)[1]
         ]
-        order = np.argsort(np.argsort(np.bincount(self.slots[cells], liking[cells], self.n_slots)))
+        order = np.argsort(np.argsort(np.bincount(self.slots[cells], priority[cells], self.n_slots)))
         table = sparse.csr_array(
             (cells + 1, (self.group_of[cells], order[self.slots[cells]])), (int(self._one_hot.sum()), self.n_slots)
         )
@@ -166,11 +166,11 @@ class Structure:
     def _disjoint(self, fitting: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], NDArray[np.int32]]:
         """Some of these rows that share no variable, and each variable's place among them, or −1."""
         owners, chosen = np.full(self.problem.size, -1, np.int32), fitting.copy()
-        _take_disjoint(Lists.of(self.problem.matrix), chosen, owners)
+        _take_disjoint(SparseRows.of(self.problem.matrix), chosen, owners)
         return chosen, owners
 
 
-def _counts(problem: Reduction) -> tuple[NDArray[np.bool_], NDArray[np.float64], NDArray[np.float64]]:
+def _counts(problem: PresolvedQubo) -> tuple[NDArray[np.bool_], NDArray[np.float64], NDArray[np.float64]]:
     """The rows whose coefficients are all equal, and for those the fewest and the most variables that may be on."""
     values, starts, lengths = problem.matrix.data, problem.matrix.indptr[:-1], np.diff(problem.matrix.indptr)
     even = np.minimum.reduceat(values, starts) == np.maximum.reduceat(values, starts)
@@ -179,7 +179,7 @@ def _counts(problem: Reduction) -> tuple[NDArray[np.bool_], NDArray[np.float64],
 
 
 @kernel
-def _take_disjoint(rows: Lists, chosen: NDArray[np.bool_], owners: NDArray[np.int32]) -> None:
+def _take_disjoint(rows: SparseRows, chosen: NDArray[np.bool_], owners: NDArray[np.int32]) -> None:
     taken = 0
     for row in range(len(chosen)):
         for k in range(rows.starts[row], rows.starts[row + 1] if chosen[row] else 0):

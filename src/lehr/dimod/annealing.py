@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lehr.base.errors import InputError
 from lehr.base.options import one_of
-from lehr.binary.reads import Chain, run_reads
+from lehr.binary.reads import ReadSchedule, run_reads
 from lehr.dimod.betas import SCHEDULE_TYPES, integer, natural_range, schedule
 from lehr.dimod.biases import Biases
 from lehr.dimod.samples import given_states, ordered_labels, sample_set
@@ -24,6 +24,10 @@ _SEED_BITS = 31
 
 class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):  # type: ignore[misc]
     """A replacement for `dwave.samplers.SimulatedAnnealingSampler`, whose reads have the same distribution.
+
+    Attributes:
+        parameters: The keywords that `sample` takes, in dimod's form.
+        properties: The choices for `beta_schedule_type`, under "beta_schedule_options".
 
     >>> SimulatedAnnealingSampler().sample_ising({"a": 1}, {("a", "b"): -1}, num_reads=10).first.energy.item()
     -2.0
@@ -72,21 +76,23 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):  # type: igno
         """Anneal a `dimod.BinaryQuadraticModel` once for each read.
 
         Args:
-            beta_range: The first and last inverse temperature. By default, `default_beta_range(bqm)`.
+            bqm: The model.
+            beta_range: The first and last inverse temperature; by default, `default_beta_range(bqm)`. A schedule of
+                one beta uses the last.
             num_reads: How many independent anneals. By default one for each initial state, or else one.
-            num_sweeps: Sweeps per read; 1,000 by default.
-            num_sweeps_per_beta: How many sweeps each beta is held for.
+            num_sweeps: Sweeps per read; 1,000 by default. With 0 the initial states are returned.
+            num_sweeps_per_beta: How many sweeps each beta is held for. It must divide `num_sweeps`.
             beta_schedule_type: "geometric" or "linear" across `beta_range`, or "custom".
             seed: From 0 to 2³¹ − 1. A seed gives one result whatever the threads.
             interrupt_function: Called once for each finished read. A true result makes that read the last.
-            beta_schedule: The betas of a "custom" schedule.
+            beta_schedule: The betas of a "custom" schedule, which may include 0 and infinity.
             initial_states: Where the reads begin, as anything that `dimod.as_samples` takes.
             initial_states_generator: What too few of them are made up with: "random" states, "tile" to repeat them,
                 or "none" for an error.
             randomize_order: Pick the variable of each update at random, instead of going through the sorted labels.
             proposal_acceptance_criteria: "Metropolis" or "Gibbs".
             threads: How many threads to use; by default, one for each core.
-            unknown: Ignored, with a warning.
+            **unknown: Ignored with a warning, as dimod's interface requires.
 
         Returns:
             A `dimod.SampleSet` with each read's last state. Its `info` has "beta_range", "beta_schedule_type", "seed"
@@ -116,7 +122,7 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):  # type: igno
             with np.errstate(divide="ignore", over="ignore"):
                 temperatures = 1 / np.abs(betas)
                 model, unit = biases.model(float(temperatures.min(initial=1e300)))
-                chain = Chain(temperatures / unit, len(betas) * hold, rule == "Gibbs", bool(randomize_order))
+                chain = ReadSchedule(temperatures / unit, len(betas) * hold, rule == "Gibbs", bool(randomize_order))
             up = run_reads(model, chain, reads, start, seed=seed, threads=threads, enough=enough)
 
         sampled = perf_counter_ns()
@@ -134,7 +140,11 @@ Neal = SimulatedAnnealingSampler
 
 
 def default_beta_range(bqm: Any) -> list[float]:
-    """The first and last inverse temperature that `SimulatedAnnealingSampler` picks for a model."""
+    """The first and last inverse temperature that `SimulatedAnnealingSampler` picks for a model.
+
+    Args:
+        bqm: A `dimod.BinaryQuadraticModel`.
+    """
     return natural_range(Biases(bqm, ordered_labels(bqm)))
 
 

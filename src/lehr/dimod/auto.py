@@ -13,21 +13,15 @@ from lehr.run.calls import CheckpointPath
 from lehr.run.families import Solvable
 
 _LEAST_SECONDS = 1e-6
-_PARAMETERS = (
-    "time_limit",
-    "num_reads",
-    "target",
-    "initial_states",
-    "seed",
-    "threads",
-    "label",
-    "checkpoint",
-    "executor",
-)
+_PARAMETERS = "time_limit num_reads target initial_states seed threads label checkpoint executor"
 
 
 class LehrSampler(dimod.Sampler):  # type: ignore[misc]
     """Searches for a model's lowest energies with Lehr's "auto" method. Its rows are not Boltzmann samples.
+
+    Attributes:
+        parameters: The keywords that `sample` and `sample_cqm` take, in dimod's form.
+        properties: Empty.
 
     >>> LehrSampler().sample_qubo({("a", "a"): -1, ("a", "b"): 3, ("b", "b"): -2}).first.energy.item()
     -2.0
@@ -37,7 +31,7 @@ class LehrSampler(dimod.Sampler):  # type: ignore[misc]
     properties: dict[str, Any] = {}  # noqa: RUF012
 
     def __init__(self) -> None:
-        self.parameters = {name: [] for name in _PARAMETERS}
+        self.parameters = {name: [] for name in _PARAMETERS.split()}
         self.properties = {}
 
     def sample(
@@ -58,6 +52,7 @@ class LehrSampler(dimod.Sampler):  # type: ignore[misc]
         """Minimise a `dimod.BinaryQuadraticModel`.
 
         Args:
+            bqm: The model.
             time_limit: Seconds for the call, less compilation. By default the work is chosen from the model's size.
             num_reads: Return up to this many of the best distinct states that were found; one by default.
             target: Stop at this energy or a lower one.
@@ -65,8 +60,9 @@ class LehrSampler(dimod.Sampler):  # type: ignore[misc]
             seed: Without `time_limit`, a seed gives one result whatever the threads.
             threads: How many threads to use; by default, one for each core.
             label: As on Leap, it comes back as the "problem_label" of `info`.
-            checkpoint, executor: As in `lehr.solve`.
-            unknown: Ignored, with a warning.
+            checkpoint: A file in which the search is saved, and from which the same call resumes.
+            executor: A `concurrent.futures.Executor`, a Dask client or the module `ray`, to spread the runs over.
+            **unknown: Ignored with a warning, as dimod's interface requires.
 
         Returns:
             A `dimod.SampleSet`, lowest energy first. Its `info` has the "method", "seconds", "seed" and "stop" of
@@ -102,27 +98,38 @@ class LehrSampler(dimod.Sampler):  # type: ignore[misc]
     ) -> Any:
         """Minimise a `dimod.ConstrainedQuadraticModel` with linear constraints on bits, spins and bounded integers.
 
-        The arguments are those of `sample`.
+        Args:
+            cqm: The model.
+            time_limit: Seconds for the call, less compilation. By default the work is chosen from the model's size.
+            num_reads: Return up to this many of the best distinct feasible states that were found; one by default.
+            target: Stop at this energy or a lower one.
+            initial_states: States to start from, as anything that `dimod.as_samples` takes.
+            seed: Without `time_limit`, a seed gives one result whatever the threads.
+            threads: How many threads to use; by default, one for each core.
+            label: As on Leap, it comes back as the "problem_label" of `info`.
+            checkpoint: A file in which the search is saved, and from which the same call resumes.
+            executor: A `concurrent.futures.Executor`, a Dask client or the module `ray`, to spread the runs over.
+            **unknown: Ignored with a warning, as dimod's interface requires.
 
         Returns:
             A `dimod.SampleSet` of feasible rows, lowest energy first, with `is_feasible` and `is_satisfied`. If none
             was found, a warning names the broken constraints, and the only row is the state that came nearest.
         """
         from lehr.binary.constraints import listed
-        from lehr.dimod import cqm as constrained
+        from lehr.dimod.cqm import as_problem, cqm_sample_set, violations
 
         began = now()
         self.remove_unknown_kwargs(**unknown)
-        problem = constrained.as_problem(cqm, numbered=checkpoint is not None)
+        problem = as_problem(cqm, numbered=checkpoint is not None)
         rows = given_values(initial_states, problem.labels).tolist()
         given = [dict(zip(problem.labels, row, strict=True)) for row in rows] or None
         options = {"target": target, "start": given, "seed": seed, "threads": threads, "executor": executor}
         states, info = _search(problem, began, time_limit, num_reads, label, checkpoint, options)
-        if violated := constrained.violations(cqm, problem, states[0]):
+        if violated := violations(cqm, problem, states[0]):
             warnings.warn(
                 f"no feasible solution was found; in the only row, constraint {listed(violated)}", stacklevel=2
             )
-        return constrained.sample_set(cqm, problem, states, info)
+        return cqm_sample_set(cqm, problem, states, info)
 
 
 def _search(
@@ -139,7 +146,7 @@ def _search(
 
     reads = 1 if num_reads is None else integer("num_reads", num_reads, 1, MAX_TOP)
     seconds, converting = None if time_limit is None else positive_number("time_limit", time_limit), now() - began
-    # A checkpoint knows its call by the limit, which must therefore be the same in every sitting.
+    # A checkpoint knows its call by the limit, which must therefore be the same in every process.
     if seconds is not None and checkpoint is None:
         seconds = max(seconds - converting, _LEAST_SECONDS)
     top = reads if reads > 1 else None

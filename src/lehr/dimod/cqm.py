@@ -35,7 +35,7 @@ def violations(cqm: Any, problem: IntegerProblem, state: Any) -> dict[Hashable, 
     return {labels[name]: excess for name, excess in problem.violations(state).items()}
 
 
-def sample_set(cqm: Any, problem: IntegerProblem, states: Any, info: dict[str, Any]) -> Any:
+def cqm_sample_set(cqm: Any, problem: IntegerProblem, states: Any, info: dict[str, Any]) -> Any:
     """The rows and fields of Leap's hybrid CQM sampler. Whole sums are judged exactly, not to dimod's tolerance."""
     names = list(problem.constraints.names)
     satisfied = np.array([[name not in broken for name in names] for broken in map(problem.violations, states)], bool)

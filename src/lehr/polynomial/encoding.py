@@ -18,7 +18,7 @@ _LARGEST_ENERGY = 2**61
 
 
 @dataclass(frozen=True)
-class Model:
+class TermModel:
     """The energy is the weight of the active terms. A hard term outweighs all soft ones together."""
 
     products: Products
@@ -62,7 +62,7 @@ class Model:
         return products.by_variable(self.weights[products.owners] * (1 * (~truths & (false == 1)) - (false == 0)))
 
 
-class Encoding:
+class PolynomialEncoding:
     """A polynomial as a model to minimise: objective = base + unit × energy, for energies below `infeasible`.
 
     Args:
@@ -87,13 +87,14 @@ class Encoding:
             base = sum(values[possible & constant].tolist())
         kept = possible & ~constant & ((values != 0) | problem.hard)
         self._free = ~fixed & (keep_idle | (products.by_variable(kept[products.owners] * 1) > 0))
-        products, hard, sign = products.only(kept, self._free), problem.hard[kept], -1 if problem.maximize else 1
+        products, hard = products.only(kept, self._free), problem.hard[kept]
+        sign = -1 if problem.maximize else 1
         weights, unit, rounded = _as_integers(products, sign * values[kept], int(hard.sum()))
         self.base, self.unit = base + problem.offset, sign * unit
         self.tolerance = 4 * problem.rounding + unit * (rounded * len(weights))
         weights[hard] = hard_weight = int(np.abs(weights).sum()) + 1
         self.infeasible = 0 if (possible & constant & problem.hard).any() else hard_weight
-        self.model = Model(products, weights, hard)
+        self.model = TermModel(products, weights, hard)
 
     def value(self, energy: int) -> float:
         return self.base + self.unit * int(energy) if int(energy) < self.infeasible else math.inf

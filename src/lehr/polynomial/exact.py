@@ -5,17 +5,17 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lehr.base.errors import InputError
+from lehr.binary.exact import decode, require_enumerable
 from lehr.binary.search import NOT_STARTED
 from lehr.jit.decorators import kernel
 from lehr.jit.scalars import count_bits
-from lehr.polynomial.encoding import Model
+from lehr.polynomial.encoding import TermModel
 
 MOST_VARIABLES = 30
 _BLOCK = 2**12
 
 
-class Enumeration:
+class TermEnumerationTask:
     """A task that keeps the best few states, as numbers whose bit i is variable i.
 
     Args:
@@ -24,12 +24,12 @@ class Enumeration:
 
     temperature = math.nan
 
-    def __init__(self, model: Model, keep: int, start: NDArray[np.bool_] | None) -> None:
-        if model.size > MOST_VARIABLES:
-            raise InputError(f"method 'exact' takes at most {MOST_VARIABLES} free variables, not {model.size:,}")
+    def __init__(self, model: TermModel, keep: int, start: NDArray[np.bool_] | None) -> None:
+        require_enumerable(model.size, MOST_VARIABLES)
         self.model, self.keep, self.evaluations = model, keep, 0
         self.block = min(_BLOCK, 2**model.size)
-        self.steps, self.step_seconds = 2**model.size // self.block, 1e-5 + 5e-10 * self.block * len(model.weights)
+        self.steps = 2**model.size // self.block
+        self.step_seconds = 1e-5 + 5e-10 * self.block * len(model.weights)
         products = model.products
         bits = np.int64(1) << (products.literals >> 1)
         self._masks, self._negations = (
@@ -40,7 +40,7 @@ class Enumeration:
         self.best_energies = np.array([model.energy(self.states([0])[0])])
 
     def states(self, runs: ArrayLike) -> NDArray[np.bool_]:
-        return np.asarray(self._numbers[np.asarray(runs), None] >> np.arange(self.model.size) & 1 == 1)
+        return decode(self._numbers[np.asarray(runs)], self.model.size)
 
     def advance(self, first: int, last: int, total: int) -> None:
         # A time limit renumbers the steps.

@@ -1,8 +1,8 @@
-"""Searches that flip only to mend a false clause. One step is about as much work as a sweep.
+"""Focused local search for SAT and MaxSAT. One step is about as much work as a sweep.
 
-`_walk` is probSAT (Balint and Schöning, 2012) on the firm clauses.
-`_weigh` descends on weights that grow where it is stuck: a weight for each firm clause (Morris, 1993), and one pressure
-on all soft ones, which rises while they cost no less than in the best state (Zheng, Chen, Li and He, 2024).
+`_probsat` is probSAT (Balint and Schöning, 2012) on the firm clauses. `_clause_weighting` descends on penalties that
+grow at local minima: one for each firm clause (the breakout method of Morris, 1993), and one multiplier for all soft
+ones, which rises while they cost no less than in the best state (SPB-MaxSAT: Zheng, Chen, Li and He, 2024).
 """
 
 import math
@@ -16,30 +16,30 @@ from lehr.jit.decorators import inline, kernel
 from lehr.numerics.random import pick, uniform
 from lehr.polynomial.clauses import (
     BEST,
-    CREDIT,
     ENERGY,
     FIRM,
     FLIPS,
     MOST_BREAKS,
-    PRESSURE,
+    MULTIPLIER,
     PROMISING,
     SOFT,
     SOFT_ENERGY,
+    WORK_LEFT,
     Clauses,
-    Walker,
-    credit,
-    find_gains,
+    ClauseState,
+    add_to_scores,
+    compute_scores,
     flip,
-    gain_of,
-    new_walker,
-    take_stock,
+    initialize_counts,
+    new_clause_state,
+    score_of,
 )
 
 # Work is counted in visits to a literal, so that the clock has no say in a result.
 _VISIT_SECONDS = 4e-9
 _SAMPLED = 24
-# At this pressure all weights are halved, so that old lessons fade.
-_MOST_PRESSURE = 1000
+# At this multiplier all penalties are halved, so that old ones fade.
+_MAX_MULTIPLIER = 1000
 # With no hard clause, a search that leaves more than this share of the weight false after so many steps gives up.
 # The clauses are then far from satisfiable, and annealing makes better use of the time.
 _HOPELESS, _TRIAL_STEPS = 0.015, 100
@@ -49,30 +49,32 @@ class FocusedTask:
     """One run, which goes on from stage to stage.
 
     Args:
-        walks: Whether to walk until the firm clauses hold, and only then to weigh.
-        increment: What a false firm clause gains where the search is stuck, against 1 for the mean soft clause.
+        uses_probsat: Whether to run probSAT until the firm clauses hold, and only then clause weighting.
+        increment: What a false firm clause adds to its penalty at a local minimum, against 1 for the mean soft clause.
     """
 
     temperature = math.nan
 
     def __init__(
-        self, clauses: Clauses, step_seconds: float, generator: np.random.Generator, walks: bool, increment: int
+        self, clauses: Clauses, step_seconds: float, generator: np.random.Generator, uses_probsat: bool, increment: int
     ) -> None:
-        self.clauses, self.step_seconds, self.walks, self.increment = clauses, step_seconds, walks, increment
-        self.walker = new_walker(clauses, generator, increment)
-        self.best_energies = self.walker.tally[BEST : BEST + 1]
-        self._steps, self._hopeless = 0, math.inf if clauses.any_hard else _HOPELESS * clauses.weights.sum()
+        self.clauses, self.step_seconds = clauses, step_seconds
+        self.uses_probsat, self.increment = uses_probsat, increment
+        self.state = new_clause_state(clauses, generator, increment)
+        self.best_energies = self.state.counters[BEST : BEST + 1]
+        self._steps = 0
+        self._hopeless = math.inf if clauses.any_hard else _HOPELESS * clauses.weights.sum()
 
     @property
     def evaluations(self) -> int:
-        return int(self.walker.tally[FLIPS])
+        return int(self.state.counters[FLIPS])
 
     def states(self, runs: ArrayLike) -> NDArray[np.bool_]:
-        return self.walker.best[None] > 0
+        return self.state.best[None] > 0
 
     def advance(self, first: int, last: int, total: int) -> bool:
         if self.best_energies[0] == NOT_STARTED:
-            take_stock(self.clauses, self.walker)
+            initialize_counts(self.clauses, self.state)
         on_trial = min(last - first, max(_TRIAL_STEPS - self._steps, 0))
         self._search(on_trial)
         if self._steps >= _TRIAL_STEPS and self.best_energies[0] > self._hopeless:
@@ -82,81 +84,81 @@ class FocusedTask:
 
     def _search(self, steps: int) -> None:
         self._steps += steps
-        self.walker.tally[CREDIT] += steps * math.ceil(self.step_seconds / _VISIT_SECONDS)
-        self.walks = self.walks and not _walk(self.clauses, self.walker)
-        if not self.walks:
-            _weigh(self.clauses, self.walker, self.increment)
+        self.state.counters[WORK_LEFT] += steps * math.ceil(self.step_seconds / _VISIT_SECONDS)
+        self.uses_probsat = self.uses_probsat and not _probsat(self.clauses, self.state)
+        if not self.uses_probsat:
+            _clause_weighting(self.clauses, self.state, self.increment)
 
 
 @kernel
-def _walk(clauses: Clauses, walker: Walker) -> bool:
+def _probsat(clauses: Clauses, state: ClauseState) -> bool:
     """Return whether the firm clauses all hold."""
-    tally = walker.tally
-    while tally[CREDIT] > 0 and tally[FIRM]:
-        clause = walker.false[FIRM, pick(walker.rng_state, tally[FIRM])]
+    counters = state.counters
+    while counters[WORK_LEFT] > 0 and counters[FIRM]:
+        clause = state.false[FIRM, pick(state.rng_state, counters[FIRM])]
         chosen, total = 0, 0.0
         for k in range(clauses.starts[clause], clauses.starts[clause + 1]):
             opposite, breaks = clauses.literals[k] ^ 1, 0
             first, last = clauses.list_starts[opposite], clauses.list_starts[opposite + 1]
             for place in range(first, last):
                 other = clauses.lists[place]
-                breaks += (walker.supports[other, 0] == 1) & clauses.firm[other]
-            tally[CREDIT] -= 1 + np.int64(last - first) // 2
-            chance = clauses.chances[min(breaks, MOST_BREAKS)]
-            total += chance
-            chosen = np.int64(opposite >> 1) if uniform(walker.rng_state) * total <= chance else chosen  # type: ignore[assignment]
-        flip(clauses, walker, chosen, False)
-    if tally[FIRM]:
+                breaks += (state.true_literals[other, 0] == 1) & clauses.firm[other]
+            counters[WORK_LEFT] -= 1 + np.int64(last - first) // 2
+            probability = clauses.probabilities[min(breaks, MOST_BREAKS)]
+            total += probability
+            chosen = np.int64(opposite >> 1) if uniform(state.rng_state) * total <= probability else chosen  # type: ignore[assignment]
+        flip(clauses, state, chosen, False)
+    if counters[FIRM]:
         return False
-    find_gains(clauses, walker)
+    compute_scores(clauses, state)
     return True
 
 
 @inline
-def _better(clauses: Clauses, walker: Walker, i: Any, chosen: Any) -> Any:
-    """The variable with the greater gain, or else the one that has rested longer."""
+def _better(clauses: Clauses, state: ClauseState, i: Any, chosen: Any) -> Any:
+    """The variable with the higher score, or else the one that was flipped longer ago."""
     if chosen < 0:
         return i
-    lead = gain_of(clauses, walker, i) - gain_of(clauses, walker, chosen)
-    return i if lead > 0 or (lead == 0 and walker.flipped_at[i] < walker.flipped_at[chosen]) else chosen
+    lead = score_of(clauses, state, i) - score_of(clauses, state, chosen)
+    return i if lead > 0 or (lead == 0 and state.flipped_at[i] < state.flipped_at[chosen]) else chosen
 
 
 @inline
-def _raise_weights(clauses: Clauses, walker: Walker, increment: int) -> None:
-    tally = walker.tally
-    for place in range(tally[FIRM]):
-        walker.loads[walker.false[FIRM, place]] += increment
-        credit(clauses, walker, walker.false[FIRM, place], increment)
-    if tally[SOFT_ENERGY] >= tally[BEST] or not clauses.scale:
-        tally[PRESSURE] += 1
-        if tally[PRESSURE] >= (_MOST_PRESSURE if clauses.scale else _MOST_PRESSURE + len(walker.up)):
-            tally[PRESSURE] //= 2
-            for clause in range(len(walker.loads)):
+def _raise_penalties(clauses: Clauses, state: ClauseState, increment: int) -> None:
+    counters = state.counters
+    for place in range(counters[FIRM]):
+        state.penalties[state.false[FIRM, place]] += increment
+        add_to_scores(clauses, state, state.false[FIRM, place], increment)
+    if counters[SOFT_ENERGY] >= counters[BEST] or not clauses.scale:
+        counters[MULTIPLIER] += 1
+        if counters[MULTIPLIER] >= (_MAX_MULTIPLIER if clauses.scale else _MAX_MULTIPLIER + len(state.up)):
+            counters[MULTIPLIER] //= 2
+            for clause in range(len(state.penalties)):
                 if clauses.firm[clause]:
-                    walker.loads[clause] = (walker.loads[clause] + increment) // 2
-            find_gains(clauses, walker)
-        for place in range(tally[SOFT]):
-            credit(clauses, walker, walker.false[SOFT, place], 0)
+                    state.penalties[clause] = (state.penalties[clause] + increment) // 2
+            compute_scores(clauses, state)
+        for place in range(counters[SOFT]):
+            add_to_scores(clauses, state, state.false[SOFT, place], 0)
 
 
 @kernel
-def _weigh(clauses: Clauses, walker: Walker, increment: int) -> None:
-    tally = walker.tally
-    while tally[CREDIT] > 0 and tally[ENERGY]:
+def _clause_weighting(clauses: Clauses, state: ClauseState, increment: int) -> None:
+    counters = state.counters
+    while counters[WORK_LEFT] > 0 and counters[ENERGY]:
         chosen, seen = -1, 0
-        while seen < min(tally[PROMISING], _SAMPLED):
-            place = seen if tally[PROMISING] <= _SAMPLED else pick(walker.rng_state, tally[PROMISING])
-            i = np.int64(walker.promising[place])
-            if gain_of(clauses, walker, i) > 0:
-                chosen, seen = _better(clauses, walker, i, chosen), seen + 1
+        while seen < min(counters[PROMISING], _SAMPLED):
+            place = seen if counters[PROMISING] <= _SAMPLED else pick(state.rng_state, counters[PROMISING])
+            i = np.int64(state.promising[place])
+            if score_of(clauses, state, i) > 0:
+                chosen, seen = _better(clauses, state, i, chosen), seen + 1
             else:
-                tally[PROMISING] -= 1
-                walker.marks[1, i], walker.promising[place] = 0, walker.promising[tally[PROMISING]]
-        tally[CREDIT] -= seen
+                counters[PROMISING] -= 1
+                state.marks[1, i], state.promising[place] = 0, state.promising[counters[PROMISING]]
+        counters[WORK_LEFT] -= seen
         if chosen < 0:
-            _raise_weights(clauses, walker, increment)
-            kind = FIRM if tally[FIRM] else SOFT
-            clause = walker.false[kind, pick(walker.rng_state, tally[kind])]
+            _raise_penalties(clauses, state, increment)
+            kind = FIRM if counters[FIRM] else SOFT
+            clause = state.false[kind, pick(state.rng_state, counters[kind])]
             for k in range(clauses.starts[clause], clauses.starts[clause + 1]):
-                chosen = _better(clauses, walker, np.int64(clauses.literals[k] >> 1), chosen)
-        flip(clauses, walker, chosen, True)
+                chosen = _better(clauses, state, np.int64(clauses.literals[k] >> 1), chosen)
+        flip(clauses, state, chosen, True)

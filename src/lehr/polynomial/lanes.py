@@ -10,20 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lehr.binary.lanes import Batch, keep_best
+from lehr.binary.lanes import LaneState, keep_best
 from lehr.binary.model import FIELD_LIMITS
-from lehr.binary.replicas import Replicas
+from lehr.binary.replicas import SpinReplicas
 from lehr.jit.decorators import kernel
 from lehr.jit.vectors import CACHE_LINE, convert, from_bits, lanes_of, load, splat, to_bits, where
 from lehr.numerics.acceptance import Cooling, begin_sweep, draw_thresholds
 from lehr.numerics.random import next_word
-from lehr.polynomial.encoding import Model
+from lehr.polynomial.encoding import TermModel
 
 _ALL = np.uint64(2**64 - 1)
 _FITS_IN_CACHE = 200_000
 
 
-class Lists(NamedTuple):
+class TermLists(NamedTuple):
     """For each variable, the terms that hold it and their weights. Sums may wrap around on the way to one that fits.
 
     Attributes:
@@ -40,9 +40,9 @@ class Lists(NamedTuple):
 
 
 class TermLayout:
-    """A `Layout` of the binary family, whose search for temperatures and whose annealing then serve polynomials."""
+    """A `SpinLayout` of the binary family, whose search for temperatures and whose annealing then serve polynomials."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: TermModel) -> None:
         self.model: Any = model
         products, strongest = model.products, (model.fields + model.strengths).max(initial=0)
         self.field_type = next((kind for kind, limit in FIELD_LIMITS.items() if strongest <= limit), np.int64)
@@ -51,7 +51,7 @@ class TermLayout:
         negations = np.repeat(np.tile(np.array([0, -1], np.int8), model.size), np.diff(starts))
         weights = model.weights[terms] * (2 if products.parity else negations | 1)
         totals = products.by_variable(model.weights[products.owners])
-        self.lists = Lists(
+        self.lists = TermLists(
             starts[::2].astype(np.uint64),
             terms.view(np.uint32),
             negations,
@@ -68,14 +68,14 @@ class TermLayout:
         return TermReplicas(self, runs, generator)
 
 
-class TermReplicas(Replicas):
+class TermReplicas(SpinReplicas):
     layout: TermLayout
 
     def __init__(self, layout: TermLayout, runs: int, generator: np.random.Generator) -> None:
         super().__init__(layout, runs, layout.batch_size, generator)
         self.layout = layout
         self.spins, self.best_spins = np.zeros((2, self.size), np.uint64)
-        self.batch = Batch(self.spins, self._energies, self.best_spins, self._best_energies)
+        self.batch = LaneState(self.spins, self._energies, self.best_spins, self._best_energies)
         self.active = np.zeros(len(layout.model.weights), np.uint64)
         self._ahead = np.zeros(0 if layout.model.products.parity else len(layout.lists.terms), np.uint64)
 
@@ -118,7 +118,7 @@ class TermReplicas(Replicas):
 
 
 @kernel
-def _sweep_spins(lists: Lists, batch: Batch, active: NDArray[np.uint64], cooling: Cooling) -> None:
+def _sweep_spins(lists: TermLists, batch: LaneState, active: NDArray[np.uint64], cooling: Cooling) -> None:
     lanes, word = lanes_of(lists.weights), cooling.word[0]
     for step in range(cooling.first, cooling.last):
         word = begin_sweep(cooling, step, word)
@@ -141,7 +141,7 @@ def _sweep_spins(lists: Lists, batch: Batch, active: NDArray[np.uint64], cooling
 
 @kernel
 def _sweep_bits(
-    lists: Lists, batch: Batch, active: NDArray[np.uint64], ahead: NDArray[np.uint64], cooling: Cooling
+    lists: TermLists, batch: LaneState, active: NDArray[np.uint64], ahead: NDArray[np.uint64], cooling: Cooling
 ) -> None:
     lanes, word = lanes_of(lists.weights), cooling.word[0]
     for step in range(cooling.first, cooling.last):
@@ -173,7 +173,9 @@ def _sweep_bits(
 
 
 @kernel
-def _measure(lists: Lists, batch: Batch, active: NDArray[np.uint64], weights: NDArray[np.int64], parity: bool) -> None:
+def _measure(
+    lists: TermLists, batch: LaneState, active: NDArray[np.uint64], weights: NDArray[np.int64], parity: bool
+) -> None:
     lanes = lanes_of(lists.weights)
     for term in range(len(active)):
         active[term] = np.uint64(0) if parity else _ALL

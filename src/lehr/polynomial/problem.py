@@ -25,12 +25,22 @@ class Polynomial(TwoValued):
 
     Args:
         terms: `{(i, j, k, ...): coefficient}` with any labels, or dimod's `BinaryPolynomial`. `(i,)` is a linear term
-            and `()` a constant. Terms with the same variables add up.
+            and `()` a constant. Terms with the same variables add up. A repeated bit counts once, and a
+            repeated spin cancels.
         offset: A constant.
         maximize: Whether to look for the largest value.
         spins: Whether variables are ±1. By default they are 0 or 1, or what a `BinaryPolynomial` says.
         labels: The variables in the order of a solution's entries. By default integers ascend, and other labels keep
             the order in which they first appear.
+
+    Attributes:
+        labels: The variables' names, in the order of a solution's entries. Unless given, integer labels ascend, and
+            others keep the order in which they first appeared.
+        size: The number of variables.
+        domain: The two values that a variable takes: (0, 1), or (-1, 1) for spins.
+        offset: The constant term.
+        maximize: Whether larger values are better.
+        rounding: How far float64's rounding may move a value; 0 if values are exact integers.
 
     >>> Polynomial({("a", "b", "c"): 2, ("a",): -1}, spins=True).evaluate({"a": 1, "b": -1, "c": 1})
     -3
@@ -62,9 +72,10 @@ class Polynomial(TwoValued):
         self.domain = (-1, 1) if spins else (0, 1)
 
     def evaluate(self, solution: Any) -> float:
-        """The objective of an array in label order or a `{label: value}` mapping.
+        """The objective, as an exact `int` when all coefficients are whole numbers.
 
-        The result is an exact `int` when all coefficients are whole numbers.
+        Args:
+            solution: An array in the order of `labels`, or a `{label: value}` mapping.
         """
         if self.as_quadratic is not None:
             return self.as_quadratic.evaluate(solution)

@@ -3,14 +3,14 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lehr.binary.auto.recombination import MOST_PARENTS, best_by_component, components, merge_seconds, recombine
 from lehr.binary.exact import ground_state
 from lehr.binary.model import SpinModel
 
 
-class _OneState:
+class _SingleStateTask:
     temperature = math.nan
     evaluations = 0
 
@@ -21,14 +21,11 @@ class _OneState:
     def hold(self, state: NDArray[np.bool_]) -> None:
         self.state, self.best_energies = state, np.array([self.model.energy(state)])
 
-    def best_states(self, count: int) -> NDArray[np.bool_]:
+    def states(self, runs: ArrayLike) -> NDArray[np.bool_]:
         return self.state[None]
 
-    def polish(self) -> None:
-        pass
 
-
-class ProofTask(_OneState):
+class GroundStateTask(_SingleStateTask):
     """Finds the ground state in a single step."""
 
     def __init__(self, model: SpinModel) -> None:
@@ -40,7 +37,7 @@ class ProofTask(_OneState):
         self.evaluations = 2**self.model.size
 
 
-class MergeTask(_OneState):
+class RecombinationTask(_SingleStateTask):
     """Recombines the first state with a few of the others at each step, until they are used up or stop helping.
 
     Attributes:
@@ -53,17 +50,17 @@ class MergeTask(_OneState):
         self.step_seconds = merge_seconds(model)
         self.steps = -(-len(self.donors) // (MOST_PARENTS - 1))
         self.first_gain: int | None = None
-        self.chances = 1
+        self.patience = 1
 
     def advance(self, first: int, last: int, total: int) -> None:
         for _ in range(first, last):
-            if not self.chances or not len(self.donors):
+            if not self.patience or not len(self.donors):
                 return
             before, state = int(self.best_energies[0]), self.state
             if self.first_gain is None and components(self.model).any():
                 state = best_by_component(self.model, np.concatenate([state[None], self.donors]))
-            mates, rest = np.split(self.donors, [MOST_PARENTS - 1])
-            self.hold(recombine(self.model, np.concatenate([state[None], mates]), self.generator))
+            partners, rest = np.split(self.donors, [MOST_PARENTS - 1])
+            self.hold(recombine(self.model, np.concatenate([state[None], partners]), self.generator))
             self.donors, gain = rest, before - int(self.best_energies[0])
             self.first_gain = gain if self.first_gain is None else self.first_gain
-            self.chances = 2 if gain else self.chances - 1
+            self.patience = 2 if gain else self.patience - 1

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.anneal import AnnealTask
-from lehr.binary.replicas import Replicas
+from lehr.binary.replicas import SpinReplicas
 
 _SELECTIONS = 32
 # Fewer runs than this would soon all descend from one, and gain less than they lose.
@@ -24,7 +24,7 @@ class PopulationTask(AnnealTask):
 
     def __init__(
         self,
-        replicas: Replicas,
+        replicas: SpinReplicas,
         ladder: NDArray[np.float64],
         share: float,
         sweeps: int,

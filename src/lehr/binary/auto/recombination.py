@@ -24,7 +24,7 @@ MOST_PARENTS = 8
 _ENUMERATED = 18
 _SWEEPS = 200
 # The anneal inside a merge is cut to the first length, and looks at the clock after each of the second.
-_LONGEST_SECONDS, _LEG_SECONDS = 0.04, 0.002
+_LONGEST_SECONDS, _CHUNK_SECONDS = 0.04, 0.002
 _GRANDPARENTS = 4
 _WORTH_RECURSING = 150
 _LATTICE_LIKE = 6
@@ -45,9 +45,8 @@ def might_recombine_well(model: SpinModel) -> bool:
 def recombine(model: SpinModel, parents: NDArray[np.bool_], generator: np.random.Generator) -> NDArray[np.bool_]:
     """A state at least as good as each of up to eight parents, given a row each."""
     # Bit k tells whether parent k differs from the first.
-    differences = ((parents != parents[0]).view(np.uint8) << np.arange(len(parents), dtype=np.uint8)[:, None]).sum(
-        0, np.uint8
-    )
+    bits = np.arange(len(parents), dtype=np.uint8)[:, None]
+    differences = ((parents != parents[0]).view(np.uint8) << bits).sum(0, np.uint8)
     agreed = differences[model.rows] == differences[model.columns]
     groups = connect(model, agreed, (differences == 0) & (model.fields != 0))
     abandon_if_stopping()
@@ -65,10 +64,11 @@ def _good_states(model: SpinModel, generator: np.random.Generator, *, recurse: b
     sweeps = max(10, min(_SWEEPS, int(_LONGEST_SECONDS / sweep_seconds)))
     replicas = layout.replicas(layout.batch_size, generator)
     replicas.restart()
-    ladder, leg = find_freezing(layout, generator, 0).ladder, max(1, int(_LEG_SECONDS / sweep_seconds))
-    for first in range(0, sweeps, leg):
+    ladder = find_freezing(layout, generator, 0).ladder
+    chunk = max(1, int(_CHUNK_SECONDS / sweep_seconds))
+    for first in range(0, sweeps, chunk):
         abandon_if_stopping()
-        replicas.sweep(ladder, variates("metropolis"), first, min(first + leg, sweeps), sweeps)
+        replicas.sweep(ladder, variates("metropolis"), first, min(first + chunk, sweeps), sweeps)
     replicas.polish()
     abandon_if_stopping()
     states = replicas.states(np.argsort(replicas.best_energies, kind="stable")[:_GRANDPARENTS])

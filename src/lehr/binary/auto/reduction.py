@@ -1,4 +1,4 @@
-"""Remove the variables whose best value follows from a few neighbours, without losing the optimum.
+"""Exact reduction (kernelisation): remove the variables whose best value follows from a few neighbours.
 
 A field counts as a coupling to one more variable that is always up. Two rules are applied in rounds:
 
@@ -34,7 +34,7 @@ class Stars(NamedTuple):
     weights: NDArray[np.int64]
 
 
-class Round(NamedTuple):
+class ReductionRound(NamedTuple):
     """One application of a rule. `heads` are the variables that stay, in their new order."""
 
     contraction: Contraction
@@ -43,13 +43,13 @@ class Round(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reduction:
-    """A smaller model and the way back. The original energy is (the smaller model's + constant) / scale."""
+class SpinReduction:
+    """A smaller model and its inverse map. The original energy is (the smaller model's + constant) / scale."""
 
     model: SpinModel
     constant: int = 0
     scale: int = 1
-    rounds: tuple[Round, ...] = ()
+    rounds: tuple[ReductionRound, ...] = ()
 
     def energy(self, reduced: int) -> int:
         return (int(reduced) + self.constant) // self.scale
@@ -72,10 +72,10 @@ class Reduction:
         return states
 
 
-def reduce(model: SpinModel) -> Reduction:
+def reduce(model: SpinModel) -> SpinReduction:
     """Apply both rules until they yield little."""
     constant, scale = 0, 1
-    rounds: list[Round] = []
+    rounds: list[ReductionRound] = []
     while _might_shrink(model):
         abandon_if_stopping()
         strongest, degrees = np.zeros((2, model.size), np.int64)
@@ -102,9 +102,9 @@ def reduce(model: SpinModel) -> Reduction:
             constant, scale = constant * factor, scale * factor
         else:
             break
-        rounds.append(Round(step, heads, stars))
+        rounds.append(ReductionRound(step, heads, stars))
         model, constant = step.model, constant + step.constant
-    return Reduction(model, constant, scale, tuple(rounds))
+    return SpinReduction(model, constant, scale, tuple(rounds))
 
 
 def _might_shrink(model: SpinModel) -> bool:
@@ -153,11 +153,9 @@ def _survey(
 ) -> None:
     """Count each variable's couplings, and find the strongest, its other end and the relative sign that it wants."""
     for i in range(len(degrees)):
-        strongest[i], degrees[i], signs[i] = (
-            abs(model.fields[i]),
-            model.fields[i] != 0,
-            -1 if model.fields[i] > 0 else 1,
-        )
+        strongest[i] = abs(model.fields[i])
+        degrees[i] = model.fields[i] != 0
+        signs[i] = -1 if model.fields[i] > 0 else 1
     for k in range(len(model.rows)):
         i, j, weight = model.rows[k], model.columns[k], model.weights[k]
         for _ in range(2):

@@ -1,21 +1,21 @@
-"""Which tactics "auto" plays next, judged by how they have done in this run.
+"""Which heuristics "auto" runs next, judged by how they have done in this run.
 
-While generations still grow, one way of annealing is raced against its rivals, and the last generation goes to the
-winner. Once they are long, a bandit shares the episodes among all tactics.
+While generations still grow, one kind of annealing is raced against its rivals, and the last generation goes to the
+winner. Once they are long, a bandit shares the restarts among all heuristics.
 """
 
 import statistics
 
 from lehr.binary.auto.generations import Generation
-from lehr.binary.auto.tactics import ANNEAL, REHEAT, SELECT, TABU
+from lehr.binary.auto.heuristics import ANNEAL, POPULATION, REHEAT, TABU
 
 _DEFEATS_ALLOWED = 2
 _LEAST_WEIGHT = 1 / 12
 _REWARD = 1.5
 
 
-class Coach:
-    """Picks a tactic for each episode.
+class PortfolioSelector:
+    """Picks a heuristic for each restart.
 
     Attributes:
         recombines_well: Whether mixing independent runs gains more than letting them compete would.
@@ -23,23 +23,23 @@ class Coach:
 
     def __init__(self, *, tabu: bool, warm: bool) -> None:
         self.recombines_well = False
-        self._tactics = [ANNEAL, SELECT, REHEAT] + [TABU] * tabu
-        self._defeats = dict.fromkeys([TABU] * tabu + [REHEAT] * warm, 0)
+        self._heuristics = [ANNEAL, POPULATION, REHEAT, TABU] if tabu else [ANNEAL, POPULATION, REHEAT]
+        self._defeats = {rival: 0 for rival, races in ((TABU, tabu), (REHEAT, warm)) if races}
         self._winner = REHEAT if warm else None
         self._weights: dict[str, float] = {}
-        self._credits = dict.fromkeys(self._tactics, 0.0)
+        self._credits = dict.fromkeys(self._heuristics, 0.0)
         self._recent: list[int] = []
 
     def choose(self, generation: Generation, islands: int, *, whole_batches: bool) -> list[str]:
-        """The tactics of a generation. `whole_batches` asks for an episode of annealing on every island at the end."""
-        if generation.encore:
+        """The heuristics of a generation. `whole_batches` asks for an anneal on every island at the end."""
+        if generation.final_reheat:
             return [REHEAT] * islands
-        main = ANNEAL if self.recombines_well else SELECT
+        main = ANNEAL if self.recombines_well else POPULATION
         if generation.saturated and self.recombines_well and not self._weights:
             return [ANNEAL] * islands
         if generation.saturated:
             if not self._weights:
-                self._weights = {tactic: 0.1 if tactic == TABU else 0.5 for tactic in self._tactics}
+                self._weights = {heuristic: 0.1 if heuristic == TABU else 0.5 for heuristic in self._heuristics}
                 self._weights |= dict.fromkeys(self._defeats, 0.5) | {main: 1}
             return [self._draw() for _ in range(islands)]
         if not generation.last:
@@ -49,34 +49,34 @@ class Coach:
         winner = None if whole_batches and self._winner == TABU else self._winner
         return [winner if winner and island % 2 == 0 else main for island in range(islands)]
 
-    def judge(self, tactics: list[str], energies: list[int], record: int) -> None:
-        """Learn from the lowest energy of each episode, given the record that stood before them."""
+    def update(self, heuristics: list[str], energies: list[int], record: int) -> None:
+        """Learn from the lowest energy of each restart, given the record that stood before them."""
         if self._weights:
-            for tactic, energy in zip(tactics, energies, strict=True):
-                self._reweigh(tactic, energy, record)
+            for heuristic, energy in zip(heuristics, energies, strict=True):
+                self._reweigh(heuristic, energy, record)
             return
-        leaders = [tactic for tactic, energy in zip(tactics, energies, strict=True) if energy == min(energies)]
+        leaders = [heuristic for heuristic, energy in zip(heuristics, energies, strict=True) if energy == min(energies)]
         self._winner = leaders[0] if leaders[0] in self._defeats else None
         defeats = {
-            rival: 0 if rival in leaders else count + (rival in tactics) for rival, count in self._defeats.items()
+            rival: 0 if rival in leaders else count + (rival in heuristics) for rival, count in self._defeats.items()
         }
         self._defeats = {rival: count for rival, count in defeats.items() if count < _DEFEATS_ALLOWED}
 
     def _draw(self) -> str:
-        for tactic, weight in self._weights.items():
-            self._credits[tactic] += weight / sum(self._weights.values())
+        for heuristic, weight in self._weights.items():
+            self._credits[heuristic] += weight / sum(self._weights.values())
         chosen = max(self._credits, key=self._credits.__getitem__)
         self._credits[chosen] -= 1
         return chosen
 
-    def _reweigh(self, tactic: str, energy: int, record: int) -> None:
-        if tactic == REHEAT:
+    def _reweigh(self, heuristic: str, energy: int, record: int) -> None:
+        if heuristic == REHEAT:
             # It began from the record, so only beating that counts.
             factor = _REWARD**2 if energy < record else 1 / _REWARD
         else:
             median = statistics.median_low(self._recent or [energy])
             factor = _REWARD if energy < median else 1 if energy == median else 1 / _REWARD
             self._recent = [*self._recent[-8:], energy]
-        self._weights[tactic] *= factor
+        self._weights[heuristic] *= factor
         heaviest = max(self._weights.values())
         self._weights = {name: max(weight / heaviest, _LEAST_WEIGHT) for name, weight in self._weights.items()}

@@ -1,35 +1,13 @@
-"""What a search of many short-lived tasks remembers of them."""
-
-from typing import Protocol
+"""The elite pool: the best states of the restarts so far."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.auto.recombination import MOST_PARENTS
-from lehr.binary.search import NOT_STARTED
-from lehr.run.stages import Task
+from lehr.binary.search import NOT_STARTED, RunsTask, best_states, lowest
 
 
-class Finder(Task, Protocol):
-    """A task that finds states, one for each of its runs."""
-
-    temperature: float
-    evaluations: int
-
-    @property
-    def best_energies(self) -> NDArray[np.int64]: ...
-
-    def best_states(self, count: int) -> NDArray[np.bool_]:
-        """The states of the `count` best runs, from the lowest energy up."""
-
-    def polish(self) -> None: ...
-
-
-def lowest(task: Finder) -> int:
-    return int(task.best_energies.min())
-
-
-class Findings:
+class ElitePool:
     """The best distinct states so far, and the lowest energy that each run of each island has had.
 
     Attributes:
@@ -56,18 +34,18 @@ class Findings:
         if not any(known == energy and np.array_equal(other, state) for known, other in self.elites):
             self.elites = sorted([(energy, state), *self.elites], key=lambda elite: elite[0])[: self.capacity]
 
-    def absorb(self, task: Finder, island: int, states: int) -> None:
+    def absorb(self, task: RunsTask, island: int, states: int) -> None:
         """Note a task's runs as those of an island, and offer its few best states to the elites."""
         if lowest(task) == NOT_STARTED:
             return
         energies = task.best_energies.tolist()
-        for energy, state in zip(sorted(energies), task.best_states(states), strict=False):
+        for energy, state in zip(sorted(energies), best_states(task, states), strict=False):
             self.add(energy, state)
         for run, energy in enumerate(energies):
             self.records[island, run] = min(energy, self.records.get((island, run), energy))
         self.evaluations += task.evaluations
 
-    def mates(self, generator: np.random.Generator) -> list[NDArray[np.bool_]]:
+    def partners(self, generator: np.random.Generator) -> list[NDArray[np.bool_]]:
         """Partners for one recombination: the two best states, and others at random."""
         others = generator.permutation(max(len(self.elites) - 2, 0))[: MOST_PARENTS - 3] + 2
         return [state for _, state in self.elites[:2]] + [self.elites[k][1] for k in others]

@@ -1,4 +1,4 @@
-"""The problem that is left once clamped variables, and those that a constraint forces, are taken out."""
+"""Presolve: the problem that is left once clamped variables, and those that a constraint forces, are taken out."""
 
 import copy
 from typing import Any
@@ -14,13 +14,13 @@ _ROUNDS, _MOST_CONFLICTS = 20, 20
 _MOST_CHARGES = 3
 
 
-class Reduction:
+class PresolvedQubo:
     """Minimise linear · x + ½ xᵀ couplings x over the `free` variables, with low ≤ matrix @ x ≤ high.
 
     The bounds include the allowance for rounding. Rows that no state could break are gone.
 
     Attributes:
-        hopeless: Whether some row is one that no state could keep.
+        infeasible: Whether some row is one that no state could keep.
         largest: The size of each row's largest coefficient.
     """
 
@@ -39,7 +39,7 @@ class Reduction:
         matrix, settled = rules.matrix[:, self.free], rules.matrix @ ones
         least, most = extremes(matrix)
         low, high = low - settled, high - settled
-        self.hopeless = bool(((least > high) | (most < low) | (low > high)).any())
+        self.infeasible = bool(((least > high) | (most < low) | (low > high)).any())
         kept = ((least < low) | (most > high)) & (least < most)
         self.matrix, self.low, self.high = matrix[kept], np.minimum(low, high)[kept], high[kept]
         self.largest = np.maximum.reduceat(np.abs(self.matrix.data), self.matrix.indptr[:-1])
@@ -58,7 +58,7 @@ class Reduction:
         """An energy that no state is below."""
         return float(np.minimum(self.linear, 0).sum() + np.minimum(self.couplings.data, 0).sum() / 2)
 
-    def without_conflicts(self) -> "Reduction | None":
+    def without_conflicts(self) -> "PresolvedQubo | None":
         """If the objective only charges for some pairs being on together, the problem in which they may not be."""
         pairs = sparse.triu(self.couplings, format="coo")
         if self.linear.any() or not 0 < pairs.nnz <= _MOST_CONFLICTS * self.size or (pairs.data < 0).any():
@@ -77,7 +77,7 @@ class Reduction:
         """For a column of bits each."""
         return self.linear @ states + np.einsum("is,is->s", self.couplings @ states, states) / 2  # type: ignore[no-any-return]
 
-    def breaches(self, states: NDArray[Any]) -> NDArray[np.float64]:
+    def violations(self, states: NDArray[Any]) -> NDArray[np.float64]:
         """For a column of bits each, the total violation, in units of each row's largest coefficient."""
         sums = self.matrix @ states
         excess = np.maximum(sums - self.high[:, None], 0) + np.maximum(self.low[:, None] - sums, 0)

@@ -1,0 +1,54 @@
+"""The best states of a search. A feasible one beats any other, and of the rest the nearest to being so wins."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.constrained.presolve import PresolvedQubo
+from lehr.run.stages import Outcome
+
+
+class FeasiblePool:
+    """Energies and violations are worked out afresh here, so no running total is trusted."""
+
+    def __init__(self, presolved: PresolvedQubo, top: int, starts: NDArray[Any]) -> None:
+        self._presolved, self._top = presolved, top
+        self._kept: list[tuple[float, float, bytes]] = []
+        self._runs: dict[int, float] = {}
+        self.add(starts if len(starts) else np.zeros((1, presolved.size), np.int8), None)
+
+    @property
+    def best(self) -> float:
+        """The least energy of a feasible state."""
+        violation, energy, _ = self._kept[0]
+        return math.inf if violation or self._presolved.infeasible else energy
+
+    def add(self, states: NDArray[Any], run: int | None) -> None:
+        """Given a row for each state."""
+        columns, count = states.T.astype(np.float64), max(self._top, 1)
+        violations, energies = self._presolved.violations(columns), self._presolved.energies(columns)
+        # The best state may be given twice.
+        order = np.lexsort((energies, violations))[: count + 1]
+        found = [(float(violations[k]), float(energies[k]), states[k].astype(np.int8).tobytes()) for k in order]
+        self._kept = sorted({entry[2]: entry for entry in (*found, *self._kept)}.values())[:count]
+        if run is not None:
+            self._runs[run] = min(self._runs.get(run, math.inf), math.inf if found[0][0] else found[0][1])
+
+    def solution(self) -> NDArray[np.int8]:
+        return self._presolved.solution(np.frombuffer(self._kept[0][2], np.int8))
+
+    def outcome(self) -> Outcome:
+        """A run that met no feasible state has an infinitely bad value."""
+        presolved, solution = self._presolved, self.solution()
+        energies = np.array(list(self._runs.values()) or [self.best])
+        values: Any = presolved.value(energies + (math.inf if self.best == math.inf else 0))
+        if self.best < math.inf:
+            exact = presolved.problem.evaluate(solution)
+            values = (np.minimum if presolved.problem.maximize else np.maximum)(values, exact)
+            values[energies.argmin()] = exact
+        allowed = [
+            state for violation, _, state in self._kept[: self._top] if not violation and not presolved.infeasible
+        ]
+        return Outcome(solution, values, [presolved.solution(np.frombuffer(state, np.int8)) for state in allowed])
