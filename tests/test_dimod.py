@@ -299,11 +299,11 @@ def test_scale_does_not_matter(scale):
 
 
 @pytest.mark.usefixtures("sweeper")
-def test_a_seed_gives_one_result_whatever_the_threads_or_the_legs(monkeypatch):
+def test_a_seed_gives_one_result_whatever_the_threads_or_the_chunks(monkeypatch):
     bqm, options = model(100, density=0.1), {"num_reads": 150, "num_sweeps": 200}
     state = np.random.get_state()[1].copy()  # noqa: NPY002
     first = sample(bqm, threads=1, **options)
-    monkeypatch.setattr(reads, "_LEG_SECONDS", 1e-4)
+    monkeypatch.setattr(reads, "_CHUNK_SECONDS", 1e-4)
     assert np.array_equal(sample(bqm, threads=3, seed=first.info["seed"], **options).record, first.record)
     assert not np.array_equal(sample(bqm, **options).record, first.record)
     assert np.array_equal(np.random.get_state()[1], state)  # noqa: NPY002

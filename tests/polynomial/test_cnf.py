@@ -102,9 +102,9 @@ def test_the_commands_solve_check_and_name_false_hard_clauses(saved):
         return CliRunner().invoke(main, arguments)
 
     file, out = saved("h 1 2 0\nh -1 -2 0\n3 -1 0\n5 -2 0\n"), saved("", "best.txt")
-    assert json.penalties(run("solve", file, "--json", "--out", out).stdout)["value"] == 3
+    assert json.loads(run("solve", file, "--json", "--out", out).stdout)["value"] == 3
     for solution in out, saved("s OPTIMUM FOUND\nv 10\n", "bits"), saved("v -2\nv 1 0\n", "literals"):
-        assert json.penalties(run("check", file, solution, "--json").stdout)["value"] == 3
+        assert json.loads(run("check", file, solution, "--json").stdout)["value"] == 3
     for failed in run("check", file, saved("11", "both")), run("solve", file, "--clamp", "1=1", "--clamp", "2=1"):
         assert failed.exit_code == 3
         assert "clause 2" in failed.output

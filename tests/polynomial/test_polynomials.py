@@ -59,8 +59,8 @@ def test_sweeps_keep_true_energies_and_descents_end_in_minima(spins, largest):
     assert replicas.flip_costs(8).min() >= 0
 
 
-@pytest.mark.parametrize(("hard", "walks"), list(itertools.product([0, 150], [False, True])))
-def test_a_focused_search_keeps_true_gains_however_it_is_cut(hard, uses_probsat):
+@pytest.mark.parametrize(("hard", "uses_probsat"), list(itertools.product([0, 150], [False, True])))
+def test_a_focused_search_keeps_true_scores_however_it_is_cut(hard, uses_probsat):
     problem = max_sat(50, random_clauses(50, 500, 3, 4), np.arange(500) % 7, hard)
     model = PolynomialEncoding(problem, None, keep_idle=False).model
     clauses = as_clauses(model)
