@@ -18,13 +18,13 @@ def judged(weights, visible_biases, hidden_biases, train, test):
     """Any RBM's test log-likelihood, by the same annealing, with reverse runs from training rows."""
     from scipy import sparse
 
-    from lehr.boltzmann import annealing
-    from lehr.boltzmann.rbm.model import Rbm
+    from lehr.boltzmann import ais
+    from lehr.boltzmann.rbm.model import RbmModel
 
     rates = (train.sum(axis=0) + 0.5) / (len(train) + 1)
-    rbm = Rbm(weights, visible_biases, hidden_biases, np.log(rates / (1 - rates)), None)
-    rbm.fantasies = annealing.settled(rbm, 2 * train[: annealing.RUNS].astype(np.int8) - 1, np.random.default_rng(0))
-    return rbm.log_sums(sparse.csr_array(test), 1).mean() - annealing.bracket(rbm, 2000, 0, 1).value
+    rbm = RbmModel(weights, visible_biases, hidden_biases, np.log(rates / (1 - rates)), None)
+    rbm.fantasies = ais.burnt_in(rbm, 2 * train[: ais.RUNS].astype(np.int8) - 1, np.random.default_rng(0))
+    return rbm.log_sums(sparse.csr_array(test), 1).mean() - ais.bidirectional_ais(rbm, 2000, 0, 1).value
 
 
 @benchmark(cores=1, peers=("scikit-learn",))

@@ -6,14 +6,14 @@ import numpy as np
 from scipy import stats
 from scipy.special import logsumexp
 
-from lehr.boltzmann.network import Network
+from lehr.boltzmann.network import NetworkModel
 from lehr.boltzmann.wirings import new_wiring
 
 
 def random_network(seed, n_visible, n_hidden, connections="full", groups=(), scale=0.6, shared=None):
     rng, wiring = np.random.default_rng(seed), new_wiring(n_visible, n_hidden, connections, groups, shared)
     weights = np.triu(rng.normal(0, scale, wiring.links.shape) * wiring.links)
-    return Network(wiring, weights + weights.T, rng.normal(0, scale, wiring.size), rng.normal(0, 0.3, wiring.size))
+    return NetworkModel(wiring, weights + weights.T, rng.normal(0, scale, wiring.size), rng.normal(0, 0.3, wiring.size))
 
 
 def all_states(size, groups=()):
@@ -30,8 +30,8 @@ def given(network, row):
     states = all_states(network.wiring.size, network.wiring.groups.listed())
     states = states[((states[:, : len(row)] == row) | (row == 0)).all(axis=1)]
     logs = log_weights(network.weights, network.biases, states)
-    chances = np.exp(logs - logsumexp(logs))
-    return logsumexp(logs), chances @ states, (states.T * chances) @ states
+    probs = np.exp(logs - logsumexp(logs))
+    return logsumexp(logs), probs @ states, (states.T * probs) @ states
 
 
 def partial_rows(network, seed, count, unknown=0.5):
@@ -46,9 +46,9 @@ def partial_rows(network, seed, count, unknown=0.5):
     return rows[:, : wiring.n_visible]
 
 
-def p_value(draws, states, chances):
+def p_value(draws, states, probs):
     counts = (draws[:, None] == states).all(axis=2).sum(axis=0)
     assert counts.sum() == len(draws)
-    rare = chances * len(draws) < 10
-    pooled = (np.r_[each[~rare], each[rare].sum() + 1e-9] for each in (counts, chances * len(draws)))
+    rare = probs * len(draws) < 10
+    pooled = (np.r_[each[~rare], each[rare].sum() + 1e-9] for each in (counts, probs * len(draws)))
     return stats.chisquare(*pooled).pvalue

@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from lehr import BoltzmannChain, InputError
-from lehr.boltzmann.chains import learning, trellis
+from lehr.boltzmann.chains import trainer, trellis
 from lehr.formats.models import write_model
 
 TRANSITIONS, EMISSIONS = [[0.7, 0.3], [0.4, 0.6]], [[0.5, 0.4, 0.1], [0.1, 0.3, 0.6]]
@@ -46,9 +46,9 @@ def enumerated(chain, sequence):
     """Every hidden path, and the log of its summed Boltzmann factors."""
     start, transitions, emissions = chain.weights_.values()
     paths = np.array(list(itertools.product(range(len(start)), repeat=len(sequence))))
-    shown = np.array([logsumexp(emissions, axis=1) if each is None else emissions[:, each] for each in sequence])
+    emitted = np.array([logsumexp(emissions, axis=1) if each is None else emissions[:, each] for each in sequence])
     links = transitions[paths[:, :-1], paths[:, 1:]].sum(axis=1)
-    return paths, start[paths[:, 0]] + links + shown[range(len(sequence)), paths].sum(axis=1)
+    return paths, start[paths[:, 0]] + links + emitted[range(len(sequence)), paths].sum(axis=1)
 
 
 def test_textbook_figures():
@@ -81,8 +81,8 @@ def test_gradient_agrees_with_finite_differences(scale, cut):
     for name, gradient in chain.gradient(SEQUENCES).items():
         for place in np.ndindex(gradient.shape):
             scores = []
-            for nudge in 1e-5, -2e-5:
-                chain.weights_[name][place] += nudge
+            for clamp in 1e-5, -2e-5:
+                chain.weights_[name][place] += clamp
                 scores.append(chain.score(SEQUENCES))
             chain.weights_[name][place] += 1e-5
             assert gradient[place] == pytest.approx((scores[0] - scores[1]) / 2e-5, abs=1e-6)
@@ -91,10 +91,10 @@ def test_gradient_agrees_with_finite_differences(scale, cut):
 @pytest.mark.parametrize("normalized", [True, False])
 def test_learning_follows_the_gradient_of_its_objective(normalized):
     chain = BoltzmannChain.from_weights(**unnormalised(2).weights_, normalized=normalized)
-    objective = learning.Objective(chain._network, chain._clamped(SEQUENCES, None)[1], 0.3)
+    objective = trainer.ChainObjective(chain._topology, chain._clamped(SEQUENCES, None)[1], 0.3)
     point = objective.packed(chain.weights_)
-    slopes = [(objective(point + step)[0] - objective(point - step)[0]) / 2e-6 for step in 1e-6 * np.eye(len(point))]
-    assert objective(point)[2] == pytest.approx(slopes, abs=1e-6)
+    gradients = [(objective(point + step)[0] - objective(point - step)[0]) / 2e-6 for step in 1e-6 * np.eye(len(point))]
+    assert objective(point)[2] == pytest.approx(gradients, abs=1e-6)
 
 
 @pytest.mark.parametrize("states", [1, 2, 5, 8, 19])
@@ -121,9 +121,9 @@ def test_dropping_faint_states_agrees_with_logarithms(seed):
     transitions = 0.998 * np.eye(4) + 0.002 * np.eye(4, k=1)
     transitions[-1, -1] = 1
     chain = BoltzmannChain.from_hmm(transitions, random_hmm(seed, 4).to_hmm().emissions, [1, 0, 0, 0])
-    network, steps, _ = chain._clamped(chain.sample(3000, 2, random_state=seed)[0][:, :: (-1) ** seed], None)
-    found, network._mild = network.statistics(steps), False
-    for ours, expected in zip(found, network.statistics(steps), strict=True):
+    topology, steps, _ = chain._clamped(chain.sample(3000, 2, random_state=seed)[0][:, :: (-1) ** seed], None)
+    found, topology._scalable = topology.statistics(steps), False
+    for ours, expected in zip(found, topology.statistics(steps), strict=True):
         np.testing.assert_allclose(ours, expected, rtol=1e-8, atol=1e-8)
 
 
@@ -181,12 +181,14 @@ def test_fit_beats_the_source_on_its_own_data_and_is_an_hmm(seed):
 
 
 def test_free_weights_learn_how_sequences_end():
-    words = [[*"ab" * pairs, "."] for pairs in range(1, 9)] * 5 + [[*"ba" * pairs, "b", "."] for pairs in range(9)] * 5
-    hmm, free = (BoltzmannChain(3, normalized=kept, tol=1e-5, random_state=0).fit(words) for kept in (True, False))
-    assert free.score(words) > hmm.score(words) + len(words)
-    assert max(abs(each).max() for each in free.gradient(words).values()) < 0.2
-    before, free.warm_start = free.score(words), True
-    assert free.fit(words).history_["training"][0] * sum(map(len, words)) == pytest.approx(before)
+    rng_state = [[*"ab" * pairs, "."] for pairs in range(1, 9)] * 5 + [
+        [*"ba" * pairs, "b", "."] for pairs in range(9)
+    ] * 5
+    hmm, free = (BoltzmannChain(3, normalized=kept, tol=1e-5, random_state=0).fit(rng_state) for kept in (True, False))
+    assert free.score(rng_state) > hmm.score(rng_state) + len(rng_state)
+    assert max(abs(each).max() for each in free.gradient(rng_state).values()) < 0.2
+    before, free.warm_start = free.score(rng_state), True
+    assert free.fit(rng_state).history_["training"][0] * sum(map(len, rng_state)) == pytest.approx(before)
 
 
 def test_fit_with_gaps_keeps_cut_links():
@@ -207,7 +209,7 @@ def test_threads_do_not_change_the_fit():
 def test_ctrl_c_and_a_time_limit_leave_a_usable_model(monkeypatch):
     data = random_hmm(0, 3).sample(3000, random_state=0)[0]
     hurried = BoltzmannChain(3, seconds=1e-9).fit(data)
-    monkeypatch.setattr("lehr.boltzmann.climb.now", lambda: signal.raise_signal(signal.SIGINT) or 0.0)
+    monkeypatch.setattr("lehr.boltzmann.lbfgs.now", lambda: signal.raise_signal(signal.SIGINT) or 0.0)
     stopped = BoltzmannChain(3, n_jobs=1).fit(data)
     assert (hurried.stop_, stopped.stop_) == ("time", "interrupted")
     assert np.isfinite([hurried.score(data), stopped.score(data)]).all()
@@ -215,8 +217,8 @@ def test_ctrl_c_and_a_time_limit_leave_a_usable_model(monkeypatch):
 
 def test_a_diverging_fit_says_so_and_keeps_the_old_weights(monkeypatch):
     chain = textbook()
-    ascent = type(chain._network).ascent
-    monkeypatch.setattr(type(chain._network), "ascent", lambda *given: (np.nan, *ascent(*given)[1:]))
+    evaluate = type(chain._topology).evaluate
+    monkeypatch.setattr(type(chain._topology), "evaluate", lambda *given: (np.nan, *evaluate(*given)[1:]))
     with pytest.raises(InputError, match="diverged"):
         chain.fit([0, 1, 2])
     np.testing.assert_equal(chain.weights_, textbook().weights_)
@@ -228,8 +230,14 @@ def test_every_way_of_writing_a_sequence():
     masked, nullable = np.ma.masked_equal([0, 2, 9, 1], 9), pd.Series([0, 2, None, 1], dtype="Int64")
     for sequence in floats, floats[:, None], floats[None], [floats], [floats[:, None]], masked, [masked], nullable:
         assert textbook().score(sequence) == expected
-    words = ["sun", "rain", None, "fog"]
-    for sequence in words, [words], iter(words), pd.Series(words, dtype="string"), pd.DataFrame({"sky": words}):
+    rng_state = ["sun", "rain", None, "fog"]
+    for sequence in (
+        rng_state,
+        [rng_state],
+        iter(rng_state),
+        pd.Series(rng_state, dtype="string"),
+        pd.DataFrame({"sky": rng_state}),
+    ):
         assert named.score(sequence) == expected
     assert textbook(symbols="abc").score("acb") == textbook().score(np.array([0, 2, 1], np.uint8))
     assert textbook().score([[0], [2], [1]], [3]) == textbook().score([0, 2, 1])
@@ -286,3 +294,12 @@ def test_plots(tmp_path):
     textbook().fit([0, 1, 2, 2]).plot_learning(tmp_path / "learning.svg")
     assert "transitions" in (tmp_path / "weights.svg").read_text()
     assert (tmp_path / "learning.svg").stat().st_size
+
+
+def test_every_option_reaches_a_chain_that_is_made_from_weights():
+    options = {"symbols": ["a", "b"], "normalized": False, "n_init": 2, "max_iter": 3, "tol": 4, "smoothing": 5}
+    options |= {"seconds": 6, "warm_start": False, "random_state": 7, "n_jobs": -2, "progress": False}
+    for make in BoltzmannChain.from_hmm, BoltzmannChain.from_weights:
+        chain = make([[1]], [[0.5, 0.5]], [1], **options)
+        assert {name: getattr(chain, name) for name in options} == options
+        assert chain.fit(list("abba")).stop_ == "done"

@@ -10,7 +10,7 @@ import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import lehr
-from lehr.boltzmann.batches import Batches
+from lehr.boltzmann.batches import MiniBatches
 
 ROWS = np.random.default_rng(0).random((90, 9)) < np.linspace(0.2, 0.8, 9)
 CLASSES = np.array(["ash", "elm", "oak"])[ROWS[:, 0] + 1 * ROWS[:, 1]]
@@ -129,9 +129,11 @@ def test_a_wiring_that_cannot_be_is_named(options, cause):
 @every_kind
 def test_ctrl_c_leaves_a_usable_model_and_a_time_limit_is_taken(make, monkeypatch):
     assert np.isfinite(answers(make(seconds=1e-6).fit(ROWS, CLASSES))).all()
-    take, model = Batches.take, make(epochs=10**6)
+    take, model = MiniBatches.take, make(epochs=10**6)
     monkeypatch.setattr(
-        Batches, "take", lambda *given: (pressed or pressed.append(signal.raise_signal(signal.SIGINT)), take(*given))[1]
+        MiniBatches,
+        "take",
+        lambda *given: (pressed or pressed.append(signal.raise_signal(signal.SIGINT)), take(*given))[1],
     )
     pressed = []
     with pytest.raises(KeyboardInterrupt):
@@ -186,12 +188,12 @@ def test_one_hot_columns_are_completed_with_one_on():
 @pytest.mark.parametrize("training", ["joint", "conditional"])
 def test_classes_that_are_ruled_out_give_up_their_chances(training):
     model = lehr.BoltzmannClassifier(1, training=training, weight_decay=0.1).fit(ROWS, CLASSES)
-    chances = model.predict_proba(ROWS)
+    probs = model.predict_proba(ROWS)
     assert model.score(ROWS, CLASSES) > 0.95
     barred = np.eye(3, dtype=bool)[np.arange(90) % 3]
     for ruled_out, mask in (["elm"], [1, 0, 1]), ("elm", [1, 0, 1]), (barred, ~barred), (["ash", "oak"], [0, 1, 0]):
         assert model.predict_proba(ROWS, ruled_out) == pytest.approx(
-            chances * mask / (chances * mask).sum(axis=1, keepdims=True)
+            probs * mask / (probs * mask).sum(axis=1, keepdims=True)
         )
     for ruled_out, cause in (["yew"], "'yew'"), (model.classes_, "no class"), (barred[:2], "shape"):
         with pytest.raises(lehr.InputError, match=cause):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from lehr.boltzmann import annealing, inference
-from lehr.boltzmann.exact import roles_in, weigh
+from lehr.boltzmann import ais, inference
+from lehr.boltzmann.exact import marginalise, roles_in
 from lehr.boltzmann.inference import Inference
 from tests.boltzmann.naive import all_states, given, log_weights, p_value, partial_rows, random_network
 
@@ -29,7 +29,7 @@ def test_exact_sums_means_and_covariances(shape, scale):
         np.r_[partial_rows(network, 1, 12), partial_rows(network, 2, 1, 1), partial_rows(network, 3, 1, 0)]
     )
     shares = np.linspace(-1, 2, len(rows))
-    sums, means, covariances = weigh(
+    sums, means, covariances = marginalise(
         network.weights, network.biases, wiring.groups, rows, roles_in(wiring, rows)[0], shares=shares
     )
     true_sums, true_means, moments = map(np.array, zip(*(given(network, row) for row in rows), strict=True))
@@ -43,25 +43,25 @@ def test_exact_sums_means_and_covariances(shape, scale):
 def test_the_partition_function_in_one_job_in_many_and_by_annealing(shape, monkeypatch):
     network = random_network(4, *shape)
     true, model = given(network, np.zeros(0))[0], Inference(network, 0)
-    assert model.counted_log_z(1, 1) == pytest.approx(true, abs=1e-10)
+    assert model.exact_log_z(1, 1) == pytest.approx(true, abs=1e-10)
     monkeypatch.setattr(inference, "_JOB_SECONDS", 1e-9)
-    assert model.counted_log_z(1, 2) == pytest.approx(true, abs=1e-10)
-    network.fantasies = annealing.draw(model, annealing.RUNS, np.random.default_rng(0), 1)
-    found = annealing.bracket(model, 2000, 0, 1)
+    assert model.exact_log_z(1, 2) == pytest.approx(true, abs=1e-10)
+    network.fantasies = ais.draw(model, ais.RUNS, np.random.default_rng(0), 1)
+    found = ais.bidirectional_ais(model, 2000, 0, 1)
     # The log weights' standard deviation is under 0.15 here, and there are 64 of them.
     assert found == pytest.approx((true, 0, true, true), abs=0.08)
     assert abs(found.value - true) < 5 * found.error
-    assert annealing.bracket(model, 2000, 0, 2) == found
+    assert ais.bidirectional_ais(model, 2000, 0, 2) == found
 
 
 @every_shape
 def test_rows_with_too_many_states_are_estimated(shape, monkeypatch):
     network = random_network(5, *shape, scale=0.4)
     rows = partial_rows(network, 6, 150)
-    exact = Inference(network, 0).weigh(rows, 1)
+    exact = Inference(network, 0).marginalise(rows, 1)
     assert exact[0][:3] == pytest.approx([given(network, row)[0] for row in rows[:3]])
     monkeypatch.setattr(inference, "_PATIENCE", 0)
-    for found, true in zip(Inference(network, 0).weigh(rows, 2), exact, strict=True):
+    for found, true in zip(Inference(network, 0).marginalise(rows, 2), exact, strict=True):
         assert 0 < np.std(found - true) < 0.05
         assert abs(np.mean(found - true)) < 0.015
 
@@ -72,7 +72,7 @@ def test_draws_follow_the_network_and_not_a_warmer_one(shape):
     network = random_network(7, *shape)
     states = all_states(network.wiring.size, shape[3])
     logs, model = log_weights(network.weights, network.biases, states), Inference(network, 0)
-    draws = annealing.draw(model, 4000, np.random.default_rng(0), 1)
+    draws = ais.draw(model, 4000, np.random.default_rng(0), 1)
     assert p_value(draws, states, softmax(logs)) > 1e-6 > p_value(draws, states, softmax(0.8 * logs))
 
 

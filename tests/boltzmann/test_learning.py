@@ -6,11 +6,11 @@ from scipy.optimize import approx_fprime
 from scipy.special import softmax
 
 import lehr
-from lehr.boltzmann import course
-from lehr.boltzmann.course import Settings
-from lehr.boltzmann.fitting import new_learner
-from lehr.boltzmann.lesson import Lesson
+from lehr.boltzmann import trainer
+from lehr.boltzmann.fitting import new_task
 from lehr.boltzmann.phases import ExactPhase, MeanFieldPhase, SampledPhase
+from lehr.boltzmann.trainer import FitOptions
+from lehr.boltzmann.training_set import TrainingPatterns
 from lehr.boltzmann.wirings import new_wiring
 from tests.boltzmann.naive import all_states, given, log_weights, partial_rows, random_network
 
@@ -38,12 +38,12 @@ def parity_model(n_hidden, **options):
 )
 def test_gradients_agree_with_finite_differences(shape, method, unknown, outputs):
     network = random_network(0, *shape)
-    lesson = Lesson(network.wiring, partial_rows(network, 1, 15, unknown), np.linspace(1, 2, 15), outputs)
-    learner = new_learner(lesson, method, Settings.checked(seed=0))[1]
-    learner.begin(lesson.weights, 0.1, None, final=True)
+    data = TrainingPatterns(network.wiring, partial_rows(network, 1, 15, unknown), np.linspace(1, 2, 15), outputs)
+    task = new_task(data, method, FitOptions.checked(seed=0))[1]
+    task.begin(data.weights, 0.1, None, final=True)
     point = np.random.default_rng(2).normal(0, 0.5, network.wiring.links.sum() // 2 + network.wiring.size)
-    expected = approx_fprime(point, lambda x: learner.ascent(x)[0], 1e-7)
-    assert learner.ascent(point)[2] == pytest.approx(expected, abs=1e-5)
+    expected = approx_fprime(point, lambda x: task.evaluate(x)[0], 1e-7)
+    assert task.evaluate(point)[2] == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("persistent", [True, False])
@@ -164,12 +164,12 @@ def test_a_wide_network_checks_up_on_few_rows_if_they_are_slow_to_weigh():
     """Beyond 1,046 units, the estimate of a checkup's time used to overflow."""
     whole = np.random.default_rng(0).choice(np.int8([-1, 1]), (50, 1100))
     gapped = whole * (np.arange(1100) % 10 > 0)
-    lessons = (Lesson(new_wiring(1100, None), rows, np.ones(50), None) for rows in (whole, gapped))
-    quick, slow = (new_learner(lesson, "auto", Settings.checked(seed=0))[1].checked_rows for lesson in lessons)
+    training_sets = (TrainingPatterns(new_wiring(1100, None), rows, np.ones(50), None) for rows in (whole, gapped))
+    quick, slow = (new_task(data, "auto", FitOptions.checked(seed=0))[1].validation_rows for data in training_sets)
     assert slow < 50 < quick
 
 
 def test_setting_up_counts_against_the_time_limit(monkeypatch):
-    settings = Settings.checked(seconds=10)
-    monkeypatch.setattr(course, "now", lambda: settings.began + 4)
-    assert settings.budget_left().seconds == pytest.approx(6)
+    options = FitOptions.checked(seconds=10)
+    monkeypatch.setattr(trainer, "now", lambda: options.began + 4)
+    assert options.budget_left().seconds == pytest.approx(6)

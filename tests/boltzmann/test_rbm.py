@@ -6,19 +6,21 @@ from scipy import sparse
 from scipy.special import expit, logsumexp, softmax
 
 import lehr
-from lehr.boltzmann import annealing
-from lehr.boltzmann.course import Settings
-from lehr.boltzmann.rbm.learner import RbmLearner
-from lehr.boltzmann.rbm.mixture import Mixture
-from lehr.boltzmann.rbm.model import Rbm
-from lehr.boltzmann.rbm.sweeps import as_bits
+from lehr.boltzmann import ais
+from lehr.boltzmann.rbm.gibbs import as_bits
+from lehr.boltzmann.rbm.mixture import ReconstructionMixture
+from lehr.boltzmann.rbm.model import RbmModel
+from lehr.boltzmann.rbm.task import RbmTask
+from lehr.boltzmann.trainer import FitOptions
 from tests.boltzmann.naive import all_states, p_value
 
 
 def random_rbm(seed, n_visible, n_hidden, scale):
     rng = np.random.default_rng(seed)
     shapes = (n_hidden, n_visible), n_visible, n_hidden, n_visible
-    return Rbm(*(rng.normal(0, scale, shape).astype(np.float32) for shape in shapes), np.zeros((0, n_visible), np.int8))
+    return RbmModel(
+        *(rng.normal(0, scale, shape).astype(np.float32) for shape in shapes), np.zeros((0, n_visible), np.int8)
+    )
 
 
 def naive_log_sums(weights, visible_biases, hidden_biases, rows):
@@ -43,9 +45,9 @@ def test_log_z_is_exact_when_either_layer_is_small_and_annealing_agrees(shape):
     rbm = random_rbm(0, *shape, 3 / np.sqrt(sum(shape)))
     rows, sums = every_log_sum(rbm)
     assert rbm.log_sums(sparse.csr_array(rows), 2) == pytest.approx(sums, abs=2e-4)
-    assert rbm.counted_log_z(1, 1) == pytest.approx(logsumexp(sums), abs=1e-6)
-    rbm.fantasies = annealing.draw(rbm, annealing.RUNS, np.random.default_rng(0), 1)
-    found = annealing.bracket(rbm, 1000, 0, 2)
+    assert rbm.exact_log_z(1, 1) == pytest.approx(logsumexp(sums), abs=1e-6)
+    rbm.fantasies = ais.draw(rbm, ais.RUNS, np.random.default_rng(0), 1)
+    found = ais.bidirectional_ais(rbm, 1000, 0, 2)
     assert abs(found.value - logsumexp(sums)) < 5 * found.error < 0.2
     assert (found.forward, found.reverse) == pytest.approx((found.value,) * 2, abs=0.2)
 
@@ -53,10 +55,12 @@ def test_log_z_is_exact_when_either_layer_is_small_and_annealing_agrees(shape):
 def test_draws_and_jumps_keep_to_the_model():
     rbm, generator = random_rbm(1, 5, 70, 0.3), np.random.default_rng(0)
     rows, sums = every_log_sum(rbm)
-    assert p_value(annealing.draw(rbm, 3000, generator, 1) > 0, rows, softmax(sums)) > 1e-6
+    assert p_value(ais.draw(rbm, 3000, generator, 1) > 0, rows, softmax(sums)) > 1e-6
     states = generator.choice(rows, 3200, p=softmax(sums))
     lopsided = sparse.csr_array(np.tile(rows[:2], (64, 1)))
-    jumped = np.concatenate([Mixture(rbm, lopsided, generator).jumps(part) for part in np.split(states, 100)])
+    jumped = np.concatenate(
+        [ReconstructionMixture(rbm, lopsided, generator).jumps(part) for part in np.split(states, 100)]
+    )
     assert (jumped != states).any(axis=1).mean() > 0.3
     assert p_value(jumped, rows, softmax(sums)) > 1e-6 > p_value(jumped, rows, softmax(0.8 * sums))
 
@@ -64,28 +68,28 @@ def test_draws_and_jumps_keep_to_the_model():
 def test_a_narrow_valley_that_annealing_misses_still_counts():
     rbm, pattern = random_rbm(2, 60, 1, 0.0), np.arange(60) % 2
     rbm.weights[0], rbm.hidden_biases[0] = 40 * (2 * pattern - 1), -40 * 30 + 50
-    least = Mixture(rbm, sparse.csr_array(np.tile(pattern, (64, 1))), np.random.default_rng(0)).least_log_z()
-    assert least == pytest.approx(rbm.counted_log_z(1, 1), abs=0.01)
+    least = ReconstructionMixture(
+        rbm, sparse.csr_array(np.tile(pattern, (64, 1))), np.random.default_rng(0)
+    ).least_log_z()
+    assert least == pytest.approx(rbm.exact_log_z(1, 1), abs=0.01)
 
 
 @pytest.mark.parametrize("method", ["persistent", "tempered"])
 def test_the_first_step_follows_the_centred_gradient(method):
     """Adam's first step has the sign of the gradient. The sizes span several tiles, and fill none."""
     rbm, rows = random_rbm(3, 75, 130, 0.1), np.random.default_rng(0).random((20, 75)) < 0.3
-    learner = RbmLearner(
-        rbm, sparse.csr_array(rows), method, Settings.checked(seed=0, batch_size=20, learning_rate=0.01)
-    )
-    learner.begin(np.ones(20), 0.05, 1, final=True)
-    trainer = learner._trainer
-    centres = trainer.visible.centres[:75].copy(), trainer.hidden.centres[:130].copy()
-    learner.advance(0, 1, 100)
-    slope = -0.05 * rbm.weights
-    for sign, states in (1, rows), (-1, as_bits(trainer.chains.visible, 75)[trainer.cold]):
+    task = RbmTask(rbm, sparse.csr_array(rows), method, FitOptions.checked(seed=0, batch_size=20, learning_rate=0.01))
+    task.begin(np.ones(20), 0.05, 1, final=True)
+    state = task._state
+    centres = state.visible.centres[:75].copy(), state.hidden.centres[:130].copy()
+    task.advance(0, 1, 100)
+    gradient = -0.05 * rbm.weights
+    for sign, states in (1, rows), (-1, as_bits(state.chains.visible, 75)[state.cold]):
         means = expit(states @ rbm.weights.T + rbm.hidden_biases)
-        slope += sign * (means - centres[1]).T @ (states - centres[0]) / len(states)
-    after, clear = learner.model(), np.abs(slope) > 1e-3
-    assert (after.weights - rbm.weights)[clear] == pytest.approx(0.01 * np.sign(slope[clear]), abs=1e-4)
-    assert (np.concatenate(trainer.up.tiles, axis=1)[:75, :130] == after.weights.T).all()
+        gradient += sign * (means - centres[1]).T @ (states - centres[0]) / len(states)
+    after, clear = task.model(), np.abs(gradient) > 1e-3
+    assert (after.weights - rbm.weights)[clear] == pytest.approx(0.01 * np.sign(gradient[clear]), abs=1e-4)
+    assert (np.concatenate(state.up.tiles, axis=1)[:75, :130] == after.weights.T).all()
 
 
 @pytest.mark.parametrize("method", ["persistent", "tempered"])
@@ -139,7 +143,7 @@ def test_both_estimates_are_on_offer():
 
 def test_estimates_that_do_not_meet_are_warned_of():
     with pytest.warns(lehr.ConvergenceWarning, match="mixes slowly"):
-        annealing.LogZ.between(np.arange(64.0), 100 + np.arange(64.0), 0).warn_if_loose()
+        ais.LogZ.between(np.arange(64.0), 100 + np.arange(64.0), 0).warn_if_imprecise()
 
 
 @pytest.mark.parametrize("options", [{"epochs": 300}, {"epochs": 900, "validation": 0.2}])

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import lehr
-from lehr.boltzmann import batches, learners
-from lehr.boltzmann.climb import Climb
-from lehr.boltzmann.lesson import Lesson
+from lehr.boltzmann import batches, optimisers
+from lehr.boltzmann.lbfgs import LbfgsRun
+from lehr.boltzmann.training_set import TrainingPatterns
 from lehr.run import driver, stages
 from lehr.run.cluster import session
 from lehr.run.trace import MAX_ROWS
@@ -43,8 +43,8 @@ CHAINS = {
 def short_fits_of_many_rounds(monkeypatch):
     monkeypatch.setattr(stages, "_ROUND_SECONDS", 2e-3)
     monkeypatch.setattr(session, "_WORTH_SENDING", 0)
-    monkeypatch.setattr(learners, "_TRIAL_PASSES", 12)
-    monkeypatch.setattr(learners, "_FINAL_PASSES", 30)
+    monkeypatch.setattr(optimisers, "_TRIAL_PASSES", 12)
+    monkeypatch.setattr(optimisers, "_FINAL_PASSES", 30)
     for name in "_FEWEST_STEPS", "_MOST_STEPS":
         monkeypatch.setattr(batches, name, 45)
 
@@ -63,7 +63,7 @@ def outcome(model):
     return model.weights_.tolist(), model.weight_decay_, model._inference.fantasies.tolist()
 
 
-def sit(model, rounds, path, **options):
+def interrupt_after(model, rounds, path, **options):
     """Press Ctrl-C after so many rounds, and say whether the fit had ended before that."""
     review, seen = driver._Driver._review, []
 
@@ -82,10 +82,10 @@ def sit(model, rounds, path, **options):
     return len(seen) < rounds
 
 
-def in_sittings(make, path, **options):
-    for sitting in range(100):
-        if sit(model := make(), int(1.5**sitting), path, **options):
-            assert sitting > 1
+def with_interruptions(make, path, **options):
+    for attempt in range(100):
+        if interrupt_after(model := make(), int(1.5**attempt), path, **options):
+            assert attempt > 1
             return model
     raise AssertionError("the fit makes no progress")
 
@@ -93,10 +93,10 @@ def in_sittings(make, path, **options):
 @pytest.mark.parametrize("name", NETWORKS | CHAINS)
 def test_a_resumed_fit_gives_the_unbroken_weights(name, tmp_path):
     make, path = (NETWORKS | CHAINS)[name], tmp_path / "fit"
-    resumed = in_sittings(partial(make, random_state=0), path)
+    resumed = with_interruptions(partial(make, random_state=0), path)
     expected = outcome(fitted(make(random_state=0)))
     assert outcome(resumed) == expected
-    assert sit(again := make(n_jobs=1), 1, path)
+    assert interrupt_after(again := make(n_jobs=1), 1, path)
     assert (outcome(again), again.seed_) == (expected, 0)
 
 
@@ -111,21 +111,21 @@ def test_the_length_of_a_round_changes_nothing(name, monkeypatch):
 def test_an_executor_gives_the_local_weights(name, tmp_path):
     make = partial(CHAINS[name], random_state=0)
     with ThreadPoolExecutor(2) as pool:
-        found = fitted(make(), executor=pool), in_sittings(make, tmp_path / "fit", executor=pool)
+        found = fitted(make(), executor=pool), with_interruptions(make, tmp_path / "fit", executor=pool)
     assert [*map(outcome, found)] == [outcome(fitted(make()))] * 2
 
 
 @pytest.mark.parametrize(("name", "state"), [("rbm", None), ("restarts", np.random.RandomState(0)), ("zipper", None)])
 def test_a_drawn_seed_gives_way_to_the_checkpoints(name, state, tmp_path):
     make = (NETWORKS | CHAINS)[name]
-    model = in_sittings(partial(make, random_state=state), tmp_path / "fit")
+    model = with_interruptions(partial(make, random_state=state), tmp_path / "fit")
     assert outcome(model) == outcome(fitted(make(random_state=model.seed_)))
 
 
 @pytest.mark.parametrize("name", ["warm", "chain"])
 def test_a_warm_model_resumes_its_own_fit_and_goes_on_under_another_path(name, tmp_path):
     model, twin = (CHAINS[name](warm_start=True, max_iter=25, random_state=0) for _ in range(2))
-    assert outcome(in_sittings(lambda: model, tmp_path / "first")) == outcome(fitted(twin))
+    assert outcome(with_interruptions(lambda: model, tmp_path / "first")) == outcome(fitted(twin))
     assert outcome(fitted(model, checkpoint=tmp_path / "second")) == outcome(fitted(twin))
     with pytest.raises(lehr.InputError, match="the warm start is not the same"):
         fitted(model, checkpoint=tmp_path / "first")
@@ -147,7 +147,7 @@ def test_a_warm_model_resumes_its_own_fit_and_goes_on_under_another_path(name, t
 )
 def test_another_fit_is_refused_by_name(name, fit, cause, tmp_path):
     make, path = (NETWORKS | CHAINS)[name], tmp_path / "fit"
-    sit(make(random_state=0), 1, path)
+    interrupt_after(make(random_state=0), 1, path)
     before = path.read_bytes()
     with pytest.raises(lehr.InputError, match=cause):
         fit(make)(checkpoint=path)
@@ -155,20 +155,22 @@ def test_another_fit_is_refused_by_name(name, fit, cause, tmp_path):
 
 
 def test_a_resumed_fit_has_the_present_threads(tmp_path, monkeypatch):
-    sit(NETWORKS["exact"](n_jobs=1), 1, tmp_path / "fit")
-    weigh, threads = Lesson.log_likelihoods, set()
-    monkeypatch.setattr(Lesson, "log_likelihoods", lambda *given: threads.add(given[-1]) or weigh(*given))
+    interrupt_after(NETWORKS["exact"](n_jobs=1), 1, tmp_path / "fit")
+    marginalise, threads = TrainingPatterns.log_likelihoods, set()
+    monkeypatch.setattr(
+        TrainingPatterns, "log_likelihoods", lambda *given: threads.add(given[-1]) or marginalise(*given)
+    )
     fitted(NETWORKS["exact"](n_jobs=3), checkpoint=tmp_path / "fit")
     assert threads == {3}
 
 
 @pytest.mark.parametrize("name", ["persistent", "rbm", "exact"])
-def test_a_time_limit_counts_all_sittings(name, tmp_path):
+def test_a_time_limit_counts_all_attempts(name, tmp_path):
     make = partial(NETWORKS[name], seconds=0.1, validation=0.2)
-    sit(make(), 2, tmp_path / "fit")
+    interrupt_after(make(), 2, tmp_path / "fit")
     model = fitted(make(), checkpoint=tmp_path / "fit")
     assert (np.diff(model.history_["seconds"], prepend=0) > 0).all()
-    assert sit(again := make(), 1, tmp_path / "fit")
+    assert interrupt_after(again := make(), 1, tmp_path / "fit")
     assert outcome(again) == outcome(model)
 
 
@@ -181,9 +183,9 @@ def test_a_checkpoint_holds_no_copy_of_the_patterns(make, tmp_path):
     assert sizes[1] - sizes[0] < 2000 * 25
 
 
-def test_a_long_climb_keeps_a_bounded_curve_with_both_its_ends():
-    climb = Climb(lambda point: (point[0], point[0], np.ones(1), np.ones(1)), np.zeros(1), 0.1, 1.0)
-    climb.advance(0, 3 * MAX_ROWS, 3 * MAX_ROWS)
-    rows = climb.curve.rows()
+def test_a_long_run_keeps_a_bounded_curve_with_both_its_ends():
+    run = LbfgsRun(lambda point: (point[0], point[0], np.ones(1), np.ones(1)), np.zeros(1), 0.1, 1.0)
+    run.advance(0, 3 * MAX_ROWS, 3 * MAX_ROWS)
+    rows = run.curve.rows()
     assert MAX_ROWS / 2 <= len(rows) <= MAX_ROWS
     assert (rows[0][::2], rows[-1][::2]) == ((0, 0), (3 * MAX_ROWS - 1,) * 2)

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 from benchmarks.boltzmann.chains import two_timescales
 from lehr import BoltzmannChain, BoltzmannZipper, InputError
-from lehr.boltzmann.chains.learning import Objective
+from lehr.boltzmann.chains.trainer import ChainObjective
 
 DATA = {"fast": [[0, 1, None, 1, 0], [1, 1], [0]], "slow": [["x", None, "y"], ["y"], ["x"]]}
 
@@ -44,15 +44,15 @@ def test_inference_agrees_with_enumeration(scale):
         free = logsumexp(enumerated(zipper.weights_, [None] * len(fast), [None] * len(slow))[1])
         assert score == pytest.approx(logsumexp(logs) - free, abs=1e-9)
         assert path.tolist() == paths[logs.argmax()].tolist()
-        chances = np.exp(logs - logsumexp(logs))
-        expected = np.einsum("p,pts,ptf->tsf", chances, np.eye(3)[paths[..., 0]], np.eye(2)[paths[..., 1]])
+        probs = np.exp(logs - logsumexp(logs))
+        expected = np.einsum("p,pts,ptf->tsf", probs, np.eye(3)[paths[..., 0]], np.eye(2)[paths[..., 1]])
         assert posteriors == pytest.approx(expected, abs=1e-9)
 
 
 @pytest.mark.parametrize("data", [DATA, DATA["fast"]])
 def test_gradients_agree_with_finite_differences(data):
     zipper = random_zipper(data)
-    objective = Objective(zipper._network, zipper._clamped(data, None)[1], 0.3)
+    objective = ChainObjective(zipper._topology, zipper._clamped(data, None)[1], 0.3)
     point, gradient = objective.packed(zipper.weights_), objective.packed(zipper.gradient(data))
 
     def score(weights):
@@ -60,17 +60,17 @@ def test_gradients_agree_with_finite_differences(data):
         return zipper.score(data)
 
     for function, expected in (score, gradient), (lambda at: objective(at)[0], objective(point)[2]):
-        slopes = [(function(point + step) - function(point - step)) / 2e-6 for step in 1e-6 * np.eye(len(point))]
-        assert expected == pytest.approx(slopes, abs=1e-6)
+        gradients = [(function(point + step) - function(point - step)) / 2e-6 for step in 1e-6 * np.eye(len(point))]
+        assert expected == pytest.approx(gradients, abs=1e-6)
 
 
 def test_samples_follow_the_normalised_chances():
     """False alarms: one in a million."""
     zipper, every = random_zipper(scale=0.5), np.array(list(itertools.product(range(2), repeat=5)))
-    chances = np.exp(zipper.score_samples({"fast": every[:, :3], "slow": zipper.slow_symbols_[every[:, 3:]]}))
+    probs = np.exp(zipper.score_samples({"fast": every[:, :3], "slow": zipper.slow_symbols_[every[:, 3:]]}))
     symbols, path = zipper.sample(3, 20_000, random_state=0)
     counts = np.bincount(np.hstack([symbols["fast"], symbols["slow"] == "y"]) @ [16, 8, 4, 2, 1], minlength=32)
-    assert stats.chisquare(counts, 20_000 * chances).pvalue > 1e-6
+    assert stats.chisquare(counts, 20_000 * probs).pvalue > 1e-6
     assert (path[:, 0, 0] == path[:, 1, 0]).all()
 
 

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from python_calamine import CalamineWorkbook
 
 from lehr import InputError
+from lehr.cli.complete import _warnings
 from lehr.formats.completions import Incomplete
 from lehr.formats.source import Source
 from lehr.formats.tables.categories import read_column
@@ -112,11 +113,11 @@ def test_a_column_is_categories_or_says_why_not(cells, values, gaps):
 def test_the_user_may_say_what_is_missing_and_what_is_a_header():
     text = "a,b\nN/A,1\nx,-99\nx,0\n"
     assert filled(text, missing=["-99"]).decode() == text.replace("-99", "0")
-    assert read(text, header=False, ignore=["2"]).fields()["rows"] == 4
+    assert len(read(text, header=False, ignore=["2"]).lines) == 4
 
 
 def test_doubtful_categories_are_pointed_out():
-    (warning,) = read("a,b\nred,0\n-,1\nblue,#DIV/0!\nred,\nred,1\n").warnings()
+    (warning,) = _warnings(read("a,b\nred,0\n-,1\nblue,#DIV/0!\nred,\nred,1\n"))
     assert warning.endswith("'a' ('-'), 'b' ('#DIV/0!')")
 
 
@@ -196,13 +197,13 @@ def test_pipes_and_gaps_that_cannot_be_filled():
 
 
 def test_an_interrupted_fit_still_fills_the_table(monkeypatch):
-    from lehr.boltzmann import filling
+    from lehr.boltzmann import imputation
 
     holed, whole = twins()
     Path("in.csv").write_text(holed)
-    fit = filling.fit_network
+    fit = imputation.fit_network
     monkeypatch.setattr(
-        filling, "fit_network", lambda *given, **named: fit(*given, **named)._replace(stop="interrupted")
+        imputation, "fit_network", lambda *given, **named: fit(*given, **named)._replace(stop="interrupted")
     )
     assert "filling the gaps from the model so far" in lehr(*RUN, "--out", "out.csv.gz", status=130).stderr
     assert gzip.decompress(Path("out.csv.gz").read_bytes()).decode() == whole
@@ -223,22 +224,22 @@ def press_ctrl_c_in(monkeypatch, owner, name, presses=1):
 
 @pytest.mark.parametrize("presses", [1, 2])
 def test_only_a_second_ctrl_c_ends_the_filling(presses, monkeypatch):
-    from lehr.boltzmann import filling
+    from lehr.boltzmann import imputation
 
     holed, whole = twins(40)
     Path("in.csv").write_text(holed)
-    press_ctrl_c_in(monkeypatch, filling, "Inference", presses)
+    press_ctrl_c_in(monkeypatch, imputation, "Inference", presses)
     said = lehr(*RUN, "--n-hidden", "0", "--out", "out.csv", status=130).stderr
     assert said.count("Ctrl-C again quits") == (presses == 1)
     assert Path("out.csv").read_text() == whole if presses == 1 else not Path("out.csv").exists()
 
 
 def test_the_command_resumes_from_its_own_checkpoint_alone(monkeypatch):
-    from lehr.boltzmann.climb import Climb
+    from lehr.boltzmann.lbfgs import LbfgsRun
 
     Path("in.csv").write_text(twins(40)[0])
     run, saving = ("complete", "in.csv", "--n-hidden", "1", "--out", "out.csv", "--json"), ("--checkpoint", "fit")
-    press_ctrl_c_in(monkeypatch, Climb, "try_step")
+    press_ctrl_c_in(monkeypatch, LbfgsRun, "try_step")
     first = json.loads(lehr(*run, *saving, status=130).stdout)
     resumed, unbroken = (json.loads(lehr(*run, *more).stdout) for more in (saving, ("--seed", str(first["seed"]))))
     assert resumed["cells"] == unbroken["cells"] != first["cells"]

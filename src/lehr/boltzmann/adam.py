@@ -12,45 +12,45 @@ from lehr.jit.vectors import aligned_zeros, load, store
 
 LANES = 16
 # Biases are few and must go far, so they move this many times faster than weights.
-BIAS_HASTE = 3.0
+BIAS_RATE_FACTOR = 3.0
 _MOMENTUM, _MEMORY, _TINY = 0.8, 0.99, 1e-12
 
 
-class Pace(NamedTuple):
+class AdamRates(NamedTuple):
     rate: np.float32
     decay: np.float32
 
 
 @inline
-def pace_at(rate: float, decay: float, updates: int) -> Pace:
+def adam_rates(rate: float, decay: float, updates: int) -> AdamRates:
     """The averages start from zero, which the rate makes up for."""
-    fullness = math.sqrt(1 - _MEMORY ** (updates + 1.0)) / (1 - _MOMENTUM ** (updates + 1.0))
-    return Pace(np.float32(rate * fullness), np.float32(decay))
+    bias_correction = math.sqrt(1 - _MEMORY ** (updates + 1.0)) / (1 - _MOMENTUM ** (updates + 1.0))
+    return AdamRates(np.float32(rate * bias_correction), np.float32(decay))
 
 
 @inline
-def adapt(
+def adam_step(
     values: NDArray[np.float32],
     first: int,
-    slopes: NDArray[np.float32],
+    gradients: NDArray[np.float32],
     averages: NDArray[np.float32],
     count: int,
-    pace: Pace,
+    adam: AdamRates,
 ) -> None:
-    """Move `count` values from `first` on up their slopes, less the decay, and leave the changes in `slopes`.
+    """Move `count` values from `first` on up their gradients, less the decay, and leave the changes in `gradients`.
 
     The count is a multiple of `LANES`, and `averages` is twice as long.
     """
     for k in range(0, count, LANES):
         value = load(values, first + k, LANES)
-        slope = load(slopes, k, LANES) - value * pace.decay
-        # The tiny terms keep slow denormal numbers away from weights whose slope is always zero.
-        mean = load(averages, 2 * k, LANES) * _MOMENTUM + slope * (1 - _MOMENTUM) + _TINY - _TINY
-        square = load(averages, 2 * k + LANES, LANES) * _MEMORY + (slope * slope + _TINY) * (1 - _MEMORY)
-        change = quotient(mean * pace.rate, square_root(square))
+        gradient = load(gradients, k, LANES) - value * adam.decay
+        # The tiny terms keep slow denormal numbers away from weights whose gradient is always zero.
+        mean = load(averages, 2 * k, LANES) * _MOMENTUM + gradient * (1 - _MOMENTUM) + _TINY - _TINY
+        square = load(averages, 2 * k + LANES, LANES) * _MEMORY + (gradient * gradient + _TINY) * (1 - _MEMORY)
+        change = quotient(mean * adam.rate, square_root(square))
         store(averages, 2 * k, mean)
         store(averages, 2 * k + LANES, square)
-        store(slopes, k, change)
+        store(gradients, k, change)
         store(values, first + k, value + change)
 
 
@@ -59,23 +59,23 @@ class Adam:
 
     def __init__(self, size: int) -> None:
         width = -(-size // LANES) * LANES
-        self._values, self._slopes, self._averages = (aligned_zeros((k * width,), np.float32) for k in (1, 1, 2))
+        self._values, self._gradients, self._averages = (aligned_zeros((k * width,), np.float32) for k in (1, 1, 2))
         self._size, self._updates = size, 0
 
-    def changes(self, values: NDArray[np.float32], slopes: NDArray[np.float32], rate: float, decay: float) -> Any:
-        self._values[: self._size], self._slopes[: self._size] = values.ravel(), slopes.ravel()
-        _adapt_all(self._values, self._slopes, self._averages, float(rate), float(decay), self._updates)
+    def changes(self, values: NDArray[np.float32], gradients: NDArray[np.float32], rate: float, decay: float) -> Any:
+        self._values[: self._size], self._gradients[: self._size] = values.ravel(), gradients.ravel()
+        _step_all(self._values, self._gradients, self._averages, float(rate), float(decay), self._updates)
         self._updates += 1
-        return self._slopes[: self._size].reshape(values.shape)
+        return self._gradients[: self._size].reshape(values.shape)
 
 
 @kernel
-def _adapt_all(
+def _step_all(
     values: NDArray[np.float32],
-    slopes: NDArray[np.float32],
+    gradients: NDArray[np.float32],
     averages: NDArray[np.float32],
     rate: float,
     decay: float,
     updates: int,
 ) -> None:
-    adapt(values, 0, slopes, averages, len(values), pace_at(rate, decay, updates))
+    adam_step(values, 0, gradients, averages, len(values), adam_rates(rate, decay, updates))

@@ -1,7 +1,7 @@
-"""A stretch of learning from batches, whose rate falls to zero.
+"""Mini-batches for a stage whose learning rate falls to zero, with Polyak-Ruppert averaging of its iterates.
 
-Chains move between valleys only when learning tilts the landscape, so the valleys' depths swing about their right
-values. The stretch therefore ends on the mean of its later weights, not on the last.
+Chains move between modes only when learning tilts the landscape, so the modes' depths swing about their right
+values. The stage therefore ends on the mean of its later weights, not on the last.
 """
 
 import math
@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.boltzmann.annealing import evenly_drawn
+from lehr.boltzmann.ais import systematic_sample
 
-# A final stretch takes the most steps if that is quick, and no longer than the longest time.
+# A final stage takes the most steps if that is quick, and no longer than the longest time.
 _FEWEST_STEPS, _MOST_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 1200, 3000, 5, 150
 _QUICK_SECONDS, _LONGEST_SECONDS = 2.0, 15.0
 _TRIAL = 0.35
 _AVERAGED, _GAP = 0.4, 10
 
 
-class Batches:
+class MiniBatches:
     """Patterns come up in proportion to their weights. Batches are whole, as a short one would jolt the model."""
 
     def __init__(self, weights: NDArray[np.float64], size: int, generator: np.random.Generator) -> None:
@@ -41,13 +41,13 @@ class Batches:
 
     def take(self, count: int) -> NDArray[np.intp]:
         """A row for each batch."""
-        self._line_up(count)
+        self._enqueue(count)
         taken, self._queue = self._queue[:count], self._queue[count:]
         return taken
 
-    def _line_up(self, count: int) -> None:
+    def _enqueue(self, count: int) -> None:
         while len(self._queue) < count:
-            fresh = evenly_drawn(self._weights, math.ceil(self.per_epoch) * self._size, self._generator)
+            fresh = systematic_sample(self._weights, math.ceil(self.per_epoch) * self._size, self._generator)
             self._queue = np.r_[self._queue, fresh.reshape(-1, self._size)]
 
     def advance(
@@ -62,7 +62,7 @@ class Batches:
         while first < last:
             end = min(first - first % _GAP + _GAP, last)
             # Training may draw from the generator too, so the turns to draw must not depend on where a call ends.
-            self._line_up(min(_GAP - first % _GAP, total - first))
+            self._enqueue(min(_GAP - first % _GAP, total - first))
             train(self.take(end - first), 1 - np.arange(first, end) / total)
             if end % _GAP == 0 and end > (1 - _AVERAGED) * total:
                 self._sums = self._sums or [np.zeros_like(array) for array in arrays]

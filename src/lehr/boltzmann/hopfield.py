@@ -13,8 +13,8 @@ from lehr.base.errors import InputError
 from lehr.base.options import one_of
 from lehr.binary.problems import Ising
 from lehr.boltzmann.bits import CODINGS, Coding, Signs, read_bits, unmasked, written_as
-from lehr.boltzmann.recall import Memory
-from lehr.boltzmann.saving import Saved
+from lehr.boltzmann.recall import HopfieldWeights
+from lehr.boltzmann.saving import SavedModel
 from lehr.run.budget import Budget
 
 if TYPE_CHECKING:
@@ -28,12 +28,15 @@ _MARGIN_LOST = 0.03
 _FINEST_UNIT = 2.0**-30
 
 
-class Hopfield(Saved):
+class Hopfield(SavedModel):
     """A memory of patterns, which recalls them from noisy or partial copies.
 
     Args:
-        patterns: Rows or images of 0 and 1, −1 and 1, or booleans.
+        patterns: Rows or images of 0 and 1, −1 and 1, or booleans, with up to 16,384 bits each.
         rule: `"projection"`, which holds several times as many patterns and lets them resemble each other, or `"hebb"`.
+
+    Attributes:
+        rule: The rule that was used.
 
     >>> memory = Hopfield([[1, 1, 1, 0, 0, 0], [1, 0, 1, 0, 1, 0]])
     >>> memory.recall([1, 1, np.nan, 0, np.nan, 0])
@@ -52,7 +55,7 @@ class Hopfield(Saved):
         if rows.shape[1] > MAX_BITS:
             raise InputError(f"patterns have {rows.shape[1]:,} bits each; the limit is {MAX_BITS:,}")
         whole_weights, self._divisor = _RULES[rule](rows.astype(np.float64))
-        self._memory = Memory(whole_weights)
+        self._memory = HopfieldWeights(whole_weights)
 
     def __repr__(self) -> str:
         return f"<Hopfield: {len(self._signs):,} patterns of {self._signs[0].size:,} bits, by the {self.rule} rule>"
@@ -73,6 +76,10 @@ class Hopfield(Saved):
         """Flip bits in turn until none lowers the energy, from one pattern or from each of many.
 
         In a pattern with NaN, only those bits are found and the others stay. In a whole one, every bit may change.
+
+        Args:
+            patterns: One pattern or many. The answer has the same shape and coding.
+            threads: How many threads to use; by default, one for each core.
         """
         budget = Budget.checked(seconds=None, steps=None, runs=None, target=None, threads=threads)
         signs, coding = _read(patterns)
@@ -82,7 +89,7 @@ class Hopfield(Saved):
         return written_as(found > 0, coding if shown else self._coding)
 
     def energy(self, patterns: ArrayLike) -> Any:
-        """−½ sᵀWs over the signs s: a float for one pattern, and an array for many."""
+        """−½ sᵀWs over the signs s of `patterns`: a float for one pattern, and an array for many."""
         rows, leading = self._rows(_read(patterns)[0])
         if not rows.all():
             raise InputError("a pattern with missing bits has no energy; recall it first")
@@ -134,7 +141,7 @@ def _hebb(rows: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
 
 
 def _projection(rows: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
-    """The projection P onto the patterns' span, rounded. A stored bit feels 1 − P[i, i] times its own sign."""
+    """The projection P onto the patterns' span, rounded. A stored bit's field is 1 − P[i, i] times its sign."""
     basis, size = linalg.orth(rows.T), rows.shape[1]
     if basis.shape[1] == size > 1:
         raise InputError(

@@ -3,29 +3,27 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.binary.problems import Ising
 from lehr.boltzmann.bits import Signs
-
-if TYPE_CHECKING:
-    from lehr.binary.problems import Ising
 
 MAX_UNITS = 4096
 # In `to_ising`, all the states that break a group are together about e to this power less likely than the rest.
 _PENALTY_MARGIN = 25.0
 
 
-class Groups(NamedTuple):
+class UnitGroups(NamedTuple):
     """Sets of units of which exactly one is on. Group k is `members[starts[k] : starts[k + 1]]`."""
 
     starts: NDArray[np.int64]
     members: NDArray[np.int64]
 
     @classmethod
-    def of(cls, groups: Sequence[Sequence[int]]) -> "Groups":
+    def of(cls, groups: Sequence[Sequence[int]]) -> "UnitGroups":
         return cls(np.cumsum([0, *map(len, groups)]), np.array([unit for each in groups for unit in each], np.int64))
 
     def listed(self) -> list[list[int]]:
@@ -51,7 +49,7 @@ class Wiring:
 
     n_visible: int
     links: NDArray[np.bool_]
-    groups: Groups
+    groups: UnitGroups
     ties: Sequence[NDArray[np.int64]] = ()
 
     @property
@@ -63,7 +61,7 @@ class Wiring:
         return ~np.isin(np.arange(self.size), self.groups.members)
 
     @functools.cached_property
-    def loose(self) -> NDArray[np.bool_]:
+    def unlinked(self) -> NDArray[np.bool_]:
         """Two sets of units with no link inside, which can be summed over one by one: hidden ones first, or visible."""
         sets = np.zeros((2, self.size), bool)
         for chosen, order in zip(sets, (reversed(range(self.size)), range(self.size)), strict=True):
@@ -96,7 +94,7 @@ class Wiring:
         return np.pad(visible, [(0, 0), (0, self.size - visible.shape[1])])
 
     def independent(self, fields: NDArray[Any], rows: Signs) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The means of the unknown units, and each row's log sum over them, if they felt these fields and no others."""
+        """The means of the unknown units, and each row's log sum over them, under these fields and no others."""
         free, groups = rows == 0, self.groups
         means, sizes = np.where(free, np.tanh(fields), rows), np.abs(fields)
         sums = ((sizes + np.log1p(np.exp(-2 * sizes))) * (free & self.singles)).sum(axis=1)
@@ -104,43 +102,39 @@ class Wiring:
             open_, own = free[:, groups.members], fields[:, groups.members]
             exponents = np.where(open_, 2 * own, -1e30)
             peaks = groups.reduce(np.maximum, exponents)
-            chances = np.exp(exponents - groups.spread(peaks))
-            totals = groups.reduce(np.add, chances)
-            means[:, groups.members] = np.where(
-                open_, 2 * chances / groups.spread(totals) - 1, means[:, groups.members]
-            )
+            probs = np.exp(exponents - groups.spread(peaks))
+            totals = groups.reduce(np.add, probs)
+            means[:, groups.members] = np.where(open_, 2 * probs / groups.spread(totals) - 1, means[:, groups.members])
             sums += np.where(peaks > -1e30, peaks + np.log(totals), 0).sum(axis=1) - (own * open_).sum(axis=1)
         return means, sums
 
 
 @dataclass(eq=False)
-class Network:
+class NetworkModel:
     """A wiring with its weights.
 
     Attributes:
-        leanings: The biases of a network with no weights that is roughly like this one. Annealing sets out from it.
-        fantasies: Typical states, from which reverse annealing sets out. A network has none while it learns.
-        least_log_z: A lower bound, from the weight of the training patterns, whose valleys annealing may miss.
+        base_biases: Those of the base-rate model, which has no weights. AIS starts from it.
+        fantasies: Fantasy particles: typical states, from which reverse AIS starts. There are none during learning.
+        least_log_z: A lower bound, from the weight of the training patterns, whose modes annealing may miss.
     """
 
     wiring: Wiring
     weights: NDArray[Any]
     biases: NDArray[Any]
-    leanings: NDArray[np.float64]
+    base_biases: NDArray[np.float64]
     fantasies: Signs = field(default_factory=lambda: np.zeros((0, 0), np.int8))
     least_log_z: float = -np.inf
 
-    def copy(self, dtype: type = np.float64) -> "Network":
-        return Network(self.wiring, self.weights.astype(dtype), self.biases.astype(dtype), self.leanings)
+    def copy(self, dtype: type = np.float64) -> "NetworkModel":
+        return NetworkModel(self.wiring, self.weights.astype(dtype), self.biases.astype(dtype), self.base_biases)
 
     def fields(self, states: NDArray[Any]) -> NDArray[Any]:
-        """What each unit feels. A unit of 0 counts as absent."""
+        """Each unit's local field. A unit of 0 counts as absent."""
         return states.astype(self.weights.dtype, copy=False) @ self.weights + self.biases  # type: ignore[no-any-return]
 
-    def to_ising(self, labels: Sequence[Any] | None = None) -> "Ising":
+    def to_ising(self) -> Ising:
         """A problem whose objective is minus the log weight. A penalty that is 0 on legal states holds the groups."""
-        from lehr.binary.problems import Ising
-
         couplings, fields, offset = -self.weights / 2, -self.biases, 0.0
         strengths = np.abs(self.weights).sum(axis=1) + np.abs(self.biases)
         for group in self.wiring.groups.listed():
@@ -149,4 +143,4 @@ class Network:
             couplings[np.ix_(group, group)] = penalty / 4 * (1 - np.eye(len(group)))
             fields[group] += penalty * surplus / 2
             offset += penalty * (surplus**2 + len(group)) / 4
-        return Ising(couplings, fields, offset, labels=labels)
+        return Ising(couplings, fields, offset)

@@ -1,4 +1,4 @@
-"""Descent from given patterns on the dense binary kernels, with the known bits of partial ones clamped."""
+"""Hopfield recall: asynchronous descent on the dense binary kernels, with the known bits of a pattern clamped."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ from lehr.run.stages import Stage
 _RUNS = 16
 
 
-class Memory:
+class HopfieldWeights:
     """Whole, symmetric weights with no diagonal, laid out for descent on −½ sᵀWs."""
 
     def __init__(self, weights: NDArray[Any]) -> None:
@@ -36,28 +36,28 @@ class Memory:
         probes = np.array(probes, order="C")
         # For one batch, the driver would take longer than the work.
         if len(probes) <= _RUNS:
-            _Share(self, probes).advance(0, 1, 1)
-        elif run_work(_Recall(self, probes, budget.threads), budget, "recall", progress=False) == "interrupted":
+            _RecallTask(self, probes).advance(0, 1, 1)
+        elif run_work(_RecallWork(self, probes, budget.threads), budget, "recall", progress=False) == "interrupted":
             raise KeyboardInterrupt
         return probes
 
 
-class _Recall:
+class _RecallWork:
     activity = "recalling"
 
-    def __init__(self, memory: Memory, probes: Signs, threads: int) -> None:
+    def __init__(self, memory: HopfieldWeights, probes: Signs, threads: int) -> None:
         batches = -(-len(probes) // _RUNS)
-        tasks = [_Share(memory, rows) for rows in np.array_split(probes, min(threads, batches))]
+        tasks = [_RecallTask(memory, rows) for rows in np.array_split(probes, min(threads, batches))]
         self._stages = [Stage(tasks, steps=-(-batches // len(tasks)))]
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         return self._stages.pop() if self._stages else None
 
 
-class _Share:
+class _RecallTask:
     """Some probes, which are replaced by their answers. A step settles one batch of them."""
 
-    def __init__(self, memory: Memory, probes: Signs) -> None:
+    def __init__(self, memory: HopfieldWeights, probes: Signs) -> None:
         self._memory, self._probes = memory, probes
         self.step_seconds = min(_RUNS, len(probes)) * (1e-6 + 5e-11 * memory.matrix.size)
 
@@ -109,7 +109,7 @@ def _recall(
             for i in range(size):
                 partial |= wanted[run, i] == 0
         if partial:
-            # The known bits' own pull is halfway between the fields with all the others off and with all on.
+            # The known bits' own field is halfway between the fields with all the others off and with all on.
             for run in range(runs):
                 for i in range(size):
                     thresholds[run, i] = batch.fields[run, i]

@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 from lehr.base.errors import InputError
 
 
-class Saved:
+class SavedModel:
     """A subclass says what it stores: arrays, and whatever JSON holds."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a file, in a versioned format that holds no pickle."""
+        """Write the model to the file `path`, in a versioned format that holds no pickle."""
         from lehr.formats.models import write_model
 
         write_model(type(self).__name__, self._stored(), path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a model that `save` wrote."""
+        """Read a model that `save` wrote to `path`."""
         from lehr.formats.models import read_model
 
         return read_model(cls.__name__, cls._restored, path)

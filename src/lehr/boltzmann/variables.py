@@ -11,7 +11,7 @@ from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.network import MAX_UNITS
 
 
-class Variables:
+class VariableUnits:
     """`sizes` lists how many values each variable has. Values are numbered from 0, and −1 is a missing one."""
 
     def __init__(self, sizes: Sequence[int]) -> None:
@@ -32,7 +32,7 @@ class Variables:
         spread = np.repeat(codes.astype(np.int16), np.diff(self.starts), axis=1)
         return (2 * (spread == values).view(np.int8) - 1) * (spread >= 0)  # type: ignore[no-any-return]
 
-    def chances(self, means: NDArray[Any], variable: int) -> NDArray[np.float64]:
+    def probs(self, means: NDArray[Any], variable: int) -> NDArray[np.float64]:
         """A column for each of the variable's values, from the units' means or signs."""
         on = (1.0 + means[:, self.starts[variable] : self.starts[variable + 1]]) / 2
         return np.c_[1 - on, on] if self.sizes[variable] == 2 else on / on.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]

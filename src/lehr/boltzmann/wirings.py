@@ -10,7 +10,7 @@ from scipy import sparse
 from lehr.base.errors import InputError
 from lehr.base.options import one_of, whole_number
 from lehr.boltzmann.bits import Signs
-from lehr.boltzmann.network import MAX_UNITS, Groups, Wiring
+from lehr.boltzmann.network import MAX_UNITS, UnitGroups, Wiring
 
 _CONNECTIONS = ("auto", "full", "semi-restricted", "restricted")
 # Linked hidden units must be enumerated for every pattern, so "auto" links only so many.
@@ -39,7 +39,7 @@ def new_wiring(
         if group.min() < n_visible <= group.max():
             raise InputError(f"the group {group.tolist()!r:.80} mixes visible and hidden units")
         links[np.ix_(group, group)] = False
-    return Wiring(n_visible, links, Groups.of([each.tolist() for each in members]), _ties(shared, links))
+    return Wiring(n_visible, links, UnitGroups.of([each.tolist() for each in members]), _ties(shared, links))
 
 
 def listed(name: str, given: Any) -> list[Any]:
@@ -48,7 +48,7 @@ def listed(name: str, given: Any) -> list[Any]:
     return [] if given is None else list(given)
 
 
-def checked_groups(rows: Signs, groups: Groups) -> Signs:
+def checked_groups(rows: Signs, groups: UnitGroups) -> Signs:
     """Visible rows in which a unit that is on has turned off the rest of its group."""
     for group in groups.listed():
         if group[0] < rows.shape[1]:

@@ -1,7 +1,7 @@
 """`lehr complete`."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,6 +9,9 @@ from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations
 from lehr.cli.report import INTERRUPTED, STOPS, summarise, warn
+
+if TYPE_CHECKING:
+    from lehr.formats.completions import Incomplete, Probabilities
 
 
 @click.command(short_help="Fill the empty cells of a binary or categorical table.")
@@ -46,33 +49,86 @@ def complete(
     check_outputs([path for path in (out, plot, probabilities, rest["checkpoint"]) if path not in (None, "-")], table)
     found = Incomplete(table, **{name: rest.pop(name) for name in ("ignore", "missing", "header", "instance")})
     found.check(suffix_of(out))
-    filling = None
+    imputation = None
     if found.codes.min() < 0 or plot is not None:
-        from lehr.boltzmann.filling import fill_cells
+        from lehr.boltzmann.imputation import impute
 
         with found.source.blamed():
-            filling = fill_cells(found.codes, found.sizes, on_interrupt=_say_interrupted, **rest)
-    chances = filling.chances if filling else found.even_chances()
+            imputation = impute(found.codes, found.sizes, on_interrupt=_say_interrupted, **rest)
+    probs = imputation.probs if imputation else found.even_chances()
     if out == "-":
-        click.echo(found.written(chances, ""), nl=False)
+        click.echo(found.written(probs, ""), nl=False)
     else:
-        write_file(out, found.written(chances, suffix_of(out)))
+        write_file(out, found.written(probs, suffix_of(out)))
     if probabilities is not None:
-        write_file(probabilities, found.probabilities(chances, suffix_of(probabilities)))
-    seconds, seed, stop = (filling.seconds, filling.seed, filling.stop) if filling else (0.0, rest["seed"], "done")
+        write_file(probabilities, found.probabilities(probs, suffix_of(probabilities)))
+    seconds, seed, stop = (
+        (imputation.seconds, imputation.seed, imputation.stop) if imputation else (0.0, rest["seed"], "done")
+    )
     if as_json:
         run = {"seconds": seconds, "seed": seed, "stop": stop}
-        click.echo(json.dumps({"file": table} | found.fields() | run | {"cells": found.cells(chances)}))
+        click.echo(json.dumps({"file": table} | _fields(found) | run | {"cells": found.cells(probs)}))
     else:
-        run = {"time": f"{seconds:.2f} s ({STOPS[stop]})", "seed": seed} if filling else {}
-        summarise({"file": table} | found.lines(chances) | run, err=out == "-")
-    for message in found.warnings():
+        run = {"time": f"{seconds:.2f} s ({STOPS[stop]})", "seed": seed} if imputation else {}
+        summarise({"file": table} | _summary(found, probs) | run, err=out == "-")
+    for message in _warnings(found):
         warn(message)
-    if filling and plot is not None:
+    if imputation and plot is not None:
         from lehr.plots.networks import plot_learning
 
-        plot_learning(filling.history, plot)
+        plot_learning(imputation.history, plot)
     ctx.exit(INTERRUPTED if stop == "interrupted" else 0)
+
+
+def _fields(found: "Incomplete") -> dict[str, Any]:
+    """How the table was read, for programs."""
+    empty = {k: int((column.codes < 0).sum()) for k, column in found.columns.items()}
+    fillable = {k: column for k, column in found.columns.items() if column.values}
+    obstacles = found.obstacles().items()
+    return {
+        "rows": len(found.lines),
+        "header": found.table.line(-1) if found.table.headed else None,
+        "modelled": [found.names[k] for k in found.modelled],
+        "kept": [{"column": found.names[k], "reason": reason, "empty": empty.get(k)} for k, reason in obstacles],
+        "missing": sorted({gap for column in fillable.values() for gap in column.gaps}),
+        "filled": sum(empty[k] for k in fillable),
+        "warnings": _warnings(found),
+    }
+
+
+def _summary(found: "Incomplete", probs: "Probabilities") -> dict[str, str]:
+    """How the table was read and filled, for people."""
+    fields = _fields(found)
+    header = f"under the header on line {fields['header']}" if found.table.headed else "with no header"
+    lines = {"rows": f"{fields['rows']:,}, {header}"}
+    lines["columns"] = f"{len(found.modelled):,} of {found.table.width:,} modelled"
+    if obstacles := found.obstacles():
+        lines["kept"] = found.listed(obstacles)
+    if not fields["filled"]:
+        return lines | {"filled": "nothing: there are no gaps"}
+    spellings = ", ".join(repr(gap) if gap else "empty" for gap in fields["missing"])
+    mean = sum(gaps.probs.max(axis=1).sum() for gaps in found.gaps(probs)) / fields["filled"]
+    return lines | {"filled": f"{fields['filled']:,} cells ({spellings}), with a mean probability of {mean:.2f}"}
+
+
+def _warnings(found: "Incomplete") -> list[str]:
+    warnings = []
+    if unfilled := found.unfilled():
+        count = sum((found.columns[k].codes < 0).sum() for k in unfilled)
+        warnings.append(f"{count:,} empty cells were not filled, in {found.listed(unfilled)}")
+    if found.spacers:
+        warnings.append(f"{found.spacers:,} empty rows were taken for spacing, and not filled")
+    if doubts := {k: repr(value) for k in found.modelled for value in _doubtful(found.columns[k].values)}:
+        warnings.append(f"these were taken for categories, not gaps (see --missing): {found.listed(doubts)}")
+    return warnings
+
+
+def _doubtful(values: list[str]) -> list[str]:
+    """Categories that may have been meant as gaps: words such as "none", or the one word among numbers."""
+    from lehr.formats.tables.cells import is_missing, is_number
+
+    words = [value for value in values if not is_number(value)]
+    return words if len(words) == 1 < len(values) - 1 else list(filter(is_missing, words))
 
 
 def _say_interrupted() -> None:

@@ -14,7 +14,7 @@ from lehr.boltzmann.bits import is_missing, unmasked
 from lehr.estimators.conventions import is_frame
 
 
-class Labels(NamedTuple):
+class LabelColumn(NamedTuple):
     """A column whose cell in row r is `values[codes[r]]`. A value of `None` is a gap."""
 
     codes: NDArray[np.intp]
@@ -30,11 +30,11 @@ class Labels(NamedTuple):
         return sorted(seen or set(self.values) - {None}, key=lambda value: (isinstance(value, str), value))
 
 
-class Cells(NamedTuple):
+class TableCells(NamedTuple):
     """All columns as `numbers`, with NaN for gaps and throughout those that hold `labels`."""
 
     numbers: NDArray[Any]
-    labels: dict[int, Labels]
+    labels: dict[int, LabelColumn]
 
     def gaps(self, k: int) -> NDArray[np.bool_]:
         if k in self.labels:
@@ -42,7 +42,7 @@ class Cells(NamedTuple):
         return np.isnan(self.numbers[:, k])  # type: ignore[no-any-return]
 
 
-def cells_of(estimator: Any, table: Any, categorical: Sequence[bool] | None = None) -> Cells:
+def cells_of(estimator: Any, table: Any, categorical: Sequence[bool] | None = None) -> TableCells:
     """After the fit, say which columns were `categorical` in it."""
     reset = categorical is None
     if is_frame(table):
@@ -55,8 +55,8 @@ def cells_of(estimator: Any, table: Any, categorical: Sequence[bool] | None = No
         options = {"dtype": dtype, "accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
         array = _dense(validate_data(estimator, unmasked(table), reset=reset, **options))
     if array is not None and array.dtype.kind in "biuf" and not any(categorical or ()):
-        return Cells(array, {})
-    cells = Cells(np.full(table.shape if array is None else array.shape, np.nan, order="F"), {})
+        return TableCells(array, {})
+    cells = TableCells(np.full(table.shape if array is None else array.shape, np.nan, order="F"), {})
     for k in range(cells.numbers.shape[1]):
         column = table.iloc[:, k] if array is None else array[:, k]
         if column.dtype.kind in "mM":
@@ -72,7 +72,7 @@ def cells_of(estimator: Any, table: Any, categorical: Sequence[bool] | None = No
     return cells
 
 
-def with_gaps_filled(table: Any, cells: Cells, values: NDArray[Any]) -> Any:
+def with_gaps_filled(table: Any, cells: TableCells, values: NDArray[Any]) -> Any:
     """A copy of the table that takes from `values` where it has a gap."""
     framed = is_frame(table)
     filled: Any = table.copy() if framed else np.array(_dense(table), object if cells.labels else None)
@@ -98,7 +98,7 @@ def _label(cell: Any) -> Any:
     return cell if isinstance(cell, int | float) else float(cell) if isinstance(cell, Number) else str(cell)  # type: ignore[arg-type]
 
 
-def _labels_of(column: Any) -> Labels:
+def _labels_of(column: Any) -> LabelColumn:
     if column.dtype.name == "category":
         codes, values = column.cat.codes.to_numpy(), column.cat.categories
     elif hasattr(column, "factorize") and column.dtype != object:
@@ -108,7 +108,7 @@ def _labels_of(column: Any) -> Labels:
         codes = np.array([numbering.setdefault(_label(cell), len(numbering)) for cell in column.tolist()])
         values = numbering
     # pandas gives a gap the code −1.
-    return Labels(codes, [*map(_label, values), None])
+    return LabelColumn(codes, [*map(_label, values), None])
 
 
 def _filled_series(series: Any, gaps: NDArray[np.bool_], values: list[Any]) -> Any:

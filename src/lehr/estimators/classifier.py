@@ -1,5 +1,6 @@
 """`BoltzmannClassifier`."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,56 +14,64 @@ from lehr.base.errors import InputError
 from lehr.base.options import one_of
 from lehr.boltzmann.bits import Signs, is_missing
 from lehr.boltzmann.phases import settled_means
-from lehr.estimators.networks import Networked
-from lehr.estimators.patterns import Columns
+from lehr.estimators.networks import NetworkEstimator
+from lehr.estimators.patterns import PatternColumns
 from lehr.numerics.random import stream
 from lehr.run.calls import CheckpointPath
 
 
-class BoltzmannClassifier(ClassifierMixin, Networked):  # type: ignore[misc]
+@dataclass(eq=False, repr=False, kw_only=True)
+class BoltzmannClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[misc]
     """A Boltzmann machine with a group of units for the classes, after those of the features.
 
     Args:
         training: "joint" learns the features' distribution too, and so can integrate out those that are missing.
             "conditional" spends the network on the classes alone, and refuses missing features.
+        n_hidden: How many hidden units. By default as many as are visible, but from 4 to 32.
+        connections: "full"; "semi-restricted", with no links among hidden units; "restricted", with none among visible
+            ones either; or a matrix that marks the links. "auto" is full up to 3 hidden units, then semi-restricted.
+        groups: Lists of units of which exactly one is on, such as the columns of a one-hot code.
+        shared: Lists of (i, j) links that share one weight. (i, i) stands for the bias of unit i.
+        method: "exact", "persistent", "annealed", "mean-field" or "pseudo-likelihood". "auto" is "exact" where a
+            gradient takes under 4 ms, and otherwise "persistent".
+        weight_decay: The L2 penalty on half the sum of squared weights, beside the mean log-likelihood. By default
+            validation chooses it.
+        validation: The share of rows held out to choose the decay. By default 0.2, or none if `epochs` is given.
+        epochs: How many passes to make. By default that follows from the sizes.
+        seconds: How long to learn for.
+        batch_size: The rows in a mini-batch.
+        learning_rate: Adam's first rate, which falls to zero. By default it follows from the sizes.
+        binarize: A threshold above which a number counts as on. Without it, numbers that are not bits are an error.
+        random_state: A seed or a `RandomState`. By default a seed is drawn.
+        n_jobs: How many threads: by default or with −1 one for each core, with −2 all but one, and so on.
 
-    The other arguments are those of `BoltzmannMachine`.
+    Attributes:
+        classes_: The classes, in the order of `predict_proba`'s columns.
+        method_: The method of learning that was used.
+        history_: The learning curve: `epoch`, `seconds`, and the mean log-likelihood in `training` and `validation`.
+        weight_decay_, seed_: The decay and the seed that were used.
+        n_features_in_, feature_names_in_: The number of columns, and their names if X had any.
 
     >>> model = BoltzmannClassifier().fit([[0, 0], [0, 1], [1, 0], [1, 1]], ["same", "differ", "differ", "same"])
     >>> model.predict([[0, 1]]).tolist(), model.predict_proba([[0, np.nan]]).round(2).tolist()
     (['differ'], [[0.5, 0.5]])
     """
 
-    def __init__(
-        self,
-        n_hidden: int | None = None,
-        *,
-        training: str = "joint",
-        connections: Any = "auto",
-        groups: Any = None,
-        shared: Any = None,
-        method: str = "auto",
-        weight_decay: float | None = None,
-        validation: float | None = None,
-        epochs: float | None = None,
-        seconds: float | None = None,
-        batch_size: int = 64,
-        learning_rate: float | None = None,
-        binarize: float | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_hidden, self.connections, self.groups, self.shared = n_hidden, connections, groups, shared
-        self.training, self.method, self.weight_decay, self.validation = training, method, weight_decay, validation
-        self.epochs, self.seconds, self.batch_size, self.learning_rate = epochs, seconds, batch_size, learning_rate
-        self.binarize, self.random_state, self.n_jobs = binarize, random_state, n_jobs
+    training: str = "joint"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: CheckpointPath = None) -> Self:
-        """`checkpoint` is a file that is saved every few seconds, and from which the same fit resumes."""
-        with self._fitting() as settings:
+        """Learn the classes of the rows.
+
+        Args:
+            X: Rows of bits or categories, with NaN where a value is missing.
+            y: The class of each row.
+            sample_weight: How many times each row counts.
+            checkpoint: A file that is saved every few seconds, and from which the same fit resumes.
+        """
+        with self._fitting() as options:
             _refuse_unlabelled(y)
             y = validate_data(self, y=y)
-            columns, features = Columns.of(self, X)
+            columns, features = PatternColumns.of(self, X)
             check_consistent_length(features, y)
             check_classification_targets(y)
             self.classes_, codes = np.unique(y, return_inverse=True)
@@ -71,10 +80,10 @@ class BoltzmannClassifier(ClassifierMixin, Networked):  # type: ignore[misc]
             labels = np.where(codes[:, None] == np.arange(len(self.classes_)), np.int8(1), np.int8(-1))
             patterns = np.c_[features, labels]
             outputs = slice(features.shape[1], patterns.shape[1]) if self._conditional else None
-            return self._fit(settings, columns, patterns, sample_weight, outputs, checkpoint)
+            return self._fit(options, columns, patterns, sample_weight, outputs, checkpoint)
 
     def predict_proba(self, X: Any, ruled_out: Any = None) -> NDArray[np.float64]:
-        """The chance of each class. Missing features, and categories that the fit never saw, are integrated out.
+        """Each class's probability for the rows of `X`. Missing features and unseen categories are integrated out.
 
         `ruled_out` lists classes that no row can have, or is a boolean matrix with a column for each class.
         """
@@ -86,13 +95,14 @@ class BoltzmannClassifier(ClassifierMixin, Networked):  # type: ignore[misc]
             # Such weights are tuned to the deterministic network, and the stochastic one may not agree with it.
             means = settled_means(self._inference.network, rows, stream(self.seed_))
         else:
-            means = self._inference.weigh(rows, self._threads)[1]
-        chances = np.maximum(1 + means[:, first:], 0) * (rows[:, first:] == 0)
-        return chances / chances.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+            means = self._inference.marginalise(rows, self._threads)[1]
+        probs = np.maximum(1 + means[:, first:], 0) * (rows[:, first:] == 0)
+        return probs / probs.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
 
     def predict(self, X: Any, ruled_out: Any = None) -> NDArray[Any]:
-        chances = self.predict_proba(X, ruled_out)
-        return self.classes_[chances.argmax(axis=1)]  # type: ignore[no-any-return]
+        """The likeliest class for each row of `X`, but for those `ruled_out`: a list of classes or a boolean matrix."""
+        probs = self.predict_proba(X, ruled_out)
+        return self.classes_[probs.argmax(axis=1)]  # type: ignore[no-any-return]
 
     def _barred(self, ruled_out: Any, count: int) -> NDArray[np.bool_]:
         classes, shape = self.classes_.tolist(), (count, len(self.classes_))
@@ -106,8 +116,8 @@ class BoltzmannClassifier(ClassifierMixin, Networked):  # type: ignore[misc]
         else:
             single = isinstance(ruled_out, str) or not np.iterable(ruled_out)
             listed = [] if ruled_out is None else [ruled_out] if single else list(ruled_out)
-            if strangers := [each for each in listed if each not in classes]:
-                raise InputError(f"ruled_out has {strangers[0]!r}, which is not one of the classes {classes!r:.200}")
+            if unknown := [each for each in listed if each not in classes]:
+                raise InputError(f"ruled_out has {unknown[0]!r}, which is not one of the classes {classes!r:.200}")
             barred = np.tile([each in listed for each in classes], (count, 1))
         if barred.all(axis=1).any():
             raise InputError(f"ruled_out leaves no class for row {barred.all(axis=1).argmax()}")

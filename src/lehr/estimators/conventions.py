@@ -14,9 +14,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import _check_sample_weight
 
 from lehr.api.result import Stop
-from lehr.base.errors import InputError
 from lehr.base.options import whole_number
-from lehr.run.budget import MAX_THREADS, usable_cores
+from lehr.boltzmann.trainer import counted_jobs
+from lehr.run.budget import usable_cores
 
 PlotPath = str | os.PathLike[str] | None
 
@@ -42,11 +42,7 @@ def seed_of(random_state: Any) -> int | None:
 def jobs_of(n_jobs: object) -> int | None:
     """The number asked for, here or else by `joblib.parallel_config`. −1 is every core, −2 all but one, and so on."""
     asked = get_active_backend()[1] if n_jobs is None else n_jobs
-    if asked is None:
-        return None
-    if not (jobs := whole_number("n_jobs", asked, -MAX_THREADS, MAX_THREADS)):
-        raise InputError("n_jobs must not be 0; use 1 for one core, or -1 for all")
-    return jobs if jobs > 0 else max(usable_cores() + 1 + jobs, 1)
+    return None if asked is None else counted_jobs(asked)
 
 
 def threads_of(n_jobs: object) -> int:

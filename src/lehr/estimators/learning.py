@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from lehr.api.result import Stop
 from lehr.base.options import one_of, whole_number
-from lehr.boltzmann import annealing
-from lehr.boltzmann.annealing import SCORING_SECONDS, LogZ
+from lehr.boltzmann import ais
+from lehr.boltzmann.ais import SCORING_SECONDS, LogZ
 from lehr.boltzmann.bits import Signs
-from lehr.boltzmann.course import HISTORY, Settings
-from lehr.boltzmann.saving import Saved, stored_array
+from lehr.boltzmann.saving import SavedModel, stored_array
+from lehr.boltzmann.trainer import HISTORY, FitOptions
 from lehr.estimators.conventions import (
     PlotPath,
     Timed,
@@ -34,31 +35,37 @@ _OPTIONS = ("epochs", "seconds", "batch_size", "learning_rate", "weight_decay", 
 _MOST_DRAWN_CELLS = 2**31
 
 
-class Learned(Saved, Timed):
-    """A subclass has the parameters in `_OPTIONS`, and `random_state` and `n_jobs`.
+@dataclass(eq=False, repr=False, kw_only=True)
+class BoltzmannEstimator(SavedModel, Timed):
+    """Its fields are parameters of the constructor, which each public subclass describes."""
 
-    Attributes:
-        history_: The learning curve: `epoch`, `seconds`, and the mean log-likelihood in `training` and `validation`.
-        weight_decay_: The decay that was used.
-        seed_: The seed that was used.
-    """
+    weight_decay: float | None = None
+    validation: float | None = None
+    epochs: float | None = None
+    seconds: float | None = None
+    batch_size: int = 64
+    learning_rate: float | None = None
+    binarize: float | None = None
+    random_state: Any = None
+    n_jobs: int | None = None
 
     def plot_learning(self, path: PlotPath = None) -> "Figure":
+        """Draw `history_`, and save the figure if `path` is given."""
         from lehr.plots.networks import plot_learning
 
         check_is_fitted(self)
         return plot_learning(self.history_, path)
 
     @contextmanager
-    def _fitting(self) -> Iterator[Settings]:
+    def _fitting(self) -> Iterator[FitOptions]:
         """A fit's clock starts here. One that ends with no new model leaves the estimator as it was."""
         with undone_on_error(self, "history_"):
-            yield self._settings()
+            yield self._options()
 
-    def _settings(self) -> Settings:
+    def _options(self) -> FitOptions:
         options = {name: getattr(self, name) for name in _OPTIONS}
         seed, drawn = seed_of(self.random_state), not isinstance(self.random_state, int | np.integer)
-        return Settings.checked(seed=seed, drawn=drawn, threads=threads_of(self.n_jobs), **options)
+        return FitOptions.checked(seed=seed, drawn=drawn, threads=threads_of(self.n_jobs), **options)
 
     def _given(self, **data: Any) -> dict[str, Any]:
         """What tells this fit from another, for a checkpoint."""
@@ -97,63 +104,67 @@ class Learned(Saved, Timed):
         model.n_features_in_ = whole_number("features", entries["features"], 1)
         if entries["feature_names"] is not None:
             model.feature_names_in_ = np.array(entries["feature_names"], object)
-        model._note_fit(
-            checked_seed(entries["seed"]), float(entries["weight_decay"]), entries["history"].astype(HISTORY)
-        )
+        history = entries["history"].astype(HISTORY)
+        model._note_fit(checked_seed(entries["seed"]), float(entries["weight_decay"]), history)
         model._log_z += [LogZ(*stored_array(entries, "log_z", (1, 4))[0].tolist())] if entries["log_z"] else []
         return model
 
 
-class Generative(Learned):
+class GenerativeEstimator(BoltzmannEstimator):
     """A model of the patterns' own distribution."""
 
     def log_partition(self, steps: int | None = None) -> LogZ:
-        """log Z as `value`, with its `error`, and the `forward` and `reverse` estimates, which err low and high.
+        """The log partition function: exact if enumeration takes a few seconds, and otherwise by up to 5 s of AIS.
 
-        It is exact if the states can be counted in a few seconds, and otherwise annealed for up to that long. Runs of
-        `steps` sweeps give a new estimate, which `score_samples` then uses.
+        Args:
+            steps: The sweeps in each run of a new estimate, which `score_samples` then uses.
+
+        Returns:
+            log Z as `value`, its standard `error`, and the `forward` and `reverse` estimates, which err low and high.
         """
         check_is_fitted(self)
         if steps is not None:
-            self._log_z[:] = [
-                annealing.bracket(self._model, whole_number("steps", steps, 1, 10**8), self.seed_, self._threads)
-            ]
+            steps = whole_number("steps", steps, 1, 10**8)
+            self._log_z[:] = [ais.bidirectional_ais(self._model, steps, self.seed_, self._threads)]
         elif not self._log_z:
-            self._log_z[:] = [annealing.log_partition(self._model, SCORING_SECONDS, self.seed_, self._threads)]
+            self._log_z[:] = [ais.log_partition(self._model, SCORING_SECONDS, self.seed_, self._threads)]
         return self._log_z[0]
 
     def score_samples(self, X: Any, estimate: str = "both") -> NDArray[np.float64]:
-        """Each row's log-likelihood. Unless log Z is exact, the "forward" estimate flatters; "reverse" does not."""
+        """The log-likelihood of each row of `X`, with missing values summed out.
+
+        Unless log Z is exact, `estimate` chooses it: "forward" AIS gives optimistic scores, "reverse" AIS conservative
+        ones, and "both" joins the two.
+        """
         one_of("estimate", estimate, ("both", "forward", "reverse"))
         check_is_fitted(self)
         sums, log_z = self._log_sums(X), self.log_partition()
         if estimate == "both":
-            log_z.warn_if_loose()
+            log_z.warn_if_imprecise()
         return sums - float(getattr(log_z, "value" if estimate == "both" else estimate))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log-likelihood."""
+        """The mean log-likelihood of the rows of `X`, weighted by `sample_weight`. `y` is ignored."""
         scores = self.score_samples(X)
         weights = weights_of(sample_weight, scores)
         # A row of no weight may be impossible, and 0 × −∞ is NaN.
         return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
 
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> Any:
-        """Draws from the model, written as the training patterns were."""
+        """`n_samples` draws, written as the training rows were. `random_state` is a seed in place of the model's."""
         check_is_fitted(self)
         count = whole_number("n_samples", n_samples, 1, _MOST_DRAWN_CELLS // self._model.fantasies.shape[1])
-        return self._written(annealing.draw(self._model, count, self._generator(random_state), self._threads))
+        return self._written(ais.draw(self._model, count, self._generator(random_state), self._threads))
 
     def plot_samples(
         self, path: PlotPath = None, *, n_samples: int = 64, shape: tuple[int, int] | None = None
     ) -> "Figure":
-        """Draw samples as pictures of a `shape`, by default square."""
+        """Draw `n_samples` samples as pictures of a `shape`, by default square. Save the figure if `path` is given."""
         from lehr.plots.networks import plot_tiles
 
         check_is_fitted(self)
-        draws = annealing.draw(
-            self._model, whole_number("n_samples", n_samples, 1, 1024), self._generator(None), self._threads
-        )
+        count = whole_number("n_samples", n_samples, 1, 1024)
+        draws = ais.draw(self._model, count, self._generator(None), self._threads)
         return plot_tiles(draws[:, : self._n_visible] > 0, shape, path)
 
     def _generator(self, random_state: Any) -> np.random.Generator:
@@ -161,7 +172,7 @@ class Generative(Learned):
         return stream(checked_seed(seed_of(self.random_state if random_state is None else random_state)), 5)
 
     @property
-    def _model(self) -> annealing.Model:
+    def _model(self) -> ais.AisModel:
         raise NotImplementedError
 
     @property

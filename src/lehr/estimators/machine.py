@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from lehr.base.options import flag
 from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.inference import Inference
-from lehr.estimators.learning import Generative
-from lehr.estimators.networks import Networked
-from lehr.estimators.patterns import Columns
+from lehr.estimators.learning import GenerativeEstimator
+from lehr.estimators.networks import NetworkEstimator
+from lehr.estimators.patterns import PatternColumns
 from lehr.run.calls import CheckpointPath
 
 
-class BoltzmannMachine(Networked, Generative):
+class BoltzmannMachine(NetworkEstimator, GenerativeEstimator):
     """A network of binary units that learns the distribution of patterns (Ackley, Hinton and Sejnowski, 1985).
 
     Patterns are 0/1, ±1 or booleans, with NaN where a value is missing. Columns of text or categories become groups.
@@ -22,63 +22,54 @@ class BoltzmannMachine(Networked, Generative):
     Args:
         n_hidden: How many hidden units. By default as many as are visible, but from 4 to 32.
         connections: "full"; "semi-restricted", with no links among hidden units; "restricted", with none among visible
-            ones either; or a matrix that marks the links. "auto" links up to 3 hidden units, but no more.
+            ones either; or a matrix that marks the links. "auto" is full up to 3 hidden units, then semi-restricted.
         groups: Lists of units of which exactly one is on, such as the columns of a one-hot code.
         shared: Lists of (i, j) links that share one weight. (i, i) stands for the bias of unit i.
-        method: "exact", "persistent", "annealed", "mean-field" or "pseudo-likelihood". "auto" is "exact" where that
-            is quick, and otherwise "persistent".
-        weight_decay: The penalty on half the sum of squared weights, beside the mean log-likelihood. By default
+        method: "exact", "persistent", "annealed", "mean-field" or "pseudo-likelihood". "auto" is "exact" where a
+            gradient takes under 4 ms, and otherwise "persistent".
+        weight_decay: The L2 penalty on half the sum of squared weights, beside the mean log-likelihood. By default
             validation chooses it.
-        validation: The share of patterns on which to choose the decay and when to stop. By default 0.2, unless
-            `epochs` is given.
+        validation: The share of rows held out to choose the decay. By default 0.2, or none if `epochs` is given.
         epochs: How many passes to make. By default that follows from the sizes.
         seconds: How long to learn for.
-        batch_size, learning_rate: For the methods that take steps on batches.
+        batch_size: The rows in a mini-batch.
+        learning_rate: Adam's first rate, which falls to zero. By default it follows from the sizes.
         binarize: A threshold above which a number counts as on. Without it, numbers that are not bits are an error.
-        random_state: A seed. By default one is drawn.
-        n_jobs: How many threads to use; by default, one for each core.
+        random_state: A seed or a `RandomState`. By default a seed is drawn.
+        n_jobs: How many threads: by default or with −1 one for each core, with −2 all but one, and so on.
+
+    Attributes:
+        method_: The method of learning that was used.
+        history_: The learning curve: `epoch`, `seconds`, and the mean log-likelihood in `training` and `validation`.
+        weight_decay_, seed_: The decay and the seed that were used.
+        n_features_in_, feature_names_in_: The number of columns, and their names if X had any.
 
     >>> model = BoltzmannMachine(n_hidden=2).fit([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]])
     >>> model.complete([[1, 1, np.nan], [np.nan, 0, 1]]).tolist()
     [[1.0, 1.0, 0.0], [1.0, 0.0, 1.0]]
     """
 
-    def __init__(
-        self,
-        n_hidden: int | None = None,
-        *,
-        connections: Any = "auto",
-        groups: Any = None,
-        shared: Any = None,
-        method: str = "auto",
-        weight_decay: float | None = None,
-        validation: float | None = None,
-        epochs: float | None = None,
-        seconds: float | None = None,
-        batch_size: int = 64,
-        learning_rate: float | None = None,
-        binarize: float | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_hidden, self.connections, self.groups, self.shared = n_hidden, connections, groups, shared
-        self.method, self.weight_decay, self.validation = method, weight_decay, validation
-        self.epochs, self.seconds, self.batch_size, self.learning_rate = epochs, seconds, batch_size, learning_rate
-        self.binarize, self.random_state, self.n_jobs = binarize, random_state, n_jobs
-
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, checkpoint: CheckpointPath = None) -> Self:
-        """`checkpoint` is a file that is saved every few seconds, and from which the same fit resumes."""
-        with self._fitting() as settings:
-            return self._fit(settings, *Columns.of(self, X), sample_weight, None, checkpoint)
+        """Learn the distribution of the rows.
+
+        Args:
+            X: Rows of bits or categories, with NaN where a value is missing.
+            y: Ignored.
+            sample_weight: How many times each row counts.
+            checkpoint: A file that is saved every few seconds, and from which the same fit resumes.
+        """
+        with self._fitting() as options:
+            return self._fit(options, *PatternColumns.of(self, X), sample_weight, None, checkpoint)
 
     def complete_proba(self, X: Any) -> NDArray[np.float64]:
-        """The chance that each visible unit is on, given the rest of its row."""
+        """The probability that each visible unit is on, given the rest of its row of `X`."""
         return (1 + self._means(self._read(X)[0])) / 2
 
     def complete(self, X: Any, *, draw: bool = False, random_state: Any = None) -> Any:
-        """A copy of X in which each missing cell has its likeliest value.
+        """A copy of `X` in which each missing cell has its likeliest value.
 
         With `draw`, a row's missing cells are drawn together, so that they also agree with each other.
+        `random_state` is a seed for that, in place of the model's.
         """
         rows, wiring = self._read(X)[0], self._inference.wiring
         if flag("draw", draw):
@@ -93,7 +84,7 @@ class BoltzmannMachine(Networked, Generative):
 
     def _means(self, rows: Signs) -> NDArray[np.float64]:
         means, gapped = rows.astype(float), (rows == 0).any(axis=1)
-        means[gapped] = self._inference.weigh(rows[gapped], self._threads)[1]
+        means[gapped] = self._inference.marginalise(rows[gapped], self._threads)[1]
         return means
 
     @property
@@ -106,7 +97,9 @@ class BoltzmannMachine(Networked, Generative):
 
     def _log_sums(self, X: Any) -> NDArray[np.float64]:
         rows, unseen = self._read(X)
-        return np.where(unseen.any(axis=1), -np.inf, self._inference.weigh(rows, self._threads, with_means=False)[0])
+        return np.where(
+            unseen.any(axis=1), -np.inf, self._inference.marginalise(rows, self._threads, with_means=False)[0]
+        )
 
     def _written(self, states: Signs) -> Any:
         return self._columns.written(self, states[:, : self._n_visible])

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from lehr.base.errors import InputError
 from lehr.base.options import finite_number
 from lehr.boltzmann.bits import Coding, Signs, read_bits, written_as
-from lehr.boltzmann.variables import Variables
-from lehr.estimators.cells import Cells, cells_of, with_gaps_filled
+from lehr.boltzmann.variables import VariableUnits
+from lehr.estimators.cells import TableCells, cells_of, with_gaps_filled
 
 _AS_CATEGORIES = "; for numbered categories, a data frame's dtype 'category'"
 _MISSING, _UNSEEN = -1, -2
@@ -29,7 +29,7 @@ def numbers_of(on: NDArray[np.bool_], coding: Coding, binarize: float | None) ->
     return written_as(on, coding) if binarize is None else written_as(on, "0/1") + math.floor(binarize)
 
 
-class Columns:
+class PatternColumns:
     """The columns that a network was fitted to.
 
     Attributes:
@@ -39,11 +39,11 @@ class Columns:
 
     def __init__(self, categories: Sequence[list[Any] | None], coding: Coding) -> None:
         self.categories, self.coding = list(categories), coding
-        self.variables = Variables([2 if values is None else len(values) for values in categories])
+        self.variables = VariableUnits([2 if values is None else len(values) for values in categories])
         self._categorical = [values is not None for values in categories]
 
     @classmethod
-    def of(cls, estimator: Any, table: Any) -> tuple["Columns", Signs]:
+    def of(cls, estimator: Any, table: Any) -> tuple["PatternColumns", Signs]:
         cells = cells_of(estimator, table)
         count, width = cells.numbers.shape
         categories = {k: labels.categories() for k, labels in cells.labels.items()}
@@ -81,7 +81,7 @@ class Columns:
             return numbers_of(signs > 0, coding, estimator.binarize)
         table = np.empty((len(signs), len(self.categories)), object)
         for k, values in enumerate(self.categories):
-            codes = self.variables.chances(signs, k).argmax(axis=1)
+            codes = self.variables.probs(signs, k).argmax(axis=1)
             choices = values or numbers_of(np.array([False, True]), coding, estimator.binarize)
             table[:, k] = np.array(choices, object)[codes]
         return table
@@ -92,7 +92,7 @@ class Columns:
         signed = self.coding == "±1" or (cells.numbers == -1).any()
         return with_gaps_filled(table, cells, self.written(estimator, signs, "±1" if signed else "0/1"))
 
-    def _units(self, signs: Signs, cells: Cells) -> tuple[Signs, NDArray[np.bool_]]:
+    def _units(self, signs: Signs, cells: TableCells) -> tuple[Signs, NDArray[np.bool_]]:
         if not any(self._categorical):
             return signs, np.zeros(signs.shape, bool)
         codes = np.where(signs == 0, _MISSING, signs > 0).astype(np.int16)

@@ -1,5 +1,6 @@
 """`RBM`."""
 
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
@@ -10,21 +11,20 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lehr.base.errors import InputError
 from lehr.base.options import one_of, whole_number
-from lehr.boltzmann.annealing import RUNS
+from lehr.binary.problems import Ising, Qubo
+from lehr.boltzmann.ais import RUNS
 from lehr.boltzmann.bits import CODINGS, Coding, Signs, unmasked
-from lehr.boltzmann.course import HISTORY, Course
-from lehr.boltzmann.rbm.learner import METHODS, RbmLearner, blank_rbm
-from lehr.boltzmann.rbm.model import Rbm, lists_of
+from lehr.boltzmann.rbm.model import RbmModel, lists_of
+from lehr.boltzmann.rbm.task import METHODS, RbmTask, blank_rbm
 from lehr.boltzmann.saving import stored_array
+from lehr.boltzmann.trainer import HISTORY, BoltzmannTrainer
 from lehr.estimators.conventions import PlotPath
-from lehr.estimators.learning import Generative, read_only, stored_fantasies
+from lehr.estimators.learning import GenerativeEstimator, read_only, stored_fantasies
 from lehr.estimators.patterns import numbers_of, signs_of
 from lehr.run.calls import CheckpointPath
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from lehr.binary.problems import Ising
 
 MAX_WEIGHTS = 2**27
 _VECTORS = ("visible_biases", "hidden_biases", "leanings")
@@ -32,91 +32,95 @@ _VECTORS = ("visible_biases", "hidden_biases", "leanings")
 _STREAMING_OPTIONS = ("method", "batch_size", "learning_rate", "weight_decay")
 
 
-class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Generative):  # type: ignore[misc]
+@dataclass(eq=False, repr=False)
+class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GenerativeEstimator):  # type: ignore[misc]
     """A restricted Boltzmann machine: links join visible and hidden units only (Smolensky, 1986).
+
+    Visible bits v and hidden bits h have the weight exp(hᵀWv + aᵀv + bᵀh). Patterns may be a sparse matrix, and have
+    no missing values.
 
     Args:
         n_hidden: How many hidden units.
-        method: The free phase's chains are "persistent", or "tempered" on ladders of temperatures.
-
-    The other arguments are those of `BoltzmannMachine`. Patterns may be a sparse matrix, and have no missing values.
+        method: "persistent" for persistent contrastive divergence, or "tempered" for parallel tempering.
+        weight_decay: The L2 penalty on half the sum of squared weights, beside the mean log-likelihood. By default
+            validation chooses it.
+        validation: The share of rows held out to choose the decay. By default 0.2, or none if `epochs` is given.
+        epochs: How many passes to make. By default that follows from the sizes.
+        seconds: How long to learn for.
+        batch_size: The rows in a mini-batch.
+        learning_rate: Adam's first rate, which falls to zero. By default it follows from the sizes.
+        binarize: A threshold above which a number counts as on. Without it, numbers that are not bits are an error.
+        random_state: A seed or a `RandomState`. By default a seed is drawn.
+        n_jobs: How many threads: by default or with −1 one for each core, with −2 all but one, and so on.
 
     Attributes:
-        components_, intercept_visible_, intercept_hidden_: W, a and b, where visible bits v and hidden bits h have the
-            weight exp(hᵀWv + aᵀv + bᵀh).
+        history_: The learning curve: `epoch`, `seconds`, and the mean log-likelihood in `training` and `validation`.
+        weight_decay_, seed_: The decay and the seed that were used.
+        n_features_in_, feature_names_in_: The number of columns, and their names if X had any.
     """
 
-    def __init__(
-        self,
-        n_hidden: int = 256,
-        *,
-        method: str = "persistent",
-        weight_decay: float | None = None,
-        validation: float | None = None,
-        epochs: float | None = None,
-        seconds: float | None = None,
-        batch_size: int = 64,
-        learning_rate: float | None = None,
-        binarize: float | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_hidden, self.method, self.weight_decay, self.validation = n_hidden, method, weight_decay, validation
-        self.epochs, self.seconds, self.batch_size, self.learning_rate = epochs, seconds, batch_size, learning_rate
-        self.binarize, self.random_state, self.n_jobs = binarize, random_state, n_jobs
+    n_hidden: int = 256
+    method: str = field(default="persistent", kw_only=True)
 
     def fit(self, X: Any, y: Any = None, *, checkpoint: CheckpointPath = None) -> Self:
-        """`checkpoint` is a file that is saved every few seconds, and from which the same fit resumes."""
-        with self._fitting() as settings:
+        """Learn the distribution of the rows.
+
+        Args:
+            X: Rows of bits, dense or sparse.
+            y: Ignored.
+            checkpoint: A file that is saved every few seconds, and from which the same fit resumes.
+        """
+        with self._fitting() as options:
             (patterns, coding), method = self._patterns(X, reset=True), one_of("method", self.method, METHODS)
             lists, weights = lists_of(patterns), np.ones(patterns.shape[0])
-            with settings.sitting(self._given(X=patterns), checkpoint, lists, weights) as (settings, call):
-                learner = RbmLearner(self._blank(patterns, call.seed), patterns, method, settings, lists=lists)
-                course = Course(learner, weights, settings)
-                self._rbm, stop = course.run(call)
-            self._coding, self._updates = coding, cast(RbmLearner, course.learner).updates
-            self._streaming: tuple[RbmLearner, dict[str, Any]] | None = None
-            return self._note_fit(settings.seed, course.decay, course.history, stop)
+            with options.calling(self._given(X=patterns), checkpoint, lists, weights) as (options, call):
+                task = RbmTask(self._blank(patterns, call.seed), patterns, method, options, lists=lists)
+                trainer = BoltzmannTrainer(task, weights, options)
+                self._rbm, stop = trainer.run(call)
+            self._coding, self._updates = coding, cast(RbmTask, trainer.task).updates
+            self._streaming: tuple[RbmTask, dict[str, Any]] | None = None
+            return self._note_fit(options.seed, trainer.decay, trainer.history, stop)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Make one pass over X, at a rate that falls slowly from call to call."""
+        """Make one pass over `X`, at a rate that falls slowly from call to call. `y` is ignored."""
         fitted = self.__sklearn_is_fitted__()
         patterns, coding = self._patterns(X, reset=not fitted)
-        options = {name: getattr(self, name) for name in _STREAMING_OPTIONS}
-        if fitted and self._streaming and self._streaming[1] == options:
-            learner = self._streaming[0]
+        current = {name: getattr(self, name) for name in _STREAMING_OPTIONS}
+        if fitted and self._streaming and self._streaming[1] == current:
+            task = self._streaming[0]
         else:
-            settings, method = self._settings(), one_of("method", self.method, METHODS)
-            start, updates = (self._rbm, self._updates) if fitted else (self._blank(patterns, settings.seed), 0)
-            learner = RbmLearner(start, patterns, method, settings, updates)
-        # A learner that fails is dropped, and the model stays as it was.
+            options, method = self._options(), one_of("method", self.method, METHODS)
+            start, updates = (self._rbm, self._updates) if fitted else (self._blank(patterns, options.seed), 0)
+            task = RbmTask(start, patterns, method, options, updates)
+        # A task that fails is dropped, and the model stays as it was.
         self._streaming = None
-        self._rbm = learner.stream(patterns)
-        self._streaming = learner, options
-        self._updates, self._coding = learner.updates, self._coding if fitted else coding
-        return self._note_fit(learner.seed, learner.decay, self.history_ if fitted else np.zeros(0, HISTORY))
+        self._rbm = task.stream(patterns)
+        self._streaming = task, current
+        self._updates, self._coding = task.updates, self._coding if fitted else coding
+        return self._note_fit(task.seed, task.decay, self.history_ if fitted else np.zeros(0, HISTORY))
 
     def transform(self, X: Any) -> NDArray[np.float32]:
-        """The chance that each hidden unit is on."""
+        """The probability that each hidden unit is on, for each row of `X`."""
         check_is_fitted(self)
         return self._rbm.features(self._patterns(X)[0], self._threads)
 
     @property
     def components_(self) -> NDArray[np.float32]:
+        """W, with a row for each hidden unit."""
         return read_only(self._rbm.weights)
 
     @property
     def intercept_visible_(self) -> NDArray[np.float32]:
+        """The visible biases a."""
         return read_only(self._rbm.visible_biases)
 
     @property
     def intercept_hidden_(self) -> NDArray[np.float32]:
+        """The hidden biases b."""
         return read_only(self._rbm.hidden_biases)
 
-    def to_ising(self) -> "Ising":
+    def to_ising(self) -> Ising:
         """The visible and then the hidden units as spins, which at temperature 1 have the same distribution."""
-        from lehr.binary.problems import Qubo
-
         check_is_fitted(self)
         rbm = self._rbm
         blocks = [
@@ -126,7 +130,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Generative):  # typ
         return Qubo(-sparse.block_array(blocks, dtype=np.float64)).to_ising()
 
     def plot_weights(self, path: PlotPath = None, *, shape: tuple[int, int] | None = None) -> "Figure":
-        """Draw each hidden unit's weights as a picture of a `shape`, by default square."""
+        """Draw each hidden unit's weights as a picture of a `shape`, by default square. Save it if `path` is given."""
         from lehr.plots.networks import plot_tiles
 
         check_is_fitted(self)
@@ -156,14 +160,14 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Generative):  # typ
         )
         return sparse.csr_array((np.ones(len(on), np.float32), units, np.searchsorted(on, bounds)), X.shape), coding
 
-    def _blank(self, patterns: Any, seed: int) -> Rbm:
+    def _blank(self, patterns: Any, seed: int) -> RbmModel:
         n_hidden = whole_number("n_hidden", self.n_hidden, 1)
         if (weights := max(n_hidden, 64) * max(patterns.shape[1], 64)) > MAX_WEIGHTS:
             raise InputError(f"the RBM would hold {weights:,} weights, and the limit is {MAX_WEIGHTS:,}")
         return blank_rbm(patterns, n_hidden, seed)
 
     @property
-    def _model(self) -> Rbm:
+    def _model(self) -> RbmModel:
         return self._rbm
 
     @property
@@ -186,18 +190,19 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Generative):  # typ
         return tags
 
     def _stored(self) -> dict[str, Any]:
-        entries = super()._stored() | {"coding": self._coding, "updates": self._updates}
-        return entries | {name: getattr(self._rbm, name) for name in ("weights", *_VECTORS, "fantasies", "least_log_z")}
+        names = "weights", "visible_biases", "hidden_biases", "fantasies", "least_log_z"
+        entries = {"coding": self._coding, "updates": self._updates, "leanings": self._rbm.base_biases}
+        return super()._stored() | entries | {name: getattr(self._rbm, name) for name in names}
 
     @classmethod
     def _restored(cls, entries: dict[str, Any]) -> Self:
         model, n_hidden = super()._restored(entries), whole_number("n_hidden", len(entries["weights"]), 1)
         shapes = (n_hidden, model.n_features_in_), (model.n_features_in_,), (n_hidden,), (model.n_features_in_,)
-        weights, visible, hidden, leanings = (
+        weights, visible, hidden, base_biases = (
             stored_array(entries, *each).astype(np.float32) for each in zip(("weights", *_VECTORS), shapes, strict=True)
         )
         fantasies = stored_fantasies(entries, (RUNS, model.n_features_in_))
-        model._rbm = Rbm(weights, visible, hidden, leanings, fantasies, float(entries["least_log_z"]))
+        model._rbm = RbmModel(weights, visible, hidden, base_biases, fantasies, float(entries["least_log_z"]))
         model._coding = one_of("coding", entries["coding"], CODINGS)  # type: ignore[assignment]
         model._updates, model._streaming = whole_number("updates", entries["updates"], 0), None
         return model

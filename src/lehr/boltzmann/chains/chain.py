@@ -1,6 +1,7 @@
 """The Boltzmann chain: a hidden Markov model's trellis as a Boltzmann network."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,20 +10,20 @@ from numpy.typing import ArrayLike
 from lehr.base.errors import InputError
 from lehr.base.options import flag, whole_number
 from lehr.boltzmann.chains.model import SequenceModel, draw_symbols, numbers
-from lehr.boltzmann.chains.network import (
-    Network,
+from lehr.boltzmann.chains.passes import Array
+from lehr.boltzmann.chains.sequences import SymbolStream, checked_symbols, read_stream
+from lehr.boltzmann.chains.split_merge import split_and_merge
+from lehr.boltzmann.chains.topology import (
+    ChainTopology,
     Weights,
     emission_counts,
     emission_table,
-    guess_emissions,
-    guess_transitions,
+    initial_emissions,
+    initial_transitions,
     log_sum,
     normalised,
 )
-from lehr.boltzmann.chains.passes import Array
-from lehr.boltzmann.chains.repairs import split_and_merge
-from lehr.boltzmann.chains.sequences import Stream, checked_symbols, read_stream
-from lehr.boltzmann.chains.trellis import Statistics, Steps, Trellis
+from lehr.boltzmann.chains.trellis import Trellis, TrellisCounts, TrellisSteps
 
 _ROUNDING = 1e-13
 
@@ -33,7 +34,7 @@ class Hmm(NamedTuple):
     emissions: Array
 
 
-class _Chain(Network):
+class _HmmTopology(ChainTopology):
     """Learning keeps the weights normalised."""
 
     def __init__(self, states: int, symbols: int) -> None:
@@ -45,31 +46,33 @@ class _Chain(Network):
         links[0], links[1] = weights["start"], weights["transitions"]
         return Trellis(links, emission_table(weights["emissions"]))
 
-    def fold(self, weights: Weights, statistics: Statistics) -> Weights:
-        emissions = emission_counts(weights["emissions"], statistics.shown)
+    def fold(self, weights: Weights, statistics: TrellisCounts) -> Weights:
+        emissions = emission_counts(weights["emissions"], statistics.emitted)
         return {"start": statistics.pairs[0].sum(axis=0), "transitions": statistics.pairs[1], "emissions": emissions}
 
-    def guess(self, steps: Steps, generator: np.random.Generator, index: int) -> Weights:
+    def initial_weights(self, steps: TrellisSteps, generator: np.random.Generator, index: int) -> Weights:
         return {
             "start": np.zeros(self.size),
-            "transitions": guess_transitions(self.size, generator, sticky=index % 2 == 0),
-            "emissions": guess_emissions(self.size, self.shapes["emissions"][1], steps.codes, generator),
+            "transitions": initial_transitions(self.size, generator, sticky=index % 2 == 0),
+            "emissions": initial_emissions(self.size, self.shapes["emissions"][1], steps.codes, generator),
         }
 
-    def repairs(self, weights: Weights, steps: Steps, generator: np.random.Generator, count: int) -> list[Weights]:
+    def split_merges(
+        self, weights: Weights, steps: TrellisSteps, generator: np.random.Generator, count: int
+    ) -> list[Weights]:
         if self.size < 3:
             return []
         return split_and_merge(self.fold(weights, self.trellis(weights).statistics(steps)), generator, count)
 
-    def ascent(self, rows: Weights, clamped: Steps, free: Steps) -> tuple[float, Weights, Weights]:
-        # With normalised rows Z is 1, and the free counts of a row are in proportion to its chances, which is the
+    def evaluate(self, rows: Weights, clamped: TrellisSteps, free: TrellisSteps) -> tuple[float, Weights, Weights]:
+        # With normalised rows Z is 1, and the free counts of a row are in proportion to its probabilities, which is the
         # very part that normalising takes out of a gradient. So the free phase needs no pass.
         statistics = self.trellis(rows).statistics(clamped)
         counts = self.fold(rows, statistics)
         return float(statistics.logs.sum()), counts, counts
 
 
-class _FreeChain(_Chain):
+class _UnnormalisedTopology(_HmmTopology):
     """Any weights are those of an HMM together with a preference among last states, so learning moves these two."""
 
     @property
@@ -81,18 +84,39 @@ class _FreeChain(_Chain):
         transitions = rows["transitions"] + ending - ending[:, None]
         return {"start": rows["start"] + ending, "transitions": transitions, "emissions": rows["emissions"]}
 
-    def ascent(self, rows: Weights, clamped: Steps, free: Steps) -> tuple[float, Weights, Weights]:
+    def evaluate(self, rows: Weights, clamped: TrellisSteps, free: TrellisSteps) -> tuple[float, Weights, Weights]:
         likelihood, gradient, counts = self.phases(self.weights(rows), clamped, free)
         for each in gradient, counts:
             each["ending"] = each["start"] + each["transitions"].sum(axis=0) - each["transitions"].sum(axis=1)
         return likelihood, gradient, counts
 
 
+@dataclass(eq=False, repr=False)
 class BoltzmannChain(SequenceModel):
-    """A chain of hidden states, each showing one symbol. docs/chains.md describes the options.
+    """A hidden Markov model (HMM) as a Boltzmann network (Saul and Jordan, 1995): each state emits one symbol.
 
-    `weights_` holds `start`, `transitions` and `emissions`. A path and its symbols have a chance in proportion to the
-    exponential of their summed weights, among all of the same length.
+    Args:
+        n_states: How many hidden states, up to 2,048.
+        normalized: Whether learning keeps the weights those of an HMM. `False` also learns how sequences end, which
+            suits many short ones, such as words.
+        symbols: All the labels, in the order of the emissions' columns. By default, those in the training data.
+        n_init: How many random starts. Half as many split-and-merge moves are tried at a time.
+        max_iter: The most passes over the data that may lead to the final weights.
+        tol: A start has converged when ten steps gain less than this each, in total log-likelihood.
+        smoothing: A pseudocount on each link, so that unseen ones stay possible.
+        seconds: A time limit for `fit`, which then keeps the best weights so far.
+        warm_start: Whether `fit` goes on from the present weights alone, keeping cut links cut.
+        random_state: A seed. By default one is drawn. Without `seconds`, it gives one result on any number of threads.
+        n_jobs: How many threads: by default or with −1 one for each core, with −2 all but one, and so on.
+        progress: Whether to show a progress bar. By default a long fit shows one on a terminal.
+
+    Attributes:
+        weights_: The arrays `start`, `transitions` and `emissions`. Among all of their length, a path and its symbols
+            have a probability in proportion to the exponential of their summed weights.
+        history_: The learning curve: `epoch`, `seconds`, and the log-likelihood per step in `training`.
+        n_iter_: How many passes led to the weights.
+        seed_: The seed that was used.
+        stop_: Why the fit ended: "done", "time" or "interrupted".
 
     >>> chain = BoltzmannChain.from_hmm([[0.7, 0.3], [0.4, 0.6]], [[0.5, 0.4, 0.1], [0.1, 0.3, 0.6]], initial_state=0)
     >>> chain.predict([0, 2, 1, 2])
@@ -100,10 +124,8 @@ class BoltzmannChain(SequenceModel):
     """
 
     _SHAPE = ("n_states", "normalized")
-
-    def __init__(self, n_states: int = 2, *, normalized: bool = True, **options: Any) -> None:
-        super().__init__(**options)
-        self.n_states, self.normalized = n_states, normalized
+    n_states: int = 2
+    normalized: bool = field(default=True, kw_only=True)
 
     @classmethod
     def from_hmm(
@@ -113,20 +135,39 @@ class BoltzmannChain(SequenceModel):
         start: ArrayLike | None = None,
         *,
         initial_state: int | None = None,
-        **options: Any,
+        symbols: Sequence[Any] | None = None,
+        normalized: bool = True,
+        n_init: int = 8,
+        max_iter: int = 1000,
+        tol: float = 0.01,
+        smoothing: float = 0.01,
+        seconds: float | None = None,
+        warm_start: bool = True,
+        random_state: int | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
     ) -> Self:
-        """The chain with this HMM's distribution. Rows are chances, and may hold zeros.
+        """The chain with an HMM's distribution.
 
-        Give either `start`, the chances of the first state, or `initial_state`, the state one step before it.
+        Args:
+            transitions, emissions: A row of probabilities for each state. They may hold zeros.
+            start: The probabilities of the first state.
+            initial_state: In place of `start`, the state one step before the first.
+            symbols: The labels of the emissions' columns. By default 0, 1, 2 and so on.
+            normalized, n_init, max_iter, tol, smoothing, seconds, warm_start, random_state, n_jobs, progress: The
+                constructor's options for a later `fit`, which by default goes on from these weights.
         """
         if (start is None) == (initial_state is None):
-            raise InputError("give either start, the chances of the first state, or initial_state, the one before it")
-        links = _log_chances("transitions", transitions, 2)
+            raise InputError("give either start, the first state's probabilities, or initial_state, the one before it")
+        links = _log_probabilities("transitions", transitions, 2)
         if start is None:
             first = links[whole_number("initial_state", initial_state, 0, len(links) - 1)]
         else:
-            first = _log_chances("start", start, 1)
-        return cls.from_weights(links, _log_chances("emissions", emissions, 2), first, **options)
+            first = _log_probabilities("start", start, 1)
+        chain = cls(symbols=symbols, normalized=normalized, n_init=n_init, max_iter=max_iter, tol=tol)
+        chain.smoothing, chain.seconds, chain.warm_start = smoothing, seconds, warm_start
+        chain.random_state, chain.n_jobs, chain.progress = random_state, n_jobs, progress
+        return chain._with_weights(links, _log_probabilities("emissions", emissions, 2), first)
 
     @classmethod
     def from_weights(
@@ -136,21 +177,44 @@ class BoltzmannChain(SequenceModel):
         start: ArrayLike | None = None,
         *,
         symbols: Sequence[Any] | None = None,
-        **options: Any,
+        normalized: bool = True,
+        n_init: int = 8,
+        max_iter: int = 1000,
+        tol: float = 0.01,
+        smoothing: float = 0.01,
+        seconds: float | None = None,
+        warm_start: bool = True,
+        random_state: int | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
     ) -> Self:
-        """A chain with any weights, at temperature 1. −inf cuts a link. `fit` carries on from these weights."""
+        """A chain with any weights within ±1e12, at temperature 1. A weight of −inf cuts a link.
+
+        Args:
+            transitions, emissions: A row of weights for each state.
+            start: The weights of the first state. By default all are 0.
+            symbols: The labels of the emissions' columns. By default 0, 1, 2 and so on.
+            normalized, n_init, max_iter, tol, smoothing, seconds, warm_start, random_state, n_jobs, progress: The
+                constructor's options for a later `fit`, which by default goes on from these weights.
+        """
+        chain = cls(symbols=symbols, normalized=normalized, n_init=n_init, max_iter=max_iter, tol=tol)
+        chain.smoothing, chain.seconds, chain.warm_start = smoothing, seconds, warm_start
+        chain.random_state, chain.n_jobs, chain.progress = random_state, n_jobs, progress
+        return chain._with_weights(transitions, emissions, start)
+
+    def _with_weights(self, transitions: ArrayLike, emissions: ArrayLike, start: ArrayLike | None) -> Self:
         shape = numbers("emissions", emissions).shape
         if len(shape) != 2 or 0 in shape:
             raise InputError(f"emissions must have a row for each state and a column for each symbol, not {shape}")
-        chain = cls(shape[0], symbols=symbols, **{"warm_start": True} | options)
-        alphabets = [checked_symbols(range(shape[1]) if symbols is None else symbols)]
+        self.n_states = shape[0]
+        alphabets = [checked_symbols(range(shape[1]) if self.symbols is None else self.symbols)]
         first = np.zeros(shape[0]) if start is None else start
         weights = {"start": first, "transitions": transitions, "emissions": emissions}
-        chain._adopt(weights, alphabets, chain._checked_network(alphabets))
-        return chain
+        self._adopt(weights, alphabets, self._checked_topology(alphabets))
+        return self
 
     def to_hmm(self) -> Hmm:
-        """The HMM that the chain follows when its end is far off.
+        """The probabilities `(start, transitions, emissions)` of the HMM that the chain follows far from its end.
 
         For normalised weights that is exactly the chain's distribution at every length. Other weights also favour
         some last states over others, which no HMM can do, and only that preference is lost.
@@ -174,26 +238,26 @@ class BoltzmannChain(SequenceModel):
         gain = masses + ahead
         return {"start": start + gain, "transitions": links + gain, "emissions": emissions, "ending": -ahead}
 
-    def _streams(self, sequences: Any, lengths: Any) -> list[Stream]:
+    def _streams(self, sequences: Any, lengths: Any) -> list[SymbolStream]:
         return [read_stream(sequences, lengths)]
 
-    def _topology(self, symbols: list[int]) -> Network:
-        kind = _Chain if flag("normalized", self.normalized) else _FreeChain
+    def _new_topology(self, symbols: list[int]) -> ChainTopology:
+        kind = _HmmTopology if flag("normalized", self.normalized) else _UnnormalisedTopology
         return kind(whole_number("n_states", self.n_states, 1), *symbols)
 
     def _emit(self, states: Array, generator: np.random.Generator) -> Array:
         return draw_symbols(self.weights_["emissions"], self._alphabets[0], states, generator)
 
 
-def _log_chances(name: str, values: ArrayLike, dimensions: int) -> Array:
-    chances = numbers(name, values)
-    if chances.ndim != dimensions or not chances.size:
-        raise InputError(f"{name} must be a {'vector' if dimensions == 1 else 'matrix'}, not of shape {chances.shape}")
-    sums = chances.sum(axis=-1, keepdims=True)
-    if not ((chances >= 0).all() and (abs(sums - 1) < 1e-3).all()):
-        raise InputError(f"{name} must be chances that add up to 1 in each row. For other weights, use from_weights")
+def _log_probabilities(name: str, values: ArrayLike, dimensions: int) -> Array:
+    probs = numbers(name, values)
+    if probs.ndim != dimensions or not probs.size:
+        raise InputError(f"{name} must be a {'vector' if dimensions == 1 else 'matrix'}, not of shape {probs.shape}")
+    sums = probs.sum(axis=-1, keepdims=True)
+    if not ((probs >= 0).all() and (abs(sums - 1) < 1e-3).all()):
+        raise InputError(f"{name} must be probabilities that add up to 1 in each row; from_weights takes any weights")
     with np.errstate(divide="ignore"):
-        return np.asarray(np.log(chances / sums))
+        return np.asarray(np.log(probs / sums))
 
 
 def _log_perron_vector(links: Array) -> Array:

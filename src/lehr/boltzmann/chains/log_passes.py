@@ -1,4 +1,4 @@
-"""The forward and backward passes in logarithms: slower, and right however far the states' chances drift apart."""
+"""The forward-backward algorithm in logarithms: slower, and right however far the probabilities drift apart."""
 
 import math
 
@@ -25,13 +25,13 @@ def _log_dot(left: Array, right: Array) -> float:
 
 @kernel
 def forward(
-    arrivals: Array, shows: Array, zeros: Array, kinds: Array, codes: Array, alpha: Array, totals: Array
+    arrivals: Array, emissions: Array, zeros: Array, kinds: Array, codes: Array, alpha: Array, totals: Array
 ) -> None:
     """Each row of `alpha` is normalised. After an impossible step, whose total is −∞, the pass begins anew."""
     size = len(zeros)
     for t in range(len(codes)):
         for j in range(size):
-            alpha[t + 1, j] = _log_dot(alpha[t], arrivals[kinds[t], j]) + shows[codes[t], j]
+            alpha[t + 1, j] = _log_dot(alpha[t], arrivals[kinds[t], j]) + emissions[codes[t], j]
         totals[t + 1] = total = _log_dot(alpha[t + 1], zeros)
         for j in range(size):
             alpha[t + 1, j] = alpha[t + 1, j] - total if total > -math.inf else -math.log(size)
@@ -40,7 +40,7 @@ def forward(
 @kernel
 def backward(
     links: Array,
-    shows: Array,
+    emissions: Array,
     kinds: Array,
     codes: Array,
     endings: Array,
@@ -48,7 +48,7 @@ def backward(
     totals: Array,
     beta: Array,
     pairs: Array,
-    shown: Array,
+    emitted: Array,
 ) -> None:
     """As `passes.backward`, but `pairs` gains the counts themselves."""
     size = links.shape[1]
@@ -61,8 +61,8 @@ def backward(
                 ahead = maximum(ahead, ending) + math.log1p(math.exp(-abs(ahead - ending)))
             exponent = alpha[t + 1, j] + ahead
             alpha[t + 1, j] = posterior = math.exp(exponent) if exponent > -700 else 0.0
-            shown[code, j] += posterior
-            beta[1, j] = ahead + shows[code, j] - totals[t + 1]
+            emitted[code, j] += posterior
+            beta[1, j] = ahead + emissions[code, j] - totals[t + 1]
         for i in range(size):
             beta[0, i] = _log_dot(beta[1], links[kind, i])
             if len(pairs) and alpha[t, i] + beta[0, i] > _NEGLIGIBLE:

@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,22 +11,21 @@ import numpy as np
 from lehr.base.errors import InputError
 from lehr.base.files import existing
 from lehr.base.options import positive_number, whole_number
-from lehr.boltzmann.chains.learning import Objective, Race
-from lehr.boltzmann.chains.network import Network, Weights, normalised
 from lehr.boltzmann.chains.passes import Array
-from lehr.boltzmann.chains.sequences import Stream, as_labels, checked_symbols
-from lehr.boltzmann.chains.trellis import Steps, Trellis
-from lehr.boltzmann.course import HISTORY
-from lehr.boltzmann.saving import Saved
+from lehr.boltzmann.chains.sequences import SymbolStream, as_labels, checked_symbols
+from lehr.boltzmann.chains.topology import ChainTopology, Weights, normalised
+from lehr.boltzmann.chains.trainer import ChainObjective, ChainTrainer
+from lehr.boltzmann.chains.trellis import Trellis, TrellisSteps
+from lehr.boltzmann.saving import SavedModel
+from lehr.boltzmann.trainer import HISTORY, counted_jobs
 from lehr.numerics.random import checked_seed, stream
-from lehr.run.budget import MAX_THREADS, Budget, now, usable_cores
+from lehr.run.budget import Budget, now
 from lehr.run.calls import CheckpointPath, calling
 from lehr.run.driver import check_reporting, run_work
 
 MAX_STATES = 2048
 _MAX_TABLE = 10**8
 _MAX_WEIGHT = 1e12
-_OPTIONS = ("n_init", "max_iter", "tol", "smoothing", "seconds", "warm_start", "random_state", "n_jobs", "progress")
 Path = str | os.PathLike[str] | None
 
 
@@ -37,33 +37,29 @@ class _Checkpointed(NamedTuple):
     end: Weights
 
 
-class SequenceModel(Saved):
+@dataclass(eq=False, repr=False, kw_only=True)
+class _SequenceParameters:
+    symbols: Sequence[Any] | None = None
+    n_init: int = 8
+    max_iter: int = 1000
+    tol: float = 0.01
+    smoothing: float = 0.01
+    seconds: float | None = None
+    warm_start: bool = False
+    random_state: int | None = None
+    n_jobs: int | None = None
+    progress: bool | None = None
+
+
+class SequenceModel(_SequenceParameters, SavedModel):
     """A subclass names its topology, and reads its streams of symbols."""
 
     weights_: Weights
     history_: Array = np.zeros(0, HISTORY)
     _alphabets: list[list[Any]]
-    _network: Network
+    _topology: ChainTopology
     _checkpointed: _Checkpointed | None = None
     _SHAPE: tuple[str, ...]
-
-    def __init__(
-        self,
-        *,
-        symbols: Sequence[Any] | None = None,
-        n_init: int = 8,
-        max_iter: int = 1000,
-        tol: float = 0.01,
-        smoothing: float = 0.01,
-        seconds: float | None = None,
-        warm_start: bool = False,
-        random_state: int | None = None,
-        n_jobs: int | None = None,
-        progress: bool | None = None,
-    ) -> None:
-        self.symbols, self.n_init, self.max_iter, self.tol, self.smoothing = symbols, n_init, max_iter, tol, smoothing
-        self.seconds, self.warm_start, self.random_state = seconds, warm_start, random_state
-        self.n_jobs, self.progress = n_jobs, progress
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in self._SHAPE)})"
@@ -80,6 +76,8 @@ class SequenceModel(Saved):
         """Learn the weights. `seconds` or Ctrl-C ends the fit early, with the best weights so far.
 
         Args:
+            sequences: One sequence of symbols, or a list or matrix of them. `None` and NaN are missing symbols.
+            lengths: The lengths of the sequences, if they are laid end to end as one.
             checkpoint: A file that is saved every few seconds, and on Ctrl-C or SIGTERM. The same fit resumes from it.
             executor: A `concurrent.futures.Executor`, a Dask client or the module `ray`, to spread the starts over.
         """
@@ -87,7 +85,7 @@ class SequenceModel(Saved):
         starts, passes = whole_number("n_init", self.n_init, 1, 10**4), whole_number("max_iter", self.max_iter, 1)
         tolerance, smoothing = positive_number("tol", self.tol), positive_number("smoothing", self.smoothing)
         limit = None if self.seconds is None else positive_number("seconds", self.seconds)
-        threads = usable_cores() if self.n_jobs in (None, -1) else whole_number("n_jobs", self.n_jobs, 1, MAX_THREADS)
+        threads = counted_jobs(-1 if self.n_jobs is None else self.n_jobs)
         check_reporting(self.progress, None)
         streams, warm = self._streams(sequences, lengths), self._warm_weights(checkpoint)
         if warm:
@@ -95,10 +93,10 @@ class SequenceModel(Saved):
         else:
             first = streams[0].symbols() if self.symbols is None else checked_symbols(self.symbols)
             alphabets = [first, *(each.symbols() for each in streams[1:])]
-        network = self._checked_network(alphabets)
-        if warm and network.shapes != self._network.shapes:
+        topology = self._checked_topology(alphabets)
+        if warm and topology.shapes != self._topology.shapes:
             raise InputError("the numbers of states have changed, so set warm_start to False")
-        objective = Objective(network, steps := self._steps(streams, alphabets, network), smoothing)
+        objective = ChainObjective(topology, steps := self._steps(streams, alphabets, topology), smoothing)
         given: dict[str, Any] = {"call": type(self).__name__} | {name: getattr(self, name) for name in self._SHAPE}
         given |= {"n_init": starts, "max_iter": passes, "tol": tolerance, "smoothing": smoothing, "seconds": limit}
         given |= {"data": (steps.codes, steps.ends), "symbols": [*map(len, alphabets)], "the warm start": warm}
@@ -107,14 +105,14 @@ class SequenceModel(Saved):
             guesses = (
                 [self._as_parameters()]
                 if warm
-                else [network.guess(steps, stream(call.seed, 0, k), k) for k in range(starts)]
+                else [topology.initial_weights(steps, stream(call.seed, 0, k), k) for k in range(starts)]
             )
-            race = Race(objective, guesses, passes, tolerance, call.seed)
+            trainer = ChainTrainer(objective, guesses, passes, tolerance, call.seed)
             budget = Budget(limit and limit - (now() - call.began), threads=threads)
-            self.stop_ = run_work(race, budget, "fit", self.progress, call)
-        rows = [(number, at - call.began, value / len(steps.codes), np.nan) for number, at, value in race.history]
-        self._adopt(objective.weights(race.best.point), alphabets, network)
-        self.history_, self.n_iter_, self.seed_ = np.array(rows, HISTORY), race.passes, call.seed
+            self.stop_ = run_work(trainer, budget, "fit", self.progress, call)
+        rows = [(number, at - call.began, value / len(steps.codes), np.nan) for number, at, value in trainer.history]
+        self._adopt(objective.weights(trainer.best.point), alphabets, topology)
+        self.history_, self.n_iter_, self.seed_ = np.array(rows, HISTORY), trainer.passes, call.seed
         path = existing(checkpoint)
         self._checkpointed = _Checkpointed(path, warm, copy.deepcopy(self.weights_)) if path else None
         return self
@@ -130,67 +128,77 @@ class SequenceModel(Saved):
         return present
 
     def score_samples(self, sequences: Any, lengths: Any = None) -> Array:
-        """Each sequence's log-likelihood among those of its length. It is −∞ for an impossible one."""
+        """Each log-likelihood, or −∞ if impossible, of `sequences`, which `lengths` may cut up as in `fit`."""
         trellis, steps, _ = self._clamped(sequences, lengths)
         return np.asarray(trellis.logs(steps) - self._log_partitions(trellis, steps.lengths))
 
     def score(self, sequences: Any, lengths: Any = None) -> float:
-        """The log-likelihood of all the sequences together."""
+        """The total log-likelihood of `sequences`, which `lengths` may cut up as in `fit`."""
         return float(self.score_samples(sequences, lengths).sum())
 
     def decode(self, sequences: Any, lengths: Any = None) -> tuple[float, Any]:
-        """The log-probability of the symbols together with their likeliest hidden path, and that path."""
+        """The joint log-probability of `sequences` (cut up by `lengths`) and their Viterbi path, and that path."""
         trellis, steps, nested = self._clamped(sequences, lengths)
-        weight, path = trellis.best_path(steps)
+        weight, path = trellis.viterbi_path(steps)
         return weight - float(self._log_partitions(trellis, steps.lengths).sum()), _cut(self._path(path), steps, nested)
 
     def predict(self, sequences: Any, lengths: Any = None) -> Any:
-        """The likeliest hidden path, or a list of them for a list of sequences."""
+        """The Viterbi path of `sequences` (cut up by `lengths`), or a list of paths for a list of sequences."""
         return self.decode(sequences, lengths)[1]
 
     def predict_proba(self, sequences: Any, lengths: Any = None) -> Any:
-        """The posterior of the hidden state at each step, or a list of them for a list of sequences."""
+        """The posterior of the hidden state at each step of `sequences` (cut up by `lengths`); a list for a list."""
         trellis, steps, nested = self._clamped(sequences, lengths)
         return _cut(self._posteriors(trellis.statistics(steps, count_pairs=False).posteriors), steps, nested)
 
     def gradient(self, sequences: Any, lengths: Any = None) -> Weights:
-        """The derivative of `score` by each of `weights_`: its clamped count minus its free count."""
+        """The derivative of `score(sequences, lengths)` by each of `weights_`: clamped minus free counts."""
         _, steps, _ = self._clamped(sequences, lengths)
-        return self._network.phases(self.weights_, steps, Steps.unclamped(steps.lengths, self._network.rate))[1]
+        return self._topology.phases(self.weights_, steps, TrellisSteps.unclamped(steps.lengths, self._topology.rate))[
+            1
+        ]
 
     def sample(self, length: int, count: int | None = None, *, random_state: int | None = None) -> tuple[Any, Array]:
-        """The symbols and the hidden path of an exact draw. With `count`, each has a row for every sequence."""
+        """The symbols and the hidden path of an exact draw.
+
+        Args:
+            length: How many steps.
+            count: How many sequences, each a row of both arrays. By default one, as vectors.
+            random_state: A seed, in place of the model's.
+        """
         self._require_weights()
         rows = 1 if count is None else whole_number("count", count, 1, 10**9)
         length = whole_number("length", length, 1, 10**9 // rows)
         generator = stream(_seed(self.random_state if random_state is None else random_state))
-        steps = Steps.of(np.zeros(rows * length, np.intp), np.full(rows, length), self._network.rate)
-        path = self._network.trellis(self.weights_).random_path(steps, generator)
+        steps = TrellisSteps.of(np.zeros(rows * length, np.intp), np.full(rows, length), self._topology.rate)
+        path = self._topology.trellis(self.weights_).random_path(steps, generator)
         states = self._path(path if count is None else path.reshape(rows, length))
         return self._emit(states, generator), states
 
     def plot_weights(self, path: Path = None) -> Any:
+        """Draw each of `weights_` as a heat map, and save the figure if `path` is given."""
         from lehr.plots.networks import plot_matrices
 
         self._require_weights()
-        shown = {name: np.atleast_2d(each) for name, each in self.weights_.items()}
-        return plot_matrices({name.replace("_", " "): each for name, each in shown.items()}, path)
+        emitted = {name: np.atleast_2d(each) for name, each in self.weights_.items()}
+        return plot_matrices({name.replace("_", " "): each for name, each in emitted.items()}, path)
 
     def plot_learning(self, path: Path = None) -> Any:
+        """Draw `history_`, and save the figure if `path` is given."""
         from lehr.plots.networks import plot_learning
 
         if not len(self.history_):
             raise InputError("this model has not learned anything yet: call fit first")
         return plot_learning(self.history_, path)
 
-    def _streams(self, sequences: Any, lengths: Any) -> list[Stream]:
+    def _streams(self, sequences: Any, lengths: Any) -> list[SymbolStream]:
         raise NotImplementedError
 
-    def _topology(self, symbols: list[int]) -> Network:
+    def _new_topology(self, symbols: list[int]) -> ChainTopology:
         raise NotImplementedError
 
-    def _steps(self, streams: list[Stream], alphabets: list[list[Any]], network: Network) -> Steps:
-        return Steps.of(streams[0].codes(alphabets[0]), streams[0].lengths, network.rate)
+    def _steps(self, streams: list[SymbolStream], alphabets: list[list[Any]], topology: ChainTopology) -> TrellisSteps:
+        return TrellisSteps.of(streams[0].codes(alphabets[0]), streams[0].lengths, topology.rate)
 
     def _emit(self, states: Array, generator: np.random.Generator) -> Any:
         raise NotImplementedError
@@ -205,44 +213,44 @@ class SequenceModel(Saved):
         return posteriors
 
     def _log_partitions(self, trellis: Trellis, lengths: Array) -> Array:
-        free = Steps.unclamped(lengths, self._network.rate)
+        free = TrellisSteps.unclamped(lengths, self._topology.rate)
         logs = trellis.logs(free).cumsum()
         if logs[-1] == -np.inf:
             raise InputError(f"these weights allow no sequence of {free.ends[logs.argmin()]:,} steps")
         return logs[free.ends.searchsorted(lengths)]
 
-    def _checked_network(self, alphabets: list[list[Any]]) -> Network:
-        network = self._topology([len(each) for each in alphabets])
-        if network.size > MAX_STATES or network.size * np.prod([len(each) + 2.0 for each in alphabets]) > _MAX_TABLE:
+    def _checked_topology(self, alphabets: list[list[Any]]) -> ChainTopology:
+        topology = self._new_topology([len(each) for each in alphabets])
+        if topology.size > MAX_STATES or topology.size * np.prod([len(each) + 2.0 for each in alphabets]) > _MAX_TABLE:
             raise InputError(f"at most {MAX_STATES:,} hidden states, and {_MAX_TABLE:,} states × symbols, are allowed")
-        return network
+        return topology
 
-    def _adopt(self, weights: dict[str, Any], alphabets: list[list[Any]], network: Network) -> None:
-        tables = {name: numbers(name, weights[name]) for name in network.shapes}
+    def _adopt(self, weights: dict[str, Any], alphabets: list[list[Any]], topology: ChainTopology) -> None:
+        tables = {name: numbers(name, weights[name]) for name in topology.shapes}
         for name, table in tables.items():
-            if table.shape != network.shapes[name]:
-                raise InputError(f"{name} must have shape {network.shapes[name]}, not {table.shape}")
+            if table.shape != topology.shapes[name]:
+                raise InputError(f"{name} must have shape {topology.shapes[name]}, not {table.shape}")
             if not ((abs(table) <= _MAX_WEIGHT) | (table == -np.inf)).all():
                 raise InputError(f"the weights of {name} must be within ±{_MAX_WEIGHT:g}, or −inf for no link")
-        self.weights_, self._alphabets, self._network = tables, alphabets, network
+        self.weights_, self._alphabets, self._topology = tables, alphabets, topology
 
     def _require_weights(self) -> None:
         if not hasattr(self, "weights_"):
             raise InputError(f"this {type(self).__name__} has no weights yet: call fit first")
         # Users may have edited them, and kernels trust their shapes.
-        self._adopt(self.weights_, self._alphabets, self._network)
+        self._adopt(self.weights_, self._alphabets, self._topology)
 
-    def _clamped(self, sequences: Any, lengths: Any) -> tuple[Trellis, Steps, bool]:
+    def _clamped(self, sequences: Any, lengths: Any) -> tuple[Trellis, TrellisSteps, bool]:
         self._require_weights()
         streams = self._streams(sequences, lengths)
-        steps = self._steps(streams, self._alphabets, self._network)
-        return self._network.trellis(self.weights_), steps, streams[0].nested
+        steps = self._steps(streams, self._alphabets, self._topology)
+        return self._topology.trellis(self.weights_), steps, streams[0].nested
 
     def _stored(self) -> dict[str, Any]:
         self._require_weights()
         if not all(isinstance(label, str | int | float) for each in self._alphabets for label in each):
             raise InputError("only a model whose symbols are strings or numbers can be saved")
-        options = {name: getattr(self, name) for name in (*self._SHAPE, *_OPTIONS)}
+        options = {field.name: getattr(self, field.name) for field in fields(self)}
         options["symbols"] = None if self.symbols is None else self._alphabets[0]
         history = np.stack([self.history_[name] for name in np.dtype(HISTORY).names or ()], axis=1)
         return {"options": options, "alphabets": self._alphabets, "history": history, **self.weights_}
@@ -250,7 +258,7 @@ class SequenceModel(Saved):
     @classmethod
     def _restored(cls, entries: dict[str, Any]) -> Self:
         model, alphabets = cls(**entries["options"]), [checked_symbols(each) for each in entries["alphabets"]]
-        model._adopt(entries, alphabets, model._checked_network(alphabets))
+        model._adopt(entries, alphabets, model._checked_topology(alphabets))
         model.history_ = np.array([tuple(row) for row in entries["history"]], HISTORY)
         return model
 
@@ -264,13 +272,13 @@ def numbers(name: str, values: Any) -> Array:
 
 def draw_symbols(emissions: Array, symbols: list[Any], states: Array, generator: np.random.Generator) -> Array:
     drawn = np.zeros(states.shape, np.intp)
-    for state, chances in enumerate(np.exp(normalised(emissions))):
+    for state, probs in enumerate(np.exp(normalised(emissions))):
         if count := np.count_nonzero(here := states == state):
-            drawn[here] = generator.choice(len(symbols), count, p=chances / chances.sum())
+            drawn[here] = generator.choice(len(symbols), count, p=probs / probs.sum())
     return as_labels(symbols)[drawn]
 
 
-def _cut(rows: Array, steps: Steps, nested: bool) -> Any:
+def _cut(rows: Array, steps: TrellisSteps, nested: bool) -> Any:
     ends = steps.ends.tolist()
     return [rows[first:last] for first, last in zip([0, *ends], ends, strict=False)] if nested else rows
 

@@ -1,4 +1,4 @@
-"""Forward, backward and best-path passes over a trellis, on vectors of states.
+"""The scaled forward-backward algorithm (Rabiner, 1989) and Viterbi's (1967), on vectors of states.
 
 Step t enters its state by the matrix `kinds[t]`, and shows the row `codes[t]` of a table. Beginning a sequence is one
 kind of step, whose matrix has equal rows, so many sequences are one long pass that can be cut anywhere. Row t + 1 of
@@ -19,12 +19,12 @@ from lehr.jit.vectors import load, multiply_add, splat, store, to_bits, where
 Array = NDArray[Any]
 LANES = 8
 EXACT, BOUND, LOST = range(3)
-# A share above FAINT, times two factors above exp(−_SPAN), is still a normal number: so a zero is a true zero.
-FAINT, _SPAN = 1e-150, 170.0
+# A share above TINY, times two factors above exp(−_SPAN), is still a normal number: so a zero is a true zero.
+TINY, _SPAN = 1e-150, 170.0
 
 
 @kernel
-def exponentiate(links: Array, shows: Array, strips: Array, flipped: Array, table: Array, shifts: Array) -> bool:
+def exponentiate(links: Array, emissions: Array, strips: Array, flipped: Array, table: Array, shifts: Array) -> bool:
     """Fill in the Boltzmann factors, each over the largest of its matrix or row. False if any is too small to trust."""
     size, safe = links.shape[1], True
     for kind in range(len(links)):
@@ -38,13 +38,13 @@ def exponentiate(links: Array, shows: Array, strips: Array, flipped: Array, tabl
                 gap = links[kind, i, j] - top
                 safe &= not -math.inf < gap < -_SPAN
                 strips[kind, j // LANES, i, j % LANES] = flipped[kind, i // LANES, j, i % LANES] = math.exp(gap)
-    for code in range(len(shows)):
+    for code in range(len(emissions)):
         top = -1e300
         for j in range(size):
-            top = maximum(top, shows[code, j])
+            top = maximum(top, emissions[code, j])
         shifts[len(links) + code] = top
         for j in range(size):
-            gap = shows[code, j] - top
+            gap = emissions[code, j] - top
             safe &= not -math.inf < gap < -_SPAN
             table[code, j] = math.exp(gap)
     return safe
@@ -69,7 +69,7 @@ def _times(rows: Array, row: int, strips: Array, start: int, size: int) -> Any:
 def forward(
     strips: Array, table: Array, size: int, floor: float, kinds: Array, codes: Array, alpha: Array, totals: Array
 ) -> int:
-    """A faint share is set to `floor`: FAINT makes the pass an upper bound, and 0 a lower one. Returns how it went.
+    """A tiny share is set to `floor`: TINY makes the pass an upper bound, and 0 a lower one. Returns how it went.
 
     Each row is divided by the total of the row before, which keeps the division out of the chain of dependencies.
     """
@@ -77,18 +77,18 @@ def forward(
     for t in range(len(codes)):
         scale, sums = 1 / total, splat(0.0, alpha, LANES)
         for j in range(0, width, LANES):
-            shown = load(table, codes[t] * width + j, LANES)
-            unscaled = _times(alpha, t, strips, (kinds[t] * width + j) * width, size) * shown
+            emitted = load(table, codes[t] * width + j, LANES)
+            unscaled = _times(alpha, t, strips, (kinds[t] * width + j) * width, size) * emitted
             shares = unscaled * scale
             store(alpha, (t + 1) * width + j, shares)
-            faint = where(shares > 0.0, shares, 1.0) < FAINT
-            if to_bits(faint):
-                store(alpha, (t + 1) * width + j, where(faint, floor, shares))
+            tiny = where(shares > 0.0, shares, 1.0) < TINY
+            if to_bits(tiny):
+                store(alpha, (t + 1) * width + j, where(tiny, floor, shares))
                 outcome = BOUND
             sums += unscaled
         totals[t + 1] = total = add_lanes(sums) * scale
-        # Faint shares must count for nothing in their own row.
-        if total < 1e20 * FAINT:
+        # Tiny shares must count for nothing in their own row.
+        if total < 1e20 * TINY:
             return LOST
     return outcome
 
@@ -105,9 +105,9 @@ def backward(
     totals: Array,
     beta: Array,
     pairs: Array,
-    shown: Array,
+    emitted: Array,
 ) -> None:
-    """Turn `alpha` into posteriors, and add them to `shown`. `pairs`, unless empty, gains counts over their factors.
+    """Turn `alpha` into posteriors, and add them to `emitted`. `pairs`, unless empty, gains counts over their factors.
 
     `endings[t]` sequences end at step t. `beta[0]` is carried from call to call, and `beta[1]` is scratch.
     """
@@ -118,7 +118,7 @@ def backward(
             shares, ahead = load(alpha, (t + 1) * width + j, LANES), load(beta, j, LANES) + ending
             at, posterior = codes[t] * width + j, shares * ahead
             store(alpha, (t + 1) * width + j, posterior)
-            store(shown, at, load(shown, at, LANES) + posterior)
+            store(emitted, at, load(emitted, at, LANES) + posterior)
             # Nothing bounds the future of a state that cannot be reached.
             onward = where(shares > 0.0, ahead * (load(table, at, LANES) * scale), 0.0)
             store(beta, width + j, onward)
@@ -133,16 +133,16 @@ def backward(
 
 @kernel
 def add_logs(totals: Array, shifts: Array, count: int, kinds: Array, codes: Array, ends: Array, logs: Array) -> None:
-    """The logarithm of each stretch's factor, with the shifts of `count` kinds and of the codes put back."""
+    """The logarithm of each segment's factor, with the shifts of `count` kinds and of the codes put back."""
     first = 0
-    for stretch in range(len(ends)):
+    for segment in range(len(ends)):
         product, shift = 1.0, 0.0
-        for t in range(first, ends[stretch]):
+        for t in range(first, ends[segment]):
             product *= totals[t + 1]
             shift += shifts[kinds[t]] + shifts[count + codes[t]]
-            if not FAINT < product < 1 / FAINT:
+            if not TINY < product < 1 / TINY:
                 product, shift = 1.0, shift + math.log(product)
-        logs[stretch], first = shift + math.log(product), ends[stretch]
+        logs[segment], first = shift + math.log(product), ends[segment]
 
 
 @inline
@@ -166,7 +166,7 @@ def _heaviest(rows: Array, row: int, strips: Array, start: int, size: int) -> An
 
 
 @kernel
-def climb(strips: Array, table: Array, size: int, kinds: Array, codes: Array, best: Array) -> None:
+def viterbi(strips: Array, table: Array, size: int, kinds: Array, codes: Array, best: Array) -> None:
     """Viterbi's forward pass, in weights rather than factors."""
     width = best.shape[1]
     for t in range(len(codes)):

@@ -12,7 +12,7 @@ from lehr.boltzmann.bits import is_missing
 from lehr.boltzmann.chains.passes import Array
 
 
-class Stream(NamedTuple):
+class SymbolStream(NamedTuple):
     """The distinct labels, and each step's place among them. `lengths` are those of the sequences."""
 
     labels: list[Any]
@@ -46,7 +46,7 @@ class Stream(NamedTuple):
         return coded
 
 
-def read_stream(sequences: Any, lengths: Any = None, *, cut_later: bool = False) -> Stream:
+def read_stream(sequences: Any, lengths: Any = None, *, cut_later: bool = False) -> SymbolStream:
     """One sequence, a list or matrix of them, or one that `lengths` cuts up. A single column is one sequence."""
     if isinstance(sequences, Mapping | Set) or not isinstance(sequences, Iterable):
         raise InputError(f"sequences must be a sequence of symbols or a list of them, not {type(sequences).__name__}")
@@ -73,7 +73,7 @@ def read_stream(sequences: Any, lengths: Any = None, *, cut_later: bool = False)
         if not whole or sizes.ndim != 1 or sizes.dtype.kind not in "iu" or sizes.sum() != len(flat) or sizes.min() < 1:
             raise InputError(f"lengths must be positive integers that cut up one sequence of {len(flat):,} symbols")
         nested = False
-    return Stream(*_factorised(flat), sizes.astype(np.intp), nested)
+    return SymbolStream(*_factorised(flat), sizes.astype(np.intp), nested)
 
 
 def checked_symbols(symbols: Any) -> list[Any]:

@@ -16,7 +16,7 @@ _PIECE = 2**23
 _AGREEMENT = 1e-11
 
 
-class Steps(NamedTuple):
+class TrellisSteps(NamedTuple):
     """Sequences laid end to end. A step of kind 0 begins one, and `endings` counts those that each step closes."""
 
     kinds: Array
@@ -46,34 +46,36 @@ class Steps(NamedTuple):
         return np.diff(self.ends, prepend=0)
 
 
-class Statistics(NamedTuple):
-    """The log of each stretch's summed factors, the expected uses of each link and table entry, and the posteriors."""
+class TrellisCounts(NamedTuple):
+    """The log of each segment's summed factors, the expected uses of each link and table entry, and the posteriors."""
 
     logs: Array
     pairs: Array
-    shown: Array
+    emitted: Array
     posteriors: Array
 
 
 class Trellis:
-    """`links[kind, i, j]` is the weight of a step from state i to j, and `shows[code, j]` that of a code in state j."""
+    """`links[kind, i, j]` is the weight of a step from i to j, and `emissions[code, j]` that of a code in state j."""
 
-    def __init__(self, links: Array, shows: Array) -> None:
-        self.links, self.shows = links, np.ascontiguousarray(shows)
+    def __init__(self, links: Array, emissions: Array) -> None:
+        self.links, self.emissions = links, np.ascontiguousarray(emissions)
         self.size = links.shape[1]
         self.width = width = -(-self.size // LANES) * LANES
         self._strips, self._flipped = np.zeros((2, len(links), width // LANES, width, LANES))
-        self._table, self._shifts = np.zeros((len(shows), width)), np.zeros(len(links) + len(shows))
-        self._mild = passes.exponentiate(links, self.shows, self._strips, self._flipped, self._table, self._shifts)
+        self._table, self._shifts = np.zeros((len(emissions), width)), np.zeros(len(links) + len(emissions))
+        self._scalable = passes.exponentiate(
+            links, self.emissions, self._strips, self._flipped, self._table, self._shifts
+        )
 
-    def logs(self, steps: Steps) -> Array:
-        """The log of the summed Boltzmann factors of each stretch between two of `steps.ends`."""
+    def logs(self, steps: TrellisSteps) -> Array:
+        """The log of the summed Boltzmann factors of each segment between two of `steps.ends`."""
         return self._forward(steps, keep=False)[0]
 
-    def statistics(self, steps: Steps, *, count_pairs: bool = True) -> Statistics:
+    def statistics(self, steps: TrellisSteps, *, count_pairs: bool = True) -> TrellisCounts:
         logs, alpha, totals, scaled = self._forward(steps, keep=True)
         _require_possible(logs)
-        size, shown = self.size, np.zeros(self._table.shape)
+        size, emitted = self.size, np.zeros(self._table.shape)
         beta = np.full((2, self.width), 0.0 if scaled else -np.inf)
         pairs = np.zeros((self._strips if scaled else self.links)[: None if count_pairs else 0].shape)
         for first, last in reversed(list(self._pieces(steps))):
@@ -81,28 +83,30 @@ class Trellis:
             piece = steps.kinds[first:last], steps.codes[first:last], steps.endings[first:last]
             if scaled:
                 passes.backward(
-                    self._flipped, self._table, size, *piece, alpha[first:], totals[first:], beta, pairs, shown
+                    self._flipped, self._table, size, *piece, alpha[first:], totals[first:], beta, pairs, emitted
                 )
             else:
-                log_passes.backward(self.links, self.shows, *piece, alpha[first:], totals[first:], beta, pairs, shown)
+                log_passes.backward(
+                    self.links, self.emissions, *piece, alpha[first:], totals[first:], beta, pairs, emitted
+                )
         if scaled and count_pairs:
             pairs = (pairs * self._strips).swapaxes(1, 2).reshape(-1, self.width, self.width)[:, :size, :size]
-        return Statistics(logs, pairs, shown[:, :size], alpha[1:, :size])
+        return TrellisCounts(logs, pairs, emitted[:, :size], alpha[1:, :size])
 
-    def best_path(self, steps: Steps) -> tuple[float, Array]:
+    def viterbi_path(self, steps: TrellisSteps) -> tuple[float, Array]:
         """The path of greatest weight, after that weight."""
         size, width = self.size, self.width
         links, table = np.full((len(self.links), width, width), -np.inf), np.full(self._table.shape, -np.inf)
-        links[:, :size, :size], table[:, :size] = self.links, self.shows
+        links[:, :size, :size], table[:, :size] = self.links, self.emissions
         strips = links.reshape(len(links), width, -1, LANES).swapaxes(1, 2).copy()
         best = np.zeros((len(steps.codes) + 1, width))
         for first, last in self._pieces(steps):
-            passes.climb(strips, table, size, steps.kinds[first:last], steps.codes[first:last], best[first:])
+            passes.viterbi(strips, table, size, steps.kinds[first:last], steps.codes[first:last], best[first:])
         if (weight := float(best[-1].max())) == -np.inf:
             _require_possible(best[steps.ends].max(axis=1))
         return weight, self._trace_back(steps, best)
 
-    def random_path(self, steps: Steps, generator: np.random.Generator) -> Array:
+    def random_path(self, steps: TrellisSteps, generator: np.random.Generator) -> Array:
         """A draw from the posterior: under Gumbel noise, each state that is traced back is a draw given the next."""
         logs, alpha, _, scaled = self._forward(steps, keep=True)
         _require_possible(logs)
@@ -112,16 +116,16 @@ class Trellis:
         alpha[:, : self.size] -= np.log(generator.standard_exponential((len(alpha), self.size)))
         return self._trace_back(steps, alpha)
 
-    def _trace_back(self, steps: Steps, best: Array) -> Array:
+    def _trace_back(self, steps: TrellisSteps, best: Array) -> Array:
         path = np.zeros(len(steps.codes), np.intp)
         passes.trace_back(self.links.swapaxes(1, 2).copy(), steps.kinds, best, path)
         return path
 
-    def _pieces(self, steps: Steps) -> Iterator[tuple[int, int]]:
+    def _pieces(self, steps: TrellisSteps) -> Iterator[tuple[int, int]]:
         total, piece = len(steps.codes), max(1, min(_PIECE // self.width**2, 2**13))
         return ((first, min(first + piece, total)) for first in range(0, total, piece))
 
-    def _forward(self, steps: Steps, *, keep: bool) -> tuple[Array, Array, Array, bool]:
+    def _forward(self, steps: TrellisSteps, *, keep: bool) -> tuple[Array, Array, Array, bool]:
         """The logs, the rows and their totals, and whether these two are scaled factors rather than logarithms."""
         pieces = list(self._pieces(steps))
         alpha, totals = np.zeros((pieces[-1 if keep else 0][1] + 1, self.width)), np.zeros(len(steps.codes) + 1)
@@ -139,9 +143,9 @@ class Trellis:
             return outcome
 
         scaled = partial(passes.forward, self._strips, self._table, self.size)
-        outcome = run(partial(scaled, passes.FAINT), 0, 1) if self._mild else passes.LOST
+        outcome = run(partial(scaled, passes.TINY), 0, 1) if self._scalable else passes.LOST
         if outcome == passes.BOUND:
-            # Faint states may be forgotten if the bounds from both sides agree, as they do unless one comes back.
+            # Tiny states may be forgotten if the bounds from both sides agree, as they do unless one comes back.
             upper = totals.copy()
             if run(partial(scaled, 0.0), 0, 1) != passes.LOST and abs(upper / totals - 1).sum() < _AGREEMENT:
                 outcome = passes.EXACT
@@ -149,10 +153,14 @@ class Trellis:
             logs = np.zeros(len(steps.ends))
             passes.add_logs(totals, self._shifts, len(self.links), steps.kinds, steps.codes, steps.ends, logs)
             return logs, alpha, totals, True
-        run(partial(log_passes.forward, self.links.swapaxes(1, 2).copy(), self.shows, np.zeros(self.size)), -np.inf, 0)
+        run(
+            partial(log_passes.forward, self.links.swapaxes(1, 2).copy(), self.emissions, np.zeros(self.size)),
+            -np.inf,
+            0,
+        )
         return np.add.reduceat(totals[1:], steps.ends - steps.lengths), alpha, totals, False
 
 
 def _require_possible(logs: Array) -> None:
     if logs.min() == -np.inf:
-        raise InputError(f"sequence {logs.argmin()} is impossible under these weights: every hidden path has chance 0")
+        raise InputError(f"sequence {logs.argmin()} is impossible under these weights: no hidden path allows it")

@@ -1,7 +1,7 @@
 """Importance sampling from the mixture of some patterns' reconstructions.
 
-Tables with hard rules give an RBM narrow valleys, which chains cannot leave and annealing seldom finds. The mixture
-has a part in each valley that holds data, so it can weigh them, and carry chains between them.
+Tables with hard rules give an RBM narrow modes, which chains cannot leave and annealing seldom finds. The mixture
+has a component in each mode that holds data, so it can measure their mass, and move chains between them.
 """
 
 from typing import Any
@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.boltzmann.annealing import log_mean_exp
-from lehr.boltzmann.rbm.model import Rbm, sum_softplus
+from lehr.boltzmann.ais import log_mean_exp
+from lehr.boltzmann.rbm.model import RbmModel, sum_softplus
 
 
-class Mixture:
+class ReconstructionMixture:
     """It has a part for each row of a CSR array, and one draw from each part."""
 
-    def __init__(self, rbm: Rbm, patterns: Any, generator: np.random.Generator) -> None:
+    def __init__(self, rbm: RbmModel, patterns: Any, generator: np.random.Generator) -> None:
         self._rbm, self._generator = rbm, generator
         hidden = self._drawn(patterns @ rbm.weights.T + rbm.hidden_biases)
         self._fields = hidden @ rbm.weights + rbm.visible_biases
@@ -38,8 +38,8 @@ class Mixture:
         return (2 * self._generator.random(fields.shape, np.float32) - 1 < np.tanh(fields / 2)).astype(np.float32)
 
     def _log_ratios(self, states: NDArray[np.float32]) -> NDArray[np.float64]:
-        """The model's log weights, less the mixture's log chances."""
+        """The model's log weights, less the mixture's log probabilities."""
         rbm, parts = self._rbm, states @ self._fields.T - sum_softplus(self._fields).astype(np.float32)
         peaks = parts.max(axis=1)
-        chances = peaks + np.log(np.exp(np.maximum(parts - peaks[:, None], -30)).mean(axis=1))
-        return states @ rbm.visible_biases + sum_softplus(states @ rbm.weights.T + rbm.hidden_biases) - chances  # type: ignore[no-any-return]
+        probs = peaks + np.log(np.exp(np.maximum(parts - peaks[:, None], -30)).mean(axis=1))
+        return states @ rbm.visible_biases + sum_softplus(states @ rbm.weights.T + rbm.hidden_biases) - probs  # type: ignore[no-any-return]

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.boltzmann.adam import BIAS_HASTE, Pace, adapt, pace_at
-from lehr.boltzmann.rbm.sweeps import TILE, Chains, Layer, Lists, add_rows, sweep
+from lehr.boltzmann.adam import BIAS_RATE_FACTOR, AdamRates, adam_rates, adam_step
+from lehr.boltzmann.rbm.gibbs import TILE, ActiveUnits, RbmChains, RbmLayer, add_rows, sweep
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.vector_math import add_lanes, rough_tanh
 from lehr.jit.vectors import load, splat, store, transposed
@@ -22,15 +22,15 @@ BLOCK = 8
 _CENTRE_RATE = 0.05
 
 
-class Moving(NamedTuple):
-    """For one layer: the units' usual values, room for the biases' slopes, and Adam's averages of those."""
+class BiasState(NamedTuple):
+    """For one layer: the units' usual values, the biases' gradients, and Adam's averages of those."""
 
     centres: NDArray[np.float32]
-    slopes: NDArray[np.float32]
+    gradients: NDArray[np.float32]
     averages: NDArray[np.float32]
 
 
-class Trainer(NamedTuple):
+class RbmState(NamedTuple):
     """All that the kernel changes.
 
     Attributes:
@@ -39,22 +39,22 @@ class Trainer(NamedTuple):
         columns: For each visible unit, the rows of the stack in which it is on.
     """
 
-    down: Layer
-    up: Layer
-    visible: Moving
-    hidden: Moving
+    down: RbmLayer
+    up: RbmLayer
+    visible: BiasState
+    hidden: BiasState
     averages: NDArray[np.float32]
-    chains: Chains
+    chains: RbmChains
     cold: NDArray[np.int64]
     uniforms: NDArray[np.float64]
-    columns: Lists
+    columns: ActiveUnits
     stack: NDArray[np.float32]
     block: NDArray[np.float32]
 
 
 @inline
-def _exchange_all(trainer: Trainer, ladders: Ladder) -> None:
-    chains, rungs = trainer.chains, len(ladders.betas)
+def _exchange_all(state: RbmState, ladders: Ladder) -> None:
+    chains, rungs = state.chains, len(ladders.betas)
     for k in range(len(ladders.replicas)):
         own = Ladder(
             ladders.betas,
@@ -64,77 +64,71 @@ def _exchange_all(trainer: Trainer, ladders: Ladder) -> None:
             ladders.heated[k],
             ladders.counts[k],
         )
-        fill_uniform(chains.words, trainer.uniforms, rungs)
-        exchange(own, chains.energies[k * rungs :], trainer.uniforms)
+        fill_uniform(chains.rng_state, state.uniforms, rungs)
+        exchange(own, chains.energies[k * rungs :], state.uniforms)
         for rung in range(rungs):
             chains.betas[k * rungs + own.replicas[rung]] = own.betas[rung]
-        trainer.cold[k] = k * rungs + own.replicas[-1]
+        state.cold[k] = k * rungs + own.replicas[-1]
 
 
 @inline
-def _list_columns(trainer: Trainer, patterns: Lists, batch: NDArray[np.intp]) -> None:
-    """By a counting sort, which also gives the visible biases' slopes."""
-    columns, slopes, cold = trainer.columns, trainer.visible.slopes, len(trainer.cold)
-    for i in range(len(slopes)):
-        columns.ends[i], slopes[i] = 0, 0
+def _list_columns(state: RbmState, patterns: ActiveUnits, batch: NDArray[np.intp]) -> None:
+    """By a counting sort, which also gives the visible biases' gradients."""
+    columns, gradients, cold = state.columns, state.visible.gradients, len(state.cold)
+    for i in range(len(gradients)):
+        columns.ends[i], gradients[i] = 0, 0
     for placing in range(2):
         for row in range(len(batch) + cold):
-            lists = patterns if row < len(batch) else trainer.chains.visible
-            which = batch[row] if row < len(batch) else trainer.cold[row - len(batch)]
+            lists = patterns if row < len(batch) else state.chains.visible
+            which = batch[row] if row < len(batch) else state.cold[row - len(batch)]
             share = np.float32(1 / len(batch) if row < len(batch) else -1 / cold)
             for k in range(lists.starts[which], lists.ends[which]):
                 unit = lists.units[np.uint64(k)]
                 if placing:
                     columns.units[np.uint64(columns.ends[unit])] = row
                 else:
-                    slopes[unit] += share
+                    gradients[unit] += share
                 columns.ends[unit] += 1
         end = 0
-        for i in range(len(slopes) * (1 - placing)):
+        for i in range(len(gradients) * (1 - placing)):
             columns.starts[i], columns.ends[i], end = end, end, end + columns.ends[i]
 
 
 @inline
-def _stack_means(trainer: Trainer, patterns: Lists, batch: NDArray[np.intp], tile: int) -> Any:
-    """Returns the sum of the rows, which is the slope of the tile's hidden biases."""
-    place, stack, cold = tile * TILE, trainer.stack, len(trainer.cold)
-    centres, total = load(trainer.hidden.centres, place, TILE), splat(0, trainer.stack, TILE)
+def _stack_means(state: RbmState, patterns: ActiveUnits, batch: NDArray[np.intp], tile: int) -> Any:
+    """Returns the sum of the rows, which is the gradient of the tile's hidden biases."""
+    place, stack, cold = tile * TILE, state.stack, len(state.cold)
+    centres, total = load(state.hidden.centres, place, TILE), splat(0, state.stack, TILE)
     for row in range(len(batch)):
-        store(
-            stack,
-            row * TILE,
-            add_rows(trainer.up.tiles[tile], patterns, batch[row], load(trainer.up.biases, place, TILE)),
-        )
+        fields = add_rows(state.up.tiles[tile], patterns, batch[row], load(state.up.biases, place, TILE))
+        store(stack, row * TILE, fields)
     for k in range(cold):
-        store(stack, (len(batch) + k) * TILE, load(trainer.chains.fields[tile], trainer.cold[k] * TILE, TILE))
+        store(stack, (len(batch) + k) * TILE, load(state.chains.fields[tile], state.cold[k] * TILE, TILE))
     for row in range(len(batch) + cold):
         share = 1 / len(batch) if row < len(batch) else -1 / cold
         distances = (rough_tanh(load(stack, row * TILE, TILE) * 0.5) * 0.5 + 0.5 - centres) * share
         store(stack, row * TILE, distances)
         total += distances
         if row == len(batch) - 1:
-            store(trainer.hidden.centres, place, centres + total * _CENTRE_RATE)
+            store(state.hidden.centres, place, centres + total * _CENTRE_RATE)
     return total
 
 
 @inline
-def _update_tile(trainer: Trainer, tile: int, total: Any, pace: Pace) -> None:
-    down, up, block, place = trainer.down, trainer.up, trainer.block, tile * TILE
+def _update_tile(state: RbmState, tile: int, total: Any, adam: AdamRates) -> None:
+    down, up, block, place = state.down, state.up, state.block, tile * TILE
     weights, size = up.tiles[tile], BLOCK * TILE
-    for first in range(0, trainer.averages.shape[1] * BLOCK, BLOCK):
+    for first in range(0, state.averages.shape[1] * BLOCK, BLOCK):
         for k in range(BLOCK):
-            store(
-                block,
-                k * TILE,
-                add_rows(trainer.stack, trainer.columns, first + k, total * -trainer.visible.centres[first + k]),
-            )
-        adapt(weights, first * TILE, block, trainer.averages[tile, first // BLOCK], size, pace)
+            centring = total * -state.visible.centres[first + k]
+            store(block, k * TILE, add_rows(state.stack, state.columns, first + k, centring))
+        adam_step(weights, first * TILE, block, state.averages[tile, first // BLOCK], size, adam)
         # The biases take up what the new weights would add at the centres.
         hidden_biases = load(up.biases, place, TILE)
         for k in range(BLOCK):
             changes = load(block, k * TILE, TILE)
-            hidden_biases -= changes * trainer.visible.centres[first + k]
-            down.biases[first + k] -= add_lanes(changes * load(trainer.hidden.centres, place, TILE))
+            hidden_biases -= changes * state.visible.centres[first + k]
+            down.biases[first + k] -= add_lanes(changes * load(state.hidden.centres, place, TILE))
         store(up.biases, place, hidden_biases)
         target = (first // TILE * down.tiles.shape[1] + place) * TILE + first % TILE
         for column in range(0, TILE, BLOCK):
@@ -143,9 +137,9 @@ def _update_tile(trainer: Trainer, tile: int, total: Any, pace: Pace) -> None:
 
 @kernel
 def train(
-    trainer: Trainer,
+    state: RbmState,
     ladders: Ladder | None,
-    patterns: Lists,
+    patterns: ActiveUnits,
     batches: NDArray[np.intp],
     rates: NDArray[np.float64],
     decay: float,
@@ -155,14 +149,14 @@ def train(
     for step in range(len(batches)):
         for _ in range(sweeps):
             if ladders is not None:
-                _exchange_all(trainer, ladders)
-            sweep(trainer.down, trainer.up, trainer.chains, True, ladders is not None)
-        _list_columns(trainer, patterns, batches[step])
-        pace = pace_at(rates[step], decay, updates + step)
-        for tile in range(len(trainer.up.tiles)):
-            total = _stack_means(trainer, patterns, batches[step], tile)
-            store(trainer.hidden.slopes, tile * TILE, total)
-            _update_tile(trainer, tile, total, pace)
-        pace = pace_at(rates[step] * BIAS_HASTE, 0.0, updates + step)
-        for layer, moving in ((trainer.down, trainer.visible), (trainer.up, trainer.hidden)):
-            adapt(layer.biases, 0, moving.slopes, moving.averages, len(moving.slopes), pace)
+                _exchange_all(state, ladders)
+            sweep(state.down, state.up, state.chains, True, ladders is not None)
+        _list_columns(state, patterns, batches[step])
+        adam = adam_rates(rates[step], decay, updates + step)
+        for tile in range(len(state.up.tiles)):
+            total = _stack_means(state, patterns, batches[step], tile)
+            store(state.hidden.gradients, tile * TILE, total)
+            _update_tile(state, tile, total, adam)
+        adam = adam_rates(rates[step] * BIAS_RATE_FACTOR, 0.0, updates + step)
+        for layer, own in ((state.down, state.visible), (state.up, state.hidden)):
+            adam_step(layer.biases, 0, own.gradients, own.averages, len(own.gradients), adam)

@@ -1,14 +1,14 @@
-"""Ways out of a chain's usual local optimum, where two states do the work of one and another does the work of two."""
+"""Split-and-merge moves out of a local optimum where two states do the work of one, and another that of two."""
 
 from typing import Any
 
 import numpy as np
 
-from lehr.boltzmann.chains.network import Weights
 from lehr.boltzmann.chains.passes import Array
+from lehr.boltzmann.chains.topology import Weights
 
-# Imagined uses of each link, so that those which had died out can grow again.
-_REVIVAL = 0.5
+# Added to each link's count, so that those which had died out can grow again.
+_PSEUDOCOUNT = 0.5
 
 
 def split_and_merge(counts: Weights, generator: np.random.Generator, count: int) -> list[Weights]:
@@ -27,13 +27,13 @@ def split_and_merge(counts: Weights, generator: np.random.Generator, count: int)
         split, moved = busy[attempt % len(busy)], np.eye(len(rows))
         moved[:, spare] = 0
         moved[kept, spare], moved[split, split], moved[spare, split] = 1, 0.5, 0.5
-        transitions = np.log(moved @ counts["transitions"] @ moved.T + _REVIVAL)
-        emissions = np.log(moved @ counts["emissions"] + _REVIVAL)
+        transitions = np.log(moved @ counts["transitions"] @ moved.T + _PSEUDOCOUNT)
+        emissions = np.log(moved @ counts["emissions"] + _PSEUDOCOUNT)
         for table in emissions, transitions, transitions.T:
             noise = generator.normal(0, 0.5, table.shape[1])
             table[split] += noise
             table[spare] -= noise
-        start = np.log(moved @ counts["start"] + _REVIVAL)
+        start = np.log(moved @ counts["start"] + _PSEUDOCOUNT)
         starts.append({"start": start, "transitions": transitions, "emissions": emissions})
     return starts
 

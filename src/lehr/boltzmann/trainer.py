@@ -1,7 +1,7 @@
-"""The course of a fit, for any learner: ever less weight decay until held-out patterns object, then all patterns.
+"""Training with the weight decay chosen by hold-out validation along a regularisation path.
 
 A decay of 1 / (patterns × σ²) is a normal prior of standard deviation σ on each weight. Each trial doubles σ and goes
-on from the last. The fit returns to the best of them for its final stretch, so no pattern is lost to validation.
+on from the last. The fit returns to the best of them for its final stage, so no pattern is lost to validation.
 """
 
 import math
@@ -17,31 +17,31 @@ from lehr.api.result import Stop
 from lehr.base.errors import InputError
 from lehr.base.files import existing
 from lehr.base.options import finite_number, positive_number, whole_number
-from lehr.boltzmann.holdout import held_out, is_whole_truth, observations, thinned
+from lehr.boltzmann.holdout import held_out, is_exhaustive, observations, thinned
 from lehr.numerics.random import checked_seed, stream
-from lehr.run.budget import Budget, now
+from lehr.run.budget import MAX_THREADS, Budget, now, usable_cores
 from lehr.run.calls import Call, CheckpointPath, calling
 from lehr.run.driver import run_work
 from lehr.run.stages import Stage
 
 HISTORY = np.dtype([(name, np.float64) for name in ("epoch", "seconds", "training", "validation")])
-Model = TypeVar("Model")
+Learnt = TypeVar("Learnt")
 
 # For patterns that are too few to hold any out.
 _LEAST_DECAY = 1e-5
 _LEAST_SECONDS = 1e-6
-# Checkups see different samples of the patterns, so a log-likelihood must be this many times another to be worse.
-_SPOILT = 1.04
+# Validations see different samples of the patterns, so a log-likelihood must be this many times another to be worse.
+_WORSE = 1.04
 _WIDEST_PRIOR, _HIGHEST_RATE = 3.0, 1000
 # The trials together get at most this part of a budget.
 _TRIALS_SHARE, _USUAL_SHARE = 0.6, 0.2
-# A time limit must hold this many checkups for trials to be worth it. Without trials, a few draw the learning curve.
-_TRIAL_CHECKUPS, _LOOKING_SHARE, _MOST_LOOKS = 10, 0.1, 20
+# A time limit must hold this many validations for trials to be worth it. Without trials, a few draw the learning curve.
+_TRIAL_VALIDATIONS, _CURVE_SHARE, _MOST_CURVE_POINTS = 10, 0.1, 20
 
 
 @dataclass(frozen=True)
-class Settings:
-    """A fit's checked options. `None` leaves the choice to the learner. A time limit counts from their making.
+class FitOptions:
+    """A fit's checked options. `None` leaves the choice to the task. A time limit counts from their making.
 
     Attributes:
         drawn: Whether the seed is a random draw, which gives way to a checkpoint's.
@@ -62,10 +62,10 @@ class Settings:
         return replace(self.budget, seconds=seconds and max(seconds - (now() - self.began), _LEAST_SECONDS))
 
     @contextmanager
-    def sitting(
+    def calling(
         self, given: Mapping[str, Any], checkpoint: CheckpointPath, *remade: object
-    ) -> Iterator[tuple["Settings", Call]]:
-        """The settings with the call's seed and clock, and the call. `given` identifies the fit, options and all."""
+    ) -> Iterator[tuple["FitOptions", Call]]:
+        """The options with the call's seed and clock, and the call. `given` identifies the fit, options and all."""
         seed = None if self.drawn and existing(checkpoint) else self.seed
         # The budget is not saved, so that a resumed fit has the present number of threads.
         threads, remade = self.budget.threads, (self.budget, *remade)
@@ -75,7 +75,7 @@ class Settings:
     @classmethod
     def checked(
         cls, *, seconds: object = None, seed: object = None, threads: object = None, **given: Any
-    ) -> "Settings":
+    ) -> "FitOptions":
         for name in {"epochs", "learning_rate"} & {name for name, value in given.items() if value is not None}:
             given[name] = positive_number(name, given[name])
         if (given.get("learning_rate") or 0) > _HIGHEST_RATE:
@@ -89,95 +89,94 @@ class Settings:
         return cls(budget, checked_seed(seed), **{"drawn": seed is None} | given)
 
 
-class Learner(Protocol[Model]):
+class LearningTask(Protocol[Learnt]):
     """A task whose steps update the weights.
 
     Attributes:
         epochs: How many passes it has made.
         narrowest_prior, usual_prior: The σ to begin the trials with, and that to use if there are none.
-        checkup_seconds: The rough time that `model` and `log_likelihoods` take.
-        checked_rows: How many patterns a checkup may weigh, in training and in validation.
-        caution: What share of its lead on the training patterns is held against a trial. The final stretch is longer
+        validation_seconds: The rough time that `model` and `log_likelihoods` take.
+        validation_rows: How many patterns a validation may score, in training and in validation.
+        overfit_penalty: The share of its generalisation gap that is held against a trial. The final stage is longer
             than a trial, and so overfits more.
         patience: How many trials that are no better end the search for the decay.
-        converges: Whether a stretch ends by itself, so that more time is of no use to it.
+        converges: Whether a stage ends by itself, so that more time is of no use to it.
     """
 
     epochs: float
     narrowest_prior: float
     usual_prior: float
-    checkup_seconds: float
-    checked_rows: int
+    validation_seconds: float
+    validation_rows: int
     patience: int
-    caution: float
+    overfit_penalty: float
     converges: bool
 
     @property
     def step_seconds(self) -> float: ...
 
     def begin(self, weights: NDArray[np.float64], decay: float, epochs: float | None, *, final: bool) -> int:
-        """Get ready for a stretch on patterns so weighted, and return its steps."""
+        """Get ready for a stage on patterns so weighted, and return its steps."""
 
     def advance(self, first: int, last: int, total: int) -> bool | None:
-        """A true result ends the stretch early."""
+        """A true result ends the stage early."""
 
     def curve(self) -> list[tuple[float, float, float]]:
-        """The epochs, the clock and the mean log-likelihood along the stretch, if its steps reveal that."""
+        """The epochs, the clock and the mean log-likelihood along the stage, if its steps reveal that."""
 
-    def model(self) -> Model:
+    def model(self) -> Learnt:
         """A copy of the model as it stands. It raises an error if learning has diverged."""
 
-    def resume(self, model: Model) -> None: ...
+    def resume(self, model: Learnt) -> None: ...
 
-    def log_likelihoods(self, model: Model, at: NDArray[np.intp]) -> NDArray[np.float64]: ...
+    def log_likelihoods(self, model: Learnt, at: NDArray[np.intp]) -> NDArray[np.float64]: ...
 
 
-class Course(Generic[Model]):
+class BoltzmannTrainer(Generic[Learnt]):
     """`Work` for the driver, and the one task of each of its stages.
 
     Attributes:
-        learner: The one given, or a checkpoint's copy of it.
+        task: The one given, or a checkpoint's copy of it.
         decay: The weight decay of the model that `run` returned.
     """
 
     activity = "learning"
 
-    def __init__(self, learner: Learner[Model], weights: NDArray[np.float64], settings: Settings) -> None:
-        self.learner, self._weights, self._settings = learner, weights, settings
-        self._budget, self._began = settings.budget_left(), settings.began
-        counts, share, seconds = observations(weights), settings.validation, self._budget.seconds or math.inf
+    def __init__(self, task: LearningTask[Learnt], weights: NDArray[np.float64], options: FitOptions) -> None:
+        self.task, self._weights, self._options = task, weights, options
+        self._budget = options.budget_left()
+        counts, share, seconds = observations(weights), options.validation, self._budget.seconds or math.inf
         if share is None:
-            share = 0 if settings.epochs or seconds < _TRIAL_CHECKUPS * learner.checkup_seconds else _USUAL_SHARE
-        self._split = held_out(weights, counts, share, stream(settings.seed, 0))
-        priors = learner.narrowest_prior * 2.0 ** np.arange(
-            1 + math.ceil(math.log2(_WIDEST_PRIOR / learner.narrowest_prior))
-        )
+            share = 0 if options.epochs or seconds < _TRIAL_VALIDATIONS * task.validation_seconds else _USUAL_SHARE
+        self._split = held_out(weights, counts, share, stream(options.seed, 0))
+        priors = task.narrowest_prior * 2.0 ** np.arange(1 + math.ceil(math.log2(_WIDEST_PRIOR / task.narrowest_prior)))
         self._decays = 1 / (counts.sum() * priors**2)
-        self.decay = _LEAST_DECAY if is_whole_truth(weights) else 1 / float(counts.sum() * learner.usual_prior**2)
-        if settings.weight_decay is not None:
-            self.decay = self._decays[:] = settings.weight_decay
+        self.decay = _LEAST_DECAY if is_exhaustive(weights) else 1 / float(counts.sum() * task.usual_prior**2)
+        if options.weight_decay is not None:
+            self.decay = self._decays[:] = options.weight_decay
         self._rows: list[tuple[float, ...]] = []
         self._scores: list[float] = []
-        self._best: Model | None = None
-        self._ended: Model | None = None
-        self._final, self._looks = False, 0
+        self._best: Learnt | None = None
+        self._ended: Learnt | None = None
+        self._final = False
+        self._curve_points = 0
 
     @property
     def step_seconds(self) -> float:
-        return self.learner.step_seconds
+        return self.task.step_seconds
 
     @property
     def history(self) -> NDArray[np.void]:
-        curve = self.learner.curve() if self._split is None else []
-        rows: list[tuple[float, ...]] = [(epochs, time - self._began, value, math.nan) for epochs, time, value in curve]
-        return np.array(rows + self._rows, HISTORY)
+        curve = self.task.curve() if self._split is None else []
+        rows = [(epochs, time - self._options.began, value, math.nan) for epochs, time, value in curve]
+        return np.array([*rows, *self._rows], HISTORY)
 
-    def run(self, call: Call) -> tuple[Model, Stop]:
+    def run(self, call: Call) -> tuple[Learnt, Stop]:
         stop = run_work(self, self._budget, "fit", call=call)
         if self._ended is None and self._best is not None:
             self.decay = float(self._decays[np.argmax(self._scores)])
             return self._best, stop
-        return self.learner.model() if self._ended is None else self._ended, stop
+        return self.task.model() if self._ended is None else self._ended, stop
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         if self._final:
@@ -185,60 +184,60 @@ class Course(Generic[Model]):
         share = _TRIALS_SHARE / len(self._decays)
         if self._split is not None and self._is_worth_a_trial(seconds_left):
             decay, limit = float(self._decays[len(self._scores)]), self._budget.seconds
-            return self._stretch(self._split[0], decay, share, limit and share * limit)
+            return self._stage(self._split[0], decay, share, limit and share * limit)
         self._final = True
         if self._best is not None:
-            self.learner.resume(self._best)
+            self.task.resume(self._best)
             self.decay = self._best_decay()
         # Making the model at the end takes time too.
-        seconds = seconds_left and max(seconds_left - self.learner.checkup_seconds / 4, 0.9 * seconds_left)
-        return self._stretch(self._weights, self.decay, 1 - share * len(self._scores), seconds)
+        seconds = seconds_left and max(seconds_left - self.task.validation_seconds / 4, 0.9 * seconds_left)
+        return self._stage(self._weights, self.decay, 1 - share * len(self._scores), seconds)
 
     def _is_worth_a_trial(self, seconds_left: float | None) -> bool:
         tried = len(self._scores)
         misses = tried - 1 - int(np.argmax(self._scores)) if tried else 0
         late = seconds_left is not None and seconds_left < (1 - _TRIALS_SHARE) * (self._budget.seconds or 0)
-        return tried < len(self._decays) and misses < self.learner.patience and not late
+        return tried < len(self._decays) and misses < self.task.patience and not late
 
-    def _stretch(self, weights: NDArray[np.float64], decay: float, share: float, seconds: float | None) -> Stage:
+    def _stage(self, weights: NDArray[np.float64], decay: float, share: float, seconds: float | None) -> Stage:
         """A stage that has this share of the fit's epochs, and these seconds."""
-        learner, epochs = self.learner, self._settings.epochs
-        steps = learner.begin(weights, decay, epochs and epochs * share, final=self._final)
-        if learner.converges:
+        task, epochs = self.task, self._options.epochs
+        steps = task.begin(weights, decay, epochs and epochs * share, final=self._final)
+        if task.converges:
             return Stage([self], steps, seconds, share)
         if self._split is None:
-            length = self._budget.seconds or steps * learner.step_seconds
-            self._looks = int(min(_LOOKING_SHARE * length / learner.checkup_seconds, _MOST_LOOKS))
+            length = self._budget.seconds or steps * task.step_seconds
+            self._curve_points = int(min(_CURVE_SHARE * length / task.validation_seconds, _MOST_CURVE_POINTS))
         return Stage([self], steps if epochs or seconds is None else None, seconds, share)
 
     def advance(self, first: int, last: int, total: int) -> bool:
-        learner = self.learner
-        over = learner.advance(first, last, total) or last == total
+        task = self.task
+        over = task.advance(first, last, total) or last == total
         if not over:
-            if last * self._looks // total > first * self._looks // total:
-                self._check_up(learner.model(), self._weights[None])
+            if last * self._curve_points // total > first * self._curve_points // total:
+                self._validate(task.model(), self._weights[None])
         elif self._split is not None and not self._final:
-            model = learner.model()
-            training, validation = self._check_up(model, self._split)
-            validation -= learner.caution * (training - validation)
+            model = task.model()
+            training, validation = self._validate(model, self._split)
+            validation -= task.overfit_penalty * (training - validation)
             self._best = model if validation > max(self._scores, default=-math.inf) else self._best
             self._scores.append(validation)
         else:
-            self._ended = model = learner.model()
-            if self._settings.budget.seconds is None and (self._looks or self._scores):
-                training = self._check_up(model, self._weights[None])[0]
-                # Chains that stuck can spoil a stretch. Then its own patterns fare worse than unseen ones did before.
-                if self._scores and training < _SPOILT * min(self._rows[np.argmax(self._scores)][2:]):
+            self._ended = model = task.model()
+            if self._options.budget.seconds is None and (self._curve_points or self._scores):
+                training = self._validate(model, self._weights[None])[0]
+                # Chains that stuck can spoil a stage. Then its own patterns fare worse than unseen ones did before.
+                if self._scores and training < _WORSE * min(self._rows[np.argmax(self._scores)][2:]):
                     self._ended = None
         return over
 
-    def _check_up(self, model: Model, weightings: NDArray[np.float64]) -> list[float]:
+    def _validate(self, model: Learnt, weightings: NDArray[np.float64]) -> list[float]:
         """The mean log-likelihood under one or two rows of weights, which also goes into the history."""
-        most = self.learner.checked_rows
-        shares = np.array([thinned(weights, most, stream(self._settings.seed)) for weights in weightings])
+        most = self.task.validation_rows
+        shares = np.array([thinned(weights, most, stream(self._options.seed)) for weights in weightings])
         at = np.flatnonzero(shares.any(axis=0))
-        means = [*(shares[:, at] @ self.learner.log_likelihoods(model, at)), math.nan][:2]
-        self._rows.append((self.learner.epochs, now() - self._began, *means))
+        means = [*(shares[:, at] @ self.task.log_likelihoods(model, at)), math.nan][:2]
+        self._rows.append((self.task.epochs, now() - self._options.began, *means))
         return means
 
     def _best_decay(self) -> float:
@@ -248,7 +247,14 @@ class Course(Generic[Model]):
             return float(self._decays[best])
         before, at, after = self._scores[best - 1 : best + 2]
         shift = (after - before) / (2 * (2 * at - before - after))
-        return float(self._decays[best] * (4.0**-shift if self._settings.weight_decay is None else 1))
+        return float(self._decays[best] * (4.0**-shift if self._options.weight_decay is None else 1))
+
+
+def counted_jobs(n_jobs: object) -> int:
+    """As joblib counts: −1 is every core, −2 all but one, and so on."""
+    if not (jobs := whole_number("n_jobs", n_jobs, -MAX_THREADS, MAX_THREADS)):
+        raise InputError("n_jobs must not be 0; use 1 for one core, or -1 for all")
+    return jobs if jobs > 0 else max(usable_cores() + 1 + jobs, 1)
 
 
 def diverged(rate: float) -> InputError:

@@ -1,23 +1,23 @@
-"""What a network is to learn, where it starts, and how well it has done."""
+"""The training set of a Boltzmann machine, the initial weights that follow from it, and its likelihood."""
 
 import math
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.boltzmann.annealing import CHECKUP_SECONDS, RUNS, evenly_drawn, log_partition, settled
+from lehr.boltzmann.ais import RUNS, VALIDATION_SECONDS, burnt_in, log_partition, systematic_sample
 from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.inference import Inference
-from lehr.boltzmann.network import Network, Wiring
+from lehr.boltzmann.network import NetworkModel, Wiring
 from lehr.boltzmann.phases import ExactPhase
 from lehr.numerics.random import stream
 
 # A hidden unit whose weights have decayed below this length has no say, and no gradient to give it one.
 _IDLE = 0.15
-_MOST_WEIGHED = 2048
+_MOST_SUMMED = 2048
 
 
-class Lesson:
+class TrainingPatterns:
     """The distinct patterns, and their weights.
 
     Args:
@@ -43,16 +43,18 @@ class Lesson:
             np.einsum("r,ri->i", shares, self.clamped == sign) + 0.5 / max(self.weights.sum(), len(shares))
             for sign in (1, -1)
         )
-        self.leanings = np.where(wiring.singles, np.log(ups / downs), np.log(ups)) / 2
+        self.base_biases = np.where(wiring.singles, np.log(ups / downs), np.log(ups)) / 2
         self.centres = (ups - downs) / (ups + downs)
 
-    def blank_network(self) -> Network:
-        network = Network(self.wiring, np.zeros(self.wiring.links.shape), self.leanings.copy(), self.leanings)
+    def blank_network(self) -> NetworkModel:
+        network = NetworkModel(
+            self.wiring, np.zeros(self.wiring.links.shape), self.base_biases.copy(), self.base_biases
+        )
         self.wiring.share(network.weights, network.biases)
         return network
 
-    def wake_hidden(self, network: Network, generator: np.random.Generator) -> None:
-        """Give idle hidden units weights from ±√(3 / N), so that each feels a field of variance about 1."""
+    def reinitialise_idle(self, network: NetworkModel, generator: np.random.Generator) -> None:
+        """Give idle hidden units weights from ±√(3 / N), so that each has a field of variance about 1."""
         wiring, weights = self.wiring, network.weights
         idle = (np.arange(wiring.size) >= wiring.n_visible) & (np.linalg.norm(weights, axis=1) < _IDLE)
         if idle.any():
@@ -63,9 +65,9 @@ class Lesson:
                 network.biases -= (fresh - weights) @ self.centres
             weights[:] = fresh
 
-    def is_explained_by(self, network: Network) -> bool:
+    def is_explained_by(self, network: NetworkModel) -> bool:
         """Whether the other units predict each known one at least about as well as a coin would."""
-        rows = self.clamped[evenly_drawn(self.weights, 4 * RUNS, stream(0))]
+        rows = self.clamped[systematic_sample(self.weights, 4 * RUNS, stream(0))]
         means = np.where(rows == 0, self.centres, rows)
         with np.errstate(all="ignore"):
             for _ in range(2):
@@ -75,26 +77,28 @@ class Lesson:
             judged = (rows != 0) & (self.free[0] == 0)
             return bool(np.log((1 + guesses * rows)[judged] / 2 + 1e-12).sum() >= -judged.sum())
 
-    def surveyed(self, network: Network, seed: int) -> Network:
+    def prepared_for_ais(self, network: NetworkModel, seed: int) -> NetworkModel:
         """The network, with what the patterns can tell a later estimate of log Z."""
         if self.outputs is None and not network.fantasies.size:
             generator, inference = stream(seed, 4), Inference(network, seed)
-            rows = self.clamped[evenly_drawn(self.weights, RUNS, generator)]
-            fantasies = settled(inference, inference.filled(rows, generator), generator)
+            rows = self.clamped[systematic_sample(self.weights, RUNS, generator)]
+            fantasies = burnt_in(inference, inference.filled(rows, generator), generator)
             whole = self.clamped[self.clamped[:, : self.wiring.n_visible].all(axis=1), : self.wiring.n_visible]
-            if len(whole) and self.wiring.loose[0, self.wiring.n_visible :].all():
-                sums = inference.weigh(generator.permutation(whole)[:_MOST_WEIGHED], 1, with_means=False)[0]
+            if len(whole) and self.wiring.unlinked[0, self.wiring.n_visible :].all():
+                sums = inference.marginalise(generator.permutation(whole)[:_MOST_SUMMED], 1, with_means=False)[0]
                 network.least_log_z = float(np.logaddexp.reduce(sums))
-            # This comes last, as the survey may be abandoned halfway.
+            # This comes last, as this work may be abandoned halfway.
             network.fantasies = fantasies
         return network
 
-    def log_likelihoods(self, network: Network, at: NDArray[np.intp], seed: int, threads: int) -> NDArray[np.float64]:
+    def log_likelihoods(
+        self, network: NetworkModel, at: NDArray[np.intp], seed: int, threads: int
+    ) -> NDArray[np.float64]:
         inference, visible = Inference(network, seed), slice(self.wiring.n_visible)
-        sums = inference.weigh(self.clamped[at, visible], threads, with_means=False)[0]
+        sums = inference.marginalise(self.clamped[at, visible], threads, with_means=False)[0]
         if self.outputs is not None:
-            return sums - inference.weigh(self.free[at, visible], threads, with_means=False)[0]  # type: ignore[no-any-return]
-        if (log_z := inference.counted_log_z(CHECKUP_SECONDS, threads)) is None:
-            self.surveyed(network, seed)
-            log_z = log_partition(inference, CHECKUP_SECONDS, seed, threads).cautious
+            return sums - inference.marginalise(self.free[at, visible], threads, with_means=False)[0]  # type: ignore[no-any-return]
+        if (log_z := inference.exact_log_z(VALIDATION_SECONDS, threads)) is None:
+            self.prepared_for_ais(network, seed)
+            log_z = log_partition(inference, VALIDATION_SECONDS, seed, threads).cautious
         return sums - log_z  # type: ignore[no-any-return]

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from lehr.boltzmann.chains.passes import Array
-from lehr.boltzmann.chains.trellis import Statistics, Steps, Trellis
+from lehr.boltzmann.chains.trellis import Trellis, TrellisCounts, TrellisSteps
 
 Weights = dict[str, Array]
 
 
-class Network:
+class ChainTopology:
     """A topology. Its tables lie one after the other in a vector of parameters, which learning moves.
 
     Each row of the parameters is normalised before use. That takes out the directions in which the likelihood is
@@ -28,31 +28,33 @@ class Network:
     def trellis(self, weights: Weights) -> Trellis:
         raise NotImplementedError
 
-    def fold(self, weights: Weights, statistics: Statistics) -> Weights:
+    def fold(self, weights: Weights, statistics: TrellisCounts) -> Weights:
         """How often each shared weight is expected to join two active units."""
         raise NotImplementedError
 
-    def guess(self, steps: Steps, generator: np.random.Generator, index: int) -> Weights:
+    def initial_weights(self, steps: TrellisSteps, generator: np.random.Generator, index: int) -> Weights:
         """Where restart `index` begins."""
         raise NotImplementedError
 
-    def ascent(self, rows: Weights, clamped: Steps, free: Steps) -> tuple[float, Weights, Weights]:
+    def evaluate(self, rows: Weights, clamped: TrellisSteps, free: TrellisSteps) -> tuple[float, Weights, Weights]:
         """At normalised rows: the log-likelihood, its gradient, and the clamped counts, which gauge its curvature."""
         raise NotImplementedError
 
-    def repairs(self, weights: Weights, steps: Steps, generator: np.random.Generator, count: int) -> list[Weights]:
+    def split_merges(
+        self, weights: Weights, steps: TrellisSteps, generator: np.random.Generator, count: int
+    ) -> list[Weights]:
         """Up to `count` starts that may lead out of the local optimum at `weights`."""
         return []
 
     def weights(self, rows: Weights) -> Weights:
         return rows
 
-    def phases(self, weights: Weights, clamped: Steps, free: Steps) -> tuple[float, Weights, Weights]:
+    def phases(self, weights: Weights, clamped: TrellisSteps, free: TrellisSteps) -> tuple[float, Weights, Weights]:
         """Boltzmann learning's ingredients: the log-likelihood, clamped minus free counts, and the clamped counts."""
         trellis = self.trellis(weights)
-        held, loose = trellis.statistics(clamped), trellis.statistics(free)
-        likelihood = held.logs.sum() - loose.logs.cumsum() @ free.endings[free.ends - 1]
-        counts, expected = self.fold(weights, held), self.fold(weights, loose)
+        clamped_counts, free_counts = trellis.statistics(clamped), trellis.statistics(free)
+        likelihood = clamped_counts.logs.sum() - free_counts.logs.cumsum() @ free.endings[free.ends - 1]
+        counts, expected = self.fold(weights, clamped_counts), self.fold(weights, free_counts)
         return float(likelihood), {name: counts[name] - expected[name] for name in counts}, counts
 
 
@@ -71,14 +73,14 @@ def emission_table(emissions: Array) -> Array:
     return np.concatenate([log_sum(emissions)[None], emissions.T])
 
 
-def emission_counts(emissions: Array, shown: Array) -> Any:
-    return shown[1:].T + (shown[0, :, None] * np.exp(normalised(emissions)) if shown[0].any() else 0)
+def emission_counts(emissions: Array, emitted: Array) -> Any:
+    return emitted[1:].T + (emitted[0, :, None] * np.exp(normalised(emissions)) if emitted[0].any() else 0)
 
 
-def guess_emissions(states: int, symbols: int, codes: Array, generator: np.random.Generator) -> Any:
+def initial_emissions(states: int, symbols: int, codes: Array, generator: np.random.Generator) -> Any:
     """The symbols' frequencies, disturbed so that the states differ."""
     return np.log(np.bincount(codes, minlength=symbols + 1)[1:] + 1) + generator.normal(size=(states, symbols))
 
 
-def guess_transitions(states: int, generator: np.random.Generator, *, sticky: bool) -> Any:
+def initial_transitions(states: int, generator: np.random.Generator, *, sticky: bool) -> Any:
     return generator.normal(0, 0.5, (states, states)) + sticky * np.log(3 * states) * np.eye(states)

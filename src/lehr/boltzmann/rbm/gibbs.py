@@ -1,4 +1,4 @@
-"""Heat-bath sweeps of a layer at a time. A layer's state is a list of the units that are on.
+"""Block Gibbs sampling, a layer at a time. A layer's state is a list of the units that are on.
 
 Weights lie in tiles of 64 columns, once for each direction. A field is then a sum of whole rows of a tile, which is
 held in registers, and all replicas take their turn on a tile while it is in the cache.
@@ -17,20 +17,20 @@ TILE = 64
 _ONE = np.uint64(1)
 
 
-class Layer(NamedTuple):
+class RbmLayer(NamedTuple):
     """What the other layer does to this one.
 
     Attributes:
         tiles: The weights, by tile of this layer, unit of the other, and place in the tile.
-        leanings: The biases at infinite temperature. The padding's are such that it is never on.
+        base_biases: The biases at infinite temperature. The padding's are such that it is never on.
     """
 
     tiles: NDArray[np.float32]
     biases: NDArray[np.float32]
-    leanings: NDArray[np.float32]
+    base_biases: NDArray[np.float32]
 
 
-class Lists(NamedTuple):
+class ActiveUnits(NamedTuple):
     """List r is `units[starts[r] : ends[r]]`."""
 
     units: NDArray[np.uint32]
@@ -38,20 +38,20 @@ class Lists(NamedTuple):
     ends: NDArray[np.int64]
 
 
-class Chains(NamedTuple):
+class RbmChains(NamedTuple):
     """Replicas of an RBM.
 
     Attributes:
-        fields: What the hidden units last felt, by tile and replica.
-        energies: Each replica's energy, less that which the leanings alone would give it.
+        fields: The hidden units' latest fields, by tile and replica.
+        energies: Each replica's energy, less that which the base biases alone would give it.
     """
 
-    visible: Lists
-    hidden: Lists
+    visible: ActiveUnits
+    hidden: ActiveUnits
     betas: NDArray[np.float32]
     fields: NDArray[np.float32]
     energies: NDArray[np.float64]
-    words: NDArray[np.uint64]
+    rng_state: NDArray[np.uint64]
     variates: NDArray[np.float32]
 
 
@@ -59,28 +59,37 @@ def padded(count: int) -> int:
     return -(-count // TILE) * TILE
 
 
-def new_layer(weights: NDArray[Any], biases: NDArray[Any], leanings: NDArray[Any]) -> Layer:
+def new_layer(weights: NDArray[Any], biases: NDArray[Any], base_biases: NDArray[Any]) -> RbmLayer:
     """`weights` has a column for each of the layer's units."""
     others, width = padded(len(weights)), padded(len(biases))
-    layer = Layer(aligned_zeros((width // TILE, others, TILE), np.float32), *np.full((2, width), -1e30, np.float32))
+    layer = RbmLayer(aligned_zeros((width // TILE, others, TILE), np.float32), *np.full((2, width), -1e30, np.float32))
     for tile, first in zip(layer.tiles, range(0, width, TILE), strict=True):
         part = weights[:, first : first + TILE]
         tile[: len(part), : part.shape[1]] = part
-    layer.biases[: len(biases)], layer.leanings[: len(biases)] = biases, leanings
+    layer.biases[: len(biases)], layer.base_biases[: len(biases)] = biases, base_biases
     return layer
 
 
 def new_chains(
-    down: Layer, up: Layer, count: int, generator: np.random.Generator, on: NDArray[np.bool_] | None
-) -> Chains:
-    """Replicas with these visible states, or drawn from the leanings."""
+    down: RbmLayer, up: RbmLayer, count: int, generator: np.random.Generator, on: NDArray[np.bool_] | None
+) -> RbmChains:
+    """Replicas with these visible states, or drawn from the base biases."""
     visible, hidden = (
-        Lists(np.zeros(count * width, np.uint32), np.arange(count) * width, np.arange(count) * width)
+        ActiveUnits(np.zeros(count * width, np.uint32), np.arange(count) * width, np.arange(count) * width)
         for width in (len(down.biases), len(up.biases))
     )
-    fields, room = aligned_zeros((len(up.tiles), count, TILE), np.float32), aligned_zeros((count * TILE,), np.float32)
-    chains = Chains(
-        visible, hidden, np.full(count, on is not None, np.float32), fields, np.zeros(count), new_words(generator), room
+    fields, variates = (
+        aligned_zeros((len(up.tiles), count, TILE), np.float32),
+        aligned_zeros((count * TILE,), np.float32),
+    )
+    chains = RbmChains(
+        visible,
+        hidden,
+        np.full(count, on is not None, np.float32),
+        fields,
+        np.zeros(count),
+        new_words(generator),
+        variates,
     )
     if on is not None:
         visible.units.reshape(count, -1)[:, : on.shape[1]] = np.argsort(~on, axis=1, kind="stable")
@@ -89,7 +98,7 @@ def new_chains(
     return chains
 
 
-def as_bits(lists: Lists, size: int) -> NDArray[np.bool_]:
+def as_bits(lists: ActiveUnits, size: int) -> NDArray[np.bool_]:
     units = lists.units.reshape(len(lists.starts), -1)
     rows, places = np.nonzero(np.arange(units.shape[1]) < (lists.ends - lists.starts)[:, None])
     on = np.zeros((len(units), size), bool)
@@ -98,27 +107,28 @@ def as_bits(lists: Lists, size: int) -> NDArray[np.bool_]:
 
 
 @inline
-def add_rows(rows: NDArray[np.float32], lists: Lists, which: int, total: Any) -> Any:
+def add_rows(rows: NDArray[np.float32], lists: ActiveUnits, which: int, total: Any) -> Any:
     for k in range(lists.starts[which], lists.ends[which]):
         total += load(rows, np.int64(lists.units[np.uint64(k)]) * TILE, TILE)
     return total
 
 
 @inline
-def _draw(layer: Layer, given: Lists, drawn: Lists, chains: Chains, fields: Any) -> None:
+def _draw(layer: RbmLayer, given: ActiveUnits, drawn: ActiveUnits, chains: RbmChains, fields: Any) -> None:
     """The hidden layer keeps its `fields`, and the visible one passes `None`."""
     count = len(chains.betas)
     for replica in range(count):
         drawn.ends[replica] = drawn.starts[replica]
     for tile in range(len(layer.tiles)):
-        fill_logistic(chains.words, chains.variates, count * TILE)
+        fill_logistic(chains.rng_state, chains.variates, count * TILE)
         for replica in range(count):
-            felt = add_rows(layer.tiles[tile], given, replica, load(layer.biases, tile * TILE, TILE))
+            local_fields = add_rows(layer.tiles[tile], given, replica, load(layer.biases, tile * TILE, TILE))
             if fields is not None:
-                store(fields, (tile * count + replica) * TILE, felt)
-            leanings = load(layer.leanings, tile * TILE, TILE)
+                store(fields, (tile * count + replica) * TILE, local_fields)
+            base_biases = load(layer.base_biases, tile * TILE, TILE)
             on = to_bits(
-                (felt - leanings) * chains.betas[replica] + leanings > load(chains.variates, replica * TILE, TILE)
+                (local_fields - base_biases) * chains.betas[replica] + base_biases
+                > load(chains.variates, replica * TILE, TILE)
             )
             end = drawn.ends[replica]
             while on:
@@ -128,7 +138,7 @@ def _draw(layer: Layer, given: Lists, drawn: Lists, chains: Chains, fields: Any)
 
 
 @subroutine
-def sweep(down: Layer, up: Layer, chains: Chains, both: bool, with_energies: bool) -> None:
+def sweep(down: RbmLayer, up: RbmLayer, chains: RbmChains, both: bool, with_energies: bool) -> None:
     """Draw the hidden layer, after the visible one if `both`."""
     visible, hidden = chains.visible, chains.hidden
     if both:
@@ -138,21 +148,21 @@ def sweep(down: Layer, up: Layer, chains: Chains, both: bool, with_energies: boo
         gain = 0.0
         for k in range(visible.starts[replica], visible.ends[replica]):
             i = visible.units[np.uint64(k)]
-            gain += down.biases[i] - down.leanings[i]
+            gain += down.biases[i] - down.base_biases[i]
         for k in range(hidden.starts[replica], hidden.ends[replica]):
             j = np.uint64(hidden.units[np.uint64(k)])
-            gain += chains.fields[j // np.uint64(TILE), replica, j % np.uint64(TILE)] - up.leanings[j]
+            gain += chains.fields[j // np.uint64(TILE), replica, j % np.uint64(TILE)] - up.base_biases[j]
         chains.energies[replica] = -gain
 
 
 @kernel
-def _start(down: Layer, up: Layer, chains: Chains, both: bool) -> None:
+def _start(down: RbmLayer, up: RbmLayer, chains: RbmChains, both: bool) -> None:
     sweep(down, up, chains, both, True)
 
 
 @kernel
 def anneal(
-    down: Layer, up: Layer, chains: Chains, betas: NDArray[np.float64], log_weights: NDArray[np.float64]
+    down: RbmLayer, up: RbmLayer, chains: RbmChains, betas: NDArray[np.float64], log_weights: NDArray[np.float64]
 ) -> None:
     for step in range(1, len(betas)):
         for replica in range(len(log_weights)):
@@ -162,10 +172,9 @@ def anneal(
 
 
 @kernel
-def fill_fields(layer: Layer, given: Lists, fields: NDArray[np.float32]) -> None:
+def fill_fields(layer: RbmLayer, given: ActiveUnits, fields: NDArray[np.float32]) -> None:
     """A row of `fields` for each list."""
     for tile in range(len(layer.tiles)):
         for row in range(len(fields)):
-            store(
-                fields[row], tile * TILE, add_rows(layer.tiles[tile], given, row, load(layer.biases, tile * TILE, TILE))
-            )
+            biases = load(layer.biases, tile * TILE, TILE)
+            store(fields[row], tile * TILE, add_rows(layer.tiles[tile], given, row, biases))

@@ -1,0 +1,170 @@
+"""Training a chain: L-BFGS from several starts, with successive halving (Jamieson and Talwalkar, 2016)."""
+
+import itertools
+import math
+
+import numpy as np
+
+from lehr.boltzmann.chains.passes import Array
+from lehr.boltzmann.chains.topology import ChainTopology, Weights
+from lehr.boltzmann.chains.trellis import TrellisSteps
+from lehr.boltzmann.lbfgs import LbfgsRun, LearningCurve
+from lehr.jit.decorators import kernel
+from lehr.jit.scalars import maximum
+from lehr.numerics.random import stream
+from lehr.run.stages import Stage
+
+_ROUND_PASSES = 20
+# A smaller gain in log-likelihood is no sign that the states were wrongly shared out.
+_MIN_GAIN = 10.0
+
+
+@kernel
+def _normalise(point: Array, bounds: Array, rows: Array) -> float:
+    """Fill in the normalised rows, and return the sum of their finite entries."""
+    total = 0.0
+    for row in range(len(bounds) - 1):
+        top, mass = -1e300, 1e-300
+        for i in range(bounds[row], bounds[row + 1]):
+            top = maximum(top, point[i])
+        for i in range(bounds[row], bounds[row + 1]):
+            mass += math.exp(point[i] - top)
+        top += math.log(mass)
+        for i in range(bounds[row], bounds[row + 1]):
+            rows[i] = point[i] - top
+            total += rows[i] if rows[i] > -math.inf else 0.0
+    return total
+
+
+@kernel
+def _pull_back(rows: Array, bounds: Array, smoothing: float, gradient: Array, counts: Array) -> None:
+    """Carry `gradient` back through the normalisation, and turn `counts` into the inverse of the curvature."""
+    for row in range(len(bounds) - 1):
+        total = 0.0
+        for i in range(bounds[row], bounds[row + 1]):
+            gradient[i] += smoothing if rows[i] > -math.inf else 0.0
+            total += gradient[i]
+        for i in range(bounds[row], bounds[row + 1]):
+            gradient[i] -= total * math.exp(rows[i])
+            # With the mean of the clamped and free counts, a plain step is close to the log of their ratio.
+            clamped = counts[i] + smoothing
+            counts[i] = 2 / (clamped + abs(clamped - gradient[i]) + 1e-12)
+
+
+class ChainObjective:
+    """The log-likelihood of the data, with a pseudocount of `smoothing` on every link."""
+
+    def __init__(self, topology: ChainTopology, steps: TrellisSteps, smoothing: float) -> None:
+        self.topology, self.steps, self.smoothing = topology, steps, smoothing
+        self.seconds = 1e-4 + len(steps.codes) * (2e-8 + 3e-10 * topology.size**2)
+        self._free = TrellisSteps.unclamped(steps.lengths, topology.rate)
+        shapes = topology.parameters.values()
+        self._edges = list(itertools.pairwise([0, *itertools.accumulate(map(math.prod, shapes))]))
+        self._bounds = np.cumsum([0, *(shape[-1] for shape in shapes for _ in range(math.prod(shape[:-1])))])
+
+    def packed(self, tables: Weights) -> Array:
+        """A table that is left out begins flat."""
+        shapes = self.topology.parameters.items()
+        return np.concatenate(
+            [tables[name] if name in tables else np.zeros(shape) for name, shape in shapes], axis=None
+        )
+
+    def weights(self, point: Array) -> Weights:
+        _normalise(point, self._bounds, rows := np.zeros(len(point)))
+        return self.topology.weights(self._tables(rows))
+
+    def __call__(self, point: Array) -> tuple[float, float, Array, Array]:
+        """The objective, the log-likelihood, the objective's gradient, and a scale for each parameter's step."""
+        prior = self.smoothing * _normalise(point, self._bounds, rows := np.zeros(len(point)))
+        likelihood, by_table, counts = self.topology.evaluate(self._tables(rows), self.steps, self._free)
+        gradient, scales = self.packed(by_table), self.packed(counts)
+        _pull_back(rows, self._bounds, self.smoothing, gradient, scales)
+        return likelihood + prior, likelihood, gradient, scales
+
+    def _tables(self, rows: Array) -> Weights:
+        tables = zip(self.topology.parameters.items(), self._edges, strict=True)
+        return {name: rows[first:last].reshape(shape) for (name, shape), (first, last) in tables}
+
+
+class ChainTrainer:
+    """Successive halving of the starts, then of split-and-merge moves of the winner for as long as one beats it."""
+
+    activity = "learning"
+    _runs: list[LbfgsRun]
+    _round: int
+
+    def __init__(
+        self, objective: ChainObjective, starts: list[Weights], passes: int, tolerance: float, seed: int
+    ) -> None:
+        self._objective, self._left, self._tolerance, self._seed = objective, passes, tolerance, seed
+        self._proposals, self._wins = len(starts) // 2, 0
+        self._incumbent: LbfgsRun | None = None
+        # The curve and the passes of all winners so far.
+        self._curve, self._earlier_passes = LearningCurve(), 0
+        self._enter(starts)
+
+    @property
+    def best(self) -> LbfgsRun:
+        return max([self._incumbent, *self._runs] if self._incumbent else self._runs, key=_value)
+
+    @property
+    def passes(self) -> int:
+        """How many led to the best weights."""
+        return self._earlier_passes + (0 if self.best is self._incumbent else self.best.passes)
+
+    @property
+    def history(self) -> list[tuple[float, float, float]]:
+        """The curve of those passes."""
+        return self._curve.rows() + self._latest_rows()
+
+    def next_stage(self, seconds_left: float | None) -> Stage | None:
+        if self._round and self._close_round() and not self._propose():
+            return None
+        self._round, self._taken, count = self._round + 1, self._most_passes(), len(self._runs)
+        passes = min(self._left, _ROUND_PASSES * self._round)
+        if count > 1 and seconds_left is not None:
+            # The later rounds need their part of the time.
+            seconds = seconds_left / (1 + math.log2(count)) / count
+            passes = min(passes, max(2, int(seconds / self._objective.seconds)))
+        return Stage(self._runs, passes, share=0.5 ** (self._round + self._wins + 1))
+
+    def _enter(self, starts: list[Weights]) -> None:
+        self._round = self._taken = 0
+        objective, seconds = self._objective, self._objective.seconds
+        self._runs = [LbfgsRun(objective, objective.packed(each), self._tolerance, seconds) for each in starts]
+
+    def _most_passes(self) -> int:
+        return max(run.passes for run in self._runs)
+
+    def _close_round(self) -> bool:
+        """Drop the worse half, and say whether the race is decided."""
+        count = len(self._runs)
+        self._left -= self._most_passes() - self._taken
+        self._runs = sorted(self._runs, key=_value, reverse=True)[: (count + 1) // 2]
+        leader = self._runs[0]
+        return not self._left or (count <= 2 and (leader.done or leader.value < self._incumbent_value))
+
+    @property
+    def _incumbent_value(self) -> float:
+        return self._incumbent.value if self._incumbent else -math.inf
+
+    def _propose(self) -> bool:
+        """Enter split-and-merge moves of the best run, and say whether there are any."""
+        objective, best = self._objective, self.best
+        if not (self._proposals and self._left) or best.value < self._incumbent_value + _MIN_GAIN:
+            return False
+        for row in self._latest_rows():
+            self._curve.add(*row)
+        self._earlier_passes, self._incumbent, self._wins = self.passes, best, self._wins + 1
+        generator = stream(self._seed, 1, self._wins)
+        weights = objective.weights(best.point)
+        self._enter(objective.topology.split_merges(weights, objective.steps, generator, self._proposals))
+        return bool(self._runs)
+
+    def _latest_rows(self) -> list[tuple[float, float, float]]:
+        rows = [] if self.best is self._incumbent else self.best.curve.rows()
+        return [(self._earlier_passes + number, time, likelihood) for number, time, likelihood in rows]
+
+
+def _value(run: LbfgsRun) -> float:
+    return run.value

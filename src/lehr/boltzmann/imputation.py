@@ -1,0 +1,69 @@
+"""The probabilities of a table's missing values, from a network that learns from the rest of it."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.api.result import Stop
+from lehr.boltzmann.fitting import fit_network
+from lehr.boltzmann.inference import Inference, marginal_seconds
+from lehr.boltzmann.trainer import FitOptions
+from lehr.boltzmann.variables import VariableUnits
+from lehr.boltzmann.wirings import new_wiring
+from lehr.run.budget import now
+from lehr.run.calls import CheckpointPath
+from lehr.run.interrupt import Interrupt, stoppable
+
+_LEAST_LEARNING_SHARE = 0.5
+
+
+class Imputation(NamedTuple):
+    """`probs` has an array for each column, with a row for each missing cell and a column for each value."""
+
+    probs: list[NDArray[np.float64]]
+    history: NDArray[np.void]
+    seconds: float
+    seed: int
+    stop: Stop
+
+
+def impute(
+    codes: NDArray[Any],
+    sizes: Sequence[int],
+    *,
+    n_hidden: int | None = None,
+    checkpoint: CheckpointPath = None,
+    on_interrupt: Callable[[], object] = bool,
+    seconds: float | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+) -> Imputation:
+    """The first Ctrl-C ends the learning but not the filling, and `on_interrupt` hears of it at once."""
+    options = FitOptions.checked(seconds=seconds, seed=seed, threads=threads)
+    variables = VariableUnits(sizes)
+    signs, gapped, budget = variables.signs(codes), (codes < 0).any(axis=1), options.budget
+    wiring = new_wiring(variables.n_units, n_hidden, groups=variables.groups)
+    if budget.seconds and gapped.any():
+        filling_seconds = gapped.sum() * marginal_seconds(wiring, signs[gapped]) / budget.threads
+        learning_seconds = max(budget.seconds - float(filling_seconds), _LEAST_LEARNING_SHARE * budget.seconds)
+        options = replace(options, budget=replace(budget, seconds=learning_seconds))
+    given = {"call": "complete", "n_hidden": n_hidden, "seconds": budget.seconds, "data": signs}
+    fit = fit_network(wiring, signs, np.ones(len(signs)), "auto", options, given=given, checkpoint=checkpoint)
+    learned_at, announce = now(), functools.cache(on_interrupt)
+
+    def never_stopping() -> bool:
+        if interrupt.requested:
+            announce()
+        return False
+
+    with Interrupt() as interrupt, stoppable(never_stopping):
+        interrupt.requested, interrupt.deferred = fit.stop == "interrupted", True
+        never_stopping()
+        means = Inference(fit.network, fit.seed).marginalise(signs[gapped], budget.threads)[1]
+        probs = [variables.probs(means, column)[codes[gapped, column] < 0] for column in range(len(sizes))]
+    stop = "interrupted" if interrupt.requested else fit.stop
+    return Imputation(probs, fit.history, fit.seconds + now() - learned_at, fit.seed, stop)
