@@ -169,14 +169,14 @@ def test_a_warm_start_is_refined_rather_than_melted(method):
 
 @pytest.mark.parametrize("method", ["auto", "anneal", "tabu"])
 @pytest.mark.parametrize("form", ["ising", "max-qubo", "maxcut"])
-def test_the_runners_up_are_the_true_ones(method, form):
+def test_the_k_best_are_the_true_ones(method, form):
     for seed in range(3):
         problem = random_problem(28, seed, form=form, density=0.3)
         found, true = (lehr.solve(problem, method=name, top=20, seed=0) for name in (method, "exact"))
         assert found.top_values.tolist() == true.top_values.tolist()
 
 
-def test_the_runners_up_of_a_long_chain_break_its_weakest_links():
+def test_the_k_best_of_a_long_chain_break_its_weakest_links():
     weights = np.random.default_rng(0).integers(1, 1000, 1500)
     result = lehr.solve(lehr.MaxCut({(i, i + 1): weight for i, weight in enumerate(weights)}), top=30, seed=0)
     losses = np.sort(naive.all_states(16, (0, 1)) @ np.sort(weights)[:16])[:30]
@@ -187,7 +187,7 @@ def test_a_time_limit_cuts_a_huge_list_short():
     assert 1 <= len(lehr.solve(spin_glass(12, 0), seconds=0.05, top=100_000).top_values) < 100_000
 
 
-def test_there_are_no_more_runners_up_than_solutions_and_a_cut_counts_once():
+def test_the_k_best_are_no_more_than_the_solutions_and_a_cut_counts_once():
     for method in "auto", "anneal":
         assert lehr.solve(lehr.MaxCut({(0, 1): 1, (1, 2): 2}), method=method, top=9).top_values.tolist() == [3, 2, 1, 0]
         assert lehr.solve(lehr.Qubo(np.diag([1, 2])), method=method, top=9).top_values.tolist() == [0, 1, 2, 3]

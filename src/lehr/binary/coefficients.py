@@ -95,9 +95,7 @@ def as_vector(name: str, vector: Any, labels: Labels) -> NDArray[Any]:
     """Read one number per variable, from a sequence in label order or a mapping in which zeros may be left out."""
     vector = by_label(vector, labels)
     if isinstance(vector, Mapping):
-        values = as_numbers(name, list(vector.values()))
-        if values.ndim != 1:
-            raise InputError(f"the values of {name} must be single numbers")
+        values = as_scalars(name, vector.values())
         places = positions(name, vector, labels)
         dense = np.zeros(len(labels), values.dtype)
         dense[places] = values
@@ -141,6 +139,14 @@ def as_numbers(name: str, values: Any) -> NDArray[Any]:
     return array.astype(np.int64 if array.dtype.kind != "f" and sums_exactly(array) else np.float64, copy=False)
 
 
+def as_scalars(name: str, values: Iterable[Any]) -> NDArray[Any]:
+    """The values of a mapping, each of which must be one number."""
+    array = as_numbers(name, list(values))
+    if array.ndim != 1:
+        raise InputError(f"the values of {name} must be single numbers")
+    return array
+
+
 def sums_exactly(values: NDArray[Any]) -> bool:
     """Whether int64 holds any signed sum of these numbers, with room for the factors that changes of form bring."""
     with np.errstate(over="ignore"):
@@ -174,10 +180,7 @@ def _labelled_terms(
         all_integers = all(isinstance(label, int | np.integer) for label in distinct)
         labels = tuple(sorted(map(int, distinct)) if all_integers else distinct)
     places = positions(name, (label for pair in pairs for label in pair), labels)
-    weights = as_numbers(name, values)
-    if weights.ndim != 1:
-        raise InputError(f"the values of {name} must be single numbers")
-    return _finite_terms(name, places[0::2], places[1::2], weights, labels)
+    return _finite_terms(name, places[0::2], places[1::2], as_scalars(name, values), labels)
 
 
 def _frame_terms(name: str, frame: Any) -> MatrixEntries:

@@ -12,17 +12,18 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lehr.api.methods import MeanField
+from lehr.binary.anneal import AnnealTask
 from lehr.binary.dense import DenseLayout
 from lehr.binary.encoding import Encoding
 from lehr.binary.layouts import choose_layout
 from lehr.binary.model import SpinModel
 from lehr.binary.replicas import SpinReplicas
-from lehr.binary.search import BatchTask, RestartSearch, batch_starts, make_batches, usual_steps
+from lehr.binary.search import RestartSearch, batch_starts, make_batches, usual_steps
 from lehr.jit.decorators import kernel
 from lehr.jit.vector_math import rough_tanh
 from lehr.jit.vectors import aligned_zeros, load, splat, store, where
 from lehr.numerics.random import below, next_word, stream
-from lehr.numerics.schedules import RUNGS, rung_at, temperature_after
+from lehr.numerics.schedules import RUNGS, rung_at
 from lehr.run.families import SolveOptions
 
 LANES = 16
@@ -41,7 +42,7 @@ class Network(NamedTuple):
     fields: NDArray[np.float32]
 
 
-class MeanFieldTask(BatchTask):
+class MeanFieldTask(AnnealTask):
     """Cools the means of a batch, and hands their signs to its replicas for a closing descent."""
 
     def __init__(
@@ -53,28 +54,23 @@ class MeanFieldTask(BatchTask):
         momentum: float,
         start: NDArray[np.bool_] | None,
     ) -> None:
-        super().__init__(replicas, sweep_seconds(network), start)
-        self.network, self.scale, self.ladder, self.momentum = network, scale, ladder, momentum
+        super().__init__(replicas, scale * ladder, start=start)
+        self.step_seconds = sweep_seconds(network)
+        self.network, self.momentum, self.network_ladder = network, momentum, ladder
         self.means, self.changes, self.nudges = (aligned_zeros((replicas.size, LANES), np.float32) for _ in range(3))
         self.order = np.arange(replicas.size, dtype=np.uint32)
         self.word = replicas.generator.bit_generator.random_raw(1)
-        self.cooling = False
 
-    def advance(self, first: int, last: int, total: int) -> None:
-        runs = self.replicas.runs
-        if not self.cooling:
-            self.restart()
-            self.means[:] = self.replicas.generator.uniform(-0.01, 0.01, self.means.shape)
-            self.nudges[:], self.changes[:] = _NUDGE * self.means, 0
-            if self.start is not None:
-                self.means[:, :runs] += np.where(self.start, 0.5, -0.5).T
+    def restart(self) -> None:
+        super().restart()
+        self.means[:] = self.replicas.generator.uniform(-0.01, 0.01, self.means.shape)
+        self.nudges[:], self.changes[:] = _NUDGE * self.means, 0
+        if self.start is not None:
+            self.means[:, : self.replicas.runs] += np.where(self.start, 0.5, -0.5).T
+
+    def sweep(self, first: int, last: int, total: int) -> None:
         state = self.means, self.changes, self.nudges, self.order, self.word
-        sweep_means(self.network, *state, self.momentum, self.ladder, first, last, total)
-        self.evaluations += (last - first) * runs * self.replicas.size
-        self.temperature = self.scale * temperature_after(self.ladder, last, total)
-        self.cooling = last < total
-        if not self.cooling:
-            self.polish()
+        sweep_means(self.network, *state, self.momentum, self.network_ladder, first, last, total)
 
     def polish(self) -> None:
         self.replicas.restart(np.ascontiguousarray(self.means[:, : self.replicas.runs].T > 0))

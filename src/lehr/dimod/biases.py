@@ -15,11 +15,11 @@ from lehr.base.errors import InputError
 from lehr.binary.coefficients import sums_exactly
 from lehr.binary.encoding import integer_model
 from lehr.binary.model import SpinModel
+from lehr.binary.two_valued import LARGEST_TOTAL
 from lehr.jit.decorators import kernel
 
 # Rounding may move a bias by half this share of the lowest temperature, or of the smallest bias if that is more.
 _RESOLUTION = 2.0**-13
-_LARGEST_TOTAL = 1e300
 
 
 class Biases:
@@ -42,10 +42,8 @@ class Biases:
         _sort_by_row(*pairs, self.starts, self.rows, self.columns, self.values)
         self.sizes = np.abs(self.values)
         self.smallest, total, self._whole_quarters = _survey(self.sizes)
-        if not total + abs(float(bqm.offset)) < _LARGEST_TOTAL:
-            raise InputError(
-                f"the model's biases and offset must be finite, and add up to less than {_LARGEST_TOTAL:g}"
-            )
+        if not total + abs(float(bqm.offset)) < LARGEST_TOTAL:
+            raise InputError(f"the model's biases and offset must be finite, and add up to less than {LARGEST_TOTAL:g}")
 
     def model(self, lowest_temperature: float) -> tuple[SpinModel, float]:
         """An integer model that behaves the same down to this temperature, and the size of its unit."""

@@ -1,7 +1,6 @@
 """The methods for polynomials, by name. One of degree 2 or less is handed to the binary family."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +18,7 @@ from lehr.polynomial.problem import Polynomial
 from lehr.polynomial.search import PolynomialSearch
 from lehr.run.families import Family, SolveOptions
 from lehr.run.restarts import Restarts, with_listed_steps
-from lehr.run.stages import Search, Stage
+from lehr.run.stages import Search
 
 # "auto" enumerates when states × terms is at most this, which takes some hundredths of a second.
 _ENUMERATED = 2**27
@@ -39,13 +38,8 @@ def begin_search(problem: Polynomial, options: SolveOptions) -> Search:
     small = model.size <= 24 and len(model.weights) << model.size <= _ENUMERATED
     if options.method == "exact" or not model.size or (free_choice and small):
         task = TermEnumerationTask(model, max(options.top, 8), None if start is None else start[0])
-        plan = partial(_one_by_one, [Stage([task], task.steps)])
-        return PolynomialSearch(encoding, [task], plan, options.top, 1, exhaustive=True)
+        return PolynomialSearch(encoding, options, [task])
     return _local_search(encoding, options, start, free_choice and model.is_clauses and len(model.weights) > 0)
-
-
-def _one_by_one(stages: list[Stage], _: float | None) -> Stage | None:
-    return stages.pop(0) if stages else None
 
 
 def _focused_runs(model: TermModel) -> list[tuple[bool, int]]:
@@ -82,13 +76,8 @@ def _local_search(
     replicas = make_batches(layout, replace(budget, runs=annealed), options.seed)
     for batch, own in zip(replicas, batch_starts(layout.model, start, replicas), strict=True):
         tasks.append(AnnealTask(batch, ladder, acceptance_rule(options), own))
-    restarts = Restarts(budget, usual)
     closing = (2 + -(-len(replicas) // budget.threads) * CLOSING_SWEEPS) * step_seconds
-    return PolynomialSearch(encoding, tasks, partial(_restarting, restarts, tasks, closing), options.top, budget.runs)
-
-
-def _restarting(restarts: Restarts, tasks: list[RunsTask], closing: float, seconds_left: float | None) -> Stage | None:
-    return restarts.next_stage(tasks, None if seconds_left is None else seconds_left - closing)
+    return PolynomialSearch(encoding, options, tasks, Restarts(budget, usual), closing)
 
 
 FAMILY = Family(begin_search, methods_for, scheduled=quadratic.FAMILY.scheduled)

@@ -12,7 +12,7 @@ from scipy import sparse
 from lehr.api.result import Result
 from lehr.base.errors import InputError
 from lehr.base.options import finite_number, flag
-from lehr.binary.coefficients import Labels, as_numbers, as_terms, is_mapping, positions
+from lehr.binary.coefficients import Labels, as_scalars, as_terms, is_mapping, positions
 from lehr.binary.constraints import ConstrainedResult
 from lehr.binary.problems import BinaryProblem, Ising, Qubo
 from lehr.binary.two_valued import TwoValued
@@ -160,9 +160,7 @@ def _checked_terms(terms: Any) -> tuple[list[Any], NDArray[Any]]:
     for key in keys:
         if not isinstance(key, tuple):
             raise InputError(f"the keys of terms must be tuples of variables, not {key!r}; a linear term is ({key!r},)")
-    values = as_numbers("terms", list(terms.values()))
-    if values.ndim != 1:
-        raise InputError("the values of terms must be single numbers")
+    values = as_scalars("terms", terms.values())
     if not np.isfinite(values).all():
         place = int(np.argmin(np.isfinite(values)))
         raise InputError(f"terms[{keys[place]!r}] is {values[place]}; every number must be finite")

@@ -15,8 +15,7 @@ from lehr.binary.anneal import usual_sweeps
 from lehr.binary.auto.elites import ElitePool
 from lehr.binary.auto.generations import Generation, GenerationPlanner
 from lehr.binary.auto.heuristics import ANNEAL, Heuristics
-from lehr.binary.auto.merging import GroundStateTask, RecombinationTask
-from lehr.binary.auto.recombination import merge_seconds, might_recombine_well
+from lehr.binary.auto.recombination import GroundStateTask, RecombinationTask, merge_seconds, might_recombine_well
 from lehr.binary.auto.reduction import SpinReduction, reduce
 from lehr.binary.auto.selector import PortfolioSelector
 from lehr.binary.best_k import Scored
