@@ -1,4 +1,4 @@
-"""Twenty workers for twenty jobs. Lehr sees that the constraints make a permutation, and moves by exchanges."""
+"""An assignment problem of 20 workers and 20 jobs. Lehr detects that the constraints make a permutation."""
 
 import numpy as np
 from scipy.optimize import LinearConstraint, linear_sum_assignment
@@ -14,5 +14,5 @@ constraints = {
 result = lehr.solve(lehr.Qubo(hours.ravel(), constraints=constraints))
 
 # With linear costs alone SciPy is exact, and the better tool. Lehr also takes costs between pairs of assignments.
-least = hours[linear_sum_assignment(hours)].sum()
-print(result.solution.reshape(N, N).argmax(axis=1), f"{result.value} hours, at best {least}")
+optimum = hours[linear_sum_assignment(hours)].sum()
+print(result.solution.reshape(N, N).argmax(axis=1), f"{result.value} hours, optimum {optimum}")

@@ -15,6 +15,6 @@ result = lehr.solve(lehr.Qubo(profits, maximize=True, constraints=LinearConstrai
 best = np.zeros(capacity + 1, int)
 for weight, profit in zip(weights, profits, strict=True):
     best[weight:] = np.maximum(best[weight:], best[:-weight] + profit)
-most = best[-1]
+optimum = best[-1]
 
-print(f"profit {result.value} of at most {most}, with a weight of {weights @ result.solution} of {capacity}")
+print(f"profit {result.value} (optimum {optimum}), with a weight of {weights @ result.solution} of {capacity}")

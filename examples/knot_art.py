@@ -1,4 +1,4 @@
-"""Shade a trefoil knot, and draw it with one line. This makes the README's picture.
+"""Shade a trefoil knot, and draw it with one line. This makes the picture in docs/art.md.
 
 Run it in any folder: it writes knot.png (the source image), knot.svg (for a plotter) and art.png (the preview).
 """
@@ -31,8 +31,8 @@ def knot_heights(size):
 
 def knot_image(size=1000):
     heights = knot_heights(size)
-    slope_down, slope_across = np.gradient(heights)
-    normals = np.dstack([-slope_across, -slope_down, np.ones_like(heights)])
+    gradient_y, gradient_x = np.gradient(heights)
+    normals = np.dstack([-gradient_x, -gradient_y, np.ones_like(heights)])
     normals /= np.linalg.norm(normals, axis=2, keepdims=True)
     # A place is in shadow as far as the surface towards the light rises above it.
     overhang = ndimage.shift(heights, (0.035 * size, 0.03 * size), order=0) - heights

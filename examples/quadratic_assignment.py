@@ -1,4 +1,4 @@
-"""Placing departments in a grid of rooms so that traffic travels least. A swap finds its change in O(n), not O(n²)."""
+"""The quadratic assignment problem (QAP): departments in a grid of rooms. A swap's change in cost takes O(n)."""
 
 import numba
 import numpy as np
@@ -9,21 +9,21 @@ SIDE = 6
 rooms = np.array([(row, column) for row in range(SIDE) for column in range(SIDE)])
 distance = abs(rooms[:, None] - rooms).sum(axis=2)
 
-# Traffic runs between departments that are neighbours in a hidden plan, so the least possible cost is known.
+# Flow runs between departments that are neighbours in a planted solution, so the optimum is known.
 generator = np.random.default_rng(0)
-hidden = generator.permutation(len(rooms))
-traffic = np.triu(generator.integers(1, 10, distance.shape) * (distance[np.ix_(hidden, hidden)] == 1))
-traffic += traffic.T
-least = traffic.sum()
+planted = generator.permutation(len(rooms))
+flow = np.triu(generator.integers(1, 10, distance.shape) * (distance[np.ix_(planted, planted)] == 1))
+flow += flow.T
+optimum = flow.sum()
 
 
 @numba.njit
-def travel(room, data):
-    traffic, distance = data
+def cost(room, data):
+    flow, distance = data
     total = 0
     for i in range(len(room)):
         for j in range(len(room)):
-            total += traffic[i, j] * distance[room[i], room[j]]
+            total += flow[i, j] * distance[room[i], room[j]]
     return total
 
 
@@ -34,11 +34,11 @@ def two_departments(room, rng, data):
 
 @numba.njit
 def swap_change(room, move, data):
-    (traffic, distance), (i, j) = data, move
+    (flow, distance), (i, j) = data, move
     change = 0
     for k in range(len(room)):
         if k != i and k != j:
-            change += (traffic[i, k] - traffic[j, k]) * (distance[room[j], room[k]] - distance[room[i], room[k]])
+            change += (flow[i, k] - flow[j, k]) * (distance[room[j], room[k]] - distance[room[i], room[k]])
     return 2 * change
 
 
@@ -49,8 +49,8 @@ def swap(room, move, data):
 
 
 move = lehr.Move(two_departments, swap_change, swap)
-problem = lehr.Problem(travel, lehr.Permutation(len(rooms)), data=(traffic, distance), move=move)
-result = lehr.solve(problem, target=least, seconds=30)
+problem = lehr.Problem(cost, lehr.Permutation(len(rooms)), data=(flow, distance), move=move)
+result = lehr.solve(problem, target=optimum, seconds=30)
 
-print(f"travel {result.value}, where the least possible is {least}, after {result.seconds:.2f} s")
+print(f"cost {result.value}, where the optimum is {optimum}, after {result.seconds:.2f} s")
 print(result.solution.argsort().reshape(SIDE, SIDE))

@@ -1,4 +1,4 @@
-"""Two hundred queens, none attacking another. The state is a Python object whose counts make each move O(1)."""
+"""The n-queens problem for n = 200. The state is a Python object whose counts make each move O(1)."""
 
 from collections import Counter
 

@@ -1,4 +1,4 @@
-"""Rastrigin's function in 30 dimensions: some 10³⁰ valleys, of which the deepest is 0. One word changes the method."""
+"""Rastrigin's function in 30 dimensions: about 10³⁰ local minima, and a global minimum of 0. Five methods compared."""
 
 import numba
 import numpy as np

@@ -1,4 +1,4 @@
-"""A four-week rota for nine people. The cost is plain NumPy that counts broken rules, for many rotas at once."""
+"""Shift scheduling for 9 people and 4 weeks. The cost counts violated constraints in NumPy, for a batch of rotas."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ NEEDED = {EARLY: 3, LATE: 2, NIGHT: 1}
 LEAVE = {0: [4, 5, 6], 3: [10, 11], 7: [20, 21, 22]}
 
 
-def broken_rules(rows):
+def violations(rows):
     rota = rows.reshape(len(rows), PEOPLE, DAYS)
     working, today, tomorrow = rota != OFF, rota[..., :-1], rota[..., 1:]
     cover = sum(abs((rota == shift).sum(axis=1) - needed).sum(axis=1) for shift, needed in NEEDED.items())
@@ -21,9 +21,9 @@ def broken_rules(rows):
 
 
 on_leave = {person * DAYS + day: OFF for person, days in LEAVE.items() for day in days}
-problem = lehr.Problem(broken_rules, lehr.Integers(OFF, NIGHT, PEOPLE * DAYS), batch=True)
+problem = lehr.Problem(violations, lehr.Integers(OFF, NIGHT, PEOPLE * DAYS), batch=True)
 result = lehr.solve(problem, clamp=on_leave, target=0, seconds=60)
 
-print(f"{result.value} broken rules after {result.seconds:.1f} s")
+print(f"{result.value} violations after {result.seconds:.1f} s")
 for person, shifts in enumerate(result.solution.reshape(PEOPLE, DAYS)):
     print(person, "".join(".ELN"[shift] for shift in shifts))

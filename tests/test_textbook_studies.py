@@ -13,7 +13,7 @@ from examples import textbook_studies
 from examples.textbook_studies.__main__ import main
 
 STUDIES = {study.__name__: study for studies in textbook_studies.STUDIES.values() for study in studies}
-# Annealing runs share their orders of polling, which was measured to add up to half to the variance of a share.
+# Annealing runs share their update orders, which was measured to add up to half to the variance of a share.
 # Allowing for that, a true figure still fails less than once in 10,000 times.
 FALSE_ALARM = 1e-6
 
@@ -30,7 +30,7 @@ def ours(study, *words):
     return np.array(found[0] if len(found) == 1 else found)
 
 
-def chance_of_the_gap(figure):
+def p_value(figure):
     """How likely two samples of one experiment are to differ as much as these."""
     outcomes, runs, printed = figure.outcomes, figure.printed_runs, float(figure.printed)
     if outcomes.dtype == bool:
@@ -62,13 +62,13 @@ def test_exact_figures_agree_to_the_digit_and_sampled_ones_within_their_error(st
         if figure.kind == "exact":
             assert figure.shown() == figure.printed, figure.name
         else:
-            assert chance_of_the_gap(figure) > FALSE_ALARM, figure.name
+            assert p_value(figure) > FALSE_ALARM, figure.name
 
 
 def test_the_statistical_check_can_fail():
     share, *_, mean = figures("greedy_descent")
-    assert chance_of_the_gap(share._replace(printed="0.284")) < FALSE_ALARM
-    assert chance_of_the_gap(mean._replace(printed="-21.0")) < FALSE_ALARM
+    assert p_value(share._replace(printed="0.284")) < FALSE_ALARM
+    assert p_value(mean._replace(printed="-21.0")) < FALSE_ALARM
 
 
 def test_solve_sees_the_lowest_energy_at_least_as_often_as_the_printed_runs():
@@ -94,14 +94,14 @@ def test_hidden_units_learn_parity_at_least_as_well_as_printed():
 
 def test_exclusive_or_needs_hidden_units_and_one_input_says_nothing():
     assert ours("exclusive_or", "0 hidden: divergence") == pytest.approx(math.log(2), abs=0.002)
-    assert ours("exclusive_or", "2 hidden: chance").min() > 0.985
+    assert ours("exclusive_or", "2 hidden: probability").min() > 0.985
     assert ours("exclusive_or", "joint", "missing") == pytest.approx([0.5, 0.5], abs=0.005)
     assert ours("exclusive_or", "conditional", "missing") == "refused"
     assert np.median(ours("exclusive_or", "mean field")) == 4
 
 
-def test_the_mean_course_of_evolution_is_near_the_printed_run():
-    best, mean, share = figures("course_of_evolution")
+def test_the_mean_fitness_by_generation_is_near_the_printed_run():
+    best, mean, share = figures("fitness_by_generation")
     for figure in best, mean:
         assert figure.ours == pytest.approx(np.array(figure.printed.split(), float), abs=0.025)
     # By chance one subset in 16 matches, and 900 of them give a standard error of 0.008.

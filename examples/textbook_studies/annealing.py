@@ -1,4 +1,4 @@
-"""Searching one frustrated network of twelve units, which is small enough to list."""
+"""Searching one frustrated network of twelve units, which is small enough to enumerate."""
 
 import dimod
 import numpy as np
@@ -54,7 +54,7 @@ def success(problem, method, rate, runs=RUNS):
 
 def energy_landscape():
     """Twelve units of ±1 are all linked, by normal weights rounded to one decimal, and have the energy −½ sᵀWs.
-    All 4,096 states are listed. A local minimum is a state that no single flip improves."""
+    All 4,096 states are enumerated. A local minimum is a state that no single flip improves."""
     states, energies, _ = every_state(twelve_units())
     energy_of = dict(zip(map(tuple, states), energies, strict=True))
     flips = 1 - 2 * np.eye(12, dtype=int)
@@ -79,7 +79,7 @@ def greedy_descent():
 
 def boltzmann_distribution():
     """A state of the twelve units has the probability exp(−E / T) / Z, which gathers on the two lowest as T falls.
-    Metropolis chains at T = 2 should agree with the listed distribution."""
+    Metropolis chains at T = 2 should agree with the exact distribution."""
     problem = twelve_units()
     for temperature, lowest, mean in [
         (10, "0.0035", "-5.399"),
@@ -88,12 +88,12 @@ def boltzmann_distribution():
         (1, "0.3844", "-21.282"),
         (0.3, "0.9572", "-22.440"),
     ]:
-        _, energies, chances = every_state(problem, temperature)
-        yield exact(f"T = {temperature}: chance of the lowest energy", lowest, chances[:2].sum())
-        yield exact(f"T = {temperature}: mean energy", mean, chances @ energies)
+        _, energies, probabilities = every_state(problem, temperature)
+        yield exact(f"T = {temperature}: probability of the lowest energy", lowest, probabilities[:2].sum())
+        yield exact(f"T = {temperature}: mean energy", mean, probabilities @ energies)
     ends = metropolis_energies(problem, np.full(60, 2.0))[-1]
     # The printed figures average many sweeps of 400 chains, and only the chains are independent.
-    yield sampled("Metropolis: chance of the lowest energy", "0.1348", is_lowest(problem, ends), 400)
+    yield sampled("Metropolis: probability of the lowest energy", "0.1348", is_lowest(problem, ends), 400)
     yield sampled("Metropolis: mean energy", "-18.6922", ends, 400)
 
 
@@ -123,10 +123,10 @@ def mean_field_annealing():
     happens above the largest eigenvalue of W, so Lehr's own schedule starts there.
 
     The notes find that this always succeeds, and beats stochastic annealing. But their 500 runs share one sequence of
-    polling orders, which makes them a single trial; here the orders vary. Nor does it carry over to other networks."""
+    update orders, which makes them a single trial; here the orders vary. Nor does it carry over to other networks."""
     problem, classic = twelve_units(), lehr.MeanField(momentum=0)
-    course = lehr.solve(problem, method=classic, steps=10**6, runs=1, seed=0).trace
-    yield in_kind("largest eigenvalue, or hottest T reported", "5.122", np.nanmax(course["temperature"]))
+    trace = lehr.solve(problem, method=classic, steps=10**6, runs=1, seed=0).trace
+    yield in_kind("largest eigenvalue, or hottest T reported", "5.122", np.nanmax(trace["temperature"]))
     for rate, kind in (0.8, wrong), (0.9, wrong), (0.95, in_kind):
         yield kind(f"c = {rate}: ends at the lowest", "1.000", success(problem, classic, rate))
     others = [twelve_units(seed) for seed in range(100, 140)]
@@ -140,8 +140,8 @@ def first_temperature():
     for a target below the share of downhill flips. Lehr counts uphill flips alone, so any target has one; half of the
     flips from a random state go downhill, so the same target is 0.8."""
     schedule = lehr.Schedule("geometric", acceptance=0.8, hold=10**5)
-    course = lehr.solve(twelve_units(), method="anneal", schedule=schedule, steps=2 * 10**5, runs=1, seed=0).trace
-    yield in_kind("first temperature", "26.5", np.nanmax(course["temperature"]))
+    trace = lehr.solve(twelve_units(), method="anneal", schedule=schedule, steps=2 * 10**5, runs=1, seed=0).trace
+    yield in_kind("first temperature", "26.5", np.nanmax(trace["temperature"]))
 
 
 STUDIES = [

@@ -12,8 +12,10 @@ CLASSIC = {"population": 30, "elite": 1, "crossover": "one-point", "crossover_ra
 
 def rows_of_two_classes(each, generator):
     """Indexed by class, row and feature."""
-    telling = generator.normal(size=(2, each, 4)) + np.array([-0.6, 0.6])[:, None, None]
-    return np.dstack([telling, telling + generator.normal(size=telling.shape), generator.normal(size=(2, each, 8))])
+    informative = generator.normal(size=(2, each, 4)) + np.array([-0.6, 0.6])[:, None, None]
+    return np.dstack(
+        [informative, informative + generator.normal(size=informative.shape), generator.normal(size=(2, each, 8))]
+    )
 
 
 def feature_problem():
@@ -36,7 +38,7 @@ def feature_problem():
 
 def feature_subsets():
     """Features 0 to 3 tell two classes apart, 4 to 7 are noisy copies of them, and 8 to 15 are noise. A row goes to the
-    class whose mean is nearer. A subset's fitness is its accuracy on 200 validation rows, less 0.005 a feature, and
+    class whose mean is nearer. A subset's fitness is its accuracy on 200 validation rows, minus 0.005 a feature, and
     every subset is tried. The fittest owes something to luck: on 4,000 test rows, features 0 to 3 do better."""
     problem, test_accuracy = feature_problem()
     result = lehr.solve(problem, method="exact", top=10)
@@ -69,9 +71,9 @@ def selection_schemes():
         yield sampled(f"{name}: mean of the best", mean, values, 20)
 
 
-def course_of_evolution():
+def fitness_by_generation():
     """The same breeding from the top half, by generation. The schema 1111************ is every subset that holds the
-    four telling features. The notes print one run, and Lehr's figures are the means of 30."""
+    four informative features. The notes print one run, and Lehr's figures are the means of 30."""
     problem, method = feature_problem()[0], lehr.Genetic(selection="rank", schema="1111" + "*" * 12, **CLASSIC)
     runs = np.array([lehr.solve(problem, method=method, steps=40, seed=k).generations for k in range(SINGLE_RUNS)])
     best, mean, share = (runs[field].mean(axis=0) for field in ("best", "mean", "share"))
@@ -82,4 +84,4 @@ def course_of_evolution():
     yield in_kind("schema's share at 0, 2, 4, 6, 8, 10, 20", "0.07 0.20 0.13 0.17 0.33 0.53 0.83", share[shown])
 
 
-STUDIES = [feature_subsets, selection_schemes, course_of_evolution]
+STUDIES = [feature_subsets, selection_schemes, fitness_by_generation]

@@ -25,17 +25,17 @@ def clamped(*values):
 
 
 def correlations(problem, *values):
-    states, _, chances = every_state(problem, clamp=clamped(*values))
-    return (states.T * chances) @ states
+    states, _, probabilities = every_state(problem, clamp=clamped(*values))
+    return (states.T * probabilities) @ states
 
 
 def exclusive_or_rule(problem, x, y):
-    """The correlations with the inputs and both outputs clamped, less those with only the inputs."""
+    """The correlations with the inputs and both outputs clamped, minus those with only the inputs."""
     return correlations(problem, x, y, x * y, -x * y) - correlations(problem, x, y)
 
 
-def parity_divergence(log_chances):
-    return PARITY @ (np.log(PARITY) - log_chances)
+def parity_divergence(log_probabilities):
+    return PARITY @ (np.log(PARITY) - log_probabilities)
 
 
 def parity_machine(hidden, seed=0, **options):
@@ -43,9 +43,9 @@ def parity_machine(hidden, seed=0, **options):
 
 
 def learning_rule():
-    """The slope of the Kullback-Leibler divergence along a weight is the free correlation of its two units, less their
+    """The Kullback-Leibler divergence's derivative by a weight is the free correlation of its two units, minus their
     correlation with the data clamped. These are networks of N units before any learning, with weights from ±√(3/N).
-    In noisy parity, each triple of ±1 has the chance 0.23 if its product is +1, and otherwise 0.02.
+    In noisy parity, each triple of ±1 has the probability 0.23 if its product is +1, and otherwise 0.02.
     Exclusive-or has two inputs, an output for "agree" and one for "differ", and is judged given its inputs."""
     for hidden, printed in enumerate(["1.1827", "1.0051", "1.0198"]):
         problem = untrained(4 + hidden, seed=0)
@@ -54,9 +54,9 @@ def learning_rule():
         yield exact(f"parity, {hidden} hidden: divergence", printed, divergence)
 
     problem = untrained(6, seed=1)
-    slopes = correlations(problem) - np.tensordot(PARITY, [correlations(problem, *triple) for triple in TRIPLES], 1)
+    gradient = correlations(problem) - np.tensordot(PARITY, [correlations(problem, *triple) for triple in TRIPLES], 1)
     for link, printed in {(0, 2): "-0.421877", (1, 3): "-0.224823", (3, 5): "0.040745"}.items():
-        yield exact(f"parity, 2 hidden: slope along {link}", printed, slopes[link])
+        yield exact(f"parity, 2 hidden: derivative by weight {link}", printed, gradient[link])
 
     for hidden, printed in (0, "2.0446"), (2, "1.7754"):
         problem = untrained(5 + hidden, seed=0)
@@ -66,8 +66,8 @@ def learning_rule():
         yield exact(f"exclusive-or, {hidden} hidden: divergence", printed, np.mean(losses))
 
     problem = untrained(7, seed=3)
-    slopes = -np.mean([exclusive_or_rule(problem, x, y) for x, y in PAIRS], axis=0)
-    yield exact("exclusive-or, 2 hidden: slope along (1, 4)", "-0.029306", slopes[1, 4])
+    gradient = -np.mean([exclusive_or_rule(problem, x, y) for x, y in PAIRS], axis=0)
+    yield exact("exclusive-or, 2 hidden: derivative by weight (1, 4)", "-0.029306", gradient[1, 4])
     rule = exclusive_or_rule(problem, 1, -1)
     for unit, printed in enumerate(
         [
@@ -92,9 +92,9 @@ def noisy_parity():
     yield exact("divergence, 0 hidden", "0.4144", none)
     yield in_kind("divergence, 1 hidden", "0.0003", one)
     yield in_kind("divergence, 2 hidden", "0.0000", two)
-    chances = np.exp(machines[2].score_samples(TRIPLES))
-    yield in_kind("chances of the even triples", "0.2296 0.2296 0.2296 0.2296", chances[PARITY > 0.1])
-    yield in_kind("chances of the odd triples", "0.0203 0.0205 0.0203 0.0203", chances[PARITY < 0.1])
+    probabilities = np.exp(machines[2].score_samples(TRIPLES))
+    yield in_kind("probabilities of the even triples", "0.2296 0.2296 0.2296 0.2296", probabilities[PARITY > 0.1])
+    yield in_kind("probabilities of the odd triples", "0.0203 0.0205 0.0203 0.0203", probabilities[PARITY < 0.1])
     third = machines[2].complete_proba(np.c_[PAIRS, np.full(4, np.nan)])[:, 2]
     yield in_kind("third bit is +1, given the others", "0.919 0.082 0.081 0.919", third)
     for method, printed in ("annealed", "0.0778"), ("persistent", "0.0126"):
@@ -117,17 +117,21 @@ def exclusive_or():
 
     conditional, joint, gapped = trained(2, training="conditional"), trained(2), [[-1, np.nan], [1, np.nan]]
     blind = trained(0, training="conditional")
-    yield in_kind("conditional, 0 hidden: chance of the right class", "0.499 0.499 0.499 0.499", right(blind))
+    yield in_kind("conditional, 0 hidden: probability of the right class", "0.499 0.499 0.499 0.499", right(blind))
     yield in_kind("conditional, 0 hidden: divergence", "0.6948", -np.log(right(blind)).mean())
-    yield in_kind("conditional, 2 hidden: chance of the right class", "0.987 0.987 0.985 0.985", right(conditional))
+    yield in_kind(
+        "conditional, 2 hidden: probability of the right class", "0.987 0.987 0.985 0.985", right(conditional)
+    )
     yield in_kind("conditional, 2 hidden: divergence", "0.0137", -np.log(right(conditional)).mean())
-    yield in_kind("joint, 2 hidden: chance of the right class", "0.994 0.994 0.991 0.991", right(joint))
-    yield in_kind("joint, an input missing: chance that they agree", "0.500 0.500", joint.predict_proba(gapped)[:, 1])
+    yield in_kind("joint, 2 hidden: probability of the right class", "0.994 0.994 0.991 0.991", right(joint))
+    yield in_kind(
+        "joint, an input missing: probability that they agree", "0.500 0.500", joint.predict_proba(gapped)[:, 1]
+    )
     try:
         guess = conditional.predict_proba(gapped)[:, 1]
     except lehr.InputError:
         guess = "refused"
-    yield wrong("conditional, an input missing: chance that they agree", "0.903 0.518", guess)
+    yield wrong("conditional, an input missing: probability that they agree", "0.903 0.518", guess)
     options = {"training": "conditional", "method": "mean-field", "batch_size": 16, "epochs": 300}
     counts = [4 * trained(2, seed, **options).score(PAIRS, AGREE) for seed in range(4)]
     yield in_kind("mean field, 2 hidden: right of 4, from four starts", "4 4 4 4", counts)
@@ -147,11 +151,11 @@ def hopfield_memory():
 
 def boltzmann_chain():
     """A hidden Markov model of two states and three symbols becomes a network whose weights are the logarithms of its
-    chances. It starts from state 0, and shows the symbols 0 2 1 2."""
+    probabilities. It starts from state 0, and shows the symbols 0 2 1 2."""
     transitions, emissions = [[0.7, 0.3], [0.4, 0.6]], [[0.5, 0.4, 0.1], [0.1, 0.3, 0.6]]
     chain, symbols = lehr.BoltzmannChain.from_hmm(transitions, emissions, initial_state=0), [0, 2, 1, 2]
-    yield exact("chance of the symbols", "0.010990", np.exp(chain.score(symbols)))
-    yield exact("likeliest hidden path", "0 1 1 1", chain.predict(symbols))
+    yield exact("probability of the symbols", "0.010990", np.exp(chain.score(symbols)))
+    yield exact("Viterbi path", "0 1 1 1", chain.predict(symbols))
 
 
 STUDIES = [learning_rule, noisy_parity, exclusive_or, hopfield_memory, boltzmann_chain]

@@ -36,11 +36,11 @@ def tempering():
     def log_density(x):
         return np.logaddexp(np.log(0.8 / 0.2) - ((x[0] + 10) / 0.2) ** 2 / 2, np.log(0.2) - (x[0] - 10) ** 2 / 2)
 
-    def nudge(x, rng):
+    def propose(x, rng):
         return x + rng.gauss(0, 2)
 
     density, states = lehr.Density(log_density, 1), np.zeros((100, 1))
-    options = {"method": lehr.Metropolis(propose=nudge), "chains": len(states), "draws": 1, "warmup": 40, "thin": 1}
+    options = {"method": lehr.Metropolis(propose=propose), "chains": len(states), "draws": 1, "warmup": 40, "thin": 1}
     with warnings.catch_warnings(action="ignore", category=lehr.ConvergenceWarning):
         for seed, temperature in enumerate(np.geomspace(100, 1, 12)):
             states = lehr.sample(density, temperature=temperature, start=states, seed=seed, **options).draws[:, -1]
@@ -50,16 +50,16 @@ def tempering():
 
 
 def probit_regression():
-    """An outcome has the chance Φ(x), and 30 rows are seen. The notes predict with Φ at the posterior's mean, which is
-    too sure: Lehr averages Φ over the draws. They also hold the model good only for classes that a plane separates.
+    """An outcome has the probability Φ(x), and 30 rows are seen. The notes predict with Φ at the posterior mean, which
+    is overconfident: Lehr averages Φ over the draws. They also hold the model good only for linearly separable classes.
     These classes overlap, as most do, and the slope is found all the same."""
     generator = np.random.default_rng(0)
     x = generator.normal(size=(2000, 1))
     y = x[:, 0] + generator.normal(size=len(x)) > 0
     few, many = (lehr.ProbitClassifier(random_state=0).fit(x[:rows], y[:rows]) for rows in (30, len(x)))
     at_the_mean = ndtr(few.intercept_[0] - 2 * few.coef_[0, 0])
-    yield wrong("chance at x = -2, at the mean", "-", at_the_mean, 3)
-    yield in_kind("chance at x = -2, averaged", "-", few.predict_proba([[-2]])[0, 1], 3)
+    yield wrong("probability at x = -2, at the mean", "-", at_the_mean, 3)
+    yield in_kind("probability at x = -2, averaged", "-", few.predict_proba([[-2]])[0, 1], 3)
     yield wrong("slope from 2,000 rows, truly 1", "no good", many.coef_[0, 0], 2)
 
 

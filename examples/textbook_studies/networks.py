@@ -12,9 +12,9 @@ def network(draws):
 
 def every_state(problem, temperature=1.0, clamp=None):
     """All the states that obey the clamp, the lowest first, with their energies and their Boltzmann probabilities."""
-    listed = lehr.solve(problem, method="exact", clamp=clamp, top=2**problem.size)
-    chances = np.exp(-listed.top_values / temperature - log_z(problem, temperature, clamp))
-    return listed.top_solutions.astype(int), listed.top_values, chances
+    enumerated = lehr.solve(problem, method="exact", clamp=clamp, top=2**problem.size)
+    probabilities = np.exp(-enumerated.top_values / temperature - log_z(problem, temperature, clamp))
+    return enumerated.top_solutions.astype(int), enumerated.top_values, probabilities
 
 
 def log_z(problem, temperature=1.0, clamp=None):

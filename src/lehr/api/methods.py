@@ -20,11 +20,13 @@ CROSSOVERS = ("one-point", "two-point", "uniform", "order", "blend")
 
 @dataclass(frozen=True, kw_only=True)
 class Anneal:
-    """Simulated annealing.
+    """Simulated annealing (Kirkpatrick, Gelatt and Vecchi, 1983).
 
     Args:
-        rule: "metropolis" takes a move with probability min(1, exp(−Δ/T)), "heat-bath" with 1 / (1 + exp(Δ/T)).
-        moves: For a `Tsp`, any of "swap", "cycle" and "reverse". By default, all that suit the problem.
+        rule: The acceptance rule. "metropolis" accepts a change in cost of Δ with probability min(1, exp(−Δ/T)), and
+            "heat-bath" with 1 / (1 + exp(Δ/T)).
+        moves: For a `Tsp` only, any of "swap" (two cities), "cycle" (three cities) and "reverse" (2-opt, which needs
+            symmetric distances). By default, all that apply.
     """
 
     name: ClassVar[str] = "anneal"
@@ -38,10 +40,11 @@ class Anneal:
 
 @dataclass(frozen=True, kw_only=True)
 class Descent:
-    """Random moves, taken when they make nothing worse.
+    """Local search, which accepts no move that makes the cost worse.
 
     Args:
-        moves: As for `Anneal`.
+        moves: For a `Tsp` only, any of "swap" (two cities), "cycle" (three cities) and "reverse" (2-opt, which needs
+            symmetric distances). By default, all that apply.
     """
 
     name: ClassVar[str] = "descent"
@@ -60,10 +63,11 @@ def _checked_moves(moves: object) -> tuple[str, ...] | None:
 
 @dataclass(frozen=True, kw_only=True)
 class MeanField:
-    """Deterministic annealing of each variable's mean.
+    """Mean-field annealing, also called deterministic annealing: each spin is replaced by its mean.
 
     Args:
-        momentum: The share of its last change that a mean keeps. 0 gives the classic method.
+        momentum: The fraction of a mean's last update that is added to its next, from 0 to below 1. 0 gives the
+            classic method.
     """
 
     name: ClassVar[str] = "mean-field"
@@ -76,10 +80,11 @@ class MeanField:
 
 @dataclass(frozen=True, kw_only=True)
 class Tabu:
-    """Tabu search.
+    """Tabu search over single flips (Glover, 1986).
 
     Args:
-        tenure: For how many steps a move may not be undone, give or take a few. By default it varies during the run.
+        tenure: The number of steps for which a flip may not be undone, up to 2,000, plus a random few. By default it
+            varies during the run, from about n / 100 + 7 to n / 20 + 10 for n variables.
     """
 
     name: ClassVar[str] = "tabu"
@@ -95,25 +100,31 @@ class Genetic:
     """A generational genetic algorithm.
 
     Args:
-        population: Chromosomes on each island.
+        population: The number of chromosomes on each island, from 2 to 1,000,000.
         elite: How many of the best are copied unchanged into the next generation.
-        selection: How parents are drawn. "tournament" takes the best of a few; "rank" takes any of the top `breeders`;
-            "proportional" goes by fitness; "boltzmann" goes by exp(fitness / T).
+        selection: How parents are drawn. "tournament" takes the best of `tournament` random chromosomes; "rank" is
+            truncation selection from the top `breeders`; "proportional" is roulette-wheel selection by fitness; and
+            "boltzmann" draws in proportion to exp(fitness / T).
         tournament: The size of a tournament.
-        breeders: The share of the population from which "rank" draws.
-        temperature: T for "boltzmann". By default it follows `solve`'s schedule, or else the population's spread.
+        breeders: The fraction of the population from which "rank" draws.
+        temperature: T for "boltzmann". By default it follows `solve`'s schedule, or else is half the distance from the
+            population's mean cost to its best.
         crossover: "one-point", "two-point" or "uniform"; "order" for permutations; "blend" for reals. By default
-            "order" or "blend" where they fit, and otherwise "uniform".
-        crossover_rate: The share of children with two parents. The rest are replicas of one.
-        mutation_rate: The chance that a gene mutates. By default, one gene in a child does on average.
-        inversion_rate: The chance that a stretch of a child is reversed.
-        insertion_rate: Where lengths vary, the chance that a child gains a gene, and also that it loses one.
-        adapt: Whether chromosomes carry their own mutation and crossover rates, which evolve with them.
-        cache: Whether to remember costs rather than ask again. By default, only for costs that are not compiled.
-        schema: A pattern such as "11**0", or a list with `None` for any value, whose share is recorded.
-        islands: Populations in a ring. By default one, or under a time limit one for each thread.
-        migration: Generations between migrations. By default 50, or a second's worth on an executor with `seconds`.
-        migrants: How many of an island's best are copied to the next.
+            "order" or "blend" where they apply, and otherwise "uniform".
+        crossover_rate: The probability that a child has two parents. Otherwise it is a copy of one.
+        mutation_rate: The probability that a gene mutates. By default 1 / the number of genes.
+        inversion_rate: The probability that a segment of a child is reversed.
+        insertion_rate: In a space of variable length, the probability that a child gains a gene, and also that it loses
+            one.
+        adapt: Whether the mutation and crossover rates are self-adaptive: each chromosome carries and evolves its own.
+        cache: Whether to cache costs, so that repeated chromosomes are not evaluated again. By default, only for costs
+            that are not compiled. Turn it off for a noisy cost.
+        schema: A pattern such as `"11**0"`, or a list with `None` for any value. The fraction of the population that
+            matches it is recorded in `Result.generations`.
+        islands: The number of populations, which form a ring. By default 1, or with `seconds` one for each thread.
+        migration: The generations between migrations. By default 50, or on an executor with `seconds`, as many as take
+            at least a second.
+        migrants: How many of an island's best are copied to the next island.
     """
 
     name: ClassVar[str] = "genetic"

@@ -21,19 +21,20 @@ class Result:
     Attributes:
         solution: The state, in the order of `labels`.
         value: The problem's own `evaluate(solution)`.
-        feasible: Whether the solution is allowed. It is not if every state tried had an infinite cost.
+        feasible: False if every state tried broke a constraint or a hard clause, or had an infinite cost.
         values: The best value of each run.
         evaluations: How many moves or candidates were tried.
-        seconds: The duration of the call, less compilation.
+        seconds: The duration of the call, not counting compilation.
         seed: The seed given or drawn; pass it again to repeat a search that had no time limit.
         method: The name of the method.
         stop: Why the search ended: "done", "time", "target" or "interrupted".
         trace: A structured array of "seconds", the best "value" by then and the "temperature" (NaN if there is none).
         top_solutions: With `top=k`, up to k best distinct solutions, a row each, the best first.
         top_values: Their values.
-        labels: The variables' names.
+        labels: The variables' names, in the order of the solution's entries.
         generations: From the genetic algorithm, a structured array of the first run's "generation", its "best" and
             "mean" value, the "share" that matches the schema, and the mean "mutation_rate" and "crossover_rate".
+            Other methods give `None`.
     """
 
     solution: Any
@@ -59,7 +60,11 @@ class Result:
         return dict(zip(self.labels, self.solution.tolist(), strict=False))
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
-        """Draw the best value and the temperature over time, and save the figure if a path is given."""
+        """Draw the best value and the temperature over time. This needs the `plot` extra.
+
+        Args:
+            path: A file to save the figure to, in the format of its suffix.
+        """
         from lehr.plots.trace import plot_trace
 
         return plot_trace(self, path)
