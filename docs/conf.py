@@ -1,0 +1,63 @@
+"""Sphinx's settings. Build the site with `sphinx-build -W docs build/site`."""
+
+import functools
+import inspect
+
+import lehr
+import lehr.dimod
+
+# Lehr makes these itself, so their constructors are no part of the interface.
+RETURNED = ["Decryption", "Drawing", "Language", "Progress", "Result", "Samples"]
+_BINARY = "evaluate size to_ising to_maxcut to_qubo"
+# These classes also serve Lehr's own searches, through further members that are not for users.
+_ONLY = {
+    "Ising": _BINARY,
+    "MaxCut": _BINARY,
+    "Qubo": f"{_BINARY} violations",
+    "Polynomial": "evaluate size",
+    "Tsp": "evaluate from_matrix size",
+    "Problem": "evaluate",
+    "Density": "check_gradient evaluate from_jax",
+    "Language": "load save train",
+    **dict.fromkeys(["Bits", "Integers", "Permutation", "Reals", "Schedule"], ""),
+}
+PUBLIC = {f"lehr.{name}": getattr(lehr, name) for name in lehr._HOMES}
+PUBLIC |= {f"lehr.dimod.{name}": getattr(lehr.dimod, name) for name in lehr.dimod.__all__}
+
+
+def public_members(cls):
+    """The methods and properties that the reference shows. scikit-learn and dimod document the ones that they add."""
+    if cls.__name__ in _ONLY:
+        return _ONLY[cls.__name__].split()
+    kinds = property | functools.cached_property | classmethod | staticmethod
+    return [
+        each.name
+        for each in inspect.classify_class_attrs(cls)
+        if not each.name.startswith("_")
+        and each.defining_class.__module__.startswith("lehr.")
+        and (isinstance(each.object, kinds) or inspect.isfunction(vars(each.defining_class)[each.name]))
+    ]
+
+
+project = "Lehr"
+release = lehr.__version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+templates_path = ["_templates"]
+myst_heading_anchors = 4
+
+default_role = "literal"
+autodoc_typehints = "none"
+napoleon_use_ivar = True
+autosummary_context = {
+    "returned": RETURNED,
+    "shown": {
+        name: {member: "method" if callable(getattr(cls, member)) else "property" for member in public_members(cls)}
+        for name, cls in PUBLIC.items()
+        if inspect.isclass(cls)
+    },
+}
+
+html_theme = "furo"
+html_title = f"Lehr {release}"
+html_show_copyright = False
+html_copy_source = False
