@@ -1,12 +1,15 @@
 """The project as a newcomer meets it: the wheel, the examples and the manual."""
 
 import ast
+import collections
+import graphlib
 import importlib.util
 import json
 import os
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -16,10 +19,16 @@ import pytest
 from click.testing import CliRunner
 
 import lehr
+from benchmarks import harness, plots
 from lehr.cli import main
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "src/lehr"
+FILES = {
+    ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in sorted(PACKAGE.rglob("*.py"))
+}
+TREES = {module: ast.parse(file.read_bytes()) for module, file in FILES.items()}
 LAYERS = [
     ["__main__"],
     ["cli"],
@@ -52,6 +61,7 @@ UPWARD = {
     ("ciphers", "formats"),
     ("boltzmann", "formats"),
 }
+REACHING_UP = re.compile(r"plot|save|load")
 # Shell examples that install something, or need a cluster or whole books.
 NEEDS_THE_OUTSIDE = re.compile(r"pip install|python -m benchmarks|--cluster|lehr language")
 
@@ -79,26 +89,29 @@ def test_importing_lehr_loads_nothing_heavy():
     assert python("-c", "import sys, lehr; print({'numpy', 'numba', 'rich'} & set(sys.modules))") == "set()\n"
 
 
-def names_used(node, package, deferred=False):
-    """Each dotted name that code imports or takes from `lehr`, and whether it waits for a function's call."""
+def package_of(module):
+    return ".".join(FILES[module].parent.relative_to(PACKAGE.parent).parts)
+
+
+def names_used(node, package, function=None):
+    """Each dotted name that code imports or takes from `lehr`, and the function, if any, whose call it waits for."""
     if isinstance(node, ast.Import):
-        yield from ((alias.name, deferred) for alias in node.names)
+        yield from ((alias.name, function) for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
         module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-        yield from ((f"{module}.{alias.name}", deferred) for alias in node.names)
+        yield from ((f"{module}.{alias.name}", function) for alias in node.names)
     elif isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == "lehr":
-        yield f"lehr.{node.attr}", deferred
+        yield f"lehr.{node.attr}", function
     for child in ast.iter_child_nodes(node):
-        yield from names_used(child, package, deferred or isinstance(node, ast.FunctionDef))
+        yield from names_used(child, package, node.name if isinstance(node, ast.FunctionDef) else function)
 
 
 def test_imports_point_one_way():
     depth = {name: level for level, names in enumerate(LAYERS) for name in names}
     exceptions, faults = set(), []
-    for file in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
-        path = file.relative_to(PACKAGE.parent).with_suffix("")
-        home = path.parts[1]
-        for name, deferred in names_used(ast.parse(file.read_bytes()), ".".join(path.parent.parts)):
+    for module in set(TREES) - {"lehr"}:
+        home = module.split(".")[1]
+        for name, function in names_used(TREES[module], package_of(module)):
             if not name.startswith("lehr.") or name == "lehr.__version__":
                 continue
             part = name.split(".")[1]
@@ -106,11 +119,46 @@ def test_imports_point_one_way():
             if used == home or depth[used] > depth[home]:
                 continue
             exceptions.add((home, used))
-            allowed = SIDEWAYS if depth[used] == depth[home] else UPWARD if deferred else ()
+            allowed = SIDEWAYS if depth[used] == depth[home] else UPWARD if function else ()
             if (home, used) not in allowed:
-                faults.append(f"{path} imports {name}")
+                faults.append(f"{module} imports {name}")
     assert not faults
     assert exceptions == SIDEWAYS | UPWARD, "an exception is listed that nothing needs"
+
+
+def test_type_checkers_see_the_names_that_load_lazily():
+    imports = [node for node in ast.walk(TREES["lehr"]) if isinstance(node, ast.ImportFrom)]
+    assert {alias.asname: node.module for node in imports for alias in node.names if alias.asname} == lehr._HOMES
+
+
+def test_no_two_classes_share_a_name():
+    homes = collections.defaultdict(list)
+    for module, tree in TREES.items():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ClassDef):
+                homes[node.name.lstrip("_")].append(module)
+    assert not {name: modules for name, modules in homes.items() if len(modules) > 1}
+
+
+def module_of(name):
+    """The module that a dotted name is, or is taken from."""
+    public = name.split(".")[1]
+    if f"lehr.{public}" not in TREES and public in lehr._HOMES:
+        return lehr._HOMES[public]
+    while name not in TREES:
+        name = name.rpartition(".")[0]
+    return name
+
+
+def test_modules_import_each_other_in_no_circle():
+    """Imports inside functions and under `TYPE_CHECKING` count too."""
+    imports = {module: set() for module in TREES}
+    for module in set(TREES) - {"lehr"}:
+        for name, function in names_used(TREES[module], package_of(module)):
+            reaches_up = REACHING_UP.match(function or "") and name.startswith(("lehr.plots.", "lehr.formats."))
+            if name.startswith("lehr.") and not reaches_up:
+                imports[module] |= {module_of(name)} - {module}
+    graphlib.TopologicalSorter(imports).prepare()  # Its error lists a circle.
 
 
 def test_the_example_file_is_what_its_script_makes():
@@ -122,19 +170,36 @@ def test_the_example_file_is_what_its_script_makes():
     ("name", "best"),
     [
         ("rota", 0),
-        ("quadratic_assignment", "least"),
+        ("quadratic_assignment", "optimum"),
         ("queens", 0),
         ("rastrigin", 0),
-        ("knapsack", "most"),
-        ("colouring", "clashes"),
-        ("portfolio", "least"),
-        ("assignment", "least"),
+        ("knapsack", "optimum"),
+        ("colouring", "conflicts"),
+        ("portfolio", "optimum"),
+        ("assignment", "optimum"),
     ],
 )
 def test_the_example_scripts_reach_their_known_optima(name, best):
     names = runpy.run_path(str(ROOT / f"examples/{name}.py"))
     assert names["result"].feasible
     assert names["result"].value == pytest.approx(names.get(best, best), abs=1e-8)
+
+
+def test_the_pictures_can_be_drawn_again(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples/max_cut_picture.py"), run_name="__main__")
+    assert (tmp_path / "max-cut.png").stat().st_size
+    assert len(plots.speed_ratios().axes[0].get_yticks()) == len(plots.ON_AVX2) + len(plots.ON_AVX512)
+    assert len(plots.gset_gaps().axes[0].patches) == 2 * len(harness.published("gset-quality"))
+
+
+def test_a_benchmark_rewrites_its_own_table_and_nothing_else(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "docs/benchmarks", tmp_path / "benchmarks")
+    monkeypatch.setattr(harness, "DOCS", tmp_path)
+    neighbours = harness.published("survey"), harness.published("growth")
+    harness.publish("start-up", "| a | b |\n| --- | --- |\n| 1 |  |\n\n1 core.")
+    assert harness.published("start-up") == [{"a": "1", "b": ""}]
+    assert (harness.published("survey"), harness.published("growth")) == neighbours
 
 
 def run_shell_line(line):
@@ -146,7 +211,9 @@ def run_shell_line(line):
         assert result.exit_code == 0, f"{line}\n{result.output}"
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))], ids=lambda page: page.relative_to(ROOT).as_posix()
+)
 def test_the_manuals_examples_run_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
     text, names = page.read_text(encoding="utf-8"), {}
     monkeypatch.chdir(tmp_path)
