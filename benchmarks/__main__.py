@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 import benchmarks
-from benchmarks import harness
+from benchmarks import harness, plots
 
 for module in pkgutil.walk_packages(benchmarks.__path__, "benchmarks."):
     if module.name != "benchmarks.__main__":
@@ -21,7 +21,7 @@ for module in pkgutil.walk_packages(benchmarks.__path__, "benchmarks."):
     help="The folder of public instances; the pages in docs/benchmarks/ say where they come from.",
 )
 @click.option("--seeds", default=3, show_default=True, type=click.IntRange(1), help="How many seeds.")
-@click.option("--write/--no-write", default=True, help="Whether to put the tables in docs/benchmarks/.")
+@click.option("--write/--no-write", default=True, help="Whether to put the tables and plots in docs/benchmarks/.")
 def main(names, data, seeds, write):
     """Run the named benchmarks, or all of them. Linux only; run nothing else meanwhile."""
     for name in names or harness.BENCHMARKS:
@@ -29,6 +29,8 @@ def main(names, data, seeds, write):
         click.echo(f"\n{name}\n{table}\n")
         if write:
             harness.publish(name, table)
+    if write:
+        plots.main()
 
 
 if __name__ == "__main__":
