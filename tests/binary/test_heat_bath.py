@@ -21,16 +21,16 @@ LAYOUTS = {"lanes": LaneLayout, "bands": lambda model: BandLayout(LaneLayout(mod
 every_layout = pytest.mark.parametrize("name", LAYOUTS)
 
 
-def bath_of(name, model, count, beta, *, pairs=False, table=None):
-    bath = Bath(LAYOUTS[name](model), count, 1, stream(0), table=table)
-    bath.hold(beta)
+def batch_of(name, model, count, beta, *, pairs=False, table=None):
+    batch = Bath(LAYOUTS[name](model), count, 1, stream(0), table=table)
+    batch.set_beta(beta)
     if pairs and name != "bands":
         layouts = Layouts(model)
         layouts.add_pairs(1, stream(1))
-        layouts.pairs[:, :, :2] = bath.places[layouts.pairs[:, :, :2]]
+        layouts.pairs[:, :, :2] = batch.places[layouts.pairs[:, :, :2]]
         assert layouts.pairs.size
-        bath.offer_pairs(layouts.pairs)
-    return bath
+        batch.offer_pairs(layouts.pairs)
+    return batch
 
 
 @every_layout
@@ -38,7 +38,7 @@ def bath_of(name, model, count, beta, *, pairs=False, table=None):
 @pytest.mark.parametrize("count", [1, 3, 21, 70])
 def test_running_energies_are_those_of_the_states_however_the_steps_are_cut(name, kind, beta, count):
     model = encode(random_problem(70, 0, kind=kind, density=0.1)).model
-    whole, cut = (bath_of(name, model, count, beta, pairs=True) for _ in range(2))
+    whole, cut = (batch_of(name, model, count, beta, pairs=True) for _ in range(2))
     whole.advance(0, 9, 9)
     for first, last in (0, 1), (1, 1), (1, 9):
         cut.advance(first, last, 9)
@@ -51,25 +51,25 @@ def test_running_energies_are_those_of_the_states_however_the_steps_are_cut(name
 @pytest.mark.parametrize("ladder", [False, True])
 def test_every_layout_and_move_keeps_boltzmanns_frequencies(name, ladder):
     problem = random_problem(8, 3, kind="unit")
-    bath = bath_of(name, encode(problem).model, 5, 0.4, pairs=True)
+    batch = batch_of(name, encode(problem).model, 5, 0.4, pairs=True)
     if ladder:
-        bath.follow(np.zeros(0))
-        bath.ladder = new_ladder(np.linspace(0, 0.4, 5))
-    bath.draws = bath.new_log(1 if ladder else 5, 8000, np.arange(8), every=20)
-    bath.advance(0, 160_000, 160_000)
+        batch.set_schedule(np.zeros(0))
+        batch.ladder = new_ladder(np.linspace(0, 0.4, 5))
+    batch.draws = batch.new_log(1 if ladder else 5, 8000, np.arange(8), every=20)
+    batch.advance(0, 160_000, 160_000)
     weights = np.exp(log_weights(problem, 2.5))
-    assert frequencies_fit(bath.draws.states, weights / weights.sum())
-    assert not frequencies_fit(bath.draws.states, weights**1.25 / (weights**1.25).sum())
+    assert frequencies_fit(batch.draws.states, weights / weights.sum())
+    assert not frequencies_fit(batch.draws.states, weights**1.25 / (weights**1.25).sum())
 
 
 def lanes_are_independent(count, table=None):
     """Free spins in a field are independent from sweep to sweep, so no lane may predict another, or its neighbours."""
     model = encode(lehr.Ising(np.zeros((200, 200)), np.ones(200))).model
-    bath = bath_of("lanes", model, count, 0.3, table=table)
-    bath.draws = bath.new_log(count, 1600, np.arange(200))
-    bath.advance(0, 1600, 1600)
+    batch = batch_of("lanes", model, count, 0.3, table=table)
+    batch.draws = batch.new_log(count, 1600, np.arange(200))
+    batch.advance(0, 1600, 1600)
     # A variate decides whether to flip, so shared ones show in the flips more than in the spins.
-    series = (bath.draws.states[:, ::2] * bath.draws.states[:, 1::2]).reshape(count, -1)
+    series = (batch.draws.states[:, ::2] * batch.draws.states[:, 1::2]).reshape(count, -1)
     correlations = np.corrcoef(np.concatenate([series[:, :-1], series[:, 1:]]))[np.triu_indices(2 * count, 1)]
     return np.abs(correlations).max() * series.shape[1] ** 0.5 < stats.norm.isf(ALARM / 2 / len(correlations))
 
@@ -86,10 +86,10 @@ def test_the_optimisers_shared_table_would_make_lanes_dependent():
 def test_the_costliest_flip_that_a_type_holds_is_not_forced():
     """Thresholds are clipped to the type's range; clipping to ±127 would always take a flip that gains 127."""
     model = encode(lehr.Ising(np.zeros((99, 99)), [127] * 98 + [1])).model
-    bath = bath_of("lanes", model, 64, 1e-9)
-    bath.draws = bath.new_log(64, 20, np.arange(99))
-    bath.advance(0, 20, 20)
-    assert abs(bath.draws.states.sum(axis=2).std() / 99**0.5 - 1) < 0.1
+    batch = batch_of("lanes", model, 64, 1e-9)
+    batch.draws = batch.new_log(64, 20, np.arange(99))
+    batch.advance(0, 20, 20)
+    assert abs(batch.draws.states.sum(axis=2).std() / 99**0.5 - 1) < 0.1
 
 
 def test_lattices_get_bands_irregular_graphs_lanes_and_full_matrices_rows():

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import lehr
-from lehr.binary.sampler.draws import Draws
+from lehr.binary.sampler.draws import DrawBuffer
 from lehr.jit.decorators import compile_seconds
 from tests.instances import random_problem, spin_glass
 
@@ -73,16 +73,16 @@ def test_a_forked_child_can_sample():
 
 @every_method
 def test_ctrl_c_keeps_the_draws_so_far(method, monkeypatch):
-    problem, note = CASES[method][0](), Draws.note
+    problem, record = CASES[method][0](), DrawBuffer.record
 
     def press_once_all_have_drawn(draws, *arguments):
-        note(draws, *arguments)
+        record(draws, *arguments)
         # Each task has a view of its own chains.
         if draws.made.base.min():
             monkeypatch.undo()
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(Draws, "note", press_once_all_have_drawn)
+    monkeypatch.setattr(DrawBuffer, "record", press_once_all_have_drawn)
     samples = draw(method, draws=1_000_000, chains=2, threads=1)
     assert samples.stop == "interrupted"
     assert 0 < samples.draws.shape[1] == samples.values.shape[1] < 1_000_000

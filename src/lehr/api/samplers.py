@@ -15,7 +15,7 @@ MALA_ACCEPTANCE, LANGEVIN_ACCEPTANCE = 0.574, 0.95
 
 @dataclass(frozen=True, kw_only=True)
 class Metropolis:
-    """Metropolis-Hastings, with proposals that adapt or with your own.
+    """Metropolis-Hastings, with an adaptive random walk or with your own proposals.
 
     Args:
         propose: `propose(x, rng)` returns a new state, or for an asymmetric proposal that and
@@ -28,7 +28,7 @@ class Metropolis:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Stepped:
+class _LangevinSettings:
     step: float | None = None
 
     def __post_init__(self) -> None:
@@ -36,30 +36,37 @@ class _Stepped:
             positive_number("step", self.step)
 
 
-class Langevin(_Stepped):
-    """Langevin steps with no correction, whose draws are biased.
+class Langevin(_LangevinSettings):
+    """The unadjusted Langevin algorithm (ULA), whose draws are biased.
 
     Args:
-        step: The time τ in x + τ∇log p + √(2τ) ξ, with no metric. By default a metric and a small step are tuned.
+        step: The time τ in x + τ∇log p + √(2τ) ξ, with no metric. By default a metric is fitted, and the step
+            is tuned until MALA would accept 95% of proposals.
     """
 
     name: ClassVar[str] = "langevin"
 
 
-class Mala(_Stepped):
-    """Langevin steps with the Metropolis-Hastings correction. `step` is as for `Langevin`."""
+class Mala(_LangevinSettings):
+    """The Metropolis-adjusted Langevin algorithm (MALA).
+
+    Args:
+        step: The time τ in x + τ∇log p + √(2τ) ξ, with no metric. By default a metric is fitted, and the step is tuned
+            to accept 57.4% of proposals.
+    """
 
     name: ClassVar[str] = "mala"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Hmc:
-    """Hamiltonian Monte Carlo, with the no-U-turn rule for its length.
+    """Hamiltonian Monte Carlo with the no-U-turn sampler (NUTS).
 
     Args:
-        metric: "diagonal", "low-rank" or "dense". "auto" is dense when warm-up has the draws for it, else low-rank.
-        acceptance: What the step size aims at. Raise it against divergences.
-        depth: A trajectory has fewer than 2 to this power steps.
+        metric: The mass matrix: "diagonal", "low-rank" or "dense". "auto" is dense for up to 300 parameters if a
+            warm-up window has 8 draws for each, and otherwise low-rank.
+        acceptance: The target acceptance rate of the step size's adaptation. Raise it against divergences.
+        depth: The maximum tree depth, up to 20. A trajectory has fewer than 2 to this power steps.
     """
 
     name: ClassVar[str] = "hmc"
@@ -79,8 +86,8 @@ class Tempering:
 
     Args:
         reference: A proper distribution that covers the density, such as the prior: anything with SciPy's `rvs` and
-            `logpdf`. By default a wide Student's t is built around where the chains settle.
-        rungs: How many temperatures. By default, as many as the path needs.
+            `logpdf`. By default, a Student's t 15 times as wide as the mode that the chains settle in.
+        rungs: How many temperatures, from 2 to 200. By default, so many that about half of all swaps are accepted.
     """
 
     name: ClassVar[str] = "tempering"
@@ -94,4 +101,4 @@ class Tempering:
             object.__setattr__(self, "rungs", whole_number("rungs", self.rungs, 2, MAX_RUNGS))
 
 
-Settings = Metropolis | Langevin | Mala | Hmc | Tempering
+DensityMethod = Metropolis | Langevin | Mala | Hmc | Tempering

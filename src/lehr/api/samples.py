@@ -45,9 +45,14 @@ class Summary:
     """Statistics of the objective, in the first row, and of each variable. It prints as a table.
 
     Attributes:
-        low, high: The ends of the central interval.
+        names: "value" for the objective, and then the variables' labels.
+        mean: The mean over all chains.
+        sd: The standard deviation.
+        low: The lower end of the central interval.
+        high: Its upper end.
         error: The Monte Carlo standard error of the mean.
-        ess, ess_tail: How many independent draws would place the bulk, and the 5% tails, as well as these do.
+        ess: The bulk effective sample size.
+        ess_tail: The smaller of the effective sample sizes of the 5% and 95% quantiles.
         r_hat: Rank-normalised split R-hat, which is near 1 when the chains agree.
     """
 
@@ -66,9 +71,8 @@ class Summary:
         width = max(map(len, names))
         lines = [f"{'':{width}}" + "".join(f" {column:>{form.partition('.')[0]}}" for column, form in _COLUMNS.items())]
         for k, name in enumerate(names):
-            lines.append(
-                f"{name:{width}}" + "".join(f" {getattr(self, column)[k]:{form}}" for column, form in _COLUMNS.items())
-            )
+            cells = (f" {getattr(self, column)[k]:{form}}" for column, form in _COLUMNS.items())
+            lines.append(f"{name:{width}}" + "".join(cells))
         if len(self.names) > len(names):
             lines.append(f"and {len(self.names) - len(names):,} more")
         return "\n".join(lines)
@@ -82,7 +86,7 @@ class Samples:
         draws: The states, indexed by chain, draw and variable, in the order of `labels`.
         values: The objective or the log density of each, indexed by chain and draw.
         log_evidence: The logarithm of Z: the sum of exp(−energy / temperature) over all states that respect the clamp,
-            or the integral of a density. `None` if the method does not give it.
+            or the integral of a density (the marginal likelihood). `None` if the method does not give it.
         log_evidence_error: Its standard error; 0 when it is exact.
         temperature: The temperature, in the objective's units.
         method: The name of the method that made the draws.
@@ -117,6 +121,7 @@ class Samples:
 
     @property
     def divergences(self) -> int:
+        """How many draws `divergent` marks."""
         return 0 if self.divergent is None else int(self.divergent.sum())
 
     def __getitem__(self, name: Hashable) -> NDArray[Any]:
@@ -128,7 +133,7 @@ class Samples:
         return self.draws[:, :, self.labels.index(name)]
 
     def summary(self, level: float = 0.95) -> Summary:
-        """Means, intervals of this probability and diagnostics, of the objective and of each variable."""
+        """Means, central intervals of probability `level`, and diagnostics, of the objective and of each variable."""
         tails, columns = tails_of(level), []
         for series in self.values[:, :, None], self.draws:
             known = series if series.shape[1] else np.full((1, 1, series.shape[2]), np.nan)
@@ -137,7 +142,12 @@ class Samples:
         return Summary(["value", *self.labels], *map(np.concatenate, zip(*columns, strict=True)))
 
     def plot(self, path: str | os.PathLike[str] | None = None, *, names: Sequence[Hashable] | None = None) -> "Figure":
-        """Draw the chains and their histograms: the values, and a density's first parameters or the `names` given."""
+        """Draw the traces and histograms of the first 10 chains. It needs the `plot` extra.
+
+        Args:
+            path: A file to save the figure in.
+            names: The parameters or labels to draw below the values; by default, a density's first 8 variables.
+        """
         from lehr.plots.samples import plot_samples
 
         return plot_samples(self, path, names)
@@ -145,13 +155,18 @@ class Samples:
     def plot_pairs(
         self, path: str | os.PathLike[str] | None = None, *, names: Sequence[Hashable] | None = None
     ) -> "Figure":
-        """Draw the first variables, or the `names` given, against each other, with divergences marked."""
+        """Draw variables against each other, with divergences marked. It needs the `plot` extra.
+
+        Args:
+            path: A file to save the figure in.
+            names: The parameters or labels to draw; by default, the first 5 variables.
+        """
         from lehr.plots.samples import plot_pairs
 
         return plot_pairs(self, path, names)
 
     def to_arviz(self) -> Any:
-        """For ArviZ, an extra: a density's parameters by name, or else `state` and `value`."""
+        """The draws for ArviZ (the `arviz` extra): a density's parameters by name, or else `state` and `value`."""
         arviz = require("arviz", "arviz")
         groups, axes = self._parameters_for_arviz(self.parameters) if self.parameters else self._states_for_arviz()
         if arviz.__version__.startswith("0."):

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,6 +11,11 @@ from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations
 from lehr.cli.report import INTERRUPTED, deliver, printable, summarise, warn
+
+if TYPE_CHECKING:
+    from lehr.api.samples import Samples
+
+_STATISTICS = ("mean", "sd", "low", "high", "error", "ess", "r_hat")
 
 
 @click.command(short_help="Bayesian probit regression on a table.")
@@ -42,63 +47,69 @@ def probit(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Fit the chance of an outcome in TABLE to its other columns, which may be numbers or text.
+    """Fit the probability of an outcome in TABLE to its other columns, which may be numbers or text.
 
     It prints each coefficient, in its column's own units, with an interval.
     """
     from lehr.api.samples import tails_of
-    from lehr.formats import regressions
     from lehr.formats.tables.derived import with_predictions
     from lehr.formats.tables.examples import as_written, read_examples, read_like, two_classes
-    from lehr.probit.fitting import fit_probit
-    from lehr.probit.posterior import probabilities
+    from lehr.probit.fitting import fit_probit, probabilities
 
     if out is not None and new is None:
         raise InputError("--out saves the predictions for --new TABLE, which may be the first table again")
-    out, tails = out or (None if as_json or new is None else "-"), tails_of(level)
+    out = out or (None if as_json or new is None else "-")
+    tails = tails_of(level)
     for file in filter(None, (table, new)):
         check_destinations(file, out, plot, as_json)
     examples = read_examples(table, predict, ignore, instance, drop_incomplete=drop_incomplete)
-    classes, second = two_classes(examples, predict), new and read_like(new, examples)
+    classes = two_classes(examples, predict)
+    second = new and read_like(new, examples)
     with warnings.catch_warnings(action="ignore", category=lehr.ConvergenceWarning), examples.table.source.blamed():
         design, samples = fit_probit(examples.names, examples.columns, examples.outcomes == classes[1], **settings)
     if not samples.values.size:
         raise KeyboardInterrupt
-    rows, count = regressions.coefficients(samples, level), len(examples.outcomes)
-    fields = {
-        "file": table,
-        "rows": count,
-        "dropped": examples.dropped,
-        "classes": list(map(as_written, classes)),
-        "level": level,
-    }
-    fields |= {"coefficients": rows} | {
-        name: getattr(samples, name) for name in ("warnings", "seconds", "seed", "stop")
-    }
+    rows, written = _coefficients(samples, level), list(map(as_written, classes))
+    fields = {"file": table, "rows": len(examples.outcomes), "dropped": examples.dropped, "classes": written}
+    fields |= {"level": level, "coefficients": rows}
+    fields |= {name: getattr(samples, name) for name in ("warnings", "seconds", "seed", "stop")}
     try:
         if second:
             with second[0].source.blamed():
-                added = regressions.predictions(
-                    probabilities(samples, design.matrix(second[1], len(second[0])), tails), classes
-                )
+                found = probabilities(samples, design.matrix(second[1], len(second[0])), tails)
+            added = {"prediction": [written[k] for k in found[:, :2].argmax(axis=1)]}
+            added |= dict(zip(("probability", "low", "high"), found[:, 1:].T.tolist(), strict=True))
             fields["predictions"] = added
             deliver(out, lambda suffix: with_predictions(second[0], examples, added, suffix))
     finally:
         if as_json:
             click.echo(json.dumps(fields))
         else:
-            lines = {
-                "file": table,
-                "rows": examples.counted,
-                "outcome": f"the chance that {predict} is {as_written(classes[1])}",
-            }
-            summarise(
-                lines | {"draws": f"{samples.values.size:,} in {samples.seconds:.2f} s", "seed": samples.seed},
-                err=out == "-",
-            )
-            click.echo("\n".join(map(printable, ["", *regressions.coefficient_lines(rows, level)])), err=out == "-")
+            lines = {"file": table, "rows": examples.counted, "outcome": f"the chance that {predict} is {written[1]}"}
+            lines |= {"draws": f"{samples.values.size:,} in {samples.seconds:.2f} s", "seed": str(samples.seed)}
+            summarise(lines, err=out == "-")
+            click.echo("\n".join(map(printable, ["", *_coefficient_lines(rows, level)])), err=out == "-")
     for message in samples.warnings:
         warn(message)
     if plot is not None:
         samples.plot(plot)
     ctx.exit(INTERRUPTED if samples.stop == "interrupted" else 0)
+
+
+def _coefficients(samples: "Samples", level: float) -> list[dict[str, Any]]:
+    summary = samples.summary(level)
+    rows = zip(summary.names, *(getattr(summary, field).tolist() for field in _STATISTICS), strict=True)
+    return [
+        {field: each if each == each else None for field, each in zip(("name", *_STATISTICS), row, strict=True)}
+        for row in list(rows)[1:]
+    ]
+
+
+def _coefficient_lines(rows: list[dict[str, Any]], level: float) -> list[str]:
+    width = max(len(row["name"]) for row in rows)
+    lines = [f"{'':{width}} {'mean':>11} {'sd':>10} {f'{100 * level:.10g}% interval':>25} {'ess':>7} {'r_hat':>6}"]
+    for row in rows:
+        mixing = "" if row["ess"] is None else f" {row['ess']:7.0f} {row['r_hat']:6.3f}"
+        interval = f"{row['low']:12.4g} {row['high']:12.4g}"
+        lines.append(f"{row['name']:{width}} {row['mean']:11.4g} {row['sd']:10.3g} {interval}{mixing}")
+    return lines

@@ -92,10 +92,10 @@ def _sample_lines(samples: "Samples") -> dict[str, Any]:
     from lehr.numerics.diagnostics import diagnose
 
     chains, draws = samples.values.shape
+    thinned = f" thinned by {samples.thin:,}" if samples.thin > 1 else ""
+    made = f"{chains:,} × {draws:,} draws{thinned} in {samples.seconds:.2f} s"
     lines: dict[str, Any] = {
-        "sampler": f"{samples.method} at temperature {samples.temperature:g}, {chains:,} × {draws:,} draws"
-        + f" thinned by {samples.thin:,}" * (samples.thin > 1)
-        + f" in {samples.seconds:.2f} s",
+        "sampler": f"{samples.method} at temperature {samples.temperature:g}, {made}",
         "stop": "finished" if samples.stop == "done" else samples.stop,
         "seed": samples.seed,
     }

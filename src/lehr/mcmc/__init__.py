@@ -1,1 +1,1 @@
-"""Markov chains for densities that users write, and Bayesian probit regression."""
+"""Markov chain Monte Carlo for densities that users write."""

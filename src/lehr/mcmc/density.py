@@ -11,8 +11,8 @@ from lehr.base.errors import InputError, require
 from lehr.base.options import flag
 from lehr.jit.hooks import is_compiled
 from lehr.jit.user_functions import call_explaining, check_arguments
-from lehr.mcmc.calls import Hooked, density_hook
 from lehr.mcmc.parameters import Floats, bounds_of, named_places
+from lehr.mcmc.user_hooks import HookedDensity, density_hook
 from lehr.numerics.random import stream
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _PLAIN_SECONDS, _COMPILED_SECONDS, _SECONDS_PER_NUMBER = 1e-5, 2e-7, 6e-9
 _STEPS = 10.0 ** -np.arange(3, 9)
 _TOLERANCE = 1e-4
-_MOST_SHOWN = 50
+_MAX_SHOWN = 50
 _PROBES = 3
 
 
@@ -47,13 +47,16 @@ class Density:
         bounds: `{name: (low, high)}`, a list with a pair for each entry of x, or one tuple for all, with `None` for no
             limit. Your function sees only points within them, and needs no Jacobian.
 
+    Attributes:
+        labels: A name for each entry of x, such as "mu" or "theta[3]".
+
     >>> import lehr
     >>> density = lehr.Density(lambda x: -x[0], ["wait"], bounds={"wait": (0, None)})
     >>> round(float(lehr.sample(density, seed=0)["wait"].mean()))
     1
     """
 
-    against_divergence = "lehr.Hmc(acceptance=0.95), or parameters whose scale varies less"
+    divergence_remedy = "lehr.Hmc(acceptance=0.95), or parameters whose scale varies less"
 
     def __init__(
         self,
@@ -76,7 +79,14 @@ class Density:
 
     @classmethod
     def from_jax(cls, log_prob: Callable[..., Any], dim: Any, data: Any = None, *, bounds: Any = None) -> Self:
-        """A density written in JAX, which supplies its gradient, in 64 bits whatever JAX's own setting."""
+        """A density written in JAX, which supplies its gradient, in 64 bits whatever JAX's own setting.
+
+        Args:
+            log_prob: `log_prob(x)`, or `log_prob(x, data)`, which JAX must be able to trace.
+            dim: The length of x, a list of names, or `{name: length}` in the order of x.
+            data: Passed last to `log_prob`.
+            bounds: `{name: (low, high)}`, a pair for each entry of x, or one tuple for all, with `None` for no limit.
+        """
         jax = require("jax", "jax")
         both = jax.jit(jax.value_and_grad(log_prob if data is None else lambda x: log_prob(x, data)))
 
@@ -92,6 +102,7 @@ class Density:
 
     @property
     def size(self) -> int:
+        """The length of x."""
         return len(self.labels)
 
     @property
@@ -105,7 +116,7 @@ class Density:
         return (_COMPILED_SECONDS if self.compiled else _PLAIN_SECONDS) + _SECONDS_PER_NUMBER * _count(self.data)
 
     def evaluate(self, x: Any) -> float:
-        """The log density at an array or at `{name: value}`."""
+        """The log density at `x`, which is an array or `{name: value}`."""
         x = self.as_point("x", x)
         return self.value_and_gradient(x)[0] if self.bounds.holds(x).all() else -math.inf
 
@@ -118,7 +129,7 @@ class Density:
                 raise InputError(f"with gradient=True, log_prob must return (value, gradient), not {value!r:.100}")
             value, gradient = value
         if isinstance(value, tuple) or np.ndim(value) or np.asarray(value).dtype.kind not in "iuf":
-            hint = "; if that is a value and a gradient, pass gradient=True" * isinstance(value, tuple)
+            hint = "; if that is a value and a gradient, pass gradient=True" if isinstance(value, tuple) else ""
             raise InputError(f"log_prob must return one number, not {value!r:.100}{hint}")
         if value == -math.inf:
             return -math.inf, None
@@ -136,16 +147,15 @@ class Density:
         return InputError(f"{what} at {self.shown(x)}; return -inf for a point to rule out, or give bounds")
 
     def shown(self, x: NDArray[Any]) -> str:
-        entries = zip(self.labels[:_MOST_SHOWN], x.tolist(), strict=False)
-        return ", ".join(f"{label} = {each!r}" for label, each in entries) + ", …" * (len(x) > _MOST_SHOWN)
+        entries = zip(self.labels[:_MAX_SHOWN], x.tolist(), strict=False)
+        return ", ".join(f"{label} = {each!r}" for label, each in entries) + ", …" * (len(x) > _MAX_SHOWN)
 
     def as_point(self, name: str, point: Any) -> NDArray[Any]:
         try:
             if isinstance(point, Mapping):
                 if set(point) != set(self.places):
-                    raise InputError(
-                        f"{name} must have a value for each of {', '.join(map(repr, self.places))}, and no other"
-                    )
+                    names = ", ".join(map(repr, self.places))
+                    raise InputError(f"{name} must have a value for each of {names}, and no other")
                 lengths = {each: np.size(np.zeros(self.size)[place]) for each, place in self.places.items()}
                 point = np.concatenate([np.broadcast_to(point[each], length) for each, length in lengths.items()])
             x = np.array(point, float, ndmin=1)
@@ -158,41 +168,42 @@ class Density:
         return x
 
     def check_gradient(self, x: Any) -> GradientCheck:
-        """Compare the gradient at a point with finite differences, whose step is chosen for each entry."""
+        """Compare the gradient at `x`, an array or `{name: value}`, with central finite differences.
+
+        Returns:
+            A named tuple of the `given` gradient, the `numerical` one, and the labels of the entries that are `wrong`.
+        """
         x = self.as_point("x", x)
         _, given = self.value_and_gradient(x) if self.bounds.holds(x).all() else (-math.inf, None)
         if given is None:
             raise InputError("check_gradient needs a density with a gradient, and a point at which it is above zero")
         numerical, wrong = np.zeros(self.size), []
-        for k in range(self.size):
+        scales = np.minimum(np.maximum(np.abs(x), 1), 100 * self.bounds.gaps(x))
+        for k, scale in enumerate(scales):
             direction = np.zeros(self.size)
-            direction[k] = scale = min(
-                max(abs(x[k]), 1), 100 * (x[k] - self.bounds.low[k]), 100 * (self.bounds.high[k] - x[k])
-            )
-            slope, agrees = self.slope_along(x, direction, given[k] * scale)
-            numerical[k] = slope / scale
-            wrong += [str(self.labels[k])] * (not agrees)
+            direction[k] = scale
+            derivative, agrees = self.derivative_along(x, direction, given[k] * scale)
+            numerical[k] = derivative / scale
+            if not agrees:
+                wrong.append(str(self.labels[k]))
         return GradientCheck(given, numerical, wrong)
 
-    def slope_along(self, x: Floats, direction: Floats, claimed: float) -> tuple[float, bool]:
-        """The finite difference that is nearest to a claimed slope, and whether it is near enough."""
-        slopes = []
+    def derivative_along(self, x: Floats, direction: Floats, claimed: float) -> tuple[float, bool]:
+        """The finite difference that is nearest to a claimed derivative, and whether it is near enough."""
+        derivatives = []
         for step in _STEPS:
             ahead, behind = self.evaluate(x + step * direction), self.evaluate(x - step * direction)
             if math.isfinite(ahead) and math.isfinite(behind):
-                slopes.append((ahead - behind) / (2 * step))
-                rounding = 1e-15 * (abs(ahead) + abs(behind)) / step
-                if (
-                    abs(slopes[-1] - claimed)
-                    <= _TOLERANCE * abs(claimed) + min(rounding, 1e-6 * (1 + abs(ahead))) + 1e-10
-                ):
-                    return slopes[-1], True
-        return (float(np.median(slopes)), False) if slopes else (math.nan, True)
+                derivatives.append((ahead - behind) / (2 * step))
+                rounding = min(1e-15 * (abs(ahead) + abs(behind)) / step, 1e-6 * (1 + abs(ahead)))
+                if abs(derivatives[-1] - claimed) <= _TOLERANCE * abs(claimed) + rounding + 1e-10:
+                    return derivatives[-1], True
+        return (float(np.median(derivatives)), False) if derivatives else (math.nan, True)
 
     def source(self, x: Floats, gradient: Floats, dtype: Any) -> tuple[Any, object]:
         """What a kernel calls for the value and the gradient at x, and what must be kept alive meanwhile."""
-        hook = density_hook(self, x, gradient, dtype)
-        return Hooked(hook.link), hook
+        hook = density_hook(self.functions, self.extra, x, gradient, dtype, paired=self.gradient is True)
+        return HookedDensity(hook.link), hook
 
     def identity(self, given: Mapping[str, Any]) -> "Identity":
         """What a checkpoint knows this density by. It is tried only where chains might begin."""

@@ -1,8 +1,8 @@
-"""Moves that follow the gradient: Langevin's, with or without Metropolis's correction, and the no-U-turn sampler.
+"""Transition kernels that follow the gradient: MALA, unadjusted Langevin (ULA), and the no-U-turn sampler (NUTS).
 
 A Langevin step of time τ is one leapfrog step of size √(2τ) from a fresh momentum, and the change of total energy is
-then exactly the log of the Metropolis-Hastings ratio. The no-U-turn sampler is Hoffman and Gelman's (2014), with
-Betancourt's multinomial choice and turning rule (2017).
+then exactly the log of the Metropolis-Hastings ratio (Roberts and Tweedie, 1996). NUTS is Hoffman and Gelman's
+(2014), with Betancourt's multinomial choice and turning rule (2017).
 """
 
 import math
@@ -12,27 +12,27 @@ import numpy as np
 
 from lehr.jit.decorators import inline
 from lehr.jit.scalars import copy_range, maximum, minimum
+from lehr.mcmc.metropolis import StepSizeState, acceptance_probability, adapt_step, step_size
 from lehr.mcmc.parameters import Floats
-from lehr.mcmc.target import DIVERGED, LOG_DENSITY, SATURATED, Target, evaluate, squared_length
-from lehr.mcmc.tuning import Tuner, chance_of, step_of, tune
+from lehr.mcmc.target import AT_MAX_DEPTH, DIVERGED, LOG_DENSITY, TargetState, evaluate, squared_length
 from lehr.numerics.random import RngState, normal, pick, uniform
 
 # A trajectory that loses this much of its energy's balance has diverged.
 _DIVERGENT = -1000.0
-# So has one that would leap this many times its distance from the frame's centre, where functions tend to overflow.
-_WILD = 100.0
+# So has one that would jump this many times its distance from the origin, where functions tend to overflow.
+_MAX_JUMP = 100.0
 _FIRST, _LAST, _SUM = range(3)
 
 
-class Leap(NamedTuple):
+class LangevinKernel(NamedTuple):
     adjusted: bool
     acceptance: float
     trial: Floats
     momentum: Floats
 
 
-class Nuts(NamedTuple):
-    """The no-U-turn sampler's settings and room.
+class NutsKernel(NamedTuple):
+    """The no-U-turn sampler's settings and scratch.
 
     Attributes:
         ends, momenta: The trajectory's two ends. A third point is the candidate from its newest half.
@@ -46,23 +46,25 @@ class Nuts(NamedTuple):
     trees: Floats
 
 
-def new_leap(size: int, acceptance: float, *, adjusted: bool) -> Leap:
-    return Leap(adjusted, acceptance, np.zeros(2 * size + 4), np.zeros(size))
+def new_leap(size: int, acceptance: float, *, adjusted: bool) -> LangevinKernel:
+    return LangevinKernel(adjusted, acceptance, np.zeros(2 * size + 4), np.zeros(size))
 
 
-def new_nuts(size: int, acceptance: float, depth: int) -> Nuts:
-    return Nuts(depth, acceptance, np.zeros((3, 2 * size + 4)), np.zeros((2, size)), np.zeros((depth + 2, 3, size)))
+def new_nuts(size: int, acceptance: float, depth: int) -> NutsKernel:
+    return NutsKernel(
+        depth, acceptance, np.zeros((3, 2 * size + 4)), np.zeros((2, size)), np.zeros((depth + 2, 3, size))
+    )
 
 
 @inline
-def _leapfrog(target: Target, point: Floats, momentum: Floats, step: float, beta: float) -> Any:
-    """Returns minus the total energy after the step: minus infinity at a point ruled out, and NaN for a wild leap."""
+def _leapfrog(target: TargetState, point: Floats, momentum: Floats, step: float, beta: float) -> Any:
+    """Minus the total energy after the step: minus infinity at a point ruled out, and NaN for an overlong jump."""
     size, longest, farthest = len(momentum), 0.0, maximum(abs(step), 1.0)
     for k in range(size):
         momentum[k] += step / 2 * point[size + k]
         longest, farthest = maximum(longest, abs(step * momentum[k])), maximum(farthest, abs(point[k]))
         point[k] += step * momentum[k]
-    if not longest <= _WILD * farthest:
+    if not longest <= _MAX_JUMP * farthest:
         return math.nan
     if evaluate(target, point, beta) == -math.inf:
         return -math.inf
@@ -72,32 +74,43 @@ def _leapfrog(target: Target, point: Floats, momentum: Floats, step: float, beta
 
 
 @inline
-def _has_diverged(target: Target, change: float) -> bool:
-    """Whether to end a trajectory. A point that is ruled out is a plain refusal."""
+def _has_diverged(target: TargetState, change: float) -> bool:
+    """Whether to end a trajectory. A point that is ruled out is a plain rejection."""
     if not change > _DIVERGENT and change != -math.inf:
         target.counters[DIVERGED] = 1
     return not change > _DIVERGENT
 
 
 @inline
-def _kick(rng_state: RngState, point: Floats, momentum: Floats) -> Any:
+def _refresh_momentum(rng_state: RngState, point: Floats, momentum: Floats) -> Any:
     for k in range(len(momentum)):
         momentum[k] = normal(rng_state)
     return point[LOG_DENSITY] - squared_length(momentum, len(momentum)) / 2
 
 
 @inline
-def leap(mover: Leap, target: Target, rng_state: RngState, point: Floats, beta: float, tuner: Tuner) -> None:
-    start = _kick(rng_state, point, mover.momentum)
-    copy_range(point, mover.trial, 0, len(point))
-    change = _leapfrog(target, mover.trial, mover.momentum, step_of(tuner, 0), beta) - start
-    tune(tuner, 0, chance_of(change), mover.acceptance)
-    if uniform(rng_state) < chance_of(change) if mover.adjusted else not _has_diverged(target, change):
-        copy_range(mover.trial, point, 0, len(point))
+def langevin_step(
+    transition: LangevinKernel,
+    target: TargetState,
+    rng_state: RngState,
+    point: Floats,
+    beta: float,
+    tuner: StepSizeState,
+) -> None:
+    start = _refresh_momentum(rng_state, point, transition.momentum)
+    copy_range(point, transition.trial, 0, len(point))
+    change = _leapfrog(target, transition.trial, transition.momentum, step_size(tuner, 0), beta) - start
+    adapt_step(tuner, 0, acceptance_probability(change), transition.acceptance)
+    if (
+        uniform(rng_state) < acceptance_probability(change)
+        if transition.adjusted
+        else not _has_diverged(target, change)
+    ):
+        copy_range(transition.trial, point, 0, len(point))
 
 
 @inline
-def _merge_turns(earlier: Floats, later: Floats) -> bool:
+def _merge_subtrees(earlier: Floats, later: Floats) -> bool:
     """Merge a part into the one before it. It has turned if the whole has, or either part and one step more."""
     whole_first = whole_last = first = next_first = last = previous_last = 0.0
     for k in range(earlier.shape[1]):
@@ -114,44 +127,51 @@ def _merge_turns(earlier: Floats, later: Floats) -> bool:
 
 
 @inline
-def no_u_turn(mover: Nuts, target: Target, rng_state: RngState, point: Floats, beta: float, tuner: Tuner) -> None:
-    ends, momenta, trees, size, width = mover.ends, mover.momenta, mover.trees, len(target.x), len(point)
-    start, step = _kick(rng_state, point, momenta[0]), step_of(tuner, 0)
+def nuts_step(
+    transition: NutsKernel, target: TargetState, rng_state: RngState, point: Floats, beta: float, tuner: StepSizeState
+) -> None:
+    ends, momenta, trees = transition.ends, transition.momenta, transition.trees
+    size, width = len(target.x), len(point)
+    start, step = _refresh_momentum(rng_state, point, momenta[0]), step_size(tuner, 0)
     copy_range(momenta[0], momenta[1], 0, size)
     copy_range(momenta[0], trees[0, _SUM], 0, size)
     for side in range(2):
         copy_range(point, ends[side], 0, width)
-    weight, chances, leaps, ended = 1.0, 0.0, 0, False
-    for depth in range(mover.depth):
+    weight, acceptance_sum, leapfrogs, ended = 1.0, 0.0, 0, False
+    for depth in range(transition.depth):
         side = pick(rng_state, 2)
         copy_range(momenta[1 - side], trees[0, _FIRST], 0, size)
         copy_range(momenta[side], trees[0, _LAST], 0, size)
-        height, added = 0, 0.0
+        height, subtree_weight = 0, 0.0
         for leaf in range(1 << depth):
             change = _leapfrog(target, ends[side], momenta[side], step if side else -step, beta) - start
             ended = _has_diverged(target, change)
-            # Meeting a wall says nothing against the step, unless there was no room for even one.
-            leaps += change != -math.inf or not leaps
+            # Meeting a wall says nothing against the step, unless not even one step fitted.
+            leapfrogs += change != -math.inf or not leapfrogs
             if ended:
                 break
             share = math.exp(minimum(change, 500.0))
-            chances, added, height = chances + minimum(share, 1.0), added + share, height + 1
-            if uniform(rng_state) * added <= share:
+            acceptance_sum += minimum(share, 1.0)
+            subtree_weight += share
+            height += 1
+            if uniform(rng_state) * subtree_weight <= share:
                 copy_range(ends[side], ends[2], 0, width)
             for row in range(3):
                 copy_range(momenta[side], trees[height, row], 0, size)
             # Parts merge as the bits of a counter carry.
             carry = leaf
             while carry & 1 and not ended:
-                ended, height, carry = _merge_turns(trees[height - 1], trees[height]), height - 1, carry >> 1
+                ended = _merge_subtrees(trees[height - 1], trees[height])
+                height, carry = height - 1, carry >> 1
             if ended:
                 break
         if ended:
             break
-        if uniform(rng_state) * weight < added:
+        if uniform(rng_state) * weight < subtree_weight:
             copy_range(ends[2], point, 0, width)
-        weight, ended = weight + added, _merge_turns(trees[0], trees[1])
+        weight += subtree_weight
+        ended = _merge_subtrees(trees[0], trees[1])
         if ended:
             break
-    target.counters[SATURATED] += not ended
-    tune(tuner, 0, chances / leaps, mover.acceptance)
+    target.counters[AT_MAX_DEPTH] += not ended
+    adapt_step(tuner, 0, acceptance_sum / leapfrogs, transition.acceptance)

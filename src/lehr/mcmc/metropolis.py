@@ -1,4 +1,4 @@
-"""Moves that need no gradient."""
+"""Metropolis-Hastings (Hastings, 1970): adaptive random walks, Crank-Nicolson steps, and the user's own proposals."""
 
 import math
 from typing import Any, NamedTuple
@@ -9,34 +9,40 @@ from lehr.jit.decorators import inline
 from lehr.jit.hooks import follow
 from lehr.jit.scalars import copy_range, maximum, minimum
 from lehr.mcmc.parameters import Bounds, Floats
-from lehr.mcmc.target import LOG_DENSITY, NAN_RATIO, VALUE, Target, evaluate, log_student, squared_length
-from lehr.mcmc.tuning import Tuner, chance_of, step_of, tune
+from lehr.mcmc.target import LOG_DENSITY, NAN_RATIO, VALUE, TargetState, evaluate, log_student, squared_length
 from lehr.numerics.random import RngState, normal, uniform
 
-# The kinds of step that a tuner holds: a random walk's, a redrawing's, and then one for each coordinate.
-WALK, REDRAW, COORDINATES = range(3)
-_WALK_ACCEPTANCE, _REDRAW_ACCEPTANCE = 0.27, 0.35
-# Half of all steps on a slope are taken, so only a lower aim makes them grow until they reach the top.
+# The step sizes of a rung: a random walk's, a Crank-Nicolson step's, and then one for each coordinate.
+WALK, PCN, COORDINATES = range(3)
+_WALK_ACCEPTANCE, _PCN_ACCEPTANCE = 0.27, 0.35
+# Far from the mode half of all steps are accepted, so only a lower target makes them grow until they reach it.
 _COORDINATE_ACCEPTANCE = 0.3
-_FEWEST_TAILS = 6.0
+_MIN_DF = 6.0
 
 
-class Walk(NamedTuple):
+class StepSizeState(NamedTuple):
+    """One rung's log step sizes, and the gain of their Robbins-Monro adaptation, which is 0 after the warm-up."""
+
+    log_steps: Floats
+    gain: float
+
+
+class RandomWalkKernel(NamedTuple):
     """Proposals that adapt.
 
     Attributes:
-        singly: Whether to move one coordinate after another, which finds their scales however far apart they are.
-        redrawing: The share of moves that redraw the point from the frame's own bell, wholly or in part.
+        componentwise: Whether to move one coordinate at a time, which finds their scales however unequal they are.
+        pcn_share: The share of moves that are preconditioned Crank-Nicolson (pCN) steps.
         moves: How many moves make a step.
     """
 
-    singly: bool
-    redrawing: float
+    componentwise: bool
+    pcn_share: float
     moves: int
     trial: Floats
 
 
-class Proposed(NamedTuple):
+class ProposalKernel(NamedTuple):
     """The user's proposals, which `hook` makes in `state`. They are refused outside the bounds."""
 
     hook: Any
@@ -45,18 +51,36 @@ class Proposed(NamedTuple):
     trial: Floats
 
 
-def new_walk(size: int, *, singly: bool = False, redrawing: float = 0.0, moves: int = 1) -> Walk:
-    return Walk(singly, redrawing, size if singly else moves, np.zeros(2 * size + 4))
+def new_random_walk(
+    size: int, *, componentwise: bool = False, pcn_share: float = 0.0, moves: int = 1
+) -> RandomWalkKernel:
+    return RandomWalkKernel(componentwise, pcn_share, size if componentwise else moves, np.zeros(2 * size + 4))
 
 
 @inline
-def _consider(
-    target: Target, rng_state: RngState, point: Floats, trial: Floats, beta: float, log_ratio: float
+def step_size(tuner: StepSizeState, kind: int) -> float:
+    return math.exp(tuner.log_steps[kind])
+
+
+@inline
+def adapt_step(tuner: StepSizeState, kind: int, probability: float, wanted: float) -> None:
+    tuner.log_steps[kind] += tuner.gain * (probability - wanted)
+
+
+@inline
+def acceptance_probability(log_ratio: float) -> float:
+    """A ratio of two infinities is a rejection."""
+    return 1.0 if log_ratio >= 0 else math.exp(log_ratio) if log_ratio < 0 else 0.0
+
+
+@inline
+def _accept_or_reject(
+    target: TargetState, rng_state: RngState, point: Floats, trial: Floats, beta: float, log_ratio: float
 ) -> float:
-    chance = chance_of(evaluate(target, trial, beta) - point[LOG_DENSITY] + log_ratio)
-    if uniform(rng_state) < chance:
+    probability = acceptance_probability(evaluate(target, trial, beta) - point[LOG_DENSITY] + log_ratio)
+    if uniform(rng_state) < probability:
         copy_range(trial, point, 0, len(point))
-    return chance
+    return probability
 
 
 @inline
@@ -71,46 +95,60 @@ def _gamma(rng_state: RngState, shape: float) -> Any:
 
 
 @inline
-def _redraw(rng_state: RngState, point: Floats, trial: Floats, size: int, share: float) -> float:
-    """A Crank-Nicolson step that keeps Student's distribution. With a share of 1 it forgets the point."""
-    tails, squared = maximum(_FEWEST_TAILS, float(size)), squared_length(point, size)
-    spread = share * math.sqrt((tails + squared) / (2 * _gamma(rng_state, (tails + size) / 2)))
+def _propose_pcn(rng_state: RngState, point: Floats, trial: Floats, size: int, share: float) -> float:
+    """A pCN step that keeps Student's t invariant. With a share of 1 it is an independence proposal."""
+    df, squared = maximum(_MIN_DF, float(size)), squared_length(point, size)
+    spread = share * math.sqrt((df + squared) / (2 * _gamma(rng_state, (df + size) / 2)))
     kept = math.sqrt(1 - share * share)
     for k in range(size):
         trial[k] = kept * point[k] + spread * normal(rng_state)
-    return log_student(squared, size, tails) - log_student(squared_length(trial, size), size, tails)
+    return log_student(squared, size, df) - log_student(squared_length(trial, size), size, df)
 
 
 @inline
-def walk(mover: Walk, target: Target, rng_state: RngState, point: Floats, beta: float, tuner: Tuner) -> None:
-    size, trial = len(target.x), mover.trial
-    for move in range(mover.moves):
+def random_walk_step(
+    transition: RandomWalkKernel,
+    target: TargetState,
+    rng_state: RngState,
+    point: Floats,
+    beta: float,
+    tuner: StepSizeState,
+) -> None:
+    size, trial = len(target.x), transition.trial
+    for move in range(transition.moves):
         log_ratio = 0.0
-        if mover.singly:
+        if transition.componentwise:
             kind, wanted = COORDINATES + move, _COORDINATE_ACCEPTANCE
             copy_range(point, trial, 0, size)
-            trial[move] += step_of(tuner, kind) * normal(rng_state)
-        elif uniform(rng_state) < mover.redrawing:
-            kind, wanted = REDRAW, _REDRAW_ACCEPTANCE
-            tuner.log_steps[REDRAW] = minimum(tuner.log_steps[REDRAW], 0.5)
-            log_ratio = _redraw(rng_state, point, trial, size, minimum(step_of(tuner, kind), 1.0))
+            trial[move] += step_size(tuner, kind) * normal(rng_state)
+        elif uniform(rng_state) < transition.pcn_share:
+            kind, wanted = PCN, _PCN_ACCEPTANCE
+            tuner.log_steps[PCN] = minimum(tuner.log_steps[PCN], 0.5)
+            log_ratio = _propose_pcn(rng_state, point, trial, size, minimum(step_size(tuner, kind), 1.0))
         else:
             kind, wanted = WALK, _WALK_ACCEPTANCE
-            step = step_of(tuner, kind)
+            step = step_size(tuner, kind)
             for k in range(size):
                 trial[k] = point[k] + step * normal(rng_state)
-        tune(tuner, kind, _consider(target, rng_state, point, trial, beta, log_ratio), wanted)
+        adapt_step(tuner, kind, _accept_or_reject(target, rng_state, point, trial, beta, log_ratio), wanted)
 
 
 @inline
-def propose(mover: Proposed, target: Target, rng_state: RngState, point: Floats, beta: float, tuner: Tuner) -> None:
+def proposal_step(
+    transition: ProposalKernel,
+    target: TargetState,
+    rng_state: RngState,
+    point: Floats,
+    beta: float,
+    tuner: StepSizeState,
+) -> None:
     size = len(target.x)
-    copy_range(point, mover.state, 0, size)
-    log_ratio = follow(mover.hook, 0, 0)
+    copy_range(point, transition.state, 0, size)
+    log_ratio = follow(transition.hook, 0, 0)
     for k in range(size):
-        if not mover.bounds.low[k] <= mover.state[k] <= mover.bounds.high[k]:
+        if not transition.bounds.low[k] <= transition.state[k] <= transition.bounds.high[k]:
             return
-    copy_range(mover.state, mover.trial, 0, size)
-    _consider(target, rng_state, point, mover.trial, beta, log_ratio)
-    if math.isnan(log_ratio) and mover.trial[VALUE] > -math.inf:
+    copy_range(transition.state, transition.trial, 0, size)
+    _accept_or_reject(target, rng_state, point, transition.trial, beta, log_ratio)
+    if math.isnan(log_ratio) and transition.trial[VALUE] > -math.inf:
         follow(target.listener, NAN_RATIO, 0)

@@ -1,4 +1,4 @@
-"""A density's parameters: their names, their bounds, and the map from the whole real line to within those."""
+"""A density's parameters: their names, their bounds, and the log and logit transforms that remove those."""
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
@@ -26,40 +26,47 @@ class Bounds(NamedTuple):
     def holds(self, x: Floats) -> NDArray[np.bool_]:
         return (self.low < x) & (x < self.high)
 
+    def gaps(self, x: Floats) -> Floats:
+        """The distance of each entry from its nearer bound."""
+        return np.minimum(x - self.low, self.high - x)
+
     def freed(self, x: Floats) -> Floats:
-        """The inverse of `bind`, for points in rows."""
+        """The inverse of `constrain`, for points in rows."""
         low, high = np.isfinite(self.low), np.isfinite(self.high)
         with np.errstate(all="ignore"):
             y: Floats = np.where(low, np.log(x - self.low), 0) - np.where(high, np.log(self.high - x), 0)
         return np.where(low | high, y, x)
 
     def at_limits(self, x: Floats) -> NDArray[np.bool_]:
-        """Whether entries are about as near to a bound, or as far from it, as `bind` can put them."""
-        gaps = np.minimum(x - self.low, self.high - x)
+        """Whether entries are about as near to a bound, or as far from it, as `constrain` can put them."""
+        gaps = self.gaps(x)
         far = np.isfinite(gaps) & (np.abs(self.freed(x)) > _NEAR_FARTHEST)
         return far | (gaps < _NEAR_ROUNDINGS * np.spacing(np.abs(x)))
 
 
 @inline
-def bind(bounds: Bounds, y: Floats, x: Floats, slopes: Floats, pulls: Floats) -> Any:
+def constrain(bounds: Bounds, y: Floats, x: Floats, derivatives: Floats, jacobian_gradient: Floats) -> Any:
     """Set x, dx/dy, and the gradient of the log Jacobian. Returns that, or minus infinity if x is on a bound."""
     jacobian = 0.0
     for k in range(len(y)):
         low, high = bounds.low[k], bounds.high[k]
         if low == -math.inf and high == math.inf:
-            x[k], slopes[k], pulls[k] = y[k], 1.0, 0.0
+            x[k], derivatives[k], jacobian_gradient[k] = y[k], 1.0, 0.0
         elif not abs(y[k]) < _FARTHEST:
             return -math.inf
         elif low == -math.inf or high == math.inf:
-            way = 1.0 if high == math.inf else -1.0
-            slopes[k], pulls[k] = math.exp(way * y[k]), way
-            x[k] = (low if way > 0 else high) + way * slopes[k]
-            jacobian += way * y[k]
+            sign = 1.0 if high == math.inf else -1.0
+            derivatives[k], jacobian_gradient[k] = math.exp(sign * y[k]), sign
+            x[k] = (low if sign > 0 else high) + sign * derivatives[k]
+            jacobian += sign * y[k]
         else:
-            minimum = 1 / (1 + math.exp(abs(y[k])))
-            x[k] = low + (high - low) * minimum if y[k] < 0 else high - (high - low) * minimum
-            slopes[k], pulls[k] = (high - low) * minimum * (1 - minimum), math.copysign(1 - 2 * minimum, -y[k])
-            jacobian += math.log(slopes[k])
+            sigmoid = 1 / (1 + math.exp(abs(y[k])))
+            x[k] = low + (high - low) * sigmoid if y[k] < 0 else high - (high - low) * sigmoid
+            derivatives[k], jacobian_gradient[k] = (
+                (high - low) * sigmoid * (1 - sigmoid),
+                math.copysign(1 - 2 * sigmoid, -y[k]),
+            )
+            jacobian += math.log(derivatives[k])
         if not low < x[k] < high:
             return -math.inf
     return jacobian

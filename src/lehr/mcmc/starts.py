@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lehr.base.errors import InputError
 from lehr.jit.decorators import kernel
 from lehr.mcmc.density import Density
-from lehr.mcmc.parameters import Floats, bind
+from lehr.mcmc.parameters import Floats, constrain
 
 _TRIES, _TRIES_PER_SCALE = 1000, 50
 _SCALES = (2.0, 0.5, 10.0, 0.05, 100.0)
@@ -39,27 +39,29 @@ def given_starts(density: Density, start: Any, chains: int, *, discrete: bool) -
 
 
 def random_start(density: Density, generator: np.random.Generator) -> Floats:
-    """A point near the origin of the unbounded coordinates, at which the density is above zero."""
-    x, room = np.zeros(density.size), np.zeros((2, density.size))
+    """A point near the origin of the unconstrained coordinates, at which the density is above zero."""
+    x, scratch = np.zeros(density.size), np.zeros((2, density.size))
     for attempt in range(_TRIES):
         scale = _SCALES[attempt // _TRIES_PER_SCALE % len(_SCALES)]
         # Where a constraint is not in the bounds, it is most often that everything is positive.
         y = generator.uniform(-scale * (attempt % 5 < 4), scale, density.size)
-        if bound(density.bounds, y, x, *room) > -math.inf and density.value_and_gradient(x)[0] > -math.inf:
+        if _constrain(density.bounds, y, x, *scratch) > -math.inf and density.value_and_gradient(x)[0] > -math.inf:
             return x
     raise InputError(f"log_prob is -inf at all of {_TRIES:,} random points; give bounds, or a start")
 
 
 def scales_at(density: Density, starts: list[Floats]) -> Floats:
-    """A first guess at each unbounded coordinate's scale, from how steep the density is."""
-    x, slopes, pulls = np.zeros((3, density.size))
+    """A first guess at each unconstrained coordinate's scale, from how steep the density is."""
+    x, derivatives, jacobian_gradient = np.zeros((3, density.size))
     steepness = np.zeros(density.size)
     for start in starts:
-        bound(density.bounds, density.bounds.freed(start), x, slopes, pulls)
-        steepness += np.abs(np.asarray(density.value_and_gradient(start)[1]) * slopes + pulls) / len(starts)
+        _constrain(density.bounds, density.bounds.freed(start), x, derivatives, jacobian_gradient)
+        steepness += np.abs(np.asarray(density.value_and_gradient(start)[1]) * derivatives + jacobian_gradient) / len(
+            starts
+        )
     return np.array(np.clip(np.where(steepness > 0, steepness, 1), 1e-2, 1e100) ** -0.5)
 
 
 @kernel
-def bound(bounds: Any, y: Floats, x: Floats, slopes: Floats, pulls: Floats) -> Any:
-    return bind(bounds, y, x, slopes, pulls)
+def _constrain(bounds: Any, y: Floats, x: Floats, derivatives: Floats, jacobian_gradient: Floats) -> Any:
+    return constrain(bounds, y, x, derivatives, jacobian_gradient)

@@ -1,4 +1,4 @@
-"""How far Markov chains can be trusted: split R-hat and effective sample size (Vehtari et al., 2021).
+"""MCMC diagnostics: split R-hat and effective sample size (ESS) (Vehtari et al., 2021).
 
 Series are indexed by chain, draw and quantity. Every chain counts as two halves, so that a drift shows as disagreement.
 """
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-_FEWEST_DRAWS = 4
+_MIN_DRAWS = 4
 # Series are scaled to about 1, so a variance below this is that of a constant.
 _ROUNDING = 1e-28
 _NUMBERS_AT_ONCE = 2**20
@@ -48,36 +48,35 @@ def diagnose(series: NDArray[Any]) -> Diagnosis:
         shifted /= scales[:, None, None]
         mean, sd, error, ess, r_hat = columns[:, first : first + width]
         mean[:], sd[:] = origins + scales * shifted.mean(axis=(1, 2)), scales * shifted.std(axis=(1, 2))
-        if draws >= _FEWEST_DRAWS:
+        if draws >= _MIN_DRAWS:
             half = draws // 2
-            ess[:], r_hat[:] = _mixing(np.concatenate([shifted[:, :, :half], shifted[:, :, -half:]], axis=1))
+            ess[:], r_hat[:] = _ess_and_r_hat(np.concatenate([shifted[:, :, :half], shifted[:, :, -half:]], axis=1))
             error[:] = sd / np.sqrt(ess)
     return Diagnosis(*columns)
 
 
 def by_ranks(series: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The bulk effective size and the rank-normalised R-hat, which hold for heavy tails and see unequal spreads too."""
-    if series.shape[1] < _FEWEST_DRAWS or _is_binary(series):
+    if series.shape[1] < _MIN_DRAWS or _is_binary(series):
         # The ranks of two values are just those values on another scale.
         return diagnose(series)[-2:]
     ess, r_hat = np.zeros((2, series.shape[2]))
     for columns, halves in _in_halves(series):
-        ess[columns], bulk = _mixing(_normal_scores(halves))
+        ess[columns], bulk = _ess_and_r_hat(_normal_scores(halves))
         folded = _normal_scores(np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True)))
-        r_hat[columns] = np.maximum(
-            bulk, _r_hat(folded.var(axis=2).mean(axis=1), folded.mean(axis=2), folded.shape[2])[0]
-        )
+        tails = _r_hat(folded.var(axis=2).mean(axis=1), folded.mean(axis=2), folded.shape[2])[0]
+        r_hat[columns] = np.maximum(bulk, tails)
     return ess, r_hat
 
 
 def tail_ess(series: NDArray[Any]) -> NDArray[np.float64]:
-    """The lesser of the effective sizes for the 5% and 95% quantiles."""
-    if series.shape[1] < _FEWEST_DRAWS or _is_binary(series):
+    """The smaller of the effective sizes for the 5% and 95% quantiles."""
+    if series.shape[1] < _MIN_DRAWS or _is_binary(series):
         return diagnose(series).ess
     ess = np.zeros(series.shape[2])
     for columns, halves in _in_halves(series):
         limits = np.quantile(halves, [0.05, 0.95], axis=(1, 2), keepdims=True)
-        ess[columns] = np.minimum(*(_mixing((halves <= limit).astype(np.float64))[0] for limit in limits))
+        ess[columns] = np.minimum(*(_ess_and_r_hat((halves <= limit).astype(np.float64))[0] for limit in limits))
     return ess
 
 
@@ -124,7 +123,7 @@ def _r_hat(variances: NDArray[np.float64], means: NDArray[np.float64], length: i
         return np.where(pooled > _ROUNDING, np.sqrt(pooled / within), 1), within, pooled
 
 
-def _mixing(halves: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _ess_and_r_hat(halves: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     _, count, length = halves.shape
     means = halves.mean(axis=2)
     padded = 2 << (length - 1).bit_length()
@@ -135,7 +134,7 @@ def _mixing(halves: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[n
     with np.errstate(divide="ignore", invalid="ignore"):
         correlations = 1 - (within[:, None] - covariances) / pooled[:, None]
     correlations[:, 0] = 1
-    # Geyer's rule: sums of successive pairs fall and stay positive, so whatever does not is noise.
+    # Geyer's initial monotone sequence: sums of successive pairs fall and stay positive, so whatever does not is noise.
     pairs = np.minimum.accumulate(correlations[:, ::2] + correlations[:, 1::2], axis=1)
     # Half of the next even lag counts too. Without it, chains that alternate would seem better than they are.
     ended = pairs <= 0

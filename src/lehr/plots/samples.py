@@ -1,4 +1,4 @@
-"""The chains of a sampler."""
+"""Trace plots and pair plots of a sampler's chains."""
 
 import itertools
 import os
@@ -15,18 +15,18 @@ if TYPE_CHECKING:
 
     from lehr.api.samples import Samples
 
-_MOST_CHAINS, _MOST_POINTS, _MOST_BINS = 10, 2000, 50
-_MOST_ROWS, _MOST_PAIRED, _MOST_SCATTERED = 8, 5, 4000
+_MAX_CHAINS, _MAX_POINTS, _MAX_BINS = 10, 2000, 50
+_MAX_ROWS, _MAX_PAIRED, _MAX_SCATTERED = 8, 5, 4000
 
 
 def plot_samples(samples: "Samples", path: str | os.PathLike[str] | None, names: Sequence[Hashable] | None) -> "Figure":
     """Draw the first few chains beside a histogram of each, in a row for each quantity. Save it if `path` is given."""
-    rows = [("value", samples.values), *_chosen(samples, names, _MOST_ROWS if samples.parameters else 0)]
+    rows = [("value", samples.values), *_chosen(samples, names, _MAX_ROWS if samples.parameters else 0)]
     figure = new_figure(8, 2 + 1.5 * len(rows))
     panels = figure.subplots(len(rows), 2, sharey="row", width_ratios=[3, 1], squeeze=False)
     for (name, series), (trace, histogram) in zip(rows, panels, strict=True):
-        values = series[:_MOST_CHAINS].astype(np.float64)
-        shown, edges = np.arange(0, values.shape[1], 1 + values.shape[1] // _MOST_POINTS), _edges(np.unique(values))
+        values = series[:_MAX_CHAINS].astype(np.float64)
+        shown, edges = np.arange(0, values.shape[1], 1 + values.shape[1] // _MAX_POINTS), _edges(np.unique(values))
         for chain in values:
             trace.plot(shown, chain[shown], linewidth=0.6, alpha=0.7)
             histogram.stairs(np.histogram(chain, edges)[0], edges, orientation="horizontal")
@@ -39,8 +39,10 @@ def plot_samples(samples: "Samples", path: str | os.PathLike[str] | None, names:
 
 
 def plot_pairs(samples: "Samples", path: str | os.PathLike[str] | None, names: Sequence[Hashable] | None) -> "Figure":
-    chosen = [(name, series.ravel()) for name, series in _chosen(samples, names, _MOST_PAIRED)]
-    figure, every = new_figure(*[2 + 1.6 * len(chosen)] * 2), 1 + samples.values.size // _MOST_SCATTERED
+    chosen = [(name, series.ravel()) for name, series in _chosen(samples, names, _MAX_PAIRED)]
+    side = 2 + 1.6 * len(chosen)
+    figure = new_figure(side, side)
+    every = 1 + samples.values.size // _MAX_SCATTERED
     panels = figure.subplots(len(chosen), len(chosen), sharex="col", squeeze=False)
     for (row, (name, up)), (column, (other, across)) in itertools.product(enumerate(chosen), repeat=2):
         panel = panels[row, column]
@@ -53,8 +55,8 @@ def plot_pairs(samples: "Samples", path: str | os.PathLike[str] | None, names: S
             panel.plot(across[::every], up[::every], ".", markersize=2, alpha=0.3, rasterized=True)
             if samples.divergent is not None:
                 panel.plot(across[samples.divergent.ravel()], up[samples.divergent.ravel()], "r.", markersize=4)
-        panel.set_ylabel(name * (not column), **AS_TEXT)
-        panel.set_xlabel(other * (row == len(chosen) - 1), **AS_TEXT)
+        panel.set_ylabel(name if column == 0 else "", **AS_TEXT)
+        panel.set_xlabel(other if row == len(chosen) - 1 else "", **AS_TEXT)
     return _with_grids(figure, path)
 
 
@@ -79,6 +81,6 @@ def _edges(levels: NDArray[np.float64]) -> NDArray[np.float64]:
     if len(levels) < 2:
         return np.array([levels.sum() - 0.5, levels.sum() + 0.5])
     span, gap = levels[-1] - levels[0], np.diff(levels).min()
-    width = gap * np.ceil(span / gap / _MOST_BINS)
+    width = gap * np.ceil(span / gap / _MAX_BINS)
     edges: NDArray[np.float64] = levels[0] - gap / 2 + width * np.arange(int((span + gap / 2) / width) + 2)
     return edges

@@ -1,4 +1,4 @@
-"""Columns of numbers and of text, as one matrix."""
+"""The design matrix of columns of numbers and of text, with dummy coding for the text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from lehr.base.errors import InputError
 from lehr.mcmc.parameters import Floats
 
 MAX_COLUMNS, MAX_CELLS = 2000, 10**9
-_FEWEST_ROWS_FOR_NAMES = 20
+_MIN_ROWS_FOR_NAMES = 20
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Design:
     def of(cls, names: Sequence[str], columns: Sequence[NDArray[Any]]) -> Self:
         design = cls(names, [None if column.dtype == float else sorted(set(column)) for column in columns])
         for name, found, column in zip(names, design.categories, columns, strict=True):
-            if found and (len(found) > MAX_COLUMNS or len(found) == len(column) >= _FEWEST_ROWS_FOR_NAMES):
+            if found and (len(found) > MAX_COLUMNS or len(found) == len(column) >= _MIN_ROWS_FOR_NAMES):
                 raise InputError(
                     f"column {name!r} has {len(found):,} different texts, too many to learn from; leave it out"
                 )
@@ -52,11 +52,13 @@ class Design:
                     f"column {name!r} held {'numbers' if found is None else 'text'} when the model was fitted"
                 )
             if found is None:
-                matrix[:, left], left = column, left + 1
+                matrix[:, left] = column
+                left += 1
                 continue
             numbers = {category: number for number, category in enumerate(found)}
             if unknown := set(column) - set(found):
                 raise InputError(f"column {name!r} has {min(unknown)!r}, which it never had when the model was fitted")
             codes = np.array([numbers[each] for each in column], int)
-            matrix[codes > 0, left + codes[codes > 0] - 1], left = 1, left + len(found) - 1
+            matrix[codes > 0, left + codes[codes > 0] - 1] = 1
+            left += len(found) - 1
         return matrix

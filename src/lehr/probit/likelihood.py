@@ -1,7 +1,7 @@
 """The log posterior of probit regression and its gradient, in vector code and in one pass over the rows.
 
 With t = ±z·β, Φ(−|t|) is exp(−t²/2) times a smooth ratio that falls like 1/|t|. Keeping the two apart leaves log Φ and
-its slope exact however far out t is.
+its derivative exact however far out t is.
 """
 
 import functools
@@ -25,13 +25,13 @@ _BLOCKS_PER_LOGARITHM = 16
 _PEAK = 1 / math.sqrt(2 * math.pi)
 
 
-class Rows(NamedTuple):
+class ProbitWorkspace(NamedTuple):
     """The design, each row negated where its outcome is 0, by block, column and row within the block.
 
     Attributes:
         padding: How many rows of zeros fill the last block.
         precisions: Those of the coefficients' normal priors.
-        sums, products: One thread's room.
+        sums, products: One thread's scratch.
     """
 
     blocks: NDArray[np.float32]
@@ -51,9 +51,9 @@ def in_blocks(signed: NDArray[Any]) -> NDArray[np.float32]:
     return blocks
 
 
-def new_rows(blocks: NDArray[np.float32], count: int, precisions: Floats) -> Rows:
-    room = aligned_zeros((blocks.shape[1] * BLOCK,), float), aligned_zeros((BLOCK,), float)
-    return Rows(blocks, len(blocks) * BLOCK - count, precisions, _series(), *room)
+def new_workspace(blocks: NDArray[np.float32], count: int, precisions: Floats) -> ProbitWorkspace:
+    scratch = aligned_zeros((blocks.shape[1] * BLOCK,), float), aligned_zeros((BLOCK,), float)
+    return ProbitWorkspace(blocks, len(blocks) * BLOCK - count, precisions, _series(), *scratch)
 
 
 @functools.cache
@@ -70,7 +70,7 @@ def _series() -> Floats:
 
 
 @inline
-def log_posterior(rows: Rows, x: Floats, gradient: Floats, sloped: bool) -> Any:
+def log_posterior(rows: ProbitWorkspace, x: Floats, gradient: Floats, with_gradient: bool) -> Any:
     blocks, columns = rows.blocks, len(x)
     zeros = splat(0, x, BLOCK)
     ones, total = zeros + 1, rows.padding * math.log(2)
@@ -87,13 +87,13 @@ def log_posterior(rows: Rows, x: Floats, gradient: Floats, sloped: bool) -> Any:
         for power in range(_DEGREE + 1):
             ratio = multiply_add(ratio, u, splat(rows.series[power], x, BLOCK))
         ratio, exponent = ratio * inverse, t * t * -0.5
-        bell = where(below, ones, decay(exponent))
-        factor = where(below, ratio, ones - bell * ratio)
+        gaussian = where(below, ones, decay(exponent))
+        factor = where(below, ratio, ones - gaussian * ratio)
         squares, products = squares + where(below, exponent, zeros), products * factor
-        slope = quotient(bell * _PEAK, factor)
+        mills_ratio = quotient(gaussian * _PEAK, factor)
         for column in range(columns):
             entries = convert(load(blocks, first + column * BLOCK, BLOCK), x)
-            store(rows.sums, column * BLOCK, multiply_add(entries, slope, load(rows.sums, column * BLOCK, BLOCK)))
+            store(rows.sums, column * BLOCK, multiply_add(entries, mills_ratio, load(rows.sums, column * BLOCK, BLOCK)))
         if (block + 1) % _BLOCKS_PER_LOGARITHM == 0 or block + 1 == len(blocks):
             store(rows.products, 0, products)
             products = ones
@@ -105,4 +105,4 @@ def log_posterior(rows: Rows, x: Floats, gradient: Floats, sloped: bool) -> Any:
     return total + add_lanes(squares)
 
 
-SOURCES[Rows] = log_posterior
+SOURCES[ProbitWorkspace] = log_posterior

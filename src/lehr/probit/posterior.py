@@ -1,4 +1,4 @@
-"""The posterior of probit regression as a density, and predictions from its draws."""
+"""The posterior of probit regression as a density, with its Laplace approximation."""
 
 import dataclasses
 import functools
@@ -16,10 +16,9 @@ from lehr.base.options import positive_number
 from lehr.jit.decorators import kernel
 from lehr.mcmc.density import Density
 from lehr.mcmc.parameters import Floats
-from lehr.probit.likelihood import in_blocks, log_posterior, new_rows
+from lehr.probit.likelihood import in_blocks, log_posterior, new_workspace
 
 _NEWTON_STEPS, _CONVERGED = 100, 1e-3
-_NUMBERS_AT_ONCE = 2**21
 # Three standard deviations from its mode a normal log density has fallen by 4.5.
 _PROBED_WIDTHS, _CLIFF = 3.0, 100.0
 _OWN_NAMES = ("intercept", "coefficients")
@@ -31,7 +30,7 @@ class ProbitPosterior(Density):
     Each has a normal prior of standard deviation `prior_scale`. A constant column has no coefficient.
     """
 
-    against_divergence = "a smaller prior scale"
+    divergence_remedy = "a smaller prior scale"
 
     def __init__(self, features: Floats, outcomes: NDArray[np.bool_], prior_scale: float, names: Sequence[str]) -> None:
         self.varying = np.ptp(features, axis=0) > 0
@@ -47,8 +46,9 @@ class ProbitPosterior(Density):
         self._prior_scale = positive_number("prior_scale", prior_scale)
         self._precisions = np.full(signed.shape[1], self._prior_scale**-2)
         super().__init__(self._with_gradient, signed.shape[1], gradient=True)
-        names = [name + "_" * (name in _OWN_NAMES) for name in names]
-        self.compiled, self._labels = True, ["intercept", *names]
+        names = [f"{name}_" if name in _OWN_NAMES else name for name in names]
+        self.compiled = True
+        self._labels = ["intercept", *names]
         self.labels = ["intercept", *itertools.compress(names, self.varying)]
 
     @property
@@ -68,7 +68,7 @@ class ProbitPosterior(Density):
         return _log_posterior(self.source(x, gradient, float)[0], x, gradient), gradient
 
     def source(self, x: Floats, gradient: Floats, dtype: Any) -> tuple[Any, object]:
-        return new_rows(self._blocks, len(self._signed), self._precisions), None
+        return new_workspace(self._blocks, len(self._signed), self._precisions), None
 
     def approximation(self) -> tuple[Floats, Floats]:
         return self._laplace
@@ -87,8 +87,8 @@ class ProbitPosterior(Density):
         value, gradient = self._with_gradient(mode)
         for _ in range(_NEWTON_STEPS):
             t = self._signed @ mode
-            slopes = np.exp(-t * t / 2 - special.log_ndtr(t)) / math.sqrt(2 * math.pi)
-            weighted = self._signed * np.sqrt(np.maximum(slopes * (slopes + t), 0))[:, None]
+            mills_ratios = np.exp(-t * t / 2 - special.log_ndtr(t)) / math.sqrt(2 * math.pi)
+            weighted = self._signed * np.sqrt(np.maximum(mills_ratios * (mills_ratios + t), 0))[:, None]
             curvatures, directions = np.linalg.eigh(weighted.T @ weighted)
             covariance = directions / (np.maximum(curvatures, 0) + self._precisions) @ directions.T
             step = covariance @ gradient
@@ -101,29 +101,12 @@ class ProbitPosterior(Density):
 
     def in_users_units(self, samples: Samples) -> Samples:
         """The same draws as an intercept and a coefficient for every column as it was given."""
-        slopes = samples.draws[:, :, 1:] / self.spreads
+        coefficients = samples.draws[:, :, 1:] / self.spreads
         draws = np.zeros((*samples.values.shape, len(self._labels)))
-        draws[:, :, 0], draws[:, :, 1:][:, :, self.varying] = samples.draws[:, :, 0] - slopes @ self.means, slopes
+        draws[:, :, 0] = samples.draws[:, :, 0] - coefficients @ self.means
+        draws[:, :, 1:][:, :, self.varying] = coefficients
         parameters: dict[str, int | slice] = {"intercept": 0, "coefficients": slice(1, None)}
         return dataclasses.replace(samples, draws=draws, labels=self._labels, parameters=parameters)
-
-
-def probabilities(samples: Samples, features: Floats, quantiles: Sequence[float] = ()) -> Floats:
-    """For each row, the chances of outcomes 0 and 1 averaged over the draws, and then quantiles of the second."""
-    draws = samples.draws.reshape(-1, samples.draws.shape[2])
-    found, height = np.zeros((len(features), 2 + len(quantiles))), max(1, _NUMBERS_AT_ONCE // len(draws))
-    for top in range(0, len(features), height):
-        t, rows = features[top : top + height] @ draws[:, 1:].T + draws[:, 0], found[top : top + height]
-        # The smaller chance is the one to average, as one minus it would round to 1.
-        ones_likelier = t.mean(axis=1) > 0
-        smaller = special.ndtr(np.where(ones_likelier[:, None], -t, t)).mean(axis=1)
-        rows[:, 0], rows[:, 1] = (
-            np.where(ones_likelier, smaller, 1 - smaller),
-            np.where(ones_likelier, 1 - smaller, smaller),
-        )
-        if len(quantiles):
-            rows[:, 2:] = special.ndtr(np.quantile(t, quantiles, axis=1).T)
-    return found
 
 
 @kernel

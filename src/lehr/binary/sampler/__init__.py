@@ -1,1 +1,1 @@
-"""Boltzmann sampling: exact draws, heat-bath chains, tempering and log Z."""
+"""Boltzmann sampling: exact enumeration, Gibbs sampling, parallel tempering and log Z."""

@@ -82,7 +82,7 @@ def _list_bands(
     sources: NDArray[np.uint32],
     rises: NDArray[Any],
 ) -> int:
-    """Return the number of blocks. `marks` holds the latest band from each source. With no room, bands are counted."""
+    """Return the number of blocks. `marks` has each source's latest band. Empty `sources` only counts."""
     size, blocks, first, count = len(graph.bases), 0, 0, 0
     edges[0] = MARGIN
     for i in range(size):

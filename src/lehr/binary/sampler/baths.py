@@ -1,4 +1,4 @@
-"""Replicas for the heat-bath kernel, in whichever layout suits their number."""
+"""Batches of replicas for the Gibbs kernel, in whichever layout suits their number."""
 
 import functools
 from typing import Any
@@ -12,22 +12,22 @@ from lehr.binary.layouts import prefers_matrix
 from lehr.binary.model import FIELD_LIMITS, SpinModel
 from lehr.binary.sampler import heat_bath
 from lehr.binary.sampler.bands import MARGIN, BandLayout
-from lehr.binary.sampler.heat_bath import CHUNK, Banded, Dense, Heat, Sparse
-from lehr.binary.sampler.logs import NO_LOG, Log
+from lehr.binary.sampler.heat_bath import CHUNK, BandedGibbsState, DenseGibbsState, GibbsState, SparseGibbsState
+from lehr.binary.sampler.logs import NO_LOG, GibbsLog
 from lehr.jit.vectors import CACHE_LINE, aligned_zeros
 from lehr.numerics.tempering import Ladder, new_ladder
 from lehr.numerics.variates import new_words
 
 _NO_LADDER = new_ladder(np.zeros(0))
 _NO_PAIRS = np.zeros((1, 0, 3), np.int64)
-_PAIR_LISTS, _MOST_PAIRS = 16, 2**16
+_PAIR_LISTS, _MAX_PAIRS = 16, 2**16
 _VARIATE_SECONDS = 4e-10
-_MOST_LEVELS = 10
-# A heat bath in equilibrium flips about so many times as often as an anneal.
-_LIVELINESS = 2
+_MAX_LEVELS = 10
+# A Gibbs sampler in equilibrium flips about so many times as often as an anneal.
+_FLIP_RATE_RATIO = 2
 
 
-BathLayout = LaneLayout | BandLayout | DenseLayout
+GibbsLayout = LaneLayout | BandLayout | DenseLayout
 
 
 class Layouts:
@@ -52,12 +52,12 @@ class Layouts:
         if len(strong) and (self._matrix or model.fields.any()):
             length = min(model.size // 2, len(strong))
             sizes = np.abs(model.weights[strong]).astype(np.float64)
-            shape = max(1, min(_PAIR_LISTS * (1 + len(strong) // model.size), _MOST_PAIRS // length)), length
+            shape = max(1, min(_PAIR_LISTS * (1 + len(strong) // model.size), _MAX_PAIRS // length)), length
             chosen = generator.choice(strong, shape, p=sizes / sizes.sum())
             rows = np.searchsorted(model.starts, chosen, side="right") - 1
             self.pairs = np.stack([rows, model.columns[chosen], model.weights[chosen]], axis=2)
 
-    def suited_to(self, count: int) -> BathLayout:
+    def suited_to(self, count: int) -> GibbsLayout:
         """Replicas in lanes, unless they are so few that it is faster to sweep them one by one."""
         if self._lane_seconds(count) <= self._row_seconds(count):
             return self._lanes
@@ -73,7 +73,7 @@ class Layouts:
 
     def _row_seconds(self, count: int) -> float:
         if self._matrix:
-            return count * _LIVELINESS * DenseLayout.estimate(self.model)
+            return count * _FLIP_RATE_RATIO * DenseLayout.estimate(self.model)
         return np.inf if self.pairs.size else count * self._bands.estimate()
 
     @functools.cached_property
@@ -101,13 +101,13 @@ class Bath:
 
     Attributes:
         ladder: If not empty, it sets the temperatures.
-        draws, watch: Logs to fill.
+        draws, monitor: Logs to fill.
         best: A log of one row for the lowest state seen.
     """
 
     def __init__(
         self,
-        layout: BathLayout,
+        layout: GibbsLayout,
         count: int,
         step_seconds: float,
         generator: np.random.Generator,
@@ -116,16 +116,16 @@ class Bath:
     ) -> None:
         self.layout, self.count, self.step_seconds = layout, count, step_seconds
         self.ladder: Ladder = _NO_LADDER
-        self.draws = self.watch = self.best = NO_LOG
+        self.draws = self.monitor = self.best = NO_LOG
         self.evaluations = 0
-        self._sparse: Sparse | None = None
-        self._banded: Banded | None = None
-        self._dense: Dense | None = None
+        self._sparse: SparseGibbsState | None = None
+        self._banded: BandedGibbsState | None = None
+        self._dense: DenseGibbsState | None = None
         model, dtype = layout.model, layout.field_type
         if isinstance(layout, DenseLayout):
             replicas = layout.replicas(count, generator)
             replicas.restart(states)
-            self._dense = Dense(layout.matrix, replicas.batch, model.fields.astype(dtype))
+            self._dense = DenseGibbsState(layout.matrix, replicas.batch, model.fields.astype(dtype))
             self.places = np.arange(model.size, dtype=np.uint32)
             energies, thresholds = replicas.batch.energies, replicas.batch.fields.size
         elif isinstance(layout, BandLayout):
@@ -134,49 +134,52 @@ class Bath:
         else:
             self._sparse, energies = _in_lanes(layout, count, generator, states)
             self.places, thresholds = layout.places, CHUNK + CACHE_LINE
-        mirror = heat_bath.COSTLY_MIRROR if model.fields.any() else heat_bath.FREE_MIRROR
-        self._heat = Heat(
+        global_flip = heat_bath.COSTLY_FLIP if model.fields.any() else heat_bath.FREE_FLIP
+        few_levels = table is None and model.largest_field <= _MAX_LEVELS
+        self._gibbs = GibbsState(
             energies=energies,
             scales=np.zeros(len(energies), np.float32),
-            course=np.zeros(0),
+            betas=np.zeros(0),
             words=new_words(generator),
             table=np.zeros(0, np.float32) if table is None else table,
             variates=aligned_zeros((CHUNK + CACHE_LINE,), np.float32),
             uniforms=np.zeros(count + 8),
             pattern=aligned_zeros((CACHE_LINE,), np.float32),
             thresholds=aligned_zeros((thresholds,), dtype),
-            cuts=np.zeros(model.largest_field * (table is None and model.largest_field <= _MOST_LEVELS), np.int16),
+            cuts=np.zeros(model.largest_field if few_levels else 0, np.int16),
             cut_at=np.zeros(1, np.float32),
             bounds=(float(np.iinfo(dtype).min), float(FIELD_LIMITS[dtype])),
             pairs=_NO_PAIRS,
-            mirror=mirror if table is None else heat_bath.NO_MIRROR,
+            global_flip=global_flip if table is None else heat_bath.NO_FLIP,
         )
 
     @property
     def energies(self) -> NDArray[np.int64]:
-        return self._heat.energies[: self.count]
+        return self._gibbs.energies[: self.count]
 
-    def hold(self, beta: float) -> None:
+    def set_beta(self, beta: float) -> None:
         """Keep all replicas at one temperature."""
-        self.follow(np.array([beta]))
+        self.set_schedule(np.array([beta]))
 
-    def follow(self, betas: NDArray[np.float64]) -> None:
+    def set_schedule(self, betas: NDArray[np.float64]) -> None:
         """Give all replicas `betas[k]` in step k, and the last from then on."""
-        self._heat = self._heat._replace(course=np.ascontiguousarray(betas))
+        self._gibbs = self._gibbs._replace(betas=np.ascontiguousarray(betas))
 
     def offer_pairs(self, placed: NDArray[np.int64]) -> None:
         """Offer flips of pairs too, given in the layout's places. Bands cannot do this."""
-        self._heat = self._heat._replace(pairs=placed)
+        self._gibbs = self._gibbs._replace(pairs=placed)
 
-    def new_log(self, chains: int, rows: int, variables: NDArray[np.intp], *, every: int = 1, skipped: int = 0) -> Log:
-        """Room for some variables of the first few chains, and for their energies or those of every rung."""
+    def new_log(
+        self, chains: int, rows: int, variables: NDArray[np.intp], *, every: int = 1, skipped: int = 0
+    ) -> GibbsLog:
+        """A log for some variables of the first few chains, and for their energies or those of every rung."""
         states = np.zeros((chains, rows, len(variables)), np.int8)
         energies = np.zeros((len(self.ladder.betas) or chains, rows), np.int64)
-        return Log(self.places[variables], states, energies, every, skipped)
+        return GibbsLog(self.places[variables], states, energies, every, skipped)
 
     def advance(self, first: int, last: int, total: int) -> None:
-        layouts, logs = (self._sparse, self._banded, self._dense), (self.draws, self.watch, self.best)
-        heat_bath.advance(*layouts, self.count, self._heat, self.ladder, logs, first, last)
+        layouts, logs = (self._sparse, self._banded, self._dense), (self.draws, self.monitor, self.best)
+        heat_bath.advance(*layouts, self.count, self._gibbs, self.ladder, logs, first, last)
         self.evaluations += (last - first) * self.count * len(self.places)
 
     def states(self, replicas: NDArray[np.int64] | None = None) -> NDArray[np.bool_]:
@@ -197,15 +200,15 @@ def _unpacked(words: NDArray[Any], replicas: NDArray[np.int64]) -> NDArray[np.bo
 
 def _in_bands(
     layout: BandLayout, count: int, generator: np.random.Generator, states: NDArray[np.bool_] | None
-) -> tuple[Banded, NDArray[np.int64]]:
+) -> tuple[BandedGibbsState, NDArray[np.int64]]:
     sparse, energies = _in_lanes(layout.lanes, count, generator, states)
     spins = np.pad(2 * _unpacked(sparse.spins, np.arange(count)).view(np.int8) - 1, [(0, 0), (MARGIN, MARGIN)])
-    return Banded(layout.bands, spins, np.pad(sparse.graph.fields, MARGIN)), energies
+    return BandedGibbsState(layout.bands, spins, np.pad(sparse.graph.fields, MARGIN)), energies
 
 
 def _in_lanes(
     layout: LaneLayout, count: int, generator: np.random.Generator, states: NDArray[np.bool_] | None
-) -> tuple[Sparse, NDArray[np.int64]]:
+) -> tuple[SparseGibbsState, NDArray[np.int64]]:
     lanes = layout.batch_size
     spins, energies = [], []
     for first in range(0, count, lanes):
@@ -213,4 +216,4 @@ def _in_lanes(
         replicas.restart(states if states is None or len(states) == 1 else states[first : first + lanes])
         spins.append(replicas.spins)
         energies.append(replicas.energies)
-    return Sparse(layout.graph, np.array(spins), np.zeros_like(spins[0])), np.concatenate(energies)
+    return SparseGibbsState(layout.graph, np.array(spins), np.zeros_like(spins[0])), np.concatenate(energies)

@@ -1,4 +1,4 @@
-"""Draws from Markov chains: plain heat bath ("gibbs"), parallel tempering, or whichever the problem needs ("auto")."""
+"""Draws from Markov chains of spins, by Gibbs sampling or parallel tempering, and the choice between the two."""
 
 import math
 from typing import Any
@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.binary.encoding import Encoding
 from lehr.binary.sampler.baths import Bath
-from lehr.binary.sampler.draws import Draws, Request
-from lehr.binary.sampler.logs import NO_LOG, Log
+from lehr.binary.sampler.draws import DrawBuffer
+from lehr.binary.sampler.logs import NO_LOG, GibbsLog
 from lehr.binary.sampler.mixing import Mixing, measure_mixing
-from lehr.binary.sampler.partition import Evidence, log_partition
-from lehr.binary.sampler.warmup import SCOUTS, Bathhouse, RoundTrip, Scouting, Tuning
+from lehr.binary.sampler.partition import LogPartition, log_partition
+from lehr.binary.sampler.warmup import PILOTS, BidirectionalAis, ChainFactory, LadderTuning, PilotChains
 from lehr.numerics.tempering import new_ladder
+from lehr.run.families import SampleOptions
 from lehr.run.stages import Drawn, Stage, Status
 
 # Up to this size the exact log Z takes a few milliseconds.
@@ -20,60 +22,61 @@ _EXACT_EVIDENCE = 24
 # Thinning is limited so that four chains take about this long on one core.
 _DRAWING_SECONDS = 5.0
 # The log of the drawing has at least so many rows, and more if they are short.
-_FEWEST_ROWS, _WATCHED_SPINS = 64, 2**17
-_FEWEST_EFFECTIVE_DRAWS = 100
+_MIN_ROWS, _MONITORED_SPINS = 64, 2**17
+_MIN_EFFECTIVE_DRAWS = 100
 
 
-class _Drawing:
-    """A bath that keeps the draws of its first few chains, if it has any of the user's."""
+class _GibbsDrawTask:
+    """A batch that keeps the draws of its first few chains, if it has any of the user's."""
 
-    def __init__(self, bath: Bath, draws: Draws, thin: int) -> None:
-        self.bath, self.draws, self.thin = bath, draws, thin
+    def __init__(self, batch: Bath, draws: DrawBuffer, thin: int) -> None:
+        self.batch, self.draws, self.thin = batch, draws, thin
         self.count = len(draws.made)
-        self.step_seconds = bath.step_seconds + self.count * draws.draw_seconds / thin
-        self.energies = np.zeros((self.count, draws.request.draws), np.int64)
+        self.step_seconds = batch.step_seconds + self.count * draws.draw_seconds / thin
+        self.energies = np.zeros(draws.values.shape, np.int64)
 
     def advance(self, first: int, last: int, total: int) -> None:
-        bath, encoding, states = self.bath, self.draws.encoding, self.draws.states
+        batch, encoding, states = self.batch, self.draws.encoding, self.draws.states
         begin, end = first // self.thin, last // self.thin
         if encoding.clamping:
-            free = np.zeros((self.count, end - begin, len(bath.places)), np.int8)
-            bath.draws = Log(bath.places, free, np.zeros(free.shape[:2], np.int64), self.thin, begin)
+            free = np.zeros((self.count, end - begin, len(batch.places)), np.int8)
+            batch.draws = GibbsLog(batch.places, free, np.zeros(free.shape[:2], np.int64), self.thin, begin)
         else:
-            bath.draws = Log(bath.places, states, self.energies, self.thin, 0, encoding.problem.domain[0])
-        bath.advance(first, last, total)
-        log, bath.draws = bath.draws, NO_LOG
+            batch.draws = GibbsLog(batch.places, states, self.energies, self.thin, 0, encoding.problem.domain[0])
+        batch.advance(first, last, total)
+        log, batch.draws = batch.draws, NO_LOG
         if self.count and end > begin:
             if encoding.clamping:
                 states[:, begin:end], self.energies[:, begin:end] = encoding.solution(log.states > 0), log.energies
-            self.draws.note(begin, self.energies[:, begin:end])
+            self.draws.record(begin, self.energies[:, begin:end])
 
 
-class ChainSampler:
+class SpinChainSampler:
     """Warms up, draws, and judges the chains.
 
-    "auto" sends out scouts with the plain heat bath. If they mix, whether quenched or cooled slowly, it keeps to that
-    and takes log Z from the cooling; otherwise it turns to tempering.
+    "auto" runs pilot chains of the Gibbs sampler. If they mix, whether quenched or annealed, it keeps to Gibbs
+    sampling and takes log Z from the annealing; otherwise it turns to tempering.
     """
 
-    def __init__(self, request: Request, method: str) -> None:
-        self._request, self._method = request, method
-        self._draws, self._house = Draws(request), Bathhouse(request)
+    def __init__(self, encoding: Encoding, options: SampleOptions) -> None:
+        self._options = options
+        self._draws = DrawBuffer(encoding, options)
+        self._factory = ChainFactory(encoding, options)
         self._mixing: Mixing | None = None
-        self._evidence: Evidence | None = None
-        self._tuning: Tuning | None = None
-        self._logs: list[Log] = []
-        self._thin = request.thin or 1
+        self._evidence: LogPartition | None = None
+        self._tuning: LadderTuning | None = None
+        self._logs: list[GibbsLog] = []
+        self._thin = options.thin or 1
         self._burn_in = 0
         self._drawing = False
-        self._shared = 0.0
-        self._phase: Scouting | RoundTrip | Tuning | None = None
-        if method == "tempering":
+        self._share_done = 0.0
+        self._phase: PilotChains | BidirectionalAis | LadderTuning | None = None
+        if options.method == "tempering":
             self._begin_tempering()
-        elif method == "gibbs" and request.warmup is not None and request.thin is not None:
+        elif options.method == "gibbs" and options.warmup is not None and options.thin is not None:
             self._begin_gibbs(None, 0)
         else:
-            self._phase = Scouting(self._house)
+            self._phase = PilotChains(self._factory)
 
     @property
     def activity(self) -> str:
@@ -82,118 +85,120 @@ class ChainSampler:
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         while self._phase is not None:
             if stage := self._phase.next_stage():
-                self._shared += stage.share
+                self._share_done += stage.share
                 return stage
             self._leave(self._phase)
         if self._burn_in:
             sweeps, self._burn_in = self._burn_in, 0
-            share = (1 - self._shared) * sweeps / (sweeps + self._request.draws * self._thin)
-            self._shared += share
-            return Stage(self._house.baths, sweeps, share=share)
+            share = (1 - self._share_done) * sweeps / (sweeps + self._options.draws * self._thin)
+            self._share_done += share
+            return Stage(self._factory.batches, sweeps, share=share)
         return None if self._drawing else self._draw()
 
     def status(self) -> Status:
-        return self._draws.status(self.solution(), self._house.evaluations)
+        return self._draws.status(self.solution(), self._factory.evaluations)
 
     def solution(self) -> NDArray[Any]:
-        bath = self._house.baths[0]
-        return self._request.encoding.solution(
-            bath.states(bath.ladder.replicas[-1:] if self._tuning else np.array([0]))[0]
-        )
+        batch = self._factory.batches[0]
+        coldest = batch.ladder.replicas[-1:] if self._tuning else np.array([0])
+        return self._draws.encoding.solution(batch.states(coldest)[0])
 
     def finish(self) -> Drawn:
-        request, tuning, made = self._request, self._tuning, int(self._draws.made.min())
-        mixing, evidence, trips = self._mixing, self._evidence, None
-        logs, seen_trips = (tuning.logs, tuning.round_trips) if tuning and self._drawing else ([], 0)
+        options, tuning = self._options, self._tuning
+        mixing, evidence = self._mixing, self._evidence
+        made = int(self._draws.made.min())
+        logs, trips, seen_trips = [], None, 0
         if tuning and self._drawing:
-            trips = sum(bath.ladder.round_trips for bath in self._house.baths)
-            seen_trips += trips
+            trips = sum(batch.ladder.round_trips for batch in self._factory.batches)
+            logs, seen_trips = tuning.logs, tuning.round_trips + trips
         # Whichever ran longer, the warm-up or the drawing, knows more. A near tie must not turn a pass into a failure.
-        if self._logs and made == request.draws and (mixing is None or made * self._thin >= mixing.sweeps):
+        if self._logs and made == options.draws and (mixing is None or made * self._thin >= mixing.sweeps):
             logs = self._logs
-            # Chains from one start agree with each other even when stuck, so they cannot clear what the scouts doubted.
-            if mixing is None or (made * self._thin >= 4 * mixing.sweeps if mixing.known else request.start is None):
+            # Chains from one start agree with each other even when stuck, so they cannot overrule the pilot chains.
+            if mixing is None or (made * self._thin >= 4 * mixing.sweeps if mixing.known else options.start is None):
                 mixing = measure_mixing(logs)
-        if self._house.model.size <= _EXACT_EVIDENCE:
-            evidence = log_partition(self._house.model, request.beta)
+        if self._factory.model.size <= _EXACT_EVIDENCE:
+            evidence = log_partition(self._factory.model, self._factory.beta)
         elif tuning and logs:
             evidence = tuning.evidence(logs, seen_trips)
-        drawn = self._draws.drawn("tempering" if tuning else "gibbs", self._house.evaluations, evidence)
-        warnings = self._complaints(mixing, made, seen_trips) if made and mixing else ()
+        drawn = self._draws.drawn("tempering" if tuning else "gibbs", self._factory.evaluations, evidence)
+        warnings = self._warnings(mixing, made, seen_trips) if made and mixing else ()
         return drawn._replace(thin=self._thin, round_trips=trips, warnings=warnings)
 
-    def _leave(self, phase: Scouting | RoundTrip | Tuning) -> None:
+    def _leave(self, phase: PilotChains | BidirectionalAis | LadderTuning) -> None:
         self._phase = None
-        if isinstance(phase, Tuning):
-            self._choose_thinning(phase.mixing, 4 * self._house.baths[0].step_seconds)
-            for bath in self._house.baths:
-                bath.ladder = new_ladder(phase.betas, bath.ladder)
-        elif isinstance(phase, RoundTrip):
+        if isinstance(phase, LadderTuning):
+            self._choose_thinning(phase.mixing, 4 * self._factory.batches[0].step_seconds)
+            for batch in self._factory.batches:
+                batch.ladder = new_ladder(phase.betas, batch.ladder)
+        elif isinstance(phase, BidirectionalAis):
             self._evidence = phase.evidence
             if phase.evidence is None:
                 self._begin_tempering()
             else:
-                self._begin_gibbs(phase.states, phase.scouting.sweeps)
-        elif self._method == "auto" and not phase.mixing.known:
+                self._begin_gibbs(phase.states, phase.pilots.sweeps)
+        elif self._options.method == "auto" and not phase.mixing.known:
             self._begin_tempering()
         else:
-            self._choose_thinning(phase.mixing, self._house.layouts.sweep_seconds(4 if phase.mixing.known else SCOUTS))
-            if self._method == "gibbs":
-                self._begin_gibbs(self._house.states(), phase.sweeps)
+            self._choose_thinning(
+                phase.mixing, self._factory.layouts.sweep_seconds(4 if phase.mixing.known else PILOTS)
+            )
+            if self._options.method == "gibbs":
+                self._begin_gibbs(self._factory.states(), phase.sweeps)
             else:
                 # Log Z gets about as much work as the draws, and at least a few correlation times.
-                work = self._request.draws * self._request.chains * self._thin // SCOUTS
-                self._phase = RoundTrip(phase, max(work // 2, phase.sweeps))
+                work = self._options.draws * self._options.chains * self._thin // PILOTS
+                self._phase = BidirectionalAis(phase, max(work // 2, phase.sweeps))
 
     def _choose_thinning(self, mixing: Mixing, sweep_seconds: float) -> None:
         """Aim at nearly independent draws, as far as time allows."""
         if mixing.sweeps:
             self._mixing = mixing
-            affordable = _DRAWING_SECONDS / (sweep_seconds * self._request.draws)
-            self._thin = self._request.thin or max(1, round(min(mixing.time, affordable)))
+            affordable = _DRAWING_SECONDS / (sweep_seconds * self._options.draws)
+            self._thin = self._options.thin or max(1, round(min(mixing.time, affordable)))
 
     def _begin_tempering(self) -> None:
         self._mixing = None
-        self._phase = self._tuning = Tuning(self._house)
+        self._phase = self._tuning = LadderTuning(self._factory)
 
-    def _begin_gibbs(self, scouts: NDArray[np.bool_] | None, settling: int) -> None:
-        request = self._request
-        ready = scouts is not None and request.start is None and request.chains <= SCOUTS
-        self._burn_in = request.warmup if request.warmup is not None else 0 if ready else settling
-        doubted = self._mixing is not None and not self._mixing.known
-        if scouts is None or not doubted or request.chains >= SCOUTS or request.start is not None:
-            self._house.open_chains(request.chains, scouts if request.start is None else request.start)
+    def _begin_gibbs(self, pilot_states: NDArray[np.bool_] | None, burn_in: int) -> None:
+        options = self._options
+        ready = pilot_states is not None and options.start is None and options.chains <= PILOTS
+        self._burn_in = options.warmup if options.warmup is not None else 0 if ready else burn_in
+        unmixed = self._mixing is not None and not self._mixing.known
+        if pilot_states is None or not unmixed or options.chains >= PILOTS or options.start is not None:
+            self._factory.open_chains(options.chains, pilot_states if options.start is None else options.start)
             return
-        # A few chains may be stuck in the same place, so scouts that did not mix run on beside them.
-        self._house.open_chains(SCOUTS, scouts)
+        # A few chains may be stuck in the same place, so pilot chains that did not mix run on beside them.
+        self._factory.open_chains(PILOTS, pilot_states)
 
     def _draw(self) -> Stage:
         self._drawing = True
-        sweeps = self._request.draws * self._thin
-        if sweeps >= _FEWEST_ROWS:
-            rows = max(_FEWEST_ROWS, _WATCHED_SPINS // max(len(self._house.watched), 64))
-            self._logs = self._house.watch(sweeps, sweeps // max(1, sweeps // rows))
+        sweeps = self._options.draws * self._thin
+        if sweeps >= _MIN_ROWS:
+            rows = max(_MIN_ROWS, _MONITORED_SPINS // max(len(self._factory.monitored), 64))
+            self._logs = self._factory.monitor(sweeps, sweeps // max(1, sweeps // rows))
         tasks, first = [], 0
-        for bath in self._house.baths:
-            count = 1 if self._tuning else bath.count
-            bath.watch = bath.watch if any(bath.watch.states is log.states for log in self._logs) else NO_LOG
-            tasks.append(_Drawing(bath, self._draws.of(slice(first, first + count)), self._thin))
+        for batch in self._factory.batches:
+            count = 1 if self._tuning else batch.count
+            batch.monitor = batch.monitor if any(batch.monitor.states is log.states for log in self._logs) else NO_LOG
+            tasks.append(_GibbsDrawTask(batch, self._draws.of(slice(first, first + count)), self._thin))
             first += count
-        return Stage(tasks, sweeps, share=max(1 - self._shared, 0))
+        return Stage(tasks, sweeps, share=max(1 - self._share_done, 0))
 
-    def _complaints(self, mixing: Mixing, made: int, trips: int) -> tuple[str, ...]:
+    def _warnings(self, mixing: Mixing, made: int, trips: int) -> tuple[str, ...]:
         longer = "more warmup and a larger thin"
         remedy = f"Try {longer}, or a higher temperature" if self._tuning else f"Try method 'tempering', or {longer}"
         if not mixing.known:
             return (f"The chains had not mixed after {mixing.sweeps:,} sweeps, so the draws may be biased. {remedy}.",)
-        if self._tuning and trips < len(self._house.baths):
+        if self._tuning and trips < len(self._factory.batches):
             return (f"Hardly any replica came all the way down the ladder, so states may have been missed. {remedy}.",)
-        if self._tuning and (self._tuning.parked or any(bath.ladder.has_parked for bath in self._house.baths)):
+        if self._tuning and (self._tuning.parked or any(batch.ladder.has_parked for batch in self._factory.batches)):
             return (
                 "Some replicas stayed in a valley that the others never entered, so the draws may be biased. "
                 "Try clamping the variables that tell the valleys apart, and weighing each by its log Z.",
             )
-        effective = self._request.chains * made * self._thin / mixing.time
-        if effective < min(_FEWEST_EFFECTIVE_DRAWS, self._request.chains * made / 8):
+        effective = self._options.chains * made * self._thin / mixing.time
+        if effective < min(_MIN_EFFECTIVE_DRAWS, self._options.chains * made / 8):
             return (f"The draws are worth only about {math.ceil(effective)} independent ones. Try a larger thin.",)
         return ()

@@ -1,7 +1,6 @@
-"""What all samplers of binary problems share: the request, and the draws in the problem's own terms."""
+"""What all samplers of binary problems share: the encoding, and the draws in the problem's own terms."""
 
 import copy
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,8 @@ from numpy.typing import NDArray
 
 from lehr.binary.encoding import ALWAYS_64_BITS, Encoding, encode
 from lehr.binary.problems import BinaryProblem
-from lehr.binary.sampler.partition import Evidence
+from lehr.binary.sampler.partition import LogPartition
+from lehr.run.families import SampleOptions
 from lehr.run.stages import Drawn, Status
 
 # Weights are rounded no coarser than this share of the temperature.
@@ -20,27 +20,9 @@ _LARGEST_WHOLE_OFFSET = 2**62
 _DENSE_ADVANTAGE = 8
 
 
-@dataclass(frozen=True)
-class Request:
-    """One call's problem and checked options.
-
-    Attributes:
-        start: States of the encoding's model: one row for all chains, or a row each.
-    """
-
-    encoding: Encoding
-    temperature: float
-    draws: int
-    chains: int
-    seed: int
-    warmup: int | None = None
-    thin: int | None = None
-    start: NDArray[np.bool_] | None = None
-
-    @property
-    def beta(self) -> float:
-        """The inverse temperature in the model's units. Integer energies cannot tell the bounds from 0 and infinity."""
-        return min(max(self.encoding.energy_unit / self.temperature, 1e-30), 1000.0 + self.encoding.model.size)
+def model_beta(encoding: Encoding, temperature: float) -> float:
+    """The inverse temperature in the model's units. Integer energies cannot tell the bounds from 0 and infinity."""
+    return min(max(encoding.energy_unit / temperature, 1e-30), 1000.0 + encoding.model.size)
 
 
 def encode_for_sampling(problem: BinaryProblem, temperature: float, clamp: Any) -> Encoding:
@@ -50,16 +32,17 @@ def encode_for_sampling(problem: BinaryProblem, temperature: float, clamp: Any) 
     return encode(problem, clamp, _RESOLUTION * min(temperature, largest))
 
 
-class Draws:
+class DrawBuffer:
     """The arrays that tasks fill, each with its own chains."""
 
-    def __init__(self, request: Request) -> None:
-        self.request, self.encoding, self.problem = request, request.encoding, request.encoding.problem
+    def __init__(self, encoding: Encoding, options: SampleOptions) -> None:
+        self.encoding, self.problem = encoding, encoding.problem
+        self.temperature = options.temperature
         whole = self.problem.linear.dtype.kind == "i" and isinstance(self.problem.offset, int)
         whole = whole and abs(self.problem.offset) < _LARGEST_WHOLE_OFFSET
-        self.states = np.zeros((request.chains, request.draws, self.problem.size), np.int8)
-        self.values = np.zeros((request.chains, request.draws), np.int64 if whole else np.float64)
-        self.made = np.zeros(request.chains, np.int64)
+        self.states = np.zeros((options.chains, options.draws, self.problem.size), np.int8)
+        self.values = np.zeros((options.chains, options.draws), np.int64 if whole else np.float64)
+        self.made = np.zeros(options.chains, np.int64)
         # With 64 bits, energies are as good as values computed afresh.
         self._rounded = bool(self.encoding.slack) and self.problem.size > ALWAYS_64_BITS
         self._dense = self.problem.size**2 <= _DENSE_ADVANTAGE * self.problem.quadratic.nnz
@@ -73,13 +56,13 @@ class Draws:
         pairs = size**2 / _DENSE_ADVANTAGE if self._dense else self.problem.quadratic.nnz + 8 * size
         return 1e-8 + size * (2e-9 if self.encoding.clamping else 5e-10) + 4e-10 * pairs * self._rounded
 
-    def of(self, chains: slice) -> "Draws":
+    def of(self, chains: slice) -> "DrawBuffer":
         """A view of some chains, so that a task which is sent away takes no more than its own."""
         part = copy.copy(self)
         part.states, part.values, part.made = self.states[chains], self.values[chains], self.made[chains]
         return part
 
-    def note(self, first: int, energies: NDArray[np.int64]) -> None:
+    def record(self, first: int, energies: NDArray[np.int64]) -> None:
         """Count as made the states that have been written from draw `first` on, given their energies."""
         last = first + energies.shape[1]
         if self._rounded:
@@ -92,16 +75,16 @@ class Draws:
         self.made[:] = last
 
     def status(self, solution: NDArray[Any], evaluations: int) -> Status:
-        return Status(self.problem.evaluate(solution), self.request.temperature, evaluations)
+        return Status(self.problem.evaluate(solution), self.temperature, evaluations)
 
-    def drawn(self, method: str, evaluations: int, evidence: Evidence | None) -> Drawn:
-        made, temperature = self.made.min(), self.request.temperature
+    def drawn(self, method: str, evaluations: int, evidence: LogPartition | None) -> Drawn:
+        made = self.made.min()
         states, values = self.states[:, :made], self.values[:, :made]
-        drawn = Drawn(states, values, self.problem.labels, method, temperature, evaluations)
+        drawn = Drawn(states, values, self.problem.labels, method, self.temperature, evaluations)
         if evidence is None:
             return drawn
-        gain = self.encoding.value(evidence.reference) * (1 if self.problem.maximize else -1)
-        return drawn._replace(log_evidence=evidence.log_sum + gain / temperature, log_evidence_error=evidence.error)
+        log_weight = self.encoding.value(evidence.reference) * (1 if self.problem.maximize else -1) / self.temperature
+        return drawn._replace(log_evidence=evidence.log_sum + log_weight, log_evidence_error=evidence.error)
 
     def _evaluate(self, states: NDArray[np.int8]) -> NDArray[np.float64]:
         pairs, fields, divisor, constant = self._terms

@@ -1,8 +1,8 @@
-"""The kernel behind sampling and tempering: sweeps in which every replica has its own temperature and random numbers.
+"""Gibbs sampling (the heat bath; Glauber, 1963), in which each replica has its own temperature and random numbers.
 
 A flip is taken when half its cost is at most T/2 times a logistic variate, which is the heat-bath rule. The variates
 are made in bulk, and only for the replicas in use, so four chains do not pay for 64 lanes. After each sweep a replica
-is offered its mirror image, with every spin reversed. That joins the two phases of a cold magnet, between which single
+is offered a global flip, which reverses every spin. That joins the two phases of a cold magnet, between which single
 flips would never pass. Strongly coupled pairs may also be offered a flip together, which moves the one set bit of a
 penalised group without paying the penalty on the way.
 """
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from lehr.binary.dense import Batch, add_flipped_rows, visit_vector
 from lehr.binary.lanes import Graph, half_costs
 from lehr.binary.sampler.bands import Bands, block_half_costs
-from lehr.binary.sampler.logs import Log, row_to_write, write_lanes, write_rows
+from lehr.binary.sampler.logs import GibbsLog, row_to_write, write_lanes, write_rows
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.vector_math import add_lanes, floor
 from lehr.jit.vectors import CACHE_LINE, convert, from_bits, lanes_of, load, splat, store, to_bits, where, widen
@@ -30,18 +30,18 @@ CHUNK = 1024
 _TERMS_PER_SUM = 256
 _ALL_LANES = np.uint64(2**64 - 1)
 _TABLE_PLACES = np.uint64(TABLE_SIZE - CACHE_LINE)
-NO_MIRROR, FREE_MIRROR, COSTLY_MIRROR = range(3)
+NO_FLIP, FREE_FLIP, COSTLY_FLIP = range(3)
 
 
-class Sparse(NamedTuple):
-    """Replica r is bit r % lanes of the words in row r // lanes of `spins`. `gathered` is room for one row."""
+class SparseGibbsState(NamedTuple):
+    """Replica r is bit r % lanes of the words in row r // lanes of `spins`. `gathered` is scratch for one row."""
 
     graph: Graph
     spins: NDArray[Any]
     gathered: NDArray[Any]
 
 
-class Banded(NamedTuple):
+class BandedGibbsState(NamedTuple):
     """A row of ±1 for each replica, and the model's own fields in the same places."""
 
     bands: Bands
@@ -49,29 +49,29 @@ class Banded(NamedTuple):
     fields: NDArray[Any]
 
 
-class Dense(NamedTuple):
+class DenseGibbsState(NamedTuple):
     matrix: NDArray[Any]
     batch: Batch
     fields: NDArray[Any]
 
 
-class Heat(NamedTuple):
+class GibbsState(NamedTuple):
     """The replicas' energies and temperatures, and their source of randomness.
 
     Attributes:
         scales: Half of each replica's temperature.
-        course: If not empty, the beta of all replicas in each step; the last holds from then on.
+        betas: If not empty, the beta of all replicas in each step; the last holds from then on.
         table: If not empty, an optimiser's shared variates, which are read in place of fresh ones.
-        pattern: Room for the scales of successive thresholds.
-        cuts: If costs take only a few values, room for `fill_levels`' cuts, which were found for the scale in `cut_at`.
+        pattern: Scratch for the scales of successive thresholds.
+        cuts: If costs take only a few values, `fill_levels`' cuts, which were found for the scale in `cut_at`.
         bounds: The lowest and highest threshold, which never and always flip.
         pairs: Lists of pairs, which the steps take in turn. A pair is two places and their coupling.
-        mirror: Whether mirror images are offered, and whether there are fields to make them cost something.
+        global_flip: Whether global flips are offered, and whether there are fields to make them cost something.
     """
 
     energies: NDArray[np.int64]
     scales: NDArray[np.float32]
-    course: NDArray[np.float64]
+    betas: NDArray[np.float64]
     words: NDArray[np.uint64]
     table: NDArray[np.float32]
     variates: NDArray[np.float32]
@@ -82,7 +82,7 @@ class Heat(NamedTuple):
     cut_at: NDArray[np.float32]
     bounds: tuple[float, float]
     pairs: NDArray[np.int64]
-    mirror: int
+    global_flip: int
 
 
 @inline
@@ -92,66 +92,70 @@ def _half_temperature(beta: float) -> float:
 
 
 @inline
-def _fill_thresholds(heat: Heat, first: int, count: int, period: int, one_temperature: bool) -> None:
-    scale = heat.pattern[0]
-    if len(heat.cuts) and one_temperature:
-        if scale != heat.cut_at[0]:
-            heat.cut_at[0] = scale
-            find_cuts(scale, heat.cuts)
-        fill_levels(heat.words, scale, heat.cuts, heat.thresholds, first, count)
+def _fill_thresholds(gibbs: GibbsState, first: int, count: int, period: int, one_temperature: bool) -> None:
+    scale = gibbs.pattern[0]
+    if len(gibbs.cuts) and one_temperature:
+        if scale != gibbs.cut_at[0]:
+            gibbs.cut_at[0] = scale
+            find_cuts(scale, gibbs.cuts)
+        fill_levels(gibbs.words, scale, gibbs.cuts, gibbs.thresholds, first, count)
         return
-    if len(heat.table):
+    if len(gibbs.table):
         for place in range(0, count, CACHE_LINE):
-            heat.words[0] = next_word(heat.words[0])
-            store(heat.variates, place, load(heat.table, (heat.words[0] >> np.uint64(40)) % _TABLE_PLACES, CACHE_LINE))
+            gibbs.words[0] = next_word(gibbs.words[0])
+            store(
+                gibbs.variates, place, load(gibbs.table, (gibbs.words[0] >> np.uint64(40)) % _TABLE_PLACES, CACHE_LINE)
+            )
     else:
-        fill_logistic(heat.words, heat.variates, count)
-    (low, high), phase = heat.bounds, 0
+        fill_logistic(gibbs.words, gibbs.variates, count)
+    (low, high), phase = gibbs.bounds, 0
     for place in range(0, count, AT_ONCE):
-        scaled = floor(load(heat.variates, place, AT_ONCE) * load(heat.pattern, phase, AT_ONCE))
+        scaled = floor(load(gibbs.variates, place, AT_ONCE) * load(gibbs.pattern, phase, AT_ONCE))
         scaled = where(scaled < high, scaled, high)
-        store(heat.thresholds, first + place, convert(where(scaled > low, scaled, low), heat.thresholds))
+        store(gibbs.thresholds, first + place, convert(where(scaled > low, scaled, low), gibbs.thresholds))
         phase = phase + AT_ONCE if phase + AT_ONCE < period else 0
 
 
 @inline
-def _sweep_lanes(graph: Graph, spins: NDArray[Any], heat: Heat, origin: int, used: int, one_temperature: bool) -> None:
+def _sweep_lanes(
+    graph: Graph, spins: NDArray[Any], gibbs: GibbsState, origin: int, used: int, one_temperature: bool
+) -> None:
     """Variables' thresholds lie `stride` apart. Lanes beyond that read those of the next variables, and are ignored."""
     lanes = lanes_of(graph.bases)
     stride = 1
     while stride < used:
         stride += min(stride, AT_ONCE)
     for k in range(max(stride, AT_ONCE)):
-        heat.pattern[k] = heat.scales[origin + min(k & (stride - 1) if stride < AT_ONCE else k, used - 1)]
-    energies, length = load(heat.energies, origin, lanes), min(CHUNK // stride, _TERMS_PER_SUM)
+        gibbs.pattern[k] = gibbs.scales[origin + min(k & (stride - 1) if stride < AT_ONCE else k, used - 1)]
+    energies, length = load(gibbs.energies, origin, lanes), min(CHUNK // stride, _TERMS_PER_SUM)
     for block in range(0, len(spins), length):
         count = min(length, len(spins) - block)
-        _fill_thresholds(heat, 0, count * stride, stride, one_temperature)
+        _fill_thresholds(gibbs, 0, count * stride, stride, one_temperature)
         changes = widen(splat(0, graph.bases, lanes))
         for k in range(count):
             i = np.uint64(block + k)
             costs = half_costs(graph, spins, i)
-            taken = costs <= load(heat.thresholds, k * stride, lanes)
+            taken = costs <= load(gibbs.thresholds, k * stride, lanes)
             spins[i] ^= to_bits(taken)
             changes += widen(where(taken, costs, 0))
         energies += convert(changes, energies) << 1
-    store(heat.energies, origin, energies)
+    store(gibbs.energies, origin, energies)
 
 
 @inline
-def _mirror_lanes(graph: Graph, spins: NDArray[Any], heat: Heat, origin: int, used: int) -> None:
+def _flip_all_lanes(graph: Graph, spins: NDArray[Any], gibbs: GibbsState, origin: int, used: int) -> None:
     lanes = lanes_of(graph.bases)
-    costs = splat(0, heat.energies, lanes)
-    for block in range(0, len(spins) if heat.mirror == COSTLY_MIRROR else 0, _TERMS_PER_SUM):
+    costs = splat(0, gibbs.energies, lanes)
+    for block in range(0, len(spins) if gibbs.global_flip == COSTLY_FLIP else 0, _TERMS_PER_SUM):
         ups, total = widen(splat(0, graph.bases, lanes)), 0
         for index in range(block, min(block + _TERMS_PER_SUM, len(spins))):
             field = graph.fields[np.uint64(index)]
             ups = where(from_bits(spins[np.uint64(index)], lanes), ups + field, ups)
             total += field
         costs -= (convert(ups, costs) << 1) - total
-    fill_logistic(heat.words, heat.variates, used)
-    taken = convert(costs, heat.scales) < load(heat.variates, 0, lanes) * load(heat.scales, origin, lanes)
-    store(heat.energies, origin, load(heat.energies, origin, lanes) + (where(taken, costs, 0) << 1))
+    fill_logistic(gibbs.words, gibbs.variates, used)
+    taken = convert(costs, gibbs.scales) < load(gibbs.variates, 0, lanes) * load(gibbs.scales, origin, lanes)
+    store(gibbs.energies, origin, load(gibbs.energies, origin, lanes) + (where(taken, costs, 0) << 1))
     bits = to_bits(taken)
     for i in range(len(spins)):
         spins[i] ^= bits
@@ -159,90 +163,90 @@ def _mirror_lanes(graph: Graph, spins: NDArray[Any], heat: Heat, origin: int, us
 
 @inline
 def _pair_lanes(
-    graph: Graph, spins: NDArray[Any], heat: Heat, origin: int, used: int, pairs: NDArray[np.int64]
+    graph: Graph, spins: NDArray[Any], gibbs: GibbsState, origin: int, used: int, pairs: NDArray[np.int64]
 ) -> None:
     lanes = lanes_of(graph.bases)
-    energies, scales = load(heat.energies, origin, lanes), load(heat.scales, origin, lanes)
+    energies, scales = load(gibbs.energies, origin, lanes), load(gibbs.scales, origin, lanes)
     for k in range(len(pairs)):
         i, j = np.uint64(pairs[k, 0]), np.uint64(pairs[k, 1])
         costs = widen(half_costs(graph, spins, i)) + widen(half_costs(graph, spins, j))
         # Each single flip counts on changing the pair's own term, which the two together leave as it is.
         costs = where(from_bits(spins[i] ^ spins[j], lanes), costs - 2 * pairs[k, 2], costs + 2 * pairs[k, 2])
-        fill_logistic(heat.words, heat.variates, used)
-        taken = convert(costs, scales) < load(heat.variates, 0, lanes) * scales
+        fill_logistic(gibbs.words, gibbs.variates, used)
+        taken = convert(costs, scales) < load(gibbs.variates, 0, lanes) * scales
         spins[i] ^= to_bits(taken)
         spins[j] ^= to_bits(taken)
         energies += convert(where(taken, costs, 0), energies) << 1
-    store(heat.energies, origin, energies)
+    store(gibbs.energies, origin, energies)
 
 
 @inline
-def _pair_dense(dense: Dense, heat: Heat, run: int, pairs: NDArray[np.int64]) -> None:
+def _pair_dense(dense: DenseGibbsState, gibbs: GibbsState, run: int, pairs: NDArray[np.int64]) -> None:
     matrix, batch, _ = dense
     spins, fields = batch.spins[run], batch.fields[run]
     for k in range(len(pairs)):
         if k % CHUNK == 0:
-            fill_logistic(heat.words, heat.variates, min(CHUNK, len(pairs) - k))
+            fill_logistic(gibbs.words, gibbs.variates, min(CHUNK, len(pairs) - k))
         i, j = pairs[k, 0], pairs[k, 1]
         cost = 2 * pairs[k, 2] * spins[i] * spins[j] - spins[i] * fields[i] - spins[j] * fields[j]
-        if cost < heat.variates[k % CHUNK] * heat.scales[run]:
-            heat.energies[run] += 2 * cost
+        if cost < gibbs.variates[k % CHUNK] * gibbs.scales[run]:
+            gibbs.energies[run] += 2 * cost
             spins[i], spins[j] = -spins[i], -spins[j]
             batch.flipped[0], batch.flipped[1] = i, j
             add_flipped_rows(matrix, batch, run, 2)
 
 
 @inline
-def _sweep_dense(dense: Dense, heat: Heat, count: int) -> None:
+def _sweep_dense(dense: DenseGibbsState, gibbs: GibbsState, count: int) -> None:
     matrix, batch, _ = dense
     size, width = matrix.shape
     lanes = lanes_of(batch.fields)
     for run in range(count):
-        store(heat.pattern, 0, splat(heat.scales[run], heat.pattern, AT_ONCE))
+        store(gibbs.pattern, 0, splat(gibbs.scales[run], gibbs.pattern, AT_ONCE))
         for start in range(0, size, CHUNK):
-            _fill_thresholds(heat, run * width + start, min(CHUNK, size - start), AT_ONCE, True)
+            _fill_thresholds(gibbs, run * width + start, min(CHUNK, size - start), AT_ONCE, True)
     for start in range(0, size, lanes):
         for run in range(count):
-            flips = visit_vector(matrix, batch, run, start, load(heat.thresholds, run * width + start, lanes))
+            flips = visit_vector(matrix, batch, run, start, load(gibbs.thresholds, run * width + start, lanes))
             if flips:
                 add_flipped_rows(matrix, batch, run, flips)
 
 
 @inline
-def _sweep_bands(bands: Bands, spins: NDArray[np.int8], heat: Heat, run: int) -> None:
+def _sweep_bands(bands: Bands, spins: NDArray[np.int8], gibbs: GibbsState, run: int) -> None:
     lanes, blocks = lanes_of(bands.bases), len(bands.edges) - 1
-    store(heat.pattern, 0, splat(heat.scales[run], heat.pattern, AT_ONCE))
+    store(gibbs.pattern, 0, splat(gibbs.scales[run], gibbs.pattern, AT_ONCE))
     for first in range(0, blocks, CHUNK // lanes):
         last, origin = min(first + CHUNK // lanes, blocks), bands.edges[first]
-        _fill_thresholds(heat, 0, bands.edges[last] - origin, AT_ONCE, True)
+        _fill_thresholds(gibbs, 0, bands.edges[last] - origin, AT_ONCE, True)
         changes = widen(splat(0, bands.bases, lanes))
         for block in range(first, last):
             place, end = bands.edges[np.uint64(block)], bands.edges[np.uint64(block + 1)]
             costs, before = block_half_costs(bands, spins, block), load(spins, place, lanes)
             inside = from_bits(_ALL_LANES >> np.uint64(64 - (end - place)), lanes)
-            taken = (costs <= load(heat.thresholds, place - origin, lanes)) & inside
+            taken = (costs <= load(gibbs.thresholds, place - origin, lanes)) & inside
             store(spins, place, where(taken, before ^ -2, before))
             changes += widen(where(taken, costs, 0))
-        heat.energies[run] += 2 * add_lanes(convert(changes, heat.energies))
+        gibbs.energies[run] += 2 * add_lanes(convert(changes, gibbs.energies))
 
 
 @inline
-def _mirror_row(spins: NDArray[np.int8], fields: NDArray[Any], heat: Heat, run: int) -> bool:
+def _flip_all_row(spins: NDArray[np.int8], fields: NDArray[Any], gibbs: GibbsState, run: int) -> bool:
     cost = 0
-    for i in range(len(fields) if heat.mirror == COSTLY_MIRROR else 0):
+    for i in range(len(fields) if gibbs.global_flip == COSTLY_FLIP else 0):
         cost -= fields[i] * spins[i]
-    fill_logistic(heat.words, heat.variates, 1)
-    if cost >= heat.variates[0] * heat.scales[run]:
+    fill_logistic(gibbs.words, gibbs.variates, 1)
+    if cost >= gibbs.variates[0] * gibbs.scales[run]:
         return False
-    heat.energies[run] += 2 * cost
+    gibbs.energies[run] += 2 * cost
     for i in range(len(fields)):
         spins[i] = -spins[i]
     return True
 
 
 @inline
-def _mirror_dense(dense: Dense, heat: Heat, run: int) -> None:
-    if _mirror_row(dense.batch.spins[run], dense.fields, heat, run):
+def _flip_all_dense(dense: DenseGibbsState, gibbs: GibbsState, run: int) -> None:
+    if _flip_all_row(dense.batch.spins[run], dense.fields, gibbs, run):
         local, own = dense.batch.fields[run], dense.fields
         for i in range(len(own)):
             local[i] = 2 * own[i] - local[i]
@@ -250,13 +254,13 @@ def _mirror_dense(dense: Dense, heat: Heat, run: int) -> None:
 
 @kernel
 def advance(
-    sparse: Sparse | None,
-    banded: Banded | None,
-    dense: Dense | None,
+    sparse: SparseGibbsState | None,
+    banded: BandedGibbsState | None,
+    dense: DenseGibbsState | None,
     count: int,
-    heat: Heat,
+    gibbs: GibbsState,
     ladder: Ladder,
-    logs: tuple[Log, Log, Log],
+    logs: tuple[GibbsLog, GibbsLog, GibbsLog],
     first: int,
     last: int,
 ) -> None:
@@ -266,41 +270,41 @@ def advance(
     """
     for step in range(first, last):
         for rung in range(len(ladder.betas)):
-            heat.scales[ladder.replicas[rung]] = _half_temperature(ladder.betas[rung])
-        for replica in range(count if len(heat.course) else 0):
-            heat.scales[replica] = _half_temperature(heat.course[min(step, len(heat.course) - 1)])
-        pairs = heat.pairs[step % len(heat.pairs)]
+            gibbs.scales[ladder.replicas[rung]] = _half_temperature(ladder.betas[rung])
+        for replica in range(count if len(gibbs.betas) else 0):
+            gibbs.scales[replica] = _half_temperature(gibbs.betas[min(step, len(gibbs.betas) - 1)])
+        pairs = gibbs.pairs[step % len(gibbs.pairs)]
         if sparse is not None:
             lanes = lanes_of(sparse.graph.bases)
             for group in range(len(sparse.spins)):
                 origin, used = group * lanes, min(lanes, count - group * lanes)
-                _sweep_lanes(sparse.graph, sparse.spins[group], heat, origin, used, len(ladder.betas) == 0)
-                _pair_lanes(sparse.graph, sparse.spins[group], heat, origin, used, pairs)
-                if heat.mirror != NO_MIRROR:
-                    _mirror_lanes(sparse.graph, sparse.spins[group], heat, origin, used)
+                _sweep_lanes(sparse.graph, sparse.spins[group], gibbs, origin, used, len(ladder.betas) == 0)
+                _pair_lanes(sparse.graph, sparse.spins[group], gibbs, origin, used, pairs)
+                if gibbs.global_flip != NO_FLIP:
+                    _flip_all_lanes(sparse.graph, sparse.spins[group], gibbs, origin, used)
         if banded is not None:
             for run in range(count):
-                _sweep_bands(banded.bands, banded.spins[run], heat, run)
-                if heat.mirror != NO_MIRROR:
-                    _mirror_row(banded.spins[run], banded.fields, heat, run)
+                _sweep_bands(banded.bands, banded.spins[run], gibbs, run)
+                if gibbs.global_flip != NO_FLIP:
+                    _flip_all_row(banded.spins[run], banded.fields, gibbs, run)
         if dense is not None:
-            _sweep_dense(dense, heat, count)
+            _sweep_dense(dense, gibbs, count)
             for run in range(count):
-                _pair_dense(dense, heat, run, pairs)
-                if heat.mirror != NO_MIRROR:
-                    _mirror_dense(dense, heat, run)
+                _pair_dense(dense, gibbs, run, pairs)
+                if gibbs.global_flip != NO_FLIP:
+                    _flip_all_dense(dense, gibbs, run)
         if len(ladder.betas):
-            fill_uniform(heat.words, heat.uniforms, count // 2)
-            exchange(ladder, heat.energies, heat.uniforms)
+            fill_uniform(gibbs.words, gibbs.uniforms, count // 2)
+            exchange(ladder, gibbs.energies, gibbs.uniforms)
         for kind in range(len(logs)):
             log, row, replica = logs[kind], -1, 0
             if kind < len(logs) - 1:
-                row = row_to_write(heat.energies, ladder, log, step)
+                row = row_to_write(gibbs.energies, ladder, log, step)
                 replica = ladder.replicas[-1] if len(ladder.betas) else 0
             elif log.energies.size:
                 for other in range(count):
-                    if heat.energies[other] < log.energies[0, 0]:
-                        row, replica, log.energies[0, 0] = 0, other, heat.energies[other]
+                    if gibbs.energies[other] < log.energies[0, 0]:
+                        row, replica, log.energies[0, 0] = 0, other, gibbs.energies[other]
             if row >= 0:
                 if sparse is not None:
                     write_lanes(sparse.spins, lanes_of(sparse.graph.bases), sparse.gathered, log, row, replica)

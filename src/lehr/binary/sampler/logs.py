@@ -1,4 +1,4 @@
-"""What the heat-bath kernel writes down as it goes: draws, watched variables and energies."""
+"""What the Gibbs kernel records as it goes: draws, monitored variables and energies."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from lehr.jit.decorators import inline
 from lehr.numerics.tempering import Ladder
 
 
-class Log(NamedTuple):
+class GibbsLog(NamedTuple):
     """What to write down after every `every` steps, from the `skipped`-th time on, for as long as there are rows.
 
     On a ladder, `states` is for the coldest rung and `energies` for the coldest few. Otherwise both are for the first
@@ -30,12 +30,12 @@ class Log(NamedTuple):
     down: int = -1
 
 
-NO_LOG = Log(np.zeros(0, np.uint32), np.zeros((0, 0, 0), np.int8), np.zeros((0, 0), np.int64))
+NO_LOG = GibbsLog(np.zeros(0, np.uint32), np.zeros((0, 0, 0), np.int8), np.zeros((0, 0), np.int64))
 
 
 @inline
-def write_lanes(groups: NDArray[Any], lanes: int, gathered: NDArray[Any], log: Log, row: int, first: int) -> None:
-    """From rows of words with a bit for each replica. `gathered` is room for one such row."""
+def write_lanes(groups: NDArray[Any], lanes: int, gathered: NDArray[Any], log: GibbsLog, row: int, first: int) -> None:
+    """From rows of words with a bit for each replica. `gathered` is scratch for one such row."""
     down = np.int8(log.down)
     for chain in range(len(log.states)):
         group, bit = divmod(first + chain, lanes)
@@ -49,7 +49,7 @@ def write_lanes(groups: NDArray[Any], lanes: int, gathered: NDArray[Any], log: L
 
 
 @inline
-def write_rows(rows: NDArray[np.int8], log: Log, row: int, first: int) -> None:
+def write_rows(rows: NDArray[np.int8], log: GibbsLog, row: int, first: int) -> None:
     for chain in range(len(log.states)):
         spins, state, down = rows[first + chain], log.states[chain, row], np.int8(log.down)
         for i in range(len(state)):
@@ -59,7 +59,7 @@ def write_rows(rows: NDArray[np.int8], log: Log, row: int, first: int) -> None:
 
 
 @inline
-def row_to_write(energies: NDArray[np.int64], ladder: Ladder, log: Log, step: int) -> int:
+def row_to_write(energies: NDArray[np.int64], ladder: Ladder, log: GibbsLog, step: int) -> int:
     """If a row is due, fill in its energies and return it."""
     if not log.energies.size:
         return -1

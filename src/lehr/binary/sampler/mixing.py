@@ -1,7 +1,7 @@
-"""Tell from a short log how many sweeps chains of spins take to forget where they were.
+"""The integrated autocorrelation time of chains of spins, from a short log.
 
-The energy alone can look settled while chains sit in different valleys, and mirror moves make every single spin look
-free. So the log is also read for overlaps between states and for products of pairs of spins, which a mirror leaves be.
+The energy alone can look settled while chains sit in different valleys, and global flips make every single spin look
+free. So the log is also read for overlaps between states and for products of pairs of spins, which those flips keep.
 """
 
 import math
@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.model import SpinModel
-from lehr.binary.sampler.logs import Log
+from lehr.binary.sampler.logs import GibbsLog
 from lehr.jit.decorators import kernel
 from lehr.numerics.diagnostics import diagnose
 
-_MOST_WATCHED = 2048
+_MAX_MONITORED = 2048
 # A chain must be this many correlation times long for the time to be known.
 _TIMES_PER_CHAIN = 16
 
@@ -33,17 +33,17 @@ class Mixing(NamedTuple):
         return self.time * _TIMES_PER_CHAIN <= self.sweeps
 
 
-def watched_variables(model: SpinModel) -> NDArray[np.intp]:
+def monitored_variables(model: SpinModel) -> NDArray[np.intp]:
     """The most strongly coupled variables, which are the first to stick, in that order; then some of the rest."""
     order = np.argsort(-model.strengths, kind="stable")
-    if model.size <= _MOST_WATCHED:
+    if model.size <= _MAX_MONITORED:
         return order
-    half = _MOST_WATCHED // 2
+    half = _MAX_MONITORED // 2
     return np.concatenate([order[:half], order[np.linspace(half, model.size - 1, half).astype(np.intp)]])
 
 
-def measure_mixing(logs: Sequence[Log]) -> Mixing:
-    """Read full logs of the same variables and rhythm. Of a ladder, only the coldest rung counts."""
+def measure_mixing(logs: Sequence[GibbsLog]) -> Mixing:
+    """Read full logs of the same variables and thinning. Of a ladder, only the coldest rung counts."""
     chains = [states for log in logs for states in log.states]
     rows, count = chains[0].shape
     overlaps, sums = np.zeros((len(chains), rows, 2), np.int64), np.zeros((len(chains), 2, 2 * count - 1), np.int16)
@@ -57,14 +57,14 @@ def measure_mixing(logs: Sequence[Log]) -> Mixing:
 
 
 def _slowest(sums: NDArray[np.int16], half: int) -> float:
-    """The longest correlation time, in rows, that the spread of half chains' means shows beyond the play of chance."""
+    """The longest correlation time, in rows, that the spread of half chains' means shows beyond sampling noise."""
     chains, _, count = sums.shape
     means = sums.reshape(-1, count) / np.float32(half)
     times = half * means.var(axis=0, ddof=1) / (1 - np.square(means).mean(axis=0) + 4 / half)
     # Wilson and Hilferty's bound on the largest of so many chi-squared ratios.
     spread = 2 / (9 * (2 * chains - 1))
-    chance = (1 - spread + (math.sqrt(2 * math.log(count)) + 1) * math.sqrt(spread)) ** 3
-    return float(times.max() / chance)
+    noise_bound = (1 - spread + (math.sqrt(2 * math.log(count)) + 1) * math.sqrt(spread)) ** 3
+    return float(times.max() / noise_bound)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The partition function of a small model, and independent draws from it, by weighing every state.
+"""The partition function of a small model, and independent draws from it, by enumerating every state.
 
 States are visited in the blocks of `exact`. A draw picks a block by its weight, then a row of it, then a column.
 """
@@ -28,7 +28,7 @@ from lehr.jit.vectors import convert, load, smallest, splat, store
 BLOCK_SECONDS = 2e-6
 
 
-class Evidence(NamedTuple):
+class LogPartition(NamedTuple):
     """log Σ exp(−beta × (energy − reference)), where `reference` is the energy of some likely state."""
 
     reference: int
@@ -36,7 +36,7 @@ class Evidence(NamedTuple):
     error: float = 0.0
 
 
-class Weighing:
+class BlockWeights:
     """For each block, its lowest energy and the sum of its states' weights relative to that."""
 
     def __init__(self, model: SpinModel, beta: float) -> None:
@@ -48,11 +48,11 @@ class Weighing:
         """Weigh a range of blocks. Threads may share the work."""
         _weigh(self.blocks, self._margin(), self.beta, first, last, self.lowest, self.sums)
 
-    def add_up(self) -> Evidence:
+    def add_up(self) -> LogPartition:
         """Once all blocks are weighed, turn their sums into running totals on one scale."""
         ground = int(self.lowest.min())
         _accumulate(self.lowest, ground, self.beta, self.sums)
-        return Evidence(ground, math.log(self.sums[-1] / self._repeats))
+        return LogPartition(ground, math.log(self.sums[-1] / self._repeats))
 
     def draw(self, uniforms: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """After `add_up`, the codes and energies of the states that pairs of uniform numbers pick."""
@@ -66,11 +66,11 @@ class Weighing:
         return np.zeros(2 * SIDE, self.blocks.table.dtype)
 
 
-def log_partition(model: SpinModel, beta: float) -> Evidence:
+def log_partition(model: SpinModel, beta: float) -> LogPartition:
     """The exact sum, in one call that cannot be interrupted. The work doubles with each variable."""
-    weighing = Weighing(model, beta)
-    weighing.weigh(0, weighing.blocks.total)
-    return weighing.add_up()
+    weights = BlockWeights(model, beta)
+    weights.weigh(0, weights.blocks.total)
+    return weights.add_up()
 
 
 @inline
@@ -143,9 +143,8 @@ def _draw(
             base = enter_block(couplings, margins, margin, gray_code(index))
             for row in range(len(table)):
                 for column in range(0, SIDE, 16):
-                    store(
-                        weights, row * SIDE + column, _weights(table, margin, row, column, lowest[index] - base, beta)
-                    )
+                    some = _weights(table, margin, row, column, lowest[index] - base, beta)
+                    store(weights, row * SIDE + column, some)
                 weights[SIDE, row] = add_lanes(load(weights, row * SIDE, SIDE))
                 total += weights[SIDE, row]
         row, mark = _pick(weights[SIDE], len(table), uniforms[draw] * total)

@@ -1,4 +1,4 @@
-"""What is wrong with a run, in plain words."""
+"""Convergence diagnostics of a finished run, as the texts of warnings."""
 
 import numpy as np
 
@@ -7,52 +7,52 @@ from lehr.mcmc.parameters import Bounds
 from lehr.numerics.diagnostics import by_ranks
 from lehr.run.stages import Drawn
 
-_MOST_R_HAT, _LEAST_ESS, _FEWEST_TRIPS = 1.02, 200, 50
-_MOST_WATCHED, _MOST_NAMED = 200, 5
-_MOST_SATURATED = 0.1
+_MAX_R_HAT, _MIN_ESS, _MIN_TRIPS = 1.02, 200, 50
+_MAX_MONITORED, _MAX_NAMED = 200, 5
+_MAX_AT_MAX_DEPTH = 0.1
 # A divergence or two in a thousand trajectories is usual even where the draws match a reference.
-_MOST_DIVERGENT = 0.003
-_MOST_AT_LIMITS = 0.002
+_MAX_DIVERGENT = 0.003
+_MAX_AT_LIMITS = 0.002
 # Tuned steps are taken at least once in ten tries, wherever their scale fits.
-_STALL, _MOST_STALLED = 500, 0.003
+_STALL, _MAX_STALLED = 500, 0.003
 
 
-def complaints(drawn: Drawn, bounds: Bounds, saturated: int, remedy: str) -> list[str]:
+def convergence_warnings(drawn: Drawn, bounds: Bounds, at_max_depth: int, remedy: str) -> list[str]:
     found, count = [], drawn.values.size
     if drawn.method == "langevin":
         found.append("langevin's draws are biased, the more so the larger its step; 'mala' and 'hmc' are exact")
-    every = -(-drawn.draws.shape[2] // _MOST_WATCHED)
+    every = -(-drawn.draws.shape[2] // _MAX_MONITORED)
     labels = [*drawn.labels[::every], "log_prob"]
     ess, r_hat = by_ranks(np.concatenate([drawn.draws[:, :, ::every], drawn.values[:, :, None]], axis=2))
     if drawn.values.shape[1] > 10 and (np.ptp(drawn.draws, axis=1) == 0).all(axis=1).any():
         found.append("a chain never moved, so its draws say nothing about the distribution")
     # R-hat scatters by about half the number of half chains over the effective size, even when all is well.
-    elif r_hat.max() > max(_MOST_R_HAT, 1 + 8 / drawn.values.shape[1]):
+    elif r_hat.max() > max(_MAX_R_HAT, 1 + 8 / drawn.values.shape[1]):
         found.append(
             f"the chains have not converged: they disagree about {labels[r_hat.argmax()]} (R-hat {r_hat.max():.3g}). "
             "Run longer, or if the density has separate modes, use method='tempering'"
         )
-    elif ess.min() < min(_LEAST_ESS, count / 10):
+    elif ess.min() < min(_MIN_ESS, count / 10):
         found.append(
             f"the {count:,} draws of {labels[ess.argmin()]} are worth only {ess.min():.0f} independent ones; "
             "ask for more draws, or a larger thin"
         )
     crowding = Bounds(bounds.low[::every], bounds.high[::every]).at_limits(drawn.draws[:, :, ::every]).mean(axis=(0, 1))
-    if crowding.max() > _MOST_AT_LIMITS:
+    if crowding.max() > _MAX_AT_LIMITS:
         found.append(
             f"the draws of {labels[crowding.argmax()]} are cut off where floating point ends, at a bound or far from "
             "it; the density is improper there, or needs that parameter on a log scale"
         )
-    if drawn.divergent is not None and drawn.divergent.mean() > _MOST_DIVERGENT:
+    if drawn.divergent is not None and drawn.divergent.mean() > _MAX_DIVERGENT:
         found.append(
             f"{drawn.divergent.sum():,} of {count:,} draws followed a divergence, so part of the distribution may be "
             f"missed. Try {remedy}"
         )
-    if saturated > _MOST_SATURATED * count * drawn.thin:
+    if at_max_depth > _MAX_AT_MAX_DEPTH * count * drawn.thin:
         found.append(
             "many trajectories were cut off before they turned; the density may be improper, or need a greater depth"
         )
-    if drawn.round_trips is not None and drawn.round_trips < _FEWEST_TRIPS:
+    if drawn.round_trips is not None and drawn.round_trips < _MIN_TRIPS:
         found.append(
             f"only {drawn.round_trips} replicas made the trip from the reference, so the modes' weights and "
             "log_evidence are unreliable; ask for more draws, or a larger thin"
@@ -60,7 +60,7 @@ def complaints(drawn: Drawn, bounds: Bounds, saturated: int, remedy: str) -> lis
     return found
 
 
-def stall_complaint(drawn: Drawn) -> list[str]:
+def stall_warnings(drawn: Drawn) -> list[str]:
     """Chains that stall in a funnel's neck also enter it too seldom, and R-hat sees nothing if all do so alike."""
     lag = -(-_STALL // drawn.thin)
     stalled = (drawn.draws[:, lag:] == drawn.draws[:, :-lag]).all(axis=2).sum()
@@ -68,17 +68,17 @@ def stall_complaint(drawn: Drawn) -> list[str]:
         f"{stalled:,} of {drawn.values.size:,} draws came after hundreds of steps without a move, so a narrow part of "
         "the distribution may be missed. Try parameters whose scale varies less, such as non-centred ones"
     )
-    return [message] * bool(stalled > _MOST_STALLED * drawn.values.size)
+    return [message] if stalled > _MAX_STALLED * drawn.values.size else []
 
 
-def gradient_complaint(density: Density, drawn: Drawn, generator: np.random.Generator) -> list[str]:
+def gradient_warnings(density: Density, drawn: Drawn, generator: np.random.Generator) -> list[str]:
     """Test the gradient along one random direction, and only if that fails, entry by entry."""
-    x, (low, high) = drawn.draws[0, -1], density.bounds
-    room = 100 * np.minimum(x - low, high - x)
-    direction = generator.choice([-1, 1], len(x)) * np.minimum(drawn.draws.std(axis=(0, 1)) + 1e-6 * np.abs(x), room)
+    x = drawn.draws[0, -1]
+    scales = np.minimum(drawn.draws.std(axis=(0, 1)) + 1e-6 * np.abs(x), 100 * density.bounds.gaps(x))
+    direction = generator.choice([-1, 1], len(x)) * scales
     gradient = density.value_and_gradient(x)[1]
-    if gradient is None or density.slope_along(x, direction, float(gradient @ direction))[1]:
+    if gradient is None or density.derivative_along(x, direction, float(gradient @ direction))[1]:
         return []
-    wrong = density.check_gradient(x).wrong if len(x) <= _MOST_WATCHED else ["some parameters"]
-    named = ", ".join(wrong[:_MOST_NAMED]) + " and more" * (len(wrong) > _MOST_NAMED)
-    return [f"the gradient does not match log_prob for {named}; Density.check_gradient shows both"] * bool(wrong)
+    wrong = density.check_gradient(x).wrong if len(x) <= _MAX_MONITORED else ["some parameters"]
+    named = ", ".join(wrong[:_MAX_NAMED]) + (" and more" if len(wrong) > _MAX_NAMED else "")
+    return [f"the gradient does not match log_prob for {named}; Density.check_gradient shows both"] if wrong else []

@@ -3,7 +3,7 @@
 import contextlib
 from copy import deepcopy
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,47 +14,49 @@ from lehr.jit.user_functions import call_explaining, check_arguments
 from lehr.mcmc.parameters import Floats
 from lehr.numerics.user_random import new_random
 
-if TYPE_CHECKING:
-    from lehr.mcmc.density import Density
-
 _TRIED_WITH_FLOATS = 20
 
 
-class Hooked(NamedTuple):
+class HookedDensity(NamedTuple):
     """A density that is the user's function, rather than one of the kernels' own."""
 
     link: Any
 
 
-def density_hook(density: "Density", x: Floats, gradient: Floats, dtype: Any) -> Hook:
-    adapter = _apart if callable(density.gradient) else _together if density.gradient else _value_alone
-    parts = (*density.functions, *(_COMPILED if density.compiled else _PLAIN))
-    return Hook(adapter, parts, (x, gradient, np.zeros(len(x), dtype), density.extra), int, compiled=density.compiled)
+def density_hook(
+    functions: tuple[Function, ...], extra: tuple[Any, ...], x: Floats, gradient: Floats, dtype: Any, *, paired: bool
+) -> Hook:
+    """`functions` are the log density and perhaps its gradient. If `paired`, the first returns both."""
+    compiled = all(map(is_compiled, functions))
+    adapter = _together if paired else _apart if len(functions) == 2 else _value_alone
+    parts = (*functions, *(_COMPILED if compiled else _PLAIN))
+    return Hook(adapter, parts, (x, gradient, np.zeros(len(x), dtype), extra), int, compiled=compiled)
 
 
 def proposal_hook(
-    density: "Density", propose: Function, x: Floats, start: NDArray[Any], generator: np.random.Generator
+    propose: Function, extra: tuple[Any, ...], x: Floats, start: NDArray[Any], generator: np.random.Generator
 ) -> Hook:
     """The hook replaces x by a proposal, and returns log q(x | proposal) − log q(proposal | x)."""
-    check_arguments("propose", propose, ["x", "rng", *["data"] * len(density.extra)])
+    check_arguments("propose", propose, ["x", "rng", *["data"] * len(extra)])
     compiled = is_compiled(propose)
     rng = new_random(generator, compiled=compiled)
-    tried = call_explaining(propose, start.copy(), rng, *density.extra)
+    tried = call_explaining(propose, start.copy(), rng, *extra)
     weighted = _is_weighted(tried)
     state = np.asarray(tried[0] if weighted else tried)
     if state.shape != x.shape or (weighted and np.ndim(tried[1])):
         raise InputError(f"propose must return a state of shape {x.shape}, or that and a log ratio, not {tried!r:.100}")
-    if not np.can_cast(state.dtype, start.dtype, "same_kind") or _is_truncated(density, propose, start, generator):
+    if not np.can_cast(state.dtype, start.dtype, "same_kind") or _is_truncated(propose, extra, start, generator):
         raise InputError(
             "start is whole numbers but propose makes floats; for a continuous state, give start as floats"
         )
     parts = propose, *(_COMPILED if compiled else _PLAIN)
-    return Hook(
-        _asymmetric if weighted else _symmetric, parts, (x, rng, start.copy(), density.extra), int, compiled=compiled
-    )
+    adapter = _asymmetric if weighted else _symmetric
+    return Hook(adapter, parts, (x, rng, start.copy(), extra), int, compiled=compiled)
 
 
-def _is_truncated(density: "Density", propose: Function, start: NDArray[Any], generator: np.random.Generator) -> bool:
+def _is_truncated(
+    propose: Function, extra: tuple[Any, ...], start: NDArray[Any], generator: np.random.Generator
+) -> bool:
     """Whether proposals write fractions into a whole state, which would round them off without a word."""
     if start.dtype == float:
         return False
@@ -62,7 +64,7 @@ def _is_truncated(density: "Density", propose: Function, start: NDArray[Any], ge
     # A function that fails on floats does mean its states to be whole.
     with contextlib.suppress(Exception):
         for _ in range(_TRIED_WITH_FLOATS):
-            tried = plain(start.astype(float), rng, *density.extra)
+            tried = plain(start.astype(float), rng, *extra)
             if (np.asarray(tried[0] if _is_weighted(tried) else tried) % 1).any():
                 return True
     return False
@@ -120,12 +122,12 @@ def _together(log_prob: Function, copy: Function, keep: Function) -> Function:
     return evaluate
 
 
-def _apart(log_prob: Function, slope: Function, copy: Function, keep: Function) -> Function:
+def _apart(log_prob: Function, gradient_of: Function, copy: Function, keep: Function) -> Function:
     def evaluate(bundle: Any, wanted: int, second: int) -> float:
         x, gradient, scratch, extra = bundle
         value = float(log_prob(copy(scratch, x), *extra))
         if wanted and value > -np.inf:
-            keep(gradient, slope(copy(scratch, x), *extra))
+            keep(gradient, gradient_of(copy(scratch, x), *extra))
         return value
 
     return evaluate

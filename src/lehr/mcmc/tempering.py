@@ -1,4 +1,4 @@
-"""Tempering's own warm-up: a reference distribution, and a ladder from it to the density, spaced in rounds."""
+"""The warm-up of non-reversible parallel tempering (Syed et al., 2022): a reference, and a ladder spaced in rounds."""
 
 import math
 from collections.abc import Sequence
@@ -9,12 +9,12 @@ import numpy as np
 
 from lehr.api.samplers import MAX_RUNGS, Tempering
 from lehr.base.errors import InputError
-from lehr.mcmc.calls import reference_hook
 from lehr.mcmc.chain import Chain
 from lehr.mcmc.hamiltonian import new_nuts
-from lehr.mcmc.metropolis import new_walk
+from lehr.mcmc.metropolis import new_random_walk
 from lehr.mcmc.parameters import Floats
-from lehr.mcmc.target import TAILS
+from lehr.mcmc.target import REFERENCE_DF
+from lehr.mcmc.user_hooks import reference_hook
 from lehr.mcmc.warmup import Warmup
 from lehr.numerics.tempering import bridge_evidence, distances, new_ladder, rungs_for, spaced
 
@@ -27,36 +27,41 @@ _LARGEST_WALKED = 12
 _DRAWS_PER_TRIP = 1.5
 
 
-class LadderWarmup(Warmup):
+class TemperingWarmup(Warmup):
     """It takes over from a warm-up that has found the shape of a mode."""
 
     usual_seconds = 5.0
 
     def __init__(self, chains: Sequence[Chain], settings: Tempering, length: int | None) -> None:
         density = chains[0].density
-        size, self._settings = density.size, settings
-        sloped = bool(density.gradient) and settings.reference is None and size > _LARGEST_WALKED
-        mover = partial(new_nuts, size, _ACCEPTANCE, _DEPTH) if sloped else partial(new_walk, size, moves=2 + size // 2)
-        super().__init__(chains, mover, np.zeros((0, 0)), length)
-        stretch = (1 if density.compiled else 0.25) if length is None else length / sum(_ROUNDS)
-        self._rounds, self._begun = [steps for each in _ROUNDS if (steps := round(each * stretch)) >= 4], False
+        size = density.size
+        self._settings = settings
+        with_gradient = bool(density.gradient) and settings.reference is None and size > _LARGEST_WALKED
+        transition = (
+            partial(new_nuts, size, _ACCEPTANCE, _DEPTH)
+            if with_gradient
+            else partial(new_random_walk, size, moves=2 + size // 2)
+        )
+        super().__init__(chains, transition, np.zeros((0, 0)), length)
+        scale = (1 if density.compiled else 0.25) if length is None else length / sum(_ROUNDS)
+        self._rounds = [steps for each in _ROUNDS if (steps := round(each * scale)) >= 4]
+        self._begun = False
         places = np.array([chain.point[:size] for chain in chains])
-        self.move_to(self.frame._replace(centre=self.frame.to_free(places.mean(axis=0))))
+        self.move_to(self.preconditioner._replace(centre=self.preconditioner.to_unconstrained(places.mean(axis=0))))
         radius = max(_RADIUS, float(np.linalg.norm(places - places.mean(axis=0), axis=1).max()) / math.sqrt(size))
         for chain in chains:
             if settings.reference is None:
                 chain.target = chain.target._replace(radius=radius)
             else:
-                hook = chain.held = reference_hook(settings.reference, chain.target.x)
+                hook = chain.kept_alive = reference_hook(settings.reference, chain.target.x)
                 chain.target = chain.target._replace(reference=hook.link)
             chain.draw_reference = partial(_draw_reference, settings.reference, chain)
         if settings.reference is not None:
-            radius = max(
-                float(np.median(np.abs(_draw_reference(settings.reference, chains[0], 100, chains[0].generator)))), 1
-            )
+            tried = _draw_reference(settings.reference, chains[0], 100, chains[0].generator)
+            radius = max(float(np.median(np.abs(tried))), 1)
         count = settings.rungs or min(6 + round(math.sqrt(size) * math.log(radius)), MAX_RUNGS)
         self._betas = np.r_[0, np.geomspace(1, 0.3 / radius**2, count - 1)[::-1]]
-        usual = size**-0.25 if sloped else 2.4 / math.sqrt(size)
+        usual = size**-0.25 if with_gradient else 2.4 / math.sqrt(size)
         self.log_steps = np.log(usual / np.sqrt(self._betas + radius**-2))[:, None]
         self._set_ladders(np.zeros(count, int))
 
@@ -69,20 +74,17 @@ class LadderWarmup(Warmup):
     def next_window(self) -> int:
         if self._begun:
             self.pool_steps()
-            steps = len(self.chains[0].log.values) * self.chains[0].log.thin
             trips = sum(chain.ladder.round_trips for chain in self.chains)
-            self.time = steps * len(self.chains) / max(trips, 1) / _DRAWS_PER_TRIP
+            self.correlation_time = self.window_steps * len(self.chains) / max(trips, 1) / _DRAWS_PER_TRIP
             self._respace(resize=len(self._rounds) > 0)
         self._begun = True
         return self.window(self._rounds.pop(0), 0.5, settling=20) if self._rounds else 0
 
     def _respace(self, *, resize: bool) -> None:
         old, lengths = self._betas, distances([chain.ladder for chain in self.chains])
-        count = (
-            len(old)
-            if self._settings.rungs or not resize
-            else min(max(rungs_for(lengths) + 1, 4), 2 * len(old), MAX_RUNGS)
-        )
+        count = len(old)
+        if resize and not self._settings.rungs:
+            count = min(max(rungs_for(lengths) + 1, 4), 2 * len(old), MAX_RUNGS)
         self._betas = spaced(old, lengths, count)
         warmer, colder = np.log(old[1:]), np.log(np.maximum(self._betas, old[1]))
         self.log_steps = np.interp(colder, warmer, self.log_steps[1:, 0])[:, None].copy()
@@ -90,26 +92,25 @@ class LadderWarmup(Warmup):
         self._set_ladders(np.clip(np.searchsorted(old, self._betas), 1, len(old) - 1))
 
     def evidence(self, made: int) -> tuple[float, float]:
-        """The log of the density's integral, and its standard error."""
+        """The log marginal likelihood, by bridge sampling between the rungs, and its standard error."""
         ratio, error = bridge_evidence(self._betas, np.array([chain.log.energies[:made] for chain in self.chains]))
         if self._settings.reference is not None:
             return ratio, error
         size, radius = self.size, self.chains[0].target.radius
-        student = (
-            math.lgamma(TAILS / 2) - math.lgamma((TAILS + size) / 2) + size / 2 * math.log(TAILS * math.pi * radius**2)
-        )
-        return ratio + student + self.frame.log_volume, error
+        log_gammas = math.lgamma(REFERENCE_DF / 2) - math.lgamma((REFERENCE_DF + size) / 2)
+        log_normaliser = log_gammas + size / 2 * math.log(REFERENCE_DF * math.pi * radius**2)
+        return ratio + log_normaliser + self.preconditioner.log_volume, error
 
 
 def _draw_reference(reference: Any, chain: Chain, count: int, generator: np.random.Generator) -> Floats:
     target, size = chain.target, chain.density.size
     if reference is None:
-        widths = target.radius * np.sqrt(TAILS / generator.chisquare(TAILS, (count, 1)))
+        widths = target.radius * np.sqrt(REFERENCE_DF / generator.chisquare(REFERENCE_DF, (count, 1)))
         return widths * generator.standard_normal((count, size))
     x = _draws_of(reference, count, size, generator)
     if not target.bounds.holds(x).all():
         raise InputError("the reference distribution must lie within the density's bounds")
-    return target.frame.from_free(target.bounds.freed(x))
+    return target.preconditioner.from_unconstrained(target.bounds.freed(x))
 
 
 def _draws_of(reference: Any, count: int, size: int, generator: np.random.Generator) -> Floats:

@@ -1,7 +1,7 @@
-"""The metric, as a change of coordinates in which the distribution is about a standard normal one.
+"""The mass matrix, as a preconditioner: a change of coordinates that makes the distribution about standard normal.
 
-Every sampler then works with a unit metric. With gradients the frame is the one that least distorts both draws and
-gradients (Seyboldt, Carlson and Carpenter's Fisher divergence), which is exact for a Gaussian from very few draws.
+Every transition kernel then works with a unit mass matrix. With gradients it minimises the Fisher divergence (Seyboldt,
+Carlson and Carpenter; as in nutpie), which is exact for a Gaussian from very few draws.
 """
 
 from typing import NamedTuple
@@ -15,10 +15,10 @@ MAX_DENSE = 5000
 _RIDGE = 1e-5
 # A low-rank metric corrects only the directions whose variance is out by more than this factor.
 _NOTABLE = 2.0
-_DRAWS_PER_DENSE_DIMENSION, _LARGEST_USUAL_DENSE, _MOST_NUMBERS = 8, 300, 2_000_000
+_DRAWS_PER_DENSE_DIMENSION, _LARGEST_USUAL_DENSE, _MAX_NUMBERS = 8, 300, 2_000_000
 
 
-class Frame(NamedTuple):
+class Preconditioner(NamedTuple):
     """y = centre + scales × W z, where the symmetric W stretches along some orthonormal directions.
 
     Attributes:
@@ -36,10 +36,10 @@ class Frame(NamedTuple):
     def stretched(self, rows: Floats, power: int) -> Floats:
         return rows + (rows @ self.directions * (self.stretches**power - 1)) @ self.directions.T
 
-    def to_free(self, z: Floats) -> Floats:
+    def to_unconstrained(self, z: Floats) -> Floats:
         return self.centre + self.scales * self.stretched(z, 1)
 
-    def from_free(self, y: Floats) -> Floats:
+    def from_unconstrained(self, y: Floats) -> Floats:
         return self.stretched((y - self.centre) / self.scales, -1)
 
     @property
@@ -47,37 +47,37 @@ class Frame(NamedTuple):
         return float(np.log(self.scales).sum() + np.log(self.stretches).sum())
 
 
-def new_frame(
+def new_preconditioner(
     centre: Floats, scales: Floats, directions: Floats | None = None, variances: Floats | None = None
-) -> Frame:
+) -> Preconditioner:
     if directions is None or variances is None:
         directions, variances = np.zeros((len(centre), 0)), np.zeros(0)
     directions, stretches = np.array(directions, order="C"), np.sqrt(variances)
     inward, outward = directions, (directions * (stretches - 1)).T
     if 2 * len(stretches) > len(centre):
         inward, outward = np.zeros((len(centre), 0)), inward @ outward
-    return Frame(centre.copy(), scales.copy(), directions, stretches, inward, np.array(outward, order="C"))
+    return Preconditioner(centre.copy(), scales.copy(), directions, stretches, inward, np.array(outward, order="C"))
 
 
-def frame_of_covariance(centre: Floats, covariance: Floats) -> Frame:
+def fitted_to_covariance(centre: Floats, covariance: Floats) -> Preconditioner:
     scales = np.sqrt(np.diag(covariance))
     variances, directions = np.linalg.eigh(covariance / scales / scales[:, None])
-    return new_frame(centre, scales, directions, np.maximum(variances, 1e-15))
+    return new_preconditioner(centre, scales, directions, np.maximum(variances, 1e-15))
 
 
 @inline
-def stretch(frame: Frame, vector: Floats, out: Floats, scratch: Floats) -> None:
+def stretch(preconditioner: Preconditioner, vector: Floats, out: Floats, scratch: Floats) -> None:
     """out = W × vector. Sums run along rows, so that they become vector code."""
-    size, rank = frame.inward.shape
+    size, rank = preconditioner.inward.shape
     for k in range(rank):
         scratch[k] = 0.0
     for j in range(size):
         out[j] = vector[j]
-        row, weight = frame.inward[j], vector[j]
+        row, weight = preconditioner.inward[j], vector[j]
         for k in range(rank):
             scratch[k] += weight * row[k]
-    for k in range(len(frame.outward)):
-        row, weight = frame.outward[k], scratch[k] if rank else vector[k]
+    for k in range(len(preconditioner.outward)):
+        row, weight = preconditioner.outward[k], scratch[k] if rank else vector[k]
         for j in range(size):
             out[j] += weight * row[j]
 
@@ -88,21 +88,21 @@ def _centred(draws: Floats) -> Floats:
     return centred.reshape(-1, draws.shape[2])
 
 
-def fitted_to_gradients(old: Frame, draws: Floats, gradients: Floats, metric: str) -> Frame:
-    """From draws and their gradients in the old frame, each by chain, draw and coordinate."""
-    size, centre = draws.shape[2], old.to_free(draws.mean(axis=(0, 1)))
+def fitted_to_gradients(old: Preconditioner, draws: Floats, gradients: Floats, metric: str) -> Preconditioner:
+    """From draws and their gradients in the old coordinates, each by chain, draw and coordinate."""
+    size, centre = draws.shape[2], old.to_unconstrained(draws.mean(axis=(0, 1)))
     draws, gradients = old.stretched(_centred(draws), 1), old.stretched(_centred(gradients), -1)
-    spreads, slopes = draws.std(axis=0), gradients.std(axis=0)
+    spreads, gradient_spreads = draws.std(axis=0), gradients.std(axis=0)
     with np.errstate(all="ignore"):
         # Where the density is flat or straight, only the draws have a scale.
-        scales = np.where(slopes * spreads > _RIDGE, np.sqrt(spreads / slopes), spreads)
+        scales = np.where(gradient_spreads * spreads > _RIDGE, np.sqrt(spreads / gradient_spreads), spreads)
     scales = np.where(np.isfinite(scales) & (scales > 0), scales, 1.0)
     if metric == "diagonal" or size == 1:
-        return new_frame(centre, old.scales * scales)
+        return new_preconditioner(centre, old.scales * scales)
     dense = metric == "dense" or (
         metric == "auto" and size <= min(len(draws) / _DRAWS_PER_DENSE_DIMENSION, _LARGEST_USUAL_DENSE)
     )
-    every = 1 if dense else -(-draws.size // _MOST_NUMBERS)
+    every = 1 if dense else -(-draws.size // _MAX_NUMBERS)
     draws, gradients, basis = draws[::every] / scales, gradients[::every] * scales, None
     if size > 2 * len(draws):
         basis = np.linalg.qr(np.concatenate([draws, gradients]).T)[0]
@@ -114,7 +114,7 @@ def fitted_to_gradients(old: Frame, draws: Floats, gradients: Floats, metric: st
     variances = np.maximum(variances, 1e-15)
     kept = dense | (np.abs(np.log(variances)) > np.log(_NOTABLE))
     directions = directions[:, kept] if basis is None else basis @ directions[:, kept]
-    return new_frame(centre, old.scales * scales, directions, variances[kept])
+    return new_preconditioner(centre, old.scales * scales, directions, variances[kept])
 
 
 def _powers(matrix: Floats, *exponents: float) -> list[Floats]:
@@ -122,16 +122,15 @@ def _powers(matrix: Floats, *exponents: float) -> list[Floats]:
     return [vectors * np.maximum(values, _RIDGE**2) ** exponent @ vectors.T for exponent in exponents]
 
 
-def fitted_to_draws(old: Frame, draws: Floats, effective: float) -> Frame:
-    """From draws alone. Their covariance is trusted over the old frame as far as they are `effective` in number."""
-    size, centre, rows = draws.shape[2], old.to_free(draws.mean(axis=(0, 1))), _centred(draws)
+def fitted_to_draws(old: Preconditioner, draws: Floats, effective: float) -> Preconditioner:
+    """From draws alone. Their covariance is trusted over the old one as far as they are `effective` in number."""
+    size, centre, rows = draws.shape[2], old.to_unconstrained(draws.mean(axis=(0, 1))), _centred(draws)
     variances = rows.var(axis=0)
     if not variances.all():
         return old._replace(centre=centre)
     if size > _LARGEST_USUAL_DENSE:
-        return new_frame(centre, old.scales * old.stretched(rows, 1).std(axis=0))
+        return new_preconditioner(centre, old.scales * old.stretched(rows, 1).std(axis=0))
     trust = effective / (effective + size)
     covariance = trust * rows.T @ rows / len(rows) + (1 - trust) * np.exp(np.log(variances).mean()) * np.eye(size)
-    return frame_of_covariance(
-        centre, old.stretched(old.stretched(covariance, 1).T, 1) * old.scales * old.scales[:, None]
-    )
+    covariance = old.stretched(old.stretched(covariance, 1).T, 1) * old.scales * old.scales[:, None]
+    return fitted_to_covariance(centre, covariance)
