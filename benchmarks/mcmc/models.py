@@ -93,14 +93,14 @@ def mixture(x, y):
         on_first, on_second = on_first + (1 - share) * (a * a - 1), on_second + share * (b * b - 1)
     on_high = on_high / second - high / 4
     on_theta = (len(y) - weight + 4) / theta - (weight + 4) / (1 - theta)
-    slopes = (
+    gradient = (
         on_low / first - low / 4 + on_high,
         on_high,
         on_first / first - first / 4,
         on_second / second - second / 4,
         on_theta,
     )
-    return value + math.log(product), np.array(slopes)
+    return value + math.log(product), np.array(gradient)
 
 
 class Posterior(NamedTuple):

@@ -211,14 +211,14 @@ def two_modes(settings):
     ):
         weights, evidences, errors, seconds = [], [], [], []
         for seed in settings.seeds:
-            way = np.random.default_rng(seed).normal(size=10)
-            way *= 20 / np.linalg.norm(way)
+            direction = np.random.default_rng(seed).normal(size=10)
+            direction *= 20 / np.linalg.norm(direction)
             samples = lehr.sample(
-                lehr.Density(_two_modes, 10, np.array([-offset * way, (1 - offset) * way])),
+                lehr.Density(_two_modes, 10, np.array([-offset * direction, (1 - offset) * direction])),
                 method="tempering",
                 seed=seed,
             )
-            weights.append(abs(((samples.draws + offset * way) @ way > 200).mean() - 0.2))
+            weights.append(abs(((samples.draws + offset * direction) @ direction > 200).mean() - 0.2))
             evidences.append(abs(samples.log_evidence))
             errors.append(samples.log_evidence_error)
             seconds.append(samples.seconds)

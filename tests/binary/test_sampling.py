@@ -29,11 +29,11 @@ def log_weights(problem, temperature):
     return naive.all_values(problem) / (temperature if problem.maximize else -temperature)
 
 
-def frequencies_fit(draws, chances):
+def frequencies_fit(draws, probabilities):
     """Pearson's test of independent draws, with rare states pooled until every cell expects fifty."""
     codes = (draws.reshape(-1, draws.shape[-1]) > 0) @ (1 << np.arange(draws.shape[-1]))
-    order = np.argsort(-chances)
-    expected, seen = chances[order] * len(codes), np.bincount(codes, minlength=len(chances))[order]
+    order = np.argsort(-probabilities)
+    expected, seen = probabilities[order] * len(codes), np.bincount(codes, minlength=len(probabilities))[order]
     cells = np.minimum(np.cumsum(expected) - expected, len(codes) - 50) // 50
     firsts = np.unique(cells, return_index=True)[1]
     return stats.chisquare(np.add.reduceat(seen, firsts), np.add.reduceat(expected, firsts)).pvalue > ALARM
@@ -104,18 +104,20 @@ def test_the_square_lattice_has_onsagers_energy(side, temperature):
 
 
 def one_hot_groups(groups, size, penalty=1000):
-    """Groups of bits of which exactly one is set, and each bit's chance at temperature 1."""
+    """Groups of bits of which exactly one is set, and each bit's probability at temperature 1."""
     costs = np.random.default_rng(0).integers(0, 4, (groups, size))
     matrix = np.kron(np.eye(groups), penalty * (1 - 2 * np.eye(size))) + np.diag(costs.ravel())
     return lehr.Qubo(matrix, groups * penalty), special.softmax(-costs, axis=1).ravel()
 
 
 def curie_weiss(size, field, temperature):
-    """A fully connected magnet, and the chance that a spin is up."""
+    """A fully connected magnet, and the probability that a spin is up."""
     ups = np.arange(size + 1)
     total = 2 * ups - size
-    chances = special.softmax(stats.binom.logpmf(ups, size, 0.5) + (total**2 / 2 - field * total) / temperature)
-    return lehr.Ising(-np.triu(np.ones((size, size)), 1), np.full(size, field)), np.full(size, chances @ ups / size)
+    probabilities = special.softmax(stats.binom.logpmf(ups, size, 0.5) + (total**2 / 2 - field * total) / temperature)
+    return lehr.Ising(-np.triu(np.ones((size, size)), 1), np.full(size, field)), np.full(
+        size, probabilities @ ups / size
+    )
 
 
 def locked_pairs(count):
@@ -125,7 +127,7 @@ def locked_pairs(count):
 
 
 HARD = {
-    "mirror": (lambda: (magnet(10), np.full(100, 0.5)), 0.5),
+    "global flip": (lambda: (magnet(10), np.full(100, 0.5)), 0.5),
     "cold magnet in a field": (lambda: curie_weiss(300, 0.02, 20), 20),
     "penalties": (lambda: one_hot_groups(12, 5), 1),
     "locked pairs": (lambda: locked_pairs(20), 3),
@@ -135,12 +137,14 @@ HARD = {
 @pytest.mark.parametrize("name", HARD)
 def test_auto_crosses_the_barriers_that_trap_single_flips(name):
     build, temperature = HARD[name]
-    problem, chances = build()
+    problem, probabilities = build()
     summary = lehr.sample(problem, temperature=temperature, seed=0).summary()
     ups = (summary.mean[1:] - problem.domain[0]) / (problem.domain[1] - problem.domain[0])
-    bounds = stats.norm.isf(ALARM / 2 / problem.size) * np.sqrt(chances * (1 - chances) / (summary.ess[1:].min() / 2))
+    bounds = stats.norm.isf(ALARM / 2 / problem.size) * np.sqrt(
+        probabilities * (1 - probabilities) / (summary.ess[1:].min() / 2)
+    )
     assert summary.ess.min() > 1000
-    assert (np.abs(ups - chances) < bounds).all()
+    assert (np.abs(ups - probabilities) < bounds).all()
 
 
 @pytest.mark.parametrize("name", ["penalties", "locked pairs"])

@@ -98,12 +98,12 @@ def test_a_point_that_is_ruled_out_needs_no_gradient():
     def log_prob(x):
         return 4 * math.log(x[0]) - x[0] if x[0] > 0 else -math.inf
 
-    def slope(x):
+    def gradient(x):
         assert x[0] > 0
         return 4 / x - 1
 
-    together = lehr.Density(lambda x: (log_prob(x), slope(x) if x[0] > 0 else None), 1, gradient=True)
-    for density in lehr.Density(log_prob, 1, gradient=slope), together:
+    together = lehr.Density(lambda x: (log_prob(x), gradient(x) if x[0] > 0 else None), 1, gradient=True)
+    for density in lehr.Density(log_prob, 1, gradient=gradient), together:
         assert density.evaluate(-1) == -math.inf
         assert lehr.sample(density, start=np.array(1.0), seed=0).draws.mean() == pytest.approx(5, abs=0.3)
 

@@ -116,8 +116,8 @@ def test_a_rare_category_with_one_outcome_does_not_diverge():
 def test_text_and_booleans_in_any_container(convert):
     frame, y = examples(100)
     frame["old"] = frame["age"] > 60
-    chances = [lehr.ProbitClassifier(random_state=0).fit(X, y).predict_proba(X) for X in (frame, convert(frame))]
-    assert chances[0].tolist() == chances[1].tolist()
+    probabilities = [lehr.ProbitClassifier(random_state=0).fit(X, y).predict_proba(X) for X in (frame, convert(frame))]
+    assert probabilities[0].tolist() == probabilities[1].tolist()
 
 
 def test_one_slip_does_not_turn_numbers_into_categories():
