@@ -29,7 +29,7 @@ def max_cut(axes):
     points = points[points[:, 1] < HEIGHT - 1]
     pairs = {pair for triangle in Delaunay(points).simplices for pair in itertools.combinations(sorted(triangle), 2)}
     edges = np.array([(u, v) for u, v in sorted(pairs) if np.linalg.norm(points[u] - points[v]) < 3])
-    result = lehr.solve(lehr.MaxCut(dict.fromkeys(edges.tolist(), 1)), seed=0)
+    result = lehr.solve(lehr.MaxCut(dict.fromkeys(map(tuple, edges.tolist()), 1)), seed=0)
     side = result.solution
     draw(axes, points, edges, side, side[edges[:, 0]] != side[edges[:, 1]])
     axes.set_title(f"Max-Cut: {result.value} of {len(edges)} edges cut, the rest in red", fontsize=11)
