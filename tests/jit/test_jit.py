@@ -1,4 +1,4 @@
-"""Each known hazard of Numba's cache, reproduced on a small package in fresh processes."""
+"""Each known hazard of Numba's cache, reproduced on a small package in fresh processes, on both paths."""
 
 import os
 import subprocess
@@ -29,10 +29,42 @@ def constant():
     return {}
 """
 CALL = "from toy.caller import add; print(add(1), sum(add.stats.cache_hits.values()))"
+CHOOSER = """
+from collections import namedtuple
+from lehr.jit.decorators import by_class, inline, kernel
+
+Square = namedtuple("Square", "side")
+
+@inline
+def square_area(square):
+    return square.side**2
+
+VERSIONS = {Square: square_area}
+_area = by_class(VERSIONS)
+
+@kernel
+def area(shape):
+    return _area(shape)
+"""
+LATE_VERSION = """
+from collections import namedtuple
+from lehr.jit.decorators import inline
+from toy.chooser import VERSIONS
+
+Disc = namedtuple("Disc", "radius")
+
+@inline
+def disc_area(disc):
+    return {} * disc.radius**2
+
+VERSIONS[Disc] = disc_area
+"""
+AREAS = "from toy.chooser import *; from toy.{} import Disc; print(area(Square(2)), area(Disc(2)))"
 
 
-@pytest.fixture
-def toy(tmp_path):
+@pytest.fixture(params=["0", "1"], ids=["overrides", "plain"])
+def toy(request, tmp_path, monkeypatch):
+    monkeypatch.setenv("LEHR_PLAIN_JIT", request.param)
     package = tmp_path / "toy"
     package.mkdir()
     (package / "__init__.py").touch()
@@ -70,6 +102,89 @@ def test_a_damaged_cache_is_replaced(toy):
     assert [run(toy), run(toy)] == ["11 0\n", "11 1\n"]
 
 
+def test_a_version_that_another_module_adds_follows_its_edits_and_survives_its_move(toy):
+    (toy / "chooser.py").write_text(CHOOSER)
+    for factor in 3, 4:
+        (toy / "discs.py").write_text(LATE_VERSION.format(factor))
+        assert run(toy, AREAS.format("discs")) == f"4 {4 * factor}\n"
+    # The kernel's own source is unchanged, and its index names a class that can no longer be imported.
+    (toy / "discs.py").rename(toy / "circles.py")
+    assert run(toy, AREAS.format("circles")) == "4 16\n"
+
+
+def test_an_index_that_points_to_the_code_of_another_signature_is_not_followed(toy):
+    """Two processes that save at once can leave the first signature's code under the number of the second."""
+    run(toy)
+    (code,) = toy.glob("__pycache__/*.nbc")
+    for_integers = code.read_bytes()
+    for index in toy.glob("__pycache__/*.nbi"):
+        index.unlink()
+    run(toy, CALL.replace("add(1)", "add(0.5)"))
+    code.write_bytes(for_integers)
+    assert run(toy, CALL.replace("add(1)", "add(0.5)")).startswith("10.5 ")
+
+
+def test_the_two_paths_share_no_files(toy, monkeypatch):
+    run(toy)
+    with monkeypatch.context() as other:
+        other.setenv("LEHR_PLAIN_JIT", str(1 - int(os.environ["LEHR_PLAIN_JIT"])))
+        assert run(toy) == "11 0\n"
+    assert run(toy) == "11 1\n"
+
+
+def test_an_untested_release_of_numba_gets_none_of_the_overrides(tmp_path, monkeypatch):
+    monkeypatch.delenv("LEHR_PLAIN_JIT", raising=False)
+    code = """
+import sys, numba
+numba.version_info = numba.version_info._replace(short=(0, 999))
+import lehr.jit.decorators
+print([name in sys.modules for name in ("lehr.jit.plain", "lehr.jit.overrides", "lehr.jit.compiler")])
+"""
+    assert run(tmp_path / "toy", code) == "[True, False, False]\n"
+
+
+def test_kernels_are_compiled_and_users_functions_are_not_when_the_jit_is_disabled(toy, monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    # Numba compiles its own `min` through the decorator that the variable disables.
+    (toy / "callee.py").write_text(CALLEE.format("min(10, round(abs(-20.0)))"))
+    own = "; import numba; print(len(add.signatures), type(numba.njit(lambda: 0)).__name__)"
+    assert run(toy, CALL + own) == "11 0\n1 function\n"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_forked_while_a_thread_compiles_can_compile_and_the_clock_counts(toy):
+    code = """
+import os, signal, threading, time
+import numba
+from numba.extending import overload
+from lehr.jit.decorators import compile_seconds
+from toy.caller import add
+
+compiling = threading.Event()
+
+def slow():
+    pass
+
+@overload(slow)
+def _():
+    compiling.set()
+    time.sleep(0.5)
+    return lambda: 0
+
+thread = threading.Thread(target=numba.njit(lambda: slow()))
+thread.start()
+compiling.wait()
+if not os.fork():
+    signal.alarm(60)
+    print(add(1), flush=True)
+    os._exit(0)
+os.wait()
+print(compile_seconds() >= 0.5)
+"""
+    assert run(toy, code) == "11\nTrue\n"
+
+
+@pytest.mark.parametrize("toy", ["0"], indirect=True)
 def test_a_function_argument_leaves_no_file_behind(toy):
     assert run(toy, "from toy.caller import add, apply; print(apply(add, 1))") == "11\n"
     assert not list(toy.glob("__pycache__/*apply*"))

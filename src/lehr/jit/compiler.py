@@ -1,4 +1,4 @@
-"""A shorter way through Numba's compiler, which halves the wait on first use.
+"""A shorter pipeline for Numba's compiler, which saves a third to a half of the first compilation.
 
 Numba optimises every function twice and makes machine code of it, then does so again in each caller. Our helpers only
 ever run inside a kernel, so they are passed up as they are, and the kernel is optimised once.

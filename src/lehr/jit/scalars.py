@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 
-def _either(sign: str) -> Any:
+def _select_by(sign: str) -> Any:
     def typed(typing: Any, first: Any, second: Any) -> Any:
         number = typing.unify_pairs(types.unliteral(first), types.unliteral(second))
 
@@ -23,7 +23,7 @@ def _either(sign: str) -> Any:
 
 
 # `min` and `max` of two floats or signed integers.
-minimum, maximum = _either("<"), _either(">")
+minimum, maximum = _select_by("<"), _select_by(">")
 
 # A cast to int64, which `int` is not in a kernel: it keeps a narrow type narrow.
 widened: Callable[[Any], int] = cast(Any, np.int64)

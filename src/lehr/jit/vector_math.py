@@ -75,17 +75,17 @@ def rough_tanh(x: Any) -> Any:
     """A Padé approximant, within 2e-4 of tanh."""
     x = where(x > 4.6, 4.6, where(x < -4.6, -4.6, x))
     square = x * x
-    above = ((square + 378) * square + 17325) * square + 135135
-    return quotient(x * above, ((square * 28 + 3150) * square + 62370) * square + 135135)
+    numerator = ((square + 378) * square + 17325) * square + 135135
+    return quotient(x * numerator, ((square * 28 + 3150) * square + 62370) * square + 135135)
 
 
 @inline
-def log_ratio(above: Any, below: Any) -> Any:
-    """log(above / below) for positive, normal float32, to their precision."""
+def log_ratio(numerator: Any, denominator: Any) -> Any:
+    """log(numerator / denominator) for positive, normal float32, to their precision."""
     # Moving a power of two across leaves a ratio between 2/3 and 3/2, where the series of 2 artanh converges quickly.
-    powers = (reinterpret(above, np.int32) - reinterpret(below, np.int32) + (1 << 22)) >> 23
-    near = reinterpret(reinterpret(below, np.int32) + (powers << 23), np.float32)
-    z = quotient(above - near, above + near)
+    powers = (reinterpret(numerator, np.int32) - reinterpret(denominator, np.int32) + (1 << 22)) >> 23
+    near = reinterpret(reinterpret(denominator, np.int32) + (powers << 23), np.float32)
+    z = quotient(numerator - near, numerator + near)
     square = z * z
     return convert(powers, z) * _LOG_2 + z * (
         (((square * (2 / 9) + 2 / 7) * square + 2 / 5) * square + 2 / 3) * square + 2

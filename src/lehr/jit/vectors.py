@@ -160,7 +160,7 @@ def multiply_add(_: Any, vector: Any, factor: Any, term: Any) -> Any:
 
 @intrinsic
 def transposed(_: Any, source: Any, first: Any, copy: Any, place: Any, stride: Any) -> Any:
-    """Copy a square of 8 × 8 between flat positions of two arrays whose rows are `stride` apart, turning it over."""
+    """Copy the transpose of an 8 × 8 block between flat positions of two arrays whose rows are `stride` apart."""
     row = Vector(source.dtype, 8)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -315,7 +315,7 @@ for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.i
 
 @intrinsic
 def smallest(_: Any, vector: Any) -> Any:
-    """The least of the lanes of a vector of signed integers."""
+    """The minimum of the lanes of a vector of signed integers."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = arguments[0].type

@@ -1,7 +1,7 @@
 """Thresholds for the acceptance rules, drawn afresh for every move, as a sampler needs them.
 
-They are made a block at a time, from 32-bit hashes of a random word, and each is used once. The chance of a move is
-right to 1 part in 10^5, give or take 10^-9.
+They are made a block at a time, from 32-bit hashes of a random word, and each is used once. A move's probability
+is right to 1 part in 10^5, give or take 10^-9.
 """
 
 import math
@@ -38,8 +38,8 @@ class ExactCooling(NamedTuple):
     A temperature may be infinite. At zero, exactly the moves that lower the energy are taken.
 
     Attributes:
-        thresholds: Room for a block, in whole vectors of the kernel's fields and in multiples of 16.
-        cursor: Room for the present rung, and for how much of the block has been used.
+        thresholds: Scratch for a block, in whole vectors of the kernel's fields and in multiples of 16.
+        cursor: The present rung, and how much of the block has been used.
     """
 
     ladder: NDArray[np.float64]
@@ -56,7 +56,8 @@ class ExactCooling(NamedTuple):
 @inline
 def for_word(cooling: ExactCooling, index: int) -> ExactCooling:
     """The same cooling for the chain that owns one of its random words."""
-    return ExactCooling(*cooling[:5], cooling.word[index:], *cooling[6:])
+    ladder, heat_bath, first, last, total, word, thresholds, limit, cursor = cooling
+    return ExactCooling(ladder, heat_bath, first, last, total, word[index:], thresholds, limit, cursor)
 
 
 @inline
@@ -89,7 +90,7 @@ def claim_thresholds(cooling: ExactCooling, word: np.uint64, count: int) -> int:
 def fill_thresholds(block: NDArray[Any], word: np.uint64, temperature: float, heat_bath: bool, limit: float) -> None:
     """Thresholds for half costs: the floor of half the temperature times an exponential or a logistic variate."""
     scale = np.float32(min(max(temperature * (math.log(2) / 2), 1e-20), 1e30))
-    # The lowest threshold must refuse even the largest gain. Every type has room for a little more than its limit.
+    # The lowest threshold must refuse even the largest gain. Every type holds a little more than its limit.
     lowest, highest = (-limit - max(1, limit * 2.0**-20 // 1), limit) if temperature else (-1.0, -1.0)
     cold = 0 < temperature < _COLD
     # Only a uniform number within exp(−2 / T) of either end makes a threshold other than 0 or −1.

@@ -1,7 +1,8 @@
-"""The two loops of L-BFGS (Nocedal, 1980), which turn a slope into a step. The caller scales it between the two.
+"""The two-loop recursion of L-BFGS (Nocedal, 1980), which turns a gradient into a search direction in place.
 
-`moves` is a ring of steps, and `turns` one of how the slope changed over each. The latest `pairs` lie before `head`,
-and negative places wrap round. `notes[0]` holds one over each pair's product, and `notes[1]` is scratch.
+The caller applies the initial inverse Hessian between the two loops. `s` is a ring buffer of steps, and `y` one of the
+gradient's change over each. The latest `pairs` lie before `head`, and negative indices wrap round. `factors[0]` holds
+each pair's rho = 1 / (s · y), and `factors[1]` is scratch for the alphas.
 """
 
 from lehr.jit.decorators import inline
@@ -9,13 +10,13 @@ from lehr.numerics.linear import Array, combine, dot
 
 
 @inline
-def first_loop(way: Array, moves: Array, turns: Array, notes: Array, head: int, pairs: int) -> None:
+def first_loop(direction: Array, s: Array, y: Array, factors: Array, head: int, pairs: int) -> None:
     for k in range(head - 1, head - 1 - pairs, -1):
-        notes[1, k] = notes[0, k] * dot(moves[k], way)
-        combine(way, 1.0, -notes[1, k], turns[k])
+        factors[1, k] = factors[0, k] * dot(s[k], direction)
+        combine(direction, 1.0, -factors[1, k], y[k])
 
 
 @inline
-def second_loop(way: Array, moves: Array, turns: Array, notes: Array, head: int, pairs: int) -> None:
+def second_loop(direction: Array, s: Array, y: Array, factors: Array, head: int, pairs: int) -> None:
     for k in range(head - pairs, head):
-        combine(way, 1.0, notes[1, k] - notes[0, k] * dot(turns[k], way), moves[k])
+        combine(direction, 1.0, factors[1, k] - factors[0, k] * dot(y[k], direction), s[k])

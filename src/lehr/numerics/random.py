@@ -44,7 +44,7 @@ def below(word: np.uint64, bound: int) -> Any:
 
 
 def new_rng_state(generator: np.random.Generator) -> RngState:
-    """The state of `next_u64`, for kernels that want one number at a time with every bit random."""
+    """The state of `next_u64` (SplitMix64), for kernels that want one number at a time with every bit random."""
     rng_state = aligned_zeros((1,), np.uint64)
     rng_state[0] = generator.bit_generator.random_raw()
     return rng_state
@@ -77,6 +77,6 @@ def pick(rng_state: RngState, bound: int) -> int:
 
 @inline
 def normal(rng_state: RngState) -> Any:
-    """By Box and Muller's method."""
+    """A standard normal variate, by the Box-Muller transform."""
     radius = math.sqrt(-2 * math.log(1 - uniform(rng_state)))
     return radius * math.cos(2 * math.pi * uniform(rng_state))

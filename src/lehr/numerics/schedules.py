@@ -22,12 +22,12 @@ class Schedule:
     """How the temperature falls during a run. Temperatures are in the units of the problem's objective.
 
     Args:
-        shape: "auto" spends time where the problem freezes; "linear", "geometric" and "logarithmic" are the classic
-            curves from `hot` to `cold`. A sequence of temperatures is followed as it stands.
+        shape: "auto", the default, spends time where the problem freezes; "linear", "geometric" and "logarithmic" are
+            the classic curves from `hot` to `cold`. A sequence of temperatures is followed as it stands.
         hot: The first temperature. By default it is found from the problem.
         cold: The last temperature. By default it is found from the problem.
         acceptance: Instead of `hot`, start where this share of a random state's uphill moves is accepted.
-        hold: Steps at each temperature.
+        hold: Steps at each temperature, 1 by default.
 
     >>> Schedule("geometric", hot=10, cold=0.02, hold=5).hold
     5
@@ -61,6 +61,7 @@ class Schedule:
 
     @property
     def is_default(self) -> bool:
+        """Whether everything is left to be found from the problem."""
         return self == Schedule()
 
     @property
@@ -75,6 +76,9 @@ class Schedule:
             natural: The ladder that the problem itself suggests.
             uphill: The costs of uphill moves from random states.
             steps: The length of the run, if known.
+
+        Returns:
+            One temperature for each rung, hottest first. A run spends equal time on each.
         """
         if not isinstance(self.shape, str):
             return np.array(self.shape)

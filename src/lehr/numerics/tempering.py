@@ -1,8 +1,8 @@
 """Non-reversible parallel tempering (Syed, Bouchard-Côté, Deligiannidis and Doucet, 2022), for any family.
 
 Rung k of a ladder has the density exp(−betas[k] × energy) times the reference. Even and odd pairs of rungs are offered
-swaps in strict turn, so a replica keeps its direction until a swap is refused, where random turns would make it
-diffuse. Replicas swap temperatures, not states. A ladder is at its best when all pairs refuse equally often.
+swaps in strict turn, so a replica keeps its direction until a swap is rejected, where random turns would make it
+diffuse. Replicas swap temperatures, not states. A ladder is at its best when all pairs reject equally often.
 """
 
 import math
@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from lehr.jit.decorators import inline
 from lehr.numerics.diagnostics import diagnose
 
-_OFFERS, _TRIPS = 0, 1
-# A pair that always refuses is at least this far apart, and the next round will tell more.
-_MOST_REFUSED = 0.995
-# Rungs this far apart refuse about half of their swaps, which gives the most round trips for the work.
+_SWAP_ROUNDS, _ROUND_TRIPS = 0, 1
+# A pair that always rejects is at least this far apart, and the next round will tell more.
+_MAX_REJECTION_RATE = 0.995
+# Rungs this far apart reject about half of their swaps, which gives the most round trips for the work.
 _SPACING = 0.9
 _PARKED_TRIPS = 8
 # Spread evenly on top of what was measured, so that no stretch of the ladder is ever left without rungs.
@@ -31,7 +31,7 @@ class Ladder(NamedTuple):
 
     Attributes:
         replicas: The replica on each rung.
-        refusals: For each pair of rungs, the summed chances that its swaps were refused.
+        refusals: For each pair of rungs, the summed rejection probabilities of its swaps.
         fresh: For each replica, whether it has been on the hottest rung since it was last on the coldest.
         heated: For each replica, whether it has been on the hottest rung.
         counts: Rounds of swaps, and arrivals of fresh replicas on the coldest rung.
@@ -46,13 +46,13 @@ class Ladder(NamedTuple):
 
     @property
     def round_trips(self) -> int:
-        return int(self.counts[_TRIPS])
+        return int(self.counts[_ROUND_TRIPS])
 
     @property
     def has_parked(self) -> bool:
         """Whether a replica has stayed cold while the others went round and round.
 
-        It is then in a valley that the rest cannot enter, whose share of the draws is an accident of the start.
+        It is then in a mode that the rest cannot enter, whose share of the draws is an accident of the start.
         """
         return self.round_trips >= _PARKED_TRIPS * len(self.betas) and not self.heated.all()
 
@@ -68,15 +68,15 @@ def new_ladder(betas: NDArray[np.float64], previous: Ladder | None = None) -> La
 def exchange(ladder: Ladder, energies: NDArray[Any], uniforms: NDArray[np.float64]) -> None:
     """Offer one round of swaps, given each replica's energy and a uniform number for every other rung."""
     replicas, last = ladder.replicas, len(ladder.betas) - 1
-    for rung in range(ladder.counts[_OFFERS] & 1, last, 2):
+    for rung in range(ladder.counts[_SWAP_ROUNDS] & 1, last, 2):
         hotter, colder = replicas[rung], replicas[rung + 1]
-        gain = (ladder.betas[rung + 1] - ladder.betas[rung]) * (energies[colder] - energies[hotter])
-        chance = math.exp(min(gain, 0.0))
-        ladder.refusals[rung] += 1 - chance
-        if uniforms[rung >> 1] < chance:
+        log_ratio = (ladder.betas[rung + 1] - ladder.betas[rung]) * (energies[colder] - energies[hotter])
+        acceptance = math.exp(min(log_ratio, 0.0))
+        ladder.refusals[rung] += 1 - acceptance
+        if uniforms[rung >> 1] < acceptance:
             replicas[rung], replicas[rung + 1] = colder, hotter
-    ladder.counts[_OFFERS] += 1
-    ladder.counts[_TRIPS] += ladder.fresh[replicas[last]]
+    ladder.counts[_SWAP_ROUNDS] += 1
+    ladder.counts[_ROUND_TRIPS] += ladder.fresh[replicas[last]]
     ladder.fresh[replicas[last]] = False
     ladder.fresh[replicas[0]] = ladder.heated[replicas[0]] = True
 
@@ -84,11 +84,11 @@ def exchange(ladder: Ladder, energies: NDArray[Any], uniforms: NDArray[np.float6
 def distances(ladders: Sequence[Ladder]) -> NDArray[np.float64]:
     """The thermodynamic length between neighbouring rungs: their gap in beta times the energy's standard deviation.
 
-    It is inferred from the refusals on ladders with the same betas, as for Gaussian energies. Unlike refusal rates,
-    lengths add up even where rungs are far apart.
+    It is inferred from the rejections on ladders with the same betas, as for Gaussian energies. Unlike rejection
+    rates, lengths add up even where rungs are far apart.
     """
-    offers = sum(int(ladder.counts[_OFFERS]) for ladder in ladders) / 2
-    rates = np.minimum(np.sum([ladder.refusals for ladder in ladders], axis=0) / max(offers, 1), _MOST_REFUSED)
+    offers = sum(int(ladder.counts[_SWAP_ROUNDS]) for ladder in ladders) / 2
+    rates = np.minimum(np.sum([ladder.refusals for ladder in ladders], axis=0) / max(offers, 1), _MAX_REJECTION_RATE)
     return np.array([NormalDist(0, math.sqrt(2)).inv_cdf((1 + rate) / 2) for rate in rates])
 
 
@@ -126,13 +126,15 @@ def bridge_evidence(betas: NDArray[np.float64], energies: NDArray[np.float64]) -
 
 
 def annealed_evidence(betas: NDArray[np.float64], cooled: NDArray[Any], heated: NDArray[Any]) -> tuple[float, float]:
-    """The same from independent runs down the betas and back up, with energies by run and beta (Crooks, 1999).
+    """The same by annealed importance sampling (AIS; Neal, 2001), forward and in reverse (Crooks, 1999).
 
+    The energies are those of independent runs, by run and beta.
     Cooling gives too little on average and heating too much. When the steps are small both err by half their variance,
     so the midpoint is right to second order. The error grows by whatever part of the gap that does not explain.
     """
     gaps = np.diff(betas)
     lower, upper = -(cooled[:, :-1] * gaps).sum(axis=1), -(heated[:, 1:] * gaps).sum(axis=1)
-    gap, variance = upper.mean() - lower.mean(), (lower.var(ddof=1) + upper.var(ddof=1)) / 2
+    gap = upper.mean() - lower.mean()
+    variance = (lower.var(ddof=1) + upper.var(ddof=1)) / 2
     bias = 0.05 * abs(gap) + max(gap - 2 * variance, 0) / 2
     return float(lower.mean() + gap / 2), math.hypot(math.sqrt(variance / (len(lower) + len(upper))), bias)

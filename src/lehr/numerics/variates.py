@@ -10,7 +10,7 @@ from lehr.jit.decorators import inline
 from lehr.jit.vector_math import log_ratio
 from lehr.jit.vectors import convert, lane, load, lowest_bit, reinterpret, splat, store, to_bits, where
 
-# Buffers must have room up to the next multiple of this.
+# Buffers must extend to the next multiple of this.
 AT_ONCE = 16
 
 _TOP = 2**31 - 1
@@ -66,7 +66,7 @@ def fill_uniform(words: NDArray[np.uint64], variates: NDArray[np.float64], count
 
 @inline
 def fill_logistic(words: NDArray[np.uint64], variates: NDArray[np.float32], count: int) -> None:
-    """Variates log(u / (1 − u)). Both tails keep their relative precision, out to chances of 2⁻⁶²."""
+    """Variates log(u / (1 − u)). Both tails keep their relative precision, out to probabilities of 2⁻⁶²."""
     state = _load_state(words)
     for place in range(0, count, AT_ONCE):
         state, bits = _step(state)
@@ -85,7 +85,7 @@ def fill_logistic(words: NDArray[np.uint64], variates: NDArray[np.float32], coun
 
 @inline
 def find_cuts(scale: float, cuts: NDArray[np.int16]) -> None:
-    """For `fill_levels`: the 15-bit cell that holds the chance that `scale` times a logistic variate is beyond ±k."""
+    """For `fill_levels`: the 15-bit cell of the probability that `scale` times a logistic variate is beyond ±k."""
     for k in range(len(cuts)):
         cuts[k] = min(2 * _CELLS / (1 + math.exp((k + 1) / scale)), _CELLS - 1)
 
@@ -104,15 +104,18 @@ def fill_levels(
         state, bits = _step(state)
         halves = reinterpret(bits, np.int16)
         cells, signs = halves & (_CELLS - 1), halves >> 15
-        sizes, undecided = splat(0, halves, 32), cells < 0
+        sizes = splat(0, halves, 32)
+        undecided = cells < 0
         for cut in cuts:
-            sizes, undecided = where(cells < cut, sizes + 1, sizes), undecided | (cells == cut)
+            sizes = where(cells < cut, sizes + 1, sizes)
+            undecided |= cells == cut
         # The floor of a negative number is its whole part less one, which inverting the bits gives.
         store(levels, place, convert(sizes ^ signs, levels))
-        doubts = to_bits(undecided)
-        while doubts:
-            k, doubts = lowest_bit(doubts), doubts & (doubts - _ONE)
+        pending = to_bits(undecided)
+        while pending:
+            k = lowest_bit(pending)
+            pending &= pending - _ONE
             state, bits = _step(state)
-            chance = (lane(cells, k) + (np.float64(lane(bits, 0) >> np.uint64(12)) + 0.5) * 2.0**-52) / _CELLS
-            levels[place + k] = np.int64(min(scale * math.log(2 / chance - 1), len(cuts))) ^ lane(signs, k)
+            tail = (lane(cells, k) + (np.float64(lane(bits, 0) >> np.uint64(12)) + 0.5) * 2.0**-52) / _CELLS
+            levels[place + k] = np.int64(min(scale * math.log(2 / tail - 1), len(cuts))) ^ lane(signs, k)
     _store_state(words, state)
