@@ -12,6 +12,7 @@ from lehr.run.budget import MAX_STEPS, Budget
 from lehr.run.calls import CheckpointPath, calling
 from lehr.run.driver import Callback, check_reporting, run_sampler
 from lehr.run.families import Kind, SampleOptions, SamplerFamily, Solvable
+from lehr.run.resuming import finished_fields, rest_of_sampling
 
 MAX_CHAINS = 2**16
 MAX_BYTES = 2**32
@@ -83,11 +84,16 @@ def sample(
             f"{MAX_BYTES:,}; ask for fewer draws or chains"
         )
 
-    options = SampleOptions(method, draws, chains, warmup, thin, temperature, start, clamp, seed=0)
-    given = {"call": "sample", "problem": target} | {name: getattr(options, name) for name in options._fields[:-1]}
-    with calling(given, seed=seed, threads=threads, checkpoint=checkpoint, executor=executor) as call:
-        begin = functools.partial(family.begin_sampler, target, options._replace(seed=call.seed))
-        samples = run_sampler(begin, call, progress=progress, callback=callback)
+    given = {"method": method, "draws": draws, "chains": chains, "warmup": warmup, "thin": thin}
+    given |= {"temperature": temperature, "start": start, "clamp": clamp}
+    identifying = {"call": "sample", "problem": target, **given}
+    with calling(identifying, seed=seed, threads=threads, checkpoint=checkpoint, executor=executor) as call:
+        if fields := finished_fields(call):
+            samples = Samples(**fields, labels=target.labels)
+        else:
+            options = rest_of_sampling(SampleOptions(**given, seed=call.seed), call)
+            begin = functools.partial(family.begin_sampler, target, options)
+            samples = run_sampler(begin, call, progress=progress, callback=callback)
     for message in samples.warnings:
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return samples

@@ -1,7 +1,7 @@
 """`solve`: check the options, pick the search for the problem and method, and hand it to the driver."""
 
 import functools
-from typing import Any
+from typing import Any, cast
 
 from lehr.api.methods import TOUR_MOVES, Method
 from lehr.api.result import Result
@@ -12,6 +12,8 @@ from lehr.run.budget import Budget
 from lehr.run.calls import CheckpointPath, calling
 from lehr.run.driver import Callback, check_reporting, run_search
 from lehr.run.families import Family, Kind, Solvable, SolveOptions
+from lehr.run.resuming import finished_fields, rest_of_search
+from lehr.run.stages import Evaluable
 
 MAX_TOP = 100_000
 _MOST_TOP_VALUES = 10**9
@@ -56,7 +58,8 @@ def solve(
         threads: How many threads to use; by default, one for each core, or one for plain Python functions.
         progress: Whether to draw a bar on standard error; by default, only on a terminal.
         callback: Called with a `Progress` after every round. A true result stops the search.
-        checkpoint: A file that is saved every few seconds, and on Ctrl-C or SIGTERM. The same call resumes from it.
+        checkpoint: A file that is saved every few seconds, and on Ctrl-C or SIGTERM. The same call resumes from it,
+            and one with more `seconds` goes on.
         executor: A `concurrent.futures.Executor`, a Dask client or the module `ray`, to spread the runs over.
 
     Returns:
@@ -84,9 +87,11 @@ def solve(
     given |= {"seconds": budget.seconds, "steps": budget.steps, "runs": budget.runs, "target": budget.target}
     given = {"call": "solve", **given, "top": count}
     with calling(given, seed=seed, threads=budget.threads, checkpoint=checkpoint, executor=executor) as call:
+        if fields := finished_fields(call):
+            return problem.present(Result(**fields, labels=cast(Evaluable, problem).labels))
         options = SolveOptions(call.fitted(budget), call.seed, name, settings, cooling, start, clamp, count)
-        begin = functools.partial(family.begin_search, problem, options)
-        result = run_search(begin, budget, call, method=name, progress=progress, callback=callback)
+        begin = functools.partial(family.begin_search, problem, rest_of_search(options, call, several=problem.size > 0))
+        result = run_search(begin, budget, call, method=name, progress=progress, callback=callback, top=count)
     return problem.present(result)
 
 

@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import time
-import types
 import zipfile
 from collections import namedtuple
 from functools import partial
@@ -21,7 +20,6 @@ import pytest
 import lehr
 from lehr.run import driver
 from lehr.run.checkpoints import file as checkpoints
-from lehr.run.checkpoints import identity
 from tests.instances import spin_glass
 from tests.run.test_conformance import outcome
 from tests.search import problems as own
@@ -37,7 +35,7 @@ def path(tmp_path):
 @pytest.fixture
 def every_round(monkeypatch):
     monkeypatch.setattr(checkpoints, "_INTERVAL", 0)
-    monkeypatch.setattr(checkpoints, "_THRIFT", 0)
+    monkeypatch.setattr(checkpoints, "_WORK_PER_SAVE", 0)
 
 
 def solve(problem=GLASS, **options):
@@ -86,35 +84,6 @@ def test_a_search_is_not_resumed_as_sampling(path):
     refused(path, "is a checkpoint of other settings: call was 'solve'", partial(lehr.sample, GLASS))
 
 
-def test_a_function_is_known_by_its_values_and_its_tables_but_not_by_its_counters(path):
-    def problem(weights, offset=0.0):
-        calls = np.zeros(1)
-
-        def cost(x):
-            calls[0] += 1
-            return weights[x[0], x[1]] + offset
-
-        return lehr.Problem(cost, lehr.Permutation(60))
-
-    weights = np.random.default_rng(0).random((60, 60))
-    expected = outcome(solve(first := problem(weights), checkpoint=path))
-    assert outcome(solve(first, checkpoint=path)) == outcome(solve(problem(weights), checkpoint=path)) == expected
-    refused(path, "is a checkpoint of another problem: problem.values", partial(solve, problem(weights, 1.0)))
-    altered = weights.copy()
-    altered[5, 5] = 2
-    refused(path, "is a checkpoint of another problem: problem.cost's weights", partial(solve, problem(altered)))
-
-
-def test_a_change_to_the_data_is_noticed_and_a_noisy_cost_resumes(path):
-    def noisy(x, data):
-        return data["weights"] @ x + random.random()
-
-    solve(lehr.Problem(noisy, lehr.Bits(40), {"weights": np.arange(40)}), checkpoint=path)
-    assert solve(lehr.Problem(noisy, lehr.Bits(40), {"weights": np.arange(40)}), checkpoint=path).stop == "done"
-    other = lehr.Problem(noisy, lehr.Bits(40), {"weights": np.arange(1, 41)})
-    refused(path, "is a checkpoint of another problem: problem.data", partial(solve, other))
-
-
 def test_damage_anywhere_is_refused_or_harmless(path):
     call = partial(solve, spin_glass(3, 0), runs=1)
     expected, whole = outcome(call(checkpoint=path)), path.read_bytes()
@@ -160,7 +129,7 @@ def test_a_later_format_is_named(path):
     ],
 )
 def test_a_file_can_name_nothing_but_the_parts_of_a_search(path, value):
-    solve(checkpoint=path)
+    solve(checkpoint=path, callback=lambda _: True)
     rewritten(path, "state.json", lambda text: json.dumps(json.loads(text) | {"root": ["tuple", value, None]}))
     refused(path, "is not a checkpoint, or is damaged", solve)
 
@@ -273,7 +242,9 @@ def test_sigterm_saves_and_then_ends_the_program(path):
 
 
 # It saves after every round, so that a kill is likely to land in the middle of a save.
-RESTLESS = "from lehr.run.checkpoints import file as c; c._INTERVAL = c._THRIFT = 0; from lehr.cli import main; main()"
+RESTLESS = (
+    "from lehr.run.checkpoints import file as c; c._INTERVAL = c._WORK_PER_SAVE = 0; from lehr.cli import main; main()"
+)
 EXAMPLE = Path(__file__).parents[2] / "examples/spin_glass.mc"
 
 
@@ -303,51 +274,6 @@ def test_the_command_killed_at_random_moments_ends_with_the_unbroken_result(word
     assert list(path.parent.iterdir()) == [path]
 
 
-def packing(capacity, values=(3, 1, 4, 1, 5, 9, 2, 6) * 5):
-    """Random states are all forbidden, so their costs do not tell one capacity from another."""
-    return lambda x: -(x @ values) if x.sum() <= capacity else np.inf
-
-
-class Packer:
-    def __init__(self, capacity, started):
-        self.capacity, self._started = capacity, started
-
-    def cost(self, x):
-        return packing(self.capacity)(x) + 0 * self._started
-
-
-@pytest.mark.parametrize(
-    ("first", "second", "name"),
-    [
-        (packing(3), packing(4), "capacity was 3 and is now 4"),
-        (packing(3, [1] * 40), packing(3, [2] * 40), "values is not the same"),
-        (partial(lambda c, x: packing(c)(x), 3), partial(lambda c, x: packing(c)(x), 4), "arguments is not"),
-        (lambda x, c=3: packing(c)(x), lambda x, c=4: packing(c)(x), "c was 3"),
-        (lambda x: packing(3)(x), lambda x: packing(4)(x), "code for Python"),
-        (Packer(3, 0).cost, Packer(4, 0).cost, "self.capacity was 3"),
-    ],
-)
-def test_a_change_that_no_trial_state_shows_is_still_noticed(first, second, name, path):
-    solve(lehr.Problem(first, lehr.Bits(40)), start=np.zeros(40), checkpoint=path)
-    other = partial(solve, lehr.Problem(second, lehr.Bits(40)), start=np.zeros(40))
-    refused(path, f"is a checkpoint of another problem: problem.cost's {name}", other)
-
-
-def test_underscored_names_what_a_move_counts_and_cyclic_data_are_no_hindrance(path):
-    count, towns = np.zeros(1), [{} for _ in range(40)]
-    for town in towns:
-        town["near"] = towns[:]
-
-    def flip(x, rng, data):
-        count[0] += 1
-        x[rng.randrange(40)] ^= 1
-
-    for started in 1, 2:
-        packer = Packer(30, started)
-        problem = lehr.Problem(lambda x, data: packer.cost(x), lehr.Bits(40), towns, move=flip)  # noqa: B023
-        assert solve(problem, checkpoint=path).stop == "done"
-
-
 def test_slow_costs_are_kept_within_a_step_that_never_ends_in_one_sitting(path, monkeypatch):
     monkeypatch.setattr(driver, "_SAVING_GRACE", 0)
     calls = []
@@ -367,47 +293,3 @@ def test_slow_costs_are_kept_within_a_step_that_never_ends_in_one_sitting(path, 
     calls += [None] * 1000
     assert len(sittings) > 2
     assert outcome(sittings[-1]) == outcome(call())
-
-
-MODEL = """
-from pathlib import Path
-from types import SimpleNamespace
-
-RATE, FILE, options = 1, Path("a.csv"), SimpleNamespace(inner=SimpleNamespace(rate=1))
-
-class Plant:
-    wear = 1
-
-    def _load(self, x):
-        return x.size * 1
-
-def run(x):
-    return Plant()._load(x) * Plant.wear * options.inner.rate * len(FILE.name)
-"""
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "matters"),
-    [
-        ("= 1, Path", "= 2, Path", True),
-        ("a.csv", "b.csv", True),
-        ("rate=1", "rate=2", True),
-        ("wear = 1", "wear = 2", True),
-        ("size * 1", "size * 2", True),
-        ("def run", "# A comment.\ndef run", False),
-    ],
-)
-def test_a_slow_cost_is_known_by_all_that_it_reaches_in_the_users_modules(old, new, matters, path, monkeypatch):
-    monkeypatch.setattr(identity, "_SLOW_SECONDS", -1)
-
-    def problem(source):
-        exec(source, vars(model := types.ModuleType("model")))
-        return lehr.Problem(lambda x: model.run(x) * model.RATE, lehr.Bits(40))
-
-    solve(problem(MODEL), checkpoint=path)
-    again = partial(solve, problem(MODEL.replace(old, new)))
-    assert old in MODEL
-    if matters:
-        refused(path, "is a checkpoint of another problem: problem.cost's model", again)
-    else:
-        assert again(checkpoint=path).stop == "done"

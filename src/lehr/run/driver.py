@@ -6,7 +6,7 @@ sizes alone, so a search that stops at a target stops at the same step whatever 
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
@@ -21,8 +21,23 @@ from lehr.run.budget import Budget, now
 from lehr.run.calls import Call, working_for
 from lehr.run.interrupt import Interrupt, stoppable
 from lehr.run.progress_bar import Bar
+from lehr.run.resuming import stacked, stored_fields, with_earlier_top
 from lehr.run.rounds import DriverState, run_round
-from lehr.run.stages import Advance, Evaluable, Sampler, Search, Stage, Task, Work
+from lehr.run.stages import (
+    Advance,
+    Evaluable,
+    Outcome,
+    Restorable,
+    RunSummary,
+    Sampler,
+    Search,
+    Stage,
+    Status,
+    Summarised,
+    Task,
+    Work,
+)
+from lehr.run.trace import Trace
 from lehr.run.workers import Heartbeat, Workers
 
 Callback = Callable[[Progress], object]
@@ -32,6 +47,7 @@ _ROWS_PER_STAGE = 64
 _SHORTEST_ROW_SECONDS = 3e-4
 # After Ctrl-C, legs have this long to end by themselves, which leaves a state that is fit to save.
 _SAVING_GRACE = 0.15
+_CARRIED = "stop", "fraction", "evaluations", "values", "generations", "top", "top_values"
 
 
 def check_reporting(progress: object, callback: object) -> None:
@@ -49,52 +65,57 @@ def run_search(
     method: str,
     progress: bool | None,
     callback: Callback | None,
+    top: int = 0,
 ) -> Result:
     """Set up a search and drive it to its end. Setting up counts against the time limit."""
     driver = _SearchDriver(budget, call, Bar(method, progress), callback)
     with driver.session():
         stop = driver.run(begin)
-        search = driver.search
+        search, problem, earlier = driver.search, driver.search.problem, driver.state.earlier
         with stoppable(driver.stopping):
-            solution, values, top, generations, known = search.finish()
-        value, allowed = search.problem.evaluate(solution), search.problem.allows(solution)
-        if known is None:
-            top_values = np.array([search.problem.evaluate(state) for state in top])
-        else:
-            whole = isinstance(value, int) and all(abs(each) < 2**63 and each % 1 == 0 for each in known)
-            top_values = np.array([value, *known][: len(top)], int if whole and abs(value) < 2**63 else float)
+            outcome = search.finish()
+        if len(outcome.top) and "top" in earlier:
+            outcome = with_earlier_top(outcome, earlier, problem, top)
+        if earlier.get("stop"):
+            outcome = outcome._replace(**{name: earlier[name] for name in ("values", "generations") if name in earlier})
+        value, allowed = problem.evaluate(outcome.solution), problem.allows(outcome.solution)
+        top_values = _top_values(outcome, problem, value)
         driver.bar.update(driver.seconds, 1, f"best {value:.12g}")
-    if driver.interrupt.requested:
-        stop = "interrupted"
-    elif budget.target is not None and allowed and _reaches(search.problem, value, budget.target):
-        stop = "target"
-    status, seconds = search.status(), driver.seconds
-    trace = driver.state.trace.ending_with(seconds, value if allowed else status.value, status.temperature)
-    # Running totals of rounded weights may look a hair better than the recomputed value.
-    trace["value"] = (np.minimum if search.problem.maximize else np.maximum)(trace["value"], float(value))
-    return Result(
-        solution=solution,
-        value=value,
-        feasible=allowed and abs(value) != np.inf,
-        values=values,
-        evaluations=status.evaluations,
-        seconds=seconds,
-        seed=call.seed,
-        method=method,
-        stop=stop,
-        trace=trace,
-        top_solutions=_stacked(top, solution),
-        top_values=top_values,
-        labels=search.problem.labels,
-        generations=generations,
-    )
+        if driver.interrupt.requested:
+            stop = "interrupted"
+        elif budget.target is not None and allowed and _reaches(problem, value, budget.target):
+            stop = "target"
+        status, seconds = driver.status(), driver.seconds
+        trace = driver.state.trace.ending_with(seconds, value if allowed else status.value, status.temperature)
+        # Running totals of rounded weights may look a hair better than the recomputed value.
+        trace["value"] = (np.minimum if problem.maximize else np.maximum)(trace["value"], float(value))
+        result = Result(
+            solution=outcome.solution,
+            value=value,
+            feasible=bool(allowed and abs(value) != np.inf),
+            values=outcome.values,
+            evaluations=status.evaluations,
+            seconds=seconds,
+            seed=call.seed,
+            method=method,
+            stop=stop,
+            trace=trace,
+            top_solutions=stacked(outcome.top, outcome.solution),
+            top_values=top_values,
+            labels=problem.labels,
+            generations=outcome.generations,
+        )
+        found = {"solution": result.solution, "value": value, "top": list(outcome.top), "top_values": top_values}
+        driver.save_result(result, found)
+    return result
 
 
-def _stacked(states: Sequence[NDArray[Any]], solution: object) -> NDArray[Any]:
-    """A row for each state, or an array of objects if they differ in length."""
-    if isinstance(solution, np.ndarray) and all(state.shape == solution.shape for state in states):
-        return np.array(states, solution.dtype).reshape(len(states), *solution.shape)
-    return np.fromiter(states, object, len(states))
+def _top_values(outcome: Outcome, problem: Evaluable, value: float) -> NDArray[Any]:
+    known = outcome.runner_up_values
+    if known is None:
+        return np.array([problem.evaluate(state) for state in outcome.top])
+    whole = isinstance(value, int) and all(abs(each) < 2**63 and each % 1 == 0 for each in (value, *known))
+    return np.array([value, *known][: len(outcome.top)], int if whole else float)
 
 
 def run_sampler(
@@ -106,12 +127,17 @@ def run_sampler(
         stop = driver.run(begin)
         drawn = cast(Sampler, driver.search).finish()
         driver.bar.update(driver.seconds, 1, drawn.method)
-    stop = "interrupted" if driver.interrupt.requested else stop
-    return Samples(**drawn._asdict(), seconds=driver.seconds, seed=call.seed, stop=stop)
+        stop = "interrupted" if driver.interrupt.requested else stop
+        samples = Samples(**drawn._asdict(), seconds=driver.seconds, seed=call.seed, stop=stop)
+        driver.save_result(samples, {"draws": samples.draws, "values": samples.values})
+    return samples
 
 
 def run_work(work: Work, budget: Budget, title: str, progress: bool | None = None, call: Call | None = None) -> Stop:
-    """Drive work that keeps its own outcome, such as a fit. A checkpoint replaces all the attributes of `work`."""
+    """Drive work that keeps its own outcome, such as a fit.
+
+    Under a checkpoint it must be `Restorable`. A snapshot then replaces all of its attributes.
+    """
     driver = _WorkDriver(budget, call or Call(0, budget.threads), Bar(title, progress), None)
     with driver.session():
         stop = driver.run(lambda: work, work)
@@ -127,6 +153,7 @@ class _Driver(Generic[Method]):
         self.interrupt, self.workers = Interrupt(saves=call.checkpoint is not None), Workers(call.threads)
         # Whether a step was left halfway, so that no task can go on.
         self._torn = False
+        self._last_summary: RunSummary = {}
         self._trips = None
         if call.session:
             from lehr.run.cluster.dispatch import RemoteDispatch
@@ -148,19 +175,34 @@ class _Driver(Generic[Method]):
         if checkpoint and checkpoint.resumes:
             self.search, self.state = checkpoint.load(into)
         else:
+            summary = checkpoint.inherit() if checkpoint else {}
             self.search = begin()
-            self._save(blank=True)
+            if summary:
+                self._inherit(summary, into)
+            if checkpoint:
+                checkpoint.save((self.search, self.state), summary.copy if summary else self._summary, blank=True)
         if self.state.over:
             return self.state.stop
         with Heartbeat() as heartbeat:
             stop = self._run_stages(heartbeat)
         if stop != "interrupted":
+            stop = self.state.earlier.get("stop") or stop
             self.state.stop, self.state.over = stop, True
         if self.state.over or not self._torn:
             self._save()
         elif checkpoint:
             checkpoint.save_costs()
         return stop
+
+    def save_result(self, result: Result | Samples, found: RunSummary) -> None:
+        """The result takes the place of the snapshot. `found` are the summary's fields that finishing has changed."""
+        if self.call.checkpoint and result.stop != "interrupted":
+            ending = found | {"stop": result.stop, "result": stored_fields(result)}
+            self.call.checkpoint.save(None, lambda: (self._last_summary or self._summary()) | ending)
+
+    def status(self) -> Status:
+        status = cast("Search | Sampler", self.search).status()
+        return status._replace(evaluations=status.evaluations + self.state.earlier.get("evaluations", 0))
 
     def stopping(self) -> bool:
         return self.interrupt.requested or self._out_of_time()
@@ -191,9 +233,28 @@ class _Driver(Generic[Method]):
             stage.deadline = now() + stage.seconds
         return stage
 
-    def _save(self, *, blank: bool = False) -> None:
+    def _save(self) -> None:
         if self.call.checkpoint:
-            self.call.checkpoint.save((self.search, self.state), blank=blank)
+            self.call.checkpoint.save((self.search, self.state), self._summary)
+
+    def _summary(self) -> RunSummary:
+        state = self.state
+        done = min(state.finished_share + (state.stage.share * state.stage.fraction if state.stage else 0), 1.0)
+        before = state.earlier.get("fraction", 0.0)
+        common = {"stop": state.stop if state.over else None, "fraction": before + (1 - before) * done}
+        own = self.search.summary() if isinstance(self.search, Summarised) else {}
+        self._last_summary = common | self._own_fields(own)
+        return self._last_summary
+
+    def _own_fields(self, own: RunSummary) -> RunSummary:
+        return own
+
+    def _inherit(self, summary: RunSummary, work: Method | None) -> None:
+        """A search or a sampler had the summary among its options."""
+        self.state.earlier = {"fraction": summary["fraction"]}
+        if work is not None:
+            cast(Restorable, work).restore(summary)
+            self.state.stop, self.state.over = summary["stop"] or "done", bool(summary["stop"])
 
     def _seconds_left(self) -> float | None:
         return None if self.budget.seconds is None else self.budget.seconds - self.seconds
@@ -245,7 +306,7 @@ class _Driver(Generic[Method]):
         if self.callback is None:
             return False
         search = cast("Search | Sampler", self.search)
-        report = Progress(solution=search.solution(), seconds=seconds, fraction=fraction, **search.status()._asdict())
+        report = Progress(solution=search.solution(), seconds=seconds, fraction=fraction, **self.status()._asdict())
         try:
             return bool(self.callback(report))
         except KeyboardInterrupt:
@@ -271,6 +332,23 @@ class _WorkDriver(_Driver[Work]):
 
 class _SearchDriver(_Driver[Search]):
     _missed_value: float | None = None
+
+    def _inherit(self, summary: RunSummary, work: Search | None) -> None:
+        if "solution" in summary:
+            self.state.trace = Trace(summary["trace"])
+            self.state.earlier = {name: summary[name] for name in _CARRIED if name in summary}
+
+    def _own_fields(self, own: RunSummary) -> RunSummary:
+        earlier, fields = self.state.earlier, {"trace": self.state.trace.rows()}
+        if not self.state.begun:
+            return fields | own
+        status = self.status()
+        own = {"solution": self.search.solution(), "value": status.value, "evaluations": status.evaluations} | own
+        if "top" in earlier:
+            pairs = [*zip(earlier["top"], earlier["top_values"], strict=True)]
+            pairs += zip(own.get("top", ()), own.get("top_values", ()), strict=True)
+            own |= {"top": [state for state, _ in pairs], "top_values": [value for _, value in pairs]}
+        return fields | own
 
     def _first_advance(self, task: Task) -> Advance:
         return partial(self._in_pieces, task)

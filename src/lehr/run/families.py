@@ -9,7 +9,7 @@ from lehr.api.methods import Method
 from lehr.api.result import Result
 from lehr.numerics.schedules import Schedule
 from lehr.run.budget import Budget
-from lehr.run.stages import Sampler, Search
+from lehr.run.stages import RunSummary, Sampler, Search
 
 Posed = TypeVar("Posed")
 
@@ -54,6 +54,7 @@ class SolveOptions(NamedTuple):
     Attributes:
         settings: The method's settings, or `None` for its defaults.
         top: How many of the best distinct solutions to report; 0 for none.
+        inherited: The summary of a checkpoint that the search goes on from. Its states are then the `start`.
     """
 
     budget: Budget
@@ -64,10 +65,15 @@ class SolveOptions(NamedTuple):
     start: Any = None
     clamp: Any = None
     top: int = 0
+    inherited: RunSummary | None = None
 
 
 class SampleOptions(NamedTuple):
-    """The options of one call of `sample`, checked but for `method`, `start` and `clamp`."""
+    """The options of one call of `sample`, checked but for `method`, `start` and `clamp`.
+
+    Attributes:
+        inherited: The summary of a checkpoint that the chains go on from.
+    """
 
     method: Any
     draws: int
@@ -78,6 +84,7 @@ class SampleOptions(NamedTuple):
     start: Any
     clamp: Any
     seed: int
+    inherited: RunSummary | None = None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 from lehr.api.result import Stop
 from lehr.run.budget import now
 from lehr.run.interrupt import stoppable
-from lehr.run.stages import Advance, Stage
+from lehr.run.stages import Advance, RunSummary, Stage
 from lehr.run.trace import Trace
 from lehr.run.workers import Heartbeat, Workers
 
@@ -18,12 +18,13 @@ _WORTH_SHARING = 5e-4
 
 @dataclass
 class DriverState:
-    """Where the driver stands. Together with the search, this is all that a checkpoint holds.
+    """Where the driver stands. Together with the search, this is all that a snapshot holds.
 
     Attributes:
         begun: Whether any task has advanced.
         finished_share: The part of the whole that the earlier stages make up.
         stop: Why the search ended if it is `over`, and until then what it would be if no stage followed.
+        earlier: What is to be added to the result from the summary that the run went on from.
     """
 
     stage: Stage | None = None
@@ -32,6 +33,7 @@ class DriverState:
     finished_share: float = 0.0
     stop: Stop = "done"
     over: bool = False
+    earlier: RunSummary = field(default_factory=dict)
 
 
 def run_round(

@@ -9,7 +9,7 @@ import copy
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,8 @@ _EAGER_ROUND = 5e-5
 _TRUSTED_STEPS = 4096
 _TRUSTED_GROWTH = 32
 
+# What a checkpoint keeps of a run for other versions of Lehr. docs/checkpoint-format.md lists the fields.
+RunSummary = dict[str, Any]
 Advance = Callable[[int, int, int], bool | None]
 
 
@@ -237,6 +239,14 @@ class Stage:
         return min(progress.position + max(1, int(seconds / progress.step_seconds)), progress.total)
 
 
+@runtime_checkable
+class Summarised(Protocol):
+    """A search, sampler or fit that has something to hand on to other versions of Lehr."""
+
+    def summary(self) -> RunSummary:
+        """Its fields, in the user's coordinates. This is asked between rounds, and also before the first."""
+
+
 class Work(Protocol):
     """Stages that follow each other."""
 
@@ -246,6 +256,13 @@ class Work(Protocol):
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         """What to do now that the previous stage has ended, or `None` when all is done."""
+
+
+class Restorable(Work, Summarised, Protocol):
+    """Work that takes a checkpoint, such as a fit."""
+
+    def restore(self, summary: RunSummary) -> None:
+        """Go on from a summary, before the first stage. If its `stop` is set, no stage will be asked for."""
 
 
 class Search(Protocol):

@@ -10,8 +10,8 @@ MAX_ROWS = 2048
 class Trace:
     """Evenly thinned rows: whenever it is full, every other row is dropped and half as many are taken."""
 
-    def __init__(self) -> None:
-        self._rows: list[tuple[float, float, float]] = []
+    def __init__(self, rows: NDArray[np.void] | None = None) -> None:
+        self._rows: list[tuple[float, float, float]] = [] if rows is None else rows[-MAX_ROWS + 1 :].tolist()
         self._offered = 0
         self._stride = 1
 
@@ -22,6 +22,9 @@ class Trace:
         if len(self._rows) == MAX_ROWS:
             del self._rows[1::2]
             self._stride *= 2
+
+    def rows(self) -> NDArray[np.void]:
+        return np.array(self._rows, ROW)
 
     def ending_with(self, seconds: float, value: float, temperature: float) -> NDArray[np.void]:
         return np.array([*self._rows, (seconds, value, temperature)], ROW)

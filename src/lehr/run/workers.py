@@ -3,11 +3,18 @@
 import collections
 import contextvars
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self
+from typing import Self, TypeVar
+
+Item = TypeVar("Item")
 
 _PULSE_SECONDS = 0.02
+
+
+def split_evenly(items: Sequence[Item], count: int) -> list[Sequence[Item]]:
+    """Successive parts whose lengths differ by at most one."""
+    return [items[len(items) * k // count : len(items) * (k + 1) // count] for k in range(count)]
 
 
 class Workers:

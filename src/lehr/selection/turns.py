@@ -157,4 +157,4 @@ class Contest:
     def _save(self) -> None:
         if self._call.checkpoint:
             remembered = [search.remembered() for search in self._searches]
-            self._call.checkpoint.save((self.turns, remembered or self._recalled))
+            self._call.checkpoint.save((self.turns, remembered or self._recalled), dict)

@@ -1,1 +1,1 @@
-"""Checkpoints: the file, and how a call is recognised as the one that made it."""
+"""Checkpoints: the file, the summary that every version reads, and how a call is matched to a file."""

@@ -1,14 +1,17 @@
-"""Digests of whatever users pass, which are the same in every process."""
+"""Digests of whatever users pass, which are the same in every process.
 
+Stored checkpoints hold them, so the digest of a number, text, array or container must never change.
+"""
+
+import contextlib
 import dataclasses
 import hashlib
 import numbers
 from collections import deque
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from datetime import date, timedelta
 from enum import Enum
 from pathlib import PurePath
-from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -21,18 +24,33 @@ _LONGEST_SHOWN = 80
 _SPELT_OUT = str | bytes | bytearray | range | numbers.Number | PurePath | Enum | date | timedelta | None
 
 
-def summary(thing: Any) -> Any:
-    """The thing itself if it is a number or a short text, and otherwise its digest."""
+@dataclasses.dataclass(frozen=True)
+class Instance:
+    """Has the digest that an object of Lehr's with this class name and these attributes had in format 1."""
+
+    name: str
+    attributes: Mapping[str, Any]
+
+
+def digest(thing: Any, *, deep: bool = False) -> Any:
+    """The thing itself if it is a number or a short text, and otherwise a hash of its contents.
+
+    Args:
+        deep: Whether to read the state of objects of any class, as pickle would. If not, they count by name.
+    """
     thing = thing.item() if isinstance(thing, np.number | np.bool_) else thing
-    return thing if type(thing) in ATOMS and len(repr(thing)) < _LONGEST_SHOWN else PREFIX + _Digests().of(thing, 0)
+    if type(thing) in ATOMS and len(repr(thing)) < _LONGEST_SHOWN:
+        return thing
+    return PREFIX + (_DeepHasher() if deep else _Hasher()).of(thing, 0)
 
 
-def _is_in_memory(array: object) -> bool:
-    """Other libraries' arrays may lie on a disk or a GPU."""
-    return type(array).__module__.startswith(("pandas.", "polars.", "jax")) or type(array).__module__ == "pandas"
+def is_array(thing: object) -> bool:
+    """Other libraries' arrays are left out, since they may lie on a disk or a GPU."""
+    in_memory = type(thing).__module__.partition(".")[0] in ("pandas", "polars", "jax", "jaxlib")
+    return isinstance(thing, np.ndarray | np.generic) or (in_memory and hasattr(thing, "__array__"))
 
 
-class _Digests:
+class _Hasher:
     """Each object is read once, so shared and cyclic structures take no longer than their size."""
 
     def __init__(self) -> None:
@@ -43,21 +61,25 @@ class _Digests:
         if isinstance(thing, _SPELT_OUT):
             return repr(thing.item() if isinstance(thing, np.generic) else thing)
         if id(thing) not in self._known and depth < _DEEPEST:
-            self._known[id(thing)], digest = ("cycle", thing), hashlib.sha256()
+            self._known[id(thing)] = "cycle", thing
+            sha = hashlib.sha256()
             for piece in self._pieces(thing, depth + 1):
-                digest.update(piece.encode(errors="backslashreplace") + b"\0" if isinstance(piece, str) else piece)
-            self._known[id(thing)] = digest.hexdigest(), thing
+                sha.update(piece.encode(errors="backslashreplace") + b"\0" if isinstance(piece, str) else piece)
+            self._known[id(thing)] = sha.hexdigest(), thing
         return self._known.get(id(thing), ("deep",))[0]
 
     def _pieces(self, thing: Any, depth: int) -> Iterator[Any]:
-        """Text and bytes that follow from a thing's contents. An object of an unknown kind has only its name."""
+        """Text and bytes that follow from a thing's contents."""
         parts: Any = ()
         if isinstance(thing, type):
             yield thing.__name__
+        elif isinstance(thing, Instance):
+            yield thing.name
+            parts = sorted(thing.attributes.items())
         elif hasattr(thing, "tocsr"):
             matrix = thing.tocsr()
             parts = matrix.shape, matrix.indptr, matrix.indices, matrix.data
-        elif isinstance(thing, np.ndarray | np.generic) or (hasattr(thing, "__array__") and _is_in_memory(thing)):
+        elif is_array(thing):
             array = np.asarray(thing)
             yield f"{array.dtype} {array.shape}"
             if not array.dtype.hasobject:
@@ -71,13 +93,47 @@ class _Digests:
             yield repr(list(thing))
         elif isinstance(thing, list | tuple | deque):
             parts = thing
-        elif isinstance(thing, CodeType):
-            parts = thing.co_code, thing.co_names, thing.co_consts
         else:
             yield getattr(thing, "__name__", type(thing).__name__)
-            if is_ours(type(thing)) or dataclasses.is_dataclass(thing):
-                parts = sorted(own_attributes(thing))
-            elif hasattr(thing, "dist") and hasattr(thing, "kwds"):
-                # One of SciPy's frozen distributions.
-                parts = thing.dist.name, thing.args, thing.kwds
+            parts = self._state_of(thing)
         yield from (self.of(part, depth) for part in parts)
+
+    def _state_of(self, thing: Any) -> Sequence[Any]:
+        if is_ours(type(thing)) or dataclasses.is_dataclass(thing):
+            return sorted(own_attributes(thing))
+        if hasattr(thing, "dist") and hasattr(thing, "kwds"):
+            # One of SciPy's frozen distributions.
+            return thing.dist.name, thing.args, thing.kwds
+        return ()
+
+
+class _DeepHasher(_Hasher):
+    def _pieces(self, thing: Any, depth: int) -> Iterator[Any]:
+        if isinstance(thing, Mapping):
+            # The order of keys that came from a set of strings differs from one process to the next.
+            yield from sorted(f"{self.of(key, depth)} {self.of(value, depth)}" for key, value in thing.items())
+        elif isinstance(thing, np.ndarray) and thing.dtype.names:
+            # The padding between fields holds stray bytes.
+            yield from (f"{name} {self.of(thing[name], depth)}" for name in thing.dtype.names)
+        else:
+            yield from super()._pieces(thing, depth)
+            if is_array(thing) and is_array(index := getattr(thing, "index", None)):
+                yield self.of(index, depth)
+
+    def _state_of(self, thing: Any) -> Sequence[Any]:
+        if known := super()._state_of(thing):
+            return known
+        # Functions and modules have names. Their pickles may hold what differs between processes, as a tensor's does.
+        if hasattr(thing, "__name__"):
+            return ()
+        # What pickle cannot hold, such as a lock or an open file, counts by the name of its class.
+        with contextlib.suppress(Exception):
+            if type(thing).__module__.startswith("torch") and hasattr(thing, "numpy"):
+                return [thing.numpy(force=True)]
+            if isinstance(thing, Sequence):
+                return list(thing)
+            _, arguments, *state = thing.__reduce_ex__(4)
+            if state and state[0] is getattr(thing, "__dict__", ()):
+                state[0] = dict(own_attributes(thing))
+            return [arguments, *(list(each) if isinstance(each, Iterator) else each for each in state)]
+        return ()

@@ -1,7 +1,8 @@
-"""The checkpoint file: a ZIP archive of a heading, a snapshot's nodes and its memory, each under a checksum.
+"""One call's checkpoint: whether the file is the call's own, when to save, and what a failure to save means.
 
-A step of slow costs, such as a generation, may be too long to wait for. So the heading also lists the costs that have
-been found since the snapshot, and a resumed run repeats that step without paying for them again.
+The file is a ZIP archive of a heading, a summary that every version reads, and a snapshot that only the same code
+reads. A step of slow costs, such as a generation, may be too long to wait for. So the heading also lists the costs
+found since the last save, and a resumed run repeats that step without paying for them again.
 """
 
 import errno
@@ -11,32 +12,32 @@ import threading
 import time
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from lehr.base.errors import FileError, InputError, RunWarning
-from lehr.base.files import check_writable, remove_drafts, replacing
+from lehr.base.files import remove_drafts, replacing
 from lehr.base.options import whole_number
 from lehr.numerics.random import checked_seed
 from lehr.run.budget import now, set_clock
-from lehr.run.checkpoints.identity import Recognition
-from lehr.run.snapshots.memory import lead_of, new_block, stretches
-from lehr.run.snapshots.reading import Reader
-from lehr.run.snapshots.writing import UnheldError, Writer
+from lehr.run.checkpoints.identity import DataIdentity, Identity, difference, identity_of
+from lehr.run.checkpoints.summaries import read_summary, write_summary
+from lehr.run.snapshots.storing import Snapshot, code_digest, read_snapshot
+from lehr.run.snapshots.writing import UnheldError
+from lehr.run.stages import RunSummary
 
-# The nodes name classes and their attributes, so a change to those needs a new version and a migration.
-VERSION = 1
-_KIND, _HEADING, _STATE, _MEMORY = "lehr checkpoint", "heading.json", "state.json", "memory"
+# It changes if a field of the heading or of a summary changes its meaning. The snapshot may change freely.
+VERSION = 2
+_KIND, _HEADING = "lehr checkpoint", "heading.json"
 _INTERVAL = 3.0
 # The work between two saves takes at least this many times as long as a save.
-_THRIFT = 100
+_WORK_PER_SAVE = 100
 # A round that is longer than this may be abandoned at Ctrl-C, so the state before it is worth saving.
 _LONG_ROUND = 0.6
 # A state that is still at its start is not worth writing if it is larger than this.
 _LARGEST_BLANK = 2**22
-_PIECE = 2**22
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _PROBLEM = ("problem", "X", "y", "data")
 
@@ -50,7 +51,10 @@ class Checkpoint:
 
     Attributes:
         seed: The one given, or else the file's, or else a fresh one.
-        resumes: Whether there is a state still to `load`.
+        spent: The seconds that the file's run had taken.
+        resumes: Whether there is a snapshot still to `load`, from which the run goes on exactly.
+        inherited: If there is not, the summary still to `inherit`, or an empty one. The file was then written by other
+            code or under fewer `seconds`, or its run is over. If only time ended it, more `seconds` clear its `stop`.
     """
 
     def __init__(self, path: object, given: Mapping[str, Any], parts: Mapping[str, Any], seed: object) -> None:
@@ -59,104 +63,127 @@ class Checkpoint:
         # The user's functions may change the working folder.
         self._name, self._path = os.fspath(path), Path(path).absolute()
         self.seed, self._parts = checked_seed(seed), parts
-        self._recognition = Recognition(given, parts)
-        self.resumes = self._path.exists()
-        self._saved_at, self._asked_at, self._cost = now(), now(), 0.0
-        self._proven, self._warned = self.resumes, False
-        # The clock and the costs since the snapshot, and those of an earlier sitting that are still to be met again.
-        self._clock = 0.0
+        self._data = DataIdentity(getattr(given.get("problem"), "data", None))
+        self._identity = identity_of(given)
+        self.spent, self.resumes = 0.0, False
+        self.inherited: RunSummary = {}
+        self._saved_at = self._asked_at = now()
+        self._save_seconds = 0.0
+        self._proven, self._warned = self._path.exists(), False
+        # The costs since the last save, and those of an earlier process that are still to be met again.
         self._costs: dict[str, float] = {}
         self._recalled: dict[str, float] = {}
         self._noting = threading.Lock()
-        if self.resumes:
-            self._check_heading(None if seed is None else self.seed)
+        if self._path.exists():
+            self._open(given, None if seed is None else self.seed)
         remove_drafts(self._path)
 
     @property
     def due(self) -> bool:
         """Whether to save now. Ask after every round."""
         slow, self._asked_at = now() - self._asked_at > _LONG_ROUND, now()
-        return now() - self._saved_at >= max(0 if slow else _INTERVAL, _THRIFT * self._cost)
+        return self._has_waited(0 if slow else _INTERVAL)
 
-    def save(self, state: tuple[Any, ...], *, blank: bool = False) -> None:
-        """Only the first save can fail the run, and not for want of room. `blank` is for a run that has not begun."""
-        first, self._proven = not self._proven, True
-        with self._saving(first):
-            writer = Writer(self._parts)
-            root = writer.write(state)
-            blocks = [(lead_of(block), len(block), stretches(block)) for block in writer.blocks]
-            size = sum(stop - start for *_, filled in blocks for start, stop in filled)
-            # The costs of a user's function are added to a file that exists.
-            if first and blank and size > _LARGEST_BLANK and "problem.cost" not in self._parts:
-                check_writable(self._path)
-                return
-            with self._replaced({}) as archive:
-                archive.writestr(_STATE, json.dumps({"root": root, "nodes": writer.nodes, "blocks": blocks}))
-                with archive.open(_MEMORY, "w", force_zip64=True) as memory:
-                    for block, (_, _, filled) in zip(writer.blocks, blocks, strict=True):
-                        for start, stop in _in_pieces(filled):
-                            memory.write(block.data[start:stop])
+    def save(self, state: Any, summarise: Callable[[], RunSummary], *, blank: bool = False) -> None:
+        """Only the first save can fail the run, and not for want of room.
+
+        Args:
+            state: What `load` is to return, or `None` if the summary is all that is needed.
+            blank: Whether the run has not begun.
+        """
+        # The user's functions may be called for the summary, and their errors are not failures to save.
+        began, summary = time.perf_counter(), summarise()
+        with self._saving(began):
+            snapshot = None if state is None else Snapshot(state, self._parts)
+            if snapshot and blank and snapshot.size > _LARGEST_BLANK:
+                snapshot = None
+            with self._replaced(code_digest() if snapshot else None, self._recalled) as archive:
+                write_summary(archive, summary, self._parts)
+                if snapshot:
+                    snapshot.write(archive)
             self._costs = {}
 
+    def load(self, first: object = None) -> Any:
+        """The saved state, and the clock moves on by the time spent on it. `first` becomes its first member."""
+        with self._reading() as archive:
+            state = read_snapshot(archive, self._parts, first)
+        self.inherit()
+        return state
+
+    def inherit(self) -> RunSummary:
+        """The summary to go on from, and the clock moves on by the time spent on it."""
+        set_clock(now() + self.spent)
+        self._saved_at = self._asked_at = now()
+        summary, self.inherited, self.resumes, self.spent = self.inherited, {}, False, 0.0
+        return summary
+
     def cost_of(self, key: str) -> float | None:
-        """What an earlier sitting found after its last snapshot, for the state with this key."""
+        """What an earlier process found after its last save, for the state with this key."""
         return self._recalled.get(key)
 
     def note_cost(self, key: str, cost: float) -> None:
         with self._noting:
             self._costs[key] = cost
             self._recalled.pop(key, None)
-            if now() - self._saved_at >= max(_INTERVAL, _THRIFT * self._cost):
+            if self._has_waited(_INTERVAL):
                 self.save_costs()
 
     def save_costs(self) -> None:
-        """Add them to the last snapshot, as the present state is in the middle of a step."""
-        if self._costs and self._path.exists():
-            with self._saving(False), self._opened() as former:
-                snapshot = {member: former.read(member) for member in (_STATE, _MEMORY)}
-                former.close()
-                with self._replaced(self._costs) as archive:
-                    for member, contents in snapshot.items():
-                        archive.writestr(member, contents)
+        """Add them to the last save, as the present state is in the middle of a step."""
+        if not self._costs or not self._path.exists():
+            return
+        with self._saving(time.perf_counter()):
+            with self._reading() as former:
+                members = {name: former.read(name) for name in former.namelist()}
+            code = json.loads(members.pop(_HEADING))["code"]
+            with self._replaced(code, self._recalled | self._costs) as archive:
+                for name, contents in members.items():
+                    archive.writestr(name, contents)
 
-    def load(self, first: object = None) -> tuple[Any, ...]:
-        """The saved state, and the clock moves on by the time spent on it. `first` becomes its first member."""
-        with self._opened() as archive:
-            state = json.loads(archive.read(_STATE))
-            blocks = [new_block(lead, size) for lead, size, _ in state["blocks"]]
-            with archive.open(_MEMORY) as memory:
-                for block, (_, _, filled) in zip(blocks, state["blocks"], strict=True):
-                    for start, stop in _in_pieces(filled):
-                        block.data[start:stop] = memory.read(stop - start)
-                # The checksum is compared on reaching the end.
-                if memory.read(1):
-                    raise ValueError("there is more memory than the state accounts for")
-            if first is not None:
-                vars(first).clear()
-            reader = Reader(self._parts, blocks, [] if first is None else [first])
-            reader.read(dict(enumerate(state["nodes"])))
-            set_clock(now() + self._clock)
-            self._saved_at, self._asked_at, self.resumes = now(), now(), False
-            return tuple(reader.value(state["root"]))
+    def _has_waited(self, interval: float) -> bool:
+        return now() - self._saved_at >= max(interval, _WORK_PER_SAVE * self._save_seconds)
 
-    def _check_heading(self, seed: int | None) -> None:
-        with self._opened() as archive:
+    def _open(self, given: Mapping[str, Any], seed: int | None) -> None:
+        with self._reading() as archive:
             heading = json.loads(archive.read(_HEADING)) if _HEADING in archive.namelist() else {}
             if heading.get("kind") != _KIND:
                 raise self._refusal("is not a checkpoint, or is damaged")
-            if heading["version"] != VERSION:
+            if heading["version"] > VERSION:
                 raise self._refusal(f"has format version {heading['version']}, and needs a newer Lehr")
-            self.seed = whole_number("seed", heading["seed"], 0)
-            self._clock, self._recalled = float(heading["clock"]), dict(heading["costs"])
-            if found := self._recognition.difference(heading["identity"]):
-                other = "another problem" if found[0].partition(".")[0] in _PROBLEM else "other settings"
-                raise self._refusal(f"is a checkpoint of {other}: {found[1]}")
+            self.seed, saved = whole_number("seed", heading["seed"], 0), heading["identity"]
+            self.spent, self._recalled = float(heading["clock"]), dict(heading["costs"])
+            self._compare(saved, {name: self._identity.get(name) for name in ("call", "problem")})
+            if heading["version"] == 1:
+                from lehr.run.checkpoints.version1 import migration
+
+                self._compare(saved, self._identity | migration.identity_of(saved, given))
+            else:
+                self._compare(saved, self._identity | self._data.identity)
             if seed not in (None, self.seed):
                 raise self._refusal(f"is a checkpoint of other settings: seed was {self.seed} and is now {seed}")
+            if heading["version"] == 1:
+                summary = migration.summary_of(archive, heading, given, self._parts)
+            else:
+                summary = read_summary(archive, self._parts)
+        # The user's own exceptions are not signs of damage, so this comes after the reading.
+        for thing in given.values():
+            if hasattr(type(thing), "rescore") and (change := thing.rescore(summary, self.spent)):
+                raise self._refusal(f"is a checkpoint of another problem: {change}")
+        extended = saved.get("seconds") != self._identity.get("seconds")
+        self.resumes = heading.get("code") == code_digest() and not extended
+        if extended and summary.get("stop") == "time":
+            summary = {name: each for name, each in summary.items() if name != "result"} | {"stop": None}
+        self.inherited = {} if self.resumes else summary
+
+    def _compare(self, saved: Identity, present: Identity) -> None:
+        if found := difference(saved, present):
+            name, words = found
+            other = "another problem" if name.partition(".")[0] in _PROBLEM else "other settings"
+            raise self._refusal(f"is a checkpoint of {other}: {words}")
 
     @contextmanager
-    def _saving(self, first: bool) -> Iterator[None]:
-        began = time.perf_counter()
+    def _saving(self, began: float) -> Iterator[None]:
+        first, self._proven = not self._proven, True
         try:
             yield
         except UnheldError as error:
@@ -169,18 +196,20 @@ class Checkpoint:
             self._failed(str(error), first and getattr(error.__cause__, "errno", None) not in _NO_ROOM)
         else:
             self._warned = False
-        self._cost, self._saved_at, self._asked_at = time.perf_counter() - began, now(), now()
+        self._save_seconds = time.perf_counter() - began
+        self._saved_at = self._asked_at = now()
 
     @contextmanager
-    def _replaced(self, costs: Mapping[str, float]) -> Iterator[zipfile.ZipFile]:
-        self._recognition.review()
-        heading = {"kind": _KIND, "version": VERSION, "seed": self.seed, "identity": self._recognition.identity}
+    def _replaced(self, code: str | None, costs: Mapping[str, float]) -> Iterator[zipfile.ZipFile]:
+        self._data.review()
+        identity = self._identity | self._data.identity
+        heading = {"kind": _KIND, "version": VERSION, "code": code, "seed": self.seed, "identity": identity}
         with replacing(self._path) as file, zipfile.ZipFile(file, "w") as archive:
-            archive.writestr(_HEADING, json.dumps(heading | {"clock": now(), "costs": {**self._recalled, **costs}}))
+            archive.writestr(_HEADING, json.dumps(heading | {"clock": now(), "costs": costs}))
             yield archive
 
     @contextmanager
-    def _opened(self) -> Iterator[zipfile.ZipFile]:
+    def _reading(self) -> Iterator[zipfile.ZipFile]:
         if not self._path.is_file():
             raise self._refusal("is not a file")
         try:
@@ -203,7 +232,3 @@ class Checkpoint:
             self._warned = True
             message = f"the checkpoint was not saved: {reason}. The run goes on, and any earlier one is kept"
             warnings.warn(message, RunWarning, stacklevel=2)
-
-
-def _in_pieces(filled: Any) -> Iterator[tuple[int, int]]:
-    return ((at, min(at + _PIECE, stop)) for start, stop in filled for at in range(start, stop, _PIECE))

@@ -1,0 +1,94 @@
+"""Going on from a checkpoint's summary, where its snapshot cannot serve: after an upgrade, or with more `seconds`."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.api.result import Result
+from lehr.api.samples import Samples
+from lehr.numerics.random import stream
+from lehr.run.calls import Call
+from lehr.run.families import SampleOptions, SolveOptions
+from lehr.run.stages import Evaluable, Outcome, RunSummary
+
+_LEAST_SECONDS = 1e-3
+
+
+def stored_fields(result: Result | Samples) -> RunSummary:
+    """Labels may be any objects, and the problem has them anyway."""
+    fields = {field.name: getattr(result, field.name) for field in dataclasses.fields(result) if field.name != "labels"}
+    if isinstance(result, Result) and result.top_solutions.dtype.hasobject:
+        fields["top_solutions"] = list(result.top_solutions)
+    return fields
+
+
+def finished_fields(call: Call) -> RunSummary | None:
+    """The fields of the checkpoint's result, if that is the call's answer."""
+    saved = call.checkpoint
+    if not saved or "result" not in saved.inherited:
+        return None
+    fields: RunSummary = dict(saved.inherited["result"])
+    if isinstance(fields.get("top_solutions"), list):
+        fields["top_solutions"] = stacked(fields["top_solutions"], fields["solution"])
+    return fields
+
+
+def stacked(states: Sequence[NDArray[Any]], solution: object) -> NDArray[Any]:
+    """A row for each state, or an array of objects if they differ in length."""
+    if isinstance(solution, np.ndarray) and all(state.shape == solution.shape for state in states):
+        return np.array(states, solution.dtype).reshape(len(states), *solution.shape)
+    return np.fromiter(states, object, len(states))
+
+
+def rest_of_search(options: SolveOptions, call: Call, *, several: bool) -> SolveOptions:
+    """The options for a search that starts from the summary's states, with what is left of the budget.
+
+    Args:
+        several: Whether `start` takes a list of states.
+    """
+    saved, budget = call.checkpoint, options.budget
+    if not saved or not saved.inherited:
+        return options
+    summary = saved.inherited
+    if "solution" not in summary:
+        return options._replace(inherited=summary)
+    if summary["stop"]:
+        # The search had ended, and only the closing descent is left.
+        budget = dataclasses.replace(budget, seconds=None, steps=1, target=None)
+    elif budget.seconds:
+        budget = dataclasses.replace(budget, seconds=max(budget.seconds - saved.spent, _LEAST_SECONDS))
+    elif budget.steps:
+        budget = dataclasses.replace(budget, steps=max(1, math.ceil(budget.steps * (1 - summary["fraction"]))))
+    start = [summary["solution"], *summary.get("others", ())] if several else summary["solution"]
+    return options._replace(budget=budget, seed=_next_seed(options.seed, summary), start=start, inherited=summary)
+
+
+def rest_of_sampling(options: SampleOptions, call: Call) -> SampleOptions:
+    if not call.checkpoint or not (summary := call.checkpoint.inherited):
+        return options
+    return options._replace(seed=_next_seed(options.seed, summary), inherited=summary)
+
+
+def with_earlier_top(outcome: Outcome, earlier: RunSummary, problem: Evaluable, count: int) -> Outcome:
+    """The best `count` distinct states of both parts of a search. The solution stays first."""
+    top = list(outcome.top)
+    known = outcome.runner_up_values or [problem.evaluate(state) for state in top[1:]]
+    values = {state.tobytes(): (value, state) for state, value in zip(top[1:], known, strict=False)}
+    for state, value in zip(earlier["top"], earlier["top_values"], strict=True):
+        state = np.asarray(state, outcome.solution.dtype)
+        values.setdefault(state.tobytes(), (value, state))
+    values.pop(top[0].tobytes(), None)
+    ranked = sorted(values.values(), key=lambda pair: pair[0], reverse=problem.maximize)[: count - 1]
+    return outcome._replace(
+        top=[top[0], *(state for _, state in ranked)], runner_up_values=[value for value, _ in ranked]
+    )
+
+
+def _next_seed(seed: int, summary: RunSummary) -> int:
+    """The same streams again would repeat the moves already tried."""
+    evaluations = int(summary.get("evaluations", 0))
+    return int(stream(seed, 2**32, evaluations).integers(2**48)) if evaluations else seed
