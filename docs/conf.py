@@ -47,13 +47,16 @@ myst_heading_anchors = 4
 
 default_role = "literal"
 autodoc_typehints = "none"
-napoleon_use_ivar = True
+# Curly quotes could not be copied into a program.
+smartquotes = False
+# Napoleon's own styles drop the final underscore of a fitted attribute, or take only one name to a line.
+napoleon_custom_sections = [("Attributes", "params_style")]
 autosummary_context = {
     "returned": RETURNED,
     "shown": {
         name: {member: "method" if callable(getattr(cls, member)) else "property" for member in public_members(cls)}
         for name, cls in PUBLIC.items()
-        if inspect.isclass(cls)
+        if inspect.isclass(cls) and name.endswith(cls.__name__)  # An alias only links to its class.
     },
 }
 
