@@ -196,7 +196,7 @@ class _Driver(Generic[Method]):
 
     def save_result(self, result: Result | Samples, found: RunSummary) -> None:
         """The result takes the place of the snapshot. `found` are the summary's fields that finishing has changed."""
-        if self.call.checkpoint and result.stop != "interrupted":
+        if self.call.checkpoint and self.state.over and result.stop != "interrupted":
             ending = found | {"stop": result.stop, "result": stored_fields(result)}
             self.call.checkpoint.save(None, lambda: (self._last_summary or self._summary()) | ending)
 
