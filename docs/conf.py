@@ -47,8 +47,8 @@ myst_heading_anchors = 4
 
 default_role = "literal"
 autodoc_typehints = "none"
-# Curly quotes could not be copied into a program.
-smartquotes = False
+# Dashes only, as curly quotes could not be copied into a program.
+smartquotes_action = "D"
 # Napoleon's own styles drop the final underscore of a fitted attribute, or take only one name to a line.
 napoleon_custom_sections = [("Attributes", "params_style")]
 autosummary_context = {
