@@ -19,7 +19,7 @@ from sklearn.utils import get_tags
 import lehr
 from lehr.estimators import conventions
 from lehr.numerics.diagnostics import by_ranks, diagnose, tail_ess
-from lehr.run.cluster.executors import pool_of
+from lehr.run.cluster.executors import backend_of
 from tests.jit.test_jit import CALLEE, run, toy  # noqa: F401
 
 X = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (60, 3)), columns=["a", "b", "c"])
@@ -130,7 +130,7 @@ def test_bytes_with_more_than_two_values_are_diagnosed_as_any_numbers(largest):
 def test_a_dask_executor_keeps_to_the_workers_that_it_was_given():
     distributed = pytest.importorskip("distributed")
     client = mock.Mock(distributed.Client, asynchronous=False, status="running", loop=mock.Mock())
-    pool_of(distributed.Client.get_executor(client, workers=["ours"]), bytes, 1).submit(b"")
+    backend_of(distributed.Client.get_executor(client, workers=["ours"]), bytes, 1).submit(b"")
     client.submit.assert_called_once_with(bytes, b"", workers=["ours"], pure=False)
 
 

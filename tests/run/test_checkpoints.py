@@ -274,7 +274,7 @@ def test_the_command_killed_at_random_moments_ends_with_the_unbroken_result(word
     assert list(path.parent.iterdir()) == [path]
 
 
-def test_slow_costs_are_kept_within_a_step_that_never_ends_in_one_sitting(path, monkeypatch):
+def test_slow_costs_are_kept_within_a_step_that_never_ends_in_one_call(path, monkeypatch):
     monkeypatch.setattr(driver, "_SAVING_GRACE", 0)
     calls = []
 
@@ -287,9 +287,9 @@ def test_slow_costs_are_kept_within_a_step_that_never_ends_in_one_sitting(path, 
         return float(x @ np.arange(30))
 
     call = partial(solve, lehr.Problem(cost, lehr.Permutation(30)), method=lehr.Genetic(population=60), steps=1)
-    sittings = [call(checkpoint=path)]
-    while sittings[-1].stop == "interrupted" and len(sittings) < 12:
-        sittings.append(call(checkpoint=path))
+    attempts = [call(checkpoint=path)]
+    while attempts[-1].stop == "interrupted" and len(attempts) < 12:
+        attempts.append(call(checkpoint=path))
     calls += [None] * 1000
-    assert len(sittings) > 2
-    assert outcome(sittings[-1]) == outcome(call())
+    assert len(attempts) > 2
+    assert outcome(attempts[-1]) == outcome(call())

@@ -18,7 +18,7 @@ from click.testing import CliRunner
 import lehr
 from lehr.cli import main
 from lehr.run.cluster import dispatch, session
-from lehr.run.cluster.executors import Pool
+from lehr.run.cluster.executors import Backend
 from tests.instances import random_problem, spin_glass
 from tests.run.test_conformance import outcome
 
@@ -153,7 +153,7 @@ def test_the_command_takes_a_schedulers_address(dask):
 
 
 class Watched(ThreadPoolExecutor):
-    """Keeps what it is sent. With `stalls_after`, later parcels are never answered."""
+    """Keeps what it is sent. With `stalls_after`, later requests are never answered."""
 
     def __init__(self, stalls_after=None):
         super().__init__(2)
@@ -191,13 +191,13 @@ class Forgetful(Executor):
     def submit(self, function, message):
         from lehr.run.cluster import messages
 
-        messages._shelves.clear()
+        messages._caches.clear()
         self.calls, future = self.calls + 1, Future()
         future.set_exception(OSError("lost")) if self.calls % 4 == 0 else future.set_result(function(message))
         return future
 
 
-def test_lost_parcels_and_new_workers_are_supplied_again():
+def test_lost_requests_and_new_workers_get_the_broadcasts_again():
     assert outcome(anneal(executor=(pool := Forgetful()))) == outcome(anneal())
     assert pool.calls > 4
 
@@ -256,6 +256,6 @@ def test_an_executor_that_loses_all_its_workers_is_not_waited_for(monkeypatch):
     def size():
         return 2 * (len(pool.messages) <= 2)
 
-    monkeypatch.setattr(session, "pool_of", lambda _, serve, __: Pool(partial(pool.submit, serve), size))
+    monkeypatch.setattr(session, "backend_of", lambda _, serve, __: Backend(partial(pool.submit, serve), size))
     with pool, pytest.warns(lehr.RunWarning, match="no workers"):
         assert outcome(anneal(steps=20_000, executor=pool)) == outcome(anneal(steps=20_000))

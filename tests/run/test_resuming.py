@@ -19,7 +19,7 @@ from tests.run.test_conformance import CASES, endless_cases, every_case, outcome
 
 @pytest.fixture(autouse=True)
 def many_rounds(monkeypatch):
-    """Short runs then have the many rounds and trips of long ones."""
+    """Short runs then have the many rounds and dispatches of long ones."""
     monkeypatch.setattr(stages, "_ROUND_SECONDS", 3e-4)
     monkeypatch.setattr(stages, "_SHORTEST_ROUND", 1e-4)
     monkeypatch.setattr(session, "_WORTH_SENDING", 0)
@@ -32,13 +32,13 @@ def pool():
         yield executor
 
 
-def in_sittings(call, path, **options):
+def in_several_calls(call, path, **options):
     """Stop after one round, then after ever more, and resume each time."""
-    for sitting in range(1000):
-        rounds, seen = int(1.5**sitting), []
+    for attempt in range(1000):
+        rounds, seen = int(1.5**attempt), []
         result = call(checkpoint=path, callback=lambda report: seen.append(report) or len(seen) == rounds, **options)  # noqa: B023
         if len(seen) < rounds:
-            assert sitting
+            assert attempt
             return result
     raise AssertionError("the run makes no progress")
 
@@ -52,7 +52,7 @@ def aims(case, aim):
 def test_a_resumed_search_gives_the_unbroken_result(case, aim, tmp_path):
     options = aims(case, aim) if aim else {}
     expected = outcome(case.solve(**options))
-    assert outcome(in_sittings(partial(case.solve, **options), tmp_path / "run")) == expected
+    assert outcome(in_several_calls(partial(case.solve, **options), tmp_path / "run")) == expected
     # A run that is over gives its result again, and needs no code that it did not have.
     before = compile_seconds()
     assert outcome(case.solve(checkpoint=tmp_path / "run", threads=1, callback=pytest.fail, **options)) == expected
@@ -71,13 +71,13 @@ def test_starts_clamps_and_runners_up_survive_both_at_once(case, pool, tmp_path)
     problem = case.build()
     start = case.solve(problem, steps=1).solution
     solve = partial(case.solve, problem, start=start, clamp={problem.labels[0]: start[0]}, top=4)
-    expected, found = solve(), in_sittings(solve, tmp_path / "run", executor=pool)
+    expected, found = solve(), in_several_calls(solve, tmp_path / "run", executor=pool)
     assert outcome(found) == outcome(expected)
     assert np.array_equal(found.top_solutions, expected.top_solutions)
 
 
 @endless_cases
-def test_a_time_limit_counts_all_sittings(case, pool, tmp_path):
+def test_a_time_limit_counts_all_calls(case, pool, tmp_path):
     problem, seen = case.build(), []
     solve = partial(case.solve, problem, seconds=0.15, checkpoint=tmp_path / "run")
     first = solve(callback=lambda report: report.seconds > 0.03)
@@ -125,7 +125,7 @@ def test_samples_are_the_same_resumed_and_on_an_executor(name, pool, tmp_path):
     sample = partial(lehr.sample, target, draws=70, seed=0, **options)
     with warnings.catch_warnings(action="ignore", category=lehr.ConvergenceWarning):
         expected = sample()
-        for found in in_sittings(sample, tmp_path / "run"), sample(executor=pool):
+        for found in in_several_calls(sample, tmp_path / "run"), sample(executor=pool):
             assert np.array_equal(found.draws, expected.draws)
             assert np.array_equal(found.values, expected.values)
             for field in "log_evidence", "evaluations", "warnings", "thin":

@@ -25,7 +25,7 @@ class Budget:
 
     Attributes:
         portable: Whether tasks may be saved or sent away, and go on with another number of threads.
-        remote: Whether the threads are an executor's workers, for which a meeting is dear.
+        remote: Whether the threads are an executor's workers, for which a barrier is expensive.
     """
 
     seconds: float | None = None

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 CheckpointPath = str | PathLike[str] | None
 
-_LEAST_MEETING_SECONDS, _MEETING_OVERHEADS = 1.0, 10
+_LEAST_BARRIER_SECONDS, _BARRIER_OVERHEADS = 1.0, 10
 
 _present: ContextVar["Call | None"] = ContextVar("call", default=None)
 
@@ -62,7 +62,7 @@ def calling(
         given: The problem, and all settings that bear on the result but the seed. Whatever of the user's the state
             refers to must be among these or within them.
         began: When the call began, if that was before now.
-        remade: What every sitting makes anew from `given`. It is neither saved nor compared.
+        remade: What every process makes anew from `given`. It is neither saved nor compared.
     """
     began = now() if began is None else began
     if checkpoint is None and executor is None:
@@ -84,9 +84,9 @@ def calling(
 
 
 def barrier_seconds() -> float:
-    """Under a time limit, how long islands on an executor should work between meetings."""
+    """Under a time limit, how long islands on an executor should work between barriers."""
     call = present_call()
-    return max(_LEAST_MEETING_SECONDS, _MEETING_OVERHEADS * call.session.overhead if call and call.session else 0)
+    return max(_LEAST_BARRIER_SECONDS, _BARRIER_OVERHEADS * call.session.overhead if call and call.session else 0)
 
 
 def present_call() -> Call | None:

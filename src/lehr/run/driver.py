@@ -45,7 +45,7 @@ Method = TypeVar("Method", Search, Work)
 
 _ROWS_PER_STAGE = 64
 _SHORTEST_ROW_SECONDS = 3e-4
-# After Ctrl-C, legs have this long to end by themselves, which leaves a state that is fit to save.
+# After Ctrl-C, chunks have this long to end by themselves, which leaves a state that is fit to save.
 _SAVING_GRACE = 0.15
 _CARRIED = "stop", "fraction", "evaluations", "values", "generations", "top", "top_values"
 
@@ -152,13 +152,13 @@ class _Driver(Generic[Method]):
         self.began, self.state = now(), DriverState()
         self.interrupt, self.workers = Interrupt(saves=call.checkpoint is not None), Workers(call.threads)
         # Whether a step was left halfway, so that no task can go on.
-        self._torn = False
+        self._abandoned = False
         self._last_summary: RunSummary = {}
-        self._trips = None
+        self._remote = None
         if call.session:
             from lehr.run.cluster.dispatch import RemoteDispatch
 
-            self._trips = RemoteDispatch(call.session, budget, self.began, self._stop_waiting, self._at_target)
+            self._remote = RemoteDispatch(call.session, budget, self.began, self._stop_waiting, self._at_target)
 
     @property
     def seconds(self) -> float:
@@ -188,7 +188,7 @@ class _Driver(Generic[Method]):
         if stop != "interrupted":
             stop = self.state.earlier.get("stop") or stop
             self.state.stop, self.state.over = stop, True
-        if self.state.over or not self._torn:
+        if self.state.over or not self._abandoned:
             self._save()
         elif checkpoint:
             checkpoint.save_costs()
@@ -261,12 +261,12 @@ class _Driver(Generic[Method]):
 
     def _out_of_time(self) -> bool:
         left = self._seconds_left()
-        return left is not None and (left <= 0 or bool(self._trips and self._trips.out_of_time))
+        return left is not None and (left <= 0 or bool(self._remote and self._remote.out_of_time))
 
     def _abandoning(self) -> bool:
         grace = _SAVING_GRACE if self.call.checkpoint else 0
-        self._torn |= self._out_of_time() or time.perf_counter() - self.interrupt.requested_at >= grace
-        return self._torn
+        self._abandoned |= self._out_of_time() or time.perf_counter() - self.interrupt.requested_at >= grace
+        return self._abandoned
 
     def _stop_waiting(self) -> bool:
         """The bar moves on while workers are awaited."""
@@ -276,7 +276,7 @@ class _Driver(Generic[Method]):
 
     def _advance(self, stage: Stage) -> None:
         stage.set_barrier()
-        if self._trips and not self.stopping() and self._trips.play(stage, self.workers.threads):
+        if self._remote and not self.stopping() and self._remote.advance(stage, self.workers.threads):
             self._add_row()
         else:
             first, insist = self._first_advance(stage.tasks[0]), not self.state.begun
@@ -296,7 +296,7 @@ class _Driver(Generic[Method]):
             return "interrupted"
         if self._has_arrived(stage):
             return "target"
-        return "time" if self._torn or self._out_of_time() else None
+        return "time" if self._abandoned or self._out_of_time() else None
 
     def _has_arrived(self, stage: Stage) -> bool:
         whole = self.budget.seconds is not None or not stage.waiting
@@ -354,7 +354,7 @@ class _SearchDriver(_Driver[Search]):
         return partial(self._in_pieces, task)
 
     def _in_pieces(self, task: Task, position: int, last: int, total: int) -> bool:
-        """The first task takes its leg in pieces, so that the trace is finer than the rounds."""
+        """The first task takes its chunk in pieces, so that the trace is finer than the rounds."""
         piece = max(1, total // _ROWS_PER_STAGE, int(_SHORTEST_ROW_SECONDS / task.step_seconds))
         for first in range(position, max(last, position + 1), piece):
             over = task.advance(first, min(first + piece, last), total)

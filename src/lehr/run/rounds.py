@@ -1,4 +1,4 @@
-"""Playing a stage's rounds, in the calling process or on an executor's worker."""
+"""Running a stage's rounds, in the calling process or on an executor's worker."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -45,10 +45,10 @@ def run_round(
     insist: bool = False,
     advance_first: Advance | None = None,
 ) -> None:
-    """Give each waiting task one leg.
+    """Give each waiting task one chunk.
 
     Args:
-        stopping: Whether to begin no more legs. `abandoning` is whether to leave a step halfway.
+        stopping: Whether to begin no more chunks. `abandoning` is whether to leave a step halfway.
         insist: Whether the first task runs regardless, so that there is an answer to return.
         advance_first: Takes the place of the first task's `advance`.
     """
@@ -67,29 +67,29 @@ def run_round(
 
 
 def run_remote_rounds(stage: Stage, *, seconds: float, rounds: int | None, limit: float) -> bool:
-    """A worker's part of a trip: so many rounds, or else rounds for so long, but never past a meeting.
+    """A worker's part of a dispatch: so many rounds, or else rounds for so long, but never past a barrier.
 
     Returns whether the clock reached `limit`, so that a step was left halfway.
     """
-    end, played, torn = now() + seconds, 0, False
+    end, played, abandoned = now() + seconds, 0, False
 
     def abandoning() -> bool:
-        nonlocal torn
-        torn = torn or now() >= limit
-        return torn
+        nonlocal abandoned
+        abandoned = abandoned or now() >= limit
+        return abandoned
 
     with Heartbeat() as heartbeat, Workers(1) as workers:
         if stage.measured:
             heartbeat.drive(stage.nudge)
         while True:
-            run_round(stage, workers, lambda: torn, abandoning)
+            run_round(stage, workers, lambda: abandoned, abandoning)
             played += 1
             spent = played >= (rounds or math.inf) or (rounds is None and now() >= min(end, limit))
-            if torn or spent or not stage.underway:
+            if abandoned or spent or not stage.underway:
                 break
     for progress in stage.progress:
         progress.waiting = False
-    return torn
+    return abandoned
 
 
 def apply_to_each(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:

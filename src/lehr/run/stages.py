@@ -84,7 +84,7 @@ class Outcome(NamedTuple):
 
 @dataclass
 class TaskProgress:
-    """Where a task stands in its stage, and whether it is `waiting` for its leg of the present round."""
+    """Where a task stands in its stage, and whether it is `waiting` for its chunk of the present round."""
 
     step_seconds: float
     position: int = 0
@@ -110,8 +110,8 @@ class Stage:
         eager: Whether a target may be hit at any moment, so that the first rounds should be very short.
         measured: Whether the tasks are `Measured`. Then rounds are planned by the clock, and tasks halt at the target
             by themselves.
-        barrier_steps: The least gap between meetings, where measured tasks wait for each other. A target counts only
-            there, and their places owe nothing to the clock, so a seed repeats. `None` for no meetings.
+        barrier_steps: The least gap between barriers, where measured tasks wait for each other. A target counts only
+            there, and their places owe nothing to the clock, so a seed repeats. `None` for no barriers.
         settled: Says whether the stage has nothing more to gain. It is asked only between rounds, so threads cannot
             change the result.
         closing: Whether the search is out of time if this stage is.
@@ -144,7 +144,7 @@ class Stage:
 
     @property
     def underway(self) -> list[int]:
-        """The tasks that have steps to take before the next meeting."""
+        """The tasks that have steps to take before the next barrier."""
         return [index for index in self.unfinished if self.progress[index].position < (self._barrier or math.inf)]
 
     @property
@@ -170,7 +170,7 @@ class Stage:
         return all(progress.finished or progress.position >= self._barrier for progress in self.progress)
 
     def set_barrier(self) -> None:
-        """Set the next meeting, if all have come to the last. A `part` cannot know that."""
+        """Set the next barrier, if all have come to the last. A `part` cannot know that."""
         if self.barrier_steps is not None and self.at_barrier and not self.waiting:
             self._barrier += self._barrier // 4 + self.barrier_steps
 
@@ -184,21 +184,21 @@ class Stage:
         for task in self.tasks:
             cast(Measured, task).nudge()
 
-    def part(self, indices: Sequence[int], haste: float) -> "Stage":
-        """Some of the tasks, for a worker to advance as they would be here, but to end `haste` seconds sooner."""
+    def part(self, indices: Sequence[int], margin: float) -> "Stage":
+        """Some of the tasks, for a worker to advance as they would be here, but to end `margin` seconds sooner."""
         part = copy.copy(self)
         part.tasks, part.progress = [self.tasks[k] for k in indices], [self.progress[k] for k in indices]
-        part.settled, part.deadline = None, None if self.deadline is None else self.deadline - haste
+        part.settled, part.deadline = None, None if self.deadline is None else self.deadline - margin
         return part
 
     def seconds_to_go(self, index: int) -> float:
-        """Roughly how long a task will take to its next meeting, or to the end of its steps."""
+        """Roughly how long a task will take to its next barrier, or to the end of its steps."""
         progress = self.progress[index]
         steps = min((self.steps or math.inf) - progress.taken, (self._barrier or math.inf) - progress.position)
         return steps * progress.step_seconds
 
     def round_seconds(self, index: int) -> float:
-        """Roughly how long a task's next leg will take, with no time limit."""
+        """Roughly how long a task's next chunk will take, with no time limit."""
         return (self.plan_chunk(index, None) - self.progress[index].position) * self.progress[index].step_seconds
 
     def run_chunk(self, index: int, seconds_left: float | None, advance: Advance | None = None) -> None:
@@ -234,7 +234,7 @@ class Stage:
         if left != progress.total - progress.position:
             progress.total = max(1, round(left / (1 - progress.position / progress.total)))
             progress.position = progress.total - left
-        # A short first leg measures the speed. Nearing the deadline by halves keeps a slow round from overshooting it.
+        # A short first chunk measures the speed. Halving the time left keeps a slow round from passing the deadline.
         seconds = min(seconds, max(seconds_left / 2 if progress.taken else 0, _SHORTEST_ROUND))
         return min(progress.position + max(1, int(seconds / progress.step_seconds)), progress.total)
 

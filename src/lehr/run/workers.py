@@ -9,7 +9,7 @@ from typing import Self, TypeVar
 
 Item = TypeVar("Item")
 
-_PULSE_SECONDS = 0.02
+_HEARTBEAT_SECONDS = 0.02
 
 
 def split_evenly(items: Sequence[Item], count: int) -> list[Sequence[Item]]:
@@ -74,10 +74,10 @@ class Heartbeat:
     def drive(self, beat: Callable[[], None]) -> None:
         self._beat = beat
         if self._thread is None:
-            thread = threading.Thread(target=self._run, name="lehr-pulse", daemon=True)
+            thread = threading.Thread(target=self._run, name="lehr-heartbeat", daemon=True)
             thread.start()
             self._thread = thread
 
     def _run(self) -> None:
-        while not self._ended.wait(_PULSE_SECONDS):
+        while not self._ended.wait(_HEARTBEAT_SECONDS):
             self._beat()

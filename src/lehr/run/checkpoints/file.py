@@ -25,7 +25,7 @@ from lehr.run.budget import now, set_clock
 from lehr.run.checkpoints.identity import DataIdentity, Identity, difference, identity_of
 from lehr.run.checkpoints.summaries import read_summary, write_summary
 from lehr.run.snapshots.storing import Snapshot, code_digest, read_snapshot
-from lehr.run.snapshots.writing import UnheldError
+from lehr.run.snapshots.writing import UnstorableError
 from lehr.run.stages import RunSummary
 
 # It changes if a field of the heading or of a summary changes its meaning. The snapshot may change freely.
@@ -186,7 +186,7 @@ class Checkpoint:
         first, self._proven = not self._proven, True
         try:
             yield
-        except UnheldError as error:
+        except UnstorableError as error:
             self._failed(
                 f"a checkpoint holds no pickle, so it cannot hold a {error}. Make the state of arrays, numbers, "
                 "strings, lists, tuples, sets and dicts, and pass other objects as data",

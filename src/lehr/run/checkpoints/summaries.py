@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lehr.run.snapshots.names import ATOMS, dtype_name, named_dtype
-from lehr.run.snapshots.writing import UnheldError
+from lehr.run.snapshots.writing import UnstorableError
 from lehr.run.stages import RunSummary
 
 MEMBER = "summary.json"
@@ -56,7 +56,7 @@ class _Encoder:
             return {"$bytes": thing.hex()}
         if isinstance(thing, np.generic):
             return {"$scalar": [dtype_name(thing.dtype), thing.tobytes().hex()]}
-        raise UnheldError(thing)
+        raise UnstorableError(thing)
 
     def _each(self, things: Any) -> list[Any]:
         return [thing if type(thing) in ATOMS else self.encoded(thing) for thing in things]

@@ -20,40 +20,40 @@ class BroadcastCache:
 
     def __init__(self) -> None:
         self._keys: dict[Place, tuple[str, weakref.ref[Any]]] = {}
-        self._trusted: set[Place] = set()
+        self._valid: set[Place] = set()
         self.wanted: dict[str, Block] = {}
 
     @property
-    def stock(self) -> frozenset[str]:
+    def live_keys(self) -> frozenset[str]:
         """The keys of the blocks that still exist."""
         return frozenset(key for key, _ in self._keys.values())
 
-    def doubt(self, block: Block | None = None) -> None:
+    def invalidate(self, block: Block | None = None) -> None:
         """Note that this block, or any, may have changed."""
         if block is None:
-            self._trusted.clear()
+            self._valid.clear()
         else:
             low, high = _place(block)
-            self._trusted = {place for place in self._trusted if place[1] <= low or high <= place[0]}
+            self._valid = {place for place in self._valid if place[1] <= low or high <= place[0]}
 
-    def divide(self, parcels: Sequence[Sequence[Block]]) -> list[list[Packed | str]]:
-        """For each block of each parcel, the block itself or its key."""
+    def divide(self, requests: Sequence[Sequence[Block]]) -> list[list[Packed | str]]:
+        """For each block of each request, the block itself or its key."""
         self._keys = {place: entry for place, entry in self._keys.items() if entry[1]() is not None}
-        self._trusted &= self._keys.keys()
-        readers = Counter(_place(block) for blocks in parcels for block in blocks if len(block) >= PAGE)
-        common = {place for place, count in readers.items() if count >= min(2, len(parcels))}
+        self._valid &= self._keys.keys()
+        readers = Counter(_place(block) for blocks in requests for block in blocks if len(block) >= PAGE)
+        common = {place for place, count in readers.items() if count >= min(2, len(requests))}
         self.wanted = {}
         return [
             [self._key(block) if len(block) >= PAGE and _place(block) in common else packed(block) for block in blocks]
-            for blocks in parcels
+            for blocks in requests
         ]
 
     def _key(self, block: Block) -> str:
-        if (place := _place(block)) not in self._trusted:
-            # Equal contents at another alignment are another supply.
+        if (place := _place(block)) not in self._valid:
+            # Equal contents at another alignment are another broadcast.
             key = f"{hashlib.sha256(block.data).hexdigest()} {place[0] % PAGE}"
             self._keys[place] = key, weakref.ref(owner_of(block))
-            self._trusted.add(place)
+            self._valid.add(place)
         self.wanted[self._keys[place][0]] = block
         return self._keys[place][0]
 

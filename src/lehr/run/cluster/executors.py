@@ -13,12 +13,12 @@ from lehr.run.budget import usable_cores
 Function = Callable[[bytes], bytes]
 
 
-class Pool(NamedTuple):
+class Backend(NamedTuple):
     submit: Callable[[bytes], "Future[bytes]"]
     size: Callable[[], int]
 
 
-def pool_of(executor: Any, function: Function, threads: int) -> Pool:
+def backend_of(executor: Any, function: Function, threads: int) -> Backend:
     """`threads` is taken for the size of an executor that does not tell its own, if it is more than the cores here."""
     if dask := sys.modules.get("distributed"):
         # Dask's own `Executor` is a thin cover over a client.
@@ -33,10 +33,10 @@ def pool_of(executor: Any, function: Function, threads: int) -> Pool:
             f"not {executor!r:.80}"
         )
     size = getattr(executor, "_max_workers", None) or max(threads, usable_cores())
-    return Pool(lambda parcel: executor.submit(function, parcel), lambda: size)
+    return Backend(lambda request: executor.submit(function, request), lambda: size)
 
 
-def _dask(client: Any, cover: Any, function: Function) -> Pool:
+def _dask(client: Any, cover: Any, function: Function) -> Backend:
     """A user's own `cover` may hold the work to some workers or resources."""
     import dask
 
@@ -44,23 +44,23 @@ def _dask(client: Any, cover: Any, function: Function) -> Pool:
         raise InputError(f"executor must be a running, synchronous Dask Client, not {client!r}")
     executor = cover or client.get_executor()
 
-    def submit(parcel: bytes) -> Any:
+    def submit(request: bytes) -> Any:
         # Dask would advise scattering the problem, but a scattered one is lost with its worker.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
-            return executor.submit(function, parcel, pure=False)
+            return executor.submit(function, request, pure=False)
 
     def size() -> int:
         if client.status != "running":
             raise ConnectionError("the Dask scheduler is gone")
         return int(client.scheduler_info(n_workers=0)["total_threads"])
 
-    return Pool(submit, size)
+    return Backend(submit, size)
 
 
-def _ray(ray: Any, function: Function) -> Pool:
+def _ray(ray: Any, function: Function) -> Backend:
     if not ray.is_initialized():
         raise InputError("call ray.init() before passing ray as the executor")
     remote = ray.remote(function)
-    return Pool(
-        lambda parcel: remote.remote(parcel).future(), lambda: math.floor(ray.cluster_resources().get("CPU", 0))
+    return Backend(
+        lambda request: remote.remote(request).future(), lambda: math.floor(ray.cluster_resources().get("CPU", 0))
     )

@@ -18,20 +18,22 @@ from lehr.base.errors import InputError
 from lehr.run.budget import now, own_clock
 from lehr.run.snapshots.memory import Packed, Patch, copy_of, packed, patch_of
 from lehr.run.snapshots.reading import Reader
+from lehr.run.snapshots.storing import code_digest
 from lehr.run.snapshots.writing import Node, Writer
 
-# The key of the supply that holds the problem and whatever else the caller gave.
+# The key of the broadcast that holds the problem and whatever else the caller gave.
 GIVEN = "given"
 _MOST_CALLS = 4
-_VERSION = lehr.__version__
+# Requests are snapshots, which only the same code can read.
+_VERSION = f"{lehr.__version__} ({code_digest()[:8]})"
 
 
 class Request(NamedTuple):
     """A function to call, as a snapshot.
 
     Attributes:
-        blocks: Each one itself, or the key of a supply.
-        stock: The keys of the supplies that are still worth keeping for this `call`.
+        blocks: Each one itself, or the key of a broadcast.
+        live_keys: The keys of the broadcasts that are still worth keeping for this `call`.
         effects: Whether to report what the function changed.
         clock: What `now` read at the sender.
     """
@@ -40,7 +42,7 @@ class Request(NamedTuple):
     function: Any
     nodes: list[Node]
     blocks: list[Packed | str]
-    stock: frozenset[str]
+    live_keys: frozenset[str]
     effects: bool
     clock: float
 
@@ -50,7 +52,7 @@ class Reply(NamedTuple):
 
     Attributes:
         nodes: Those that differ or are new, by index.
-        patches: For the parcel's blocks, by index. `blocks` are the new ones.
+        patches: For the request's blocks, by index. `blocks` are the new ones.
         busy: How long the function ran, and `idle` how long the worker spent compiling and unpickling the problem.
     """
 
@@ -85,16 +87,16 @@ def unpickled(content: bytes, given: Mapping[str, Any]) -> Any:
     return Unpickler(io.BytesIO(content)).load()
 
 
-def sealed(parcel: bytes, supplies: Mapping[str, bytes | Packed]) -> bytes:
-    return pickle.dumps((_VERSION, parcel, supplies))
+def with_broadcasts(request: bytes, broadcasts: Mapping[str, bytes | Packed]) -> bytes:
+    return pickle.dumps((_VERSION, request, broadcasts))
 
 
-_shelves: OrderedDict[str, dict[str, Any]] = OrderedDict()
-_shelves_lock = threading.Lock()
+_caches: OrderedDict[str, dict[str, Any]] = OrderedDict()
+_caches_lock = threading.Lock()
 
 
 def serve(message: bytes) -> bytes:
-    """Answer with a `Reply`, with the function's exception, or with `None` if supplies are lacking.
+    """Answer with a `Reply`, with the function's exception, or with `None` if broadcasts are lacking.
 
     So any exception that reaches the sender by way of the executor is the executor's own.
     """
@@ -111,40 +113,40 @@ def serve(message: bytes) -> bytes:
 
 
 def forget(call: str) -> None:
-    with _shelves_lock:
-        _shelves.pop(call, None)
+    with _caches_lock:
+        _caches.pop(call, None)
 
 
-def _reply(version: str, content: bytes, supplies: Mapping[str, bytes | Packed]) -> Reply | None:
+def _reply(version: str, content: bytes, broadcasts: Mapping[str, bytes | Packed]) -> Reply | None:
     if version != _VERSION:
         raise InputError(f"a worker has Lehr {_VERSION}, and this program has {version}; they must be the same")
-    parcel, began = pickle.loads(content), time.perf_counter()
-    shelf = _stocked(parcel, supplies)
-    if GIVEN not in shelf or any(isinstance(block, str) and block not in shelf for block in parcel.blocks):
+    request, began = pickle.loads(content), time.perf_counter()
+    cache = _updated_cache(request, broadcasts)
+    if GIVEN not in cache or any(isinstance(block, str) and block not in cache for block in request.blocks):
         return None
-    given, opened, began_working = shelf[GIVEN], time.perf_counter(), now()
-    before = [shelf[block] if isinstance(block, str) else block.unpacked() for block in parcel.blocks]
+    given, opened, began_working = cache[GIVEN], time.perf_counter(), now()
+    before = [cache[block] if isinstance(block, str) else block.unpacked() for block in request.blocks]
     reader = Reader(given, blocks := [copy_of(block) for block in before], (), partial(unpickled, given=given))
-    reader.read(dict(enumerate(parcel.nodes)))
-    with own_clock(parcel.clock):
-        returned, busy = reader.value(parcel.function)(), now() - parcel.clock
+    reader.read(dict(enumerate(request.nodes)))
+    with own_clock(request.clock):
+        returned, busy = reader.value(request.function)(), now() - request.clock
     idle = opened - began + (time.perf_counter() - opened) - (now() - began_working)
-    if not parcel.effects:
+    if not request.effects:
         return Reply(returned, busy, idle, {}, {}, [])
     writer = Writer(given, partial(pickled, given=given))
-    nodes = writer.changes(reader.objects, parcel.nodes, blocks)
+    nodes = writer.changes(reader.objects, request.nodes, blocks)
     patches = {k: patch for k, block in enumerate(blocks) if (patch := patch_of(block, before[k]))}
     return Reply(returned, busy, idle, nodes, patches, [packed(block) for block in writer.blocks[len(blocks) :]])
 
 
-def _stocked(parcel: Request, supplies: Mapping[str, bytes | Packed]) -> dict[str, Any]:
-    """What this process holds for the parcel's call. No executor says when a call is over, so the latest few stay."""
-    with _shelves_lock:
-        shelf = {key: each for key, each in _shelves.pop(parcel.call, {}).items() if key in parcel.stock}
-        _shelves[parcel.call] = shelf
-        for key in supplies.keys() - shelf.keys():
-            supply = supplies[key]
-            shelf[key] = supply.unpacked() if isinstance(supply, Packed) else pickle.loads(supply)
-        while len(_shelves) > _MOST_CALLS:
-            _shelves.popitem(last=False)
-        return shelf
+def _updated_cache(request: Request, broadcasts: Mapping[str, bytes | Packed]) -> dict[str, Any]:
+    """What this process holds for the request's call. No executor says when a call is over, so the latest few stay."""
+    with _caches_lock:
+        cache = {key: each for key, each in _caches.pop(request.call, {}).items() if key in request.live_keys}
+        _caches[request.call] = cache
+        for key in broadcasts.keys() - cache.keys():
+            broadcast = broadcasts[key]
+            cache[key] = broadcast.unpacked() if isinstance(broadcast, Packed) else pickle.loads(broadcast)
+        while len(_caches) > _MOST_CALLS:
+            _caches.popitem(last=False)
+        return cache

@@ -15,13 +15,14 @@ from typing import Any, Self
 from lehr.base.errors import InputError, RunWarning
 from lehr.run.budget import now, set_clock
 from lehr.run.cluster.broadcast import BroadcastCache
-from lehr.run.cluster.executors import pool_of
-from lehr.run.cluster.messages import GIVEN, Reply, Request, forget, pickled, sealed, serve, unpickled
+from lehr.run.cluster.executors import backend_of
+from lehr.run.cluster.messages import GIVEN, Reply, Request, forget, pickled, serve, unpickled, with_broadcasts
 from lehr.run.interrupt import is_stopping
 from lehr.run.rounds import apply_to_each
-from lehr.run.snapshots.memory import Amendment, Packed, packed
+from lehr.run.snapshots.memory import Packed, PatchSet, packed
 from lehr.run.snapshots.reading import Reader
 from lehr.run.snapshots.writing import Writer
+from lehr.run.workers import split_evenly
 
 _POLL_SECONDS = 0.02
 _MOST_ATTEMPTS = 3
@@ -38,10 +39,10 @@ _COUNTING_SECONDS = 1.0
 
 @dataclass
 class PendingJob:
-    """One function's way to a worker and back. It has no `reply` if it was given up."""
+    """A function that was sent to a worker. It has no `reply` if it was given up."""
 
     writer: Writer
-    parcel: bytes = b""
+    request: bytes = b""
     keys: set[str] = field(default_factory=set)
     attempts: int = 0
     reply: Reply | None = None
@@ -55,8 +56,8 @@ class ExecutorSession:
     """
 
     def __init__(self, executor: Any, parts: Mapping[str, Any], threads: int) -> None:
-        self._pool, self._given = pool_of(executor, serve, threads), parts
-        self._problem, self._call, self.supplies = pickled(self._given, {}), uuid.uuid4().hex, BroadcastCache()
+        self._backend, self._given = backend_of(executor, serve, threads), parts
+        self._problem, self._call, self.broadcasts = pickled(self._given, {}), uuid.uuid4().hex, BroadcastCache()
         self._sent: frozenset[str] = frozenset()
         self._size, self._counted_at = 0, -math.inf
         self._broken = self._used = False
@@ -74,7 +75,7 @@ class ExecutorSession:
         """How many functions can run at once. Workers may come and go."""
         if not self._broken and time.perf_counter() > self._counted_at + _COUNTING_SECONDS:
             try:
-                size = self._pool.size()
+                size = self._backend.size()
             except Exception as error:
                 self._give_up(error)
                 return 0
@@ -101,17 +102,18 @@ class ExecutorSession:
             seconds = max(seconds, len(items) * self._item_seconds)
             turns = math.ceil(seconds / max(_CHUNK_SECONDS, _CHUNK_OVERHEADS * self.overhead) / self._size)
             count = min(len(items), self._size * max(turns, 1))
-            chunks = [items[len(items) * k // count : len(items) * (k + 1) // count] for k in range(count)]
-            self.supplies.doubt()
-            errands = self.send([partial(apply_to_each, function, chunk) for chunk in chunks], is_stopping)
+            self.broadcasts.invalidate()
+            jobs = self.send(
+                [partial(apply_to_each, function, chunk) for chunk in split_evenly(items, count)], is_stopping
+            )
         finally:
             self._lock.release()
         results: list[Any] = []
-        for errand in errands:
-            if errand.reply is None:
+        for job in jobs:
+            if job.reply is None:
                 break
-            results += errand.reply.returned
-            self._item_seconds = errand.reply.busy / len(errand.reply.returned)
+            results += job.reply.returned
+            self._item_seconds = job.reply.busy / len(job.reply.returned)
         return results
 
     def send(
@@ -125,40 +127,40 @@ class ExecutorSession:
     ) -> list[PendingJob]:
         """Call each function on some worker, and wait for all unless the run is `stopping` or the deadline passes.
 
-        With `effects`, pass the errands to `merge`. `compiles` says that the workers may not have run this code yet.
+        With `effects`, pass the jobs to `merge`. `compiles` says that the workers may not have run this code yet.
         """
         began = now()
-        errands = self._wrapped(functions, effects)
-        fresh = {key for errand in errands for key in errand.keys} - self._sent
-        self._sent = self.supplies.stock | {GIVEN}
+        jobs = self._requests(functions, effects)
+        fresh = {key for job in jobs for key in job.keys} - self._sent
+        self._sent = self.broadcasts.live_keys | {GIVEN}
         pending: dict[futures.Future[bytes], PendingJob] = {}
         starting = compiles or GIVEN in fresh
         try:
-            # An executor cannot address a worker, but one with nothing to do takes the next parcel.
-            for k, errand in enumerate(errands):
-                self._submit(errand, errand.keys & fresh if k < self._size else set(), pending)
+            # An executor cannot address a worker, but one with nothing to do takes the next request.
+            for k, job in enumerate(jobs):
+                self._submit(job, job.keys & fresh if k < self._size else set(), pending)
             while pending and self.size() and not stopping() and now() <= deadline + _STARTING_SECONDS * starting:
                 for future in futures.wait(pending, _POLL_SECONDS, futures.FIRST_COMPLETED).done:
-                    errand = pending.pop(future)
-                    if not self._receive(errand, future) and not stopping():
+                    job = pending.pop(future)
+                    if not self._receive(job, future) and not stopping():
                         starting = True
-                        self._submit(errand, errand.keys, pending)
+                        self._submit(job, job.keys, pending)
         finally:
             # Dask cannot cancel anything once its scheduler is gone.
             for future in () if self._broken else pending:
                 future.cancel()
-            self.supplies.wanted = {}
-        self._account([errand.reply for errand in errands if errand.reply], now() - began, starting, not pending)
-        return errands
+            self.broadcasts.wanted = {}
+        self._account([job.reply for job in jobs if job.reply], now() - began, starting, not pending)
+        return jobs
 
-    def merge(self, errands: Sequence[PendingJob]) -> Callable[[], None]:
+    def merge(self, jobs: Sequence[PendingJob]) -> Callable[[], None]:
         """Make here the changes that were made there, and return the means to take them back."""
-        done = [(errand.writer, errand.reply) for errand in errands if errand.reply]
+        done = [(job.writer, job.reply) for job in jobs if job.reply]
         patches = [(writer.blocks[k], patch) for writer, reply in done for k, patch in reply.patches.items()]
         for block, _ in patches:
-            self.supplies.doubt(block)
-        (amendment := Amendment(patches)).apply()
-        undoings: list[Callable[[], None]] = [amendment.undo]
+            self.broadcasts.invalidate(block)
+        (patch_set := PatchSet(patches)).apply()
+        undoings: list[Callable[[], None]] = [patch_set.undo]
         for writer, reply in done:
             blocks = [*writer.blocks, *(block.unpacked() for block in reply.blocks)]
             former = {k: writer.nodes[k] for k in reply.nodes if k < len(writer.nodes)}
@@ -171,42 +173,42 @@ class ExecutorSession:
 
         return undo
 
-    def _wrapped(self, functions: Sequence[Callable[[], Any]], effects: bool) -> list[PendingJob]:
-        errands = [PendingJob(Writer(self._given, partial(pickled, given=self._given))) for _ in functions]
-        roots = [errand.writer.write(function) for errand, function in zip(errands, functions, strict=True)]
-        divided = self.supplies.divide([errand.writer.blocks for errand in errands])
-        stock = self.supplies.stock | {GIVEN}
-        for errand, root, blocks in zip(errands, roots, divided, strict=True):
-            errand.keys = {GIVEN, *(block for block in blocks if isinstance(block, str))}
-            errand.parcel = pickle.dumps(Request(self._call, root, errand.writer.nodes, blocks, stock, effects, now()))
-        return errands
+    def _requests(self, functions: Sequence[Callable[[], Any]], effects: bool) -> list[PendingJob]:
+        jobs = [PendingJob(Writer(self._given, partial(pickled, given=self._given))) for _ in functions]
+        roots = [job.writer.write(function) for job, function in zip(jobs, functions, strict=True)]
+        divided = self.broadcasts.divide([job.writer.blocks for job in jobs])
+        live_keys = self.broadcasts.live_keys | {GIVEN}
+        for job, root, blocks in zip(jobs, roots, divided, strict=True):
+            job.keys = {GIVEN, *(block for block in blocks if isinstance(block, str))}
+            job.request = pickle.dumps(Request(self._call, root, job.writer.nodes, blocks, live_keys, effects, now()))
+        return jobs
 
-    def _submit(self, errand: PendingJob, keys: set[str], pending: "dict[futures.Future[bytes], PendingJob]") -> None:
-        supplies: dict[str, bytes | Packed] = {
-            key: self._problem if key == GIVEN else packed(self.supplies.wanted[key]) for key in keys
+    def _submit(self, job: PendingJob, keys: set[str], pending: "dict[futures.Future[bytes], PendingJob]") -> None:
+        broadcasts: dict[str, bytes | Packed] = {
+            key: self._problem if key == GIVEN else packed(self.broadcasts.wanted[key]) for key in keys
         }
         try:
             if not self._broken:
-                pending[self._pool.submit(sealed(errand.parcel, supplies))] = errand
+                pending[self._backend.submit(with_broadcasts(job.request, broadcasts))] = job
                 self._used = True
         except Exception as error:
             if not self._used and not isinstance(error, futures.BrokenExecutor):
                 raise InputError(f"the executor takes no work: {error}") from error
             self._give_up(error)
 
-    def _receive(self, errand: PendingJob, future: "futures.Future[bytes]") -> bool:
-        """Whether the errand is done. If not, its worker died or lacked supplies."""
+    def _receive(self, job: PendingJob, future: "futures.Future[bytes]") -> bool:
+        """Whether the job is done. If not, its worker died or lacked broadcasts."""
         if (failure := futures.CancelledError() if future.cancelled() else future.exception()) is not None:
             if isinstance(failure, ImportError):
                 raise InputError(f"the executor's workers cannot load Lehr; install it there ({failure})") from failure
-            errand.attempts += 1
-            if errand.attempts == _MOST_ATTEMPTS:
+            job.attempts += 1
+            if job.attempts == _MOST_ATTEMPTS:
                 self._give_up(failure)
             return False
         answer = pickle.loads(future.result())
         if isinstance(answer, BaseException):
             raise answer
-        errand.reply = answer
+        job.reply = answer
         return answer is not None
 
     def _account(self, replies: list[Reply], seconds: float, starting: bool, whole: bool) -> None:

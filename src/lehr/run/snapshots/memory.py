@@ -48,12 +48,12 @@ def new_block(lead: int, size: int) -> Block:
 
 def copy_of(block: Block) -> Block:
     copy = new_block(lead_of(block), len(block))
-    for start, stop in stretches(block):
+    for start, stop in filled_ranges(block):
         copy[start:stop] = block[start:stop]
     return copy
 
 
-def stretches(block: Block, before: Block | None = None) -> list[tuple[int, int]]:
+def filled_ranges(block: Block, before: Block | None = None) -> list[tuple[int, int]]:
     """The starts and stops of the runs of pages that differ from `before`, or from zero."""
     whole = len(block) // PAGE * PAGE
     tail = block[whole:].tobytes() != (bytes(len(block) - whole) if before is None else before[whole:].tobytes())
@@ -69,10 +69,10 @@ def stretches(block: Block, before: Block | None = None) -> list[tuple[int, int]
 
 
 def patch_of(block: Block, before: Block | None = None) -> Patch:
-    return [(start, block[start:stop].tobytes()) for start, stop in stretches(block, before)]
+    return [(start, block[start:stop].tobytes()) for start, stop in filled_ranges(block, before)]
 
 
-class Amendment:
+class PatchSet:
     """Patches for live memory, which can be taken back. Each was made from the memory as it is now.
 
     Two tasks may write to different entries of one page, so each patch sets only the bytes that it changed.

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from lehr.run.snapshots.memory import Block, lead_of, new_block, stretches
+from lehr.run.snapshots.memory import Block, filled_ranges, lead_of, new_block
 from lehr.run.snapshots.reading import Reader
 from lehr.run.snapshots.writing import Writer
 
@@ -30,7 +30,7 @@ class Snapshot:
     def __init__(self, state: Any, parts: Mapping[str, Any]) -> None:
         self._writer = Writer(parts)
         self._root = self._writer.write(state)
-        self._layout = [(lead_of(block), len(block), stretches(block)) for block in self._writer.blocks]
+        self._layout = [(lead_of(block), len(block), filled_ranges(block)) for block in self._writer.blocks]
 
     @property
     def size(self) -> int:

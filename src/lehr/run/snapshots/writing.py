@@ -22,7 +22,7 @@ Node = list[Any]
 _SETTLED = ("array", "record", "foreign")
 
 
-class UnheldError(Exception):
+class UnstorableError(Exception):
     """The state has an object that only pickle could hold."""
 
     def __init__(self, thing: object) -> None:
@@ -138,7 +138,7 @@ class Writer:
             attributes = vars(thing)
             return ["object", full_name(kind), dict(zip(attributes, self._values(attributes.values()), strict=True))]
         if self._foreign is None:
-            raise UnheldError(thing)
+            raise UnstorableError(thing)
         return ["foreign", self._foreign(thing)]
 
 
