@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 import lehr
 from lehr.cli import main
-from lehr.formats import READERS
+from lehr.formats import FORMATS
 
 RING = "5 5\n1 2 1\n2 3 1\n3 4 1\n4 5 1\n5 1 1\n"
 
@@ -154,7 +154,7 @@ def test_a_file_that_standard_output_goes_to_is_not_replaced():
 def test_help_names_every_format_and_loads_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "lehr", "solve", "--help"]
     process = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert all(name in process.stdout for name in READERS)
+    assert all(name in process.stdout for name in FORMATS)
     imported = {line.rpartition("|")[2].strip() for line in process.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"numpy", "numba", "scipy", "rich"}

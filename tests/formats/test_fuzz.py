@@ -12,8 +12,9 @@ import pytest
 from scipy import sparse
 
 import lehr
+from lehr.cli.inputs import open_problem
 from lehr.drawing.images import read_greys
-from lehr.formats import READERS, load, texts
+from lehr.formats import FORMATS, texts
 from lehr.formats.completions import Incomplete
 from lehr.formats.solutions import read_solution
 from lehr.formats.source import Source
@@ -85,7 +86,7 @@ def test_damaged_problems(read, sample):
     generator = random.Random(0)
     data = sample if isinstance(sample, bytes) else container(sample)
     for _ in range(300):
-        options = {"format": generator.choice([*READERS, *[None] * 10]), "instance": generator.choice([None, 1])}
+        options = {"format": generator.choice([*FORMATS, *[None] * 10]), "instance": generator.choice([None, 1])}
         try:
             problem = read(damaged(data, generator), **options)
         except lehr.InputError as error:
@@ -119,7 +120,7 @@ def test_damaged_tours(read, format, sample):
 def test_damaged_routes(tmp_path, data):
     generator = random.Random(0)
     (tmp_path / "places").write_bytes(PLACES)
-    reading = load(tmp_path / "places")
+    reading = open_problem(tmp_path / "places")
     for _ in range(300):
         with contextlib.suppress(lehr.InputError):
             assert sorted(reading.read_solution(Source("route", damaged(data, generator)))) == [0, 1, 2]

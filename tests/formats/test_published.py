@@ -1,18 +1,19 @@
-"""The public benchmark files, where a copy lies beside the checkout."""
+"""The public benchmark files, if LEHR_DATA names the folder that the benchmarks take as `--data`."""
 
 import csv
+import os
 from pathlib import Path
 
 import pytest
 
 import lehr
-from lehr.formats import load
+from lehr.cli.inputs import open_problem
 from lehr.formats.source import Source
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data" / "binary"
+DATA = Path(os.environ.get("LEHR_DATA", ""), "binary")
 TSPLIB = DATA.with_name("tsplib")
 
-pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the benchmark files are not here")
+pytestmark = pytest.mark.skipif(not os.environ.get("LEHR_DATA"), reason="LEHR_DATA is not set")
 
 
 def test_every_file_reads_in_its_published_sense():
@@ -38,7 +39,7 @@ def test_the_optimum_of_bqp250_scores_as_published(suffix, format, value):
 def test_every_tsplib_file_reads_and_its_optimal_tour_scores_as_published():
     scored = 0
     for row in csv.DictReader((TSPLIB / "optima.csv").read_text().splitlines()):
-        reading = load(TSPLIB / row["file"])
+        reading = open_problem(TSPLIB / row["file"])
         for tour in TSPLIB.glob(row["file"].partition(".")[0] + ".opt.tour"):
             assert reading.problem.evaluate(reading.read_solution(Source.open(tour))) == int(row["optimum"])
             scored += 1

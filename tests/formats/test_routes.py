@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lehr import InputError
-from lehr.formats import load
+from lehr.cli.inputs import open_problem
 from lehr.formats.source import Source
 
 PROBLEMS = {
@@ -35,7 +35,7 @@ ORDER = [1, 3, 0, 2]
 def reading(tmp_path):
     def save_and_load(name, text=None, **options):
         (tmp_path / "problem").write_bytes((text or PROBLEMS[name]).encode())
-        return load(tmp_path / "problem", **OPTIONS.get(name, {}), **options)
+        return open_problem(tmp_path / "problem", **OPTIONS.get(name, {}), **options)
 
     return save_and_load
 

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import lehr
-from lehr.formats import draws, load, texts
+from lehr.cli.inputs import open_problem
+from lehr.formats import draws, texts
 from lehr.formats.completions import Incomplete
 from lehr.formats.solutions import as_file, read_solution
 from lehr.formats.source import Source
@@ -79,7 +80,7 @@ READERS = {
     ),
     "route": (
         [PLACES[0], *PLACES[:0:-1]],
-        lambda path: list(load(beside(path, PLACES)).read_solution(Source.open(path))),
+        lambda path: list(open_problem(beside(path, PLACES)).read_solution(Source.open(path))),
     ),
     "examples": (PEOPLE, lambda path: [column.tolist() for column in examples(path).columns]),
     "new rows": (

@@ -17,7 +17,7 @@ from lehr.cli.select import select
 from lehr.cli.solve import solve
 
 
-class _Commands(click.Group):
+class _CommandGroup(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -33,7 +33,7 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands,
+    cls=_CommandGroup,
     commands=[solve, sample, check, art, crack, encipher, decipher, language, probit, complete, select, formula],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

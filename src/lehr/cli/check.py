@@ -29,7 +29,8 @@ def check(ctx: click.Context, /, file: str, solution: str, as_json: bool, **sett
     if file == solution == "-":
         raise InputError("only one of FILE and SOLUTION can be standard input")
     reading, _ = read_problem(file, settings)
-    problem, state = reading.problem, reading.read_solution(Source.open(solution))
+    problem = reading.problem
+    state = reading.read_solution(Source.open(solution))
     value = problem.evaluate(state)
     violated = problem.violations(state) if hasattr(problem, "violations") else {}
     if as_json:

@@ -10,7 +10,7 @@ from lehr.base.errors import InputError
 if TYPE_CHECKING:
     from lehr.formats.reading import Reading
 
-_READING = ("format", "instance", "maximize", "closed", "first", "last")
+_READ_OPTIONS = ("format", "instance", "maximize", "closed", "first", "last")
 
 
 def check_destinations(file: str, out: str | None, plot: str | None, as_json: bool) -> None:
@@ -40,13 +40,26 @@ def writable_paths(file: str, out: str | None, plot: str | None, as_json: bool) 
 
 def read_problem(file: str, settings: dict[str, Any]) -> tuple["Reading", dict[str, Any]]:
     """The problem, and the settings that do not say how to read it."""
-    from lehr.formats import load
-
     rest = dict(settings)
     if file == rest.get("start") == "-":
         raise InputError("only one of FILE and --start can be standard input")
     columns = _roles(rest.pop("columns", ()))
-    return load(file, columns=columns, **{name: rest.pop(name) for name in _READING if name in rest}), rest
+    return open_problem(file, columns=columns, **{name: rest.pop(name) for name in _READ_OPTIONS if name in rest}), rest
+
+
+def open_problem(file: str, **options: Any) -> "Reading":
+    """Read a problem file, and wrap it in the adapter of its family. No other family is imported."""
+    from lehr.formats import load
+
+    loaded = load(file, **options)
+    if loaded.cities is not None:
+        from lehr.cli.tour_adapter import TourAdapter
+
+        return TourAdapter(**vars(loaded))
+    from lehr.cli.binary_adapters import BinaryAdapter, ClauseAdapter, LpAdapter
+
+    adapters = {"lp": LpAdapter, "mps": LpAdapter, "cnf": ClauseAdapter, "wcnf": ClauseAdapter}
+    return adapters.get(loaded.format, BinaryAdapter)(**vars(loaded))
 
 
 def read_states(reading: "Reading", settings: dict[str, Any]) -> dict[str, Any]:

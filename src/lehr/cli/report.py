@@ -1,4 +1,4 @@
-"""How commands speak: summaries, complaints and exit statuses."""
+"""What the commands print: summaries, errors and warnings, and their exit statuses."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -26,21 +26,32 @@ def summarise(lines: dict[str, Any], *, err: bool = False) -> None:
     click.echo("\n".join(f"{name:<9}{printable(str(text))}" for name, text in lines.items()), err=err)
 
 
-def deliver(out: str | None, table: Callable[[str], bytes]) -> None:
-    """Print a table if `out` is "-", or save it there. `table` makes it for a file name's suffix."""
+def write_output(out: str, contents: bytes) -> None:
+    """Print if `out` is "-", and otherwise save there."""
     from lehr.base.files import write_file
-    from lehr.formats.source import suffix_of
 
     if out == "-":
-        click.echo(table(".csv"), nl=False)
-    elif out:
-        write_file(out, table(suffix_of(out)))
+        click.echo(contents, nl=False)
+    else:
+        write_file(out, contents)
+
+
+def deliver(out: str | None, table: Callable[[str], bytes]) -> None:
+    """Write a table if there is an `out`. `table` makes it for a file name's suffix."""
+    from lehr.formats.source import suffix_of
+
+    if out:
+        write_output(out, table(".csv" if out == "-" else suffix_of(out)))
 
 
 def reading_lines(reading: "Reading") -> dict[str, str]:
     """Say how a file was read and in which sense."""
     notes = f" ({'; '.join(reading.notes)})" if reading.notes else ""
     return {"file": reading.name, "format": reading.format + notes, "problem": reading.description()}
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
 
 
 def printable(text: str) -> str:

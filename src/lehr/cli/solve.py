@@ -8,7 +8,17 @@ import lehr
 from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations, read_problem, read_states
-from lehr.cli.report import BAD_INPUT, INFEASIBLE, INTERRUPTED, STOPS, complain, reading_lines, summarise
+from lehr.cli.report import (
+    BAD_INPUT,
+    INFEASIBLE,
+    INTERRUPTED,
+    STOPS,
+    complain,
+    plural,
+    reading_lines,
+    summarise,
+    write_output,
+)
 
 if TYPE_CHECKING:
     from lehr.api.result import Result
@@ -71,7 +81,7 @@ def solve(
     saved = False
     try:
         if out is not None:
-            _save(reading, result, out)
+            write_output(out, reading.solution_file(result, out))
             saved = True
     except InputError as error:
         complain(f"{error}; the solution is on standard output")
@@ -101,16 +111,6 @@ def _method(name: str, moves: str | None) -> Any:
     return (lehr.Anneal if name == "anneal" else lehr.Descent)(moves=tuple(moves.replace(",", " ").split()))
 
 
-def _save(reading: "Reading", result: "Result", out: str) -> None:
-    from lehr.base.files import write_file
-
-    contents = reading.solution_file(result, out)
-    if out == "-":
-        click.echo(contents, nl=False)
-    else:
-        write_file(out, contents)
-
-
 def _report_failure(reading: "Reading", result: "Result", out: str | None, plot: str | None, as_json: bool) -> None:
     """Nothing is saved or drawn, so that no file holds a state that could be taken for an answer."""
     from lehr.binary.constraints import listed
@@ -128,7 +128,7 @@ def _report_failure(reading: "Reading", result: "Result", out: str | None, plot:
 
 
 def _search_lines(result: "Result") -> dict[str, Any]:
-    runs = f"{len(result.values):,} run{'s' * (len(result.values) != 1)}"
+    runs = plural(len(result.values), "run")
     return {
         "search": f"{result.method}, {runs}, {result.evaluations:.3g} moves in {result.seconds:.2f} s",
         "stop": STOPS[result.stop],

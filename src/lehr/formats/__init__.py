@@ -3,7 +3,6 @@
 Each family of problems loads only when a file turns out to be one of its own, which keeps start-up short.
 """
 
-import importlib
 import os
 from collections.abc import Mapping
 from numbers import Integral
@@ -11,13 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from lehr.base.errors import InputError
 from lehr.formats import edge_table
-from lehr.formats.cnf_detection import detect_cnf
-from lehr.formats.lp_detection import detect_lp
-from lehr.formats.reading import Reading
-from lehr.formats.request import ReadOptions
+from lehr.formats.detection import detect_format
+from lehr.formats.request import ProblemFile, ReadRequest
 from lehr.formats.source import Source
 from lehr.formats.tables import workbook
-from lehr.formats.tours.detection import detect_tour
 from lehr.formats.tours.roles import expected_names
 
 if TYPE_CHECKING:
@@ -28,14 +24,8 @@ if TYPE_CHECKING:
 
 __all__ = ["read"]
 
-_BINARY, _TOURS = "lehr.formats.binary", "lehr.formats.tours.reading"
-READERS = {
-    **dict.fromkeys(("maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm", "matrix"), _BINARY),
-    **dict.fromkeys(("lp", "mps"), "lehr.formats.lp"),
-    **dict.fromkeys(("tsplib", "places", "distances"), _TOURS),
-    **dict.fromkeys(("cnf", "wcnf"), "lehr.formats.cnf"),
-}
-"""For each format, the module whose `load(request, format)` returns its `Reading`."""
+_TOUR_FORMATS = ("tsplib", "places", "distances")
+FORMATS = ("maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm", "matrix", "lp", "mps", *_TOUR_FORMATS, "cnf", "wcnf")
 
 
 def read(
@@ -49,36 +39,41 @@ def read(
     last: str | int | None = None,
     columns: Mapping[str, str] | None = None,
 ) -> "BinaryProblem | IntegerProblem | Polynomial | Tsp":
-    """Read an Ising, QUBO, Max-Cut or travelling-salesman problem from a file, gzipped or not; "-" is standard input.
+    """Read an Ising, QUBO, Max-Cut, integer, MaxSAT or travelling-salesman problem from a file.
 
     Args:
-        path: The file.
+        path: The file, which may be gzipped, or "-" for standard input.
         format: "maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm" or "matrix"; for models with constraints "lp"
-            or "mps"; for tours "tsplib", "places" or "distances". By default the content and the extension decide,
-            and a file that could mean two things is an error.
-            DIMACS clauses are "cnf" or "wcnf", and give a `Polynomial`.
-        instance: Which problem of an OR-Library bundle, or which sheet of a workbook, counted from 1.
-        maximize: The sense of a QUBO, in place of its format's own.
+            or "mps"; for tours "tsplib", "places" or "distances"; for DIMACS clauses "cnf" or "wcnf". By default the
+            content and the extension decide, and a file that could mean two things is an error.
+        instance: Which problem of an OR-Library bundle, or which sheet of a workbook, counted from 1. It is needed
+            only where there are several.
+        maximize: Whether to maximise a QUBO or an LP or MPS model. By default its file or format decides.
         closed: Whether a tour returns to its first city, as it does by default.
-        first: The city at which a tour begins, by its name or number in the file.
-        last: The city at which an open path ends.
+        first: The city at which a tour begins, by its name or number in the file. By default any.
+        last: The city at which an open path ends, likewise. It needs `closed=False`.
         columns: For a table of places, the names of the columns that hold "x", "y", "z", "latitude", "longitude" or
             "name", where they are not the usual ones.
+
+    Returns:
+        An `Ising`, `Qubo` or `MaxCut`; a problem in integers for an LP or MPS model that is not binary; a `Polynomial`
+        for clauses; or a `Tsp`. Its `labels` are the file's own numbers or names.
 
     Raises:
         InputError: With the file, the line and the cause, if the file is damaged, ambiguous or over a limit.
     """
     tour = {"closed": closed, "first": first, "last": last, "columns": columns}
-    problem: BinaryProblem | IntegerProblem | Polynomial | Tsp = load(
-        path, format=format, instance=instance, maximize=maximize, **tour
-    ).problem
+    problem: BinaryProblem | IntegerProblem | Polynomial | Tsp
+    problem = load(path, format=format, instance=instance, maximize=maximize, **tour).problem
     return problem
 
 
-def load(path: str | os.PathLike[str], *, format: str | None = None, columns: Any = None, **options: Any) -> Reading:
-    """Do as `read` does, and report what was decided on the way."""
-    if format is not None and format not in READERS:
-        raise InputError(f"format must be one of {', '.join(READERS)}, not {format!r}")
+def load(
+    path: str | os.PathLike[str], *, format: str | None = None, columns: Any = None, **options: Any
+) -> ProblemFile:
+    """Do as `read` does, and keep the format and what was assumed in reading."""
+    if format is not None and format not in FORMATS:
+        raise InputError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
     if (instance := options.get("instance")) is not None and (not isinstance(instance, Integral) or instance < 1):
         raise InputError(f"instance must be a whole number from 1, not {instance!r}")
     for name in "maximize", "closed":
@@ -86,13 +81,30 @@ def load(path: str | os.PathLike[str], *, format: str | None = None, columns: An
             raise InputError(f"{name} must be True, False or None, not {options[name]!r}")
     if columns is not None and not isinstance(columns, Mapping):
         raise InputError(f"columns must map roles to names, such as {{'x': 'Easting'}}, not {columns!r}")
-    request = ReadOptions(Source.open(path), columns=columns or {}, **options)
+    request = ReadRequest(Source.open(path), columns=columns or {}, **options)
     with request.source.blamed():
         if workbook.matches(request.source):
             places = expected_names(map(str, request.columns.values())) if format in (None, "places") else []
             request.open_sheet([*places, *(edge_table.NAMES if format in (None, "maxcut") else ())])
-        format = format or detect_cnf(request.source) or detect_lp(request.source) or detect_tour(request)
-        reading: Reading = importlib.import_module(READERS[format] if format else _BINARY).load(request, format)
+        file = _parse(request, format or detect_format(request))
     if (request.instance or 1) > request.instances:
         raise request.no_such_instance()
-    return reading
+    return file
+
+
+def _parse(request: ReadRequest, format: str | None) -> ProblemFile:
+    if format in ("lp", "mps"):
+        from lehr.formats.lp import read_model
+
+        return read_model(request, format)
+    if format in ("cnf", "wcnf"):
+        from lehr.formats.cnf import read_clauses
+
+        return read_clauses(request, format)
+    if format in _TOUR_FORMATS:
+        from lehr.formats.tours.problems import read_tsp
+
+        return read_tsp(request, format)
+    from lehr.formats.binary import read_binary
+
+    return read_binary(request, format)

@@ -1,19 +1,13 @@
-"""Files of Ising, QUBO and Max-Cut problems: which reader a file goes to, and what commands do with the problem."""
+"""Files of Ising, QUBO and Max-Cut problems, and which reader each goes to."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 from lehr.binary.problems import BinaryProblem, Ising, MaxCut
-from lehr.formats import bqm, coo, edge_table, matrix, maxcut, orlib, qbsolv, solutions
-from lehr.formats.reading import Reading
-from lehr.formats.request import ReadOptions
-from lehr.formats.source import Source
+from lehr.formats import bqm, coo, edge_table, matrix, maxcut, orlib, qbsolv
+from lehr.formats.request import ProblemFile, ReadRequest
 
-if TYPE_CHECKING:
-    from lehr.api.result import Result
-
-_READERS: dict[str, Callable[[ReadOptions], BinaryProblem]] = {
+_READERS: dict[str, Callable[[ReadRequest], BinaryProblem]] = {
     "maxcut": maxcut.read,
     "orlib": orlib.read,
     "biqmac": partial(orlib.read, maximize=False),
@@ -32,29 +26,7 @@ _SUFFIXES = {
 }
 
 
-class BinaryReading(Reading):
-    problem: BinaryProblem
-
-    def description(self) -> str:
-        problem = self.problem
-        nodes, links = ("vertices", "edges") if isinstance(problem, MaxCut) else ("variables", "couplings")
-        sense = "maximize" if problem.maximize else "minimize"
-        return f"{type(problem).__name__}, {problem.size:,} {nodes}, {problem.quadratic.nnz:,} {links}, {sense}"
-
-    def read_solution(self, source: Source) -> Any:
-        return solutions.read_solution(source, self.problem, self.notes)
-
-    def read_clamp(self, assignments: Sequence[str]) -> dict[Hashable, Any]:
-        return solutions.read_clamp(assignments, self.problem)
-
-    def solution_line(self, result: "Result") -> str:
-        return solutions.as_string(result, self.problem.domain)
-
-    def _saved(self, result: "Result", suffix: str) -> bytes:
-        return solutions.as_file(result, suffix)
-
-
-def load(request: ReadOptions, format: str | None) -> BinaryReading:
+def read_binary(request: ReadRequest, format: str | None) -> ProblemFile:
     source = request.source
     if request.has_tour_options:
         raise source.error(
@@ -66,10 +38,10 @@ def load(request: ReadOptions, format: str | None) -> BinaryReading:
         raise source.error("this was read as Max-Cut, which cannot be minimised; if it is a QUBO, give its --format")
     if isinstance(problem, Ising) and request.maximize:
         raise source.error("this is an Ising problem, which cannot be maximised; negate its biases instead")
-    return BinaryReading(problem, source.name, format or "maxcut", request.notes)
+    return ProblemFile(problem, source.name, format or "maxcut", request.notes)
 
 
-def _detect(request: ReadOptions) -> str | None:
+def _detect(request: ReadRequest) -> str | None:
     """Name the format, or return None for a list of entries that bears no mark of one."""
     source = request.source
     if matrix.is_container(source):
@@ -102,7 +74,7 @@ def _detect(request: ReadOptions) -> str | None:
     return "matrix" if width > 3 else None
 
 
-def _read_unmarked_graph(request: ReadOptions) -> MaxCut:
+def _read_unmarked_graph(request: ReadRequest) -> MaxCut:
     if (headings := request.sheet_headings()) and not edge_table.names_edges(headings):
         raise request.source.error(
             "the sheet's headings name neither edges nor coordinates; give --format maxcut, or --format places "

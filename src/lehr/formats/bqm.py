@@ -12,7 +12,7 @@ from lehr.base.errors import require
 from lehr.binary.coefficients import as_numbers
 from lehr.binary.problems import Ising, Qubo
 from lehr.formats import coo
-from lehr.formats.request import ReadOptions
+from lehr.formats.request import ReadRequest
 from lehr.formats.source import Source
 
 _MAGIC = b"DIMODBQM"
@@ -22,7 +22,7 @@ def matches(source: Source) -> bool:
     return source.data.startswith(_MAGIC) or bool(re.match(rb"[\s\0\xef\xbb\xbf\xff\xfe]*\{", source.data))
 
 
-def read(request: ReadOptions) -> Ising | Qubo:
+def read(request: ReadRequest) -> Ising | Qubo:
     source = request.source
     with source.blamed("dimod model", Exception):
         model = _read_binary(source) if source.data.startswith(_MAGIC) else _read_json(source)

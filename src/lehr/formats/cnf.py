@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.base.errors import FileError, InputError
+from lehr.base.errors import FileError
 from lehr.binary.coefficients import MAX_VARIABLES
-from lehr.formats.binary import BinaryReading
-from lehr.formats.request import ReadOptions
+from lehr.formats.request import ProblemFile, ReadRequest
 from lehr.formats.source import Source
-from lehr.formats.tables import workbook
 from lehr.polynomial.problem import MaxSat
 
 _HARD = 2**63 - 1
@@ -25,48 +23,28 @@ _SUSPECT = re.compile(r"[^-0-9 \t\n]|-(?![1-9])|-(?<=\S-)")
 _NOT_A_NUMBER = re.compile(r"(?<!\S)(?!(?:[-+]?[0-9]++|h)(?!\S))\S+")
 
 
-class ClauseReading(BinaryReading):
-    problem: Any
-
-    def description(self) -> str:
-        hard = self.problem.hard
-        return f"MaxSat, {self.problem.size:,} variables, {len(hard):,} clauses, {hard.sum():,} hard, minimize"
-
-    def check_sampling(self) -> None:
-        raise InputError(f"{self.name}: clauses can be solved, but not sampled")
-
-    def read_solution(self, source: Source) -> Any:
-        """Also take the `v` lines of a SAT or MaxSAT solver: signed variables, or a string of bits."""
-        text = "" if workbook.matches(source) else source.text()
-        words = " ".join(re.findall(r"^v[ \t]+(.*)", text, re.MULTILINE)).split()
-        if not words:
-            return super().read_solution(source)
-        if len(words) > 1 or words[0].startswith("-"):
-            words = [f"{word.removeprefix('-')} {int(word[0] != '-')}" for word in words if word != "0"]
-        return super().read_solution(Source(source.name, "\n".join(words).encode()))
-
-
-def load(request: ReadOptions, format: str) -> ClauseReading:
+def read_clauses(request: ReadRequest, format: str) -> ProblemFile:
     source = request.source
     if request.maximize or request.has_tour_options:
         raise source.error("the weight of false clauses is minimised; --maximize and the options of tours do not apply")
     text = _COMMENT.sub("", source.text().replace("\xa0", " "))
     text = _ENDING.sub("", text) if "%" in text else text
-    size, count, top = None, None, None
+    size = count = top = None
     if header := _HEADER.match(text):
-        format, line = header[2].lower(), text.count("\n", 0, header.start(1)) + 1
-        if not re.fullmatch(rf"(\s+[0-9]{{1,30}}){{2,{2 + (format == 'wcnf')}}}\s*", header[3]):
+        format = header[2].lower()
+        line = text.count("\n", 0, header.start(1)) + 1
+        if not re.fullmatch(rf"(\s+[0-9]{{1,30}}){{2,{3 if format == 'wcnf' else 2}}}\s*", header[3]):
             raise source.error("the header must be 'p cnf VARIABLES CLAUSES' or 'p wcnf VARIABLES CLAUSES TOP'", line)
         size, count, top = [*map(int, header[3].split()), None][:3]
         source.check_size(size or 0, count or 0, line)
         text = "\n" * (line - 1) + text[header.end() :]
     elif format == "cnf" or not text.strip():
         raise source.error("the header 'p cnf VARIABLES CLAUSES' must come before the clauses, and is missing")
-    problem = _Body(source, text, format == "wcnf", top).problem(size, count)
-    return ClauseReading(problem, source.name, format, request.notes)
+    problem = _ClauseParser(source, text, format == "wcnf", top).problem(size, count)
+    return ProblemFile(problem, source.name, format, request.notes)
 
 
-class _Body:
+class _ClauseParser:
     """The numbers after the header, with `_HARD` for `h` and for a top weight too large to hold."""
 
     def __init__(self, source: Source, text: str, weighted: bool, top: int | None) -> None:
@@ -90,7 +68,8 @@ class _Body:
             numbers, ends = numbers[:-1], ends[:-1]
         if count is not None and count != len(ends):
             raise self.source.error(f"the header promises {count:,} clauses, but there are {len(ends):,}")
-        firsts, is_literal = np.append(0, ends + 1)[:-1], numbers != 0
+        firsts = np.append(0, ends + 1)[:-1]
+        is_literal = numbers != 0
         weights = numbers[firsts] if self.weighted else np.ones(len(ends), np.int64)
         if (weights < 0).any():
             raise self._error(firsts[np.argmax(weights < 0)], "{} is a negative weight")

@@ -7,15 +7,15 @@ from scipy.sparse import coo_array
 
 from lehr.binary.problems import Ising, Qubo
 from lehr.formats.entries import check_headings, read_uncounted
-from lehr.formats.request import ReadOptions
+from lehr.formats.request import ReadRequest
 
 
-def stated_vartypes(request: ReadOptions) -> set[str]:
+def stated_vartypes(request: ReadRequest) -> set[str]:
     text = request.rows.comments + b"\n" + b" ".join(request.rows.headings)
     return {name.decode().upper() for name in re.findall(rb"vartype *[:=] *(?:vartype\.)?(\w+)", text, re.IGNORECASE)}
 
 
-def read(request: ReadOptions) -> Ising | Qubo:
+def read(request: ReadRequest) -> Ising | Qubo:
     vartypes = stated_vartypes(request)
     if not vartypes:
         request.notes.append("no '# vartype=SPIN' line, so the variables are 0 or 1")
@@ -25,7 +25,7 @@ def read(request: ReadOptions) -> Ising | Qubo:
 
 
 def build(
-    request: ReadOptions, vartype: str, biases: coo_array, offset: float, labels: Sequence[Hashable]
+    request: ReadRequest, vartype: str, biases: coo_array, offset: float, labels: Sequence[Hashable]
 ) -> Ising | Qubo:
     if vartype not in ("SPIN", "BINARY"):
         raise request.source.error(f"the vartype must be SPIN or BINARY, not {vartype}")

@@ -1,15 +1,8 @@
-"""A graph as a table, whose `source`, `target` and `weight` columns may come in any order and among others."""
+"""Recognising a graph as a table, whose `source`, `target` and `weight` columns may come in any order."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
-
-from lehr.formats.request import ReadOptions
 from lehr.formats.source import Source
-from lehr.formats.tables import glance
+from lehr.formats.tables import sniffing
 from lehr.formats.tables.table import name_key
-
-if TYPE_CHECKING:
-    from lehr.formats.entries import Entries
 
 SOURCES, TARGETS, WEIGHTS = ("source", "from"), ("target", "to"), ("weight", "w", "value", "bias")
 NAMES = (*SOURCES, *TARGETS, *WEIGHTS)
@@ -23,7 +16,7 @@ def names_edges(headings: list[str]) -> bool:
 
 def header_of(source: Source) -> list[str]:
     """The names in the row that has a source and a target, if there is one."""
-    rows = (row for row in glance.headers(source) if {*row} & {*SOURCES} and {*row} & {*TARGETS})
+    rows = (row for row in sniffing.headers(source) if {*row} & {*SOURCES} and {*row} & {*TARGETS})
     return next(rows, [])
 
 
@@ -36,22 +29,8 @@ def is_plain(source: Source) -> bool:
 def matches(source: Source) -> bool:
     """Whether the header needs finding or the columns picking. If not, a plain list is quicker to read."""
     names = header_of(source)
-    if not names or (is_plain(source) and names == list(map(name_key, glance.first_rows(source)[0]))):
+    if not names or (is_plain(source) and names == list(map(name_key, sniffing.first_rows(source)[0]))):
         return False
     known = all(name in (*SOURCES, *TARGETS, "") for name in names)
     # A title may say "from" and "to" as well.
     return known or bool({*names} & {*WEIGHTS})
-
-
-def read(request: ReadOptions) -> "Entries":
-    from lehr.formats.entries import read_uncounted
-
-    table = request.table(NAMES)
-    table.check_rows()
-    *ends, weight = (table.find(*names) for names in (SOURCES, TARGETS, WEIGHTS))
-    if None in ends:
-        raise request.source.error(f"a table of edges needs the columns 'source' and 'target'; {table.listing()}")
-    columns = [column for column in (*ends, weight) if column is not None]
-    if weight is None:
-        request.notes.append("no weights, so each is 1")
-    return read_uncounted(replace(request, source=table.as_numbers(columns)), len(columns))

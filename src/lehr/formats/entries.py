@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
 from lehr.formats.edge_table import SOURCES, TARGETS, WEIGHTS
-from lehr.formats.request import ReadOptions
-from lehr.formats.rows import Rows
+from lehr.formats.request import ReadRequest
+from lehr.formats.rows import NumberRows
 
 
 @dataclass(frozen=True)
 class Entries:
     """Entry k comes from row `first + k` of the file. `i` and `j` are positions in `labels`."""
 
-    request: ReadOptions
+    request: ReadRequest
     first: int
     i: NDArray[np.int64]
     j: NDArray[np.int64]
@@ -74,7 +74,7 @@ class Entries:
 
 
 def read_counted(
-    request: ReadOptions, header: int, size: int, count: int, *, base: int = 1, width: int = 3, last: bool = True
+    request: ReadRequest, header: int, size: int, count: int, *, base: int = 1, width: int = 3, last: bool = True
 ) -> Entries:
     """Read the `count` entries over `size` variables that row `header` promises, and no more if they come `last`.
 
@@ -100,7 +100,7 @@ def read_counted(
     return Entries(request, first, pairs[:, 0] - base, pairs[:, 1] - base, weights, range(base, base + size))
 
 
-def check_headings(rows: Rows) -> None:
+def check_headings(rows: NumberRows) -> None:
     """Refuse a list whose column names show that it is not `i j weight`."""
     names = [name.decode(errors="replace").lower() for name in rows.headings]
     ends = {*SOURCES, *TARGETS, "u", "v"}
@@ -110,7 +110,7 @@ def check_headings(rows: Rows) -> None:
         raise rows.error(0, "by their names, the columns are not two variables and a weight, in that order")
 
 
-def read_uncounted(request: ReadOptions, width: int = 3) -> Entries:
+def read_uncounted(request: ReadRequest, width: int = 3) -> Entries:
     """Read a list with no header, whose variables are the numbers that occur in it."""
     rows = request.rows
     pairs, weights = _parse(rows, 0, len(rows), width)
@@ -120,7 +120,7 @@ def read_uncounted(request: ReadOptions, width: int = 3) -> Entries:
     return Entries(request, 0, positions[:, 0], positions[:, 1], weights, labels)
 
 
-def _parse(rows: Rows, first: int, stop: int, width: int) -> tuple[NDArray[np.int64], NDArray[Any]]:
+def _parse(rows: NumberRows, first: int, stop: int, width: int) -> tuple[NDArray[np.int64], NDArray[Any]]:
     table = rows.table(first, stop, width)
     pairs = table[:, :2]
     invalid = pairs < 0

@@ -3,34 +3,27 @@
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from lehr.base.errors import InputError, require
 from lehr.binary.constraints import Constraints
-from lehr.binary.problems import Qubo
 from lehr.constrained.bounds import pinned
 from lehr.constrained.integers import CONTINUOUS, INTEGER, IntegerProblem, Variables, refuse
-from lehr.formats import solutions
-from lehr.formats.reading import Reading
-from lehr.formats.request import ReadOptions
+from lehr.formats.request import ProblemFile, ReadRequest
 from lehr.formats.source import Source
 
-if TYPE_CHECKING:
-    from lehr.api.result import Result
-
 # PuLP and Pyomo write a constant as a multiple of a fixed variable.
-_STAND_INS = ("__dummy", "ONE_VAR_CONSTANT")
+_DUMMY_VARIABLES = ("__dummy", "ONE_VAR_CONSTANT")
 # By default HiGHS drops or refuses coefficients that would trouble its own arithmetic.
 _OPTIONS = {"log_to_console": False, "small_matrix_value": 1e-12, "large_matrix_value": np.inf, "infinite_cost": np.inf}
 # Every other warning means that something in the file was ignored or guessed at.
 _HARMLESS = re.compile(r"appears more than once in this|has inconsistent bounds")
 # Pyomo's infinity in the bounds of an MPS integer. HiGHS takes only 32 bits there, so their largest stands for it.
-_ENDLESS = re.compile(r"^( [LU]I \S+ \S+ -?)10E20$", re.MULTILINE)
+_PYOMO_INFINITY = re.compile(r"^( [LU]I \S+ \S+ -?)10E20$", re.MULTILINE)
 _COMMENTS = {"lp": rb"\\[^\r\n]*", "mps": rb"(?:\A|(?<=[\r\n])|(?<=\A\xef\xbb\xbf))\*[^\r\n]*"}
 _LARGEST_BOUND = 2**31 - 1
 _BINARIES = re.compile(
@@ -39,48 +32,19 @@ _BINARIES = re.compile(
 )
 
 
-class LpReading(Reading):
-    problem: Qubo | IntegerProblem
-
-    def description(self) -> str:
-        problem, count = self.problem, len(self.problem.constraints or ())
-        kind = "binary" if isinstance(problem, Qubo) else "integer"
-        variables = f"{problem.size:,} {kind} variable{'s' * (problem.size != 1)}"
-        return (
-            f"{variables}, {count:,} constraint{'s' * (count != 1)}, {'maximize' if problem.maximize else 'minimize'}"
-        )
-
-    def read_solution(self, source: Source) -> Any:
-        values = solutions.read_numbers(source, self.problem.labels)
-        with source.blamed():
-            return self.problem.as_state("solution", values)
-
-    def read_clamp(self, assignments: Sequence[str]) -> dict[Hashable, Any]:
-        return solutions.read_clamp(assignments, self.problem)
-
-    def check_sampling(self) -> None:
-        if isinstance(self.problem, IntegerProblem) or self.problem.constraints:
-            raise InputError(f"{self.name}: a model with constraints or integers cannot be sampled; use lehr solve")
-
-    def solution_line(self, result: "Result") -> str:
-        return solutions.as_assignments(result)
-
-    def _saved(self, result: "Result", suffix: str) -> bytes:
-        return solutions.as_file(result, suffix)
-
-
-def load(request: ReadOptions, format: str) -> LpReading:
+def read_model(request: ReadRequest, format: str) -> ProblemFile:
     source = request.source
     if request.has_tour_options:
         raise source.error("--open, --first, --last and --column are for tours")
     text = _with_ascii_comments(source, format).text(names=True).replace("\N{NO-BREAK SPACE}", " ")
-    text, endless = _ENDLESS.subn(rf"\g<1>{_LARGEST_BOUND}", text)
+    text, unbounded = _PYOMO_INFINITY.subn(rf"\g<1>{_LARGEST_BOUND}", text)
     model = _parsed(source, text, format)
     lp, hessian = model.lp_, model.hessian_
     if not lp.num_col_:
         raise source.error("there are no variables in this file")
-    variables, constraints = _variables(lp, text if format == "lp" else ""), _constraints(lp)
-    for bounds in (variables.low, variables.high) if endless else ():
+    variables = _variables(lp, text if format == "lp" else "")
+    constraints = _constraints(lp)
+    for bounds in (variables.low, variables.high) if unbounded else ():
         bounds[np.abs(bounds) == _LARGEST_BOUND] *= np.inf
     # PuLP gives the sense of an MPS file only in a comment.
     stated = lp.sense_.name == "kMaximize" or bool(format == "mps" and re.match(r"\*SENSE:Max", text))
@@ -91,8 +55,8 @@ def load(request: ReadOptions, format: str) -> LpReading:
         # One triangle of the H in xᵀHx / 2.
         Q = sparse.csc_array((hessian.value_, hessian.index_, hessian.start_), Q.shape)
         Q = Q - sparse.diags_array(Q.diagonal() / 2)
-    problem = _without_stand_ins(variables, Q, np.array(lp.col_cost_), lp.offset_, maximize, constraints)
-    return LpReading(problem.bits if problem.binary else problem, source.name, format, request.notes)
+    problem = _without_dummies(variables, Q, np.array(lp.col_cost_), lp.offset_, maximize, constraints)
+    return ProblemFile(problem.bits if problem.binary else problem, source.name, format, request.notes)
 
 
 def _with_ascii_comments(source: Source, format: str) -> Source:
@@ -113,15 +77,15 @@ def _parsed(source: Source, text: str, format: str) -> Any:
         path = Path(folder, f"model.{format}")
         path.write_bytes(text.encode())
         failed = highs.readModel(str(path)).name == "kError"
-    complaints = [line for line in log if line.startswith(("ERROR", "WARNING")) and not _HARMLESS.search(line)]
-    if complaints or failed:
-        raise _explained(source, text, complaints[0].replace(str(path), "the file") if complaints else "", format)
+    messages = [line for line in log if line.startswith(("ERROR", "WARNING")) and not _HARMLESS.search(line)]
+    if messages or failed:
+        raise _explained(source, text, messages[0].replace(str(path), "the file") if messages else "", format)
     return highs.getModel()
 
 
-def _explained(source: Source, text: str, complaint: str, format: str) -> InputError:
-    cause = re.sub(r"^\w+: *", "", complaint.partition("\n")[0]).strip()
-    place = re.search(r"--> the file:(\d+):(\d+)", complaint)
+def _explained(source: Source, text: str, message: str, format: str) -> InputError:
+    cause = re.sub(r"^\w+: *", "", message.partition("\n")[0]).strip()
+    place = re.search(r"--> the file:(\d+):(\d+)", message)
     line = int(place[1]) if place else None
     if "not supported by HiGHS" in cause:
         cause = cause.replace(" by HiGHS", "")
@@ -161,12 +125,12 @@ def _constraints(lp: Any) -> Constraints:
     return Constraints(matrix, lp.row_lower_, lp.row_upper_, names)
 
 
-def _without_stand_ins(
+def _without_dummies(
     variables: Variables, Q: Any, linear: Any, offset: float, maximize: bool, rows: Constraints
 ) -> IntegerProblem:
     labels, low, high, kinds = variables
     values = pinned(rows, low, high)
-    own = ~(np.array([label in _STAND_INS for label in labels]) & np.isfinite(values))
+    own = ~(np.array([label in _DUMMY_VARIABLES for label in labels]) & np.isfinite(values))
     values[own] = 0
     shift, matrix = rows.matrix @ values, rows.matrix[:, own]
     needed = (np.diff(matrix.indptr) > 0) | (shift < rows.low) | (shift > rows.high)

@@ -11,10 +11,10 @@ from scipy import sparse
 from lehr.binary.problems import Qubo
 from lehr.formats import npy
 from lehr.formats.entries import read_counted
-from lehr.formats.request import ReadOptions
-from lehr.formats.rows import Rows
+from lehr.formats.request import ReadRequest
+from lehr.formats.rows import NumberRows
 from lehr.formats.source import NPY, ZIP, Source
-from lehr.formats.tables import glance
+from lehr.formats.tables import sniffing
 from lehr.formats.tables.square import read_square
 
 _BANNER = re.compile(rb"%+MatrixMarket(.*)", re.IGNORECASE)
@@ -25,12 +25,12 @@ def is_container(source: Source) -> bool:
     return source.data.startswith((NPY, ZIP)) or bool(_BANNER.search(source.data[:200].replace(b"\0", b"")))
 
 
-def read(request: ReadOptions) -> Qubo:
+def read(request: ReadRequest) -> Qubo:
     matrix, labels = read_matrix(request)
     return Qubo(matrix, maximize=bool(request.maximize), labels=labels)
 
 
-def read_matrix(request: ReadOptions) -> tuple[Any, Sequence[Hashable] | None]:
+def read_matrix(request: ReadRequest) -> tuple[Any, Sequence[Hashable] | None]:
     """Return a dense or sparse matrix, and the labels that the file gives its rows."""
     source = request.source
     if source.data.startswith(NPY):
@@ -38,9 +38,9 @@ def read_matrix(request: ReadOptions) -> tuple[Any, Sequence[Hashable] | None]:
     if source.data.startswith(ZIP):
         with source.blamed(".npz", Exception):
             return _read_npz(source), None
-    if glance.has_named_rows(source):
+    if sniffing.has_named_rows(source):
         square, labels, columns = read_square(request.table())
-        return Rows(square.as_numbers(columns)).table(0, len(square), len(square)), labels
+        return NumberRows(square.as_numbers(columns)).table(0, len(square), len(square)), labels
     if banner := _BANNER.search(request.rows.comments):
         return _read_market(request, banner[1].decode(errors="replace").lower().split())
     rows = request.rows
@@ -50,10 +50,10 @@ def read_matrix(request: ReadOptions) -> tuple[Any, Sequence[Hashable] | None]:
     return table, _names_above(request)
 
 
-def _names_above(request: ReadOptions) -> Sequence[Hashable] | None:
+def _names_above(request: ReadRequest) -> Sequence[Hashable] | None:
     """The names of a square's columns. Words with only spaces between them may as well be a title."""
     size = len(request.rows)
-    if len(request.rows.headings) < size or not glance.has_delimited_words(request.source, size):
+    if len(request.rows.headings) < size or not sniffing.has_delimited_words(request.source, size):
         return None
     table = request.table()
     return read_square(table)[1] if table.headed and len(table) == table.width == size else None
@@ -73,7 +73,7 @@ def _read_npz(source: Source) -> Any:
     return matrix
 
 
-def _read_market(request: ReadOptions, banner: list[str]) -> tuple[Any, Sequence[int]]:
+def _read_market(request: ReadRequest, banner: list[str]) -> tuple[Any, Sequence[int]]:
     rows = request.rows
     kind = re.fullmatch(
         "matrix (coordinate|array) (real|double|integer|unsigned-integer|pattern) (general|symmetric)", " ".join(banner)

@@ -1,23 +1,38 @@
 """Graphs as in Gset, rudy and Biq Mac: `n m`, then `i j w` for each edge. Header and weights are optional."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lehr.binary.problems import MaxCut
 from lehr.formats import edge_table, matrix
+from lehr.formats.edge_table import SOURCES, TARGETS, WEIGHTS
 from lehr.formats.entries import Entries, check_headings, read_counted, read_uncounted
-from lehr.formats.request import ReadOptions
+from lehr.formats.request import ReadRequest
 
 
-def read(request: ReadOptions) -> MaxCut:
+def read(request: ReadRequest) -> MaxCut:
     if edge_table.matches(request.source):
-        return build(edge_table.read(request))
+        return build(_read_table(request))
     if matrix.is_container(request.source) or request.rows.width(0) > 3 or _is_small_matrix(request):
         weights, labels = matrix.read_matrix(request)
         return MaxCut(weights, labels=labels)
     return build(read_edges(request))
 
 
-def _is_small_matrix(request: ReadOptions) -> bool:
+def _read_table(request: ReadRequest) -> Entries:
+    table = request.table(edge_table.NAMES)
+    table.check_rows()
+    *ends, weight = (table.find(*names) for names in (SOURCES, TARGETS, WEIGHTS))
+    if None in ends:
+        raise request.source.error(f"a table of edges needs the columns 'source' and 'target'; {table.listing()}")
+    columns = [column for column in (*ends, weight) if column is not None]
+    if weight is None:
+        request.notes.append("no weights, so each is 1")
+    return read_uncounted(replace(request, source=table.as_numbers(columns)), len(columns))
+
+
+def _is_small_matrix(request: ReadRequest) -> bool:
     """Three rows of three numbers may also be three edges, but hardly symmetric about a diagonal of zeros."""
     rows = request.rows
     if not len(rows) == rows.width(0) == rows.width(len(rows) - 1) <= 3:
@@ -32,7 +47,7 @@ def build(edges: Entries) -> MaxCut:
     return MaxCut(edges.undirected().matrix(), labels=edges.labels)
 
 
-def read_edges(request: ReadOptions) -> Entries:
+def read_edges(request: ReadRequest) -> Entries:
     rows = request.rows
     check_headings(rows)
     width = 2 if rows.width(min(1, len(rows) - 1)) == rows.width(0) == 2 else 3
@@ -45,7 +60,7 @@ def read_edges(request: ReadOptions) -> Entries:
     return read_uncounted(request, width)
 
 
-def _has_header(request: ReadOptions, width: int) -> bool:
+def _has_header(request: ReadRequest, width: int) -> bool:
     """Tell a header from a first edge. They have the same shape in torus files and in lists without weights."""
     rows = request.rows
     if rows.width(0) != width:

@@ -23,6 +23,6 @@ def as_labels(names: list[str]) -> Sequence[Hashable]:
     return names
 
 
-def folded(name: object) -> str:
+def normalized_name(name: object) -> str:
     """A name without what typists vary: letter case, spacing, and forms of accents and quotes."""
     return unicodedata.normalize("NFKC", " ".join(str(name).split())).casefold().replace("\u2019", "'")

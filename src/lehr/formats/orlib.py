@@ -5,10 +5,10 @@ The Biq Mac Library's `.sparse` files have the same layout, and are minimised.
 
 from lehr.binary.problems import Qubo
 from lehr.formats.entries import Entries, read_counted
-from lehr.formats.request import ReadOptions
+from lehr.formats.request import ReadRequest
 
 
-def read(request: ReadOptions, *, maximize: bool = True) -> Qubo:
+def read(request: ReadRequest, *, maximize: bool = True) -> Qubo:
     rows = request.rows
     entries = _read_from_bundle(request) if rows.width(0) == 1 else _read_instance(request, 0, last=True)
     return Qubo(
@@ -18,12 +18,12 @@ def read(request: ReadOptions, *, maximize: bool = True) -> Qubo:
     )
 
 
-def _read_instance(request: ReadOptions, header: int, *, last: bool) -> Entries:
+def _read_instance(request: ReadRequest, header: int, *, last: bool) -> Entries:
     size, count = request.rows.counts(header, "variables entries")
     return read_counted(request, header, size, count, last=last)
 
 
-def _read_from_bundle(request: ReadOptions) -> Entries:
+def _read_from_bundle(request: ReadRequest) -> Entries:
     rows = request.rows
     [request.instances] = rows.counts(0, "instances")
     wanted = request.instance or 1

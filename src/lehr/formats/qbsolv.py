@@ -2,14 +2,14 @@
 
 from lehr.binary.problems import Qubo
 from lehr.formats.entries import read_counted
-from lehr.formats.request import ReadOptions
+from lehr.formats.request import ReadRequest
 
 
-def matches(request: ReadOptions) -> bool:
+def matches(request: ReadRequest) -> bool:
     return [field.lower() for field in request.rows.fields(0)[:2]] == [b"p", b"qubo"]
 
 
-def read(request: ReadOptions) -> Qubo:
+def read(request: ReadRequest) -> Qubo:
     if not matches(request):
         raise request.rows.error(0, "expected 'p qubo 0 maxNodes nNodes nCouplers' before the entries")
     size, nodes, couplers = request.rows.counts(0, "_ _ _ maxNodes nNodes nCouplers")

@@ -4,23 +4,17 @@ import dataclasses
 import json
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from lehr.formats.request import ProblemFile
 from lehr.formats.source import Source, suffix_of
 
 if TYPE_CHECKING:
     from lehr.api.result import Result
 
 
-@dataclass(frozen=True)
-class Reading:
-    """A problem, and how it was read. Reading a solution may add to `notes`."""
-
-    problem: Any
-    name: str
-    format: str
-    notes: list[str]
+class Reading(ProblemFile):
+    """A problem file as the commands use it. Reading a solution may add to `notes`."""
 
     def description(self) -> str:
         """The problem's kind, size and sense, in one line."""
@@ -58,7 +52,7 @@ class Reading:
     def solution_file(self, result: "Result", name: str) -> bytes:
         """The contents of the file of this name."""
         suffix = suffix_of(name)
-        return f"{self.as_json(result)}\n".encode() if suffix == ".json" else self._saved(result, suffix)
+        return f"{self.as_json(result)}\n".encode() if suffix == ".json" else self._file_contents(result, suffix)
 
     def as_json(self, result: "Result") -> str:
         """One object with `fields` and the result's own, but for those that only serve its plot.
@@ -69,15 +63,15 @@ class Reading:
         fields["labels"] = list(result.labels)
         fields["values"] = _finite(result.values)
         fields["trace"] = {name: _finite(result.trace[name]) for name in result.trace.dtype.names or ()}
-        fields |= self._more_json(result)
+        fields |= self._json_fields(result)
         if not result.feasible:
             fields |= {"solution": None, "value": None, "nearest": result.solution}
         return json.dumps(self.fields() | fields, default=lambda value: value.tolist())
 
-    def _more_json(self, result: "Result") -> dict[str, Any]:
+    def _json_fields(self, result: "Result") -> dict[str, Any]:
         return {}
 
-    def _saved(self, result: "Result", suffix: str) -> bytes:
+    def _file_contents(self, result: "Result", suffix: str) -> bytes:
         raise NotImplementedError
 
 

@@ -1,19 +1,34 @@
-"""What every reader is handed."""
+"""What every reader of problems is handed, and what it returns."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from lehr.base.errors import FileError
-from lehr.formats.rows import Rows
+from lehr.formats.rows import NumberRows
 from lehr.formats.source import Source
 from lehr.formats.tables.cells import is_number
-from lehr.formats.tables.grid import Grid, as_lines
+from lehr.formats.tables.grid import CellGrid, as_lines
 from lehr.formats.tables.table import MAX_TITLE_ROWS, Table, choose_sheet, name_key, read_grids
+
+if TYPE_CHECKING:
+    from lehr.formats.tours.cities import Cities
+
+
+@dataclass(frozen=True)
+class ProblemFile:
+    """A problem, its file's name and format, notes of what was assumed in reading it, and a tour's cities."""
+
+    problem: Any
+    name: str
+    format: str
+    notes: list[str]
+    cities: "Cities | None" = None
 
 
 @dataclass
-class ReadOptions:
+class ReadRequest:
     """A file and the caller's options. A reader adds to `notes` whatever it had to decide."""
 
     source: Source
@@ -25,14 +40,14 @@ class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     instances: int = 1
-    sheet: Grid | None = None
+    sheet: CellGrid | None = None
 
     @property
     def has_tour_options(self) -> bool:
         return (self.closed, self.first, self.last, self.columns) != (None, None, None, {})
 
     def open_sheet(self, expected: Collection[str]) -> None:
-        """Let one sheet stand for the workbook, so that it is told and read as its CSV file would be."""
+        """Let one sheet stand for the workbook, so that it is recognised and read as its CSV file would be."""
         sheets = read_grids(self.source)
         self.sheet = sheet = sheets[0]
         # With one sheet, `instance` is left to choose among the problems on it.
@@ -54,8 +69,8 @@ class ReadOptions:
         return headings
 
     @cached_property
-    def rows(self) -> Rows:
-        return Rows(self.source)
+    def rows(self) -> NumberRows:
+        return NumberRows(self.source)
 
     def table(self, expected: Collection[str] = ()) -> Table:
         return Table.of(self.sheet or read_grids(self.source)[0], expected)

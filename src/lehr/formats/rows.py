@@ -1,4 +1,7 @@
-"""Lines of numbers, parsed in bulk. Only a failure is traced back to its line."""
+"""Lines of numbers, parsed in bulk. Only a failure is traced back to its line.
+
+Unlike a `Table`, this makes no Python object for a cell, as a problem may have hundreds of millions of them.
+"""
 
 import contextlib
 import io
@@ -11,47 +14,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.base.errors import FileError
+from lehr.formats.normalization import normalize
 from lehr.formats.source import Source
-from lehr.formats.tables.cells import SURELY_DECIMAL_COMMA, is_missing
+from lehr.formats.tables.cells import is_missing
 
-MAX_LINES = 100_000_000
-
-_SPACES = bytes.maketrans(b';"' + bytes(range(10)) + bytes(range(11, 32)), b" " * 33)
-_COMMENTS = {
-    # 1.#INF, #N/A and the like are values gone wrong, and must not pass for comments.
-    b"#": rb"#(?<![\d.]#)(?!N/A|(?:DIV/0|VALUE|REF|NUM|NULL)!|NAME\?).*",
-    b"%": rb"\n *%.*",
-    b"//": rb"\n *//.*",
-    b"c": rb"\n *c(?:[ \t].*)?(?=\n)",
-}
-_EMPTY_CELL = re.compile(rb"\d[,;]{2,}+[-+.\d]")
 _NUMBER = re.compile(rb"[-+]?(\d++\.?\d*+|\.\d++)(e[-+]?\d++)?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
-_LINE_WITH_COMMA = re.compile(rb'\n[ \t;"]*+[-+]?\d[^\n,]*+(?<=\d),\d.*')
-_LINE_WITH_POINT = re.compile(rb'\n[ \t;"]*+[-+]?\d[^\n.]*+\.')
-_OTHER_SEPARATOR = re.compile(rb'\d"?[ \t;]++"?[-+]?\d')
 _YEAR = re.compile(rb"(19|20)\d\d")
-_SURELY_DECIMAL = re.compile(SURELY_DECIMAL_COMMA.encode())
+_MAX_TITLES = 20
 _STREAM_BYTES = 1 << 20
 
 
-class Rows:
+class NumberRows:
     """The lines of a text file that hold data, counted from 0 without comments, blank lines and titles."""
 
     def __init__(self, source: Source, *, titles: bool = True) -> None:
         self.source = source
-        self.comments, data = _split_comments(_plain_text(source))
-        if data.count(b"\n") > MAX_LINES:
-            raise source.error(f"the file has more than the limit of {MAX_LINES:,} lines")
-        if (b",," in data or b";;" in data) and (gap := _EMPTY_CELL.search(data)):
-            raise source.error("a cell is empty; write 0 if that is meant", data.count(b"\n", 0, gap.start()))
-        self._data = _without_commas(data, source).translate(_SPACES)
+        self.comments, self._data = normalize(source)
         codes = np.frombuffer(self._data, np.uint8)
         starts = np.flatnonzero(codes == ord("\n"))
         filled = np.maximum.reduceat(codes, starts) > ord(" ")
         self._starts = np.append(starts[filled], len(codes))
         self.headings: list[bytes] = []
         """The words of the last title above the data."""
-        for _ in range(20 if titles else 0):
+        for _ in range(_MAX_TITLES if titles else 0):
             if not len(self) or not _is_title(self.fields(0)):
                 break
             self.headings, self._starts = self.fields(0), self._starts[1:]
@@ -92,7 +77,7 @@ class Rows:
         dtype = np.int64 if digits_only else np.float64
         table = self._parse(first, stop, width, dtype)
         if table is None:
-            raise self._first_fault(first, stop, width, dtype)
+            raise self._first_error(first, stop, width, dtype)
         if not digits_only and 2**53 <= np.abs(table).max() < 2**63 and np.all(table == np.rint(table)):
             return np.loadtxt(io.BytesIO(self._span(first, stop)), np.int64, converters=_nearest_integer, ndmin=2)
         return table
@@ -126,7 +111,7 @@ class Rows:
         bound = 2**63 - 1 if dtype is np.int64 else np.inf
         return table if table.shape[1] == width and -bound < table.min() <= table.max() < bound else None
 
-    def _first_fault(self, first: int, stop: int, width: int, dtype: type) -> FileError:
+    def _first_error(self, first: int, stop: int, width: int, dtype: type) -> FileError:
         while stop - first > 1:
             middle = (first + stop) // 2
             first, stop = (first, middle) if self._parse(first, middle, width, dtype) is None else (middle, stop)
@@ -141,37 +126,6 @@ class Rows:
             return self.error(first, "a whole number does not fit 64 bits; write it with a decimal point to round it")
         cut = "; the file looks cut short" if stop == len(self) and len(fields) < width else ""
         return self.error(first, f"expected {width} numbers, found {len(fields)}{cut}")
-
-
-def _plain_text(source: Source) -> bytes:
-    """Return UTF-8 with ASCII spaces and minus signs, and a line feed before and after every line."""
-    text = source.text()
-    if not text.isascii():
-        text = re.sub(r"[^\S\r\n\t ]", " ", text).replace("−", "-")
-    return b"\n%b\n" % text.encode()
-
-
-def _split_comments(data: bytes) -> tuple[bytes, bytes]:
-    """Return the text of the comments, one to a line, and the data with its line count unchanged."""
-    comments = []
-    for marker, pattern in _COMMENTS.items():
-        if marker in data:
-            comments += re.findall(pattern, data)[:1000]
-            data = re.sub(pattern, b"" if marker == b"#" else b"\n", data)
-    return b"\n".join(comments), data
-
-
-def _without_commas(data: bytes, source: Source) -> bytes:
-    """Commas are decimal marks when their line is separated by something else, and otherwise separators."""
-    sample = _LINE_WITH_COMMA.search(data) if b"," in data else None
-    if not sample or not _OTHER_SEPARATOR.search(sample[0]):
-        return data.replace(b",", b" ")
-    if _LINE_WITH_POINT.search(data) or not _SURELY_DECIMAL.search(data, sample.start()):
-        raise source.error(
-            "a comma here may mark decimals or thousands; write numbers with a decimal point and no grouping",
-            data.count(b"\n", 0, sample.start() + 1),
-        )
-    return data.replace(b",", b".")
 
 
 def _is_title(fields: list[bytes]) -> bool:

@@ -1,7 +1,6 @@
 """Solutions of binary and integer problems: the forms that Lehr writes, and those that people have."""
 
 import json
-import math
 import re
 from collections.abc import Collection, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,17 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.base.errors import InputError
 from lehr.binary.problems import BinaryProblem
 from lehr.formats.source import Source
 from lehr.formats.tables import workbook
-from lehr.formats.tables.cells import is_number
+from lehr.formats.tables.cells import float_or_nan, is_number
 from lehr.formats.tables.delimited import TextGrid
 from lehr.formats.tables.table import TABLE_SUFFIXES, Table, write_table
 
 if TYPE_CHECKING:
     from lehr.api.result import Result
-    from lehr.constrained.integers import IntegerProblem
 
 # A quoted string, a comment, or a word.
 _TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"|#.*|[^\s,;:=()\[\]]+')
@@ -29,10 +26,10 @@ _SIGNS = {"0": "0", "1": "1", "+": "1", "-": "-1"}
 _HEADER = ("variable", "value")
 # A comment or a bracketed list, which tables do not have.
 _FREE_FORM = re.compile(r"^#(?![,;\t])|[ \t]# |\A\s*+[\[(]", re.MULTILINE)
-_OTHERS = "(all others are 0)"
-_WHOLE = 1e-6
+OTHERS_ARE_ZERO = "(all others are 0)"
+_INTEGRALITY_TOLERANCE = 1e-6
 
-_Entries = tuple[list[str] | None, list[Any], list[int] | None]
+_LabelledValues = tuple[list[str] | None, list[Any], list[int] | None]
 """The labels, if there are any, the values, and the lines that they stand on."""
 
 
@@ -41,25 +38,13 @@ def as_file(result: "Result", suffix: str) -> bytes:
     if suffix not in TABLE_SUFFIXES:
         return as_pairs(result).encode(errors="backslashreplace")
     labels = map(_cell, result.labels)
-    return write_table([_HEADER, *zip(labels, map(_plain, result.solution.tolist()), strict=True)], suffix)
+    return write_table([_HEADER, *zip(labels, map(whole_if_possible, result.solution.tolist()), strict=True)], suffix)
 
 
 def as_pairs(result: "Result") -> str:
     """Return the saved form: a `label value` line for each variable."""
     pairs = zip(result.labels, result.solution.tolist(), strict=True)
-    return "".join(f"{_spelling(label)} {_plain(value)}\n" for label, value in pairs)
-
-
-def as_assignments(result: "Result") -> str:
-    """Return `name=value` for each variable that is not 0, in one line."""
-    shown = [f"{label}={_plain(value)}" for label, value in result.as_dict().items() if value]
-    return " ".join(shown + [_OTHERS] * (len(shown) < len(result.labels)))
-
-
-def as_string(result: "Result", domain: tuple[int, int]) -> str:
-    """Return one character for each variable: 0 and 1 for bits, - and + for spins."""
-    low, high = b"01" if domain == (0, 1) else b"-+"
-    return np.where(result.solution > 0, high, low).astype(np.uint8).tobytes().decode()
+    return "".join(f"{_spelling(label)} {whole_if_possible(value)}\n" for label, value in pairs)
 
 
 def read_solution(source: Source, problem: BinaryProblem, notes: list[str]) -> NDArray[np.int8]:
@@ -70,7 +55,7 @@ def read_solution(source: Source, problem: BinaryProblem, notes: list[str]) -> N
     try:
         state = np.array(values, np.float64).reshape(len(values))
     except (ValueError, TypeError, OverflowError):
-        state = np.array([_number(value) for value in values])
+        state = np.array([float_or_nan(value) for value in values])
     invalid = ~np.isin(state, (-1, 0, 1))
     if invalid.any():
         place = int(invalid.argmax())
@@ -89,36 +74,37 @@ def read_numbers(source: Source, names: Sequence[Hashable]) -> NDArray[np.float6
     """Read a number for each variable of a model whose names, like `x(1,2)`, hold no spaces."""
     text = "" if workbook.matches(source) else source.text(names=True).strip()
     known = dict.fromkeys(map(str, names), "0")
-    pairs = [word.rpartition("=") for word in text.removesuffix(_OTHERS).split()]
-    if text.endswith(_OTHERS) or (pairs and all(equals and name in known for name, equals, _ in pairs)):
+    pairs = [word.rpartition("=") for word in text.removesuffix(OTHERS_ARE_ZERO).split()]
+    if text.endswith(OTHERS_ARE_ZERO) or (pairs and all(equals and name in known for name, equals, _ in pairs)):
         given = [(name, value) for name, _, value in pairs]
-        given += (known.items() - {(name, "0") for name, _ in given}) if text.endswith(_OTHERS) else []
-        entries: _Entries = [_spelling(name) for name, _ in given], [value for _, value in given], None
+        given += (known.items() - {(name, "0") for name, _ in given}) if text.endswith(OTHERS_ARE_ZERO) else []
+        entries: _LabelledValues = [_spelling(name) for name, _ in given], [value for _, value in given], None
     else:
         entries = _entries(source, names, known)
     labels, values, lines = entries
-    state = np.array([_number(value) for value in values])
+    state = np.array([float_or_nan(value) for value in values])
     if not np.isfinite(state).all():
         place = int(np.isfinite(state).argmin())
         raise source.error(f"{str(values[place])[:40]!r} is not a number", lines[place] if lines else None)
     # MIP solvers report integers only to a tolerance.
-    state = np.where(np.abs(state - np.rint(state)) <= _WHOLE, np.rint(state), state)
+    state = np.where(np.abs(state - np.rint(state)) <= _INTEGRALITY_TOLERANCE, np.rint(state), state)
     return _ordered(source, state, names, labels, lines)
 
 
-def read_clamp(assignments: Sequence[str], problem: "BinaryProblem | IntegerProblem") -> dict[Hashable, Any]:
-    """Read `label=value` strings. The library checks that the values are in the problem's domain."""
-    labels = {_unquoted(_spelling(label)): label for label in problem.labels} if assignments else {}
-    clamp: dict[Hashable, Any] = {}
-    for assignment in assignments:
-        name, equals, text = assignment.rpartition("=")
-        if not equals or not (value := _number(text)).is_integer():
-            raise InputError(f"--clamp takes LABEL=VALUE, such as 7=1, not {assignment!r}")
-        if name not in labels:
-            raise InputError(f"--clamp names {name!r}, which is not a variable of the problem")
-        if clamp.setdefault(labels[name], int(value)) != value:
-            raise InputError(f"--clamp gives {name!r} two different values")
-    return clamp
+def without_solver_lines(source: Source) -> Source:
+    """Turn the `v` lines of a SAT or MaxSAT solver, of signed variables or bits, into what `read_solution` takes."""
+    text = "" if workbook.matches(source) else source.text()
+    words = " ".join(re.findall(r"^v[ \t]+(.*)", text, re.MULTILINE)).split()
+    if not words:
+        return source
+    if len(words) > 1 or words[0].startswith("-"):
+        words = [f"{word.removeprefix('-')} {int(word[0] != '-')}" for word in words if word != "0"]
+    return Source(source.name, "\n".join(words).encode())
+
+
+def label_text(label: Hashable) -> str:
+    """A label as people type it, with no quotes."""
+    return _unquoted(_spelling(label))
 
 
 def _spelling(label: Hashable) -> str:
@@ -138,11 +124,11 @@ def _cell(label: Hashable) -> int | str:
     return spelling if text != text.strip() or text[:1] in ("", "'", '"') else text
 
 
-def _plain(value: float) -> float:
+def whole_if_possible(value: float) -> float:
     return int(value) if value == int(value) else value
 
 
-def _entries(source: Source, labels: Sequence[Hashable], names: Collection[str] = ()) -> _Entries:
+def _entries(source: Source, labels: Sequence[Hashable], names: Collection[str] = ()) -> _LabelledValues:
     if source.head.lstrip().startswith("{"):
         return _from_json(source)
     # Odd labels could mislead a guess at the delimiter, which the saved header shows.
@@ -158,7 +144,7 @@ def _entries(source: Source, labels: Sequence[Hashable], names: Collection[str] 
     return _from_text(source.text(names=not isinstance(labels, range)), len(labels), names)
 
 
-def _from_table(table: Table, paired: bool) -> _Entries:
+def _from_table(table: Table, paired: bool) -> _LabelledValues:
     """Labels beside values, or values alone in one column or one row."""
     table.check_rows()
     if not paired:
@@ -166,7 +152,7 @@ def _from_table(table: Table, paired: bool) -> _Entries:
     values: list[Any] = table.text(1)
     if not {*values} <= {"+", "-"}:
         # A variable may be called total, and a row that names none is refused later.
-        values = list(map(_plain, table.numbers([1], sums=True).ravel().tolist()))
+        values = list(map(whole_if_possible, table.numbers([1], sums=True).ravel().tolist()))
     labels = [name if is_number(name) else _spelling(_unquoted(name)) for name in table.text(0)]
     return labels, values, [table.line(row) for row in range(len(table))]
 
@@ -181,7 +167,7 @@ def _ordered(
     return state
 
 
-def _from_json(source: Source) -> _Entries:
+def _from_json(source: Source) -> _LabelledValues:
     saved = source.json()
     if saved.get("feasible") is False and saved.get("solution") is None:
         raise source.error("this holds no solution, as none that is feasible was found")
@@ -195,7 +181,7 @@ def _from_json(source: Source) -> _Entries:
     return list(map(_spelling, saved)), list(saved.values()), None
 
 
-def _from_text(text: str, size: int, names: Collection[str]) -> _Entries:
+def _from_text(text: str, size: int, names: Collection[str]) -> _LabelledValues:
     lines: list[int] = []
     rows: list[tuple[str, ...]] = []
     for line, content in enumerate(text.split("\n"), 1):
@@ -223,20 +209,13 @@ def _unquoted(token: str) -> str:
         return token
 
 
-def _number(value: Any) -> float:
-    try:
-        return float(value)
-    except (ValueError, TypeError, OverflowError):
-        return math.nan
-
-
 def _places(source: Source, wanted: Sequence[Hashable], given: list[str], lines: list[int] | None) -> list[int]:
     """For each of the problem's labels, find its place among those given, where quotes are optional and 1.0 is 1."""
     spellings = list(map(_spelling, wanted))
     known = {_unquoted(spelling): spelling for spelling in spellings} | {spelling: spelling for spelling in spellings}
     places: dict[str, int] = {}
     for place, token in enumerate(given):
-        spelling = known.get(token) or known.get(_unquoted(token)) or known.get(f"{_number(token):.17g}")
+        spelling = known.get(token) or known.get(_unquoted(token)) or known.get(f"{float_or_nan(token):.17g}")
         if spelling is None:
             span = f", whose labels run from {spellings[0]} to {spellings[-1]}" if spellings else ""
             raise source.error(f"{token[:40]} is not a variable of the problem{span}", lines[place] if lines else None)

@@ -22,7 +22,7 @@ MAX_BYTES = 1 << 30
 NPY, ZIP = b"\x93NUMPY", b"PK\x03\x04"
 _UNMEASURED_BYTES = 1 << 26
 _HEAD_BYTES = 1 << 16
-# Among all encodings, a short table's few accents would be a matter of chance.
+# Among all encodings, a short table's few accents would decide nothing.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 

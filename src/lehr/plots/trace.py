@@ -1,4 +1,4 @@
-"""The course of a search."""
+"""A search's trace: its best value and its temperature over time."""
 
 import os
 from typing import TYPE_CHECKING
@@ -19,9 +19,8 @@ def plot_trace(result: "Result", path: str | os.PathLike[str] | None = None) -> 
     seconds, temperature = result.trace["seconds"], result.trace["temperature"]
     has_temperature = bool(np.isfinite(temperature).any())
     figure = new_figure(7, 5 if has_temperature else 3.5)
-    panels = figure.subplots(
-        1 + has_temperature, sharex=True, squeeze=False, height_ratios=[3, 2][: 1 + has_temperature]
-    )
+    heights = [3, 2] if has_temperature else [3]
+    panels = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)
     _draw_value(panels[0, 0], result)
     if has_temperature:
         panels[1, 0].plot(seconds, temperature, color="tab:red", marker="." if len(seconds) < 30 else "")

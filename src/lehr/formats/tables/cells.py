@@ -1,7 +1,9 @@
 """What the text of a cell means: a number, nothing, or something that a spreadsheet would run."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 MISSING = frozenset({"", "-", ".", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "none", "null"})
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -33,6 +35,13 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
+def float_or_nan(value: Any) -> float:
+    try:
+        return float(value)
+    except (ValueError, TypeError, OverflowError):
+        return math.nan
+
+
 def is_text(cell: str) -> bool:
     return not is_number(cell) and not is_missing(cell)
 
@@ -61,7 +70,9 @@ def in_plain_spelling(cells: list[str], *, small: bool = False, commas: bool = F
     if any(space in text for space in "' \xa0\u202f"):
         text = _SPACE_IN_THOUSANDS.sub("", text)
     if commas and not small and "." in text and "," not in text and not re.search(_NOT_GROUPED, text):
-        raise _fault(text, text.index("."), "has a point that may mark thousands, as other columns have decimal commas")
+        raise _cell_error(
+            text, text.index("."), "has a point that may mark thousands, as other columns have decimal commas"
+        )
     text = _with_decimal_points(text, small or commas)
     return cells if text == written else text.split("\0")[1:-1]
 
@@ -94,9 +105,11 @@ def _with_decimal_points(text: str, small: bool) -> str:
         text, small = _ungrouped(text, "."), True
     comma = re.search(r",(?<=\d,)\d", text)
     if comma and (point := re.search(r"\.\d", text)):
-        raise _fault(text, max(comma.start(), point.start()), "mixes with numbers that have the other decimal mark")
+        raise _cell_error(
+            text, max(comma.start(), point.start()), "mixes with numbers that have the other decimal mark"
+        )
     if comma and not small and not re.search(SURELY_DECIMAL_COMMA, text):
-        raise _fault(text, comma.start(), "has a comma that may mark decimals or thousands")
+        raise _cell_error(text, comma.start(), "has a comma that may mark decimals or thousands")
     return text.replace(",", ".")
 
 
@@ -105,5 +118,5 @@ def _ungrouped(text: str, mark: str) -> str:
     return re.sub(grouped, lambda number: number[0].replace(mark, ""), text)
 
 
-def _fault(text: str, position: int, cause: str) -> CellError:
+def _cell_error(text: str, position: int, cause: str) -> CellError:
     return CellError(text.count("\0", 0, position) - 1, f"{cause}; write numbers with a decimal point and no grouping")

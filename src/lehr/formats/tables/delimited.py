@@ -11,7 +11,7 @@ from typing import Any
 
 from lehr.formats.source import Source
 from lehr.formats.tables.cells import FORMULA_STARTS, kept_as_text
-from lehr.formats.tables.grid import Copies, Grid, check_cells
+from lehr.formats.tables.grid import CellGrid, Copies, check_cells
 
 DELIMITERS = ",;\t|"
 
@@ -23,7 +23,7 @@ def write(rows: Iterable[Sequence[Any]], delimiter: str) -> bytes:
     return "".join(_record(row, delimiter) + "\n" for row in rows).encode(errors="backslashreplace")
 
 
-class TextGrid(Grid):
+class TextGrid(CellGrid):
     """A delimited file, whose delimiter is found unless it is given."""
 
     def __init__(self, source: Source, delimiter: str = "") -> None:

@@ -31,26 +31,27 @@ class Examples(NamedTuple):
 
     @property
     def counted(self) -> str:
-        return f"{len(self.outcomes):,}" + f" ({self.dropped:,} incomplete ones left out)" * bool(self.dropped)
+        return f"{len(self.outcomes):,}" + (f" ({self.dropped:,} incomplete ones left out)" if self.dropped else "")
 
 
 def read_examples(
     path: str, predict: str, ignored: Sequence[str], sheet: int | None, *, drop_incomplete: bool
 ) -> Examples:
-    table = _opened(path, [predict, *ignored], sheet)
-    outcome, unused = table.index(predict), set(map(table.index, ignored))
+    table = _read_table(path, [predict, *ignored], sheet)
+    outcome = table.index(predict)
+    unused = set(map(table.index, ignored))
     # A column with no name is the row numbers that pandas and R write.
     used = [k for k, name in enumerate(table.names[: table.width]) if name and k != outcome and k not in unused]
     for column in used:
         table.find(table.names[column])
     columns = [_column(table, column, None) for column in (*used, outcome)]
-    gaps = np.column_stack([_gaps(column) for column in columns])
-    incomplete = gaps.any(axis=1)
+    missing = np.column_stack([_missing(column) for column in columns])
+    incomplete = missing.any(axis=1)
     if incomplete.all() or (incomplete.any() and not drop_incomplete):
         row = int(incomplete.argmax())
         raise table.error(
             row,
-            (*used, outcome)[gaps[row].argmax()],
+            (*used, outcome)[missing[row].argmax()],
             f"the value is missing, as some is in {incomplete.sum():,} of {len(table):,} rows; "
             "fill them in, --ignore the column, or give --drop-incomplete",
         )
@@ -60,12 +61,13 @@ def read_examples(
 
 def read_like(other: str | Table, examples: Examples) -> tuple[Table, list[NDArray[Any]]]:
     """Another table's columns of the same names and kinds."""
-    table, columns = _opened(other, examples.names, None) if isinstance(other, str) else other, []
+    table = _read_table(other, examples.names, None) if isinstance(other, str) else other
+    columns = []
     for name, like in zip(examples.names, examples.columns, strict=True):
         columns.append(_column(table, table.index(name), like.dtype == float))
-        if (gaps := _gaps(columns[-1])).any():
+        if (missing := _missing(columns[-1])).any():
             raise table.error(
-                int(gaps.argmax()), table.index(name), "the value is missing, so the row cannot be predicted"
+                int(missing.argmax()), table.index(name), "the value is missing, so the row cannot be predicted"
             )
     return table, columns
 
@@ -73,7 +75,8 @@ def read_like(other: str | Table, examples: Examples) -> tuple[Table, list[NDArr
 def two_classes(examples: Examples, predict: str) -> list[Any]:
     classes = sorted(set(examples.outcomes.tolist()))
     if len(classes) != 2:
-        shown = ", ".join(repr(as_written(each)) for each in classes[:_SHOWN]) + " and more" * (len(classes) > _SHOWN)
+        shown = ", ".join(repr(as_written(each)) for each in classes[:_SHOWN])
+        shown += " and more" if len(classes) > _SHOWN else ""
         raise examples.table.source.error(f"column {predict!r} must have two different values, but has {shown}")
     return classes
 
@@ -82,7 +85,7 @@ def as_written(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
 
 
-def _opened(path: str, names: Sequence[str], sheet: int | None) -> Table:
+def _read_table(path: str, names: Sequence[str], sheet: int | None) -> Table:
     table = Table.read(Source.open(path), names, sheet)
     table.check_rows()
     if not len(table):
@@ -101,7 +104,7 @@ def _column(table: Table, column: int, numeric: bool | None) -> NDArray[Any]:
     return np.array([unicodedata.normalize("NFC", cell) for cell in table.text(column)], object)
 
 
-def _gaps(column: NDArray[Any]) -> NDArray[np.bool_]:
+def _missing(column: NDArray[Any]) -> NDArray[np.bool_]:
     if column.dtype == float:
         return np.isnan(column)  # type: ignore[no-any-return]
     # Among categories, "none" is one of them.

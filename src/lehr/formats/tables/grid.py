@@ -15,7 +15,7 @@ Copies = Mapping[int, Mapping[int, int]]
 """Cells to overwrite: by line and then column, the line whose cell in that column is to be copied there."""
 
 
-class Grid:
+class CellGrid:
     """The rows that are not empty, counted from 0. They may differ in length.
 
     Attributes:

@@ -9,25 +9,25 @@ from numpy.typing import NDArray
 
 from lehr.formats.tables.categories import folded, key_of
 from lehr.formats.tables.cells import is_missing, is_number, is_text
-from lehr.formats.tables.grid import Grid
+from lehr.formats.tables.grid import CellGrid
 from lehr.formats.tables.table import TOTALS, Table, first_full_row, name_key
 
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 500, 100
 
 
-def find_table(grid: Grid, headed: bool | None) -> Table:
+def find_table(grid: CellGrid, headed: bool | None) -> Table:
     """Tell a header from a record by whether its cells come again below it."""
     top = first_full_row(grid)
     if headed is None:
         names = [key_of(cell) for cell in grid.row(top) if cell.strip()]
         counting = len(names) > 2 and names[0] in (0, 1) and names == [int(names[0]) + k for k in range(len(names))]
-        likeness = _likeness(grid, top)
+        score = _record_score(grid, top)
         # pandas numbers the columns that have no names.
-        numbered = counting and likeness < len(names)
-        headed = numbered or likeness < 0 or (not likeness and not any(map(is_number, grid.row(top))))
+        numbered = counting and score < len(names)
+        headed = numbered or score < 0 or (not score and not any(map(is_number, grid.row(top))))
     # A record that ends in empty cells is as short as a title.
     while not headed and top and len(above := grid.row(top - 1)) > 1:
-        if _likeness(grid, top - 1) <= 0 and not all(map(is_missing, above)):
+        if _record_score(grid, top - 1) <= 0 and not all(map(is_missing, above)):
             break
         top -= 1
     return Table(grid, top, headed=headed)
@@ -35,7 +35,8 @@ def find_table(grid: Grid, headed: bool | None) -> Table:
 
 def are_records(table: Table, cells: NDArray[np.object_]) -> NDArray[np.bool_]:
     """False for notes, a row of units, a repeated header and a last row of totals."""
-    firsts, records = table.text(0), np.ones(len(table), bool)
+    firsts = table.text(0)
+    records = np.ones(len(table), bool)
     counts = Counter(firsts)
     # In a column of people's names, a phrase on its own is a record of which nothing else is known.
     phrases = sum(count for text, count in counts.items() if " " in text)
@@ -56,7 +57,7 @@ def are_records(table: Table, cells: NDArray[np.object_]) -> NDArray[np.bool_]:
     return records
 
 
-def _likeness(grid: Grid, row: int) -> int:
+def _record_score(grid: CellGrid, row: int) -> int:
     """How many of a row's cells fit the column below them, less how many do not."""
     below = [grid.row(other) for other in range(row + 1, len(grid), 1 + len(grid) // _SAMPLE_ROWS)]
     columns = []
@@ -67,10 +68,10 @@ def _likeness(grid: Grid, row: int) -> int:
             columns.append((folded(key_of(cell)), keys, 2 * len(keys) <= len(given)))
     # A value may be rare in its own column and common in the others.
     common = set().union(*(keys for _, keys, repeating in columns if repeating))
-    likeness = 0
+    score = 0
     for key, keys, repeating in columns:
         if key in keys or (repeating and key in common):
-            likeness += 1
+            score += 1
         elif repeating or (isinstance(key, str) and all(isinstance(each, Decimal) for each in keys)):
-            likeness -= 1
-    return likeness
+            score -= 1
+    return score

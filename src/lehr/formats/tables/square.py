@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
-from lehr.formats.names import as_id, as_labels, folded
+from lehr.formats.names import as_id, as_labels, normalized_name
 from lehr.formats.tables.cells import is_number, is_text
 from lehr.formats.tables.table import Table
 
@@ -46,10 +46,10 @@ def _match_names(table: Table, named_rows: bool) -> tuple[Sequence[Hashable], Se
     beside = table.text(0) if named_rows else above
     if not table.headed or above == beside:
         return as_labels(beside), range(size)
-    columns = {folded(name): place for place, name in enumerate(above)}
+    columns = {normalized_name(name): place for place, name in enumerate(above)}
     order = []
     for row, name in enumerate(beside):
-        if folded(name) not in columns:
+        if normalized_name(name) not in columns:
             raise table.error(row, 0, f"{name[:40]!r} has no column of its own; rows and columns need the same names")
-        order.append(columns.pop(folded(name)))
+        order.append(columns.pop(normalized_name(name)))
     return as_labels(beside), order

@@ -1,5 +1,6 @@
 """A table with named columns, whose cells stay as they were written."""
 
+import contextlib
 import itertools
 import math
 import re
@@ -16,6 +17,7 @@ from lehr.formats.source import Source
 from lehr.formats.tables import delimited, workbook
 from lehr.formats.tables.cells import (
     CellError,
+    float_or_nan,
     in_plain_spelling,
     is_missing,
     is_number,
@@ -24,10 +26,11 @@ from lehr.formats.tables.cells import (
     show_decimal_commas,
     without_guard,
 )
-from lehr.formats.tables.grid import Grid, as_lines
+from lehr.formats.tables.grid import CellGrid, as_lines
 
 MAX_TITLE_ROWS = 50
-_NAMES_SHOWN, _CELLS_SAMPLED = 12, 20_000
+_NAMES_SHOWN = 12
+_CELLS_SAMPLED = 20_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 TOTALS = frozenset({"total", "total:", "totals", "grandtotal", "sum"})
 
@@ -51,9 +54,10 @@ class Table:
         sheet: The name of the sheet, in a workbook.
     """
 
-    def __init__(self, grid: Grid, top: int, *, headed: bool) -> None:
+    def __init__(self, grid: CellGrid, top: int, *, headed: bool) -> None:
         """Take the rows from `top` on, the first of them as the header if there is one."""
-        self._grid, self._top, self._first = grid, top, top + headed
+        self._grid, self._top = grid, top
+        self._first = top + 1 if headed else top
         self.source, self.sheet, self.headed = grid.source, grid.sheet, headed
         width = int(grid.widths[top:].max())
         header = grid.row(top) if headed else map(str, range(1, width + 1))
@@ -72,7 +76,7 @@ class Table:
         return cls.of(choose_sheet(read_grids(source), expected, sheet), expected)
 
     @classmethod
-    def of(cls, grid: Grid, expected: Collection[str] = ()) -> "Table":
+    def of(cls, grid: CellGrid, expected: Collection[str] = ()) -> "Table":
         """Find the header among a grid's rows."""
         count, top = _most_names(grid, expected)
         if not count:
@@ -89,7 +93,8 @@ class Table:
     @cached_property
     def width(self) -> int:
         """How many columns hold anything, or have one to their right that does."""
-        widths, width = self._grid.widths[self._top :], 0
+        widths = self._grid.widths[self._top :]
+        width = 0
         for row in np.argsort(-widths).tolist():
             if widths[row] <= width:
                 break
@@ -240,15 +245,15 @@ class Table:
         return values
 
 
-def read_grids(source: Source) -> list[Grid]:
+def read_grids(source: Source) -> list[CellGrid]:
     """A workbook's sheets, or the one table of a text file."""
-    grids: list[Grid] = workbook.read_sheets(source) if workbook.matches(source) else [delimited.TextGrid(source)]
+    grids: list[CellGrid] = workbook.read_sheets(source) if workbook.matches(source) else [delimited.TextGrid(source)]
     if not any(grids):
         raise source.error("the table is empty")
     return grids
 
 
-def choose_sheet(grids: Sequence[Grid], expected: Collection[str] = (), sheet: int | None = None) -> Grid:
+def choose_sheet(grids: Sequence[CellGrid], expected: Collection[str] = (), sheet: int | None = None) -> CellGrid:
     source = grids[0].source
     if sheet is not None and not 1 <= sheet <= len(grids):
         raise source.error(f"there is no sheet {sheet}: the file holds {len(grids)}")
@@ -263,7 +268,7 @@ def choose_sheet(grids: Sequence[Grid], expected: Collection[str] = (), sheet: i
     return fitting[0]
 
 
-def _most_names(grid: Grid, expected: Collection[str]) -> tuple[int, int]:
+def _most_names(grid: CellGrid, expected: Collection[str]) -> tuple[int, int]:
     """The most of these names that an early row has, and the first such row."""
     keys = {key for key in map(name_key, expected) if is_text(key)}
     if not keys:
@@ -274,7 +279,7 @@ def _most_names(grid: Grid, expected: Collection[str]) -> tuple[int, int]:
     return (counts[top], top) if counts[top] > 1 or top == first_full_row(grid) else (0, 0)
 
 
-def first_full_row(grid: Grid) -> int:
+def first_full_row(grid: CellGrid) -> int:
     """Pass over titles: rows that start with text and reach less far than most rows do."""
     extents = [grid.extent(row) for row in range(min(len(grid), 2 * MAX_TITLE_ROWS))]
     usual = statistics.median_high(extents)
@@ -283,17 +288,8 @@ def first_full_row(grid: Grid) -> int:
 
 def _parse(cells: list[str]) -> NDArray[np.float64]:
     """NaN stands for whatever is not a number."""
-    try:
-        # Python would read 1_000 as a thousand.
-        if "_" not in "".join(cells):
+    # Python would read 1_000 as a thousand.
+    if "_" not in "".join(cells):
+        with contextlib.suppress(ValueError):
             return np.array(cells, np.float64)
-    except ValueError:
-        pass
-    return np.fromiter(map(_number, cells), np.float64, len(cells))
-
-
-def _number(cell: str) -> float:
-    try:
-        return math.nan if "_" in cell else float(cell)
-    except ValueError:
-        return math.nan
+    return np.array([math.nan if "_" in cell else float_or_nan(cell) for cell in cells], np.float64)

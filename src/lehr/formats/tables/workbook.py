@@ -7,7 +7,7 @@ from typing import Any
 
 from lehr.base.errors import InputError, require
 from lehr.formats.source import ZIP, Source, suffix_of
-from lehr.formats.tables.grid import Copies, Grid, check_cells
+from lehr.formats.tables.grid import CellGrid, Copies, check_cells
 from lehr.formats.tables.sheet_copies import workbook_with
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CHARACTERS = 2**20, 2**14, 2**15 - 1
@@ -22,7 +22,7 @@ def matches(source: Source) -> bool:
     return source.data.startswith(ZIP) and (source.suffix == ".xlsx" or b"xl/workbook" in source.data[-(2**16) :])
 
 
-class SheetGrid(Grid):
+class SheetGrid(CellGrid):
     """One sheet. Its cells are spelled as they would be in a CSV file."""
 
     def __init__(self, source: Source, sheet: str, values: list[list[Any]], corner: tuple[int, int]) -> None:
@@ -39,10 +39,10 @@ class SheetGrid(Grid):
         return workbook_with(self.source, self.sheet, self._first_column, copies)
 
 
-def read_sheets(source: Source) -> list[Grid]:
+def read_sheets(source: Source) -> list[CellGrid]:
     """The sheets that are visible and not empty."""
     calamine = require("python_calamine", "xlsx")
-    grids: list[Grid] = []
+    grids: list[CellGrid] = []
     with source.blamed(".xlsx", Exception):
         source.archive().close()
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(source.data))

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.base.errors import InputError
-from lehr.formats.names import as_id, folded
+from lehr.formats.names import as_id, normalized_name
 from lehr.formats.source import Source
 from lehr.formats.tables.table import Table
 from lehr.tours.limits import MAX_CITIES, MAX_MATRIX_CITIES
 
-_MOST_NAMES_COMPARED = 10_000
+_MAX_NAMES_COMPARED = 10_000
 
 
 @dataclass(frozen=True)
@@ -51,15 +51,15 @@ class Cities:
         return _index(self.labels, str)
 
     @cached_property
-    def _by_folded_name(self) -> dict[str, int]:
-        return _index(self.labels, folded)
+    def _by_normalized_name(self) -> dict[str, int]:
+        return _index(self.labels, normalized_name)
 
     def lookup(self, name: str) -> int | None:
         """The city of this name, in any letter case if there is no exact match; −1 if there are several."""
         city = self.by_name.get(name)
         if city is not None:
             return city
-        return self._by_folded_name.get(folded(name)) if self.named else self.by_name.get(str(as_id(name)))
+        return self._by_normalized_name.get(normalized_name(name)) if self.named else self.by_name.get(str(as_id(name)))
 
     def find(self, option: str, name: object) -> int:
         """The city that an option names. Where cities have names, a number counts them from 1."""
@@ -73,10 +73,14 @@ class Cities:
     def explain(self, name: str) -> str:
         """Say why a name gives no one city."""
         if self.lookup(name) is not None:
-            places = [str(city + 1) for city, label in enumerate(self.labels) if folded(label) == folded(name)]
+            places = [
+                str(city + 1)
+                for city, label in enumerate(self.labels)
+                if normalized_name(label) == normalized_name(name)
+            ]
             return f"several cities are called {name[:40]!r}; use their numbers, such as {' or '.join(places[:2])}"
         if self.named and as_id(name) is None:
-            close = difflib.get_close_matches(name[:100], list(map(str, self.labels[:_MOST_NAMES_COMPARED])), 1)
+            close = difflib.get_close_matches(name[:100], list(map(str, self.labels[:_MAX_NAMES_COMPARED])), 1)
             return f"there is no city {name[:40]!r}" + "".join(f"; did you mean {match!r}?" for match in close)
         numbers: Any = self.numbers
         return f"there is no city {name[:40]!r}; their numbers run from {min(numbers)} to {max(numbers)}"
@@ -85,7 +89,9 @@ class Cities:
 def check_count(source: Source, count: int, *, matrix: bool = False, line: int | None = None) -> None:
     limit = MAX_MATRIX_CITIES if matrix else MAX_CITIES
     if count > limit:
-        raise source.error(f"there are {count:,} cities; the limit is {limit:,}{' for a matrix' * matrix}", line)
+        raise source.error(
+            f"there are {count:,} cities; the limit is {limit:,}{' for a matrix' if matrix else ''}", line
+        )
     if count < 1:
         raise source.error("there are no cities", line)
 

@@ -4,14 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.formats import npy
-from lehr.formats.request import ReadOptions
+from lehr.formats.request import ReadRequest
 from lehr.formats.source import NPY
 from lehr.formats.tables.square import read_square
 from lehr.formats.tables.table import Table
 from lehr.formats.tours.cities import Cities, check_count
 
 
-def read(request: ReadOptions) -> Cities:
+def read(request: ReadRequest) -> Cities:
     source = request.source
     if source.data.startswith(NPY):
         matrix = npy.read(source)
@@ -22,12 +22,10 @@ def read(request: ReadOptions) -> Cities:
     table, labels, columns = read_square(request.table())
     check_count(source, len(table), matrix=True)
     matrix = table.numbers(columns, missing=True, skip=np.diag_indices(len(table)))
-    return Cities(labels, matrix=_completed(request, table, columns, matrix))
+    return Cities(labels, matrix=_filled(request, table, columns, matrix))
 
 
-def _completed(
-    request: ReadOptions, table: Table, columns: list[int], matrix: NDArray[np.float64]
-) -> NDArray[np.float64]:
+def _filled(request: ReadRequest, table: Table, columns: list[int], matrix: NDArray[np.float64]) -> NDArray[np.float64]:
     """Fill the diagonal, and a whole empty triangle as in a road atlas. Any other gap is an error."""
     np.fill_diagonal(matrix, 0)
     below = np.tri(len(matrix), k=-1, dtype=bool)
@@ -37,5 +35,5 @@ def _completed(
             request.notes.append("one triangle is given, so distances are the same both ways")
     if (gaps := np.argwhere(np.isnan(matrix))).size:
         row, place = gaps[0].tolist()
-        raise table.error(row, columns[place], "the distance is missing; give a large one if there is no way")
+        raise table.error(row, columns[place], "the distance is missing; give a large one if there is no connection")
     return matrix

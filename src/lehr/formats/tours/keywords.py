@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.base.errors import FileError
-from lehr.formats.rows import Rows
+from lehr.formats.rows import NumberRows
 from lehr.formats.source import Source
 
 _NUMBERS_BELOW = re.compile(r"\s*+[-+]?\d")
@@ -19,7 +19,7 @@ _KEYWORD = re.compile(
 )
 
 
-class _Part(NamedTuple):
+class _KeywordText(NamedTuple):
     line: int
     text: str
 
@@ -29,18 +29,18 @@ class Keywords:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.parts: dict[str, _Part] = {}
+        self.parts: dict[str, _KeywordText] = {}
         text = "\n" + source.text()
         line, position, section = 0, 0, ""
         for match in _KEYWORD.finditer(text):
             if section:
-                self._add(section, _Part(line, text[position : match.start()]))
+                self._add(section, _KeywordText(line, text[position : match.start()]))
             line += text.count("\n", position, match.end())
             position, section = match.end(), match["section"]
             if match["end"]:
                 break
             if match["key"]:
-                self._add(match["key"], _Part(line, match["value"].strip()))
+                self._add(match["key"], _KeywordText(line, match["value"].strip()))
                 # A misspelt section, such as that of fixed edges, must not pass for an unknown key.
                 if (
                     not match["value"].strip()
@@ -50,9 +50,9 @@ class Keywords:
                     cause = f"numbers follow {match['key'][:40]}, which is no section; a key's value goes on its line"
                     raise source.error(cause, line)
         if section:
-            self._add(section, _Part(line, text[position:]))
+            self._add(section, _KeywordText(line, text[position:]))
 
-    def _add(self, name: str, part: _Part) -> None:
+    def _add(self, name: str, part: _KeywordText) -> None:
         earlier = self.parts.setdefault(name := name.upper(), part)
         if name.endswith(("SECTION", "TYPE", "FORMAT", "DIMENSION")) and earlier.text != part.text:
             raise self.source.error(f"{name} is already given on line {earlier.line}", part.line)
@@ -78,14 +78,14 @@ class Keywords:
             raise self.error("DIMENSION", f"DIMENSION must be a whole number, not {word!r}")
         return int(word)
 
-    def rows(self, section: str) -> Rows:
+    def rows(self, section: str) -> NumberRows:
         """The lines of a section, which must be there."""
         if section not in self:
             raise self.source.error(f"there is no {section}; the file may be cut short")
         line, text = self.parts[section]
         if not text.strip():
             raise self.error(section, f"{section} is empty; the file may be cut short")
-        return Rows(Source(self.source.name, ("\n" * (line - 1) + text).encode()), titles=False)
+        return NumberRows(Source(self.source.name, ("\n" * (line - 1) + text).encode()), titles=False)
 
     def stream(self, section: str) -> NDArray[np.float64]:
         """The numbers of a section, however they are spread over its lines."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from lehr.base.errors import InputError
 from lehr.formats.names import as_labels
-from lehr.formats.request import ReadOptions
+from lehr.formats.request import ReadRequest
 from lehr.formats.tables.cells import is_text
 from lehr.formats.tables.table import Table, name_key
 from lehr.formats.tours.cities import Cities, check_count
@@ -16,7 +16,7 @@ PLANE, GLOBE = ("x", "y", "z"), ("latitude", "longitude")
 _ROWS_SAMPLED = 100
 
 
-def read(request: ReadOptions) -> Cities:
+def read(request: ReadRequest) -> Cities:
     chosen = {_role(role): str(name) for role, name in request.columns.items()}
     table = request.table(expected_names(chosen.values()))
     table.check_rows()
@@ -30,7 +30,7 @@ def read(request: ReadOptions) -> Cities:
     if geographic and (outside := np.argwhere(np.abs(points) > (90, 360))).size:
         row, axis = outside[0].tolist()
         cause = f"{points[row, axis]:.15g} is not a {GLOBE[axis]} in degrees"
-        raise table.error(row, axes[GLOBE[axis]], cause + "; are the two columns swapped?" * (axis == 0))
+        raise table.error(row, axes[GLOBE[axis]], f"{cause}; are the two columns swapped?" if axis == 0 else cause)
     columns = {role: table.names[column] for role, column in (axes if name is None else {"name": name} | axes).items()}
     request.notes.append("columns " + ", ".join(f"{role}={column[:40]}" for role, column in columns.items()))
     labels = range(1, len(table) + 1) if name is None else as_labels(table.text(name))
@@ -47,14 +47,14 @@ def _role(role: object) -> str:
 
 def _find_axes(table: Table, chosen: Mapping[str, str]) -> dict[str, int]:
     systems = [roles for roles in (PLANE, GLOBE) if chosen.keys() & {*roles}] or [PLANE, GLOBE]
-    taken = {role: table.index(name) for role, name in chosen.items()}
+    given = {role: table.index(name) for role, name in chosen.items()}
     found = []
     for roles in systems:
-        usual = {role: table.find(*USUAL_NAMES[role]) for role in roles if role not in taken}
+        usual = {role: table.find(*USUAL_NAMES[role]) for role in roles if role not in given}
         # With x and y both named, a column that happens to be called z is not meant.
-        free = {} if {*roles[:2]} <= taken.keys() else usual
-        columns = {role: column for role, column in free.items() if column is not None and column not in taken.values()}
-        found.append({role: (columns | taken)[role] for role in roles if role in columns | taken})
+        free = {} if {*roles[:2]} <= given.keys() else usual
+        columns = {role: column for role, column in free.items() if column is not None and column not in given.values()}
+        found.append({role: (columns | given)[role] for role in roles if role in columns | given})
     whole = [axes for roles, axes in zip(systems, found, strict=True) if {*roles[:2]} <= axes.keys()]
     if len(whole) == 1:
         return whole[0]

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from lehr.formats.detection import TSPLIB
 from lehr.formats.names import as_id
 from lehr.formats.source import Source
-from lehr.formats.tables import glance, workbook
+from lehr.formats.tables import sniffing, workbook
 from lehr.formats.tables.cells import is_number, without_guard
 from lehr.formats.tables.table import MAX_TITLE_ROWS, Table, name_key, write_table
 from lehr.formats.tours.cities import Cities
-from lehr.formats.tours.detection import TSPLIB
 from lehr.formats.tours.keywords import Keywords
 from lehr.formats.tours.places import PLANE
 from lehr.formats.tours.roles import USUAL_NAMES, expected_names
@@ -48,15 +48,6 @@ def as_table(cities: Cities, order: Sequence[int], suffix: str) -> bytes:
     points = np.empty((len(order), 0)) if cities.points is None else cities.points
     rows = ([stop, cities.labels[city], *points[city].tolist()] for stop, city in enumerate(order, 1))
     return write_table([["stop", "city", *PLANE[: points.shape[1]]], *rows], suffix)
-
-
-def as_line(cities: Cities, order: Sequence[int]) -> str:
-    """Return the cities' names if they can be read back from one line, and otherwise their numbers."""
-    names = [str(cities.labels[city]) for city in order]
-    plain = all(re.fullmatch(r"[^\W\d][^;\[\]→>#]*", name) and name.isprintable() for name in names)
-    if plain and len({*names}) == len(names):
-        return " -> ".join(names)
-    return " ".join(str(cities.numbers[city]) for city in order)
 
 
 def read_route(source: Source, cities: Cities, notes: list[str], *, first: int | None, last: int | None) -> list[int]:
@@ -100,7 +91,7 @@ def _from_json(source: Source, cities: Cities, notes: list[str]) -> list[int]:
 
 def _is_table(source: Source, cities: Cities) -> bool:
     """A table has a header that names columns of places, unless the problem's own table has none."""
-    rows = glance.first_rows(source)
+    rows = sniffing.first_rows(source)
     if cities.table is not None and not cities.table.headed:
         widths = range(2, cities.table.width + 1)
         return 2 * sum(sum(map(is_number, row)) in widths for row in rows) > min(len(cities.labels), MAX_TITLE_ROWS)
@@ -130,17 +121,17 @@ def _from_table(source: Source, cities: Cities, first: int | None, last: int | N
         wanted = ", ".join(map(repr, cities.columns.values() or ["city"]))
         raise source.error(f"the cities cannot be told without the columns {wanted}; {table.listing()}")
     # Rows that agree in name and coordinates stand for each other, but for the ends of a path.
-    alike: dict[Hashable, deque[int]] = defaultdict(deque)
+    duplicates: dict[Hashable, deque[int]] = defaultdict(deque)
     keys = _keys(cities.points, cities.labels if words else None)
     for city in sorted(range(len(keys)), key=lambda city: (city != first, city == last)):
-        alike[keys[city]].append(city)
+        duplicates[keys[city]].append(city)
     points = table.numbers(axes, small=cities.metric == "geographic")
     order = []
     latest: dict[Hashable, int] = {}
     for row, key in enumerate(_keys(points, [text for text, _ in words] if words else None)):
-        if key not in alike:
+        if key not in duplicates:
             raise source.error("the problem has no such place", table.line(row))
-        latest[key] = alike[key].popleft() if alike[key] else latest[key]
+        latest[key] = duplicates[key].popleft() if duplicates[key] else latest[key]
         order.append(latest[key])
     return order
 
@@ -211,7 +202,8 @@ def _by_name(source: Source, cities: Cities, words: Words) -> list[int]:
 
 def _by_number(source: Source, cities: Cities, words: Words, notes: list[str]) -> list[int]:
     """Read the file's own numbers. A list that has a 0 where the file has none counts the cities from 0."""
-    numbers, size = [as_id(word) for word, _ in words], len(cities.labels)
+    numbers = [as_id(word) for word, _ in words]
+    size = len(cities.labels)
     index: dict[Hashable, int] = dict(zip(cities.numbers, range(size), strict=True))
     if 0 in numbers and 0 not in index and size not in numbers:
         notes.append("the solution counts the cities from 0")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.formats.request import ReadOptions
+from lehr.formats.request import ReadRequest
 from lehr.formats.tours.cities import Cities, check_count
 from lehr.formats.tours.keywords import Keywords
 
@@ -28,10 +28,10 @@ _COORDINATES, _WEIGHTS = "NODE_COORD_SECTION", "EDGE_WEIGHT_SECTION"
 _DISPLAY, _FIXED = "DISPLAY_DATA_SECTION", "FIXED_EDGES_SECTION"
 
 
-def read(request: ReadOptions) -> Cities:
+def read(request: ReadRequest) -> Cities:
     file = Keywords(request.source)
     _check_kind(file)
-    metric = file.word("EDGE_WEIGHT_TYPE") or "EXPLICIT" * (_WEIGHTS in file)
+    metric = file.word("EDGE_WEIGHT_TYPE") or ("EXPLICIT" if _WEIGHTS in file else "")
     if metric != "EXPLICIT" and metric not in _AXES:
         found = f"EDGE_WEIGHT_TYPE {metric} is not supported" if metric else "EDGE_WEIGHT_TYPE is missing"
         raise file.error("EDGE_WEIGHT_TYPE", f"{found}; it must be EXPLICIT or one of {', '.join(_AXES)}")
@@ -72,7 +72,7 @@ def _read_nodes(
     rows = file.rows(section)
     table = rows.table(0, len(rows), 1 + (axes or (3 if rows.width(0) == 4 else 2)))
     if size is not None and len(table) != size:
-        cut = "; the file looks cut short" * (len(table) < size)
+        cut = "; the file looks cut short" if len(table) < size else ""
         raise file.error(section, f"DIMENSION is {size:,}, but {section} lists {len(table):,} cities{cut}")
     check_count(file.source, len(table))
     ids = table[:, 0]
@@ -96,7 +96,7 @@ def _read_matrix(file: Keywords, size: int) -> NDArray[np.float64]:
     expected = size * size if layout == "FULL_MATRIX" else size * (size - 1) // 2 + size * diagonal
     weights = file.stream(_WEIGHTS)
     if len(weights) != expected:
-        cut = "; the file looks cut short" * (len(weights) < expected)
+        cut = "; the file looks cut short" if len(weights) < expected else ""
         raise file.error(_WEIGHTS, f"{layout} of {size:,} cities has {expected:,} numbers, not {len(weights):,}{cut}")
     if layout == "FULL_MATRIX":
         matrix = weights.reshape(size, size)

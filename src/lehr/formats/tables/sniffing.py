@@ -1,4 +1,4 @@
-"""A look at a file's first lines, to choose its format without the cost of reading it as a table."""
+"""Sniffing a file's first lines, to choose its format without the cost of reading it as a table."""
 
 import itertools
 import re
@@ -7,7 +7,7 @@ from lehr.formats.source import Source
 from lehr.formats.tables.delimited import DELIMITERS
 from lehr.formats.tables.table import MAX_TITLE_ROWS, name_key
 
-_MOST_CELLS = 1000
+_MAX_CELLS = 1000
 _COMMENT = re.compile(r"\s*+(#(?![,;\t])|%|//|c )")
 _DELIMITER = re.compile(f"[{DELIMITERS}]")
 # Numbers have an e, and may have a remark after them.
@@ -17,7 +17,7 @@ _WORD = re.compile(r"[^#]*?[^\W\deE]")
 def first_rows(source: Source) -> list[list[str]]:
     """The rough cells of the first lines that are not blank or comments. Spaces separate where nothing else does."""
     return [
-        (_DELIMITER.split(line) if _DELIMITER.search(line) else line.split())[:_MOST_CELLS]
+        (_DELIMITER.split(line) if _DELIMITER.search(line) else line.split())[:_MAX_CELLS]
         for line in _first_lines(source)
     ]
 
