@@ -21,7 +21,7 @@ from lehr.run.budget import Budget, now
 from lehr.run.calls import Call, working_for
 from lehr.run.interrupt import Interrupt, stoppable
 from lehr.run.progress_bar import Bar
-from lehr.run.resuming import stacked, stored_fields, with_earlier_top
+from lehr.run.resuming import stacked, stored_fields, with_earlier_runs, with_earlier_top
 from lehr.run.rounds import DriverState, run_round
 from lehr.run.stages import (
     Advance,
@@ -76,9 +76,9 @@ def run_search(
             outcome = search.finish()
         if len(outcome.top) and "top" in earlier:
             outcome = with_earlier_top(outcome, earlier, problem, top)
-        if earlier.get("stop"):
-            outcome = outcome._replace(**{name: earlier[name] for name in ("values", "generations") if name in earlier})
         value, allowed = problem.evaluate(outcome.solution), problem.allows(outcome.solution)
+        if earlier.get("stop") and "values" in earlier:
+            outcome = with_earlier_runs(outcome, earlier, problem, value)
         top_values = _top_values(outcome, problem, value)
         driver.bar.update(driver.seconds, 1, f"best {value:.12g}")
         if driver.interrupt.requested:

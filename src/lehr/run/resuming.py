@@ -56,15 +56,16 @@ def rest_of_search(options: SolveOptions, call: Call, *, several: bool) -> Solve
     summary = saved.inherited
     if "solution" not in summary:
         return options._replace(inherited=summary)
+    seed = _next_seed(options.seed, summary)
     if summary["stop"]:
         # The search had ended, and only the closing descent is left.
-        budget = dataclasses.replace(budget, seconds=None, steps=1, target=None)
+        budget, seed = dataclasses.replace(budget, seconds=None, steps=1, target=None), options.seed
     elif budget.seconds:
         budget = dataclasses.replace(budget, seconds=max(budget.seconds - saved.spent, _LEAST_SECONDS))
     elif budget.steps:
         budget = dataclasses.replace(budget, steps=max(1, math.ceil(budget.steps * (1 - summary["fraction"]))))
     start = [summary["solution"], *summary.get("others", ())] if several else summary["solution"]
-    return options._replace(budget=budget, seed=_next_seed(options.seed, summary), start=start, inherited=summary)
+    return options._replace(budget=budget, seed=seed, start=start, inherited=summary)
 
 
 def rest_of_sampling(options: SampleOptions, call: Call) -> SampleOptions:
@@ -86,6 +87,15 @@ def with_earlier_top(outcome: Outcome, earlier: RunSummary, problem: Evaluable, 
     return outcome._replace(
         top=[top[0], *(state for _, state in ranked)], runner_up_values=[value for value, _ in ranked]
     )
+
+
+def with_earlier_runs(outcome: Outcome, earlier: RunSummary, problem: Evaluable, value: float) -> Outcome:
+    """For a search that had ended, its own runs' values. The closing descent may have improved the best to `value`."""
+    values = np.array(earlier["values"])
+    values = values.astype(np.result_type(values, outcome.values))
+    if len(values) and problem.allows(outcome.solution):
+        values[values.argmax() if problem.maximize else values.argmin()] = value
+    return outcome._replace(values=values, generations=earlier.get("generations"))
 
 
 def _next_seed(seed: int, summary: RunSummary) -> int:
