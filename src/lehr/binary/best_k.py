@@ -20,6 +20,9 @@ from lehr.numerics.acceptance import variates
 from lehr.run.budget import now
 from lehr.run.interrupt import is_stopping
 
+# The search sets out from at most this many of the states that were found.
+MOST_SEEDS = 256
+
 # Long runs of a small model all end in its lowest minimum. Quenches of these lengths find the next ones.
 _QUENCHES = (0, 0, 1, 2, 4, 8, 16, 32, 64) * 2
 _QUENCH_SECONDS = 0.01

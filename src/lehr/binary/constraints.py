@@ -56,6 +56,10 @@ class Constraints:
     def __len__(self) -> int:
         return len(self.names)
 
+    def contents(self) -> tuple[Any, ...]:
+        """As plain data, by which a checkpoint knows them."""
+        return self.matrix, self.low, self.high, self.names
+
     def violations(self, state: NDArray[Any], slack: NDArray[np.float64]) -> dict[Hashable, float]:
         """For each row that strays by more than its slack, how far it is too high, or too low as a negative number."""
         sums = self.matrix @ state.astype(np.float64)

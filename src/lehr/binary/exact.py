@@ -17,10 +17,11 @@ from lehr.base.errors import InputError
 from lehr.binary import contraction
 from lehr.binary.encoding import NEAR_TIES, Encoding
 from lehr.binary.model import SpinModel
+from lehr.binary.summaries import oriented, summarise
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.vectors import aligned_zeros, load, lowest_bit, splat, store, to_bits, where
 from lehr.run.families import SolveOptions
-from lehr.run.stages import Outcome, Stage, Status
+from lehr.run.stages import Outcome, RunSummary, Stage, Status
 
 MAX_EXACT = 36
 
@@ -110,7 +111,11 @@ class GrayCodeSearch:
         self.problem, model = encoding.problem, encoding.model
         self.tolerance = encoding.tolerance
         require_enumerable(model.size)
-        self._top, self._mirrored = options.top, encoding.mirrored
+        self._options = options
+        # The best start stands in until the enumeration meets a state that is as good.
+        starts = () if options.start is None else options.start
+        coded = [(model.energy(up), int(up @ (1 << np.arange(model.size)))) for up in starts]
+        self._start = min(coded, default=(_UNSEEN, _UNSEEN))
         self._halved = model.size > 0 and not model.fields.any()
         if self._halved:
             last = np.arange(model.size) == model.size - 1
@@ -132,28 +137,37 @@ class GrayCodeSearch:
         return Stage(self._tasks, self._tasks[0].length)
 
     def status(self) -> Status:
-        energy = min(task.heap[0, 0] for task in self._tasks)
         visited = sum(task.visited for task in self._tasks)
-        return Status(self.encoding.value(energy), math.nan, visited * self._block_states)
+        return Status(self.encoding.value(self._best()[0]), math.nan, visited * self._block_states)
 
     def solution(self) -> NDArray[Any]:
-        _, code = min(task.heap[0].tolist() for task in self._tasks)
-        solution: NDArray[Any] = self._solutions(np.array([code]))[0]
-        return solution
+        return self._solutions(np.array(self._best()[1:]))[0]
+
+    def summary(self) -> RunSummary:
+        return summarise(self.problem, self._ranked(), self._options.top, mirrored=self.encoding.mirrored)
 
     def finish(self) -> Outcome:
-        energies, codes = np.concatenate([task.heap[1:] for task in self._tasks]).T
-        order = np.lexsort((codes, energies))[: min(self._kept, np.count_nonzero(energies != _UNSEEN))]
-        codes = codes[order]
-        if self._halved and not self._mirrored:
-            codes = np.column_stack([codes, ~codes]).ravel()
-        solutions = list(self._solutions(codes))
+        solutions = self._ranked()
         if self.problem.linear.dtype.kind == "f":
             solutions.sort(key=self.problem.evaluate, reverse=self.problem.maximize)
-        return Outcome(solutions[0], np.array([self.problem.evaluate(solutions[0])]), solutions[: self._top])
+        return Outcome(solutions[0], np.array([self.problem.evaluate(solutions[0])]), solutions[: self._options.top])
 
-    def _solutions(self, codes: NDArray[np.int64]) -> NDArray[np.int8]:
-        return self.encoding.solution(decode(codes, self.encoding.model.size))
+    def _best(self) -> tuple[int, int]:
+        energy, code = min(task.heap[0].tolist() for task in self._tasks)
+        return self._start if self._start[0] < energy else (energy, code)
+
+    def _ranked(self) -> list[NDArray[np.int8]]:
+        energies, codes = np.concatenate([task.heap[1:] for task in self._tasks]).T
+        codes = codes[np.lexsort((codes, energies))[: min(self._kept, np.count_nonzero(energies != _UNSEEN))]]
+        if self._start[0] < energies.min():
+            codes = np.r_[self._start[1], codes]
+        if self._halved and not self.encoding.mirrored:
+            codes = np.column_stack([codes, ~codes]).ravel()
+        return self._solutions(codes)
+
+    def _solutions(self, codes: NDArray[np.int64]) -> list[NDArray[np.int8]]:
+        solutions = self.encoding.solution(decode(codes, self.encoding.model.size))
+        return list(oriented(solutions, self._options) if self.encoding.mirrored else solutions)
 
 
 @inline

@@ -9,6 +9,7 @@ from lehr.binary.encoding import Encoding, encode
 from lehr.binary.exact import GrayCodeSearch
 from lehr.binary.mean_field import mean_field
 from lehr.binary.problems import BinaryProblem
+from lehr.binary.summaries import is_over
 from lehr.binary.tabu import tabu_search
 from lehr.binary.tempering import SpinTemperingSearch
 from lehr.run.budget import Budget
@@ -36,8 +37,8 @@ def begin_search(problem: BinaryProblem, options: SolveOptions) -> Search:
     encoding = encode(problem, options.clamp)
     if options.start is not None:
         options = options._replace(start=encoding.states("start", options.start))
-    if options.method != "exact" and not len(encoding.model.weights):
-        # With no couplings one descent is exact, and there is nothing to spend a budget on.
+    if is_over(options) or (options.method != "exact" and not len(encoding.model.weights)):
+        # Only the closing descent is left. With no couplings it is exact, and there is nothing to spend a budget on.
         return descents(encoding, options._replace(budget=Budget(steps=1, runs=options.budget.runs or 1)))
     if options.method == "auto" and options.top > 1 and encoding.model.size <= ENUMERATED:
         return GrayCodeSearch(encoding, options)

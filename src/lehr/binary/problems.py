@@ -23,6 +23,7 @@ from lehr.binary.coefficients import (
 )
 from lehr.binary.constraints import ConstrainedResult, as_constraints
 from lehr.binary.two_valued import TwoValued
+from lehr.run.checkpoints.identity import Identity, described
 from lehr.run.families import Kind
 
 __all__ = ["MAX_TERMS", "MAX_VARIABLES", "BinaryProblem", "Ising", "MaxCut", "Qubo"]
@@ -51,6 +52,11 @@ class BinaryProblem(TwoValued):
         state = self.as_state("solution", solution)
         value: float = self._terms_at(state.astype(self.linear.dtype, copy=False)).item() + self.offset
         return value
+
+    def identity(self, given: Mapping[str, Any]) -> Identity:
+        return described(
+            (name, getattr(self, name)) for name in ("labels", "linear", "quadratic", "offset", "maximize")
+        )
 
     def _terms_at(self, state: NDArray[Any]) -> Any:
         return (state * (self.quadratic @ state + self.linear)).sum()
@@ -203,6 +209,9 @@ class Qubo(BinaryProblem):
         if self.constraints is None:
             return {}
         return self.constraints.violations(self.as_state("solution", solution), self.constraints.slack)
+
+    def identity(self, given: Mapping[str, Any]) -> Identity:
+        return super().identity(given) | described([("rows", self.constraints and self.constraints.contents())])
 
     def allows(self, solution: Any) -> bool:
         return not self.violations(solution)

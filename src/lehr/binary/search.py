@@ -3,22 +3,23 @@
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lehr.base.errors import InputError
-from lehr.binary.best_k import Scored, best_distinct, best_k_seconds
+from lehr.binary.best_k import MOST_SEEDS, Scored, best_distinct, best_k_seconds
 from lehr.binary.encoding import NEAR_TIES, Encoding
 from lehr.binary.model import SpinModel
 from lehr.binary.replicas import SpinLayout, SpinReplicas
+from lehr.binary.summaries import oriented, summarise, with_inherited
 from lehr.numerics.random import stream
 from lehr.run.budget import Budget
 from lehr.run.families import SolveOptions
 from lehr.run.restarts import Restarts, most_tasks
-from lehr.run.stages import Outcome, Stage, Status, Task
+from lehr.run.stages import Outcome, RunSummary, Stage, Status, Task
 
 NOT_STARTED = np.iinfo(np.int64).max
 # Kept back from a time limit, per turn of the threads, for the closing descent and for scoring the answer.
@@ -27,7 +28,6 @@ CLOSING_SWEEPS = 8
 # Without a time limit the number of runs may not depend on the threads, or neither could the result be the same.
 _USUAL_BATCHES = 4
 _MOST_SPINS = 2**33
-_SEEDS = 256
 
 
 class RunsTask(Task, Protocol):
@@ -158,6 +158,10 @@ class BinarySearch(ABC):
     def solution(self) -> NDArray[Any]:
         return self.encoding.solution(next(self.leaders())[1])
 
+    def summary(self) -> RunSummary:
+        solutions = self._solutions(state for _, state in self._known())
+        return summarise(self.problem, solutions, self.options.top, mirrored=self.encoding.mirrored)
+
     def finish(self) -> Outcome:
         energies = self.close()
         distinct, kinds = np.unique(energies[energies != NOT_STARTED], return_inverse=True)
@@ -180,10 +184,17 @@ class BinarySearch(ABC):
         return [self.encoding.solution(state) for state in states.values()]
 
     def _best_k(self) -> list[NDArray[np.int8]]:
-        encoding, found = self.encoding, [state for _, state in itertools.islice(self.leaders(), _SEEDS)]
+        encoding, found = self.encoding, [state for _, state in itertools.islice(self._known(), MOST_SEEDS)]
         generator = stream(self.options.seed, 2)
         states = best_distinct(encoding.model, found, self.options.top, generator, mirrored=encoding.mirrored)
-        return list(encoding.solution(states))
+        return list(self._solutions(states))
+
+    def _known(self) -> Iterator[Scored]:
+        return with_inherited(self.leaders(), self.encoding.model.energy, self.options)
+
+    def _solutions(self, states: Iterable[NDArray[np.bool_]]) -> Iterator[NDArray[np.int8]]:
+        solutions = map(self.encoding.solution, states)
+        return oriented(solutions, self.options) if self.encoding.mirrored else solutions
 
 
 class BatchSearch(BinarySearch):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lehr.api.methods import Anneal
 from lehr.constrained.pool import FeasiblePool
 from lehr.constrained.presolve import PresolvedQubo
-from lehr.constrained.state import ConstrainedState
+from lehr.constrained.state import ConstrainedState, best_found
 from lehr.constrained.structure import ConstraintStructure
 from lehr.constrained.tasks import ConstrainedAnnealTask, StageParameters, natural_ladder, pilot_ladder, stage_to_goal
 from lehr.numerics.acceptance import variates
@@ -19,7 +19,7 @@ from lehr.numerics.schedules import quench
 from lehr.run.budget import Budget
 from lehr.run.families import SolveOptions
 from lehr.run.restarts import PERSISTENCE, Restarts, most_tasks
-from lehr.run.stages import Outcome, Stage, Status
+from lehr.run.stages import Outcome, RunSummary, Stage, Status
 
 _USUAL_RUNS, _USUAL_SECONDS, _SWEEPS_PER_VARIABLE, _FEWEST_SWEEPS = 4, 0.4, 400, 200
 _PILOT_SHARE, _FEWEST_PILOT_SWEEPS, _MOST_PILOT_SWEEPS = 0.06, 64, 4096
@@ -124,8 +124,7 @@ class ConstrainedAnnealSearch:
     def _collect(self) -> None:
         for index, run in enumerate(self._runs):
             if run.state:
-                others = run.state.others[run.state.energies < math.inf]
-                self._pool.add(np.vstack([run.state.best, others]), index)
+                self._pool.add(best_found(run.state), index)
                 self._tried += int(run.state.counters["tried"])
                 run.state = None
 
@@ -146,6 +145,9 @@ class ConstrainedAnnealSearch:
     def solution(self) -> NDArray[np.int8]:
         leader = self._leader()
         return self._presolved.solution(leader.best) if leader else self._pool.solution()
+
+    def summary(self) -> RunSummary:
+        return self._pool.summary(list(map(best_found, self._states())))
 
     def finish(self) -> Outcome:
         self._collect()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lehr.binary.exact import decode, require_enumerable
 from lehr.constrained.pool import FeasiblePool
 from lehr.constrained.presolve import PresolvedQubo
-from lehr.run.stages import Outcome, Stage, Status
+from lehr.run.stages import Outcome, RunSummary, Stage, Status
 
 MAX_EXACT = 30
 
@@ -45,6 +45,9 @@ class ConstrainedExactSearch:
 
     def solution(self) -> NDArray[np.int8]:
         return self._pool.solution()
+
+    def summary(self) -> RunSummary:
+        return self._pool.summary()
 
     def finish(self) -> Outcome:
         return self._pool.outcome()

@@ -9,7 +9,7 @@ from lehr.binary.coefficients import one_or_several
 from lehr.constrained import methods
 from lehr.constrained.integers import IntegerProblem
 from lehr.run.families import Family, SolveOptions
-from lehr.run.stages import Outcome, Search
+from lehr.run.stages import Outcome, RunSummary, Search, Summarised
 
 
 def methods_for(problem: IntegerProblem) -> list[str]:
@@ -34,6 +34,14 @@ class _IntegerSearch:
 
     def solution(self) -> Any:
         return self.problem.decoded(self._search.solution())
+
+    def summary(self) -> RunSummary:
+        summary = cast(Summarised, self._search).summary()
+        for name in summary.keys() & {"others", "top"}:
+            summary[name] = np.array([self.problem.decoded(bits) for bits in summary[name]])
+        if "top" in summary:
+            summary["top_values"] = list(map(self.problem.evaluate, summary["top"]))
+        return summary
 
     def finish(self) -> Outcome:
         outcome = self._search.finish()

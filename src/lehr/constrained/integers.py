@@ -13,6 +13,7 @@ from lehr.binary.coefficients import MAX_TERMS, as_vector, as_whole_state
 from lehr.binary.constraints import ConstrainedResult, Constraints
 from lehr.binary.problems import Qubo
 from lehr.constrained.bounds import Vector, pinned, tightened
+from lehr.run.checkpoints.identity import Identity, described
 from lehr.run.families import Kind, Solvable
 
 MAX_INTEGER = 10**12
@@ -90,6 +91,11 @@ class IntegerProblem(Solvable):
         """For each constraint that a solution breaks, how far its sum is too high, or too low as a negative number."""
         state = self.as_state("solution", solution)
         return self.constraints.violations(state, self._slack(state))
+
+    def identity(self, given: Mapping[str, Any]) -> Identity:
+        names = "labels", "low", "high", "linear", "quadratic", "offset", "maximize"
+        entries = [(name, getattr(self, name)) for name in names]
+        return described([*entries, ("kinds", self._kinds), ("rows", self.constraints.contents())])
 
     def allows(self, solution: Any) -> bool:
         return not self.violations(solution)

@@ -7,6 +7,7 @@ import numpy as np
 
 from lehr.binary.encoding import clamped_states, listed_states
 from lehr.binary.problems import Qubo
+from lehr.binary.summaries import is_over
 from lehr.constrained.annealing import ConstrainedAnnealSearch
 from lehr.constrained.exact import ConstrainedExactSearch
 from lehr.constrained.presolve import PresolvedQubo
@@ -28,7 +29,11 @@ def begin_search(problem: Qubo, options: SolveOptions) -> Search:
     given = np.zeros((0, problem.size)) if options.start is None else listed_states(problem, "start", options.start)
     starts = given[:, presolved.free].astype(np.int8)
     small = presolved.size <= math.log2(_ENUMERATED_CELLS / (1 + presolved.size + len(presolved.low)))
-    if options.method == "exact" or not presolved.size or (options.method == "auto" and small):
+    if (
+        (options.method == "exact" and not is_over(options))
+        or not presolved.size
+        or (options.method == "auto" and small)
+    ):
         return ConstrainedExactSearch(presolved, options.top, starts)
     if presolved.infeasible and budget.steps is None:
         # With no hope of a feasible state, the usual work is enough to find a near one.

@@ -1,13 +1,15 @@
 """The best states of a search. A feasible one beats any other, and of the rest the nearest to being so wins."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.binary.summaries import summarise
 from lehr.constrained.presolve import PresolvedQubo
-from lehr.run.stages import Outcome
+from lehr.run.stages import Outcome, RunSummary
 
 
 class FeasiblePool:
@@ -27,17 +29,20 @@ class FeasiblePool:
 
     def add(self, states: NDArray[Any], run: int | None) -> None:
         """Given a row for each state."""
-        columns, count = states.T.astype(np.float64), max(self._top, 1)
-        violations, energies = self._presolved.violations(columns), self._presolved.energies(columns)
+        count = max(self._top, 1)
         # The best state may be given twice.
-        order = np.lexsort((energies, violations))[: count + 1]
-        found = [(float(violations[k]), float(energies[k]), states[k].astype(np.int8).tobytes()) for k in order]
+        found = self._scored(states, count + 1)
         self._kept = sorted({entry[2]: entry for entry in (*found, *self._kept)}.values())[:count]
         if run is not None:
             self._runs[run] = min(self._runs.get(run, math.inf), math.inf if found[0][0] else found[0][1])
 
     def solution(self) -> NDArray[np.int8]:
-        return self._presolved.solution(np.frombuffer(self._kept[0][2], np.int8))
+        return self._solution(self._kept[0][2])
+
+    def summary(self, others: Sequence[NDArray[Any]] = ()) -> RunSummary:
+        """With arrays of further states, which do not join the pool."""
+        entries = sorted({*self._kept, *(entry for states in others for entry in self._scored(states, len(states)))})
+        return summarise(self._presolved.problem, (self._solution(state) for *_, state in entries), self._top)
 
     def outcome(self) -> Outcome:
         """A run that met no feasible state has an infinitely bad value."""
@@ -51,4 +56,13 @@ class FeasiblePool:
         allowed = [
             state for violation, _, state in self._kept[: self._top] if not violation and not presolved.infeasible
         ]
-        return Outcome(solution, values, [presolved.solution(np.frombuffer(state, np.int8)) for state in allowed])
+        return Outcome(solution, values, list(map(self._solution, allowed)))
+
+    def _scored(self, states: NDArray[Any], count: int) -> list[tuple[float, float, bytes]]:
+        columns = states.T.astype(np.float64)
+        violations, energies = self._presolved.violations(columns), self._presolved.energies(columns)
+        order = np.lexsort((energies, violations))[:count]
+        return [(float(violations[k]), float(energies[k]), states[k].astype(np.int8).tobytes()) for k in order]
+
+    def _solution(self, state: bytes) -> NDArray[np.int8]:
+        return self._presolved.solution(np.frombuffer(state, np.int8))

@@ -42,6 +42,10 @@ class ConstrainedState(NamedTuple):
     counters: Any
 
 
+def best_found(state: ConstrainedState) -> NDArray[np.int8]:
+    return np.vstack([state.best, state.others[state.energies < np.inf]])
+
+
 @inline
 def add_to_best_k(state: ConstrainedState) -> None:
     energy, worst = state.counters["energy"], 0

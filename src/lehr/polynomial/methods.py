@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 
-import numpy as np
-from numpy.typing import NDArray
-
 from lehr.binary import methods as quadratic
 from lehr.binary.anneal import AnnealTask, acceptance_rule, cooling_ladder
 from lehr.binary.search import CLOSING_SWEEPS, RunsTask, batch_starts, make_batches, usual_steps
+from lehr.binary.summaries import is_over
 from lehr.numerics.random import stream
 from lehr.polynomial.clauses import as_clauses
 from lehr.polynomial.encoding import PolynomialEncoding, TermModel
@@ -34,12 +32,13 @@ def begin_search(problem: Polynomial, options: SolveOptions) -> Search:
     encoding = PolynomialEncoding(problem, options.clamp, keep_idle=options.top > 1)
     model = encoding.model
     start = None if options.start is None else encoding.states(options.start)
+    options = options._replace(start=start)
     free_choice = options.method == "auto" and options.schedule.is_default
     small = model.size <= 24 and len(model.weights) << model.size <= _ENUMERATED
-    if options.method == "exact" or not model.size or (free_choice and small):
+    if (options.method == "exact" and not is_over(options)) or not model.size or (free_choice and small):
         task = TermEnumerationTask(model, max(options.top, 8), None if start is None else start[0])
         return PolynomialSearch(encoding, options, [task])
-    return _local_search(encoding, options, start, free_choice and model.is_clauses and len(model.weights) > 0)
+    return _local_search(encoding, options, free_choice and model.is_clauses and len(model.weights) > 0)
 
 
 def _focused_runs(model: TermModel) -> list[tuple[bool, int]]:
@@ -51,10 +50,8 @@ def _focused_runs(model: TermModel) -> list[tuple[bool, int]]:
     return [(True, 1), (False, 1)]
 
 
-def _local_search(
-    encoding: PolynomialEncoding, options: SolveOptions, start: NDArray[np.bool_] | None, focus: bool
-) -> Search:
-    model, layout = encoding.model, TermLayout(encoding.model)
+def _local_search(encoding: PolynomialEncoding, options: SolveOptions, focus: bool) -> Search:
+    model, layout, start = encoding.model, TermLayout(encoding.model), options.start
     budget = with_listed_steps(options.budget, options.schedule)
     step_seconds = layout.sweep_seconds(layout.batch_size)
     tasks: list[RunsTask] = []

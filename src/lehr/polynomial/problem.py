@@ -17,6 +17,7 @@ from lehr.binary.constraints import ConstrainedResult
 from lehr.binary.problems import BinaryProblem, Ising, Qubo
 from lehr.binary.two_valued import TwoValued
 from lehr.polynomial.products import Products
+from lehr.run.checkpoints.identity import Identity, described
 from lehr.run.families import Kind
 
 
@@ -82,6 +83,11 @@ class Polynomial(TwoValued):
         active = self._active(solution)
         value: float = (self.coefficients * (1 - 2 * active if self.products.parity else active)).sum().item()
         return value + self.offset
+
+    def identity(self, given: Mapping[str, Any]) -> Identity:
+        names = "labels", "coefficients", "hard", "domain", "offset", "maximize"
+        terms = self.products.starts, self.products.literals
+        return described([("terms", terms), *((name, getattr(self, name)) for name in names)])
 
     @cached_property
     def as_quadratic(self) -> BinaryProblem | None:

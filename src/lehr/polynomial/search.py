@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from lehr.binary.best_k import Moves, best_first
 from lehr.binary.encoding import NEAR_TIES
 from lehr.binary.search import NOT_STARTED, RunsTask, best_runs, lowest, run_energies
+from lehr.binary.summaries import summarise, with_inherited
 from lehr.polynomial.encoding import PolynomialEncoding
 from lehr.polynomial.exact import TermEnumerationTask
 from lehr.run.families import SolveOptions
 from lehr.run.restarts import Restarts
-from lehr.run.stages import Outcome, Stage, Status
+from lehr.run.stages import Outcome, RunSummary, Stage, Status
 
 # The k best states are sought among the neighbours of this many of the best states, or more if those are too few.
 _EXPANDED = 32
@@ -54,11 +55,15 @@ class PolynomialSearch:
     def solution(self) -> NDArray[np.int8]:
         return self.encoding.solution(next(best_runs(self.tasks))[1])
 
+    def summary(self) -> RunSummary:
+        known = with_inherited(best_runs(self.tasks), self.encoding.model.energy, self.options)
+        return summarise(self.problem, (self.encoding.solution(state) for _, state in known), self.options.top)
+
     def finish(self) -> Outcome:
         count = max(self.options.top, NEAR_TIES if self.tolerance else 1)
         leaders = best_runs(self.tasks)
         if self.options.top and self._restarts:
-            leaders = best_first(leaders, self._single_flips)
+            leaders = best_first(with_inherited(leaders, self.encoding.model.energy, self.options), self._single_flips)
         found = sorted(itertools.islice(leaders, count), key=lambda pair: pair[0])
         allowed = [state for energy, state in found if energy < self.encoding.infeasible]
         solutions = [self.encoding.solution(state) for state in allowed or [found[0][1]]]
