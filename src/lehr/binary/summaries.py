@@ -37,13 +37,13 @@ def oriented(cuts: Iterable[NDArray[np.int8]], options: SolveOptions) -> Iterato
 def summarise(
     problem: Evaluable, solutions: Iterable[NDArray[np.int8]], top: int, *, mirrored: bool = False
 ) -> RunSummary:
-    """From the search's solution and then its other good ones. If `mirrored`, opposite ones count once."""
+    """From the search's good solutions, the best first. If `mirrored`, opposite ones count once."""
     count = max(2, min(MOST_SEEDS if top else _USUAL_STATES, _MOST_BYTES // max(len(problem.labels), 1)))
     distinct: dict[bytes, NDArray[np.int8]] = {}
     for solution in itertools.islice(solutions, max(count, top)):
         distinct.setdefault((solution ^ solution[:1] if mirrored else solution).tobytes(), solution)
     ranked = list(distinct.values())
-    summary: RunSummary = {"others": np.array(ranked[1:count])}
+    summary: RunSummary = {"others": np.array(ranked[:count])}
     if top:
         allowed = list(filter(problem.allows, ranked[:top]))
         summary |= {"top": np.array(allowed), "top_values": list(map(problem.evaluate, allowed))}

@@ -14,7 +14,7 @@ from lehr.run.checkpoints.version1.nodes import Node
 from lehr.run.stages import RunSummary
 
 _NOT_STARTED = np.iinfo(np.int64).max
-_MOST_OTHERS = 255
+_MOST_OTHERS = 256
 # The places of a focused search's lowest energy and of its flips among its counters.
 _BEST, _FLIPS = 3, 8
 _OBJECTS = {
@@ -57,14 +57,14 @@ def summary(state: Any, given: Mapping[str, Any]) -> RunSummary:
 
     mirrored = type(problem).__name__ == "MaxCut" and not given["clamp"]
     distinct: dict[bytes, NDArray[Any]] = {}
-    for up in itertools.islice(saved.states, max(top, _MOST_OTHERS + 1)):
+    for up in itertools.islice(saved.states, max(top, _MOST_OTHERS)):
         solution = problem.decoded(up) if in_bits else np.where(up, 1, problem.domain[0]).astype(np.int8)
         distinct.setdefault((solution ^ solution[:1] if mirrored else solution).tobytes(), solution)
     solutions = list(distinct.values())
     worst = -math.inf if problem.maximize else math.inf
     value = problem.evaluate(solutions[0]) if problem.allows(solutions[0]) else worst
     fields = {"solution": solutions[0], "value": value, "evaluations": saved.evaluations}
-    fields["others"] = np.array(solutions[1 : _MOST_OTHERS + 1])
+    fields["others"] = np.array(solutions[:_MOST_OTHERS])
     if top:
         allowed = list(filter(problem.allows, solutions[:top]))
         fields |= {"top": allowed, "top_values": list(map(problem.evaluate, allowed))}
