@@ -1,7 +1,7 @@
 """One Markov chain, or one ladder of them, as a task."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -128,6 +128,7 @@ class Chain:
         self._rng_state = new_rng_state(generator)
         self.draw_reference: Callable[[int, np.random.Generator], Floats] | None = None
         self.kept_alive: object = None
+        self.begin(None, np.zeros((1, 1)), 0, 1)
 
     @property
     def point(self) -> Floats:
@@ -179,13 +180,20 @@ class Chain:
             rng_state=self._rng_state,
         )
 
+    def prefill(self, kept: Mapping[str, NDArray[Any]], made: int) -> None:
+        """After `begin`, take the first `made` rows of the log, by field, as drawn already."""
+        for name, rows in kept.items():
+            if getattr(self.log, name).size:
+                getattr(self.log, name)[:made] = rows[:made]
+        self.target.counters[STEPS_TAKEN] = made * self.log.thin
+
     def advance(self, first: int, last: int, total: int) -> None:
         take_steps = _take_steps if self.density.compiled else holding_gil(_take_steps)
         while first < last:
             stop = last
             if self.draw_reference:
                 stop = min(last, (first // _REFERENCE_BATCH + 1) * _REFERENCE_BATCH)
-                if not first % _REFERENCE_BATCH:
+                if self._stale or not first % _REFERENCE_BATCH:
                     self.state.reference_draws[:] = self.draw_reference(_REFERENCE_BATCH, self.generator)
             take_steps(self.target, self._transition, self.state, self.log, first, stop, total, self._stale)
             first, self._stale = stop, False

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,18 +11,18 @@ from lehr.base.errors import InputError, require
 from lehr.base.options import flag
 from lehr.jit.hooks import is_compiled
 from lehr.jit.user_functions import call_explaining, check_arguments
-from lehr.mcmc.parameters import Floats, bounds_of, named_places
+from lehr.mcmc.parameters import Floats, bounds_of, constrain_one, named_places
 from lehr.mcmc.user_hooks import HookedDensity, density_hook
 from lehr.numerics.random import stream
-
-if TYPE_CHECKING:
-    from lehr.run.checkpoints.identity import Identity
+from lehr.run.stages import RunSummary
 
 _PLAIN_SECONDS, _COMPILED_SECONDS, _SECONDS_PER_NUMBER = 1e-5, 2e-7, 6e-9
 _STEPS = 10.0 ** -np.arange(3, 9)
 _TOLERANCE = 1e-4
 _MAX_SHOWN = 50
 _PROBES = 3
+_TRIES, _TRIES_PER_SCALE = 1000, 50
+_START_SCALES = (2.0, 0.5, 10.0, 0.05, 100.0)
 
 
 class GradientCheck(NamedTuple):
@@ -57,6 +57,7 @@ class Density:
     """
 
     divergence_remedy = "lehr.Hmc(acceptance=0.95), or parameters whose scale varies less"
+    jax_data: Any = None
 
     def __init__(
         self,
@@ -96,8 +97,8 @@ class Density:
                 return float(value), np.asarray(gradient)
 
         density = cls(with_gradient, dim, gradient=True, bounds=bounds)
-        # A checkpoint could not see these within JAX's wrapper.
-        vars(density).update(jax_function=log_prob, jax_data=data)
+        # A checkpoint could not see it within JAX's wrapper.
+        density.jax_data = data
         return density
 
     @property
@@ -205,17 +206,35 @@ class Density:
         hook = density_hook(self.functions, self.extra, x, gradient, dtype, paired=self.gradient is True)
         return HookedDensity(hook.link), hook
 
-    def identity(self, given: Mapping[str, Any]) -> "Identity":
+    def identity(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """What a checkpoint knows this density by. It is tried only where chains might begin."""
-        from lehr.mcmc.starts import given_starts, random_start
-        from lehr.run.checkpoints.identity import probed, settings_of
+        from lehr.run.checkpoints.digests import digest
+        from lehr.run.checkpoints.identity import described, probed
 
         if given["start"] is None:
             points = [random_start(self, stream(0, k)) for k in range(_PROBES)]
         else:
             discrete = getattr(given["method"], "propose", None) is not None
             points = given_starts(self, given["start"], given["chains"], discrete=discrete)[:_PROBES]
-        return settings_of(self) | probed(lambda x: self.value_and_gradient(x)[0], points)
+        entries = {"labels": self.labels, "bounds": tuple(self.bounds), "has_gradient": bool(self.gradient)}
+        # A snapshot's hooks suit only functions that are called in the same manner.
+        entries |= {"returns_gradient": self.gradient is True, "compiled": self.compiled}
+        hidden = {"jax_contents": digest(self.jax_data, deep=True)}
+        return described(entries.items()) | hidden | probed(lambda x: self.value_and_gradient(x)[0], points)
+
+    def rescore(self, summary: RunSummary, spent: float) -> str | None:
+        """How the log density has changed at a checkpoint's probes, if it has."""
+        from lehr.run.checkpoints.identity import rescored
+
+        return rescored(self.value_at_probe, summary["probes"], summary["probe_values"].tolist(), spent)
+
+    def value_at_probe(self, x: NDArray[Any]) -> float:
+        """Infinity stands for any failure, as the chains might never have come to this point."""
+        try:
+            with np.errstate(all="ignore"):
+                return self.value_and_gradient(x)[0]
+        except Exception:
+            return math.inf
 
     def approximation(self) -> tuple[Floats, Floats] | None:
         """A mean and a covariance to begin with, if the density knows its own shape."""
@@ -225,3 +244,37 @@ class Density:
 def _count(data: Any) -> int:
     parts = data.values() if isinstance(data, Mapping) else data if isinstance(data, tuple) else None
     return int(getattr(data, "size", 0)) if parts is None else sum(map(_count, parts))
+
+
+def given_starts(density: Density, start: Any, chains: int, *, discrete: bool) -> list[NDArray[Any]]:
+    """The user's states, one for each chain. With `discrete`, whole numbers stay whole and may lie on the bounds."""
+    listed = (isinstance(start, list | tuple) or (isinstance(start, np.ndarray) and start.ndim)) and len(start)
+    several = listed and (isinstance(start[0], Mapping) or np.ndim(start[0]) > 0)
+    states = list(start) if several else [start]
+    if len(states) not in (1, chains):
+        raise InputError(f"start must be one state or one for each of the {chains} chains, not {len(states)}")
+    points = [density.as_point("start", state) for state in states]
+    numbers = [part for state in states for part in (state.values() if isinstance(state, Mapping) else [state])]
+    if discrete and all(np.asarray(part).dtype.kind in "biu" for part in numbers):
+        points = [point.astype(np.int64) for point in points]
+    low, high = density.bounds
+    for x in points:
+        inside = (low <= x) & (x <= high) if discrete else density.bounds.holds(x)
+        if not inside.all():
+            k = int(inside.argmin())
+            raise InputError(f"start has {density.labels[k]} = {x[k]}, which is not within its bounds")
+        if density.value_and_gradient(x)[0] == -math.inf:
+            raise InputError("log_prob is -inf at start; chains must begin where the density is above zero")
+    return points * (chains // len(points))
+
+
+def random_start(density: Density, generator: np.random.Generator) -> Floats:
+    """A point near the origin of the unconstrained coordinates, at which the density is above zero."""
+    x, scratch = np.zeros(density.size), np.zeros((2, density.size))
+    for attempt in range(_TRIES):
+        scale = _START_SCALES[attempt // _TRIES_PER_SCALE % len(_START_SCALES)]
+        # Where a constraint is not in the bounds, it is most often that everything is positive.
+        y = generator.uniform(-scale * (attempt % 5 < 4), scale, density.size)
+        if constrain_one(density.bounds, y, x, *scratch) > -math.inf and density.value_and_gradient(x)[0] > -math.inf:
+            return x
+    raise InputError(f"log_prob is -inf at all of {_TRIES:,} random points; give bounds, or a start")

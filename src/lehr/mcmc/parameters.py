@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lehr.base.errors import InputError
 from lehr.base.options import whole_number
-from lehr.jit.decorators import inline
+from lehr.jit.decorators import inline, kernel
 
 Floats = NDArray[np.float64]
 
@@ -70,6 +70,12 @@ def constrain(bounds: Bounds, y: Floats, x: Floats, derivatives: Floats, jacobia
         if not low < x[k] < high:
             return -math.inf
     return jacobian
+
+
+@kernel
+def constrain_one(bounds: Bounds, y: Floats, x: Floats, derivatives: Floats, jacobian_gradient: Floats) -> Any:
+    """`constrain`, for Python to call."""
+    return constrain(bounds, y, x, derivatives, jacobian_gradient)
 
 
 def named_places(dim: Any) -> tuple[dict[str, int | slice], Sequence[Hashable]]:

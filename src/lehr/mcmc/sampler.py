@@ -22,23 +22,25 @@ from lehr.base.errors import InputError
 from lehr.base.options import one_of
 from lehr.mcmc.chain import Chain
 from lehr.mcmc.convergence import convergence_warnings, gradient_warnings, stall_warnings
-from lehr.mcmc.density import Density
+from lehr.mcmc.density import Density, given_starts, random_start
 from lehr.mcmc.hamiltonian import new_leap, new_nuts
 from lehr.mcmc.metropolis import ProposalKernel
-from lehr.mcmc.parameters import Bounds
+from lehr.mcmc.parameters import Bounds, Floats, constrain_one
 from lehr.mcmc.preconditioner import MAX_DENSE, fitted_to_covariance, new_preconditioner
-from lehr.mcmc.starts import given_starts, random_start, scales_at
+from lehr.mcmc.probes import probes_near
 from lehr.mcmc.target import AT_MAX_DEPTH, VALUE
 from lehr.mcmc.tempering import TemperingWarmup
 from lehr.mcmc.user_hooks import proposal_hook
-from lehr.mcmc.warmup import GradientWarmup, RandomWalkWarmup, Warmup
+from lehr.mcmc.warmup import GradientWarmup, RandomWalkWarmup, Warmup, preconditioner_in
 from lehr.numerics.random import stream
+from lehr.run.draws import begun_at, spread_draws
 from lehr.run.families import SampleOptions, SamplerFamily
-from lehr.run.stages import Drawn, Stage, Status
+from lehr.run.stages import Drawn, RunSummary, Stage, Status
 
 METHODS: dict[str, type[DensityMethod]] = {each.name: each for each in (Metropolis, Langevin, Mala, Hmc, Tempering)}
 _UNTUNED_WARMUP = 1000
 _WARMUP_SHARE = 0.3
+_LOGGED = "draws", "values", "divergent", "energies"
 
 
 def begin_sampler(density: Density, options: SampleOptions) -> "DensitySampler":
@@ -62,12 +64,13 @@ def settings_for(density: Density, method: Any) -> DensityMethod:
 
 class DensitySampler:
     def __init__(self, density: Density, options: SampleOptions) -> None:
-        self._density, self._options = density, options
+        earlier = options.inherited
+        self._density, self._options = density, options._replace(inherited=None)
         self._settings = settings_for(density, options.method)
         self._propose = self._settings.propose if isinstance(self._settings, Metropolis) else None
         generators = [stream(options.seed, chain) for chain in range(options.chains)]
         self._approximation = density.approximation()
-        self._starts = self._find_starts(generators)
+        self._starts = list(earlier["positions"]) if earlier else self._find_starts(generators)
         # The user's own proposals work on the parameters as they are.
         unbounded = Bounds(np.full(density.size, -np.inf), np.full(density.size, np.inf))
         bounds = unbounded if self._propose else density.bounds
@@ -79,7 +82,27 @@ class DensitySampler:
             chain.target.coldness[0] = 1 / options.temperature
         self._warmup = self._first_warmup()
         self._thin, self._share = 0, _WARMUP_SHARE
+        self._drawing: Stage | None = None
+        self._earlier_evaluations = 0
         self.activity = "warming up"
+        if earlier:
+            self._restore(earlier)
+
+    def _restore(self, earlier: RunSummary) -> None:
+        """A warm-up that was not over begins again, from the chains' positions and their preconditioner."""
+        self._earlier_evaluations = earlier["evaluations"]
+        if not earlier["thin"]:
+            self._warmup.move_to(preconditioner_in(earlier["tuning"]))
+            return
+        if isinstance(self._settings, Tempering):
+            self._warmup = TemperingWarmup(self._chains, self._settings, 0)
+        self._warmup.restore(earlier["tuning"])
+        stage = self._begin_drawing(earlier["thin"], 1.0)
+        for k, chain in enumerate(self._chains):
+            chain.prefill({name: earlier[name][k] for name in _LOGGED}, int(earlier["made"][k]))
+        self._chains[0].target.counters[AT_MAX_DEPTH] = earlier["at_max_depth"]
+        self._chains[0].ladder.counts[1:] = earlier["round_trips"]
+        self._drawing = begun_at(stage, (earlier["made"] * self._thin).tolist())
 
     def _find_starts(self, generators: list[np.random.Generator]) -> list[NDArray[Any]]:
         density, options = self._density, self._options
@@ -119,7 +142,7 @@ class DensitySampler:
             warmup.move_to(fitted_to_covariance(*self._approximation))
         else:
             centre = np.mean([chain.point[:size] for chain in chains], axis=0)
-            warmup.move_to(new_preconditioner(centre, scales_at(density, self._starts)))
+            warmup.move_to(new_preconditioner(centre, _scales_at(density, self._starts)))
         return warmup
 
     def _proposal_kernels(self, propose: Callable[..., Any]) -> Callable[[], ProposalKernel]:
@@ -133,71 +156,108 @@ class DensitySampler:
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         if self._thin:
-            return None
+            stage, self._drawing = self._drawing, None
+            return stage
         options, settings = self._options, self._settings
         steps = self._warmup.next_window()
         if not steps and isinstance(settings, Tempering) and not isinstance(self._warmup, TemperingWarmup):
-            self._warmup = TemperingWarmup(
-                self._chains, settings, options.warmup and options.warmup - options.warmup // 2
-            )
+            length = options.warmup and options.warmup - options.warmup // 2
+            self._warmup = TemperingWarmup(self._chains, settings, length)
             steps = self._warmup.next_window()
         share, self._share = self._share / 6, self._share * 5 / 6
-        if not steps:
-            warmup, self.activity = self._warmup, "drawing"
-            # Thinning a trajectory gains little, as its draws are as good as independent wherever that is cheap.
-            wanted = (
-                1
-                if isinstance(settings, Hmc)
-                else min(warmup.correlation_time, warmup.affordable_steps() / options.draws)
-            )
-            self._thin = options.thin or max(1, round(wanted))
-            for chain in self._chains:
-                chain.ladder.counts[1:] = 0
-                chain.begin(warmup.new_transition(), warmup.log_steps, options.draws, self._thin)
-            steps, share = options.draws * self._thin, share + self._share + 1 - _WARMUP_SHARE
-        return Stage(self._chains, steps, share=share, measured=True)
+        if steps:
+            return Stage(self._chains, steps, share=share, measured=True)
+        wanted = min(self._warmup.correlation_time, self._warmup.affordable_steps() / options.draws)
+        # Thinning a trajectory gains little, as its draws are as good as independent wherever that is cheap.
+        thin = 1 if isinstance(settings, Hmc) else max(1, round(wanted))
+        return self._begin_drawing(options.thin or thin, share + self._share + 1 - _WARMUP_SHARE)
+
+    def _begin_drawing(self, thin: int, share: float) -> Stage:
+        self._thin = thin
+        self.activity = "drawing"
+        for chain in self._chains:
+            chain.ladder.counts[1:] = 0
+            chain.begin(self._warmup.new_transition(), self._warmup.log_steps, self._options.draws, thin)
+        return Stage(self._chains, self._options.draws * thin, share=share, measured=True)
 
     def status(self) -> Status:
-        evaluations = sum(chain.evaluations for chain in self._chains)
+        evaluations = self._earlier_evaluations + sum(chain.evaluations for chain in self._chains)
         return Status(float(self._chains[0].point[VALUE]), self._options.temperature, evaluations)
 
     def solution(self) -> NDArray[Any]:
         return self._chains[0].parameters()
 
+    def summary(self) -> RunSummary:
+        chains, evaluations = self._chains, self.status().evaluations
+        made = np.array([chain.made if self._thin else 0 for chain in chains])
+        positions = np.array([chain.parameters() for chain in chains])
+        kept = self._logged(made.max())
+        known = [(x, chain.point[VALUE]) for x, chain in zip(positions, chains, strict=True) if chain.evaluations]
+        known += spread_draws(kept["draws"], kept["values"], made)
+        kept |= probes_near(self._density, self._propose, known, evaluations)
+        return kept | {
+            "method": self._settings.name,
+            "evaluations": evaluations,
+            "made": made,
+            "thin": self._thin or None,
+            "positions": positions,
+            "tuning": self._warmup.tuning(),
+            "at_max_depth": self._at_max_depth,
+            "round_trips": self._round_trips,
+        }
+
+    def _logged(self, rows: int) -> dict[str, NDArray[Any]]:
+        kept = {name: np.array([getattr(chain.log, name)[:rows] for chain in self._chains]) for name in _LOGGED}
+        return kept | {"draws": kept["draws"].astype(self._starts[0].dtype, copy=False)}
+
+    @property
+    def _at_max_depth(self) -> int:
+        return sum(int(chain.target.counters[AT_MAX_DEPTH]) for chain in self._chains)
+
+    @property
+    def _round_trips(self) -> int:
+        return sum(chain.ladder.round_trips for chain in self._chains)
+
     def finish(self) -> Drawn:
         density, chains, warmup = self._density, self._chains, self._warmup
         made = min(chain.made for chain in chains) if self._thin else 0
-        draws, values, divergent = (
-            np.array([getattr(chain.log, name)[:made] for chain in chains]) for name in ("draws", "values", "divergent")
-        )
+        kept = self._logged(made)
         drawn = Drawn(
-            draws.astype(self._starts[0].dtype, copy=False),
-            values,
-            density.labels,
-            self._settings.name,
-            self._options.temperature,
-            self.status().evaluations,
-            self._thin or 1,
-            divergent=divergent if chains[0].target.with_gradient else None,
+            draws=kept["draws"],
+            values=kept["values"],
+            labels=density.labels,
+            method=self._settings.name,
+            temperature=self._options.temperature,
+            evaluations=self.status().evaluations,
+            thin=self._thin or 1,
+            divergent=kept["divergent"] if chains[0].target.with_gradient else None,
             parameters=density.places,
         )
         if not made:
             return drawn
         if isinstance(warmup, TemperingWarmup):
             evidence, error = warmup.evidence(made)
-            trips = sum(chain.ladder.round_trips for chain in chains)
-            drawn = drawn._replace(log_evidence=evidence, log_evidence_error=error, round_trips=trips)
+            drawn = drawn._replace(log_evidence=evidence, log_evidence_error=error, round_trips=self._round_trips)
         found = []
         if chains[0].target.with_gradient and not self._approximation:
             found += gradient_warnings(density, drawn, stream(self._options.seed))
-        at_max_depth = (
-            sum(chain.target.counters[AT_MAX_DEPTH] for chain in chains) if isinstance(self._settings, Hmc) else 0
-        )
+        at_max_depth = self._at_max_depth if isinstance(self._settings, Hmc) else 0
         found += convergence_warnings(drawn, chains[0].target.bounds, at_max_depth, density.divergence_remedy)
         # A discrete state may rightly stay put for long.
         if not self._propose:
             found += stall_warnings(drawn)
         return drawn._replace(warnings=tuple(found))
+
+
+def _scales_at(density: Density, starts: list[Floats]) -> Floats:
+    """A first guess at each unconstrained coordinate's scale, from how steep the density is."""
+    x, derivatives, jacobian_gradient = np.zeros((3, density.size))
+    steepness = np.zeros(density.size)
+    for start in starts:
+        constrain_one(density.bounds, density.bounds.freed(start), x, derivatives, jacobian_gradient)
+        gradient = np.asarray(density.value_and_gradient(start)[1]) * derivatives + jacobian_gradient
+        steepness += np.abs(gradient) / len(starts)
+    return np.array(np.clip(np.where(steepness > 0, steepness, 1), 1e-2, 1e100) ** -0.5)
 
 
 def _next_in_turn(transitions: list[ProposalKernel]) -> ProposalKernel:

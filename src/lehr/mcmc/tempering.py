@@ -1,7 +1,7 @@
 """The warm-up of non-reversible parallel tempering (Syed et al., 2022): a reference, and a ladder spaced in rounds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from lehr.mcmc.target import REFERENCE_DF
 from lehr.mcmc.user_hooks import reference_hook
 from lehr.mcmc.warmup import Warmup
 from lehr.numerics.tempering import bridge_evidence, distances, new_ladder, rungs_for, spaced
+from lehr.run.stages import RunSummary
 
 _ROUNDS = (16, 32, 64, 128, 256, 512)
 # The built reference is this many times as wide as a mode, and at least as wide as the chains are apart.
@@ -37,11 +38,9 @@ class TemperingWarmup(Warmup):
         size = density.size
         self._settings = settings
         with_gradient = bool(density.gradient) and settings.reference is None and size > _LARGEST_WALKED
-        transition = (
-            partial(new_nuts, size, _ACCEPTANCE, _DEPTH)
-            if with_gradient
-            else partial(new_random_walk, size, moves=2 + size // 2)
-        )
+        transition: Callable[[], Any] = partial(new_random_walk, size, moves=2 + size // 2)
+        if with_gradient:
+            transition = partial(new_nuts, size, _ACCEPTANCE, _DEPTH)
         super().__init__(chains, transition, np.zeros((0, 0)), length)
         scale = (1 if density.compiled else 0.25) if length is None else length / sum(_ROUNDS)
         self._rounds = [steps for each in _ROUNDS if (steps := round(each * scale)) >= 4]
@@ -64,6 +63,19 @@ class TemperingWarmup(Warmup):
         usual = size**-0.25 if with_gradient else 2.4 / math.sqrt(size)
         self.log_steps = np.log(usual / np.sqrt(self._betas + radius**-2))[:, None]
         self._set_ladders(np.zeros(count, int))
+
+    def tuning(self) -> RunSummary:
+        points = np.array([chain.points[chain.ladder.replicas, : self.size] for chain in self.chains])
+        ladder = {"betas": self._betas, "radius": self.chains[0].target.radius}
+        return super().tuning() | ladder | {"rung_points": self.preconditioner.to_unconstrained(points)}
+
+    def restore(self, tuning: RunSummary) -> None:
+        super().restore(tuning)
+        self._betas = tuning["betas"]
+        self._set_ladders(np.zeros(len(self._betas), int))
+        for chain, points in zip(self.chains, tuning["rung_points"], strict=True):
+            chain.target = chain.target._replace(radius=tuning["radius"])
+            chain.points[:, : self.size] = self.preconditioner.from_unconstrained(points)
 
     def _set_ladders(self, sources: Any) -> None:
         """Each rung takes the point of the old rung that `sources` names."""

@@ -41,7 +41,7 @@ def proposal_hook(
     compiled = is_compiled(propose)
     rng = new_random(generator, compiled=compiled)
     tried = call_explaining(propose, start.copy(), rng, *extra)
-    weighted = _is_weighted(tried)
+    weighted = is_weighted(tried)
     state = np.asarray(tried[0] if weighted else tried)
     if state.shape != x.shape or (weighted and np.ndim(tried[1])):
         raise InputError(f"propose must return a state of shape {x.shape}, or that and a log ratio, not {tried!r:.100}")
@@ -65,12 +65,12 @@ def _is_truncated(
     with contextlib.suppress(Exception):
         for _ in range(_TRIED_WITH_FLOATS):
             tried = plain(start.astype(float), rng, *extra)
-            if (np.asarray(tried[0] if _is_weighted(tried) else tried) % 1).any():
+            if (np.asarray(tried[0] if is_weighted(tried) else tried) % 1).any():
                 return True
     return False
 
 
-def _is_weighted(proposed: Any) -> bool:
+def is_weighted(proposed: Any) -> bool:
     return isinstance(proposed, tuple) and len(proposed) == 2 and np.ndim(proposed[0]) == 1
 
 

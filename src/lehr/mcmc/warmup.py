@@ -13,6 +13,7 @@ from lehr.mcmc.parameters import Floats
 from lehr.mcmc.preconditioner import Preconditioner, fitted_to_draws, fitted_to_gradients, new_preconditioner
 from lehr.mcmc.target import LOG_DENSITY
 from lehr.numerics.diagnostics import diagnose
+from lehr.run.stages import RunSummary
 
 _WINDOWS, _LAST_WINDOW, _LONGEST_WINDOW = (10, 15, 25, 50, 100), 75, 800
 # Chains have not settled while their log densities disagree by more than this R-hat.
@@ -27,6 +28,10 @@ _MAX_MONITORED = 20
 _NEGLIGIBLE, _NEGLIGIBLE_PER_DIMENSION = 20.0, 5.0
 # The preconditioned width that a chain is taken to have if it never moved.
 _NARROWEST = 1e-9
+
+
+def preconditioner_in(tuning: RunSummary) -> Preconditioner:
+    return new_preconditioner(tuning["centre"], tuning["scales"], tuning["directions"], tuning["variances"])
 
 
 class Warmup:
@@ -92,6 +97,16 @@ class Warmup:
     def move_to(self, preconditioner: Preconditioner) -> None:
         for chain in self.chains:
             chain.move_to(preconditioner)
+
+    def tuning(self) -> RunSummary:
+        """What has been learnt, for a checkpoint's summary."""
+        tuning = {name: getattr(self.preconditioner, name) for name in ("centre", "scales", "directions")}
+        return tuning | {"variances": self.preconditioner.stretches**2, "log_steps": self.log_steps}
+
+    def restore(self, tuning: RunSummary) -> None:
+        """Take the outcome of a warm-up that was over, in place of any windows."""
+        self.move_to(preconditioner_in(tuning))
+        self.log_steps = tuning["log_steps"]
 
     def rescue(self) -> bool:
         """Move chains from modes of negligible mass to where the best one is, and say whether there were any."""
@@ -190,6 +205,13 @@ class RandomWalkWarmup(Warmup):
 
     def _new_random_walk(self) -> Any:
         return new_random_walk(self.size, pcn_share=self._pcn_share)
+
+    def tuning(self) -> RunSummary:
+        return super().tuning() | {"pcn_share": self._pcn_share}
+
+    def restore(self, tuning: RunSummary) -> None:
+        super().restore(tuning)
+        self._pcn_share = tuning["pcn_share"]
 
     def next_window(self) -> int:
         if self._closing:

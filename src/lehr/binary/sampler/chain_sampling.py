@@ -14,15 +14,16 @@ from lehr.binary.sampler.mixing import Mixing, measure_mixing
 from lehr.binary.sampler.partition import LogPartition, log_partition
 from lehr.binary.sampler.warmup import PILOTS, BidirectionalAis, ChainFactory, LadderTuning, PilotChains
 from lehr.numerics.tempering import new_ladder
+from lehr.run.draws import begun_at
 from lehr.run.families import SampleOptions
-from lehr.run.stages import Drawn, Stage, Status
+from lehr.run.stages import Drawn, RunSummary, Stage, Status
 
 # Up to this size the exact log Z takes a few milliseconds.
 _EXACT_EVIDENCE = 24
 # Thinning is limited so that four chains take about this long on one core.
 _DRAWING_SECONDS = 5.0
 # The log of the drawing has at least so many rows, and more if they are short.
-_MIN_ROWS, _MONITORED_SPINS = 64, 2**17
+_MIN_ROWS, _MAX_ROWS, _MONITORED_SPINS = 64, 2048, 2**17
 _MIN_EFFECTIVE_DRAWS = 100
 
 
@@ -59,8 +60,9 @@ class SpinChainSampler:
     """
 
     def __init__(self, encoding: Encoding, options: SampleOptions) -> None:
-        self._options = options
         self._draws = DrawBuffer(encoding, options)
+        earlier = options.inherited
+        self._options = options = options._replace(inherited=None)
         self._factory = ChainFactory(encoding, options)
         self._mixing: Mixing | None = None
         self._evidence: LogPartition | None = None
@@ -68,15 +70,54 @@ class SpinChainSampler:
         self._logs: list[GibbsLog] = []
         self._thin = options.thin or 1
         self._burn_in = 0
+        self._burn_in_stage: Stage | None = None
         self._drawing = False
+        self._monitored = 0
         self._share_done = 0.0
         self._phase: PilotChains | BidirectionalAis | LadderTuning | None = None
-        if options.method == "tempering":
+        self._earlier_trips = 0
+        if earlier:
+            self._restore(earlier)
+        elif options.method == "tempering":
             self._begin_tempering()
         elif options.method == "gibbs" and options.warmup is not None and options.thin is not None:
             self._begin_gibbs(None, 0)
         else:
             self._phase = PilotChains(self._factory)
+
+    def _restore(self, earlier: RunSummary) -> None:
+        """A warm-up that was not over begins again, from where the chains were."""
+        factory = self._factory
+        if earlier["ladder"]:
+            self._phase = self._tuning = LadderTuning(factory, earlier["ladder"])
+        elif earlier["thin"]:
+            factory.open_chains(len(earlier["positions"]), factory.encoding.states("start", earlier["positions"]))
+        else:
+            self._phase = PilotChains(factory, factory.encoding.states("start", earlier["positions"]))
+        if not earlier["thin"]:
+            return
+        self._phase = None
+        self._thin = earlier["thin"]
+        self._mixing = earlier["mixing"] and Mixing(earlier["mixing"]["time"], earlier["mixing"]["sweeps"])
+        if self._tuning:
+            self._tuning.round_trips, self._tuning.parked = (
+                earlier["ladder"]["round_trips"],
+                earlier["ladder"]["parked"],
+            )
+            self._earlier_trips = earlier["round_trips"]
+        self._burn_in = earlier["burn_in"]
+
+    def summary(self) -> RunSummary:
+        drawn, mixing = self.finish(), self._mixing
+        burning = self._burn_in_stage.progress if self._burn_in_stage else []
+        return self._draws.summary(drawn) | {
+            "thin": None if self._phase else self._thin,
+            "burn_in": max([self._burn_in, *(progress.total - progress.position for progress in burning)]),
+            "mixing": mixing and {"time": mixing.time, "sweeps": mixing.sweeps},
+            "round_trips": drawn.round_trips or self._earlier_trips,
+            "ladder": self._tuning and self._tuning.summary(),
+            "positions": None if self._tuning else self._draws.encoding.solution(self._factory.states()),
+        }
 
     @property
     def activity(self) -> str:
@@ -92,7 +133,8 @@ class SpinChainSampler:
             sweeps, self._burn_in = self._burn_in, 0
             share = (1 - self._share_done) * sweeps / (sweeps + self._options.draws * self._thin)
             self._share_done += share
-            return Stage(self._factory.batches, sweeps, share=share)
+            self._burn_in_stage = Stage(self._factory.batches, sweeps, share=share)
+            return self._burn_in_stage
         return None if self._drawing else self._draw()
 
     def status(self) -> Status:
@@ -109,14 +151,17 @@ class SpinChainSampler:
         made = int(self._draws.made.min())
         logs, trips, seen_trips = [], None, 0
         if tuning and self._drawing:
-            trips = sum(batch.ladder.round_trips for batch in self._factory.batches)
+            trips = self._earlier_trips + sum(batch.ladder.round_trips for batch in self._factory.batches)
             logs, seen_trips = tuning.logs, tuning.round_trips + trips
         # Whichever ran longer, the warm-up or the drawing, knows more. A near tie must not turn a pass into a failure.
-        if self._logs and made == options.draws and (mixing is None or made * self._thin >= mixing.sweeps):
+        if self._logs and made == options.draws and (mixing is None or self._monitored >= mixing.sweeps):
             logs = self._logs
             # Chains from one start agree with each other even when stuck, so they cannot overrule the pilot chains.
-            if mixing is None or (made * self._thin >= 4 * mixing.sweeps if mixing.known else options.start is None):
+            if mixing is None or (self._monitored >= 4 * mixing.sweeps if mixing.known else options.start is None):
                 mixing = measure_mixing(logs)
+        if self._mixing is None and made == options.draws >= _MIN_ROWS and 2 * self._monitored < made * self._thin:
+            # Most of the sweeps were monitored by another version, which left only the draws.
+            mixing = measure_mixing([self._log_of_draws()])
         if self._factory.model.size <= _EXACT_EVIDENCE:
             evidence = log_partition(self._factory.model, self._factory.beta)
         elif tuning and logs:
@@ -174,17 +219,30 @@ class SpinChainSampler:
 
     def _draw(self) -> Stage:
         self._drawing = True
-        sweeps = self._options.draws * self._thin
-        if sweeps >= _MIN_ROWS:
+        total, done = self._options.draws * self._thin, int(self._draws.made.max()) * self._thin
+        self._monitored = total - done
+        if self._monitored >= _MIN_ROWS:
             rows = max(_MIN_ROWS, _MONITORED_SPINS // max(len(self._factory.monitored), 64))
-            self._logs = self._factory.monitor(sweeps, sweeps // max(1, sweeps // rows))
+            every = max(1, self._monitored // rows)
+            skipped = -(-done // every)
+            self._logs = self._factory.monitor(total, total // every - skipped, skipped)
         tasks, first = [], 0
         for batch in self._factory.batches:
             count = 1 if self._tuning else batch.count
             batch.monitor = batch.monitor if any(batch.monitor.states is log.states for log in self._logs) else NO_LOG
             tasks.append(_GibbsDrawTask(batch, self._draws.of(slice(first, first + count)), self._thin))
             first += count
-        return Stage(tasks, sweeps, share=max(1 - self._share_done, 0))
+        stage = Stage(tasks, total, share=max(1 - self._share_done, 0))
+        return begun_at(stage, [int(task.draws.made.min()) * self._thin if task.count else done for task in tasks])
+
+    def _log_of_draws(self) -> GibbsLog:
+        every = -(-self._options.draws // _MAX_ROWS)
+        values: NDArray[Any] = self._draws.values[:PILOTS, ::every]
+        states = self._draws.states[:PILOTS, ::every]
+        free = [self._draws.encoding.states("draws", chain)[:, self._factory.monitored] for chain in states]
+        return NO_LOG._replace(
+            states=2 * np.array(free, np.int8, order="C") - 1, energies=values, every=every * self._thin
+        )
 
     def _warnings(self, mixing: Mixing, made: int, trips: int) -> tuple[str, ...]:
         longer = "more warmup and a larger thin"

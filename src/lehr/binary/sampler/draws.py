@@ -10,7 +10,7 @@ from lehr.binary.encoding import ALWAYS_64_BITS, Encoding, encode
 from lehr.binary.problems import BinaryProblem
 from lehr.binary.sampler.partition import LogPartition
 from lehr.run.families import SampleOptions
-from lehr.run.stages import Drawn, Status
+from lehr.run.stages import Drawn, RunSummary, Status
 
 # Weights are rounded no coarser than this share of the temperature.
 _RESOLUTION = 1e-5
@@ -18,6 +18,7 @@ _RESOLUTION = 1e-5
 _LARGEST_WHOLE_OFFSET = 2**62
 # A dense product does this many entries in the time that a sparse one does one.
 _DENSE_ADVANTAGE = 8
+_SUMMARISED = "method", "evaluations", "log_evidence", "log_evidence_error"
 
 
 def model_beta(encoding: Encoding, temperature: float) -> float:
@@ -33,7 +34,7 @@ def encode_for_sampling(problem: BinaryProblem, temperature: float, clamp: Any) 
 
 
 class DrawBuffer:
-    """The arrays that tasks fill, each with its own chains."""
+    """The arrays that tasks fill, each with its own chains. They begin with the draws of an inherited summary."""
 
     def __init__(self, encoding: Encoding, options: SampleOptions) -> None:
         self.encoding, self.problem = encoding, encoding.problem
@@ -43,6 +44,15 @@ class DrawBuffer:
         self.states = np.zeros((options.chains, options.draws, self.problem.size), np.int8)
         self.values = np.zeros((options.chains, options.draws), np.int64 if whole else np.float64)
         self.made = np.zeros(options.chains, np.int64)
+        earlier = options.inherited or {}
+        if earlier:
+            self.made[:] = earlier["made"]
+            self.states[:, : self.made.max()] = earlier["draws"]
+            self.values[:, : self.made.max()] = earlier["values"]
+        self._earlier_evaluations: int = earlier.get("evaluations", 0)
+        self._earlier_evidence: RunSummary = {
+            name: earlier.get(name) for name in ("log_evidence", "log_evidence_error")
+        }
         # With 64 bits, energies are as good as values computed afresh.
         self._rounded = bool(self.encoding.slack) and self.problem.size > ALWAYS_64_BITS
         self._dense = self.problem.size**2 <= _DENSE_ADVANTAGE * self.problem.quadratic.nnz
@@ -75,16 +85,22 @@ class DrawBuffer:
         self.made[:] = last
 
     def status(self, solution: NDArray[Any], evaluations: int) -> Status:
-        return Status(self.problem.evaluate(solution), self.temperature, evaluations)
+        return Status(self.problem.evaluate(solution), self.temperature, self._earlier_evaluations + evaluations)
 
     def drawn(self, method: str, evaluations: int, evidence: LogPartition | None) -> Drawn:
         made = self.made.min()
         states, values = self.states[:, :made], self.values[:, :made]
+        evaluations += self._earlier_evaluations
         drawn = Drawn(states, values, self.problem.labels, method, self.temperature, evaluations)
         if evidence is None:
-            return drawn
+            return drawn._replace(**self._earlier_evidence)
         log_weight = self.encoding.value(evidence.reference) * (1 if self.problem.maximize else -1) / self.temperature
         return drawn._replace(log_evidence=evidence.log_sum + log_weight, log_evidence_error=evidence.error)
+
+    def summary(self, drawn: Drawn) -> RunSummary:
+        fields = {name: getattr(drawn, name) for name in _SUMMARISED}
+        longest = self.made.max()
+        return fields | {"made": self.made, "draws": self.states[:, :longest], "values": self.values[:, :longest]}
 
     def _evaluate(self, states: NDArray[np.int8]) -> NDArray[np.float64]:
         pairs, fields, divisor, constant = self._terms

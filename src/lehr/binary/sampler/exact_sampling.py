@@ -10,8 +10,9 @@ from lehr.binary.exact import decode
 from lehr.binary.sampler.draws import DrawBuffer, model_beta
 from lehr.binary.sampler.partition import BLOCK_SECONDS, BlockWeights, LogPartition
 from lehr.numerics.random import stream
+from lehr.run.draws import begun_at
 from lehr.run.families import SampleOptions
-from lehr.run.stages import Drawn, Stage, Status
+from lehr.run.stages import Drawn, RunSummary, Stage, Status
 
 _MAX_TASKS = 8
 _MIN_BLOCKS_IN_A_TASK = 256
@@ -53,7 +54,7 @@ class _ExactDrawTask:
 
 class ExactSampler:
     def __init__(self, encoding: Encoding, options: SampleOptions) -> None:
-        self._options = options
+        self._options = options._replace(inherited=None)
         self._block_weights = BlockWeights(encoding.model, model_beta(encoding, options.temperature))
         self._draws = DrawBuffer(encoding, options)
         self._weighers: list[_WeighTask] = []
@@ -61,18 +62,19 @@ class ExactSampler:
         self.activity = "weighing"
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
+        if self._draws.made.min() == self._options.draws:
+            return None
         blocks = self._block_weights.blocks.total
         if not self._weighers:
             length = blocks // min(max(blocks // _MIN_BLOCKS_IN_A_TASK, 1), _MAX_TASKS)
             self._weighers = [_WeighTask(self._block_weights, origin) for origin in range(0, blocks, length)]
             return Stage(self._weighers, length, share=self._weighing_share)
-        if self._evidence is not None:
-            return None
         self._evidence = self._block_weights.add_up()
         self.activity = "drawing"
         firsts = range(0, self._options.chains, _CHAINS_PER_TASK)
         tasks = [_ExactDrawTask(self._block_weights, self._draws, first, self._options.seed) for first in firsts]
-        return Stage(tasks, self._options.draws, share=1 - self._weighing_share)
+        stage = Stage(tasks, self._options.draws, share=1 - self._weighing_share)
+        return begun_at(stage, [int(task.draws.made.min()) for task in tasks])
 
     def status(self) -> Status:
         return self._draws.status(self.solution(), self._visited)
@@ -82,6 +84,9 @@ class ExactSampler:
         if made := self._draws.made[0]:
             return np.array(self._draws.states[0, made - 1])
         return self._draws.encoding.solution(np.zeros(self._draws.encoding.model.size, bool))
+
+    def summary(self) -> RunSummary:
+        return self._draws.summary(self.finish())
 
     def finish(self) -> Drawn:
         return self._draws.drawn("exact", self._visited, self._evidence)

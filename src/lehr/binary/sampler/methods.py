@@ -22,6 +22,9 @@ def begin_sampler(problem: BinaryProblem, options: SampleOptions) -> Sampler:
         raise InputError(f"start must be one state or one for each of the {chains} chains, not {len(states)}")
     # From here on, `start` holds states of the encoding's model.
     options = options._replace(start=states)
+    if options.inherited:
+        # Another version may choose otherwise, and the rest of the draws must be like the first.
+        method = options.inherited["method"] if method == "auto" else method
     if method == "exact" or encoding.model.size <= (_EXACT_BY_DEFAULT if method == "auto" else 0):
         return ExactSampler(encoding, options)
     return SpinChainSampler(encoding, options)

@@ -20,7 +20,7 @@ from lehr.binary.sampler.partition import LogPartition
 from lehr.numerics.random import stream
 from lehr.numerics.tempering import annealed_evidence, bridge_evidence, distances, new_ladder, rungs_for, spaced
 from lehr.run.families import SampleOptions
-from lehr.run.stages import Stage
+from lehr.run.stages import RunSummary, Stage
 
 # So many chains from random states all miss a valley that takes a third of them about once in 650 calls.
 PILOTS = 16
@@ -38,7 +38,7 @@ class ChainFactory:
     """Makes the batches of one call, each with a random stream of its own, and counts their work."""
 
     def __init__(self, encoding: Encoding, options: SampleOptions) -> None:
-        self.model, self.options = encoding.model, options
+        self.encoding, self.model, self.options = encoding, encoding.model, options
         self.beta = model_beta(encoding, options.temperature)
         self.layouts = Layouts(self.model)
         self.monitored = monitored_variables(self.model)
@@ -104,10 +104,10 @@ class PilotChains:
 
     activity = "warming up"
 
-    def __init__(self, factory: ChainFactory) -> None:
+    def __init__(self, factory: ChainFactory, states: NDArray[np.bool_] | None = None) -> None:
         self.factory = factory
-        states, start = None, factory.options.start
-        if start is not None:
+        start = factory.options.start
+        if states is None and start is not None:
             # Half of the pilots set out from where the chains will, which may be a valley that the others never see.
             states = stream(factory.options.seed, 0, 1).random((PILOTS, factory.model.size)) < 0.5
             states[: PILOTS // 2] = start[np.arange(PILOTS // 2) * len(start) // (PILOTS // 2)]
@@ -195,9 +195,8 @@ class BidirectionalAis:
         return Stage(self.factory.batches, len(betas), share=0.1 * len(betas) / self.sweeps)
 
     def _energies(self) -> NDArray[np.float64]:
-        return (np.concatenate([batch.monitor.energies for batch in self.factory.batches]) - self.reference).astype(
-            np.float64
-        )
+        energies = np.concatenate([batch.monitor.energies for batch in self.factory.batches])
+        return (energies - self.reference).astype(np.float64)
 
 
 class LadderTuning:
@@ -209,17 +208,22 @@ class LadderTuning:
 
     activity = "tuning the ladder"
 
-    def __init__(self, factory: ChainFactory) -> None:
+    def __init__(self, factory: ChainFactory, saved: RunSummary | None = None) -> None:
+        """`saved` is what `summary` gave."""
         self.factory = factory
         options = factory.options
         # One ladder alone could not be compared with anything.
         self._count = max(options.chains, 2)
         factory.layouts.add_pairs(factory.beta, stream(options.seed, 0))
         self._most_rungs = _affordable_rungs(factory.layouts, self._count)
-        rungs = min(_FIRST_RUNGS, self._most_rungs)
-        self.betas = np.r_[0, np.geomspace(factory.hot_beta(), factory.beta, rungs - 1)]
-        start = options.start
-        self._open([None if start is None else start[[k % len(start)]] for k in range(self._count)])
+        if saved:
+            self.betas = saved["betas"] * factory.beta
+            self._open([factory.encoding.states("start", states) for states in saved["states"]])
+        else:
+            rungs = min(_FIRST_RUNGS, self._most_rungs)
+            self.betas = np.r_[0, np.geomspace(factory.hot_beta(), factory.beta, rungs - 1)]
+            start = options.start
+            self._open([None if start is None else start[[k % len(start)]] for k in range(self._count)])
         self.logs: list[GibbsLog] = []
         self.mixing = Mixing(math.inf, 0)
         self.round_trips, self.parked = 0, False
@@ -241,6 +245,17 @@ class LadderTuning:
         skipped = _LADDER_ROWS // 4
         self.logs = self.factory.monitor(sweeps, _LADDER_ROWS, skipped) if sweeps >= _LADDER_ROWS + skipped else []
         return Stage(self.factory.batches, sweeps, share=0.02)
+
+    def summary(self) -> RunSummary:
+        states = np.array([batch.states(batch.ladder.replicas) for batch in self.factory.batches])
+        parked = self.parked or any(batch.ladder.has_parked for batch in self.factory.batches)
+        solutions = self.factory.encoding.solution(states)
+        return {
+            "betas": self.betas / self.betas[-1],
+            "states": solutions,
+            "round_trips": self.round_trips,
+            "parked": parked,
+        }
 
     def evidence(self, logs: Sequence[GibbsLog], round_trips: int) -> LogPartition:
         energies = np.array([log.energies.T for log in logs])
