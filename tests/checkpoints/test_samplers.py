@@ -2,6 +2,7 @@
 
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,13 +42,18 @@ def counts(limit=np.inf):
     return lehr.Density(lambda x: -x[0] / 2 if x[0] <= limit else -np.inf, ["n"], bounds=(0, None))
 
 
+def report(samples):
+    """One number stands for each draw, which keeps the records small."""
+    return fields_of(samples) | {"draws": samples.draws @ np.arange(1, 1 + samples.draws.shape[2])}
+
+
 def sampling(target, share, **options):
     options = {"target": target, "draws": 64, "chains": 2, "seed": 0, "threads": 1} | options
-    return Run(partial(lehr.sample, **options), share=share)
+    return Run(partial(lehr.sample, **options), report, share)
 
 
 def probit(X=X, y=Y, prior_scale=2.5, **options):
-    model = lehr.ProbitClassifier(prior_scale, draws=200, chains=2, random_state=0, n_jobs=1)
+    model = lehr.ProbitClassifier(prior_scale, draws=100, chains=2, random_state=0, n_jobs=1)
     try:
         model.fit(X, y, **options)
     except KeyboardInterrupt:
@@ -58,18 +64,18 @@ def probit(X=X, y=Y, prior_scale=2.5, **options):
 
 DENSE = lehr.Qubo(numbers(30, 30) / 1009 - 0.5)
 RUNS = {
-    "sample-exact": sampling(ring(8), 0.6, draws=20, chains=70),
+    "sample-exact": sampling(ring(24), 0.7, draws=30, chains=66),
     "sample-auto": sampling(ring(30), 0.95, temperature=2, thin=4000),
     "sample-gibbs": sampling(DENSE, 0.6, method="gibbs", warmup=10, thin=200, clamp={3: 1}),
     "sample-burn-in": sampling(ring(30), 0.4, method="gibbs", warmup=200_000, thin=1),
     "sample-ladders": sampling(ring(30), 0.8, method="tempering", warmup=400, thin=200, clamp={0: -1}),
     "sample-hmc": sampling(bounded(with_gradient), 0.8, warmup=60, thin=4),
-    "sample-mala": sampling(bounded(with_gradient), 0.8, method="mala", warmup=60, thin=10),
+    "sample-mala": sampling(bounded(with_gradient), 0.8, method="mala", warmup=60, thin=30),
     "sample-metropolis": sampling(bounded(), 0.8, warmup=200, thin=20),
     "sample-warm-up": sampling(bounded(), 0.4, warmup=600, thin=1),
     "sample-proposals": sampling(counts(), 0.7, method=lehr.Metropolis(propose=step), start=[0], warmup=10, thin=20),
     "sample-evidence": sampling(bounded(), 0.8, method=lehr.Tempering(rungs=5), warmup=100, thin=3),
-    "probit": Run(probit, share=0.7),
+    "probit": Run(probit, report, 0.8),
 }
 WARMING = "sample-burn-in", "sample-warm-up"
 
@@ -82,10 +88,12 @@ def test_a_stored_run_goes_on_from_its_draws(name, file, tmp_path):
     assert (record["stop"], samples.stop, samples.method) == ("interrupted", "done", record["method"])
     assert made == 0 if name in WARMING else 0 < made < samples.values.shape[1]
     assert samples.seconds >= record["clock"]
+    # A run that ignored the file would repeat the one that was never stopped.
+    assert samples.values.tolist() != opened(Path(str(file).replace("midway", "finished")), tmp_path)[1]["values"]
     assert samples.evaluations > record["evaluations"]
     if made:
         assert samples.thin == record["thin"]
-        np.testing.assert_allclose(samples.draws[:, :made], record["draws"], rtol=1e-12)
+        np.testing.assert_allclose(report(samples)["draws"][:, :made], record["draws"], rtol=1e-9)
         assert samples.values[:, :made].tolist() == record["values"]
         assert (samples.log_evidence is None) == (record["log_evidence"] is None)
     if name != "probit":
@@ -94,9 +102,10 @@ def test_a_stored_run_goes_on_from_its_draws(name, file, tmp_path):
 
 
 @files_of(RUNS, "finished")
-def test_a_stored_run_that_had_finished_gives_its_result(name, file, tmp_path):
+def test_a_stored_run_that_had_finished_gives_its_result(name, file, tmp_path, monkeypatch):
+    monkeypatch.setattr("lehr.run.stages.Stage.run_chunk", pytest.fail)
     path, record = opened(file, tmp_path)
-    for field, found in fields_of(RUNS[name].call(checkpoint=path)).items():
+    for field, found in report(RUNS[name].call(checkpoint=path)).items():
         if field == "seconds":
             assert found >= 0.9 * record["seconds"]
         elif field in ("draws", "log_evidence", "log_evidence_error") and found is not None:
