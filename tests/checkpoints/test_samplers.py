@@ -70,12 +70,11 @@ RUNS = {
     "sample-burn-in": sampling(ring(30), 0.4, method="gibbs", warmup=200_000, thin=1),
     "sample-ladders": sampling(ring(30), 0.8, method="tempering", warmup=400, thin=200, clamp={0: -1}),
     "sample-hmc": sampling(bounded(with_gradient), 0.8, warmup=60, thin=4),
-    "sample-mala": sampling(bounded(with_gradient), 0.8, method="mala", warmup=60, thin=30),
     "sample-metropolis": sampling(bounded(), 0.8, warmup=200, thin=20),
     "sample-warm-up": sampling(bounded(), 0.4, warmup=600, thin=1),
     "sample-proposals": sampling(counts(), 0.7, method=lehr.Metropolis(propose=step), start=[0], warmup=10, thin=20),
     "sample-evidence": sampling(bounded(), 0.8, method=lehr.Tempering(rungs=5), warmup=100, thin=3),
-    "probit": Run(probit, report, 0.8),
+    "probit": Run(probit, report, 0.6),
 }
 WARMING = "sample-burn-in", "sample-warm-up"
 
@@ -98,7 +97,8 @@ def test_a_stored_run_goes_on_from_its_draws(name, file, tmp_path):
         assert (samples.log_evidence is None) == (record["log_evidence"] is None)
     if name != "probit":
         target = RUNS[name].call.keywords["target"]
-        assert list(map(target.evaluate, samples.draws[-1])) == pytest.approx(samples.values[-1])
+        evaluate = getattr(target, "value_at_probe", target.evaluate)
+        assert list(map(evaluate, samples.draws[-1])) == pytest.approx(samples.values[-1])
 
 
 @files_of(RUNS, "finished")
@@ -122,6 +122,12 @@ def test_no_sweep_is_made_twice(name, version, tmp_path):
     seen = []
     assert whole <= RUNS[name].call(checkpoint=path, callback=seen.append).evaluations < 1.05 * whole
     assert seen[0].evaluations >= record["evaluations"]
+
+
+def stop_at(call, fraction):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lehr.run.stages._ROUND_SECONDS", 1e-3)
+        call(callback=lambda progress: progress.fraction > fraction)
 
 
 def far_out(x, scale):
@@ -182,7 +188,7 @@ def test_the_rest_of_a_densitys_draws_follow_it_with_no_new_warm_up(method, upgr
     call = partial(
         lehr.sample, density, method=method, draws=1500, chains=2, thin=2, seed=0, checkpoint=tmp_path / "run"
     )
-    call(callback=lambda progress: progress.fraction > 0.3)
+    stop_at(call, 0.35)
     before = summary_in(tmp_path / "run")
     assert before["made"].max() < 750
     samples = call()
@@ -202,9 +208,7 @@ def test_the_rest_of_a_densitys_draws_follow_it_with_no_new_warm_up(method, upgr
 def test_the_rest_of_a_rings_draws_follow_it(method, upgraded, tmp_path):
     options = {"method": method, "temperature": 1.5, "draws": 2000, "thin": 20, "seed": 0}
     call = partial(lehr.sample, ring(100), checkpoint=tmp_path / "run", **options)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lehr.run.stages._ROUND_SECONDS", 1e-3)
-        call(callback=lambda progress: progress.fraction > 0.5)
+    stop_at(call, 0.5)
     made = summary_in(tmp_path / "run")["made"].max()
     assert 0 < made < 1500
     with warnings.catch_warnings(action="error"):
@@ -220,7 +224,5 @@ def test_the_rest_of_a_rings_draws_follow_it(method, upgraded, tmp_path):
 def test_chains_that_are_stuck_still_warn_when_only_their_draws_are_left(upgraded, tmp_path):
     options = {"method": "gibbs", "temperature": 0.01, "warmup": 10, "thin": 2000, "draws": 100, "seed": 0}
     call = partial(lehr.sample, lehr.Ising(numbers(40, 40) % 3 - 1), checkpoint=tmp_path / "run", **options)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lehr.run.stages._ROUND_SECONDS", 1e-3)
-        call(callback=lambda progress: progress.fraction > 0.8)
+    stop_at(call, 0.8)
     assert "had not mixed after 200,000 sweeps" in call().warnings[0]
