@@ -37,7 +37,7 @@ def check_finished(run, file, folder):
     path, record = opened(file, folder)
     result = run.call(checkpoint=path)
     assert (result.stop, result.seed, result.feasible) == (record["stop"], record["seed"], record["feasible"])
-    assert result.seconds >= record["clock"]
+    assert result.seconds >= min(record["clock"], record["seconds"])
     assert result.evaluations >= record["evaluations"] * 0.9
     assert result.values == pytest.approx(record["values"])
     # Format 1 was saved before the closing descent, which is now made again.

@@ -61,6 +61,7 @@ def rest_of_search(options: SolveOptions, call: Call, *, several: bool) -> Solve
         # The search had ended, and only the closing descent is left.
         budget, seed = dataclasses.replace(budget, seconds=None, steps=1, target=None), options.seed
     elif budget.seconds:
+        # The fraction then follows the clock, and says nothing of the steps taken.
         budget = dataclasses.replace(budget, seconds=max(budget.seconds - saved.spent, _LEAST_SECONDS))
     elif budget.steps:
         budget = dataclasses.replace(budget, steps=max(1, math.ceil(budget.steps * (1 - summary["fraction"]))))

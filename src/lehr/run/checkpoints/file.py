@@ -67,7 +67,7 @@ class Checkpoint:
         self._identity = identity_of(given)
         self.spent, self.resumes = 0.0, False
         self.inherited: RunSummary = {}
-        self._saved_at = self._asked_at = now()
+        self._saved_at = self._asked_at = self._written_at = now()
         self._save_seconds = 0.0
         self._proven, self._warned = self._path.exists(), False
         # The costs since the last save, and those of an earlier process that are still to be met again.
@@ -82,7 +82,7 @@ class Checkpoint:
     def due(self) -> bool:
         """Whether to save now. Ask after every round."""
         slow, self._asked_at = now() - self._asked_at > _LONG_ROUND, now()
-        return self._has_waited(0 if slow else _INTERVAL)
+        return self._has_waited(self._saved_at, 0 if slow else _INTERVAL)
 
     def save(self, state: Any, summarise: Callable[[], RunSummary], *, blank: bool = False) -> None:
         """Only the first save can fail the run, and not for want of room.
@@ -102,6 +102,7 @@ class Checkpoint:
                 if snapshot:
                     snapshot.write(archive)
             self._costs = {}
+        self._saved_at = self._asked_at = now()
 
     def load(self, first: object = None) -> Any:
         """The saved state, and the clock moves on by the time spent on it. `first` becomes its first member."""
@@ -113,7 +114,7 @@ class Checkpoint:
     def inherit(self) -> RunSummary:
         """The summary to go on from, and the clock moves on by the time spent on it."""
         set_clock(now() + self.spent)
-        self._saved_at = self._asked_at = now()
+        self._saved_at = self._asked_at = self._written_at = now()
         summary, self.inherited, self.resumes, self.spent = self.inherited, {}, False, 0.0
         return summary
 
@@ -125,7 +126,7 @@ class Checkpoint:
         with self._noting:
             self._costs[key] = cost
             self._recalled.pop(key, None)
-            if self._has_waited(_INTERVAL):
+            if self._has_waited(self._written_at, _INTERVAL):
                 self.save_costs()
 
     def save_costs(self) -> None:
@@ -140,8 +141,8 @@ class Checkpoint:
                 for name, contents in members.items():
                     archive.writestr(name, contents)
 
-    def _has_waited(self, interval: float) -> bool:
-        return now() - self._saved_at >= max(interval, _WORK_PER_SAVE * self._save_seconds)
+    def _has_waited(self, since: float, interval: float) -> bool:
+        return now() - since >= max(interval, _WORK_PER_SAVE * self._save_seconds)
 
     def _open(self, given: Mapping[str, Any], seed: int | None) -> None:
         with self._reading() as archive:
@@ -197,7 +198,7 @@ class Checkpoint:
         else:
             self._warned = False
         self._save_seconds = time.perf_counter() - began
-        self._saved_at = self._asked_at = now()
+        self._written_at = now()
 
     @contextmanager
     def _replaced(self, code: str | None, costs: Mapping[str, float]) -> Iterator[zipfile.ZipFile]:
