@@ -6,7 +6,7 @@ import pytest
 
 import lehr
 from lehr.base.files import write_file
-from lehr.formats.solutions import as_pairs, read_solution
+from lehr.formats.solutions import as_file, read_solution
 from lehr.formats.source import Source
 
 BITS = lehr.Qubo(np.eye(4), labels=range(1, 5))
@@ -63,7 +63,7 @@ def test_bad_solutions(text, message):
 def test_any_labels_survive_the_saved_form():
     labels = [1, "1", "two words", "#é\n", 'a"b', "", ("x", 2), "=SUM(A1)", "a−b", -2.5]
     state = np.arange(len(labels)) % 2
-    text = as_pairs(SimpleNamespace(labels=labels, solution=state))
+    text = as_file(SimpleNamespace(labels=labels, solution=state), ".txt").decode()
     assert text.startswith('1 0\n"1" 1\n"two words" 0\n')
     assert '"=' not in text
     assert solution(text, lehr.Qubo(np.eye(len(labels)), labels=labels)) == state.tolist()

@@ -12,6 +12,7 @@ from lehr.formats import solutions
 from lehr.formats.reading import Reading
 from lehr.formats.source import Source
 from lehr.formats.tables.cells import float_or_nan
+from lehr.formats.tables.examples import as_written
 
 if TYPE_CHECKING:
     from lehr.api.result import Result
@@ -77,5 +78,5 @@ class LpAdapter(BinaryAdapter):
             raise InputError(f"{self.name}: a model with constraints or integers cannot be sampled; use lehr solve")
 
     def solution_line(self, result: "Result") -> str:
-        shown = [f"{label}={solutions.whole_if_possible(value)}" for label, value in result.as_dict().items() if value]
+        shown = [f"{label}={as_written(value)}" for label, value in result.as_dict().items() if value]
         return " ".join(shown if len(shown) == len(result.labels) else [*shown, solutions.OTHERS_ARE_ZERO])

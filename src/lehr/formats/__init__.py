@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from lehr.base.errors import InputError
 from lehr.formats import edge_table
-from lehr.formats.detection import detect_format
+from lehr.formats.detection import detect_format, expected_names
 from lehr.formats.request import ProblemFile, ReadRequest
 from lehr.formats.source import Source
 from lehr.formats.tables import workbook
-from lehr.formats.tours.roles import expected_names
 
 if TYPE_CHECKING:
     from lehr.binary.problems import BinaryProblem
@@ -63,8 +62,8 @@ def read(
         InputError: With the file, the line and the cause, if the file is damaged, ambiguous or over a limit.
     """
     tour = {"closed": closed, "first": first, "last": last, "columns": columns}
-    problem: BinaryProblem | IntegerProblem | Polynomial | Tsp
-    problem = load(path, format=format, instance=instance, maximize=maximize, **tour).problem
+    file = load(path, format=format, instance=instance, maximize=maximize, **tour)
+    problem: BinaryProblem | IntegerProblem | Polynomial | Tsp = file.problem
     return problem
 
 
@@ -93,6 +92,13 @@ def load(
 
 
 def _parse(request: ReadRequest, format: str | None) -> ProblemFile:
+    if format in _TOUR_FORMATS:
+        from lehr.formats.tours.problems import read_tsp
+
+        return read_tsp(request, format)
+    if (request.closed, request.first, request.last, request.columns) != (None, None, None, {}):
+        hint = "if this is one, give --format places or distances"
+        raise InputError(f"--open, --first, --last and --column are for tours; {hint}")
     if format in ("lp", "mps"):
         from lehr.formats.lp import read_model
 
@@ -101,10 +107,6 @@ def _parse(request: ReadRequest, format: str | None) -> ProblemFile:
         from lehr.formats.cnf import read_clauses
 
         return read_clauses(request, format)
-    if format in _TOUR_FORMATS:
-        from lehr.formats.tours.problems import read_tsp
-
-        return read_tsp(request, format)
     from lehr.formats.binary import read_binary
 
     return read_binary(request, format)

@@ -5,6 +5,7 @@ from functools import partial
 
 from lehr.binary.problems import BinaryProblem, Ising, MaxCut
 from lehr.formats import bqm, coo, edge_table, matrix, maxcut, orlib, qbsolv
+from lehr.formats.detection import BINARY_SUFFIXES
 from lehr.formats.request import ProblemFile, ReadRequest
 
 _READERS: dict[str, Callable[[ReadRequest], BinaryProblem]] = {
@@ -16,22 +17,10 @@ _READERS: dict[str, Callable[[ReadRequest], BinaryProblem]] = {
     "bqm": bqm.read,
     "matrix": matrix.read,
 }
-_SUFFIXES = {
-    ".mc": "maxcut",
-    ".rud": "maxcut",
-    ".sparse": "biqmac",
-    ".coo": "coo",
-    ".npy": "matrix",
-    ".npz": "matrix",
-}
 
 
 def read_binary(request: ReadRequest, format: str | None) -> ProblemFile:
     source = request.source
-    if request.has_tour_options:
-        raise source.error(
-            "--open, --first, --last and --column are for tours; if this is one, give --format places or distances"
-        )
     format = format or _detect(request)
     problem = _READERS[format](request) if format else _read_unmarked_graph(request)
     if isinstance(problem, MaxCut) and request.maximize not in (None, True):
@@ -55,8 +44,8 @@ def _detect(request: ReadRequest) -> str | None:
         return "qbsolv"
     if coo.stated_vartypes(request):
         return "coo"
-    if source.suffix in _SUFFIXES:
-        return _SUFFIXES[source.suffix]
+    if source.suffix in BINARY_SUFFIXES:
+        return BINARY_SUFFIXES[source.suffix]
     if source.suffix in (".qubo", ".mtx") and rows.width(0) <= 3:
         raise rows.error(0, f"the usual header of a {source.suffix} file is missing; restore it or give --format")
     if edge_table.is_plain(source):

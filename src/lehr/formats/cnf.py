@@ -25,8 +25,8 @@ _NOT_A_NUMBER = re.compile(r"(?<!\S)(?!(?:[-+]?[0-9]++|h)(?!\S))\S+")
 
 def read_clauses(request: ReadRequest, format: str) -> ProblemFile:
     source = request.source
-    if request.maximize or request.has_tour_options:
-        raise source.error("the weight of false clauses is minimised; --maximize and the options of tours do not apply")
+    if request.maximize:
+        raise source.error("the weight of false clauses is minimised; --maximize does not apply")
     text = _COMMENT.sub("", source.text().replace("\xa0", " "))
     text = _ENDING.sub("", text) if "%" in text else text
     size = count = top = None

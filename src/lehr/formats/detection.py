@@ -1,12 +1,12 @@
 """Recognising clauses, LP and MPS models and tours by their first lines, without loading their readers."""
 
 import re
+from collections.abc import Iterable
 
 from lehr.formats import edge_table
 from lehr.formats.request import ReadRequest
 from lehr.formats.source import NPY, ZIP, Source
 from lehr.formats.tables import sniffing
-from lehr.formats.tours.roles import USUAL_NAMES
 
 # After any comments, a header, or a hard clause of the form that has none.
 _CNF = re.compile(r"(?:\s*+[c#].*+)*+\s*+(?:p[ \t]++(w?cnf)\b|h(?:[ \t]++-?[0-9]++)++(?<=[ \t]0)[ \t]*+\n)", re.I)
@@ -20,7 +20,23 @@ _MPS = re.compile(r"^ROWS[ \t]*+\n[ \t]*+[NLGE][ \t]", re.MULTILINE)
 TSPLIB = re.compile(
     r"^[ \t]*+(EDGE_WEIGHT_TYPE[ \t]*+:|[A-Z_]{3,20}_SECTION[ \t:]*+($|\d))", re.MULTILINE | re.IGNORECASE
 )
-_BINARY_SUFFIXES = (".mc", ".rud", ".sparse", ".coo", ".qubo", ".mtx", ".npy", ".npz", ".bqm", ".json")
+BINARY_SUFFIXES = {".mc": "maxcut", ".rud": "maxcut", ".sparse": "biqmac", ".coo": "coo"}
+BINARY_SUFFIXES |= {".npy": "matrix", ".npz": "matrix"}
+_AXIS_NAMES = "{0} {0}coord {0}coordinate coord{0} {0}pos pos{0}"
+# What the columns of a table of places are usually called, as `name_key` spells names.
+USUAL_NAMES = {
+    "x": (*_AXIS_NAMES.format("x").split(), "easting"),
+    "y": (*_AXIS_NAMES.format("y").split(), "northing"),
+    "z": tuple(_AXIS_NAMES.format("z").split()),
+    "latitude": ("latitude", "lat", "latdeg", "latitudedeg", "decimallatitude"),
+    "longitude": ("longitude", "lon", "long", "lng", "londeg", "longitudedeg", "decimallongitude"),
+    # The earlier of these wins, since a table may well have several.
+    "name": ("name", "label", "place", "location", "address", "city", "town", "id"),
+}
+
+
+def expected_names(more: Iterable[str]) -> list[str]:
+    return [*more, *(name for names in USUAL_NAMES.values() for name in names)]
 
 
 def detect_format(request: ReadRequest) -> str | None:
@@ -48,7 +64,7 @@ def _tour_format(request: ReadRequest) -> str | None:
         return "tsplib"
     if request.columns:
         return "places"
-    if source.suffix in _BINARY_SUFFIXES or edge_table.header_of(source):
+    if source.suffix in (*BINARY_SUFFIXES, ".qubo", ".mtx", ".bqm", ".json") or edge_table.header_of(source):
         return None
     headers = [*sniffing.headers(source), request.sheet_headings()]
     tabular = any(map(_names_places, headers)) or sniffing.has_words_throughout(source)

@@ -34,8 +34,6 @@ _BINARIES = re.compile(
 
 def read_model(request: ReadRequest, format: str) -> ProblemFile:
     source = request.source
-    if request.has_tour_options:
-        raise source.error("--open, --first, --last and --column are for tours")
     text = _with_ascii_comments(source, format).text(names=True).replace("\N{NO-BREAK SPACE}", " ")
     text, unbounded = _PYOMO_INFINITY.subn(rf"\g<1>{_LARGEST_BOUND}", text)
     model = _parsed(source, text, format)

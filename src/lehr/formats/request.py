@@ -42,10 +42,6 @@ class ReadRequest:
     instances: int = 1
     sheet: CellGrid | None = None
 
-    @property
-    def has_tour_options(self) -> bool:
-        return (self.closed, self.first, self.last, self.columns) != (None, None, None, {})
-
     def open_sheet(self, expected: Collection[str]) -> None:
         """Let one sheet stand for the workbook, so that it is recognised and read as its CSV file would be."""
         sheets = read_grids(self.source)

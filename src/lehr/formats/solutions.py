@@ -13,6 +13,7 @@ from lehr.formats.source import Source
 from lehr.formats.tables import workbook
 from lehr.formats.tables.cells import float_or_nan, is_number
 from lehr.formats.tables.delimited import TextGrid
+from lehr.formats.tables.examples import as_written
 from lehr.formats.tables.table import TABLE_SUFFIXES, Table, write_table
 
 if TYPE_CHECKING:
@@ -34,17 +35,11 @@ _LabelledValues = tuple[list[str] | None, list[Any], list[int] | None]
 
 
 def as_file(result: "Result", suffix: str) -> bytes:
-    """Return a table if the suffix asks for one, and otherwise the pairs."""
-    if suffix not in TABLE_SUFFIXES:
-        return as_pairs(result).encode(errors="backslashreplace")
-    labels = map(_cell, result.labels)
-    return write_table([_HEADER, *zip(labels, map(whole_if_possible, result.solution.tolist()), strict=True)], suffix)
-
-
-def as_pairs(result: "Result") -> str:
-    """Return the saved form: a `label value` line for each variable."""
-    pairs = zip(result.labels, result.solution.tolist(), strict=True)
-    return "".join(f"{_spelling(label)} {whole_if_possible(value)}\n" for label, value in pairs)
+    """Return a table if the suffix asks for one, and otherwise a `label value` line for each variable."""
+    pairs = zip(result.labels, map(as_written, result.solution.tolist()), strict=True)
+    if suffix in TABLE_SUFFIXES:
+        return write_table([_HEADER, *((_cell(label), value) for label, value in pairs)], suffix)
+    return "".join(f"{_spelling(label)} {value}\n" for label, value in pairs).encode(errors="backslashreplace")
 
 
 def read_solution(source: Source, problem: BinaryProblem, notes: list[str]) -> NDArray[np.int8]:
@@ -124,10 +119,6 @@ def _cell(label: Hashable) -> int | str:
     return spelling if text != text.strip() or text[:1] in ("", "'", '"') else text
 
 
-def whole_if_possible(value: float) -> float:
-    return int(value) if value == int(value) else value
-
-
 def _entries(source: Source, labels: Sequence[Hashable], names: Collection[str] = ()) -> _LabelledValues:
     if source.head.lstrip().startswith("{"):
         return _from_json(source)
@@ -152,7 +143,7 @@ def _from_table(table: Table, paired: bool) -> _LabelledValues:
     values: list[Any] = table.text(1)
     if not {*values} <= {"+", "-"}:
         # A variable may be called total, and a row that names none is refused later.
-        values = list(map(whole_if_possible, table.numbers([1], sums=True).ravel().tolist()))
+        values = list(map(as_written, table.numbers([1], sums=True).ravel().tolist()))
     labels = [name if is_number(name) else _spelling(_unquoted(name)) for name in table.text(0)]
     return labels, values, [table.line(row) for row in range(len(table))]
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from lehr.base.errors import InputError
+from lehr.formats.detection import USUAL_NAMES, expected_names
 from lehr.formats.names import as_labels
 from lehr.formats.request import ReadRequest
 from lehr.formats.tables.cells import is_text
 from lehr.formats.tables.table import Table, name_key
 from lehr.formats.tours.cities import Cities, check_count
-from lehr.formats.tours.roles import USUAL_NAMES, expected_names
 
 PLANE, GLOBE = ("x", "y", "z"), ("latitude", "longitude")
 _ROWS_SAMPLED = 100

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lehr.formats.detection import TSPLIB
+from lehr.formats.detection import TSPLIB, USUAL_NAMES, expected_names
 from lehr.formats.names import as_id
 from lehr.formats.source import Source
 from lehr.formats.tables import sniffing, workbook
@@ -17,7 +17,6 @@ from lehr.formats.tables.table import MAX_TITLE_ROWS, Table, name_key, write_tab
 from lehr.formats.tours.cities import Cities
 from lehr.formats.tours.keywords import Keywords
 from lehr.formats.tours.places import PLANE
-from lehr.formats.tours.roles import USUAL_NAMES, expected_names
 
 _TOUR = "TOUR_SECTION"
 # The words of a line, split at ever more marks, since names may hold commas, spaces and hyphens.
