@@ -40,7 +40,7 @@ def test_gradients_agree_with_finite_differences(shape, method, unknown, outputs
     network = random_network(0, *shape)
     data = TrainingPatterns(network.wiring, partial_rows(network, 1, 15, unknown), np.linspace(1, 2, 15), outputs)
     task = new_task(data, method, FitOptions.checked(seed=0))[1]
-    task.begin(data.weights, 0.1, None, final=True)
+    task.begin(data.weights, 0.1, None, 0, final=True)
     point = np.random.default_rng(2).normal(0, 0.5, network.wiring.links.sum() // 2 + network.wiring.size)
     expected = approx_fprime(point, lambda x: task.evaluate(x)[0], 1e-7)
     assert task.evaluate(point)[2] == pytest.approx(expected, abs=1e-5)

@@ -79,7 +79,7 @@ def test_the_first_step_follows_the_centred_gradient(method):
     """Adam's first step has the sign of the gradient. The sizes span several tiles, and fill none."""
     rbm, rows = random_rbm(3, 75, 130, 0.1), np.random.default_rng(0).random((20, 75)) < 0.3
     task = RbmTask(rbm, sparse.csr_array(rows), method, FitOptions.checked(seed=0, batch_size=20, learning_rate=0.01))
-    task.begin(np.ones(20), 0.05, 1, final=True)
+    task.begin(np.ones(20), 0.05, 1, 0, final=True)
     state = task._state
     centres = state.visible.centres[:75].copy(), state.hidden.centres[:130].copy()
     task.advance(0, 1, 100)

@@ -21,11 +21,16 @@ _AVERAGED, _GAP = 0.4, 10
 
 
 class MiniBatches:
-    """Patterns come up in proportion to their weights. Batches are whole, as a short one would jolt the model."""
+    """Patterns come up in proportion to their weights. Batches are whole, as a short one would jolt the model.
 
-    def __init__(self, weights: NDArray[np.float64], size: int, generator: np.random.Generator) -> None:
+    Args:
+        done: The epochs of this stage that a checkpoint's run had made. The learning rate falls on from there.
+    """
+
+    def __init__(self, weights: NDArray[np.float64], size: int, generator: np.random.Generator, done: float) -> None:
         self._weights, self._size, self._generator = weights, size, generator
         self.per_epoch = max(np.count_nonzero(weights) / size, 1)
+        self._skipped = round(done * self.per_epoch)
         self._queue = np.zeros((0, size), np.intp)
         self._sums: list[NDArray[Any]] = []
         self._terms = 0
@@ -37,7 +42,7 @@ class MiniBatches:
             _FEWEST_EPOCHS * self.per_epoch,
         )
         usual = min(usual, _LONGEST_SECONDS / step_seconds) * (1 if final else _TRIAL)
-        return math.ceil(epochs * self.per_epoch if epochs else usual)
+        return max(math.ceil(epochs * self.per_epoch if epochs else usual) - self._skipped, 1)
 
     def take(self, count: int) -> NDArray[np.intp]:
         """A row for each batch."""
@@ -59,6 +64,7 @@ class MiniBatches:
         arrays: Sequence[NDArray[Any]],
     ) -> None:
         """`train` is given batches and the share of the rate for each, and changes the `arrays`."""
+        first, last, total = (step + self._skipped for step in (first, last, total))
         while first < last:
             end = min(first - first % _GAP + _GAP, last)
             # Training may draw from the generator too, so the turns to draw must not depend on where a call ends.

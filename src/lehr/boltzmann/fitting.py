@@ -1,7 +1,7 @@
 """Fitting a network to patterns, by the method that suits them."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,12 +52,16 @@ def fit_network(
     `given` has the data and the options by the user's names for them, and tells a checkpoint which fit it belongs to.
     """
     data, method = TrainingPatterns(wiring, patterns, weights, outputs), one_of("method", method, METHODS)
-    with options.calling({**given, "wiring": wiring}, checkpoint, data) as (options, call):
+    given = {**given, "wiring.n_visible": wiring.n_visible, "wiring.links": wiring.links}
+    given |= {"wiring.groups": (wiring.groups.starts, wiring.groups.members), "wiring.ties": wiring.ties}
+    with options.calling(given, checkpoint, data) as (options, call):
         method, task = new_task(data, method, options)
+        task.method = method
         trainer = BoltzmannTrainer(task, data.weights, options)
         network, stop = trainer.run(call)
         network = data.prepared_for_ais(network, call.seed)
-        return NetworkFit(network, method, trainer.decay, trainer.history, stop, call.seed, now() - options.began)
+        method, seconds = cast("LbfgsTask | AdamTask", trainer.task).method, now() - options.began
+        return NetworkFit(network, method, trainer.decay, trainer.history, stop, call.seed, seconds)
 
 
 def new_task(data: TrainingPatterns, method: str, options: FitOptions) -> tuple[str, LbfgsTask | AdamTask]:

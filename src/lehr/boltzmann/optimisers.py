@@ -1,7 +1,7 @@
 """The optimisers of a Boltzmann machine: L-BFGS on all patterns, and Adam on mini-batches."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,13 @@ from lehr.boltzmann.holdout import MOST_VALIDATED
 from lehr.boltzmann.inference import marginal_seconds
 from lehr.boltzmann.lbfgs import LbfgsRun, ValueAndGradient
 from lehr.boltzmann.network import NetworkModel
+from lehr.boltzmann.phases import SampledPhase
+from lehr.boltzmann.saving import stored_array
 from lehr.boltzmann.trainer import FitOptions, diverged
 from lehr.boltzmann.training_set import TrainingPatterns
 from lehr.numerics.random import stream
 from lehr.run.budget import MAX_STEPS
+from lehr.run.stages import RunSummary
 
 _QUICKLY_ENUMERATED = 22
 _MARGINAL_SECONDS, _FEWEST_VALIDATED = 1.0, 8
@@ -34,6 +37,7 @@ _HIDDEN_DECAY, _LARGE_HIDDEN_DECAY, _LARGE = 0.1, 0.5, 64
 
 class _NetworkTask:
     patience, usual_prior, overfit_penalty, converges = 2, 1.0, 0.0, False
+    method: str
 
     def __init__(
         self, data: TrainingPatterns, gradient: Contrast | PseudoLikelihood, options: FitOptions, dtype: type
@@ -67,6 +71,25 @@ class _NetworkTask:
     def resume(self, model: NetworkModel) -> None:
         self._network = model.copy(self._dtype)
 
+    def summary(self) -> RunSummary:
+        return {"current": self.tables(self._network), "method": self.method, "restarts": 0}
+
+    def restore(self, summary: RunSummary) -> None:
+        self.resume(self.from_tables(summary["current"]))
+        # The same stream again would repeat the batches and the starts already tried.
+        self._generator = stream(self._options.seed, 1, math.ceil(self.epochs), summary["restarts"])
+        if summary["stop"]:
+            self.method = summary["method"]
+
+    def tables(self, model: NetworkModel) -> RunSummary:
+        return {name: getattr(model, name) for name in ("weights", "biases", "fantasies", "least_log_z")}
+
+    def from_tables(self, tables: RunSummary) -> NetworkModel:
+        wiring = self._data.wiring
+        weights = stored_array(tables, "weights", wiring.links.shape)
+        biases = stored_array(tables, "biases", (wiring.size,))
+        return NetworkModel(wiring, weights, biases, self._data.base_biases, tables["fantasies"], tables["least_log_z"])
+
     def log_likelihoods(self, model: NetworkModel, at: NDArray[np.intp]) -> NDArray[np.float64]:
         return self._data.log_likelihoods(model, at, self._options.seed, self._options.budget.threads)
 
@@ -84,40 +107,49 @@ class LbfgsTask(_NetworkTask):
         self._pairs = np.nonzero(np.triu(data.wiring.links))
         # The best of the stage's earlier runs, if there is one, and the present run.
         self._runs: list[LbfgsRun] = []
+        self._restarts = 0
 
-    def begin(self, weights: NDArray[np.float64], decay: float, epochs: float | None, *, final: bool) -> int:
+    def begin(
+        self, weights: NDArray[np.float64], decay: float, epochs: float | None, done: float, *, final: bool
+    ) -> int:
         self._at, self._final, self._earlier = np.flatnonzero(weights), final, self.epochs
         self._shares = weights[self._at] / weights.sum()
         self._decays = decay * np.r_[self._decay_factors[self._pairs], np.zeros(len(self._centres))]
         # The first pass only finds the gradient at the start.
         self._passes = 1 + (math.ceil(epochs) if epochs else _FINAL_PASSES if final else _TRIAL_PASSES)
-        fresh = final and not self.epochs and self._data.wiring.size > self._data.wiring.n_visible
-        starts = int(min(max(_RESTART_SECONDS / (_TRIAL_PASSES * self.step_seconds), 1), _RESTARTS)) if fresh else 1
-        self._origin, self._starts_left = self._network, starts
-        self._runs = [self._new_run()]
-        return min(starts * self._passes, MAX_STEPS)
+        if final and not self.epochs and self._data.wiring.size > self._data.wiring.n_visible:
+            self._restarts = int(min(max(_RESTART_SECONDS / (_TRIAL_PASSES * self.step_seconds), 1), _RESTARTS)) - 1
+        self._runs = [self._new_run(self._network.copy(), round(done))]
+        return min((1 + self._restarts) * self._passes, MAX_STEPS)
 
     def advance(self, first: int, last: int, total: int) -> bool:
         over = False
         for _ in range(first, last):
             run = self._runs[-1]
             run.try_step()
-            if run.done or run.passes == self._passes:
-                if over := not self._starts_left:
+            if run.done or run.passes >= self._limit:
+                if over := not self._restarts:
                     break
-                self._runs = [self._best, self._new_run()]
+                self._restarts -= 1
+                self._runs = [self._best, self._new_run(self._data.blank_network(), 0)]
         self.epochs = self._earlier + max(self._best.passes - 1, 0)
         return over
 
     def model(self) -> NetworkModel:
-        if self._runs:
-            self._network = self._unpacked(self._best.point)
-            # Rounding could part weights that had the same start and the same gradients.
-            self._data.wiring.share(self._network.weights, self._network.biases)
+        self._network = self._current()
         return super().model()
 
+    def summary(self) -> RunSummary:
+        # Only the best run is saved, so an unfinished one that trails it is owed a new start.
+        trails = any(run is not self._best and not run.done and run.passes < self._limit for run in self._runs[1:])
+        return super().summary() | {"current": self.tables(self._current()), "restarts": self._restarts + int(trails)}
+
+    def restore(self, summary: RunSummary) -> None:
+        super().restore(summary)
+        self._restarts = summary["restarts"]
+
     def curve(self) -> list[tuple[float, float, float]]:
-        return self._best.curve.rows() if self._runs else []
+        return [(self._earlier + row[0], *row[1:]) for row in self._best.curve.rows()] if self._runs else []
 
     def evaluate(self, point: NDArray[np.float64]) -> ValueAndGradient:
         """The mean log-likelihood, less the penalty, at a point that lists the links and the biases."""
@@ -130,9 +162,18 @@ class LbfgsTask(_NetworkTask):
     def _best(self) -> LbfgsRun:
         return max(self._runs, key=lambda run: run.value)
 
-    def _new_run(self) -> LbfgsRun:
-        self._starts_left -= 1
-        self._data.reinitialise_idle(network := self._origin.copy(), self._generator)
+    def _current(self) -> NetworkModel:
+        if not self._runs:
+            return self._network
+        network = self._unpacked(self._best.point)
+        # Rounding could part weights that had the same start and the same gradients.
+        network.wiring.share(network.weights, network.biases)
+        return network
+
+    def _new_run(self, network: NetworkModel, done: int) -> LbfgsRun:
+        self._limit = self._passes - done
+        if not done:
+            self._data.reinitialise_idle(network, self._generator)
         start = np.r_[network.weights[self._pairs], network.biases + network.weights @ self._centres]
         return LbfgsRun(self.evaluate, start, _TOLERANCE * self._data.wiring.n_visible, self.step_seconds)
 
@@ -153,15 +194,26 @@ class AdamTask(_NetworkTask):
         self._rate = options.learning_rate or max(_RATE * self._scale, _STABLE_RATE / size)
         self._adams, self._half_links = (Adam(size**2), Adam(size)), data.wiring.links * np.float32(0.5)
 
-    def begin(self, weights: NDArray[np.float64], decay: float, epochs: float | None, *, final: bool) -> int:
-        self._batches, self._decay = MiniBatches(weights, self._options.batch_size, self._generator), decay
-        self._final = final
-        self._data.reinitialise_idle(self._network, self._generator)
+    def begin(
+        self, weights: NDArray[np.float64], decay: float, epochs: float | None, done: float, *, final: bool
+    ) -> int:
+        self._batches = MiniBatches(weights, self._options.batch_size, self._generator, done)
+        self._decay, self._final = decay, final
+        if not done:
+            self._data.reinitialise_idle(self._network, self._generator)
         return self._batches.steps(epochs, self.step_seconds, final=final)
 
     def advance(self, first: int, last: int, total: int) -> None:
         self._batches.advance(first, last, total, self._train, (self._network.weights, self._network.biases))
         self.epochs += (last - first) / self._batches.per_epoch
+
+    def restore(self, summary: RunSummary) -> None:
+        super().restore(summary)
+        free = cast(Contrast, self._gradient).free
+        if isinstance(free, SampledPhase) and free.states is not None and self._data.outputs is None:
+            # Chains that are far from equilibrium would undo some of the learning.
+            fantasies = self._data.prepared_for_ais(self._network.copy(), self._options.seed).fantasies
+            free.states[:] = np.resize(fantasies, free.states.shape)
 
     def _train(self, batches: NDArray[np.intp], shares: NDArray[np.float64]) -> None:
         network = self._network

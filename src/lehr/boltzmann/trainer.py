@@ -22,7 +22,7 @@ from lehr.numerics.random import checked_seed, stream
 from lehr.run.budget import MAX_THREADS, Budget, now, usable_cores
 from lehr.run.calls import Call, CheckpointPath, calling
 from lehr.run.driver import run_work
-from lehr.run.stages import Stage
+from lehr.run.stages import RunSummary, Stage
 
 HISTORY = np.dtype([(name, np.float64) for name in ("epoch", "seconds", "training", "validation")])
 Learnt = TypeVar("Learnt")
@@ -115,8 +115,10 @@ class LearningTask(Protocol[Learnt]):
     @property
     def step_seconds(self) -> float: ...
 
-    def begin(self, weights: NDArray[np.float64], decay: float, epochs: float | None, *, final: bool) -> int:
-        """Get ready for a stage on patterns so weighted, and return its steps."""
+    def begin(
+        self, weights: NDArray[np.float64], decay: float, epochs: float | None, done: float, *, final: bool
+    ) -> int:
+        """Get ready for a stage on patterns so weighted, of which `done` epochs are made, and return its steps."""
 
     def advance(self, first: int, last: int, total: int) -> bool | None:
         """A true result ends the stage early."""
@@ -128,6 +130,16 @@ class LearningTask(Protocol[Learnt]):
         """A copy of the model as it stands. It raises an error if learning has diverged."""
 
     def resume(self, model: Learnt) -> None: ...
+
+    def summary(self) -> RunSummary:
+        """The `current` weights as `tables`, and whatever else `restore` needs but the epochs."""
+
+    def restore(self, summary: RunSummary) -> None: ...
+
+    def tables(self, model: Learnt) -> RunSummary:
+        """The model's arrays, by their names in a checkpoint."""
+
+    def from_tables(self, tables: RunSummary) -> Learnt: ...
 
     def log_likelihoods(self, model: Learnt, at: NDArray[np.intp]) -> NDArray[np.float64]: ...
 
@@ -160,6 +172,9 @@ class BoltzmannTrainer(Generic[Learnt]):
         self._ended: Learnt | None = None
         self._final = False
         self._curve_points = 0
+        # The task's epochs when the present stage began.
+        self._stage_start = 0.0
+        self._resumes_final = False
 
     @property
     def step_seconds(self) -> float:
@@ -169,7 +184,7 @@ class BoltzmannTrainer(Generic[Learnt]):
     def history(self) -> NDArray[np.void]:
         curve = self.task.curve() if self._split is None else []
         rows = [(epochs, time - self._options.began, value, math.nan) for epochs, time, value in curve]
-        return np.array([*rows, *self._rows], HISTORY)
+        return np.array([*self._rows, *rows], HISTORY)
 
     def run(self, call: Call) -> tuple[Learnt, Stop]:
         stop = run_work(self, self._budget, "fit", call=call)
@@ -178,17 +193,48 @@ class BoltzmannTrainer(Generic[Learnt]):
             return self._best, stop
         return self.task.model() if self._ended is None else self._ended, stop
 
+    def summary(self) -> RunSummary:
+        task = self.task
+        return task.summary() | {
+            "best_trial": None if self._best is None else task.tables(self._best),
+            "fitted": None if self._ended is None else task.tables(self._ended),
+            "trial_decays": self._decays[: len(self._scores)].copy(),
+            "trial_scores": np.array(self._scores, float),
+            "final_stage": self._final or self._resumes_final,
+            "weight_decay": float(self.decay),
+            "epochs": float(task.epochs),
+            "stage_epochs": float(task.epochs - self._stage_start),
+            "history": self.history,
+        }
+
+    def restore(self, summary: RunSummary) -> None:
+        task = self.task
+        task.epochs = summary["epochs"]
+        task.restore(summary)
+        self._best, self._ended = (
+            summary[name] and task.from_tables(summary[name]) for name in ("best_trial", "fitted")
+        )
+        self._scores, self._rows = summary["trial_scores"].tolist(), summary["history"].tolist()
+        self._decays[: len(self._scores)] = summary["trial_decays"]
+        self._stage_start = task.epochs - summary["stage_epochs"]
+        self._resumes_final, self.decay = summary["final_stage"], summary["weight_decay"]
+        if self._resumes_final and not self._scores:
+            # More seconds may allow for trials, but the weights have seen every pattern.
+            self._split = None
+
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         if self._final:
             return None
         share = _TRIALS_SHARE / len(self._decays)
-        if self._split is not None and self._is_worth_a_trial(seconds_left):
-            decay, limit = float(self._decays[len(self._scores)]), self._budget.seconds
-            return self._stage(self._split[0], decay, share, limit and share * limit)
+        if not self._resumes_final:
+            if self._split is not None and self._is_worth_a_trial(seconds_left):
+                decay, limit = float(self._decays[len(self._scores)]), self._budget.seconds
+                return self._stage(self._split[0], decay, share, limit and share * limit)
+            self._stage_start = self.task.epochs
+            if self._best is not None:
+                self.task.resume(self._best)
+                self.decay = self._best_decay()
         self._final = True
-        if self._best is not None:
-            self.task.resume(self._best)
-            self.decay = self._best_decay()
         # Making the model at the end takes time too.
         seconds = seconds_left and max(seconds_left - self.task.validation_seconds / 4, 0.9 * seconds_left)
         return self._stage(self._weights, self.decay, 1 - share * len(self._scores), seconds)
@@ -202,7 +248,9 @@ class BoltzmannTrainer(Generic[Learnt]):
     def _stage(self, weights: NDArray[np.float64], decay: float, share: float, seconds: float | None) -> Stage:
         """A stage that has this share of the fit's epochs, and these seconds."""
         task, epochs = self.task, self._options.epochs
-        steps = task.begin(weights, decay, epochs and epochs * share, final=self._final)
+        steps = task.begin(
+            weights, decay, epochs and epochs * share, task.epochs - self._stage_start, final=self._final
+        )
         if task.converges:
             return Stage([self], steps, seconds, share)
         if self._split is None:
@@ -222,6 +270,7 @@ class BoltzmannTrainer(Generic[Learnt]):
             validation -= task.overfit_penalty * (training - validation)
             self._best = model if validation > max(self._scores, default=-math.inf) else self._best
             self._scores.append(validation)
+            self._stage_start = task.epochs
         else:
             self._ended = model = task.model()
             if self._options.budget.seconds is None and (self._curve_points or self._scores):

@@ -84,6 +84,9 @@ class _UnnormalisedTopology(_HmmTopology):
         transitions = rows["transitions"] + ending - ending[:, None]
         return {"start": rows["start"] + ending, "transitions": transitions, "emissions": rows["emissions"]}
 
+    def rows(self, tables: Weights) -> Weights:
+        return tables | self.weights(tables | {"ending": -tables["ending"]})
+
     def evaluate(self, rows: Weights, clamped: TrellisSteps, free: TrellisSteps) -> tuple[float, Weights, Weights]:
         likelihood, gradient, counts = self.phases(self.weights(rows), clamped, free)
         for each in gradient, counts:

@@ -102,17 +102,13 @@ class SequenceModel(_SequenceParameters, SavedModel):
         given |= {"data": (steps.codes, steps.ends), "symbols": [*map(len, alphabets)], "the warm start": warm}
         options: dict[str, Any] = {"seed": seed, "threads": threads, "checkpoint": checkpoint, "executor": executor}
         with calling(given, began=began, remade=(objective,), **options) as call:
-            guesses = (
-                [self._as_parameters()]
-                if warm
-                else [topology.initial_weights(steps, stream(call.seed, 0, k), k) for k in range(starts)]
-            )
+            guesses = [self._as_parameters()] if warm else []
+            guesses = guesses or [topology.initial_weights(steps, stream(call.seed, 0, k), k) for k in range(starts)]
             trainer = ChainTrainer(objective, guesses, passes, tolerance, call.seed)
             budget = Budget(limit and limit - (now() - call.began), threads=threads)
             self.stop_ = run_work(trainer, budget, "fit", self.progress, call)
-        rows = [(number, at - call.began, value / len(steps.codes), np.nan) for number, at, value in trainer.history]
-        self._adopt(objective.weights(trainer.best.point), alphabets, topology)
-        self.history_, self.n_iter_, self.seed_ = np.array(rows, HISTORY), trainer.passes, call.seed
+        self._adopt(trainer.weights, alphabets, topology)
+        self.history_, self.n_iter_, self.seed_ = trainer.history(call.began), trainer.passes, call.seed
         path = existing(checkpoint)
         self._checkpointed = _Checkpointed(path, warm, copy.deepcopy(self.weights_)) if path else None
         return self

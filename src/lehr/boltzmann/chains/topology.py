@@ -49,6 +49,10 @@ class ChainTopology:
     def weights(self, rows: Weights) -> Weights:
         return rows
 
+    def rows(self, tables: Weights) -> Weights:
+        """The parameters again, from their weights and any tables that the weights lack."""
+        return tables
+
     def phases(self, weights: Weights, clamped: TrellisSteps, free: TrellisSteps) -> tuple[float, Weights, Weights]:
         """Boltzmann learning's ingredients: the log-likelihood, clamped minus free counts, and the clamped counts."""
         trellis = self.trellis(weights)

@@ -9,10 +9,11 @@ from lehr.boltzmann.chains.passes import Array
 from lehr.boltzmann.chains.topology import ChainTopology, Weights
 from lehr.boltzmann.chains.trellis import TrellisSteps
 from lehr.boltzmann.lbfgs import LbfgsRun, LearningCurve
+from lehr.boltzmann.trainer import HISTORY
 from lehr.jit.decorators import kernel
 from lehr.jit.scalars import maximum
 from lehr.numerics.random import stream
-from lehr.run.stages import Stage
+from lehr.run.stages import RunSummary, Stage
 
 _ROUND_PASSES = 20
 # A smaller gain in log-likelihood is no sign that the states were wrongly shared out.
@@ -70,8 +71,9 @@ class ChainObjective:
         )
 
     def weights(self, point: Array) -> Weights:
+        """With any tables of parameters that are not among the weights."""
         _normalise(point, self._bounds, rows := np.zeros(len(point)))
-        return self.topology.weights(self._tables(rows))
+        return (tables := self._tables(rows)) | self.topology.weights(tables)
 
     def __call__(self, point: Array) -> tuple[float, float, Array, Array]:
         """The objective, the log-likelihood, the objective's gradient, and a scale for each parameter's step."""
@@ -102,6 +104,9 @@ class ChainTrainer:
         # The curve and the passes of all winners so far.
         self._curve, self._earlier_passes = LearningCurve(), 0
         self._enter(starts)
+        # What a checkpoint's summary held.
+        self._inherited_weights: Weights | None = None
+        self._inherited_rows: list[tuple[float, ...]] = []
 
     @property
     def best(self) -> LbfgsRun:
@@ -113,14 +118,38 @@ class ChainTrainer:
         return self._earlier_passes + (0 if self.best is self._incumbent else self.best.passes)
 
     @property
-    def history(self) -> list[tuple[float, float, float]]:
-        """The curve of those passes."""
-        return self._curve.rows() + self._latest_rows()
+    def weights(self) -> Weights:
+        if self._inherited_weights and not self.best.passes:
+            return self._inherited_weights
+        return self._objective.weights(self.best.point)
+
+    def history(self, began: float) -> Array:
+        """The curve of those passes, with the log-likelihood per step."""
+        length, curve = len(self._objective.steps.codes), self._curve.rows() + self._latest_rows()
+        rows = [(number, time - began, value / length, math.nan) for number, time, value in curve]
+        return np.array([*self._inherited_rows, *rows], HISTORY)
+
+    def summary(self) -> RunSummary:
+        best = self.best
+        others = [run for run in (self._incumbent, *self._runs) if run and run is not best]
+        return {
+            "weights": self.weights,
+            "others": [self._objective.weights(run.point) for run in sorted(others, key=_value, reverse=True)],
+            "n_iter": self.passes,
+            "passes_left": self._left - (self._most_passes() - self._taken),
+            # Under a checkpoint the clock starts with the call.
+            "history": self.history(0.0),
+        }
+
+    def restore(self, summary: RunSummary) -> None:
+        self._inherited_weights, self._inherited_rows = summary["weights"], summary["history"].tolist()
+        self._earlier_passes, self._left = summary["n_iter"], summary["passes_left"]
+        self._enter([self._objective.topology.rows(each) for each in (summary["weights"], *summary["others"])])
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
-        if self._round and self._close_round() and not self._propose():
+        if not self._left or (self._round and self._close_round() and not self._propose()):
             return None
-        self._round, self._taken, count = self._round + 1, self._most_passes(), len(self._runs)
+        self._round, count = self._round + 1, len(self._runs)
         passes = min(self._left, _ROUND_PASSES * self._round)
         if count > 1 and seconds_left is not None:
             # The later rounds need their part of the time.
@@ -134,13 +163,14 @@ class ChainTrainer:
         self._runs = [LbfgsRun(objective, objective.packed(each), self._tolerance, seconds) for each in starts]
 
     def _most_passes(self) -> int:
-        return max(run.passes for run in self._runs)
+        return max((run.passes for run in self._runs), default=0)
 
     def _close_round(self) -> bool:
         """Drop the worse half, and say whether the race is decided."""
         count = len(self._runs)
         self._left -= self._most_passes() - self._taken
         self._runs = sorted(self._runs, key=_value, reverse=True)[: (count + 1) // 2]
+        self._taken = self._most_passes()
         leader = self._runs[0]
         return not self._left or (count <= 2 and (leader.done or leader.value < self._incumbent_value))
 

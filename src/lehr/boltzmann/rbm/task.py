@@ -14,10 +14,12 @@ from lehr.boltzmann.rbm.gibbs import TILE, ActiveUnits, as_bits, new_chains
 from lehr.boltzmann.rbm.mixture import ReconstructionMixture
 from lehr.boltzmann.rbm.model import RbmModel, lists_of, sum_softplus, sweep_seconds
 from lehr.boltzmann.rbm.updates import BLOCK, BiasState, RbmState, train
+from lehr.boltzmann.saving import stored_array
 from lehr.boltzmann.trainer import FitOptions, diverged
 from lehr.jit.vectors import aligned_zeros
 from lehr.numerics.random import stream
 from lehr.numerics.tempering import Ladder, distances, new_ladder, spaced
+from lehr.run.stages import RunSummary
 
 METHODS = ("persistent", "tempered")
 _CHAINS, _LADDERS, _FEWEST_RUNGS, _MOST_RUNGS = 64, 32, 4, 16
@@ -136,7 +138,7 @@ class RbmTask:
         smoothed = (centres * self._seen + 0.5) / (self._seen + 1)
         self._state.down.base_biases[:n_visible] = np.log(smoothed / (1 - smoothed))
         decay = self._options.weight_decay
-        self.begin(np.ones(count), _STREAMING_DECAY if decay is None else decay, 1, final=True)
+        self.begin(np.ones(count), _STREAMING_DECAY if decay is None else decay, 1, 0, final=True)
         for _ in range(math.ceil(self._batches.per_epoch)):
             self._train(self._batches.take(1), np.full(1, 1 / math.sqrt(1 + 3 * self.updates / _STREAMING_UPDATES)))
         rbm = self._weights_now()
@@ -146,8 +148,10 @@ class RbmTask:
         self.offer(patterns[:0])
         return rbm
 
-    def begin(self, weights: NDArray[np.float64], decay: float, epochs: float | None, *, final: bool) -> int:
-        self._batches, self.decay = MiniBatches(weights, self._options.batch_size, self._generator), decay
+    def begin(
+        self, weights: NDArray[np.float64], decay: float, epochs: float | None, done: float, *, final: bool
+    ) -> int:
+        self._batches, self.decay = MiniBatches(weights, self._options.batch_size, self._generator, done), decay
         self._weights = weights
         self._respace()
         return self._batches.steps(epochs, self.step_seconds, final=final)
@@ -218,6 +222,33 @@ class RbmTask:
     def resume(self, model: RbmModel) -> None:
         down, up = model.new_layers()
         self._state = self._state._replace(down=down, up=up)
+
+    def summary(self) -> RunSummary:
+        return {"current": self.tables(self._weights_now()), "updates": self.updates}
+
+    def restore(self, summary: RunSummary) -> None:
+        self.resume(self.from_tables(summary["current"]))
+        self.updates = self._earlier = summary["updates"]
+        self._generator = stream(self.seed, 1, self.updates)
+        self._weights = np.ones(self._patterns.shape[0])
+        if self._ladders is None:
+            self._next_jump = self.updates + _JUMP_GAP
+        if not summary["stop"]:
+            # The chains start from the model's fantasies. Far from equilibrium they would undo some of the learning.
+            cold, count = len(self._state.cold), len(self._state.chains.betas)
+            self._state = self._new_state(self.model(), self._patterns, cold, count // cold)
+
+    def tables(self, model: RbmModel) -> RunSummary:
+        biases = {"intercept_visible": model.visible_biases, "intercept_hidden": model.hidden_biases}
+        return {"components": model.weights, **biases, "fantasies": model.fantasies, "least_log_z": model.least_log_z}
+
+    def from_tables(self, tables: RunSummary) -> RbmModel:
+        rbm = self._weights_now()
+        for name, array in self.tables(rbm).items():
+            if name not in ("fantasies", "least_log_z"):
+                array[:] = stored_array(tables, name, array.shape)
+        rbm.fantasies, rbm.least_log_z = tables["fantasies"], tables["least_log_z"]
+        return rbm
 
     def log_likelihoods(self, model: RbmModel, at: NDArray[np.intp]) -> NDArray[np.float64]:
         seed, threads = self._options.seed, self._options.budget.threads
