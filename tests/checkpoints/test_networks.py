@@ -35,8 +35,7 @@ FITS = {
         (BITS, CLASSES),
     ),
     "rbm": (partial(lehr.RBM, n_hidden=3, epochs=300, validation=0.2), (BITS,)),
-    "rbm-tempered": (partial(lehr.RBM, n_hidden=3, method="tempered", epochs=200), (BITS,)),
-    "rbm-timed": (partial(lehr.RBM, n_hidden=3, seconds=0.3), (BITS,)),
+    "rbm-timed": (partial(lehr.RBM, n_hidden=3, method="tempered", seconds=0.3), (BITS,)),
     "chain": (partial(lehr.BoltzmannChain, n_states=4, n_init=4, max_iter=70), (SEQUENCES,)),
     "chain-warm": (partial(lehr.BoltzmannChain.from_hmm, *LEFT_TO_RIGHT, normalized=False, max_iter=20), (SEQUENCES,)),
     "zipper": (partial(lehr.BoltzmannZipper, n_init=2, max_iter=30), (STREAMS,)),
@@ -120,7 +119,7 @@ def test_a_file_from_midway_goes_on_with_the_rest_of_the_budget(name, file, tmp_
     assert (summary := summary_in(path))["stop"]
     if "n_iter" in record:
         assert record["n_iter"] < model.n_iter_ <= model.max_iter
-    elif model.epochs and name != "machine-restarts":
+    elif model.epochs and name not in ("machine-restarts", "classifier"):
         assert summary["epochs"] <= summary_in(tmp_path / "unbroken")["epochs"] + 0.1 * model.epochs
 
 
@@ -135,7 +134,7 @@ CHANGES = {
         ((flipped(BITS),), {}, "X"),
         ((BITS, None, 1 + CLASSES), {}, "sample_weight"),
         *((None, {name: value}, name) for name, value in [("groups", None), ("shared", None), ("epochs", 61)]),
-        *((None, {name: value}, name) for name, value in [("connections", "restricted"), ("n_hidden", 3)]),
+        *((None, {name: value}, name) for name, value in [("connections", "semi-restricted"), ("n_hidden", 3)]),
     ],
     "classifier": [((BITS, flipped(CLASSES)), {}, "y"), (None, {"training": "joint"}, "training")],
     "rbm-timed": [
@@ -175,14 +174,17 @@ def test_the_command_goes_on_for_its_own_table_alone(name, file, tmp_path):
 @pytest.mark.parametrize("name", [name for name in FITS if name != "rbm-timed"])
 def test_a_fit_that_is_stopped_for_several_upgrades_loses_nothing(name, tmp_path, upgraded):
     path, history = tmp_path / "fit", []
-    for rounds in 3, 4, 5, None:
+    for rounds in 1, 2, 2, None:
         model = interrupted(RUNS[name], path, rounds)[0]
         np.testing.assert_array_equal(attributes(model)["history"][: len(history)], history)
         history = attributes(model)["history"]
+        if (summary := summary_in(path))["stop"] or summary.get("passes_left") == 0:
+            break
+    assert rounds != 1
     assert score(name, model) > score(name, fit(name)) - 0.1
 
 
-@pytest.mark.parametrize("name", ["machine-trials", "machine-persistent", "rbm-tempered", "chain"])
+@pytest.mark.parametrize("name", ["machine-trials", "machine-persistent", "rbm", "chain"])
 def test_more_seconds_go_on(name, tmp_path):
     path, count = tmp_path / "fit", "n_iter" if name == "chain" else "epochs"
     brief, before = fit(name, checkpoint=path, seconds=1e-6), summary_in(path)

@@ -120,6 +120,7 @@ class LbfgsTask(_NetworkTask):
         if final and not self.epochs and self._data.wiring.size > self._data.wiring.n_visible:
             self._restarts = int(min(max(_RESTART_SECONDS / (_TRIAL_PASSES * self.step_seconds), 1), _RESTARTS)) - 1
         self._runs = [self._new_run(self._network.copy(), round(done))]
+        self._first, self._done = self._runs[0], done
         return min((1 + self._restarts) * self._passes, MAX_STEPS)
 
     def advance(self, first: int, last: int, total: int) -> bool:
@@ -140,9 +141,13 @@ class LbfgsTask(_NetworkTask):
         return super().model()
 
     def summary(self) -> RunSummary:
-        # Only the best run is saved, so an unfinished one that trails it is owed a new start.
-        trails = any(run is not self._best and not run.done and run.passes < self._limit for run in self._runs[1:])
-        return super().summary() | {"current": self.tables(self._current()), "restarts": self._restarts + int(trails)}
+        summary = super().summary() | {"current": self.tables(self._current()), "restarts": self._restarts}
+        if self._final:
+            best, last = self._best, self._runs[-1]
+            # Only the best run is saved, so an unfinished one that trails it is owed a new start.
+            summary["restarts"] += last is not best and not last.done and last.passes < self._limit
+            summary["stage_epochs"] = max(best.passes - 1.0, 0.0) + (self._done if best is self._first else 0)
+        return summary
 
     def restore(self, summary: RunSummary) -> None:
         super().restore(summary)

@@ -195,7 +195,7 @@ class BoltzmannTrainer(Generic[Learnt]):
 
     def summary(self) -> RunSummary:
         task = self.task
-        return task.summary() | {
+        fields = {
             "best_trial": None if self._best is None else task.tables(self._best),
             "fitted": None if self._ended is None else task.tables(self._ended),
             "trial_decays": self._decays[: len(self._scores)].copy(),
@@ -206,6 +206,7 @@ class BoltzmannTrainer(Generic[Learnt]):
             "stage_epochs": float(task.epochs - self._stage_start),
             "history": self.history,
         }
+        return fields | task.summary()
 
     def restore(self, summary: RunSummary) -> None:
         task = self.task

@@ -119,7 +119,7 @@ class ChainTrainer:
 
     @property
     def weights(self) -> Weights:
-        if self._inherited_weights and not self.best.passes:
+        if self._inherited_weights and not (self._incumbent or self._runs[0].passes):
             return self._inherited_weights
         return self._objective.weights(self.best.point)
 
