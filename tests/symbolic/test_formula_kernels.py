@@ -5,12 +5,13 @@ import pytest
 import sympy
 
 from lehr.symbolic import codes as c
-from lehr.symbolic.colony import Colony, Habits, Task, is_free_of_poles
-from lehr.symbolic.formula import Formula, compute, constants_of, fold, simplified
+from lehr.symbolic.formula import Formula
+from lehr.symbolic.genes import compute, constants_of, fold, simplified
 from lehr.symbolic.operators import BUILT_IN, Operators
-from lehr.symbolic.population import new_pool
+from lehr.symbolic.population import BreedingWeights, FormulaPopulation, FormulaProblem, is_free_of_poles
+from lehr.symbolic.steady_state import new_state
 from lehr.symbolic.terms import term_by_term
-from lehr.symbolic.variation import GUIDE
+from lehr.symbolic.variation import GUIDED
 
 SMOOTH = [
     c.ADD,
@@ -57,13 +58,13 @@ def values(tree, columns=COLUMNS):
     return compute(tree[0], constants_of(tree), columns, OPERATORS)
 
 
-def colony(target, kinds=(0,), deepest=16, wary=False, largest=40):
-    task = Task(COLUMNS, target, BOX, False, OPERATORS, largest, deepest)
-    return Colony(
+def new_population(target, kinds=(0,), deepest=16, bars_poles=False, largest=40):
+    task = FormulaProblem(COLUMNS, target, BOX, False, OPERATORS, largest, deepest)
+    return FormulaPopulation(
         task,
         np.arange(200),
-        new_pool(largest, 4, 0.01, wary=wary),
-        Habits(2, dict.fromkeys(kinds, 1)),
+        new_state(largest, 4, 0.01, bars_poles=bars_poles),
+        BreedingWeights(2, dict.fromkeys(kinds, 1)),
         np.random.default_rng(0),
     )
 
@@ -150,19 +151,21 @@ def test_each_operator_is_right_in_vector_code_and_its_slopes_lead_to_the_consta
         return genes(*left, *((Y, second, c.ADD) * (code >= c.ADD)), code, Z, c.MULTIPLY)
 
     true = 1.1, 2.4 if code == c.DIVIDE else 0.4
-    home = colony(values(tree(*true)))
-    home.welcome([tree(*true) if code == c.NOT or c.GREATER <= code <= c.XOR else tree(true[0] + 0.2, true[1] + 0.1)])
-    assert home.front()[0][1] < 1e-10
+    population = new_population(values(tree(*true)))
+    population.welcome(
+        [tree(*true) if code == c.NOT or c.GREATER <= code <= c.XOR else tree(true[0] + 0.2, true[1] + 0.1)]
+    )
+    assert population.front()[0][1] < 1e-10
 
 
-@pytest.mark.parametrize("kind", range(GUIDE + 1))
+@pytest.mark.parametrize("kind", range(GUIDED + 1))
 def test_every_kind_of_variation_breeds_sound_formulas_within_the_limits(kind):
     target = np.sin(COLUMNS[0] * COLUMNS[1]) + np.random.default_rng(1).normal(0, 0.1, 200)
-    home = colony(target, [kind], deepest=5, wary=True, largest=14)
+    population = new_population(target, [kind], deepest=5, bars_poles=True, largest=14)
     for _ in range(3):
-        home.step()
-    assert len(home.front()) > 3
-    for tree, loss in home.front():
+        population.step()
+    assert len(population.front()) > 3
+    for tree, loss in population.front():
         assert 1 - np.corrcoef(values(tree), target)[0, 1] ** 2 == pytest.approx(loss, abs=2e-3)
         assert fold(tree[0], [1] * len(tree[0]), lambda _: 1, lambda _, *below: 1 + max(below)) <= 5
         assert is_free_of_poles(tree, BOX, OPERATORS)

@@ -16,8 +16,8 @@ from lehr.run.cluster import session
 from lehr.selection.hosting import HostedJudge
 from lehr.selection.search import Search
 from lehr.symbolic import evolution
-from lehr.symbolic.colony import Colony
-from lehr.symbolic.finishing import Finisher
+from lehr.symbolic.finishing import FormulaFinisher
+from lehr.symbolic.population import FormulaPopulation
 from tests.long_runs import CountingPool, signal_at
 
 generator = np.random.default_rng(0)
@@ -56,10 +56,10 @@ def outcome(model):
     return repr(getattr(model, "fronts_", None) or model.front_), model.evaluations_, model.seed_
 
 
-def in_sittings(name, path, **options):
-    for sitting in range(20):
+def resumed_until_done(name, path, **options):
+    for interruptions in range(20):
         try:
-            return sitting, new(name, **options).fit(X, FITS[name][1], checkpoint=path)
+            return interruptions, new(name, **options).fit(X, FITS[name][1], checkpoint=path)
         except KeyboardInterrupt:
             continue
     raise AssertionError("the fit makes no progress")
@@ -68,14 +68,16 @@ def in_sittings(name, path, **options):
 @every_fit
 def test_a_resumed_fit_is_the_unbroken_one_and_does_no_work_twice(name, path, monkeypatch):
     selects = isinstance(FITS[name][0], GeneticSelector)
-    made = signal_at(monkeypatch, *((HostedJudge, "rate") if selects else (Colony, "step")), {1, 4, 9, 14, 26})
-    sittings, resumed = in_sittings(name, path, random_state=None)
+    made = signal_at(
+        monkeypatch, *((HostedJudge, "rate") if selects else (FormulaPopulation, "step")), {1, 4, 9, 14, 26}
+    )
+    interruptions, resumed = resumed_until_done(name, path, random_state=None)
     seed, work = outcome(resumed)[-1], len(made)
-    assert sittings >= 2
+    assert interruptions >= 2
     assert outcome(new(name, random_state=None).fit(X, FITS[name][1], checkpoint=path)) == outcome(resumed)
     assert len(made) == work
     monkeypatch.undo()
-    unbroken = signal_at(monkeypatch, *((HostedJudge, "rate") if selects else (Colony, "step")), ())
+    unbroken = signal_at(monkeypatch, *((HostedJudge, "rate") if selects else (FormulaPopulation, "step")), ())
     assert outcome(new(name, random_state=seed).fit(X, FITS[name][1])) == outcome(resumed)
     # After Ctrl-C, a classifier's other classes may get a step that is not kept.
     assert len(unbroken) == work or name == "classifier"
@@ -92,15 +94,15 @@ def test_ctrl_c_while_a_selections_record_is_written_changes_nothing(method, pat
         return returned
 
     monkeypatch.setattr(Search, method, pressed_after)
-    sittings, resumed = in_sittings("usual models", path)
-    assert (sittings, outcome(resumed)) == (2, expected)
+    interruptions, resumed = resumed_until_done("usual models", path)
+    assert (interruptions, outcome(resumed)) == (2, expected)
 
 
 def test_formulas_finished_in_haste_are_not_saved(path, monkeypatch):
     expected = outcome(new("classifier").fit(X, CLASSES))
-    signal_at(monkeypatch, Finisher, "finish", {1})
-    sittings, resumed = in_sittings("classifier", path)
-    assert (sittings, outcome(resumed)) == (1, expected)
+    signal_at(monkeypatch, FormulaFinisher, "finish", {1})
+    interruptions, resumed = resumed_until_done("classifier", path)
+    assert (interruptions, outcome(resumed)) == (1, expected)
 
 
 @every_fit

@@ -12,9 +12,9 @@ import sympy
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import lehr
-from lehr.symbolic.colony import Colony
-from lehr.symbolic.finishing import Finisher
-from lehr.symbolic.polish import Examples
+from lehr.symbolic.finishing import FormulaFinisher
+from lehr.symbolic.polish import FormulaDataset
+from lehr.symbolic.population import FormulaPopulation
 
 ROWS = pd.DataFrame(np.random.default_rng(0).uniform(1, 4, (400, 3)), columns=["m", "r", "theta"])
 NOISE = np.random.default_rng(1).normal(size=400)
@@ -140,8 +140,10 @@ def test_bad_input_is_named_and_leaves_the_model_as_it_was(rows, options, cause)
 def test_ctrl_c_and_a_hopeless_time_limit_leave_a_model_that_can_be_plotted(kind, monkeypatch, tmp_path):
     target = np.digitize(ROUGH, [1, 3])
     assert kind(seconds=1e-9).fit(ROWS, target).predict(ROWS).shape == (400,)
-    step, presses, model = Colony.step, [signal.SIGINT], kind(seconds=1000, n_jobs=1)
-    monkeypatch.setattr(Colony, "step", lambda self: (presses and signal.raise_signal(presses.pop()), step(self)))
+    step, presses, model = FormulaPopulation.step, [signal.SIGINT], kind(seconds=1000, n_jobs=1)
+    monkeypatch.setattr(
+        FormulaPopulation, "step", lambda self: (presses and signal.raise_signal(presses.pop()), step(self))
+    )
     with pytest.raises(KeyboardInterrupt):
         model.fit(ROWS, target)
     assert model.score(ROWS, target) > 0.3
@@ -150,9 +152,9 @@ def test_ctrl_c_and_a_hopeless_time_limit_leave_a_model_that_can_be_plotted(kind
 
 
 def test_ctrl_c_while_finishing_cuts_it_short_and_keeps_the_formula(monkeypatch):
-    finish, model = Finisher.finish, lehr.SymbolicRegressor(steps=10, random_state=0)
-    monkeypatch.setattr(Finisher, "finish", lambda *given: signal.raise_signal(signal.SIGINT) or finish(*given))
-    monkeypatch.setattr(Examples, "_offers", lambda *_: pytest.fail("it went on snapping"))
+    finish, model = FormulaFinisher.finish, lehr.SymbolicRegressor(steps=10, random_state=0)
+    monkeypatch.setattr(FormulaFinisher, "finish", lambda *given: signal.raise_signal(signal.SIGINT) or finish(*given))
+    monkeypatch.setattr(FormulaDataset, "_offers", lambda *_: pytest.fail("it went on snapping"))
     with pytest.raises(KeyboardInterrupt):
         model.fit(ROWS, ROUGH)
     assert model.score(ROWS, ROUGH) > 0.8

@@ -49,7 +49,7 @@ def formula(
 
     It lists the best formulas of several sizes, and chooses one that is accurate for its size.
     """
-    from lehr.formats.formulas import Fitted
+    from lehr.cli.formula_fit import FormulaFit
     from lehr.formats.tables.derived import with_predictions
     from lehr.formats.tables.examples import read_examples, read_like
 
@@ -60,7 +60,7 @@ def formula(
         require("sympy", "sympy")
     examples = read_examples(table, predict, ignore, instance, drop_incomplete=drop_incomplete)
     second = read_like(new or examples.table, examples) if new or out else None
-    fitted, count = Fitted(examples, **settings), len(examples.outcomes)
+    fitted, count = FormulaFit(examples, **settings), len(examples.outcomes)
     typeset = [each.best.to_latex() for each in fitted.found.values() if latex]
     fields = {"file": table, "rows": count, "dropped": examples.dropped} | fitted.fields()
     fields |= {"latex": typeset if fitted.classes else typeset[0]} if latex else {}

@@ -1,13 +1,18 @@
 """`lehr select`."""
 
 import json
-from typing import Any
+import math
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations
 from lehr.cli.report import INTERRUPTED, STOPS, deliver, summarise
+
+if TYPE_CHECKING:
+    from lehr.formats.tables.examples import Examples
+    from lehr.selection.choosing import Selection
 
 
 @click.command(short_help="Choose the columns of a table that predict another.")
@@ -50,7 +55,6 @@ def select(
 
     The score comes from rows that the search never saw, and stands beside that of all columns.
     """
-    from lehr.formats import selections
     from lehr.formats.tables.derived import narrowed
     from lehr.formats.tables.examples import read_examples
     from lehr.selection import choosing
@@ -58,7 +62,7 @@ def select(
 
     check_destinations(table, out, plot, as_json)
     examples = read_examples(table, predict, ignore, instance, drop_incomplete=drop_incomplete)
-    examples, codes = selections.without_groups(examples, groups)
+    examples, codes = _without_groups(examples, groups)
     required = [examples.table.names[examples.table.index(name)] for name in require]
     with examples.table.source.blamed():
         data = Dataset.of(examples.names, examples.columns, examples.outcomes, choosing.classifies(settings["scoring"]))
@@ -69,10 +73,48 @@ def select(
     finally:
         if as_json:
             read = {"file": table, "rows": count, "dropped": examples.dropped}
-            click.echo(json.dumps(read | selections.fields(found)))
+            click.echo(json.dumps(read | _fields(found)))
         else:
-            lines = {"file": table, "rows": examples.counted} | selections.lines(found)
+            lines = {"file": table, "rows": examples.counted} | _lines(found)
             summarise(lines | {"stop": STOPS[found.stop], "seed": found.seed}, err=out == "-")
     if plot is not None:
         found.plot(plot)
     ctx.exit(INTERRUPTED if found.stop == "interrupted" else 0)
+
+
+def _without_groups(examples: "Examples", groups: str | None) -> tuple["Examples", Any]:
+    """The examples less the column of groups, and each row's group as a number."""
+    import numpy as np
+
+    if groups is None:
+        return examples, None
+    table, names, columns = examples.table, list(examples.names), list(examples.columns)
+    if (name := table.names[table.index(groups)]) not in names:
+        raise table.source.error(f"column {name!r} gives the groups, so it can be neither predicted nor ignored")
+    codes = np.unique(columns.pop(names.index(name)), return_inverse=True)[1]
+    names.remove(name)
+    return examples._replace(names=names, columns=columns), codes
+
+
+def _fields(found: "Selection") -> dict[str, Any]:
+    scores = {name: score if math.isfinite(score) else None for name, score in found.scores.items()}
+    stability = dict(zip(found.features, found.stability[found.support].tolist(), strict=True))
+    rest = "search_score", "nested", "model", "scoring", "evaluations", "seconds", "seed", "stop"
+    return {"features": found.features, "stability": stability} | scores | {name: getattr(found, name) for name in rest}
+
+
+def _lines(found: "Selection") -> dict[str, str]:
+    shown = {
+        "model": f"{found.model}, by {found.scoring.replace('_', ' ')}",
+        "chosen": f"{found.support.sum():,} of {len(found.names):,}: {', '.join(found.features)}",
+        "score": "not measured on unseen rows",
+    }
+    if found.unseen:
+        scores = found.scores
+        score, every, gain = (
+            f"{scores[name]:#.4g} ± {scores[f'{name}_error']:.2g}" for name in ("score", "all_features_score", "gain")
+        )
+        shown["score"] = f"{score} on rows that the search never saw"
+        shown["all"] = f"{every} with every feature, so the gain is {gain}"
+    own = f"its own score, which flatters, is {found.search_score:#.4g}"
+    return shown | {"search": f"{found.evaluations:,} subsets in {found.seconds:.2f} s; {own}"}

@@ -24,28 +24,38 @@ if TYPE_CHECKING:
 
 
 class GeneticSelector(SelectorMixin, Timed):  # type: ignore[misc]
-    """Chooses the features with the best cross-validated score less penalties, and scores them on unseen rows.
+    """Wrapper feature selection by a genetic algorithm, with the choice scored by nested cross-validation.
 
     Args:
-        estimator: What rates a subset. By default a linear model or nearest neighbours, whichever suits the data.
-        scoring: A scikit-learn scorer. By default the estimator's own, or with none balanced accuracy or R².
-        cv: A number of folds, which are shuffled and respect classes and groups, or any scikit-learn `cv`.
-        penalty: What a feature costs in score, as one number or one for each. By default 0.002.
-        max_features: The most that may be chosen, the required ones included.
+        estimator: The model that scores a subset. By default a linear one or nearest neighbours, whichever does better.
+            If its `random_state` is `None`, a copy gets the selector's seed.
+        scoring: A scikit-learn scorer. By default the estimator's own, or with no estimator balanced accuracy or R².
+        cv: A number of shuffled folds, which are stratified and keep groups whole, or any scikit-learn `cv`.
+        penalty: What a feature costs in score: one number, or one for each feature, in order or by name. By default
+            0.002, scaled by the outcome's variance or deviation for errors, and 0 for other scores of numbers.
+        max_features: The most features that may be chosen, the required ones included.
         required: Names or indices of features that are always chosen.
-        assess: Whether to score the choice on unseen rows, which on small tables takes five more searches.
-        generations, population: The size of each search. By default it follows the size of the data.
-        seconds: How long the whole fit may take.
-        random_state: A seed. By default one is drawn.
+        assess: Whether to score the choice on unseen rows, which under 2,500 rows takes five more searches.
+        generations: The length of each search. By default it follows the size of the data.
+        population: The number of subsets in a generation; by default 20 to 100. If neither this nor `generations` is
+            given, the subsets of a few features are enumerated.
+        seconds: A time limit for the whole fit.
+        random_state: A seed. By default one is drawn. Without `seconds` it repeats a fit, whatever `n_jobs` is.
         n_jobs: Threads for compiled models, by default one for each core; processes for others, by default one.
 
     Attributes:
         support_: Whether each feature is chosen.
-        score_, all_features_score_, gain_: On unseen rows: the choice's score, that of all features, and the
-            difference. Each has a standard error, such as `score_error_`.
-        search_score_: The search's own score, which flatters.
+        score_: The choice's mean score on unseen rows. It and the next five are NaN with `assess=False`.
+        score_error_: Its standard error.
+        all_features_score_: The score of all features on the same rows.
+        all_features_score_error_: Its standard error.
+        gain_: `score_` less `all_features_score_`.
+        gain_error_: Its standard error.
+        search_score_: The search's own cross-validated score, which is optimistically biased.
         stability_: The share of the searches that chose each feature.
-        selection_: All of these, with the `model`, `scoring`, `evaluations`, `seconds`, `seed` and `stop`.
+        selection_: A record with `features`, `model`, `scoring`, `evaluations`, `seconds`, `seed` and `stop`.
+        n_features_in_: The number of columns seen in `fit`.
+        feature_names_in_: Their names, if `X` had any.
     """
 
     def __init__(
@@ -72,7 +82,15 @@ class GeneticSelector(SelectorMixin, Timed):  # type: ignore[misc]
     def fit(
         self, X: Any, y: Any, groups: Any = None, *, checkpoint: CheckpointPath = None, executor: Any = None
     ) -> Self:
-        """Rows of one group are never on both sides of a fold. `checkpoint` and `executor` are as in `lehr.solve`."""
+        """Choose the features. Ctrl-C raises `KeyboardInterrupt`, and leaves the best subset so far, unassessed.
+
+        Args:
+            X: A table of numbers, text or categories, with no empty cells.
+            y: The class or number to predict for each row.
+            groups: A label for each row. Rows of one group are never on both sides of a fold.
+            checkpoint: A file in which to save the fit every few seconds. The same call resumes from it.
+            executor: A `concurrent.futures` executor or Dask client on whose workers subsets are scored.
+        """
         with undone_on_error(self, "selection_"):
             return self._fit(X, y, groups, checkpoint, executor)
 
@@ -114,7 +132,7 @@ class GeneticSelector(SelectorMixin, Timed):  # type: ignore[misc]
         return splits
 
     def plot(self, path: PlotPath = None) -> "Figure":
-        """Draw the search, the scores on unseen rows and the features, and save the figure if a path is given."""
+        """Draw the search, the scores on unseen rows and the features, and save the figure if a `path` is given."""
         check_is_fitted(self, "support_")
         return self.selection_.plot(path)
 

@@ -14,18 +14,18 @@ from lehr.estimators.conventions import PlotPath, Timed, pass_on_ctrl_c, seed_of
 from lehr.estimators.features import design_matrix, training_columns
 from lehr.probit.design import Design
 from lehr.run.calls import CheckpointPath
-from lehr.symbolic.evolution import Found
+from lehr.symbolic.evolution import FormulaResult
 from lehr.symbolic.formula import Formula
-from lehr.symbolic.models import class_chances, find_dichotomizers, predicted
+from lehr.symbolic.models import class_probabilities, find_dichotomizers, predicted
 from lehr.symbolic.operators import FOR_CLASSES, FOR_NUMBERS
-from lehr.symbolic.search import Settings, find_formulas
+from lehr.symbolic.search import FormulaOptions, find_formulas
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 class _Symbolic(Timed):
-    _usual_operators: Sequence[str]
+    _default_operators: Sequence[str]
 
     def __init__(
         self,
@@ -42,10 +42,10 @@ class _Symbolic(Timed):
         self.seconds, self.operators, self.max_size, self.max_depth = seconds, operators, max_size, max_depth
         self.steps, self.islands, self.random_state, self.n_jobs = steps, islands, random_state, n_jobs
 
-    def _settings(self, checkpoint: CheckpointPath, executor: Any) -> Settings:
-        operators = self._usual_operators if self.operators is None else self.operators
+    def _settings(self, checkpoint: CheckpointPath, executor: Any) -> FormulaOptions:
+        operators = self._default_operators if self.operators is None else self.operators
         limits = {"seconds": self.seconds, "steps": self.steps, "threads": threads_of(self.n_jobs)}
-        return Settings.checked(
+        return FormulaOptions.checked(
             operators,
             self.max_size,
             self.max_depth,
@@ -65,38 +65,52 @@ class _Symbolic(Timed):
         check_is_fitted(self, "seed_")
         return design_matrix(self, X, self._design).T
 
-    def _finish(self, found: Sequence[Found]) -> Self:
+    def _finish(self, found: Sequence[FormulaResult]) -> Self:
         self.seed_, self.evaluations_ = found[0].seed, sum(each.evaluations for each in found)
         pass_on_ctrl_c(*(each.stop for each in found))
         return self
 
 
 class SymbolicRegressor(RegressorMixin, _Symbolic):  # type: ignore[misc]
-    """Finds a formula for a column of numbers, by genetic programming (Koza, 1992). It stops early at an exact fit.
+    """Symbolic regression by genetic programming (Koza, 1992). It stops early at an exact fit.
 
     Args:
-        seconds: A time limit. With neither this nor `steps`, the search takes up to about 5 s on two cores.
-        operators: Names, such as "+ - * / sin", and your own functions of one or two NumPy arrays.
-        max_size, max_depth: The most nodes in a formula, and the most levels below its outer scale and shift.
-        steps: A limit that a seed repeats, in units of work that take an island about a hundredth of a second.
-        islands: How many populations; by default 2, or under a time limit one for each thread or worker.
+        seconds: A time limit. With neither this nor `steps`, a search takes 600 steps, about 5 s on two cores.
+        operators: A string or list of names, among them `pow`, `tanh` and `abs`, with any functions of one or two NumPy
+            arrays, or `{"name": function}`. By default `+ - * / square sqrt exp log sin cos`.
+        max_size: The most nodes in a formula, from 5 to 200. Four are kept for its outer scale and shift.
+        max_depth: The most levels below the outer scale and shift.
+        steps: A limit on work that a seed repeats, whatever the threads. About 100 take a second.
+        islands: The number of populations. By default 2, or under a time limit one for each thread or worker.
         random_state: A seed. By default one is drawn.
-        n_jobs: How many threads to use; by default, one for each core.
+        n_jobs: The number of threads. By default one for each core, unless joblib sets a limit.
 
     Attributes:
-        formula_: The formula that predicts. It prints as text, and has `size` and `score`.
-        front_: The best formula of each size that beats all smaller ones.
-        stop_: "target" after an exact fit, and otherwise "done" or "time".
+        formula_: The formula that predicts. It prints as text, and has `size`, `score` (R² on the training rows),
+            `to_sympy()`, `to_latex()` and `to_lisp()`.
+        front_: The Pareto front of such formulas, from the smallest to the most accurate.
+        stop_: "target" after an exact fit, and otherwise "done", "time" or "interrupted".
+        evaluations_: How many formulas were fitted.
+        seed_: The seed that was used.
+        n_features_in_: The number of columns seen in `fit`.
+        feature_names_in_: Their names, if `X` had any.
 
     >>> X = np.random.default_rng(0).uniform(1, 5, (100, 2))
     >>> SymbolicRegressor().fit(X, 3 * X[:, 0] / np.sqrt(X[:, 1]) + 1).formula_
     3*x0/sqrt(x1) + 1
     """
 
-    _usual_operators = FOR_NUMBERS
+    _default_operators = FOR_NUMBERS
 
     def fit(self, X: Any, y: Any, *, checkpoint: CheckpointPath = None, executor: Any = None) -> Self:
-        """`checkpoint` and `executor` are as in `lehr.solve`."""
+        """Evolve the formulas. Ctrl-C raises `KeyboardInterrupt`, and leaves the model fitted to the best so far.
+
+        Args:
+            X: A table of numbers, text or categories, with no empty cells.
+            y: The target of each row.
+            checkpoint: A file in which to save the search every few seconds. The same call resumes from it.
+            executor: A `concurrent.futures` executor or Dask client on whose workers the islands run.
+        """
         with undone_on_error(self, "front_"):
             settings = self._settings(checkpoint, executor)
             columns, y = self._learn_columns(X, y)
@@ -106,45 +120,70 @@ class SymbolicRegressor(RegressorMixin, _Symbolic):  # type: ignore[misc]
         return self._finish([found])
 
     def predict(self, X: Any, formula: Formula | None = None) -> NDArray[np.float64]:
-        """The values of `formula_`, or of another of the front."""
+        """The values on the rows of `X` of `formula`, one of `front_`, or by default of `formula_`."""
         columns = self._variables(X)
         return predicted(self.formula_ if formula is None else formula, columns)
 
     def to_sympy(self) -> Any:
+        """`formula_` as a SymPy expression."""
         check_is_fitted(self, "seed_")
         return self.formula_.to_sympy()
 
     def to_latex(self) -> str:
+        """`formula_` in LaTeX."""
         check_is_fitted(self, "seed_")
         return self.formula_.to_latex()
 
     def to_lisp(self) -> str:
+        """`formula_` as an S-expression."""
         check_is_fitted(self, "seed_")
         return self.formula_.to_lisp()
 
     def plot(self, path: PlotPath = None, X: Any = None, y: Any = None) -> "Figure":
-        """Draw the front, and beside it the fit to some rows if they are given."""
+        """Draw the Pareto front, and the fit to `X` and `y` if given. With a `path`, save the figure there."""
         from lehr.plots.formulas import plot_formulas
 
         check_is_fitted(self, "seed_")
-        return plot_formulas(
-            {"": (self.formula_, self.front_)}, None if X is None else (np.ravel(y), self.predict(X)), path
-        )
+        fit = None if X is None else (np.ravel(y), self.predict(X))
+        return plot_formulas({"": (self.formula_, self.front_)}, fit, path)
 
 
 class SymbolicClassifier(ClassifierMixin, _Symbolic):  # type: ignore[misc]
-    """Evolves a dichotomizer for each class: a formula for its log odds against the rest, above 0 where it is likelier.
+    """Symbolic classification: for each of up to 100 classes, a formula for its log odds against the rest.
 
-    It takes `SymbolicRegressor`'s arguments. The usual operators are arithmetic and logical ones.
+    Args:
+        seconds: A time limit for all classes together. With neither this nor `steps`, a search takes 600 steps,
+            about 5 s on two cores.
+        operators: A string or list of names, among them `pow`, `tanh` and `abs`, with any functions of one or two NumPy
+            arrays, or `{"name": function}`. By default `+ - * / square min max > and or xor not`.
+        max_size: The most nodes in a formula, from 5 to 200. Four are kept for its outer scale and shift.
+        max_depth: The most levels below the outer scale and shift.
+        steps: A limit on work that a seed repeats, whatever the threads. About 100 take a second.
+        islands: The number of populations. By default 2, or under a time limit one for each thread or worker.
+        random_state: A seed. By default one is drawn.
+        n_jobs: The number of threads. By default one for each core, unless joblib sets a limit.
 
     Attributes:
-        formulas_, fronts_: A formula and a front for each of `classes_`.
+        classes_: The class labels.
+        formulas_: A formula for each of `classes_`. Its `score` is its accuracy on the training rows.
+        fronts_: The Pareto front of accuracy against size for each of `classes_`.
+        evaluations_: How many formulas were fitted.
+        seed_: The seed that was used.
+        n_features_in_: The number of columns seen in `fit`.
+        feature_names_in_: Their names, if `X` had any.
     """
 
-    _usual_operators = FOR_CLASSES
+    _default_operators = FOR_CLASSES
 
     def fit(self, X: Any, y: Any, *, checkpoint: CheckpointPath = None, executor: Any = None) -> Self:
-        """`checkpoint` and `executor` are as in `lehr.solve`."""
+        """Evolve the formulas. Ctrl-C raises `KeyboardInterrupt`, and leaves the model fitted to the best so far.
+
+        Args:
+            X: A table of numbers, text or categories, with no empty cells.
+            y: The target of each row.
+            checkpoint: A file in which to save the search every few seconds. The same call resumes from it.
+            executor: A `concurrent.futures` executor or Dask client on whose workers the islands run.
+        """
         with undone_on_error(self, "fronts_"):
             settings = self._settings(checkpoint, executor)
             columns, y = self._learn_columns(X, y)
@@ -155,29 +194,31 @@ class SymbolicClassifier(ClassifierMixin, _Symbolic):  # type: ignore[misc]
         return self._finish(found)
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """Each formula's values, or with two classes the second's."""
+        """The log odds of each class on the rows of `X`, or with two classes those of the second."""
         columns = self._variables(X)
         if len(self.classes_) == 2:
             return predicted(self.formulas_[1], columns)
         return np.column_stack([predicted(formula, columns) for formula in self.formulas_])
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """The probability of each of `classes_` on the rows of `X`."""
         odds = self.decision_function(X)
-        return class_chances([-odds, odds] if odds.ndim == 1 else odds.T)
+        return class_probabilities([-odds, odds] if odds.ndim == 1 else odds.T)
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """The most probable class of each row of `X`."""
         odds = np.nan_to_num(self.decision_function(X), nan=-np.inf)
         return self.classes_[1 * (odds > 0) if odds.ndim == 1 else odds.argmax(axis=1)]  # type: ignore[no-any-return]
 
     def to_sympy(self) -> list[Any]:
+        """Each of `formulas_` as a SymPy expression."""
         check_is_fitted(self, "seed_")
         return [formula.to_sympy() for formula in self.formulas_]
 
     def plot(self, path: PlotPath = None) -> "Figure":
-        """Draw each class's front."""
+        """Draw each class's Pareto front. With a `path`, save the figure there."""
         from lehr.plots.formulas import plot_formulas
 
         check_is_fitted(self, "seed_")
-        return plot_formulas(
-            dict(zip(map(str, self.classes_), zip(self.formulas_, self.fronts_, strict=True), strict=True)), None, path
-        )
+        fronts = zip(self.formulas_, self.fronts_, strict=True)
+        return plot_formulas(dict(zip(map(str, self.classes_), fronts, strict=True)), None, path)

@@ -1,4 +1,4 @@
-"""Fronts of accuracy against size, and the fit of a formula."""
+"""Pareto fronts of accuracy against size, and the fit of a formula."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -11,19 +11,17 @@ from lehr.plots.figures import AS_TEXT, finished, new_figure, plain
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from lehr.symbolic.formula import Formula
-
 _MOST_POINTS, _LEAST_ERROR = 5000, 1e-16
 
 
 def plot_formulas(
-    fronts: Mapping[str, tuple["Formula", Sequence["Formula"]]],
+    fronts: Mapping[str, tuple[Any, Sequence[Any]]],
     fit: tuple[Any, Any] | None = None,
     path: str | os.PathLike[str] | None = None,
 ) -> "Figure":
     """`fronts` has the chosen formula and the front for each class, or under "" for a regression.
 
-    `fit` is the observed values and the predicted ones.
+    A formula is anything with a `size` and a `score`. `fit` is the observed values and the predicted ones.
     """
     figure = new_figure(9.5 if fit else 6, 4.2)
     panels = figure.subplots(1, 1 + bool(fit), squeeze=False)[0]

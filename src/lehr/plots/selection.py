@@ -1,7 +1,7 @@
 """A choice of features: the search beside the scores on unseen rows, and how often each feature was chosen."""
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,12 +10,11 @@ from lehr.plots.figures import AS_TEXT, finished, new_figure, plain
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from lehr.selection.choosing import Selection
-
 _MOST_SHOWN = 30
 
 
-def plot_selection(found: "Selection", path: str | os.PathLike[str] | None = None) -> "Figure":
+def plot_selection(found: Any, path: str | os.PathLike[str] | None = None) -> "Figure":
+    """`found` has the attributes of a selector's `selection_`."""
     figure, scores = new_figure(12, 5), found.scores
     search, unseen, features = figure.subplots(1, 3, width_ratios=[3, 2, 3])
     search.plot(*zip(*found.trace, strict=True), drawstyle="steps-post", marker=".")

@@ -1,1 +1,1 @@
-"""Genetic programming. A formula is flat: the codes of its nodes in postfix order, and a value for each constant."""
+"""Symbolic regression and classification by genetic programming (Koza, 1992)."""

@@ -1,4 +1,4 @@
-"""The built-in operators on vectors of float32, and their slopes. Outside its domain, each gives NaN."""
+"""The built-in operators on vectors of float32, and their derivatives. Outside its domain, each gives NaN."""
 
 import math
 from typing import Any
@@ -91,20 +91,13 @@ def apply(code: int, a: Any, b: Any) -> Any:
     if code == c.MIN or code == c.MAX:
         return where((a > b) if code == c.MAX else (a < b), a, b) + a * 0
     left, right = a > 0, b > 0
-    truth = (
-        a > b
-        if code == c.GREATER
-        else left & right
-        if code == c.AND
-        else left | right
-        if code == c.OR
-        else left ^ right
-    )
+    connective = left & right if code == c.AND else left | right if code == c.OR else left ^ right
+    truth = a > b if code == c.GREATER else connective
     return where(a <= 0 if code == c.NOT else truth, one, 0) + (a + b) * 0
 
 
 @inline
-def slopes(code: int, a: Any, b: Any, value: Any) -> tuple[Any, Any]:
+def partial_derivatives(code: int, a: Any, b: Any, value: Any) -> tuple[Any, Any]:
     """The derivatives by each operand, given the operator's value."""
     one = _constant(1, a)
     if code == c.MULTIPLY:

@@ -1,4 +1,4 @@
-"""Bounds on an operator's value, from bounds on its operands (Keijzer, 2003). NaN means that it may be undefined."""
+"""Interval arithmetic (Keijzer, 2003): bounds on an operator's value. NaN means that it may be undefined."""
 
 import math
 
@@ -12,67 +12,67 @@ _UNDEFINED = math.nan, math.nan
 
 
 @inline
-def _product(low: float, high: float, least: float, most: float) -> tuple[float, float]:
-    a, b, d, e = low * least, low * most, high * least, high * most
+def _product(a_low: float, a_high: float, b_low: float, b_high: float) -> tuple[float, float]:
+    a, b, d, e = a_low * b_low, a_low * b_high, a_high * b_low, a_high * b_high
     return minimum(minimum(a, b), minimum(d, e)), maximum(maximum(a, b), maximum(d, e))
 
 
 @inline
-def _sine(low: float, high: float) -> tuple[float, float]:
-    if not (high - low < _WIDEST_ANGLE and abs(low) < _LARGEST_ANGLE):
+def _sine(a_low: float, a_high: float) -> tuple[float, float]:
+    if not (a_high - a_low < _WIDEST_ANGLE and abs(a_low) < _LARGEST_ANGLE):
         return _UNDEFINED
-    first, last, turns = math.sin(low), math.sin(high), (high - low) / math.tau
+    first, last, turns = math.sin(a_low), math.sin(a_high), (a_high - a_low) / math.tau
     return (
-        -1.0 if (0.75 - low / math.tau) % 1 < turns else minimum(first, last),
-        1.0 if (0.25 - low / math.tau) % 1 < turns else maximum(first, last),
+        -1.0 if (0.75 - a_low / math.tau) % 1 < turns else minimum(first, last),
+        1.0 if (0.25 - a_low / math.tau) % 1 < turns else maximum(first, last),
     )
 
 
 @subroutine
-def bounds(code: int, low: float, high: float, least: float, most: float) -> tuple[float, float]:
-    """The left operand lies from `low` to `high`, and the right from `least` to `most`. For points it is exact."""
+def bounds(code: int, a_low: float, a_high: float, b_low: float, b_high: float) -> tuple[float, float]:
+    """Given bounds on the left operand `a` and the right operand `b`. For points it is exact."""
     if code == c.ADD:
-        return low + least, high + most
+        return a_low + b_low, a_high + b_high
     if code == c.SUBTRACT:
-        return low - most, high - least
+        return a_low - b_high, a_high - b_low
     if code == c.FROM:
-        return least - high, most - low
+        return b_low - a_high, b_high - a_low
     if code == c.MULTIPLY:
-        return _product(low, high, least, most)
+        return _product(a_low, a_high, b_low, b_high)
     if code == c.DIVIDE:
-        return _product(low, high, 1 / most, 1 / least) if least > 0 or most < 0 else _UNDEFINED
+        return _product(a_low, a_high, 1 / b_high, 1 / b_low) if b_low > 0 or b_high < 0 else _UNDEFINED
     if code == c.INVERSE:
-        return (1 / high, 1 / low) if low > 0 or high < 0 else _UNDEFINED
+        return (1 / a_high, 1 / a_low) if a_low > 0 or a_high < 0 else _UNDEFINED
     if code == c.SQUARE or code == c.ABS:
-        low, high = maximum(maximum(low, -high), 0.0), maximum(high, -low)
-        return (low * low, high * high) if code == c.SQUARE else (low, high)
+        a_low, a_high = maximum(maximum(a_low, -a_high), 0.0), maximum(a_high, -a_low)
+        return (a_low * a_low, a_high * a_high) if code == c.SQUARE else (a_low, a_high)
     if code == c.SQRT:
-        return math.sqrt(low), math.sqrt(high)
+        return math.sqrt(a_low), math.sqrt(a_high)
     if code == c.EXP:
-        return math.exp(low), math.exp(high)
+        return math.exp(a_low), math.exp(a_high)
     if code == c.LOG or code == c.POWER:
-        if not low > 0:
+        if not a_low > 0:
             return _UNDEFINED
         if code == c.LOG:
-            return math.log(low), math.log(high)
-        low, high = _product(math.log(low), math.log(high), least, most)
-        return math.exp(low), math.exp(high)
+            return math.log(a_low), math.log(a_high)
+        a_low, a_high = _product(math.log(a_low), math.log(a_high), b_low, b_high)
+        return math.exp(a_low), math.exp(a_high)
     if code == c.SIN or code == c.COS:
-        return _sine(low + (code == c.COS) * math.pi / 2, high + (code == c.COS) * math.pi / 2)
+        return _sine(a_low + (code == c.COS) * math.pi / 2, a_high + (code == c.COS) * math.pi / 2)
     if code == c.TANH:
-        return math.tanh(low), math.tanh(high)
+        return math.tanh(a_low), math.tanh(a_high)
     if code == c.MIN:
-        return minimum(low, least), minimum(high, most)
+        return minimum(a_low, b_low), minimum(a_high, b_high)
     if code == c.MAX:
-        return maximum(low, least), maximum(high, most)
+        return maximum(a_low, b_low), maximum(a_high, b_high)
     if code == c.GREATER:
-        surely, maybe = low > most, high > least
+        surely, maybe = a_low > b_high, a_high > b_low
     elif code == c.NOT:
-        surely, maybe = high <= 0, low <= 0
+        surely, maybe = a_high <= 0, a_low <= 0
     elif code == c.AND:
-        surely, maybe = low > 0 and least > 0, high > 0 and most > 0
+        surely, maybe = a_low > 0 and b_low > 0, a_high > 0 and b_high > 0
     elif code == c.OR:
-        surely, maybe = low > 0 or least > 0, high > 0 or most > 0
+        surely, maybe = a_low > 0 or b_low > 0, a_high > 0 or b_high > 0
     else:
-        surely, maybe = (low > 0 >= most) or (least > 0 >= high), (high > 0 >= least) or (most > 0 >= low)
+        surely, maybe = (a_low > 0 >= b_high) or (b_low > 0 >= a_high), (a_high > 0 >= b_low) or (b_high > 0 >= a_low)
     return 1.0 * surely, 1.0 * maybe

@@ -1,7 +1,7 @@
-"""The search for formulas: islands that each alternate two kinds of population, and pool what they find.
+"""An island of the island model. It divides its steps between restarts and a main population, which takes their best.
 
-Scouts start afresh every time, with small formulas on a few rows. Many short lives find an exact law sooner than one
-long one. The settlers live throughout, with large formulas on many rows, and suit data that follow no short law.
+A restart is a fresh population of small formulas on a few rows: many short runs find an exact law sooner than one long
+one. The main population lasts throughout, with large formulas on many rows, and suits data that follow no short law.
 """
 
 from collections.abc import Sequence
@@ -10,102 +10,95 @@ import numpy as np
 
 from lehr.numerics.random import stream
 from lehr.symbolic import variation as v
-from lehr.symbolic.colony import STEP_SECONDS, Colony, Habits, Task
-from lehr.symbolic.formula import Genes
-from lehr.symbolic.population import EXACT, new_pool
+from lehr.symbolic.genes import Genes
+from lehr.symbolic.population import STEP_SECONDS, BreedingWeights, FormulaPopulation, FormulaProblem
+from lehr.symbolic.steady_state import EXACT, new_state
 
-_SCOUTS = Habits(
-    2,
-    {
-        v.CROSS: 4,
-        v.GRAFT: 2,
-        v.MUTATE: 3,
-        v.INSERT: 2,
-        v.WRAP: 5,
-        v.NEST: 2,
-        v.PRUNE: 1,
-        v.HOIST: 2,
-        v.SHAKE: 1,
-        v.GUIDE: 2,
-    },
-)
-_SETTLERS = Habits(
-    6,
-    {
-        v.CROSS: 3,
-        v.GRAFT: 2,
-        v.MUTATE: 3,
-        v.INSERT: 1,
-        v.WRAP: 3,
-        v.NEST: 3,
-        v.PRUNE: 2,
-        v.HOIST: 3,
-        v.SHAKE: 1,
-        v.GUIDE: 6,
-    },
-)
-_SETTLERS_ROWS, _SETTLERS_NICHE, _SETTLERS_PARSIMONY = 2048, 4, 0.004
-_SCOUTS_ROWS, _SCOUTS_NICHE = 64, 8
-# Each life draws one of each. Few constants and a high price on size keep series expansions from crowding out a law.
-_SCOUTS_CONSTANTS, _SCOUTS_PARSIMONIES = (1, 2, 3, 8), (0.1, 0.3)
-_SHORTEST_LIFE, _LONGEST_LIFE = 8, 64
-# A loss this small shows that the data have no noise. Then only a law will do, and the settlers get fewer turns.
-# Above the second loss a short law is unlikely, and they get more.
-_NOISELESS, _ROUGH, _TURNS = 1e-7, 0.03, 8
+# Each variation operator's weight in restarts and in the main population.
+_WEIGHTS = {
+    v.CROSSOVER: (4, 3),
+    v.GRAFT: (2, 2),
+    v.POINT_MUTATION: (3, 3),
+    v.SUBTREE_MUTATION: (2, 1),
+    v.WRAP: (5, 3),
+    v.NEST: (2, 3),
+    v.PRUNE: (1, 2),
+    v.HOIST: (2, 3),
+    v.PERTURB: (1, 1),
+    v.GUIDED: (2, 6),
+}
+_RESTART_BREEDING = BreedingWeights(tournament=2, kinds={kind: pair[0] for kind, pair in _WEIGHTS.items()})
+_MAIN_BREEDING = BreedingWeights(tournament=6, kinds={kind: pair[1] for kind, pair in _WEIGHTS.items()})
+_MAIN_ROWS, _MAIN_NICHE, _MAIN_PARSIMONY = 2048, 4, 0.004
+_RESTART_ROWS, _RESTART_NICHE = 64, 8
+# Each restart draws one of each. Few constants and strong parsimony keep series expansions from crowding out a law.
+_RESTART_CONSTANTS, _RESTART_PARSIMONIES = (1, 2, 3, 8), (0.1, 0.3)
+_SHORTEST_RESTART, _LONGEST_RESTART = 8, 64
+# Below the first loss the data have no noise. Then only a law will do, and the main population gets fewer steps.
+# Above the second loss a short law is unlikely, and it gets more.
+_NOISELESS, _ROUGH, _CYCLE = 1e-7, 0.03, 8
 
 
-class Island:
-    """A task for the driver. The task's rows are in random order."""
+class FormulaIslandTask:
+    """The problem's rows must be in random order."""
 
     step_seconds = STEP_SECONDS
 
-    def __init__(self, task: Task, seed: int, index: int) -> None:
-        self._task, self._generator = task, stream(seed, 1, index)
-        rows = np.arange(min(len(task.target), _SETTLERS_ROWS))
-        pool = new_pool(task.largest, _SETTLERS_NICHE, _SETTLERS_PARSIMONY, wary=True)
-        self._settlers = Colony(task, rows, pool, _SETTLERS, self._generator)
-        self._lives = self._steps = self._past_births = 0
-        self._scouts, self._life = self._new_scouts()
+    def __init__(self, problem: FormulaProblem, seed: int, index: int) -> None:
+        self._problem = problem
+        self._generator = stream(seed, 1, index)
+        rows = np.arange(min(len(problem.target), _MAIN_ROWS))
+        state = new_state(problem.max_nodes, _MAIN_NICHE, _MAIN_PARSIMONY, bars_poles=True)
+        self._main = FormulaPopulation(problem, rows, state, _MAIN_BREEDING, self._generator)
+        self._restarts = self._steps = self._past_evaluations = 0
+        self._restart, self._restart_steps = self._new_restart()
 
     @property
-    def births(self) -> int:
-        return self._past_births + self._scouts.births + self._settlers.births
+    def evaluations(self) -> int:
+        return self._past_evaluations + self._restart.evaluations + self._main.evaluations
 
     def front(self) -> list[tuple[Genes, float]]:
-        return self._settlers.front()
+        return self._main.front()
 
     def best_parents(self, count: int) -> list[Genes]:
         front = self.front()
         return [genes for genes, _ in front[:: -max(len(front) // count, 1)]]
 
     def welcome(self, migrants: Sequence[Genes]) -> None:
-        self._settlers.welcome(migrants)
+        self._main.welcome(migrants)
 
     def advance(self, first: int, last: int, total: int) -> None:
         for _ in range(first, last):
+            loss = self._main.state.losses.min()
+            main_steps = 1 if loss < _NOISELESS else _CYCLE // 2 if loss < _ROUGH else _CYCLE - 2
             self._steps += 1
-            loss = self._settlers.pool.losses.min()
-            if (self._steps - 1) % _TURNS < (1 if loss < _NOISELESS else _TURNS // 2 if loss < _ROUGH else _TURNS - 2):
-                self._settlers.step()
+            if (self._steps - 1) % _CYCLE < main_steps:
+                self._main.step()
                 continue
-            scouts = self._scouts
-            scouts.step()
+            restart = self._restart
+            restart.step()
             # An exact fit gets a step more in which to shrink.
-            self._life = min(self._life, scouts.age + 1) if scouts.pool.losses.min() < EXACT else self._life
-            if scouts.age == self._life:
-                self.welcome([genes for genes, _ in scouts.front()])
-                self._past_births += scouts.births
-                self._scouts, self._life = self._new_scouts()
+            if restart.state.losses.min() < EXACT:
+                self._restart_steps = min(self._restart_steps, restart.age + 1)
+            if restart.age == self._restart_steps:
+                self.welcome([genes for genes, _ in restart.front()])
+                self._past_evaluations += restart.evaluations
+                self._restart, self._restart_steps = self._new_restart()
 
-    def _new_scouts(self) -> tuple[Colony, int]:
-        """Lives follow the ruler sequence 1, 2, 1, 4 …, which gives each length the same time in all."""
-        task, generator = self._task, self._generator
-        self._lives += 1
-        length = min(self._lives & -self._lives, _LONGEST_LIFE // _SHORTEST_LIFE)
-        rows = generator.permutation(len(task.target))[: _SCOUTS_ROWS * (1 + (length > 2))]
-        # The way to a law may lead through formulas with poles, which the settlers will not take in.
-        largest, wary = min(task.largest, 16 + 3 * length.bit_length()), generator.random() < 0.6
-        pool = new_pool(largest, _SCOUTS_NICHE, float(generator.choice(_SCOUTS_PARSIMONIES)), wary=wary)
-        habits = _SCOUTS._replace(most_constants=int(generator.choice(_SCOUTS_CONSTANTS)))
-        relative = not task.classifies and generator.random() < 0.5
-        return Colony(task, rows, pool, habits, generator, relative=relative), _SHORTEST_LIFE * length
+    def _new_restart(self) -> tuple[FormulaPopulation, int]:
+        """Lengths follow the ruler sequence 1, 2, 1, 4 …, which gives each length the same time in all."""
+        problem, generator = self._problem, self._generator
+        self._restarts += 1
+        length = min(self._restarts & -self._restarts, _LONGEST_RESTART // _SHORTEST_RESTART)
+        rows = generator.permutation(len(problem.target))[: _RESTART_ROWS * (1 + (length > 2))]
+        # The path to a law may lead through formulas with poles, which the main population bars.
+        bars_poles = generator.random() < 0.6
+        max_nodes = min(problem.max_nodes, 16 + 3 * length.bit_length())
+        state = new_state(
+            max_nodes, _RESTART_NICHE, float(generator.choice(_RESTART_PARSIMONIES)), bars_poles=bars_poles
+        )
+        breeding = _RESTART_BREEDING._replace(max_constants=int(generator.choice(_RESTART_CONSTANTS)))
+        relative = not problem.classifying and generator.random() < 0.5
+        return FormulaPopulation(
+            problem, rows, state, breeding, generator, relative=relative
+        ), _SHORTEST_RESTART * length

@@ -9,16 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.base.errors import InputError
-from lehr.symbolic.evolution import Found
-from lehr.symbolic.formula import Formula, scaled, simplified
-from lehr.symbolic.search import Settings, find_each
+from lehr.symbolic.evolution import FormulaResult
+from lehr.symbolic.formula import Formula
+from lehr.symbolic.genes import scaled, simplified
+from lehr.symbolic.search import FormulaOptions, find_each
 
 MAX_CLASSES = 100
 
 
 def find_dichotomizers(
-    names: Sequence[str], columns: NDArray[np.float64], codes: NDArray[np.intp], settings: Settings
-) -> list[Found]:
+    names: Sequence[str], columns: NDArray[np.float64], codes: NDArray[np.intp], settings: FormulaOptions
+) -> list[FormulaResult]:
     """A formula for each class's log odds against the rest. They share the time, and two classes need one."""
     count = int(codes.max()) + 1
     if not 2 <= count <= MAX_CLASSES:
@@ -46,8 +47,8 @@ def predicted(formula: Formula, columns: NDArray[np.float64]) -> NDArray[np.floa
     return values
 
 
-def class_chances(odds: Any) -> NDArray[np.float64]:
+def class_probabilities(odds: Any) -> NDArray[np.float64]:
     """From a row of log odds for each class. A class whose formula is undefined has none of the chance."""
     logs = -np.logaddexp(0, -np.nan_to_num(np.array(odds).T, nan=-1e300, posinf=1e300, neginf=-1e300))
-    chances = np.exp(logs - logs.max(axis=1, keepdims=True))
-    return chances / chances.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+    probabilities = np.exp(logs - logs.max(axis=1, keepdims=True))
+    return probabilities / probabilities.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]

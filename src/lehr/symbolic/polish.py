@@ -1,4 +1,4 @@
-"""Finishing formulas in float64: fitting their constants, snapping them to simple values, and weighing them by size."""
+"""Polishing formulas in float64: Levenberg-Marquardt, snapping constants to simple values, and description length."""
 
 import math
 from typing import Any
@@ -7,37 +7,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.interrupt import is_stopping
-from lehr.symbolic.formula import Genes, compute, constants_of, scaled, with_constants
+from lehr.symbolic.genes import Genes, compute, constants_of, scaled, with_constants
 from lehr.symbolic.operators import Operators
-from lehr.symbolic.simple import recognised, simplest_near
+from lehr.symbolic.simple_numbers import recognised, simplest_near
 from lehr.symbolic.terms import term_by_term
 
 # Errors below this share of the variance are rounding. A dichotomizer's count as at least the second.
-ROUNDING, _LEAST_SQUASHED = 1e-24, 0.01
-# What a node and a constant must gain, in twice the log-likelihood. A long search finds chance gains of 10 to 20.
+ROUNDING, _MIN_LOGISTIC_LOSS = 1e-24, 0.01
+# What a node and a constant must gain, in twice the log-likelihood. A long search finds spurious gains of 10 to 20.
 _NODE_COST, _CONSTANT_COST = 4.0, 3.0
 # The most that one snap and all of them may lose, in the same unit.
 _SNAP_COST, _SNAPS_COST = 9.0, 16.0
-_NUDGE = 1e-7
+_DIFFERENCE_STEP = 1e-7
 
 
-class Examples:
-    """Rows to judge formulas on. For a dichotomizer the target is ±1, and a formula is the log odds of +1."""
+class FormulaDataset:
+    """Rows to fit and score formulas on. For a dichotomizer the target is ±1, and a formula is the log odds of +1."""
 
     def __init__(
-        self, columns: NDArray[np.float64], target: NDArray[np.float64], operators: Operators, *, classifies: bool
+        self, columns: NDArray[np.float64], target: NDArray[np.float64], operators: Operators, *, classifying: bool
     ) -> None:
-        self.columns, self.target, self.operators, self.classifies = columns, target, operators, classifies
+        self.columns, self.target, self.operators, self.classifying = columns, target, operators, classifying
         largest = float(np.abs(target).max()) or 1.0
-        self.spread = 1.0 if classifies else largest * float((target / largest).std()) or largest
+        self.spread = 1.0 if classifying else largest * float((target / largest).std()) or largest
         self.weights = np.full(len(target), 1 / self.spread)
         # A large mean leaves the target's own digits less to say about its variation.
-        self._floor = _LEAST_SQUASHED if classifies else max(ROUNDING, (1e-15 * largest / self.spread) ** 2)
+        self._floor = _MIN_LOGISTIC_LOSS if classifying else max(ROUNDING, (1e-15 * largest / self.spread) ** 2)
         # A loss that simpler constants may always cost.
-        self._slack = 0 if classifies else 1e3 * self._floor
+        self._slack = 0 if classifying else 1e3 * self._floor
 
-    def of_rows(self, rows: NDArray[np.intp]) -> "Examples":
-        return Examples(self.columns[:, rows], self.target[rows], self.operators, classifies=self.classifies)
+    def of_rows(self, rows: NDArray[np.intp]) -> "FormulaDataset":
+        return FormulaDataset(self.columns[:, rows], self.target[rows], self.operators, classifying=self.classifying)
 
     def values(self, genes: Genes) -> NDArray[np.float64]:
         return compute(genes[0], constants_of(genes), self.columns, self.operators)
@@ -53,36 +53,36 @@ class Examples:
         with np.errstate(all="ignore"):
             return float(
                 np.mean((values > 0) == (self.target > 0))
-                if self.classifies
+                if self.classifying
                 else 1 - np.mean(((self.target - values) / self.spread) ** 2)
             )
 
     def is_exact(self, genes: Genes) -> bool:
         """Data written to six digits or so cannot be fitted to float64's, so then simple constants are the evidence."""
-        if self.classifies:
+        if self.classifying:
             return self.score(genes) == 1
         loss, odd = self.loss(genes), sum(recognised(value) is None for value in constants_of(genes).tolist())
         return loss < 1e4 * self._floor or (loss < 1e-10 and odd <= 1)
 
     def leaves_only_rounding(self, genes: Genes) -> bool:
         """Errors too small for the search to see still count against a target that has all of float64's digits."""
-        if self.classifies or self.loss(genes) < 1e4 * self._floor:
+        if self.classifying or self.loss(genes) < 1e4 * self._floor:
             return self.is_exact(genes)
         some = self.target[:100].tolist()
         short = all(float(f"{value:.10g}") == value or math.frexp(value)[0] * 2**24 % 1 == 0 for value in some)
         return short and self.is_exact(genes)
 
-    def length(self, genes: Genes) -> float:
+    def description_length(self, genes: Genes) -> float:
         """The description length of the formula and of its errors, in twice the log-likelihood."""
         rows, constants = len(self.target), constants_of(genes).tolist()
         free = sum(recognised(value) is None for value in constants)
-        if self.classifies:
+        if self.classifying:
             errors = 2 * float(np.logaddexp(0, -self.target * np.nan_to_num(self.values(genes))).sum())
             return errors + (_NODE_COST * len(genes[0]) + _CONSTANT_COST * free) / 2
         errors = rows * math.log(max(self.loss(genes), 1e4 * self._floor) * rows / max(rows - 2 * free, 0.5))
         return errors + _NODE_COST * len(genes[0]) + _CONSTANT_COST * free
 
-    def heed_relative_noise(self, genes: Genes) -> bool:
+    def weight_for_relative_noise(self, genes: Genes) -> bool:
         """Weigh rows by their size if a formula's errors look like a normal share of it, as measurements' often are."""
         sizes = np.abs(self.target)
         # The outer shift is poorly known from the large rows, and would swamp the small.
@@ -105,25 +105,23 @@ class Examples:
         """With the outer scale and shift that fit best, written out even if they are 1 and 0."""
         values, shares = self.values(genes), (self.weights / self.weights.max()) ** 2
         with np.errstate(all="ignore"):
-            mean, level, largest = (
-                np.average(values, weights=shares),
-                np.average(self.target, weights=shares),
-                np.abs(values).max(),
-            )
+            mean = np.average(values, weights=shares)
+            level = np.average(self.target, weights=shares)
+            largest = np.abs(values).max()
             centred = (values - mean) / largest
             scale = (shares * centred) @ (self.target - level) / ((shares * centred) @ centred) / largest
             genes = scaled(genes, scale, level - scale * mean)
-        return self.fitted(genes, np.arange(len(constants_of(genes)))[-2:], 12) if self.classifies else genes
+        return self.fitted(genes, np.arange(len(constants_of(genes)))[-2:], 12) if self.classifying else genes
 
     def fitted(self, genes: Genes, free: NDArray[np.intp], steps: int) -> Genes:
         """Levenberg-Marquardt on some of the constants."""
         loss, damping = self.loss(genes), 1e-12
         for _ in range(steps if len(free) and loss < math.inf else 0):
-            slopes, norms, errors = self._slopes(genes, free)
-            gram, pull = slopes @ slopes.T, slopes @ errors
+            jacobian, norms, errors = self._jacobian(genes, free)
+            gram, gradient = jacobian @ jacobian.T, jacobian @ errors
             for _ in range(5):
                 constants = constants_of(genes)
-                constants[free] += np.linalg.solve(gram + damping * np.eye(len(free)), pull) / norms
+                constants[free] += np.linalg.solve(gram + damping * np.eye(len(free)), gradient) / norms
                 tried = self.loss(trial := with_constants(genes[0], constants))
                 damping = max(damping / 100, 1e-12) if tried < loss else max(damping * 300, 1e-7)
                 if tried < loss:
@@ -143,38 +141,38 @@ class Examples:
         loss = first_loss = max(self.loss(genes), self._floor)
         rows = max(len(self.target) - len(free), 1)
         while len(free) and loss < math.inf and not is_stopping():
-            offer = next((each for each in self._offers(genes, free, loss) if each not in refused), None)
-            if offer is None:
+            candidate = next((each for each in self._snap_candidates(genes, free, loss) if each not in refused), None)
+            if candidate is None:
                 break
-            (k, value), constants = offer, constants_of(genes)
+            (k, value), constants = candidate, constants_of(genes)
             constants[k] = value
             trial = self.fitted(with_constants(genes[0], constants), free[free != k], 3)
             tried = max(self.loss(trial), self._floor)
             if tried < max(self._slack, min(loss * (1 + _SNAP_COST / rows), first_loss * (1 + _SNAPS_COST / rows))):
                 genes, loss, free = trial, tried, free[free != k]
             else:
-                refused.add(offer)
+                refused.add(candidate)
         return self.shortened(genes) if is_stopping() else self.rounded(term_by_term(genes))
 
-    def _offers(self, genes: Genes, free: NDArray[np.intp], loss: float) -> list[tuple[int, float]]:
-        """Free constants with simple values that they might take, those nearest for their doubt first."""
-        constants, (slopes, norms, _) = constants_of(genes), self._slopes(genes, free)
-        variances = np.abs(np.diag(np.linalg.inv(slopes @ slopes.T + 1e-13 * np.eye(len(free)))))
-        offers = []
-        for k, doubt in zip(free.tolist(), np.sqrt(_SNAP_COST * loss * variances) / norms, strict=True):
-            values = [simplest_near(constants[k], doubt + 1e-10 * abs(constants[k]))]
+    def _snap_candidates(self, genes: Genes, free: NDArray[np.intp], loss: float) -> list[tuple[int, float]]:
+        """Free constants with simple values that they might take, those nearest in standard errors first."""
+        constants, (jacobian, norms, _) = constants_of(genes), self._jacobian(genes, free)
+        variances = np.abs(np.diag(np.linalg.inv(jacobian @ jacobian.T + 1e-13 * np.eye(len(free)))))
+        candidates = []
+        for k, tolerance in zip(free.tolist(), np.sqrt(_SNAP_COST * loss * variances) / norms, strict=True):
+            values = [simplest_near(constants[k], tolerance + 1e-10 * abs(constants[k]))]
             # A constant that others can stand in for may be anything but 0.
-            if doubt > 1 + abs(constants[k]):
+            if tolerance > 1 + abs(constants[k]):
                 values.append(math.copysign(1, constants[k]))
-            offers += [(abs(value - constants[k]) / doubt, k, value) for value in values if value is not None]
-        return [(k, value) for _, k, value in sorted(offers)]
+            candidates += [(abs(value - constants[k]) / tolerance, k, value) for value in values if value is not None]
+        return [(k, value) for _, k, value in sorted(candidates)]
 
     def rounded(self, genes: Genes) -> Genes:
         """Drop the digits that move the predictions by far less than their errors."""
         constants, loss = constants_of(genes), max(self.loss(genes), self._floor)
         if not len(constants) or loss == math.inf:
             return genes
-        grains = 0.1 * math.sqrt(loss) / self._slopes(genes, np.arange(len(constants)))[1]
+        grains = 0.1 * math.sqrt(loss) / self._jacobian(genes, np.arange(len(constants)))[1]
         for k, (value, grain) in enumerate(zip(constants.tolist(), grains.tolist(), strict=True)):
             if value and recognised(value) is None:
                 digits = min(max(math.ceil(math.log10(abs(value)) - math.log10(grain)), 4), 16)
@@ -189,24 +187,24 @@ class Examples:
         return shorter if self.loss(shorter) < 1.001 * self.loss(genes) else genes
 
     def _errors(self, values: NDArray[np.float64]) -> Any:
-        return (self.target - (np.tanh(values / 2) if self.classifies else values)) * self.weights
+        return (self.target - (np.tanh(values / 2) if self.classifying else values)) * self.weights
 
-    def _slopes(self, genes: Genes, free: NDArray[np.intp]) -> tuple[Any, Any, NDArray[np.float64]]:
-        """By differences: a row of length 1 for each free constant, the lengths that they had, and the errors."""
-        constants, wanted = constants_of(genes), _NUDGE * math.sqrt(len(self.target))
-        nudges = _NUDGE * np.where(constants[free] == 0, 1, np.abs(constants[free]))
+    def _jacobian(self, genes: Genes, free: NDArray[np.intp]) -> tuple[Any, Any, NDArray[np.float64]]:
+        """By finite differences: a unit row for each free constant, the rows' former norms, and the residuals."""
+        constants, wanted = constants_of(genes), _DIFFERENCE_STEP * math.sqrt(len(self.target))
+        increments = _DIFFERENCE_STEP * np.where(constants[free] == 0, 1, np.abs(constants[free]))
         for attempt in range(3):
             table = list(constants)
             for row, k in enumerate(free.tolist(), 1):
                 table[k] = np.full((len(free) + 1, 1), constants[k])
-                table[k][row] += nudges[row - 1]
+                table[k][row] += increments[row - 1]
             with np.errstate(all="ignore"):
                 errors = self._errors(compute(genes[0], table, self.columns, self.operators))
                 changes = np.nan_to_num(errors[0] - errors[1:], posinf=0, neginf=0)
             norms = np.linalg.norm(changes, axis=1) + 1e-100
             # A term near 0 beside large ones is moved so little that rounding hides it.
-            if attempt == 2 or self.classifies or not (faint := norms < 1e-4 * wanted).any():
+            if attempt == 2 or self.classifying or not (faint := norms < 1e-4 * wanted).any():
                 break
             with np.errstate(over="ignore"):
-                nudges[faint] *= np.minimum(wanted / norms[faint], 1e9)
-        return changes / norms[:, None], np.clip(norms / nudges, 1e-300, 1e300), errors[0]
+                increments[faint] *= np.minimum(wanted / norms[faint], 1e9)
+        return changes / norms[:, None], np.clip(norms / increments, 1e-300, 1e300), errors[0]

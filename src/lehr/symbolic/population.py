@@ -1,172 +1,126 @@
-"""A population of formulas, with a few places for each size so that small ones keep their say.
+"""A population of formulas together with the rows that it is fitted to."""
 
-A child takes the place of the worst of its size if it is better. The others go on as they are, which is replication.
-"""
-
-import math
+import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.jit.decorators import inline, kernel, subroutine
-from lehr.jit.scalars import copy_range
-from lehr.numerics.random import pick, scrambled, uniform
-from lehr.search.genetic.selection import Selection, choose
-from lehr.symbolic import codes as c
-from lehr.symbolic.sheets import Sheet, reach
-from lehr.symbolic.trees import Tree, simplify
-from lehr.symbolic.tuning import FLOOR, Solver, tune
-from lehr.symbolic.variation import GRAFT, GUIDE, SHAKE, Draft, grow, guide, vary
+from lehr.api.methods import Genetic
+from lehr.jit.hooks import Hook
+from lehr.numerics.random import new_rng_state
+from lehr.search.genetic.selection import new_selection
+from lehr.symbolic.genes import Genes
+from lehr.symbolic.least_squares import new_least_squares
+from lehr.symbolic.operators import Operators
+from lehr.symbolic.sheets import DATA, EvaluationTape, new_cells, value_range_of
+from lehr.symbolic.steady_state import FormulaWorkspace, NicheState, admit, breed, front_of, genes_at
+from lehr.symbolic.trees import new_tree
+from lehr.symbolic.variation import new_offspring
 
-EXACT = 10 * FLOOR
-# Formulas whose losses differ by less than this part are taken to be one formula.
-_SAME = 1e-4
-# Anywhere in the data's box, values may spread over at most so many of the target's standard deviations.
-_WILDEST = 200.0
-_STEPS, _IMMIGRANT_STEPS = 6, 20
-_BIRTH_WORK = 300
+# A step is this much work, which takes about this long.
+_STEP_WORK, STEP_SECONDS = 2_000_000, 0.008
+_HASH_SLOTS, _RANDOM_SHARE = 2**16, 0.02
 
 
-class Pool(NamedTuple):
-    """The places for size s are a block of `niche` rows. An empty one has an infinite loss.
+class FormulaProblem(NamedTuple):
+    """What to fit: a row of `columns` for each variable, all of magnitude near 1, and the limits on a formula."""
 
-    Attributes:
-        costs: What parents are chosen by: the log loss, plus `parsimony` for each node.
-        wary: Whether formulas that may have a pole are kept out.
-    """
-
-    codes: NDArray[np.int64]
-    values: NDArray[np.float64]
-    losses: NDArray[np.float64]
-    costs: NDArray[np.float64]
-    niche: int
-    parsimony: float
-    wary: bool
+    columns: NDArray[np.float64]
+    target: NDArray[np.float64]
+    box: NDArray[np.float64]
+    classifying: bool
+    operators: Operators
+    max_nodes: int
+    max_depth: int
 
 
-def new_pool(largest: int, niche: int, parsimony: float, *, wary: bool) -> Pool:
-    count = largest * niche
-    codes, values, (losses, costs) = (
-        np.zeros((count, largest), np.int64),
-        np.zeros((count, largest)),
-        np.full((2, count), np.inf),
-    )
-    return Pool(codes, values, losses, costs, niche, parsimony, wary)
+class BreedingWeights(NamedTuple):
+    """The tournament size, the weight of each variation operator, and the most constants in a formula."""
+
+    tournament: int
+    kinds: dict[int, int]
+    max_constants: int = 1000
 
 
-class Nursery(NamedTuple):
-    """What breeding needs besides a pool and a sheet.
+class FormulaPopulation:
+    """With `relative`, errors count in proportion to the target, so that its largest values do not hide the rest."""
 
-    Attributes:
-        kinds: The kinds of variation, each as often as it should be drawn.
-        seen: Hashes of the shapes that have been tried.
-        barred: Whether a code may be used only with a constant. Variation can put anything in a constant's place.
-        births: How many children have been fitted.
-    """
+    def __init__(
+        self,
+        problem: FormulaProblem,
+        rows: NDArray[np.intp],
+        state: NicheState,
+        breeding: BreedingWeights,
+        generator: np.random.Generator,
+        *,
+        relative: bool = False,
+    ) -> None:
+        self.state = state
+        self.age = 0
+        max_nodes = state.codes.shape[1]
+        target = problem.target[rows]
+        weights = 1 / (np.abs(target) + (np.median(np.abs(target)) or 1)) if relative else np.ones(len(rows))
+        weights /= np.linalg.norm(weights)
+        if not problem.classifying:
+            target = target - weights**2 @ target
+            target /= np.linalg.norm(weights * target) or 1
+        cells = new_cells(problem.columns[:, rows], target, weights, max_nodes)
+        self._tape, self._hook = _new_tape(cells, problem.box, problem.operators, max_nodes, problem.classifying)
+        longest = 3 * problem.max_nodes + 128
+        self._workspace = FormulaWorkspace(
+            offspring=new_offspring(longest, problem.operators, len(problem.columns), new_rng_state(generator)),
+            parent=new_tree(longest),
+            donor=new_tree(longest),
+            child=new_tree(longest),
+            solver=new_least_squares(max_nodes),
+            selection=new_selection(
+                Genetic(population=len(state.costs), tournament=breeding.tournament), maximize=False
+            ),
+            kinds=np.repeat(list(breeding.kinds), list(breeding.kinds.values())),
+            seen=np.zeros(_HASH_SLOTS, np.uint64),
+            barred=problem.operators.barred,
+            max_depth=problem.max_depth,
+            max_constants=min(max(len(rows) - 4, 0) // 3, breeding.max_constants),
+            evaluations=np.zeros(1, np.int64),
+        )
 
-    draft: Draft
-    mother: Tree
-    father: Tree
-    child: Tree
-    solver: Solver
-    selection: Selection
-    kinds: NDArray[np.int64]
-    seen: NDArray[np.uint64]
-    barred: NDArray[np.bool_]
-    deepest: int
-    most_constants: int
-    births: NDArray[np.int64]
+    @property
+    def evaluations(self) -> int:
+        return int(self._workspace.evaluations[0])
 
+    def step(self) -> None:
+        self._tape.work[0] = 0
+        if not self.age:
+            breed(self.state, self._tape, self._workspace, _STEP_WORK // 4, 1.0)
+        breed(self.state, self._tape, self._workspace, _STEP_WORK, _RANDOM_SHARE)
+        self.age += 1
 
-@subroutine
-def _consider(pool: Pool, sheet: Sheet, nursery: Nursery, size: int, steps: int) -> None:
-    child, worst = nursery.child, (size - 1) * pool.niche
-    for place in range(worst, worst + pool.niche):
-        worst = place if pool.losses[place] > pool.losses[worst] else worst
-    loss = tune(sheet, child, size, nursery.solver, steps, pool.losses[worst] if steps == _STEPS else math.inf)
-    nursery.births[0] += 1
-    if not loss < pool.losses[worst]:
-        return
-    # An exact fit speaks for itself.
-    if pool.wary and loss > EXACT and not reach(sheet, child, size) * abs(nursery.solver.outer[0]) < _WILDEST:
-        return
-    for place in range(len(pool.losses)):
-        if abs(pool.losses[place] - loss) < _SAME * loss:
-            if place < size * pool.niche:
-                return
-            pool.losses[place] = pool.costs[place] = math.inf
-    copy_range(child.codes, pool.codes[worst], 0, size)
-    copy_range(child.values, pool.values[worst], 0, size)
-    pool.losses[worst], pool.costs[worst] = loss, math.log(loss) + pool.parsimony * size
+    def welcome(self, migrants: Sequence[Genes]) -> None:
+        for codes, values in migrants:
+            admit(self.state, self._tape, self._workspace, codes, values)
 
-
-@inline
-def _parent(pool: Pool, nursery: Nursery, tree: Tree) -> int:
-    """Returns its size, or 0 if the tournament met only empty places."""
-    place = choose(nursery.selection, pool.costs, nursery.draft.rng_state)
-    if pool.costs[place] == math.inf:
-        return 0
-    size = simplify(pool.codes[place], pool.values[place], place // pool.niche + 1, tree)
-    # With other constants a tree can simplify in another way, and outgrow the sheet.
-    return size if size <= pool.codes.shape[1] else 0
-
-
-@inline
-def _is_allowed(pool: Pool, nursery: Nursery, size: int) -> bool:
-    codes, constants = nursery.child.codes, 0
-    for node in range(size):
-        constants += codes[node] == c.CONSTANT
-        if codes[node] < c.VARIABLE and nursery.barred[codes[node]] and codes[node - 1] != c.CONSTANT:
-            return False
-    return (
-        0 < size <= pool.codes.shape[1]
-        and nursery.child.depths[size - 1] <= nursery.deepest
-        and constants <= nursery.most_constants
-    )
+    def front(self) -> list[tuple[Genes, float]]:
+        return [(genes_at(self.state, place), float(self.state.losses[place])) for place in front_of(self.state)]
 
 
-@kernel
-def breed(pool: Pool, sheet: Sheet, nursery: Nursery, work: int, random_share: float) -> None:
-    """Breed until the sheet has counted so much work. A share of the children have no parents."""
-    draft, mother, father, child, seen = nursery.draft, nursery.mother, nursery.father, nursery.child, nursery.seen
-    while sheet.work[0] < work:
-        kind, draft.length[0] = nursery.kinds[pick(draft.rng_state, len(nursery.kinds))], 0
-        size = _parent(pool, nursery, mother) if uniform(draft.rng_state) >= random_share else 0
-        other_size = _parent(pool, nursery, father) if size and kind <= GRAFT else size
-        if not other_size:
-            grow(draft, sheet, 1 + pick(draft.rng_state, 6))
-        elif kind == GUIDE:
-            guide(draft, sheet, mother, size, pool.codes.shape[1] - size, nursery.solver)
-        else:
-            vary(draft, sheet, kind, mother, size, father, other_size)
-        sheet.work[0] += _BIRTH_WORK + 15 * size
-        size = simplify(draft.codes, draft.values, draft.length[0], child) if draft.length[0] else 0
-        if _is_allowed(pool, nursery, size):
-            key = scrambled(child.keys[size - 1] + np.uint64(size))
-            slot = key & np.uint64(len(seen) - 1)
-            # A shape with constants may do better from another start.
-            if seen[slot] != key or (child.tuned[size - 1] and (kind == SHAKE or uniform(draft.rng_state) < 0.1)):
-                seen[slot] = key
-                _consider(pool, sheet, nursery, size, _STEPS)
+def is_free_of_poles(genes: Genes, box: NDArray[np.float64], operators: Operators) -> bool:
+    """Whether a formula is sure to be defined for all values of its variables within their bounds."""
+    tree = new_tree(len(genes[0]))
+    cells = new_cells(np.zeros((0, 1)), np.zeros(1), np.zeros(1), 0)
+    tape, _hook = _new_tape(cells, box, operators, len(tree.codes), False)
+    return value_range_of(tape, *genes, tree) < np.inf
 
 
-@kernel
-def admit(pool: Pool, sheet: Sheet, nursery: Nursery, codes: NDArray[np.int64], values: NDArray[np.float64]) -> None:
-    """Fit a formula from elsewhere to this sheet's rows, and give it a place if it earns one."""
-    size = simplify(codes, values, len(codes), nursery.child)
-    if _is_allowed(pool, nursery, size):
-        _consider(pool, sheet, nursery, size, _IMMIGRANT_STEPS)
-
-
-def front_of(pool: Pool) -> list[int]:
-    """The places of the formulas that no smaller one matches, from the smallest up."""
-    losses = pool.losses.reshape(-1, pool.niche)
-    least = losses.min(axis=1)
-    sizes = np.flatnonzero(least < np.r_[np.inf, np.minimum.accumulate(least)[:-1]])
-    return (sizes * pool.niche + losses.argmin(axis=1)[sizes]).tolist()  # type: ignore[no-any-return]
-
-
-def genes_at(pool: Pool, place: int) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    size = place // pool.niche + 1
-    return pool.codes[place, :size].copy(), pool.values[place, :size].copy()
+def _new_tape(
+    cells: NDArray[np.float32], box: NDArray[np.float64], operators: Operators, max_nodes: int, classifying: bool
+) -> tuple[EvaluationTape, object]:
+    """The tape, and the hook that it links to, which must live as long."""
+    hook = Hook.to(functools.partial(operators.serve, cells))
+    rows = cells.shape[1]
+    places, adjoints = np.zeros((2, max_nodes), np.int64)
+    first_node = (DATA + len(box)) * rows
+    box = np.r_[box, np.zeros((max_nodes, 2))]
+    work = np.zeros(1, np.int64)
+    return EvaluationTape(cells.ravel(), rows, places, adjoints, first_node, box, work, hook.link, classifying), hook

@@ -15,16 +15,16 @@ from lehr.run.budget import Budget, now
 from lehr.run.calls import Call, CheckpointPath, calling
 from lehr.run.driver import run_work
 from lehr.run.stages import Stage
-from lehr.symbolic.evolution import GRACE_SECONDS, OUTER_NODES, Evolution, Found, Plan
+from lehr.symbolic.evolution import GRACE_SECONDS, OUTER_NODES, FormulaResult, FormulaSearch, Plan
 from lehr.symbolic.operators import Operators
-from lehr.symbolic.polish import Examples
+from lehr.symbolic.polish import FormulaDataset
 
 MAX_SIZE = 200
-_USUAL_ISLANDS = 2
+_DEFAULT_ISLANDS = 2
 
 
 @dataclass(frozen=True)
-class Settings:
+class FormulaOptions:
     """What the user asked for. `None` leaves the seed or the number of islands open."""
 
     budget: Budget
@@ -48,7 +48,7 @@ class Settings:
         checkpoint: CheckpointPath = None,
         executor: Any = None,
         **limits: Any,
-    ) -> "Settings":
+    ) -> "FormulaOptions":
         """The limits are `seconds`, `steps` and `threads`."""
         return cls(
             Budget.checked(runs=None, target=None, **limits),
@@ -63,8 +63,8 @@ class Settings:
 
 
 def find_formulas(
-    names: Sequence[str], columns: NDArray[np.float64], target: NDArray[np.float64], settings: Settings
-) -> Found:
+    names: Sequence[str], columns: NDArray[np.float64], target: NDArray[np.float64], settings: FormulaOptions
+) -> FormulaResult:
     """`columns` has a row for each name."""
     return find_each(names, columns, target, [None], settings)[0]
 
@@ -74,8 +74,8 @@ def find_each(
     columns: NDArray[np.float64],
     y: NDArray[Any],
     classes: Sequence[int | None],
-    settings: Settings,
-) -> list[Found]:
+    settings: FormulaOptions,
+) -> list[FormulaResult]:
     """A dichotomizer for each of these classes of `y`, or for `None` a formula for `y` itself. They share the time."""
     limits = settings.budget
     given: dict[str, Any] = {"call": "formula" if classes[0] is None else "dichotomizers"}
@@ -84,17 +84,17 @@ def find_each(
     given |= {"seconds": limits.seconds, "steps": limits.steps}
     hosts = {"checkpoint": settings.checkpoint, "executor": settings.executor}
     with calling(given, seed=settings.seed, threads=limits.threads, began=settings.began, **hosts) as call:
-        budget, series, halted = call.fitted(limits), _Series(), math.inf
+        budget, series, halted = call.fitted(limits), FormulaTrainer(), math.inf
         # Without a time limit the number must not follow the threads, or a seed would not repeat.
-        islands = settings.islands or (min(budget.threads, MAX_ISLANDS) if budget.seconds else _USUAL_ISLANDS)
+        islands = settings.islands or (min(budget.threads, MAX_ISLANDS) if budget.seconds else _DEFAULT_ISLANDS)
         whole = Plan(budget, call.seed, settings.max_size, settings.max_depth, islands, call.began)
         stop = run_work(series, budget, "formula", call=call) if call.checkpoint and call.checkpoint.resumes else "done"
         while left := classes[len(series.found) :]:
             if series.present is None:
                 target = y if left[0] is None else np.where(y == left[0], 1.0, -1.0)
-                examples = Examples(columns, target, settings.operators, classifies=left[0] is not None)
+                dataset = FormulaDataset(columns, target, settings.operators, classifying=left[0] is not None)
                 plan = _share(whole, len(left), halted) if len(classes) > 1 else whole
-                series.present = Evolution(names, examples, plan)
+                series.present = FormulaSearch(names, dataset, plan)
                 stop = run_work(series, plan.budget, "formula", call=call)
             series.found.append(series.present.finish(stop))
             series.present = None
@@ -114,14 +114,14 @@ def _share(whole: Plan, searches_left: int, halted: float) -> Plan:
     return whole._replace(budget=budget, islands=islands, began=now())
 
 
-class _Series:
+class FormulaTrainer:
     """What a checkpoint holds: the finished searches' formulas, and the present search."""
 
     activity = "evolving"
 
     def __init__(self) -> None:
-        self.found: list[Found] = []
-        self.present: Evolution | None = None
+        self.found: list[FormulaResult] = []
+        self.present: FormulaSearch | None = None
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         return self.present.next_stage() if self.present else None

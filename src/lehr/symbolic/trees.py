@@ -21,13 +21,13 @@ _ODD = np.uint64(1)
 _SALT = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Tree(NamedTuple):
-    """A simplified formula, and room to simplify in.
+class ExpressionTree(NamedTuple):
+    """A simplified formula, and the scratch to simplify in.
 
     Attributes:
         spans, depths: The nodes and the levels of the subtree that each node ends.
         keys: Hashes of the subtrees, which ignore the constants' values and the order of sums and products.
-        tuned: Whether a subtree holds a constant.
+        has_constant: Whether a subtree holds a constant.
         ends, scales, shifts: The stack. Operand k ends at `ends[k + 1]`, and has no nodes if it is a constant.
     """
 
@@ -36,45 +36,49 @@ class Tree(NamedTuple):
     spans: NDArray[np.int64]
     depths: NDArray[np.int64]
     keys: NDArray[np.uint64]
-    tuned: NDArray[np.bool_]
+    has_constant: NDArray[np.bool_]
     ends: NDArray[np.int64]
     scales: NDArray[np.float64]
     shifts: NDArray[np.float64]
 
 
-def new_tree(longest: int) -> Tree:
-    """Room for what a list of so many nodes can become."""
+def new_tree(longest: int) -> ExpressionTree:
+    """Scratch for what a list of so many nodes can become."""
     kinds: Any = np.int64, np.float64, np.int64, np.int64, np.uint64, np.bool_, np.int64, np.float64, np.float64
-    return Tree(*(np.zeros(3 * longest + 8, kind) for kind in kinds))
+    return ExpressionTree(*(np.zeros(3 * longest + 8, kind) for kind in kinds))
 
 
 @inline
-def operands(tree: Tree, node: int) -> tuple[int, int]:
+def operands(tree: ExpressionTree, node: int) -> tuple[int, int]:
     """The left one and the right, which are the same for a unary operator."""
     return (node - 1 - tree.spans[node - 1] if tree.codes[node] >= c.ADD else node - 1), node - 1
 
 
 @subroutine
-def _append(tree: Tree, top: int, at: int, code: int, value: float) -> None:
+def _append(tree: ExpressionTree, top: int, at: int, code: int, value: float) -> None:
     """Put a node at the end of operand `at`, and move those up to `top` along."""
     node = tree.ends[at + 1]
     for k in range(tree.ends[top + 1], node, -1):
         tree.codes[k], tree.values[k], tree.spans[k] = tree.codes[k - 1], tree.values[k - 1], tree.spans[k - 1]
-        tree.depths[k], tree.keys[k], tree.tuned[k] = tree.depths[k - 1], tree.keys[k - 1], tree.tuned[k - 1]
+        tree.depths[k], tree.keys[k], tree.has_constant[k] = (
+            tree.depths[k - 1],
+            tree.keys[k - 1],
+            tree.has_constant[k - 1],
+        )
     for k in range(at + 1, top + 2):
         tree.ends[k] += 1
     tree.codes[node], tree.values[node], key = code, value, np.uint64(code + 1) * _SALT
     if arity(code) == 0:
-        tree.spans[node], tree.depths[node], tree.keys[node], tree.tuned[node] = (
-            1,
-            1,
-            scrambled(key) | _ODD,
-            code == c.CONSTANT,
-        )
+        tree.spans[node] = tree.depths[node] = 1
+        tree.keys[node] = scrambled(key) | _ODD
+        tree.has_constant[node] = code == c.CONSTANT
         return
     left, right = operands(tree, node)
     a, b = tree.keys[left], tree.keys[right]
-    tree.spans[node], tree.tuned[node] = node - left + tree.spans[left], tree.tuned[left] or tree.tuned[right]
+    tree.spans[node], tree.has_constant[node] = (
+        node - left + tree.spans[left],
+        tree.has_constant[left] or tree.has_constant[right],
+    )
     tree.depths[node] = 1 + maximum(tree.depths[left], tree.depths[right])
     if code == c.ADD or code == c.SUBTRACT:
         tree.keys[node] = a + b if code == c.ADD else a - b
@@ -85,7 +89,7 @@ def _append(tree: Tree, top: int, at: int, code: int, value: float) -> None:
 
 
 @subroutine
-def _write(tree: Tree, top: int, at: int, kept: float) -> None:
+def _write(tree: ExpressionTree, top: int, at: int, kept: float) -> None:
     """Write out an operand's numbers, but for a factor that stays as its scale."""
     scale, shift = tree.scales[at] / kept, tree.shifts[at] / kept
     if tree.ends[at + 1] == tree.ends[at]:
@@ -102,18 +106,18 @@ def _write(tree: Tree, top: int, at: int, kept: float) -> None:
 
 
 @inline
-def _is_number(tree: Tree, at: int) -> bool:
+def _is_number(tree: ExpressionTree, at: int) -> bool:
     return tree.ends[at + 1] == tree.ends[at]  # type: ignore[no-any-return]
 
 
 @inline
-def _are_twins(tree: Tree, top: int) -> bool:
+def _are_equal(tree: ExpressionTree, top: int) -> bool:
     left, right = tree.ends[top] - 1, tree.ends[top + 1] - 1
-    return tree.keys[left] == tree.keys[right] and not tree.tuned[left] and not tree.tuned[right]
+    return tree.keys[left] == tree.keys[right] and not tree.has_constant[left] and not tree.has_constant[right]
 
 
 @inline
-def _unary(tree: Tree, top: int, code: int) -> None:
+def _unary(tree: ExpressionTree, top: int, code: int) -> None:
     scale, shift, last = tree.scales[top], tree.shifts[top], tree.ends[top + 1] - 1
     kept, outer, added = 1.0, 1.0, 0.0
     if _is_number(tree, top):
@@ -132,18 +136,8 @@ def _unary(tree: Tree, top: int, code: int) -> None:
         kept, outer = -1.0, 1.0 if code == c.COS else -1.0
     _write(tree, top, top, kept)
     inner = tree.codes[last] if tree.ends[top + 1] == last + 1 else c.CONSTANT
-    undone = (
-        c.EXP
-        if code == c.LOG
-        else c.LOG
-        if code == c.EXP
-        else c.SQRT
-        if code == c.SQUARE
-        else c.INVERSE
-        if code == c.INVERSE
-        else -1
-    )
-    if inner == undone:
+    undone = c.EXP if code == c.LOG else c.LOG if code == c.EXP else c.SQRT if code == c.SQUARE else -1
+    if inner == undone or inner == code == c.INVERSE:
         tree.ends[top + 1] -= 1
     else:
         _append(tree, top, top, code, 0.0)
@@ -151,7 +145,7 @@ def _unary(tree: Tree, top: int, code: int) -> None:
 
 
 @inline
-def _join(tree: Tree, top: int, code: int, scale: float, shift: float) -> None:
+def _join(tree: ExpressionTree, top: int, code: int, scale: float, shift: float) -> None:
     """Make one operand of the top two, by an operator, or with `CONSTANT` by taking their nodes as they stand."""
     if code != c.CONSTANT:
         _append(tree, top, top, code, 0.0)
@@ -160,12 +154,12 @@ def _join(tree: Tree, top: int, code: int, scale: float, shift: float) -> None:
 
 
 @inline
-def _sum(tree: Tree, top: int) -> None:
+def _sum(tree: ExpressionTree, top: int) -> None:
     first, second, shift = tree.scales[top - 1], tree.scales[top], tree.shifts[top - 1] + tree.shifts[top]
     tree.shifts[top - 1] = tree.shifts[top] = 0.0
     if _is_number(tree, top - 1) or _is_number(tree, top):
         _join(tree, top, c.CONSTANT, first + second, shift)
-    elif _are_twins(tree, top):
+    elif _are_equal(tree, top):
         tree.ends[top + 1] = tree.ends[top]
         _join(tree, top, c.CONSTANT, first + second, shift)
     elif first == -second:
@@ -178,7 +172,7 @@ def _sum(tree: Tree, top: int) -> None:
 
 
 @inline
-def _product(tree: Tree, top: int) -> None:
+def _product(tree: ExpressionTree, top: int) -> None:
     first, second, a, b = tree.scales[top - 1], tree.scales[top], tree.shifts[top - 1], tree.shifts[top]
     if _is_number(tree, top - 1) or _is_number(tree, top):
         _join(tree, top, c.CONSTANT, first * b + second * a, a * b)
@@ -187,7 +181,7 @@ def _product(tree: Tree, top: int) -> None:
     _write(tree, top, top, second)
     code = c.DIVIDE if tree.codes[tree.ends[top + 1] - 1] == c.INVERSE else c.MULTIPLY
     tree.ends[top + 1] -= code == c.DIVIDE
-    if not _are_twins(tree, top):
+    if not _are_equal(tree, top):
         _join(tree, top, code, first * second, 0.0)
     elif code == c.DIVIDE:
         _join(tree, top, c.CONSTANT, 0.0, first * second)
@@ -197,18 +191,15 @@ def _product(tree: Tree, top: int) -> None:
 
 
 @subroutine
-def simplify(codes: NDArray[np.int64], values: NDArray[np.float64], length: int, tree: Tree) -> int:
+def simplify(codes: NDArray[np.int64], values: NDArray[np.float64], length: int, tree: ExpressionTree) -> int:
     """Returns the tree's size. The formula is `tree.scales[0]` times the tree, plus `tree.shifts[0]`."""
     top = -1
     for k in range(length):
         code = codes[k]
         if arity(code) == 0:
             top += 1
-            tree.ends[top + 1], tree.scales[top], tree.shifts[top] = (
-                tree.ends[top],
-                0.0,
-                values[k] * (code == c.CONSTANT),
-            )
+            tree.ends[top + 1] = tree.ends[top]
+            tree.scales[top], tree.shifts[top] = 0.0, values[k] * (code == c.CONSTANT)
             if code != c.CONSTANT:
                 _append(tree, top, top, code, 0.0)
                 tree.scales[top] = 1.0
@@ -234,7 +225,7 @@ def simplify(codes: NDArray[np.int64], values: NDArray[np.float64], length: int,
 
 
 @kernel
-def simplify_whole(codes: NDArray[np.int64], values: NDArray[np.float64], tree: Tree) -> int:
+def simplify_whole(codes: NDArray[np.int64], values: NDArray[np.float64], tree: ExpressionTree) -> int:
     """The same with the root's numbers written out too."""
     simplify(codes, values, len(codes), tree)
     _write(tree, 0, 0, 1.0)

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from lehr.base.errors import InputError
 from lehr.symbolic import codes as c
-from lehr.symbolic.formula import Genes, scaled, simplified
+from lehr.symbolic.genes import Genes, scaled, simplified
 
-_WIDEST_SCALE = 1e100
+_MAX_MAGNITUDE = 1e100
 
 
-class Frame:
+class ColumnScaling:
     """Round origins and units that bring the columns that vary to a size near 1. Those near it stay as they are."""
 
     def __init__(self, columns: NDArray[np.float64], box: NDArray[np.float64]) -> None:
@@ -24,19 +24,19 @@ class Frame:
         sizes = np.where(sizes > 0, sizes, widths)
         self._units = np.where((sizes < 0.1) | (sizes > 30), 10 ** np.round(np.log10(sizes)), 1)
 
-    def moderate(self, columns: NDArray[np.float64]) -> NDArray[np.float64]:
+    def to_search_units(self, columns: NDArray[np.float64]) -> NDArray[np.float64]:
         return (columns[self.varying] - self._origins[:, None]) / self._units[:, None]
 
-    def in_own_units(self, genes: Genes) -> Genes:
+    def to_data_units(self, genes: Genes) -> Genes:
         """The formula for the columns as they were given, without its outer scale and shift."""
-        parts = [self._in_own_units(code, value) for code, value in zip(*genes, strict=True)]
+        parts = [self._node_in_data_units(code, value) for code, value in zip(*genes, strict=True)]
         codes, values = simplified((np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])))
         for outer in c.ADD, c.FROM, c.MULTIPLY:
             if codes[-2:].tolist() == [c.CONSTANT, outer]:
                 codes, values = codes[:-2], values[:-2]
         return codes, values
 
-    def _in_own_units(self, code: int, value: float) -> Genes:
+    def _node_in_data_units(self, code: int, value: float) -> Genes:
         if (k := code - c.VARIABLE) < 0:
             return np.array([code]), np.array([value])
         variable = np.array([c.VARIABLE + self.varying[k]]), np.zeros(1)
@@ -45,5 +45,5 @@ class Frame:
 
 def check_scales(names: Sequence[str], sizes: Sequence[float]) -> None:
     for name, size in zip(names, sizes, strict=True):
-        if size and not 1 / _WIDEST_SCALE <= size <= _WIDEST_SCALE:
+        if size and not 1 / _MAX_MAGNITUDE <= size <= _MAX_MAGNITUDE:
             raise InputError(f"{name} reaches {size:.3g}, and sizes must lie from 1e-100 to 1e100; change its unit")

@@ -1,4 +1,4 @@
-"""Formulas for a table's column: finding them in its examples, and showing them to people and programs."""
+"""The fit behind `lehr formula`, and its reports. It is apart from the command so that `--help` loads no kernels."""
 
 import math
 from typing import Any
@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from lehr.formats.tables.examples import Examples, as_written
 from lehr.probit.design import Design
 from lehr.symbolic.formula import Formula
-from lehr.symbolic.models import class_chances, find_dichotomizers
+from lehr.symbolic.models import class_probabilities, find_dichotomizers
 from lehr.symbolic.operators import FOR_CLASSES, FOR_NUMBERS
-from lehr.symbolic.search import Settings, find_formulas
+from lehr.symbolic.search import FormulaOptions, find_formulas
 
 _ROWS_SHOWN, _WIDTH = 12, 100
 
 
-class Fitted:
+class FormulaFit:
     """One formula for a column of numbers, or one for each class.
 
     Attributes:
@@ -26,7 +26,9 @@ class Fitted:
     def __init__(self, examples: Examples, *, classify: bool, operators: str | None, **options: Any) -> None:
         outcomes = examples.outcomes
         classify |= outcomes.dtype != float
-        settings = Settings.checked(operators or (FOR_CLASSES if classify else FOR_NUMBERS), islands=None, **options)
+        settings = FormulaOptions.checked(
+            operators or (FOR_CLASSES if classify else FOR_NUMBERS), islands=None, **options
+        )
         with examples.table.source.blamed():
             self._design = Design.of(examples.names, examples.columns)
             self._columns = self._design.matrix(examples.columns, len(outcomes)).T
@@ -70,10 +72,10 @@ class Fitted:
         values = [each.best.values(variables) for each in self.found.values()]
         if not self.classes:
             return {"prediction": [each if math.isfinite(each) else None for each in values[0].tolist()]}
-        chances = class_chances(values)
+        probabilities = class_probabilities(values)
         return {
-            "prediction": [self.classes[k] for k in chances.argmax(axis=1)],
-            "probability": chances.max(axis=1).tolist(),
+            "prediction": [self.classes[k] for k in probabilities.argmax(axis=1)],
+            "probability": probabilities.max(axis=1).tolist(),
         }
 
     def plot(self, path: str) -> None:
