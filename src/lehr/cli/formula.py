@@ -60,7 +60,7 @@ def formula(
         require("sympy", "sympy")
     examples = read_examples(table, predict, ignore, instance, drop_incomplete=drop_incomplete)
     second = read_like(new or examples.table, examples) if new or out else None
-    fitted, count = FormulaFit(examples, **settings), len(examples.outcomes)
+    fitted, count = FormulaFit(examples, settings), len(examples.outcomes)
     typeset = [each.best.to_latex() for each in fitted.found.values() if latex]
     fields = {"file": table, "rows": count, "dropped": examples.dropped} | fitted.fields()
     fields |= {"latex": typeset if fitted.classes else typeset[0]} if latex else {}

@@ -1,6 +1,7 @@
 """The fit behind `lehr formula`, and its reports. It is apart from the command so that `--help` loads no kernels."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,38 +9,37 @@ from numpy.typing import NDArray
 
 from lehr.formats.tables.examples import Examples, as_written
 from lehr.probit.design import Design
+from lehr.run.budget import Budget
+from lehr.symbolic.evolution import FormulaOptions
+from lehr.symbolic.fitting import class_probabilities, find_formulas, overall_stop
 from lehr.symbolic.formula import Formula
-from lehr.symbolic.models import class_probabilities, find_dichotomizers
 from lehr.symbolic.operators import FOR_CLASSES, FOR_NUMBERS
-from lehr.symbolic.search import FormulaOptions, find_formulas
 
 _ROWS_SHOWN, _WIDTH = 12, 100
 
 
 class FormulaFit:
-    """One formula for a column of numbers, or one for each class.
+    """One formula for a column of numbers, or one for each class, with the command's options `given` by name.
 
     Attributes:
         found: What was found for each class, or under "" for numbers.
     """
 
-    def __init__(self, examples: Examples, *, classify: bool, operators: str | None, **options: Any) -> None:
+    def __init__(self, examples: Examples, given: Mapping[str, Any]) -> None:
         outcomes = examples.outcomes
-        classify |= outcomes.dtype != float
-        settings = FormulaOptions.checked(
-            operators or (FOR_CLASSES if classify else FOR_NUMBERS), islands=None, **options
-        )
+        classify = given["classify"] or outcomes.dtype != float
+        operators = given["operators"] or (FOR_CLASSES if classify else FOR_NUMBERS)
+        budget = Budget.checked(runs=None, target=None, **{key: given[key] for key in ("seconds", "steps", "threads")})
+        options = FormulaOptions.checked(budget, given["seed"], operators, given["max_size"], given["max_depth"], None)
         with examples.table.source.blamed():
             self._design = Design.of(examples.names, examples.columns)
             self._columns = self._design.matrix(examples.columns, len(outcomes)).T
-            if classify:
-                classes, codes = np.unique(outcomes, return_inverse=True)
-                self.classes = list(map(as_written, classes.tolist()))
-                found = find_dichotomizers(self._design.names, self._columns, codes, settings)
-            else:
-                self.classes, found = [], [find_formulas(self._design.names, self._columns, outcomes, settings)]
+            classes, y = np.unique(outcomes, return_inverse=True) if classify else (np.zeros(0), outcomes)
+            names, checkpoint, executor = self._design.names, given["checkpoint"], given["executor"]
+            found = find_formulas(names, self._columns, y, options, checkpoint, executor, classify=classify)
+        self.classes = list(map(as_written, classes.tolist()))
         self.found = dict(zip(map(str, self.classes or [""]), found, strict=True))
-        self.stop = min((each.stop for each in found), key=("interrupted", "time", "done", "target").index)
+        self.stop = overall_stop(each.stop for each in found)
         self._outcomes, self.seed, self.seconds = outcomes, found[0].seed, sum(each.seconds for each in found)
 
     def fields(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`SymbolicRegressor` and `SymbolicClassifier`."""
 
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,12 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 from lehr.estimators.conventions import PlotPath, Timed, pass_on_ctrl_c, seed_of, threads_of, undone_on_error
 from lehr.estimators.features import design_matrix, training_columns
 from lehr.probit.design import Design
+from lehr.run.budget import Budget
 from lehr.run.calls import CheckpointPath
-from lehr.symbolic.evolution import FormulaResult
+from lehr.symbolic.evolution import FormulaOptions
+from lehr.symbolic.fitting import FormulaResult, class_probabilities, find_formulas
 from lehr.symbolic.formula import Formula
-from lehr.symbolic.models import class_probabilities, find_dichotomizers, predicted
 from lehr.symbolic.operators import FOR_CLASSES, FOR_NUMBERS
-from lehr.symbolic.search import FormulaOptions, find_formulas
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,19 +43,11 @@ class _Symbolic(Timed):
         self.seconds, self.operators, self.max_size, self.max_depth = seconds, operators, max_size, max_depth
         self.steps, self.islands, self.random_state, self.n_jobs = steps, islands, random_state, n_jobs
 
-    def _settings(self, checkpoint: CheckpointPath, executor: Any) -> FormulaOptions:
+    def _options(self) -> FormulaOptions:
         operators = self._default_operators if self.operators is None else self.operators
-        limits = {"seconds": self.seconds, "steps": self.steps, "threads": threads_of(self.n_jobs)}
-        return FormulaOptions.checked(
-            operators,
-            self.max_size,
-            self.max_depth,
-            self.islands,
-            seed_of(self.random_state),
-            checkpoint,
-            executor,
-            **limits,
-        )
+        seed, threads = seed_of(self.random_state), threads_of(self.n_jobs)
+        budget = Budget.checked(seconds=self.seconds, steps=self.steps, runs=None, target=None, threads=threads)
+        return FormulaOptions.checked(budget, seed, operators, self.max_size, self.max_depth, self.islands)
 
     def _learn_columns(self, X: Any, y: Any) -> tuple[NDArray[np.float64], NDArray[Any]]:
         names, columns, y = training_columns(self, X, y)
@@ -112,17 +105,17 @@ class SymbolicRegressor(RegressorMixin, _Symbolic):  # type: ignore[misc]
             executor: A `concurrent.futures` executor or Dask client on whose workers the islands run.
         """
         with undone_on_error(self, "front_"):
-            settings = self._settings(checkpoint, executor)
+            options = self._options()
             columns, y = self._learn_columns(X, y)
             y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
-            found = find_formulas(self._design.names, columns, y, settings)
+            (found,) = find_formulas(self._design.names, columns, y, options, checkpoint, executor)
             self.formula_, self.front_, self.stop_ = found.best, found.front, found.stop
         return self._finish([found])
 
     def predict(self, X: Any, formula: Formula | None = None) -> NDArray[np.float64]:
         """The values on the rows of `X` of `formula`, one of `front_`, or by default of `formula_`."""
         columns = self._variables(X)
-        return predicted(self.formula_ if formula is None else formula, columns)
+        return _predicted(self.formula_ if formula is None else formula, columns)
 
     def to_sympy(self) -> Any:
         """`formula_` as a SymPy expression."""
@@ -185,11 +178,11 @@ class SymbolicClassifier(ClassifierMixin, _Symbolic):  # type: ignore[misc]
             executor: A `concurrent.futures` executor or Dask client on whose workers the islands run.
         """
         with undone_on_error(self, "fronts_"):
-            settings = self._settings(checkpoint, executor)
+            options = self._options()
             columns, y = self._learn_columns(X, y)
             check_classification_targets(y)
             self.classes_, codes = np.unique(y, return_inverse=True)
-            found = find_dichotomizers(self._design.names, columns, codes, settings)
+            found = find_formulas(self._design.names, columns, codes, options, checkpoint, executor, classify=True)
             self.formulas_, self.fronts_ = [each.best for each in found], [each.front for each in found]
         return self._finish(found)
 
@@ -197,8 +190,8 @@ class SymbolicClassifier(ClassifierMixin, _Symbolic):  # type: ignore[misc]
         """The log odds of each class on the rows of `X`, or with two classes those of the second."""
         columns = self._variables(X)
         if len(self.classes_) == 2:
-            return predicted(self.formulas_[1], columns)
-        return np.column_stack([predicted(formula, columns) for formula in self.formulas_])
+            return _predicted(self.formulas_[1], columns)
+        return np.column_stack([_predicted(formula, columns) for formula in self.formulas_])
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """The probability of each of `classes_` on the rows of `X`."""
@@ -222,3 +215,15 @@ class SymbolicClassifier(ClassifierMixin, _Symbolic):  # type: ignore[misc]
         check_is_fitted(self, "seed_")
         fronts = zip(self.formulas_, self.fronts_, strict=True)
         return plot_formulas(dict(zip(map(str, self.classes_), fronts, strict=True)), None, path)
+
+
+def _predicted(formula: Formula, columns: NDArray[np.float64]) -> NDArray[np.float64]:
+    values = formula.values(columns)
+    if (undefined := ~np.isfinite(values)).any():
+        warnings.warn(
+            f"the formula has no finite value in {undefined.sum():,} rows, first in row {undefined.argmax()}, "
+            "which lie outside what it was fitted to",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    return values

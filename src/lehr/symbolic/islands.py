@@ -40,17 +40,18 @@ _NOISELESS, _ROUGH, _CYCLE = 1e-7, 0.03, 8
 
 
 class FormulaIslandTask:
-    """The problem's rows must be in random order."""
+    """The problem's rows must be in random order. `steps` are those that an earlier process took."""
 
     step_seconds = STEP_SECONDS
 
-    def __init__(self, problem: FormulaProblem, seed: int, index: int) -> None:
+    def __init__(self, problem: FormulaProblem, seed: int, index: int, steps: int) -> None:
         self._problem = problem
-        self._generator = stream(seed, 1, index)
+        self._generator = stream(seed, 1, index, steps) if steps else stream(seed, 1, index)
         rows = np.arange(min(len(problem.target), _MAIN_ROWS))
         state = new_state(problem.max_nodes, _MAIN_NICHE, _MAIN_PARSIMONY, bars_poles=True)
         self._main = FormulaPopulation(problem, rows, state, _MAIN_BREEDING, self._generator)
-        self._restarts = self._steps = self._past_evaluations = 0
+        self.steps = steps
+        self._restarts = self._past_evaluations = 0
         self._restart, self._restart_steps = self._new_restart()
 
     @property
@@ -59,6 +60,13 @@ class FormulaIslandTask:
 
     def front(self) -> list[tuple[Genes, float]]:
         return self._main.front()
+
+    def members(self) -> list[Genes]:
+        return self._main.members() + [genes for genes, _ in self._restart.front()]
+
+    def restore(self, members: Sequence[Genes]) -> None:
+        """Refitting their constants could bring in a pole, and lose a formula."""
+        self._main.welcome(members, steps=0)
 
     def best_parents(self, count: int) -> list[Genes]:
         front = self.front()
@@ -71,8 +79,8 @@ class FormulaIslandTask:
         for _ in range(first, last):
             loss = self._main.state.losses.min()
             main_steps = 1 if loss < _NOISELESS else _CYCLE // 2 if loss < _ROUGH else _CYCLE - 2
-            self._steps += 1
-            if (self._steps - 1) % _CYCLE < main_steps:
+            self.steps += 1
+            if (self.steps - 1) % _CYCLE < main_steps:
                 self._main.step()
                 continue
             restart = self._restart

@@ -97,9 +97,13 @@ class FormulaPopulation:
         breed(self.state, self._tape, self._workspace, _STEP_WORK, _RANDOM_SHARE)
         self.age += 1
 
-    def welcome(self, migrants: Sequence[Genes]) -> None:
+    def welcome(self, migrants: Sequence[Genes], steps: int = 20) -> None:
+        """Fit their constants to this population's rows for so many steps, and keep those that are good enough."""
         for codes, values in migrants:
-            admit(self.state, self._tape, self._workspace, codes, values)
+            admit(self.state, self._tape, self._workspace, codes, values, steps)
+
+    def members(self) -> list[Genes]:
+        return [genes_at(self.state, place) for place in np.flatnonzero(self.state.losses < np.inf).tolist()]
 
     def front(self) -> list[tuple[Genes, float]]:
         return [(genes_at(self.state, place), float(self.state.losses[place])) for place in front_of(self.state)]

@@ -1,5 +1,6 @@
 """Between the data's own units and those of the search, whose single precision needs columns of moderate size."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,6 +24,22 @@ class ColumnScaling:
         sizes = np.abs(columns - self._origins[:, None]).mean(axis=1)
         sizes = np.where(sizes > 0, sizes, widths)
         self._units = np.where((sizes < 0.1) | (sizes > 30), 10 ** np.round(np.log10(sizes)), 1)
+
+    @property
+    def variables(self) -> list[str]:
+        """Each of the search's variables as postfix text in the data's columns."""
+        triples = zip(self.varying.tolist(), self._origins.tolist(), self._units.tolist(), strict=True)
+        return [f"${k} {origin} - {unit} /" if origin or unit != 1 else f"${k}" for k, origin, unit in triples]
+
+    def in_search_variables(self, text: str) -> str:
+        """Postfix text in the data's columns, rewritten in the search's variables. Those that it spells out cancel."""
+        variables = self.variables
+
+        def rewritten(match: re.Match[str]) -> str:
+            k = int(self.varying.searchsorted(int(match[1])))
+            return f"${k}" if match[0] == variables[k] else f"${k} {self._units[k]} * {self._origins[k]} +{match[2]}"
+
+        return re.sub(r"\$(\d+)((?: [-\d]\S* - \d\S* /)?)", rewritten, text)
 
     def to_search_units(self, columns: NDArray[np.float64]) -> NDArray[np.float64]:
         return (columns[self.varying] - self._origins[:, None]) / self._units[:, None]

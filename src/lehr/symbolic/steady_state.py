@@ -4,7 +4,7 @@ Parents are chosen by tournament, and a child replaces the worst formula of its 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ EXACT = 10 * FLOOR
 _DUPLICATE_TOLERANCE = 1e-4
 # Anywhere in the data's box, values may spread over at most so many of the target's standard deviations.
 _MAX_RANGE = 200.0
-_STEPS, _IMMIGRANT_STEPS = 6, 20
+_STEPS = 6
 _CHILD_WORK = 300
 
 
@@ -165,16 +165,11 @@ def breed(state: NicheState, tape: EvaluationTape, workspace: FormulaWorkspace, 
 
 @kernel
 def admit(
-    state: NicheState,
-    tape: EvaluationTape,
-    workspace: FormulaWorkspace,
-    codes: NDArray[np.int64],
-    values: NDArray[np.float64],
+    state: NicheState, tape: EvaluationTape, workspace: FormulaWorkspace, codes: Any, values: Any, steps: int
 ) -> None:
-    """Fit a formula from elsewhere to this tape's rows, and give it a place if it earns one."""
     size = simplify(codes, values, len(codes), workspace.child)
     if _is_allowed(state, workspace, size):
-        _consider(state, tape, workspace, size, _IMMIGRANT_STEPS)
+        _consider(state, tape, workspace, size, steps)
 
 
 def front_of(state: NicheState) -> list[int]:

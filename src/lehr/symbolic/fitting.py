@@ -1,0 +1,143 @@
+"""From a table to Pareto fronts of formulas: one search for regression, or one for each class against the rest."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.api.methods import MAX_ISLANDS
+from lehr.api.result import Stop
+from lehr.base.errors import InputError
+from lehr.run.budget import now
+from lehr.run.calls import Call, CheckpointPath, calling
+from lehr.run.driver import run_work
+from lehr.run.stages import RunSummary, Stage
+from lehr.symbolic.evolution import GRACE_SECONDS, FormulaOptions, FormulaSearch
+from lehr.symbolic.formula import Formula
+from lehr.symbolic.genes import scaled, simplified
+from lehr.symbolic.polish import FormulaDataset
+from lehr.symbolic.postfix import from_postfix
+
+MAX_CLASSES = 100
+_DEFAULT_ISLANDS = 2
+
+
+class FormulaResult(NamedTuple):
+    """`best` is one of the `front`, which runs from the smallest formula to the most accurate."""
+
+    best: Formula
+    front: list[Formula]
+    evaluations: int
+    stop: Stop
+    seed: int
+    seconds: float
+
+
+class FormulaTrainer:
+    """The summary of each target's search, which is empty before it begins and has a `stop` once it is finished."""
+
+    activity = "evolving"
+
+    def __init__(self, count: int) -> None:
+        self.searches: list[RunSummary] = [{} for _ in range(count)]
+        self.present: FormulaSearch | None = None
+
+    @property
+    def unfinished(self) -> list[int]:
+        return [k for k, search in enumerate(self.searches) if not search.get("stop")]
+
+    def next_stage(self, seconds_left: float | None) -> Stage | None:
+        return self.present.next_stage() if self.present else None
+
+    def summary(self) -> RunSummary:
+        searches, left = list(self.searches), self.unfinished
+        if self.present:
+            searches[left[0]] = self.present.summary()
+        stop = None if left else overall_stop(search["stop"] for search in searches)
+        return {"stop": stop, "fraction": 1 - len(left) / len(searches), "searches": searches}
+
+
+def find_formulas(
+    names: Sequence[str],
+    columns: NDArray[np.float64],
+    y: NDArray[Any],
+    options: FormulaOptions,
+    checkpoint: CheckpointPath,
+    executor: Any,
+    *,
+    classify: bool = False,
+) -> list[FormulaResult]:
+    """A formula for `y`, or for the log odds of each of its classes, numbered from 0. `columns` has a row a name."""
+    count = int(y.max()) + 1 if classify else 1
+    if classify and not 2 <= count <= MAX_CLASSES:
+        there = f"are {count:,}" if count > 1 else "is 1 class"
+        raise InputError(f"there must be 2 to {MAX_CLASSES} classes, but there {there}")
+    # Of two classes, the first's formula is minus the second's.
+    classes, limits = [1] if count == 2 else range(count), options.budget
+    given = {"call": "dichotomizers" if classify else "formula", "X": columns, "X.names": names, "y": y}
+    given |= {name: getattr(options, name) for name in ("operators", "max_size", "max_depth", "islands")}
+    given |= {"seconds": limits.seconds, "steps": limits.steps}
+    where = {"checkpoint": checkpoint, "executor": executor}
+    with calling(given, seed=options.seed, threads=limits.threads, began=options.began, **where) as call:
+        budget, trainer, halted = call.fitted(limits), FormulaTrainer(len(classes)), math.inf
+        # Without a time limit the number must not follow the threads, or a seed would not repeat.
+        islands = options.islands or (min(budget.threads, MAX_ISLANDS) if budget.seconds else _DEFAULT_ISLANDS)
+        whole = replace(options, budget=budget, seed=call.seed, islands=islands, began=call.began)
+        stop: Stop = "done"
+        if (saved := call.checkpoint) and saved.resumes:
+            stop = run_work(trainer, budget, "formula", call=call)
+        elif saved and saved.inherited:
+            trainer.searches = saved.inherit()["searches"]
+            for search in trainer.searches:
+                if saved.extended and search.get("stop") == "time":
+                    search["stop"] = None
+        while left := trainer.unfinished:
+            if trainer.present is None:
+                target = np.where(y == classes[left[0]], 1.0, -1.0) if classify else y
+                dataset = FormulaDataset(columns, target, options.operators, classifying=classify)
+                own = _share(whole, len(left), halted) if saved or len(classes) > 1 else whole
+                trainer.present = FormulaSearch(names, dataset, own, trainer.searches[left[0]])
+                stop = run_work(trainer, own.budget, "formula", call=call)
+            trainer.searches[left[0]] = trainer.present.finish(stop, keep_populations=saved is not None)
+            trainer.present = None
+            if trainer.searches[left[0]]["stop"] == "interrupted":
+                # What is finished in haste must not take the place of the saved search.
+                halted, call = min(halted, now()), Call(call.seed, call.threads)
+        if call.checkpoint:
+            call.checkpoint.save(None, trainer.summary)
+    found = [_result(search, names, whole) for search in trainer.searches]
+    return [_negated(found[0]), *found] if count == 2 else found
+
+
+def _share(whole: FormulaOptions, searches_left: int, halted: float) -> FormulaOptions:
+    """After Ctrl-C the other classes get one step, and soon only a constant, so that there is still a classifier."""
+    seconds = whole.budget.seconds and max(whole.deadline - now(), 1e-9) / searches_left
+    budget = replace(whole.budget, seconds=1e-9 if halted < math.inf else seconds)
+    islands = whole.islands if now() < halted + GRACE_SECONDS / 2 else 0
+    return replace(whole, budget=budget, islands=islands, began=now())
+
+
+def _result(search: RunSummary, names: Sequence[str], options: FormulaOptions) -> FormulaResult:
+    pairs, operators = zip(search["front"], search["scores"], strict=True), options.operators
+    front = [Formula(from_postfix(text, operators), names, operators, score) for text, score in pairs]
+    best = front[search["best"]]
+    return FormulaResult(best, front, search["evaluations"], search["stop"], options.seed, search["seconds"])
+
+
+def _negated(found: FormulaResult) -> FormulaResult:
+    front = [replace(each, genes=simplified(scaled(each.genes, -1, 0))) for each in found.front]
+    return found._replace(best=front[found.front.index(found.best)], front=front, evaluations=0, seconds=0)
+
+
+def overall_stop(stops: Iterable[Stop]) -> Stop:
+    return min(stops, key=("interrupted", "time", "done", "target").index)
+
+
+def class_probabilities(odds: Any) -> NDArray[np.float64]:
+    """From a row of log odds for each class. A class whose formula is undefined gets 0."""
+    logs = -np.logaddexp(0, -np.nan_to_num(np.array(odds).T, nan=-1e300, posinf=1e300, neginf=-1e300))
+    probabilities = np.exp(logs - logs.max(axis=1, keepdims=True))
+    return probabilities / probabilities.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
