@@ -20,7 +20,7 @@ from lehr.estimators.subsets import model_of
 from lehr.run.workers import Workers
 from lehr.selection import models
 from lehr.selection.dataset import Dataset
-from lehr.selection.folds import Dealer, Fold
+from lehr.selection.folds import CVSplitter, Fold
 from lehr.selection.metrics import OF_CLASSES, OF_NUMBERS
 
 QUICK = {"generations": 10, "population": 20, "random_state": 0}
@@ -42,11 +42,11 @@ def people(rows=200):
 def compare(estimator, metric, X, y, compiled=True):
     data = Dataset.of([""] * X.shape[1], list(X.T), y, metric in OF_CLASSES)
     model = model_of(estimator, metric, data, 1)[0]
-    assert isinstance(model, models.Compiled) == compiled
+    assert isinstance(model, models.CompiledModel) == compiled
     splits = list(splitters.KFold(3, shuffle=True, random_state=0).split(X))
     masks = np.random.default_rng(0).random((3, X.shape[1])) < [[0.1], [0.5], [1]]
     masks[:, 0] = True
-    found = model.judge(data, [Fold(train, [test]) for train, test in splits], Workers(1), 0).rate(masks)
+    found = model.scorer(data, [Fold(train, [test]) for train, test in splits], Workers(1), 0).score(masks)
     expected = [splitters.cross_val_score(estimator, X[:, mask], y, cv=splits, scoring=metric) for mask in masks]
     np.testing.assert_allclose(found, expected, rtol=1e-7)
 
@@ -100,8 +100,8 @@ def test_plain_models_are_compiled_under_their_own_scores(estimator):
 def test_tied_neighbours_count_only_k_times():
     X, y = np.arange(40.0)[:, None] % 2, np.arange(40.0)
     data = Dataset.of(["x"], list(X.T), y, False)
-    model = models.Compiled("neg_mean_absolute_error", k=3)
-    scores = model.judge(data, [Fold(np.arange(38), [np.array([38]), np.array([39])])], Workers(1), 0).rate([[True]])
+    model = models.CompiledModel("neg_mean_absolute_error", k=3)
+    scores = model.scorer(data, [Fold(np.arange(38), [np.array([38]), np.array([39])])], Workers(1), 0).score([[True]])
     assert scores[0] == pytest.approx([2 - 38, 3 - 39])
 
 
@@ -131,23 +131,23 @@ def test_on_noise_the_search_flatters_itself_and_the_reported_score_does_not(cv)
     ("rows", "cv"),
     [(120, 5), (3000, 3), (120, splitters.LeaveOneGroupOut()), (120, splitters.GroupShuffleSplit(1, random_state=0))],
 )
-def test_no_trial_sees_the_rows_or_groups_that_score_it(rows, cv):
+def test_no_search_sees_the_rows_or_groups_that_score_it(rows, cv):
     groups, strata = np.arange(rows) // 4, np.arange(rows) // 4 % 3 // 2
     cv = cv if isinstance(cv, int) else list(cv.split(groups, strata, groups))
-    trials = Dealer(strata, groups, np.random.default_rng(0)).plan(cv, True)[1]
-    assert sum(len(trial.unseen.tests) for trial in trials) >= 5
-    for folds, (train, tests) in trials:
+    outer_folds = CVSplitter(strata, groups, np.random.default_rng(0)).plan(cv, True)[1]
+    assert sum(len(outer.unseen.tests) for outer in outer_folds) >= 5
+    for folds, (train, tests) in outer_folds:
         seen = np.concatenate([train, *(np.r_[fold.train, fold.tests[0]] for fold in folds)])
         assert set(groups[seen]).isdisjoint(groups[np.concatenate(tests)])
         assert all(set(groups[fold.train]).isdisjoint(groups[fold.tests[0]]) for fold in folds)
         assert not isinstance(cv, int) or all(strata[test].mean() == pytest.approx(1 / 3, abs=0.04) for test in tests)
 
 
-def test_trials_keep_the_order_of_a_time_series():
+def test_outer_folds_keep_the_order_of_a_time_series():
     splits = list(splitters.TimeSeriesSplit(6).split(np.zeros(70)))
-    trials = Dealer(np.zeros(70, int), None, np.random.default_rng(0)).plan(splits, True)[1]
-    assert len(trials) == 4
-    assert all(max(fold.tests[0].max() for fold in folds) < unseen.tests[0].min() for folds, unseen in trials)
+    outer_folds = CVSplitter(np.zeros(70, int), None, np.random.default_rng(0)).plan(splits, True)[1]
+    assert len(outer_folds) == 4
+    assert all(max(fold.tests[0].max() for fold in folds) < unseen.tests[0].min() for folds, unseen in outer_folds)
 
 
 @pytest.mark.filterwarnings("ignore:The groups parameter")

@@ -13,8 +13,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 from lehr import GeneticSelector, InputError, SymbolicClassifier, SymbolicRegressor
 from lehr.run.cluster import session
-from lehr.selection.hosting import HostedJudge
-from lehr.selection.search import Search
+from lehr.selection.models import DistributedScorer
+from lehr.selection.search import SubsetSearch
 from lehr.symbolic import evolution
 from lehr.symbolic.finishing import FormulaFinisher
 from lehr.symbolic.population import FormulaPopulation
@@ -69,7 +69,7 @@ def resumed_until_done(name, path, **options):
 def test_a_resumed_fit_is_the_unbroken_one_and_does_no_work_twice(name, path, monkeypatch):
     selects = isinstance(FITS[name][0], GeneticSelector)
     made = signal_at(
-        monkeypatch, *((HostedJudge, "rate") if selects else (FormulaPopulation, "step")), {1, 4, 9, 14, 26}
+        monkeypatch, *((DistributedScorer, "score") if selects else (FormulaPopulation, "step")), {1, 4, 9, 14, 26}
     )
     interruptions, resumed = resumed_until_done(name, path, random_state=None)
     seed, work = outcome(resumed)[-1], len(made)
@@ -77,15 +77,19 @@ def test_a_resumed_fit_is_the_unbroken_one_and_does_no_work_twice(name, path, mo
     assert outcome(new(name, random_state=None).fit(X, FITS[name][1], checkpoint=path)) == outcome(resumed)
     assert len(made) == work
     monkeypatch.undo()
-    unbroken = signal_at(monkeypatch, *((HostedJudge, "rate") if selects else (FormulaPopulation, "step")), ())
+    unbroken = signal_at(monkeypatch, *((DistributedScorer, "score") if selects else (FormulaPopulation, "step")), ())
     assert outcome(new(name, random_state=seed).fit(X, FITS[name][1])) == outcome(resumed)
     # After Ctrl-C, a classifier's other classes may get a step that is not kept.
     assert len(unbroken) == work or name == "classifier"
 
 
 @pytest.mark.parametrize("method", ["_starts", "_note"])
-def test_ctrl_c_while_a_selections_record_is_written_changes_nothing(method, path, monkeypatch):
-    expected, original, calls = outcome(new("usual models").fit(X, CLASSES)), getattr(Search, method), itertools.count()
+def test_ctrl_c_while_a_selections_state_is_written_changes_nothing(method, path, monkeypatch):
+    expected, original, calls = (
+        outcome(new("usual models").fit(X, CLASSES)),
+        getattr(SubsetSearch, method),
+        itertools.count(),
+    )
 
     def pressed_after(*arguments):
         returned = original(*arguments)
@@ -93,7 +97,7 @@ def test_ctrl_c_while_a_selections_record_is_written_changes_nothing(method, pat
             signal.raise_signal(signal.SIGINT)
         return returned
 
-    monkeypatch.setattr(Search, method, pressed_after)
+    monkeypatch.setattr(SubsetSearch, method, pressed_after)
     interruptions, resumed = resumed_until_done("usual models", path)
     assert (interruptions, outcome(resumed)) == (2, expected)
 
@@ -119,7 +123,7 @@ def test_a_process_pool_gives_the_local_fit(path):
             assert outcome(found) == outcome(new(name).fit(X, Y))
 
 
-def test_under_a_time_limit_each_worker_has_an_island_and_meetings_grow_rare(monkeypatch):
+def test_under_a_time_limit_each_worker_has_an_island_and_barriers_grow_rare(monkeypatch):
     stages = signal_at(monkeypatch, evolution, "Stage", ())
     with CountingPool(3) as pool:
         new("regressor", seconds=1000, steps=54, operators="+").fit(X, Y, executor=pool)
@@ -127,12 +131,12 @@ def test_under_a_time_limit_each_worker_has_an_island_and_meetings_grow_rare(mon
 
 
 def test_a_selection_under_a_time_limit_keeps_its_best_through_sigterm(path, monkeypatch):
-    made = signal_at(monkeypatch, HostedJudge, "rate", {9}, signal.SIGTERM)
+    made = signal_at(monkeypatch, DistributedScorer, "score", {9}, signal.SIGTERM)
     with pytest.raises(SystemExit):
         new("estimator", seconds=1000).fit(X, Y, checkpoint=path)
     monkeypatch.undo()
-    scored = [judge._judge.rate(masks).mean() - 0.002 * masks.sum() for judge, masks in made]
-    later = signal_at(monkeypatch, HostedJudge, "rate", ())
+    scored = [scorer._scorer.score(masks).mean() - 0.002 * masks.sum() for scorer, masks in made]
+    later = signal_at(monkeypatch, DistributedScorer, "score", ())
     found = new("estimator", seconds=1000).fit(X, Y, checkpoint=path).selection_
     assert found.trace[-1][1] >= max(scored) - 1e-12
     assert found.evaluations == len({masks.tobytes() for _, masks in made + later}) == len(made + later)

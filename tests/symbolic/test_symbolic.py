@@ -154,7 +154,7 @@ def test_ctrl_c_and_a_hopeless_time_limit_leave_a_model_that_can_be_plotted(kind
 def test_ctrl_c_while_finishing_cuts_it_short_and_keeps_the_formula(monkeypatch):
     finish, model = FormulaFinisher.finish, lehr.SymbolicRegressor(steps=10, random_state=0)
     monkeypatch.setattr(FormulaFinisher, "finish", lambda *given: signal.raise_signal(signal.SIGINT) or finish(*given))
-    monkeypatch.setattr(FormulaDataset, "_offers", lambda *_: pytest.fail("it went on snapping"))
+    monkeypatch.setattr(FormulaDataset, "_snap_candidates", lambda *_: pytest.fail("it went on snapping"))
     with pytest.raises(KeyboardInterrupt):
         model.fit(ROWS, ROUGH)
     assert model.score(ROWS, ROUGH) > 0.8

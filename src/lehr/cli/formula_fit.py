@@ -13,7 +13,7 @@ from lehr.run.budget import Budget
 from lehr.symbolic.evolution import FormulaOptions
 from lehr.symbolic.fitting import class_probabilities, find_formulas, overall_stop
 from lehr.symbolic.formula import Formula
-from lehr.symbolic.operators import FOR_CLASSES, FOR_NUMBERS
+from lehr.symbolic.operators import CLASSIFICATION_OPERATORS, REGRESSION_OPERATORS
 
 _ROWS_SHOWN, _WIDTH = 12, 100
 
@@ -28,7 +28,7 @@ class FormulaFit:
     def __init__(self, examples: Examples, given: Mapping[str, Any]) -> None:
         outcomes = examples.outcomes
         classify = given["classify"] or outcomes.dtype != float
-        operators = given["operators"] or (FOR_CLASSES if classify else FOR_NUMBERS)
+        operators = given["operators"] or (CLASSIFICATION_OPERATORS if classify else REGRESSION_OPERATORS)
         budget = Budget.checked(runs=None, target=None, **{key: given[key] for key in ("seconds", "steps", "threads")})
         options = FormulaOptions.checked(budget, given["seed"], operators, given["max_size"], given["max_depth"], None)
         with examples.table.source.blamed():

@@ -12,7 +12,7 @@ from lehr.cli.report import INTERRUPTED, STOPS, deliver, summarise
 
 if TYPE_CHECKING:
     from lehr.formats.tables.examples import Examples
-    from lehr.selection.choosing import Selection
+    from lehr.selection.choosing import FeatureSelection
 
 
 @click.command(short_help="Choose the columns of a table that predict another.")
@@ -96,14 +96,14 @@ def _without_groups(examples: "Examples", groups: str | None) -> tuple["Examples
     return examples._replace(names=names, columns=columns), codes
 
 
-def _fields(found: "Selection") -> dict[str, Any]:
+def _fields(found: "FeatureSelection") -> dict[str, Any]:
     scores = {name: score if math.isfinite(score) else None for name, score in found.scores.items()}
     stability = dict(zip(found.features, found.stability[found.support].tolist(), strict=True))
     rest = "search_score", "nested", "model", "scoring", "evaluations", "seconds", "seed", "stop"
     return {"features": found.features, "stability": stability} | scores | {name: getattr(found, name) for name in rest}
 
 
-def _lines(found: "Selection") -> dict[str, str]:
+def _lines(found: "FeatureSelection") -> dict[str, str]:
     shown = {
         "model": f"{found.model}, by {found.scoring.replace('_', ' ')}",
         "chosen": f"{found.support.sum():,} of {len(found.names):,}: {', '.join(found.features)}",

@@ -1,4 +1,4 @@
-"""scikit-learn's estimators as models that rate subsets, compiled where Lehr has the same model."""
+"""scikit-learn's estimators as models that score subsets, compiled where Lehr has the same model."""
 
 import copy
 import numbers
@@ -24,7 +24,7 @@ from lehr.run.workers import Workers
 from lehr.selection.dataset import Dataset, Floats, Masks
 from lehr.selection.folds import Fold
 from lehr.selection.metrics import OF_CLASSES, OF_NUMBERS, scores_of
-from lehr.selection.models import Compiled, Judge, Model, rate_afresh
+from lehr.selection.models import CompiledModel, SubsetModel, SubsetScorer, score_afresh
 
 # The settings in which each may differ from its defaults.
 _FREE_SETTINGS = {
@@ -36,7 +36,7 @@ _FREE_SETTINGS = {
 _OWN_SCORES = {ClassifierMixin.score: "accuracy", KNeighborsClassifier.score: "accuracy", RegressorMixin.score: "r2"}
 
 
-def model_of(estimator: Any, scoring: Any, data: Dataset, processes: int) -> tuple[Model, str]:
+def model_of(estimator: Any, scoring: Any, data: Dataset, processes: int) -> tuple[SubsetModel, str]:
     """The model, and the name of its score."""
     if estimator is None:
         estimator = make_pipeline(StandardScaler(), Ridge() if data.classes is None else KNeighborsClassifier())
@@ -48,21 +48,21 @@ def model_of(estimator: Any, scoring: Any, data: Dataset, processes: int) -> tup
     if known and (compiled := _compiled(steps, scoring)):
         return compiled, scoring
     name = scoring if isinstance(scoring, str) else "score"
-    return _Fitted(type(steps[-1]).__name__, clone(estimator), scoring if known else scorer, processes), name
+    return _EstimatorModel(type(steps[-1]).__name__, clone(estimator), scoring if known else scorer, processes), name
 
 
-def _compiled(steps: list[Any], metric: str) -> Compiled | None:
+def _compiled(steps: list[Any], metric: str) -> CompiledModel | None:
     *before, last = steps
     scaled = len(before) == 1 and type(before[0]) is StandardScaler and _is_plain(before[0], {"copy", "with_mean"})
     if (before and not scaled) or type(last) not in _FREE_SETTINGS or not _is_plain(last, _FREE_SETTINGS[type(last)]):
         return None
     if type(last) is NearestCentroid:
-        return Compiled(metric, scaled)
+        return CompiledModel(metric, scaled)
     if type(last) is Ridge:
         fits = isinstance(last.alpha, numbers.Real) and 0 < float(last.alpha) < np.inf
-        return Compiled(metric, scaled, alpha=float(last.alpha)) if fits else None
+        return CompiledModel(metric, scaled, alpha=float(last.alpha)) if fits else None
     fits = isinstance(last.n_neighbors, numbers.Integral) and int(last.n_neighbors) > 0
-    return Compiled(metric, scaled, k=int(last.n_neighbors)) if fits else None
+    return CompiledModel(metric, scaled, k=int(last.n_neighbors)) if fits else None
 
 
 def _is_plain(estimator: Any, free: set[str]) -> bool:
@@ -71,12 +71,12 @@ def _is_plain(estimator: Any, free: set[str]) -> bool:
 
 
 @dataclass(frozen=True)
-class _Fitted:
-    """Any estimator, fitted afresh for each subset and fold. The scorer is a function, or names one of Lehr's."""
+class _EstimatorModel:
+    """Any estimator, fitted afresh for each subset and fold. The metric is a function, or names one of Lehr's."""
 
     name: str
     estimator: Any
-    scorer: Any
+    metric: Any
     processes: int
     most_rows: None = None
 
@@ -85,15 +85,15 @@ class _Fitted:
         parameters = self.estimator.get_params().items()
         return {key: value for key, value in parameters if not key.endswith(("n_jobs", "verbose"))}
 
-    def judge(self, data: Dataset, folds: Sequence[Fold], workers: Workers, seed: int) -> Judge:
+    def scorer(self, data: Dataset, folds: Sequence[Fold], workers: Workers, seed: int) -> SubsetScorer:
         unseeded = [key for key, value in self.settings.items() if key.endswith("random_state") and value is None]
         seeded = copy.deepcopy(self.estimator).set_params(**dict.fromkeys(unseeded, seed % 2**32))
-        return _FittedJudge(self, seeded, data, folds, seed)
+        return _EstimatorScorer(self, seeded, data, folds, seed)
 
 
 @dataclass
-class _FittedJudge:
-    model: _Fitted
+class _EstimatorScorer:
+    model: _EstimatorModel
     estimator: Any
     data: Dataset
     folds: Sequence[Fold]
@@ -107,7 +107,7 @@ class _FittedJudge:
     def affordable(self, features: int) -> int:
         return min(100 + 25 * features, 1500)
 
-    def rate(self, masks: Masks) -> Floats:
+    def score(self, masks: Masks) -> Floats:
         if self.model.processes == 1 or len(masks) == 1:
             scores = [self._scores(mask) for mask in masks]
         else:
@@ -122,11 +122,11 @@ class _FittedJudge:
             raise InputError("the score is NaN on some fold, perhaps for want of rows or of a class; use fewer folds")
         return np.array(scores, float)
 
-    def errand(self) -> Callable[[Masks], Floats]:
-        return partial(rate_afresh, self.model, self.data, self.folds, self.seed)
+    def portable(self) -> Callable[[Masks], Floats]:
+        return partial(score_afresh, self.model, self.data, self.folds, self.seed)
 
     def _scores(self, mask: Masks) -> list[float]:
-        data, scorer, scores = self.data, self.model.scorer, []
+        data, scorer, scores = self.data, self.model.metric, []
         table = data.columns[mask].T
         y = data.outcomes if data.classes is None else data.classes[data.outcomes]
         with config_context(skip_parameter_validation=self.checked):

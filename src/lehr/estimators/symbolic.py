@@ -19,7 +19,7 @@ from lehr.run.calls import CheckpointPath
 from lehr.symbolic.evolution import FormulaOptions
 from lehr.symbolic.fitting import FormulaResult, class_probabilities, find_formulas
 from lehr.symbolic.formula import Formula
-from lehr.symbolic.operators import FOR_CLASSES, FOR_NUMBERS
+from lehr.symbolic.operators import CLASSIFICATION_OPERATORS, REGRESSION_OPERATORS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -93,7 +93,7 @@ class SymbolicRegressor(RegressorMixin, _Symbolic):  # type: ignore[misc]
     3*x0/sqrt(x1) + 1
     """
 
-    _default_operators = FOR_NUMBERS
+    _default_operators = REGRESSION_OPERATORS
 
     def fit(self, X: Any, y: Any, *, checkpoint: CheckpointPath = None, executor: Any = None) -> Self:
         """Evolve the formulas. Ctrl-C raises `KeyboardInterrupt`, and leaves the model fitted to the best so far.
@@ -166,7 +166,7 @@ class SymbolicClassifier(ClassifierMixin, _Symbolic):  # type: ignore[misc]
         feature_names_in_: Their names, if `X` had any.
     """
 
-    _default_operators = FOR_CLASSES
+    _default_operators = CLASSIFICATION_OPERATORS
 
     def fit(self, X: Any, y: Any, *, checkpoint: CheckpointPath = None, executor: Any = None) -> Self:
         """Evolve the formulas. Ctrl-C raises `KeyboardInterrupt`, and leaves the model fitted to the best so far.

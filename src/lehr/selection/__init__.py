@@ -1,1 +1,1 @@
-"""Feature selection by the genetic algorithm."""
+"""Wrapper feature selection (Kohavi and John, 1997) by the genetic algorithm."""

@@ -4,7 +4,7 @@ import math
 import numbers
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,27 +16,26 @@ from lehr.numerics.random import stream
 from lehr.run.budget import Budget, now
 from lehr.run.calls import CheckpointPath, calling
 from lehr.selection.dataset import Dataset, Floats, Masks, Rows
-from lehr.selection.folds import Dealer, Fold
-from lehr.selection.hosting import GivenModel
+from lehr.selection.folds import CVSplitter, Fold
 from lehr.selection.metrics import OF_CLASSES, OF_NUMBERS
-from lehr.selection.models import Model, usual_models
-from lehr.selection.search import Terms
-from lehr.selection.turns import Contest, Rules
+from lehr.selection.models import GivenModel, SubsetModel, default_models
+from lehr.selection.nested_cv import NestedCV, SelectionProblem
+from lehr.selection.search import SubsetConstraints
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_USUAL_PENALTY = 0.002
+_DEFAULT_PENALTY = 0.002
 
 
 @dataclass(eq=False)
-class Selection:
+class FeatureSelection:
     """The chosen features, and how good they are.
 
     Attributes:
         support: Whether each feature is chosen.
-        model: The name of what rated the subsets, and `scoring` of the score.
-        search_score: The search's own score of them, which flatters.
+        model: The name of what scored the subsets, and `scoring` of the score.
+        search_score: The search's own score of them, which is optimistically biased.
         unseen: For each set of rows that a search never saw, the score of its choice and that of all features.
         nested: Whether those searches are repeats on parts of the rows. If not, there was only the one.
         choices: What each of them chose.
@@ -52,11 +51,11 @@ class Selection:
     trace: list[tuple[int, float]] = field(repr=False)
     nested: bool
     seed: int
-    unseen: list[tuple[float, float]] = field(default_factory=list, repr=False)
-    choices: list[Masks] = field(default_factory=list, repr=False)
-    evaluations: int = 0
-    seconds: float = 0.0
-    stop: Stop = "done"
+    unseen: list[tuple[float, float]] = field(repr=False)
+    choices: list[Masks] = field(repr=False)
+    evaluations: int
+    seconds: float
+    stop: Stop
 
     @property
     def features(self) -> list[str]:
@@ -79,6 +78,7 @@ class Selection:
         return np.mean([self.support, *self.choices], axis=0)  # type: ignore[no-any-return]
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+        """Draw the search, the scores and the features. With a `path`, save the figure there."""
         from lehr.plots.selection import plot_selection
 
         return plot_selection(self, path)
@@ -91,7 +91,7 @@ def classifies(scoring: object) -> bool | None:
 
 def select(
     data: Dataset,
-    model: Model | None = None,
+    model: SubsetModel | None = None,
     *,
     scoring: str | None = None,
     cv: int | Sequence[tuple[Rows, Rows]] = 5,
@@ -107,7 +107,7 @@ def select(
     threads: int | None = None,
     checkpoint: CheckpointPath = None,
     executor: Any = None,
-) -> Selection:
+) -> FeatureSelection:
     """The options are `GeneticSelector`'s. With a model, `scoring` only names its score."""
     budget = Budget.checked(seconds=seconds, steps=None, runs=None, target=None, threads=threads)
     generations = None if generations is None else whole_number("generations", generations, 1)
@@ -116,40 +116,50 @@ def select(
     scoring = scoring or ("r2" if data.classes is None else "balanced_accuracy")
     if model is None:
         one_of("scoring", scoring, OF_NUMBERS if data.classes is None else OF_CLASSES)
-    terms = _terms(data, scoring, penalty, max_features, required)
+    constraints = _constraints(data, scoring, penalty, max_features, required)
     given = {"call": "select", "data": data, "data.groups": groups, "cv": cv, "scoring": scoring}
-    given |= {"estimator": GivenModel(model), "required": terms.required, "max_features": max_features}
-    given |= {"penalty": terms.penalties, "assess": assess, "generations": generations, "population": population}
+    given |= {"estimator": GivenModel(model), "required": constraints.required, "max_features": max_features}
+    given |= {"penalty": constraints.penalties, "assess": assess, "generations": generations, "population": population}
     given |= {"seconds": budget.seconds}
     with calling(given, seed=seed, threads=budget.threads, checkpoint=checkpoint, executor=executor) as call:
         began, generator = now(), stream(call.seed)
-        folds, trials = Dealer(data.strata, groups, generator).plan(cv, assess)
-        plan: list[tuple[Sequence[Fold], Fold | None]] = [(folds, None), *trials] if folds else [*trials]
+        folds, outer_folds = CVSplitter(data.strata, groups, generator).plan(cv, assess)
+        plan: list[tuple[Sequence[Fold], Fold | None]] = [(folds, None), *outer_folds] if folds else [*outer_folds]
         fewest_rows = min(len(fold.train) for searched, _ in plan for fold in searched)
-        models = [model] if model else usual_models(data, scoring, fewest_rows)
-        rules = Rules(data, groups, models, terms, scoring == "balanced_accuracy", generations, population)
-        contest = Contest(rules, call)
-        turns = contest.turns
+        models = [model] if model else default_models(data, scoring, fewest_rows)
+        problem = SelectionProblem(
+            data, groups, models, constraints, scoring == "balanced_accuracy", generations, population
+        )
+        nested = NestedCV(problem, plan, call)
+        races = nested.races
         try:
-            contest.play(plan, generator, None if budget.seconds is None else began + budget.seconds)
-            stop: Stop = "time" if any(turn.best.cut_short for turn in turns) else "done"
+            nested.run(generator, None if budget.seconds is None else began + budget.seconds)
+            stop = nested.stop
         except KeyboardInterrupt:
-            if not turns or not turns[0].best.trace:
+            if not races or not races[0].best.trace:
                 raise
             # The scores of only some folds would not be the promised ones.
-            stop, turns = "interrupted", [turns[0]._replace(unseen=None)]
-        best, name = turns[0].best, models[turns[0].leader].name
-        return Selection(
-            *(list(data.names), best.support, name, scoring, best.score, best.trace, bool(folds), call.seed),
-            unseen=[pair for turn in turns for pair in turn.unseen or ()],
-            choices=[turn.best.support for turn in turns[1:]],
-            evaluations=sum(record.evaluations for turn in turns for record in turn.records),
+            stop, races = "interrupted", [replace(races[0], unseen=None)]
+        return FeatureSelection(
+            names=list(data.names),
+            support=races[0].best.support,
+            model=models[races[0].leader].name,
+            scoring=scoring,
+            search_score=races[0].best.score,
+            trace=races[0].best.trace,
+            nested=bool(folds),
+            seed=call.seed,
+            unseen=[pair for race in races for pair in race.unseen or ()],
+            choices=[race.best.support for race in races[1:]],
+            evaluations=sum(state.evaluations for race in races for state in race.states),
             seconds=now() - began,
             stop=stop,
         )
 
 
-def _terms(data: Dataset, scoring: str, penalty: Any, max_features: int | None, required: Any) -> Terms:
+def _constraints(
+    data: Dataset, scoring: str, penalty: Any, max_features: int | None, required: Any
+) -> SubsetConstraints:
     count, needed = len(data.names), np.zeros(len(data.names), bool)
     for each in () if required is None else [required] if np.isscalar(required) else required:
         if isinstance(each, str) and each not in data.names:
@@ -161,13 +171,13 @@ def _terms(data: Dataset, scoring: str, penalty: Any, max_features: int | None, 
         raise InputError(f"{needed.sum()} features are required, but max_features is {most}")
     if penalty is None and data.classes is None:
         # In a score of unknown units, any penalty might swamp it.
-        penalty = _USUAL_PENALTY * data.outcomes.std() ** OF_NUMBERS[scoring] if scoring in OF_NUMBERS else 0
+        penalty = _DEFAULT_PENALTY * data.outcomes.std() ** OF_NUMBERS[scoring] if scoring in OF_NUMBERS else 0
     elif penalty is None:
-        penalty = _USUAL_PENALTY
+        penalty = _DEFAULT_PENALTY
     elif hasattr(penalty, "keys") and isinstance(next(iter(penalty.keys()), 0), str):
         penalty = [penalty.get(name) for name in data.names]
     listed = [penalty] * count if np.ndim(penalty) == 0 else list(penalty)
     if len(listed) != count or not all(isinstance(each, numbers.Real) and 0 <= float(each) < 1e300 for each in listed):
         raise InputError(f"penalty must be a number from 0 up, or one for each of {count} features: {penalty!r:.80}")
     free = np.flatnonzero(data.varies & ~needed)
-    return Terms(needed, free, min(most - int(needed.sum()), len(free)), np.array(listed, float))
+    return SubsetConstraints(needed, free, min(most - int(needed.sum()), len(free)), np.array(listed, float))

@@ -1,6 +1,6 @@
 """Features and outcomes as numbers. A text feature owns a column for each of its categories."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -68,6 +68,11 @@ class Dataset:
         if not varies.any():
             raise InputError("no column has more than one value, so there is nothing to choose from")
         return cls(names, columns, np.repeat(np.arange(len(names)), widths), outcomes, classes, varies)
+
+    def identity(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        from lehr.run.checkpoints.identity import described
+
+        return described((name, getattr(self, name)) for name in ("names", "columns", "owners", "outcomes", "classes"))
 
     @property
     def strata(self) -> Rows:

@@ -1,4 +1,4 @@
-"""Which rows a search may see, and on which others its choice is then scored."""
+"""The folds of nested cross-validation: the rows that a search may see, and those that score its choice."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import numpy as np
 from lehr.base.errors import InputError
 from lehr.selection.dataset import Rows
 
-_TRIALS = 5
+_OUTER_FOLDS = 5
 # From here on a fifth of the rows gives a good score by itself, and the search can spare it.
 _ROWS_TO_HOLD_OUT, _PIECES = 2500, 10
 
@@ -20,42 +20,42 @@ class Fold(NamedTuple):
     tests: Sequence[Rows]
 
 
-class Trial(NamedTuple):
+class OuterFold(NamedTuple):
     """The folds of a search, and one whose tests are in none of them."""
 
     folds: list[Fold]
     unseen: Fold
 
 
-class Dealer:
-    """Deals rows at random into piles that keep groups whole and classes in proportion."""
+class CVSplitter:
+    """Shuffled, stratified folds that keep groups whole."""
 
     def __init__(self, strata: Rows, groups: Rows | None, generator: np.random.Generator) -> None:
         self._strata, self._groups, self._generator = strata, groups, generator
 
-    def plan(self, cv: int | Sequence[tuple[Rows, Rows]], assess: bool) -> tuple[list[Fold] | None, list[Trial]]:
-        """The folds of the search that chooses, or `None` if that is the only trial's; and the trials."""
+    def plan(self, cv: int | Sequence[tuple[Rows, Rows]], assess: bool) -> tuple[list[Fold] | None, list[OuterFold]]:
+        """The folds of the search that chooses, or `None` if that is the only outer fold's; and the outer folds."""
         if not isinstance(cv, int):
             folds = [Fold(train, [test]) for train, test in cv]
-            return folds, self._trials_within(folds) if assess else []
+            return folds, self._outer_within(folds) if assess else []
         rows = np.arange(len(self._strata))
         if not assess:
             return self._folds(rows, cv), []
-        outer = self._folds(rows, _TRIALS)
-        pieces = self._piles(outer[0].tests[0], _PIECES) if len(rows) >= _ROWS_TO_HOLD_OUT else []
+        outer = self._folds(rows, _OUTER_FOLDS)
+        pieces = self._partition(outer[0].tests[0], _PIECES) if len(rows) >= _ROWS_TO_HOLD_OUT else []
         if len(pieces) == _PIECES:
-            return None, [Trial(self._folds(outer[0].train, cv), Fold(outer[0].train, pieces))]
-        return self._folds(rows, cv), [Trial(self._folds(fold.train, cv), fold) for fold in outer]
+            return None, [OuterFold(self._folds(outer[0].train, cv), Fold(outer[0].train, pieces))]
+        return self._folds(rows, cv), [OuterFold(self._folds(fold.train, cv), fold) for fold in outer]
 
     def _folds(self, rows: Rows, count: int) -> list[Fold]:
-        piles = self._piles(rows, count)
-        if len(piles) < 2:
+        parts = self._partition(rows, count)
+        if len(parts) < 2:
             raise InputError("there are too few groups to search on some and score on others; three is the least")
         # Ties between neighbours go to the earlier row, so no class may come first.
-        others = (self._generator.permutation(np.concatenate(piles[:k] + piles[k + 1 :])) for k in range(len(piles)))
-        return [Fold(train, [test]) for train, test in zip(others, piles, strict=True)]
+        others = (self._generator.permutation(np.concatenate(parts[:k] + parts[k + 1 :])) for k in range(len(parts)))
+        return [Fold(train, [test]) for train, test in zip(others, parts, strict=True)]
 
-    def _piles(self, rows: Rows, count: int) -> list[Rows]:
+    def _partition(self, rows: Rows, count: int) -> list[Rows]:
         rows, count = self._generator.permutation(rows), max(min(count, len(rows) // 2), 1)
         if self._groups is None:
             rows = rows[self._strata[rows].argsort(kind="stable")]
@@ -66,33 +66,33 @@ class Dealer:
         shares, count = members / np.maximum(members.sum(axis=0), 1), min(count, len(members))
         held, places = np.zeros((count, shares.shape[1])), np.zeros(len(members), int)
         order = self._generator.permutation(len(members))
-        # The largest groups go first, each to the pile that has least of its classes.
+        # The largest groups go first, each to the part that has least of its classes.
         for turn, group in enumerate(order[(-members.sum(axis=1)[order]).argsort(kind="stable")]):
             places[group] = turn if turn < count else (held @ shares[group]).argmin()
             held[places[group]] += shares[group]
         return [rows[places[groups] == k] for k in range(count)]
 
-    def _trials_within(self, folds: list[Fold]) -> list[Trial]:
-        """Each trial searches within the training rows of the user's folds, so that it keeps any order or groups."""
-        size, trials = len(self._strata), []
+    def _outer_within(self, folds: list[Fold]) -> list[OuterFold]:
+        """Each searches within the training rows of the user's folds, so that it keeps any order or groups."""
+        size, outer_folds = len(self._strata), []
         apart = np.bincount(np.concatenate([fold.tests[0] for fold in folds])).max() == 1
-        for bunch in np.array_split(np.arange(len(folds) if apart else min(len(folds), _TRIALS)), _TRIALS):
-            if not len(bunch):
+        for block in np.array_split(np.arange(len(folds) if apart else min(len(folds), _OUTER_FOLDS)), _OUTER_FOLDS):
+            if not len(block):
                 continue
-            test, seen = np.concatenate([folds[k].tests[0] for k in bunch]), np.ones(size, bool)
-            for k in bunch:
+            test, seen = np.concatenate([folds[k].tests[0] for k in block]), np.ones(size, bool)
+            for k in block:
                 seen &= np.bincount(folds[k].train, minlength=size) > 0
             seen[test] = False
             inner = [Fold(train[seen[train]], [rows[seen[rows]]]) for train, (rows,) in folds]
             if inner := [fold for fold in inner if len(fold.train) and len(fold.tests[0])]:
-                trials.append(Trial(inner, Fold(np.flatnonzero(seen), [test])))
-        if len(trials) > 1:
-            return trials
+                outer_folds.append(OuterFold(inner, Fold(np.flatnonzero(seen), [test])))
+        if len(outer_folds) > 1:
+            return outer_folds
         # A single split has only its validation rows to spare.
         train, (test,) = folds[-1]
         if len(test := np.setdiff1d(test, train)) < 4:
             raise InputError("cv leaves too few rows outside its training rows to score the choice; set assess=False")
-        return [Trial([Fold(train, [rest])], Fold(train, piece)) for rest, piece in self._folds(test, _TRIALS)]
+        return [OuterFold([Fold(train, [rest])], Fold(train, piece)) for rest, piece in self._folds(test, _OUTER_FOLDS)]
 
     def thinned(self, folds: Sequence[Fold], most_train: int, most_test: int, balanced: bool) -> list[Fold]:
         """No more than so many rows to train on in each fold, and to test on in all."""

@@ -1,43 +1,52 @@
-"""What rates subsets: a model, which is set up on folds as a judge."""
+"""The models that score subsets. Set up on folds, a model is a scorer, whose work an executor may share."""
 
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from lehr.numerics.random import stream
+from lehr.run.budget import now
 from lehr.run.interrupt import abandon_if_stopping
 from lehr.run.workers import Workers
 from lehr.selection.dataset import Dataset, Floats, Masks
-from lehr.selection.folds import Fold
+from lehr.selection.folds import CVSplitter, Fold
 from lehr.selection.metrics import scores_of
-from lehr.selection.neighbours import Neighbours
-from lehr.selection.ridge import Ridge
+from lehr.selection.neighbours import NeighboursPredictor
+from lehr.selection.ridge import RidgePredictor
+
+if TYPE_CHECKING:
+    from lehr.run.cluster.session import ExecutorSession
 
 # A call is short enough to answer Ctrl-C, and long enough to be worth waking a thread for.
 _CALL_SECONDS, _BATCH_SECONDS, _WORTH_SHARING = 0.01, 0.05, 1e-3
 _WHOLE_BLOCKS = 16
 _SEARCH_SECONDS = 0.4
+_BATCHES_PER_WORKER = 4
+_PROBED_FEATURES = 3
 
 
-class Judge(Protocol):
+class SubsetScorer(Protocol):
     @property
     def batch(self) -> int:
-        """How many subsets to rate at once. Those of a batch that is stopped are lost."""
+        """How many subsets to score at once. Those of a batch that is stopped are lost."""
 
     def affordable(self, features: int) -> int:
         """How many subsets a search should try by default. It follows from sizes alone, so that seeds repeat."""
 
-    def rate(self, masks: Masks) -> Floats:
+    def score(self, masks: Masks) -> Floats:
         """The score of each subset of the columns on each of the folds' tests."""
 
-    def errand(self) -> Callable[[Masks], Floats]:
-        """`rate`, as a snapshot can hold it, for one of an executor's workers."""
+    def portable(self) -> Callable[[Masks], Floats]:
+        """`score`, as a snapshot can hold it, for one of an executor's workers."""
 
 
-class Model(Protocol):
+class SubsetModel(Protocol):
     @property
     def name(self) -> str: ...
 
@@ -49,11 +58,11 @@ class Model(Protocol):
     def settings(self) -> Mapping[str, Any]:
         """What tells it from another of its name."""
 
-    def judge(self, data: Dataset, folds: Sequence[Fold], workers: Workers, seed: int) -> Judge: ...
+    def scorer(self, data: Dataset, folds: Sequence[Fold], workers: Workers, seed: int) -> SubsetScorer: ...
 
 
 @dataclass(frozen=True)
-class Compiled:
+class CompiledModel:
     """Ridge regression if there is an `alpha`, nearest neighbours if there is a `k`, and otherwise the nearest mean."""
 
     metric: str
@@ -68,35 +77,35 @@ class Compiled:
 
     @property
     def settings(self) -> Mapping[str, Any]:
-        return vars(self)
+        return {name: getattr(self, name) for name in ("metric", "scaled", "k", "alpha")}
 
-    def judge(self, data: Dataset, folds: Sequence[Fold], workers: Workers, seed: int) -> Judge:
-        return _CompiledJudge(self, data, folds, workers)
+    def scorer(self, data: Dataset, folds: Sequence[Fold], workers: Workers, seed: int) -> SubsetScorer:
+        return _CompiledScorer(self, data, folds, workers)
 
 
-def usual_models(data: Dataset, metric: str, fewest_rows: int) -> list[Model]:
-    """A linear model and one that can bend, on scaled columns. The search finds out which suits the data."""
+def default_models(data: Dataset, metric: str, fewest_rows: int) -> list[SubsetModel]:
+    """A linear model and a nonlinear one, on scaled columns. The search finds out which suits the data."""
     most_rows = int(np.clip(10**7 // len(data.columns), 2000, 20_000))
     return [
-        Compiled(metric, alpha=1.0 if data.classes is None else None, most_rows=most_rows),
-        Compiled(metric, k=min(5, max(fewest_rows // 3, 1)), most_rows=1000),
+        CompiledModel(metric, alpha=1.0 if data.classes is None else None, most_rows=most_rows),
+        CompiledModel(metric, k=min(5, max(fewest_rows // 3, 1)), most_rows=1000),
     ]
 
 
-def rate_afresh(model: Model, data: Dataset, folds: Sequence[Fold], seed: int, masks: Masks) -> Floats:
-    return model.judge(data, folds, Workers(1), seed).rate(masks)
+def score_afresh(model: SubsetModel, data: Dataset, folds: Sequence[Fold], seed: int, masks: Masks) -> Floats:
+    return model.scorer(data, folds, Workers(1), seed).score(masks)
 
 
-class _CompiledJudge:
-    def __init__(self, model: Compiled, data: Dataset, folds: Sequence[Fold], workers: Workers) -> None:
+class _CompiledScorer:
+    def __init__(self, model: CompiledModel, data: Dataset, folds: Sequence[Fold], workers: Workers) -> None:
         self._metric, self._workers = model.metric, workers
         self._truths = [[data.outcomes[rows] for rows in fold.tests] for fold in folds]
         self._sizes = [sum(map(len, fold.tests)) for fold in folds]
         self._width = len(data.columns) / len(data.names)
         self._predictors = [
-            Ridge(data, train, np.concatenate(tests), model.alpha, model.scaled)
+            RidgePredictor(data, train, np.concatenate(tests), model.alpha, model.scaled)
             if model.alpha
-            else Neighbours(data, train, np.concatenate(tests), model.k, model.scaled)
+            else NeighboursPredictor(data, train, np.concatenate(tests), model.k, model.scaled)
             for train, tests in folds
         ]
         self._usual_seconds = self._seconds(min(len(data.names) / 2, 20) * self._width)
@@ -111,7 +120,7 @@ class _CompiledJudge:
     def _seconds(self, columns: float) -> float:
         return sum(each.seconds(columns, rows) for each, rows in zip(self._predictors, self._sizes, strict=True))
 
-    def rate(self, masks: Masks) -> Floats:
+    def score(self, masks: Masks) -> Floats:
         masks = np.ascontiguousarray(masks)
         seconds = self._seconds(np.count_nonzero(masks) / len(masks))
         step = max(int(_CALL_SECONDS * len(self._sizes) / seconds), 1)
@@ -129,17 +138,78 @@ class _CompiledJudge:
         self._workers.run(work, range(len(jobs)), alone=seconds * len(masks) < _WORTH_SHARING)
         return scores
 
-    def errand(self) -> Callable[[Masks], Floats]:
+    def portable(self) -> Callable[[Masks], Floats]:
         alone = copy.copy(self)
         alone._workers = Workers(1)
-        return alone.rate
+        return alone.score
 
     def _predictions(self, fold: int, masks: Masks) -> Floats:
         predictor, rows, parts = self._predictors[fold], self._sizes[fold], []
         step = rows
-        if len(masks) == 1 and isinstance(predictor, Neighbours):
+        if len(masks) == 1 and isinstance(predictor, NeighboursPredictor):
             step = _WHOLE_BLOCKS * (1 + int(_CALL_SECONDS / predictor.seconds(masks.sum(), _WHOLE_BLOCKS)))
         for first in range(0, rows, step):
             abandon_if_stopping()
             parts.append(predictor.predict(masks, first, min(first + step, rows)))
         return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
+@dataclass(frozen=True)
+class GivenModel:
+    """The user's model, or `None` for the default ones, as a part of a call's `given`."""
+
+    model: SubsetModel | None
+
+    def identity(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Its settings, and since those may be functions, the score of one subset on one fold."""
+        from lehr.run.checkpoints.identity import described
+
+        model, data = self.model, given["data"]
+        if model is None:
+            return {"name": None}
+        identity = described([*model.settings.items(), ("name", model.name)])
+        if isinstance(model, CompiledModel):
+            return identity
+        folds = CVSplitter(data.strata, given["data.groups"], stream(0)).plan(given["cv"], assess=False)[0] or []
+        mask = np.isin(data.owners, np.flatnonzero(data.varies)[:_PROBED_FEATURES])
+        # However slow the model, this is a small part of a search. A score that does not repeat shows nothing.
+        first, second = (float(score_afresh(model, data, folds[:1], 0, mask[None])[0, 0]) for _ in range(2))
+        return identity | ({"values": [first]} if math.isclose(first, second, rel_tol=1e-6) else {})
+
+
+class DistributedScorer:
+    """Shares batches among an executor's workers where that pays, and scores each within the context `watched`."""
+
+    def __init__(
+        self,
+        scorer: SubsetScorer,
+        session: "ExecutorSession | None",
+        watched: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self._scorer, self._session, self._watched = scorer, session, watched
+        self.affordable, self.portable = scorer.affordable, scorer.portable
+        self._seconds_each = 0.0
+
+    @property
+    def batch(self) -> int:
+        return self._scorer.batch * self._pieces
+
+    @property
+    def _pieces(self) -> int:
+        return max(_BATCHES_PER_WORKER * self._session.size(), 1) if self._session else 1
+
+    def score(self, masks: Masks) -> Floats:
+        scored: Sequence[tuple[Floats, float]] = []
+        with self._watched():
+            if self._session:
+                pieces = np.array_split(masks, min(len(masks), self._pieces))
+                scored = self._session.map(partial(_timed, self.portable()), pieces, self._seconds_each * len(masks))
+            if len(rest := masks[sum(len(scores) for scores, _ in scored) :]):
+                scored = [*scored, _timed(self._scorer.score, rest)]
+        self._seconds_each = sum(seconds for _, seconds in scored) / len(masks)
+        return np.concatenate([scores for scores, _ in scored])
+
+
+def _timed(score: Callable[[Masks], Floats], masks: Masks) -> tuple[Floats, float]:
+    began = now()
+    return score(masks), now() - began

@@ -31,7 +31,7 @@ _ABREAST = 4
 _SINGLE_RANGE = 300
 
 
-class Neighbours:
+class NeighboursPredictor:
     """One fold, laid out for the kernel. With `k=None`, the nearest mean."""
 
     def __init__(self, data: Dataset, train: Rows, test: Rows, k: int | None, scaled: bool) -> None:
@@ -61,10 +61,10 @@ class Neighbours:
         lanes, dtype = self._test.shape[2], self._test.dtype
         test = self._test[first // lanes : -(-last // lanes)]
         predictions = np.zeros((len(masks), len(test) * lanes))
-        room = np.zeros((len(self._train) * _ABREAST, lanes), dtype), np.zeros((self._k, lanes), dtype)
+        scratch = np.zeros((len(self._train) * _ABREAST, lanes), dtype), np.zeros((self._k, lanes), dtype)
         chosen, ties = np.zeros(masks.shape[1], np.intp), np.zeros(lanes, np.intp)
         votes = np.zeros((lanes, self._classes or 1))
-        _predict(masks, self._train, test, self._labels, self._values, *room, chosen, ties, votes, predictions)
+        _predict(masks, self._train, test, self._labels, self._values, *scratch, chosen, ties, votes, predictions)
         return predictions[:, : last - first]
 
 

@@ -1,4 +1,4 @@
-"""Ridge regression under each of many subsets of the columns, from one matrix of their products."""
+"""Ridge regression under each of many subsets of the columns, from one Gram matrix."""
 
 import numpy as np
 
@@ -8,13 +8,13 @@ from lehr.selection.dataset import Dataset, Floats, Masks, Rows
 from lehr.selection.neighbours import list_chosen
 
 _LANES, _STRIP = 4, 16
-# Beyond these, the products would crowd the memory, and LAPACK is the quicker solver.
-_MOST_PRODUCTS, _LARGEST_SUBSET = 2500, 160
+# Beyond these, the Gram matrix would take too much memory, and LAPACK is the quicker solver.
+_MAX_GRAM, _LARGEST_SUBSET = 2500, 160
 # Less than this share of a column's square is lost in rounding, and would leave copies of a column singular.
 _LEAST_PENALTY = 1e-13
 
 
-class Ridge:
+class RidgePredictor:
     """One fold. Columns are always standardised, and for unscaled ones the penalty makes up for it."""
 
     def __init__(self, data: Dataset, train: Rows, test: Rows, alpha: float, scaled: bool) -> None:
@@ -25,22 +25,22 @@ class Ridge:
         self._mean = float(data.outcomes[train].mean())
         self._known, self._outcomes = known, data.outcomes[train] - self._mean
         self._moments = known @ self._outcomes
-        self._products = known @ known.T if len(known) <= _MOST_PRODUCTS else None
+        self._gram = known @ known.T if len(known) <= _MAX_GRAM else None
         self._test = np.pad(unknown.clip(-1e100, 1e100), ((0, 0), (0, -len(test) % _STRIP)))
 
     def seconds(self, columns: float, rows: int) -> float:
-        afresh = 5e-5 + columns**2 * len(self._outcomes) * 1e-10 if self._products is None else 0
+        afresh = 5e-5 + columns**2 * len(self._outcomes) * 1e-10 if self._gram is None else 0
         return afresh + columns**3 * 5e-11 + columns**2 * 3e-9 + rows * (columns * 2e-10 + 3e-9)
 
     def predict(self, masks: Masks, first: int, last: int) -> Floats:
         predictions = np.zeros((len(masks), -(-(last - first) // _STRIP) * _STRIP))
         sizes = np.count_nonzero(masks, axis=1)
-        small = (sizes <= _LARGEST_SUBSET) & (self._products is not None)
-        if self._products is not None and small.any():
+        small = (sizes <= _LARGEST_SUBSET) & (self._gram is not None)
+        if self._gram is not None and small.any():
             size = sizes[small].max()
-            room = np.zeros((size, size + 1 + _LANES)), np.zeros(size), np.zeros(masks.shape[1], np.intp)
-            fold = self._products, self._penalties, self._moments, self._test
-            _predict(masks, np.flatnonzero(small), *fold, first, *room, predictions)
+            scratch = np.zeros((size, size + 1 + _LANES)), np.zeros(size), np.zeros(masks.shape[1], np.intp)
+            fold = self._gram, self._penalties, self._moments, self._test
+            _predict(masks, np.flatnonzero(small), *fold, first, *scratch, predictions)
         for subset in np.flatnonzero(~small):
             chosen = np.flatnonzero(masks[subset])
             predictions[subset, : last - first] = self._weights(chosen) @ self._test[chosen, first:last]
@@ -51,15 +51,15 @@ class Ridge:
         if len(chosen) > len(self._outcomes):
             eased = known / penalties[:, None]
             return np.asarray(eased @ np.linalg.solve(known.T @ eased + np.eye(known.shape[1]), self._outcomes))
-        products = known @ known.T if self._products is None else self._products[np.ix_(chosen, chosen)]
-        return np.linalg.solve(products + np.diag(penalties), self._moments[chosen])
+        gram = known @ known.T if self._gram is None else self._gram[np.ix_(chosen, chosen)]
+        return np.linalg.solve(gram + np.diag(penalties), self._moments[chosen])
 
 
 @kernel
 def _predict(
     masks: Masks,
     subsets: Rows,
-    products: Floats,
+    gram: Floats,
     penalties: Floats,
     moments: Floats,
     test: Floats,
@@ -73,7 +73,7 @@ def _predict(
         count = list_chosen(masks, subset, chosen)
         for i in range(count):
             for j in range(i, count):
-                system[i, j] = products[chosen[i], chosen[j]]
+                system[i, j] = gram[chosen[i], chosen[j]]
             system[i, i] += penalties[chosen[i]]
             system[i, count] = moments[chosen[i]]
         _solve(system, count, weights)
@@ -89,7 +89,7 @@ def _solve(system: Floats, count: int, weights: Floats) -> None:
     """Elimination on the upper triangle of a positive definite matrix, whose next column is the right-hand side."""
     stride = system.shape[1]
     for i in range(count):
-        # The weights are not wanted yet, and lend their room to the multiples of the rows above.
+        # The weights are not wanted yet, and so hold the multiples of the rows above.
         for above in range(i):
             weights[above] = -system[above, i] / system[above, above]
         for j in range(i, count + 1, _LANES):

@@ -7,7 +7,7 @@ INVERSE, SQUARE, SQRT, EXP, LOG, SIN, COS, TANH, ABS, NOT = range(1, 11)
 # `FROM` takes its left operand from its right, which keeps a constant on the right.
 ADD, SUBTRACT, MULTIPLY, DIVIDE, FROM, POWER, MIN, MAX, GREATER, AND, OR, XOR = range(32, 44)
 # Users' own operators follow the built-in ones of their kind, and column k is `VARIABLE + k`.
-OWN_UNARY, OWN_BINARY, MOST_OWN, VARIABLE = 16, 48, 16, 64
+CUSTOM_UNARY, CUSTOM_BINARY, MAX_CUSTOM, VARIABLE = 16, 48, 16, 64
 
 
 @inline
@@ -16,5 +16,5 @@ def arity(code: int) -> int:
 
 
 @inline
-def is_own(code: int) -> bool:
-    return OWN_UNARY <= code < ADD or OWN_BINARY <= code < VARIABLE
+def is_custom(code: int) -> bool:
+    return CUSTOM_UNARY <= code < ADD or CUSTOM_BINARY <= code < VARIABLE

@@ -94,8 +94,15 @@ class FormulaSearch:
         self._began = options.began - saved.get("seconds", 0)
         self._stalled = 0
         self._timed_out = False
-        # Finishing counts against the time limit.
-        self._deadline = options.deadline - min(finisher.seconds, (options.budget.seconds or 0) / 3)
+        # Finishing counts against the time limit. The step under way at the limit is completed, and takes longer the
+        # more there is to finish.
+        allowed = (options.budget.seconds or 0) + saved.get("seconds", 0)
+        reserve = min(finisher.seconds, allowed / 3)
+        self._deadline = options.deadline - reserve
+        self._finish_by = options.deadline + _OVERTIME * (allowed - finisher.seconds)
+        if saved:
+            # The time that it took to restore the populations must not cost the front.
+            self._finish_by = max(self._finish_by, now() + reserve)
 
     def next_stage(self) -> Stage | None:
         if not self._islands:
@@ -121,9 +128,7 @@ class FormulaSearch:
     def finish(self, stop: Stop, *, keep_populations: bool) -> RunSummary:
         """The final summary, given why the islands stopped. Only a search that time ended may need its populations."""
         finisher, options = self._finisher, self._options
-        # The step under way at the deadline is completed, and takes longer the more there is to finish.
-        overtime = _OVERTIME * ((options.budget.seconds or 0) - finisher.seconds)
-        deadline = now() + GRACE_SECONDS if stop == "interrupted" else options.deadline + overtime
+        deadline = now() + GRACE_SECONDS if stop == "interrupted" else self._finish_by
         with Interrupt() as interrupt, stoppable(lambda: interrupt.requested or now() > deadline):
             interrupt.deferred = True
             best, front = finisher.finish(self._fronts())

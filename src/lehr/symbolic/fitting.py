@@ -59,6 +59,16 @@ class FormulaTrainer:
         stop = None if left else overall_stop(search["stop"] for search in searches)
         return {"stop": stop, "fraction": 1 - len(left) / len(searches), "searches": searches}
 
+    def restore(self, summary: RunSummary) -> None:
+        self.searches = summary["searches"]
+        # More seconds clear the `stop` of a fit that time has ended.
+        extended = not summary["stop"] and not self.unfinished
+        for search in self.searches:
+            if extended and search["stop"] == "time":
+                search["stop"] = None
+            if search and search["seconds"] is None:
+                search["seconds"] = now() - sum(each.get("seconds") or 0 for each in self.searches)
+
 
 def find_formulas(
     names: Sequence[str],
@@ -77,7 +87,8 @@ def find_formulas(
         raise InputError(f"there must be 2 to {MAX_CLASSES} classes, but there {there}")
     # Of two classes, the first's formula is minus the second's.
     classes, limits = [1] if count == 2 else range(count), options.budget
-    given = {"call": "dichotomizers" if classify else "formula", "X": columns, "X.names": names, "y": y}
+    given: dict[str, Any] = {"call": "dichotomizers" if classify else "formula"}
+    given |= {"X": columns, "X.names": names, "y": y}
     given |= {name: getattr(options, name) for name in ("operators", "max_size", "max_depth", "islands")}
     given |= {"seconds": limits.seconds, "steps": limits.steps}
     where = {"checkpoint": checkpoint, "executor": executor}
@@ -90,10 +101,7 @@ def find_formulas(
         if (saved := call.checkpoint) and saved.resumes:
             stop = run_work(trainer, budget, "formula", call=call)
         elif saved and saved.inherited:
-            trainer.searches = saved.inherit()["searches"]
-            for search in trainer.searches:
-                if saved.extended and search.get("stop") == "time":
-                    search["stop"] = None
+            trainer.restore(saved.inherit())
         while left := trainer.unfinished:
             if trainer.present is None:
                 target = np.where(y == classes[left[0]], 1.0, -1.0) if classify else y

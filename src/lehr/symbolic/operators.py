@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from lehr.base.errors import InputError
 from lehr.jit.user_functions import name_of
 from lehr.symbolic import codes as c
-from lehr.symbolic.sheets import BY_LEFT, LEFT, OUTCOME
+from lehr.symbolic.tape import D_LEFT, LEFT, OUTCOME
 
 
 class Operator(NamedTuple):
-    """`share` says how often it is drawn beside others that take as many operands."""
+    """`weight` says how often it is drawn beside others that take as many operands."""
 
     name: str
     function: Callable[..., Any]
-    share: int = 1
+    weight: int = 1
 
 
 def _logical(function: Callable[..., Any], *operands: Any) -> Any:
@@ -57,9 +57,9 @@ BUILT_IN = {
     c.FROM: Operator("", _taken_from),
 }
 _CODES = {operator.name: code for code, operator in BUILT_IN.items() if operator.name}
-FOR_NUMBERS = ("+", "-", "*", "/", "square", "sqrt", "exp", "log", "sin", "cos")
-FOR_CLASSES = ("+", "-", "*", "/", "square", "min", "max", ">", "and", "or", "xor", "not")
-_NUDGE = 1e-6
+REGRESSION_OPERATORS = ("+", "-", "*", "/", "square", "sqrt", "exp", "log", "sin", "cos")
+CLASSIFICATION_OPERATORS = ("+", "-", "*", "/", "square", "min", "max", ">", "and", "or", "xor", "not")
+_DIFFERENCE_STEP = 1e-6
 _PROBES = (-2.3, -0.4, 0.3, 0.8, 1.7, 12.9), (0.6, -1.9, 0.7, -0.2, 5.3, 1.1)
 
 
@@ -73,13 +73,9 @@ class Operators:
 
     def __init__(self, chosen: Any) -> None:
         self.own: dict[int, Operator] = {}
-        entries = (
-            chosen.replace(",", " ").split()
-            if isinstance(chosen, str)
-            else [chosen]
-            if isinstance(chosen, Mapping)
-            else chosen
-        )
+        entries = [chosen] if isinstance(chosen, Mapping) else chosen
+        if isinstance(chosen, str):
+            entries = chosen.replace(",", " ").split()
         if not np.iterable(entries) or not len(entries := list(entries)):
             raise InputError(f"operators must be a list of names and functions, not {chosen!r}")
         codes = set()
@@ -87,17 +83,14 @@ class Operators:
             if isinstance(entry, str) and entry in _CODES:
                 codes.add(_CODES[entry])
             elif isinstance(entry, Mapping) or callable(entry):
-                codes.update(
-                    self._adopt(*pair)
-                    for pair in (entry.items() if isinstance(entry, Mapping) else [(name_of(entry), entry)])
-                )
+                named = entry if isinstance(entry, Mapping) else {name_of(entry): entry}
+                codes.update(self._adopt(name, function) for name, function in named.items())
             else:
                 raise InputError(f"operators has {entry!r}; give functions, or any of {' '.join(_CODES)}")
         if twice := {each.name for each in self.own.values()} & {BUILT_IN[code].name for code in codes - set(self.own)}:
             raise InputError(f"operators has both the built-in {min(twice)!r} and your own; give yours another name")
-        drawn = np.array(
-            [code for code in (*BUILT_IN, *self.own) if code in codes for _ in range(self[code].share)], np.int64
-        )
+        listed = [code for code in (*BUILT_IN, *self.own) if code in codes]
+        drawn = np.array([code for code in listed for _ in range(self[code].weight)], np.int64)
         self.unary, self.binary = drawn[drawn < c.ADD], drawn[drawn >= c.ADD]
         self.barred = np.zeros(c.VARIABLE, bool)
         self.barred[[c.ADD, c.SUBTRACT]] = len(self.binary) > 0 and codes.isdisjoint({c.ADD, c.SUBTRACT})
@@ -129,23 +122,23 @@ class Operators:
                 works = operands in (1, 2) and np.asarray(function(*np.full((operands, 3), 0.5)), float).shape == (3,)
         except Exception as error:
             raise InputError(f"the operator {name!r} must work on NumPy arrays, but raised {error!r:.200}") from error
-        first = c.OWN_UNARY if operands == 1 else c.OWN_BINARY
-        code = first + sum(first <= other < first + c.MOST_OWN for other in self.own)
-        if not works or code == first + c.MOST_OWN:
+        first = c.CUSTOM_UNARY if operands == 1 else c.CUSTOM_BINARY
+        code = first + sum(first <= other < first + c.MAX_CUSTOM for other in self.own)
+        if not works or code == first + c.MAX_CUSTOM:
             raise InputError(
                 f"the operator {name!r} must take one or two arrays and return one like them, "
-                f"and there may be {c.MOST_OWN} of each kind"
+                f"and there may be {c.MAX_CUSTOM} of each kind"
             )
         self.own[code] = Operator(name, function, 2)
         return code
 
-    def serve(self, cells: NDArray[np.float32], code: int, with_slopes: int) -> float:
-        """Answer a kernel that has met a user's operator. The slopes are by differences."""
+    def serve(self, cells: NDArray[np.float32], code: int, with_derivatives: int) -> float:
+        """Answer a kernel that has met a user's operator. Derivatives are by finite differences."""
         function, operands = self.own[code].function, cells[LEFT : LEFT + 1 + (code >= c.ADD)].astype(np.float64)
         with np.errstate(all="ignore"):
             cells[OUTCOME] = value = function(*operands.copy())
-            for k in range(len(operands) * with_slopes):
-                nudged = operands.copy()
-                nudged[k] += (nudge := _NUDGE * (np.abs(operands[k]) + _NUDGE))
-                cells[BY_LEFT + k] = (np.asarray(function(*nudged), float) - value) / nudge
+            for k in range(len(operands) * with_derivatives):
+                moved = operands.copy()
+                moved[k] += (step := _DIFFERENCE_STEP * (np.abs(operands[k]) + _DIFFERENCE_STEP))
+                cells[D_LEFT + k] = (np.asarray(function(*moved), float) - value) / step
         return 0.0

@@ -14,8 +14,8 @@ from lehr.search.genetic.selection import new_selection
 from lehr.symbolic.genes import Genes
 from lehr.symbolic.least_squares import new_least_squares
 from lehr.symbolic.operators import Operators
-from lehr.symbolic.sheets import DATA, EvaluationTape, new_cells, value_range_of
 from lehr.symbolic.steady_state import FormulaWorkspace, NicheState, admit, breed, front_of, genes_at
+from lehr.symbolic.tape import DATA, EvaluationTape, new_cells, value_range_of
 from lehr.symbolic.trees import new_tree
 from lehr.symbolic.variation import new_offspring
 

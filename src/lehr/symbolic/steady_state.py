@@ -15,7 +15,7 @@ from lehr.numerics.random import pick, scrambled, uniform
 from lehr.search.genetic.selection import Selection, choose
 from lehr.symbolic import codes as c
 from lehr.symbolic.least_squares import FLOOR, LeastSquaresWorkspace, fit_constants
-from lehr.symbolic.sheets import EvaluationTape, value_range
+from lehr.symbolic.tape import EvaluationTape, value_range
 from lehr.symbolic.trees import ExpressionTree, simplify
 from lehr.symbolic.variation import GRAFT, GUIDED, PERTURB, OffspringWorkspace, grow, insert_guided, vary
 

@@ -14,7 +14,7 @@ from lehr.jit.decorators import inline, kernel, subroutine
 from lehr.jit.scalars import maximum
 from lehr.numerics.random import scrambled
 from lehr.symbolic import codes as c
-from lehr.symbolic.codes import arity, is_own
+from lehr.symbolic.codes import arity, is_custom
 from lehr.symbolic.intervals import bounds
 
 _ODD = np.uint64(1)
@@ -121,7 +121,7 @@ def _unary(tree: ExpressionTree, top: int, code: int) -> None:
     scale, shift, last = tree.scales[top], tree.shifts[top], tree.ends[top + 1] - 1
     kept, outer, added = 1.0, 1.0, 0.0
     if _is_number(tree, top):
-        if not is_own(code):
+        if not is_custom(code):
             tree.shifts[top] = bounds(code, shift, shift, shift, shift)[0]
             return
     elif code == c.INVERSE or code == c.SQUARE:
@@ -213,7 +213,7 @@ def simplify(codes: NDArray[np.int64], values: NDArray[np.float64], length: int,
             _product(tree, top)
         elif c.ADD <= code <= c.FROM:
             _sum(tree, top)
-        elif code > c.FROM and _is_number(tree, top - 1) and _is_number(tree, top) and not is_own(code):
+        elif code > c.FROM and _is_number(tree, top - 1) and _is_number(tree, top) and not is_custom(code):
             a, b = tree.shifts[top - 1], tree.shifts[top]
             _join(tree, top, c.CONSTANT, 0.0, bounds(code, a, a, b, b)[0])
         elif code > c.FROM:

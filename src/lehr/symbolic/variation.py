@@ -10,11 +10,11 @@ from lehr.jit.decorators import inline, subroutine
 from lehr.jit.vectors import multiply_add
 from lehr.numerics.random import RngState, normal, pick, uniform
 from lehr.symbolic import codes as c
-from lehr.symbolic import sheets as t
-from lehr.symbolic.codes import arity, is_own
+from lehr.symbolic import tape as t
+from lehr.symbolic.codes import arity, is_custom
 from lehr.symbolic.least_squares import LeastSquaresWorkspace, linear_scaling
 from lehr.symbolic.operators import Operators
-from lehr.symbolic.sheets import LANES, EvaluationTape, at, differentiate, dot, evaluate, line, operate, total, zeros
+from lehr.symbolic.tape import LANES, EvaluationTape, at, differentiate, dot, evaluate, line, operate, total, zeros
 from lehr.symbolic.trees import ExpressionTree
 
 # GRAFT and WRAP join a subtree by a binary operator to one of the donor, or to a random one. NEST puts it
@@ -228,7 +228,7 @@ def insert_guided(
             if added + 2 > spare_nodes:
                 continue
             if code != c.CONSTANT:
-                operate(tape, code, a, b if is_own(code) or code >= c.ADD else a, 1, term)
+                operate(tape, code, a, b if is_custom(code) or code >= c.ADD else a, 1, term)
             squares = mixed = correlation = zeros(tape)
             for row in range(0, rows, LANES):
                 change = at(tape, base, row) * at(tape, term, row)

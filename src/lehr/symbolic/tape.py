@@ -13,13 +13,13 @@ from lehr.jit.vector_math import add_lanes
 from lehr.jit.vectors import aligned_zeros, load, multiply_add, splat, store
 from lehr.symbolic import codes as c
 from lehr.symbolic.arithmetic import apply, partial_derivatives
-from lehr.symbolic.codes import arity, is_own
+from lehr.symbolic.codes import arity, is_custom
 from lehr.symbolic.intervals import bounds
 from lehr.symbolic.trees import ExpressionTree, operands, simplify
 
 LANES = 32
 # The lines of a tape that come before its columns of data. The last five are for calls to users' operators.
-WEIGHTS, TARGET, RESIDUAL, D_SHIFT, D_SCALE, SPARE, TERM, LEFT, RIGHT, OUTCOME, BY_LEFT, BY_RIGHT, DATA = range(13)
+WEIGHTS, TARGET, RESIDUAL, D_SHIFT, D_SCALE, SPARE, TERM, LEFT, RIGHT, OUTCOME, D_LEFT, D_RIGHT, DATA = range(13)
 # Work is counted in plain operations on a vector. This is what a transcendental one costs, and a call to Python.
 _TRANSCENDENTAL_WORK, _CALLBACK_WORK = 6, 3000
 _GRID = 8
@@ -96,7 +96,7 @@ def operate(tape: EvaluationTape, code: int, left: int, right: int, stride: int,
     elif code == c.ADD:
         for row in range(0, rows, LANES):
             store(cells, place + row, at(tape, left, row) + at(tape, right, row * stride))
-    elif is_own(code):
+    elif is_custom(code):
         _call_custom(tape, code, left, right, False)
         copy_range(cells[OUTCOME * rows :], cells[place:], 0, rows)
     else:
@@ -117,7 +117,7 @@ def _call_custom(tape: EvaluationTape, code: int, left: int, right: int, with_de
 @inline
 def _stride(tree: ExpressionTree, node: int) -> int:
     """A constant on the right of a built-in operator needs only one vector."""
-    return 0 if tree.codes[node - 1] == c.CONSTANT and not is_own(tree.codes[node]) else 1
+    return 0 if tree.codes[node - 1] == c.CONSTANT and not is_custom(tree.codes[node]) else 1
 
 
 @subroutine
@@ -155,10 +155,10 @@ def differentiate(tape: EvaluationTape, tree: ExpressionTree, size: int, constan
         d_left = tape.adjoints[left] = tape.first_node + (2 * left + 1) * rows
         wants_left = tree.has_constant[left] or not constants_only
         wants_right = left != right and (tree.has_constant[right] or not constants_only)
-        if is_own(code):
+        if is_custom(code):
             _call_custom(tape, code, a, b, True)
-            a, b = BY_RIGHT * rows, BY_LEFT * rows
-        if code == c.MULTIPLY or is_own(code):
+            a, b = D_RIGHT * rows, D_LEFT * rows
+        if code == c.MULTIPLY or is_custom(code):
             if wants_left:
                 operate(tape, c.MULTIPLY, own, b, stride, d_left)
             if wants_right:
@@ -189,7 +189,7 @@ def value_range(tape: EvaluationTape, tree: ExpressionTree, size: int) -> float:
         elif code != c.CONSTANT:
             left, right = operands(tree, node)
             ends = box[first + left, 0], box[first + left, 1], box[first + right, 0], box[first + right, 1]
-            low, high = _grid_bounds(tape, code, *ends) if is_own(code) else bounds(code, *ends)
+            low, high = _grid_bounds(tape, code, *ends) if is_custom(code) else bounds(code, *ends)
         if not abs(low) + abs(high) < 1e300:
             return math.nan
         box[first + node, 0], box[first + node, 1] = low, high
