@@ -141,11 +141,11 @@ class LbfgsTask(_NetworkTask):
         return super().model()
 
     def summary(self) -> RunSummary:
-        summary = super().summary() | {"current": self.tables(self._current()), "restarts": self._restarts}
+        summary: RunSummary = super().summary() | {"current": self.tables(self._current()), "restarts": self._restarts}
         if self._final:
             best, last = self._best, self._runs[-1]
             # Only the best run is saved, so an unfinished one that trails it is owed a new start.
-            summary["restarts"] += last is not best and not last.done and last.passes < self._limit
+            summary["restarts"] += int(last is not best and not last.done and last.passes < self._limit)
             summary["stage_epochs"] = max(best.passes - 1.0, 0.0) + (self._done if best is self._first else 0)
         return summary
 
