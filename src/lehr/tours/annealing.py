@@ -17,10 +17,10 @@ from lehr.run.stages import Stage
 from lehr.tours.array_tour import reverse, wrapped
 from lehr.tours.circuit import NEIGHBOURS, Circuit, arc, nodes_to_stops, stops_to_nodes
 from lehr.tours.distances import Cities, Floats
-from lehr.tours.job import TourJob
+from lehr.tours.job import PendingTours, TourJob
 
 _SWAP, _CYCLE, _REVERSE = range(len(TOUR_MOVES))
-_DEFAULT_RUNS, _DEFAULT_MOVES_PER_CITY, _MAX_USUAL_MOVES = 2, 5000, 50_000_000
+_DEFAULT_RUNS, _DEFAULT_MOVES_PER_CITY, _MAX_DEFAULT_MOVES = 2, 5000, 50_000_000
 # The range of temperatures, in typical distances between a city's nearest neighbour and its farthest.
 _HOT, _COLD, _QUENCH = 0.5, 0.02, 0.03
 _UPHILL_SAMPLES = 1000
@@ -65,7 +65,8 @@ class TourAnnealingSearch:
         runs = budget.runs or (budget.threads if budget.seconds else _DEFAULT_RUNS)
         runs = min(runs, most_tasks(budget, _MOVE_SECONDS * job.problem.size))
         self._walkers = [_TourWalkTask(job, run, moves, rule) for run in range(runs)]
-        self._default_steps = min(_DEFAULT_MOVES_PER_CITY * job.problem.size // (1 if rule else 5), _MAX_USUAL_MOVES)
+        steps = min(_DEFAULT_MOVES_PER_CITY * job.problem.size // (1 if rule else 5), _MAX_DEFAULT_MOVES)
+        self._default_steps = round(steps * job.share_left)
         self._restarts = Restarts(budget, self._default_steps)
         self._begun = False
 
@@ -98,7 +99,10 @@ class TourAnnealingSearch:
         return ladder
 
     def collect(self) -> None:
-        self._job.evaluations = sum(walker.moves for walker in self._walkers)
+        self._job.evaluations += self.pending().evaluations
+
+    def pending(self) -> PendingTours:
+        return PendingTours(sum(walker.moves for walker in self._walkers) - self._job.evaluations)
 
 
 class _TourWalkTask:

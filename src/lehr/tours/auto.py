@@ -13,7 +13,7 @@ from lehr.run.restarts import PERSISTENCE
 from lehr.run.stages import Stage
 from lehr.tours.genetic import EaxSearch, member_seconds
 from lehr.tours.iterated import LinKernighanSearch
-from lehr.tours.job import TourJob, TourMethod
+from lehr.tours.job import PendingTours, TourJob, TourMethod
 from lehr.tours.kicks import KICK_SECONDS
 
 # With no limit given: the work for each node, up to a total, and then a little more for each.
@@ -58,6 +58,9 @@ class TourRunsSearch:
         if self._run:
             self._run.part.collect()
 
+    def pending(self) -> PendingTours:
+        return self._run.part.pending() if self._run else PendingTours()
+
 
 class _FirstTourTask:
     """Gives the next run's incumbent its first tour. That can be slow, and only a task can be given up halfway."""
@@ -83,6 +86,7 @@ class _TourRunSearch:
             self._work = budget.steps * KICK_SECONDS
         elif not budget.steps:
             self._work *= math.inf if seconds is not None else PERSISTENCE if budget.target is not None else 1
+            self._work *= job.share_left
         self._whole_work = self._work
         self._slowdown, self._last_population, self._began = 0.0, 0, 0.0
         self._kicking = LinKernighanSearch(job, self._work / KICK_SECONDS)
@@ -116,7 +120,7 @@ class _TourRunSearch:
     def _measure(self) -> None:
         """Learn how much slower than predicted this problem runs on this machine."""
         size = self._job.circuit.size
-        if isinstance(self.part, EaxSearch):
+        if isinstance(self.part, EaxSearch) and not self.part.resumed:
             self._slowdown = (now() - self._began) * self._cores() / (self.part.founded * sum(member_seconds(size)))
         else:
             # A start that is good already is soon descended from.
@@ -126,6 +130,8 @@ class _TourRunSearch:
         job, last = self._job, self._last_population
         if self._method == "lin-kernighan" or (last and self._generations):
             return 0
+        if job.population:
+            return job.population_size
         most = min(_LARGEST_USEFUL_POPULATION, _MAX_MEMBER_NODES // job.circuit.size)
         fitting = _MARGIN * self._affordable(self._slowdown) / sum(member_seconds(job.circuit.size))
         if self._method == "genetic" and not last:
@@ -142,7 +148,7 @@ class _TourRunSearch:
 
     def _breed(self, population: int) -> None:
         cost = population * sum(member_seconds(self._job.circuit.size))
-        share = min(cost, self._work) / self._whole_work
+        share = 1.0 if self._generations else min(cost, self._work) / self._whole_work
         self._work, self._last_population, self._began = max(self._work - cost, 0), population, now()
         self.part = EaxSearch(self._job, population, self._seconds(), self._generations, share)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from lehr.run.restarts import most_tasks, unbroken_length
 from lehr.run.stages import Stage
-from lehr.tours.job import TourJob
+from lehr.tours.job import PendingTours, TourJob
 
 _DEFAULT_SECONDS = 0.1
 
@@ -23,7 +23,10 @@ class BaselineTourSearch:
         return None if begun else Stage(self._tasks, steps, seconds_left)
 
     def collect(self) -> None:
-        self._job.evaluations = sum(task.tours for task in self._tasks)
+        self._job.evaluations += self.pending().evaluations
+
+    def pending(self) -> PendingTours:
+        return PendingTours(sum(task.tours for task in self._tasks) - self._job.evaluations)
 
 
 class _BaselineTourTask:

@@ -14,7 +14,7 @@ from lehr.run.stages import Stage
 from lehr.tours.construction import greedy_tour
 from lehr.tours.distances import Cities
 from lehr.tours.eax import SLOTS, TourPopulation, breed, count_edges, new_eax_workspace
-from lehr.tours.job import TourJob
+from lehr.tours.job import PendingTours, TourJob
 from lehr.tours.kicks import KICK_SECONDS, LkTask
 
 _NOISE, _FOUNDERS_DEPTH, _FOUNDING_STEPS = 0.5, 10, 32
@@ -42,7 +42,7 @@ class EaxSearch:
         self._job, self._seconds, self._share = job, seconds, share
         self._incumbent = job.incumbents[-1]
         self._deadline = now() + (math.inf if seconds is None else seconds)
-        self._generations = generations or MAX_STEPS
+        self._generations, self._counted = generations or MAX_STEPS, generations is not None
         # Without a time limit the threads must not change the result, even where a target cuts a stage short.
         self._most_tasks = job.budget.threads if job.budget.seconds else _DEFAULT_GROUPS
         self._generator, size = job.generator(), job.circuit.size
@@ -55,6 +55,11 @@ class EaxSearch:
             entropies=-shares * np.log(np.maximum(shares, 1e-300)),
         )
         self._members = np.arange(count)
+        for member, order in enumerate(job.population):
+            _admit(job, self._population, member, order)
+        self._unfounded = self._members[len(job.population) :]
+        self.resumed = bool(job.population)
+        job.population = []
         self._founders: list[_FoundingTask] = []
         self._groups: list[_EaxTask] = []
         self._breeding: list[_EaxTask] = []
@@ -63,8 +68,8 @@ class EaxSearch:
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         job, size = self._job, self._job.circuit.size
-        if not self._founders:
-            parts = np.array_split(self._members, min(self._most_tasks, len(self._members)))
+        if len(self._unfounded) and not self._founders:
+            parts = np.array_split(self._unfounded, min(self._most_tasks, len(self._unfounded)))
             self._founders = [_FoundingTask(job, self._population, part) for part in parts]
             founding, breeding = member_seconds(size)
             seconds = self._seconds and self._seconds * founding / (founding + breeding)
@@ -94,12 +99,14 @@ class EaxSearch:
         self._groups += [_EaxTask(job, self._population) for _ in range(count - len(self._groups))]
         self._breeding = self._groups[:count]
         generations = min(max(3, size // 2000), self._generations)
+        expected = min(generations * _NODES_PER_GENERATION / size, 0.2)
+        done = generations / self._generations if self._counted else expected
         self._generations -= generations
         parts = np.array_split(self._generator.permutation(self._members), count)
         for group, part in zip(self._breeding, parts, strict=True):
             mothers = self._generator.permuted(np.tile(part.astype(np.int32), (generations, 1)), axis=1)
             group.begin(np.column_stack([mothers.ravel(), np.roll(mothers, 1, axis=1).ravel()]), blocks=self._blocks)
-        share = self._share * min(generations * _NODES_PER_GENERATION / size, 0.2)
+        share = self._share * done
         self._share -= share
         return Stage(self._breeding, generations * len(parts[0]), seconds, share)
 
@@ -123,6 +130,12 @@ class EaxSearch:
             count_edges(self._population.orders[member], self._population.counts, -1)
             self._population.lengths[member] = np.inf
         self._members = ranked[:count]
+
+    def pending(self) -> PendingTours:
+        lengths = self._population.lengths
+        members = [self._population.orders[member] for member in np.argsort(lengths) if lengths[member] < np.inf]
+        children = sum(group.children for group in self._breeding)
+        return PendingTours(children, members[0] if members else None, members, len(self._members))
 
     def collect(self) -> None:
         lengths = self._population.lengths

@@ -7,7 +7,7 @@ from lehr.jit.decorators import kernel
 from lehr.run.stages import Stage
 from lehr.tours.circuit import NO_NODE, Circuit, arc, stops_to_nodes
 from lehr.tours.distances import Floats
-from lehr.tours.job import TourJob
+from lehr.tours.job import PendingTours, TourJob
 
 
 class HeldKarpSearch:
@@ -43,6 +43,9 @@ class HeldKarpSearch:
 
     def collect(self) -> None:
         pass
+
+    def pending(self) -> PendingTours:
+        return PendingTours()
 
 
 @kernel

@@ -13,7 +13,7 @@ from lehr.run.budget import MAX_STEPS, now
 from lehr.run.stages import Stage
 from lehr.tours.circuit import ROUNDING
 from lehr.tours.construction import greedy_tour
-from lehr.tours.job import TourIncumbent, TourJob
+from lehr.tours.job import PendingTours, TourIncumbent, TourJob
 from lehr.tours.kicks import LkTask
 from lehr.tours.regions import RegionTask, TourPartition, bisected
 
@@ -115,18 +115,25 @@ class LinKernighanSearch:
         self._partition = TourPartition(job.circuit, self._current.order, parts, sparse=sparse)
         self._regions = [RegionTask(self._partition, k, job.generator(), kicks=kicks) for k in range(len(parts))]
 
-    def collect(self) -> None:
-        improvers, length = [region.improver for region in self._regions if region.improver], self._current.length
+    def _improvers(self) -> list[LkTask]:
+        return [self._whole] if self._whole else [region.improver for region in self._regions if region.improver]
+
+    def pending(self) -> PendingTours:
+        tour = self._whole.order if self._whole else None
         if self._partition:
-            self._current.offer(self._partition.merged(self._regions))
+            tour = self._partition.merged(self._regions)
+        return PendingTours(sum(improver.searches for improver in self._improvers()), tour)
+
+    def collect(self) -> None:
+        pending, length = self.pending(), self._current.length
+        if pending.tour is not None:
+            self._current.offer(pending.tour)
+        if self._partition:
             self._unsettled = self._partition.unsettled(self._current.order)
-        elif self._whole:
-            improvers = [self._whole]
-            self._current.offer(self._whole.order)
         if self._current.length < length - ROUNDING * abs(length):
             self._failed_kicks = 0
         if self._current.length < self._incumbent.length:
             self._incumbent.offer(self._current.order)
-        self._job.evaluations += sum(improver.searches for improver in improvers)
-        self.descent_seconds = self.descent_seconds or sum(improver.seconds for improver in improvers)
+        self._job.evaluations += pending.evaluations
+        self.descent_seconds = self.descent_seconds or sum(improver.seconds for improver in self._improvers())
         self._partition, self._regions, self._whole = None, [], None

@@ -1,9 +1,9 @@
 """What the methods of one call share: the circuit, the limits, the random streams and the best tours."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,16 @@ from lehr.tours.reduction import TourReduction
 STARTS = ("greedy", "nearest", "random")
 # No edge that is this many times as long as a whole tour can be in a better one.
 _CEILING = 1e3
+_MIN_SHARE_LEFT = 0.01
+
+
+class PendingTours(NamedTuple):
+    """What a method's tasks hold that `collect` has not yet passed on, and the population that it is breeding."""
+
+    evaluations: int = 0
+    tour: Cities | None = None
+    population: Sequence[Cities] = ()
+    population_size: int = 0
 
 
 class TourMethod(Protocol):
@@ -32,23 +42,38 @@ class TourMethod(Protocol):
     def collect(self) -> None:
         """Offer what the tasks have found so far, wherever they stand."""
 
+    def pending(self) -> PendingTours:
+        """The same for a checkpoint, which must change nothing."""
+
 
 class TourJob:
     """One call's problem and options.
 
     Attributes:
         starts: The user's tours, the best first.
+        run_starts: The tours that the runs begin from: the user's, or a checkpoint's best of each run.
+        population, population_size: A checkpoint's population, until it is bred again, and its size when complete.
+        share_left: The part of the default work that a checkpoint's run had still to do.
         incumbents: The best tour of each run.
         offset: What a tour's whole length exceeds an incumbent's by.
         lower_bound: A length that no tour is below.
     """
 
     def __init__(self, problem: Tsp, options: SolveOptions) -> None:
-        self.problem, self.options = problem, options
-        self._start_name = one_of("start", options.start, STARTS) if isinstance(options.start, str) else None
-        self.starts = [] if self._start_name else sorted(_tours(problem, options.start), key=problem.evaluate)
+        self.problem, self.options = problem, options._replace(start=None, inherited=None)
+        saved = options.inherited or {}
+        self._resumed = "solution" in saved
+        self.start_name = one_of("start", options.start, STARTS) if isinstance(options.start, str) else None
+        self.starts = [] if self.start_name else sorted(_tours(problem, options.start), key=problem.evaluate)
+        # A checkpoint's solution is among its runs' tours, unless it is only a fallback that no run should begin from.
+        self.run_starts = self.starts[1:] if self._resumed else self.starts
+        self.start_name = saved.get("start", self.start_name)
         self.reduction = TourReduction(problem)
         self.circuit, self.tree = self.reduction.circuit, self.reduction.tree
+        self.population = [self.reduction.nodes_of(tour) for tour in _tours(problem, saved.get("population"))]
+        self.population_size: int = saved.get("population_size", 0)
+        self.share_left: float = max(1 - saved.get("fraction", 0), _MIN_SHARE_LEFT)
+        self.earlier_evaluations: int = saved.get("evaluations", 0)
         self.incumbents: list[TourIncumbent] = []
         self.lower_bound, self.evaluations, self.temperature = -math.inf, 0, math.nan
         self.offset, self._streams = self.reduction.settled_length, 0
@@ -71,14 +96,16 @@ class TourJob:
         return partial(stream, self.options.seed, self._streams)
 
     def new_incumbent(self, order: Cities | None = None) -> "TourIncumbent":
+        if order is None and self._resumed and len(self.incumbents) < len(self.run_starts):
+            order = self.reduction.nodes_of(self.run_starts[len(self.incumbents)])
         self.incumbents.append(TourIncumbent(self, order))
         return self.incumbents[-1]
 
     def first_tour(self, run: int, usual: str, generator: np.random.Generator) -> Cities:
         """A start of the user's, or one made as they asked or else in the `usual` way."""
-        if self.starts:
-            return self.reduction.nodes_of(self.starts[run % len(self.starts)])
-        return self.made_tour(self._start_name or usual, generator, any_start=run > 0)
+        if run < len(self.run_starts) or (self.run_starts and not self._resumed):
+            return self.reduction.nodes_of(self.run_starts[run % len(self.run_starts)])
+        return self.made_tour(self.start_name or usual, generator, any_start=run > 0)
 
     def made_tour(self, name: str, generator: np.random.Generator, *, any_start: bool) -> Cities:
         """With `any_start`, a closed nearest-neighbour tour begins at a random city, not at the problem's first."""

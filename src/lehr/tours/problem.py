@@ -136,6 +136,21 @@ class Tsp(Solvable):
         """Whether `points` are latitudes and longitudes."""
         return self.geometry.kind == SPHERE
 
+    @property
+    def matrix(self) -> NDArray[Any] | None:
+        """The costs of a problem made by `from_matrix`, with a zero diagonal; otherwise `None`."""
+        return self.geometry.table
+
+    def identity(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """What a checkpoint knows the problem by."""
+        from lehr.run.checkpoints.digests import digest
+        from lehr.run.checkpoints.identity import described
+
+        # Row by row, so that the type in which a matrix is held neither matters nor calls for a copy.
+        rows = None if self.matrix is None else [digest(row.astype(np.float64)) for row in self.matrix]
+        names = "metric", "points", "labels", "closed", "first", "last", "fixed_edges"
+        return described([*((name, getattr(self, name)) for name in names), ("matrix", rows)])
+
     @cached_property
     def rounding(self) -> float:
         """About how far rounding may move a length, which is judged by the first city's nearest neighbour."""

@@ -1,16 +1,17 @@
 """The search that the driver sees: list the neighbours, run a method's stages, and report in the user's terms."""
 
+import copy
 import math
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.stages import Outcome, Stage, Status
+from lehr.run.stages import Outcome, RunSummary, Stage, Status
 from lehr.tours.circuit import ROUNDING
 from lehr.tours.construction import nearest_neighbour_tour, plain_tour
 from lehr.tours.distances import Cities
-from lehr.tours.job import TourIncumbent, TourJob, TourMethod
+from lehr.tours.job import PendingTours, TourIncumbent, TourJob, TourMethod
 from lehr.tours.preparation import CandidateSearch
 
 # With less time than this for each city, the lists of neighbours may never be finished.
@@ -56,8 +57,31 @@ class TourSearch:
 
     def solution(self) -> NDArray[np.intp]:
         leader = min(self._job.incumbents, key=lambda incumbent: incumbent.length, default=None)
-        found = self._tours([leader] if leader else [])
+        return self._best_of(self._tours([leader] if leader else []))
+
+    def _best_of(self, found: list[NDArray[np.intp]]) -> NDArray[np.intp]:
         return min([*found, self._first], key=self.problem.evaluate) if self._job.starts or not found else found[0]
+
+    def summary(self) -> RunSummary:
+        job = self._job
+        pending = self._method.pending() if self._method else PendingTours()
+        incumbents = job.incumbents.copy()
+        if pending.tour is not None:
+            incumbents[-1] = copy.copy(incumbents[-1])
+            incumbents[-1].offer(pending.tour)
+        tours = self._tours(sorted(incumbents, key=lambda incumbent: incumbent.length))
+        solution = self._presented(self._best_of(tours[:1]))
+        summary = {
+            "solution": solution,
+            "value": self.problem.evaluate(solution),
+            "evaluations": job.earlier_evaluations + job.evaluations + pending.evaluations,
+            "others": np.array(tours + job.run_starts[len(tours) :], np.int32),
+            "start": job.start_name,
+        }
+        if members := pending.population or job.population:
+            summary["population"] = np.array([self._tour_of(member).astype(np.int32) for member in members])
+            summary["population_size"] = pending.population_size or job.population_size
+        return summary
 
     def finish(self) -> Outcome:
         if self._method:
