@@ -42,11 +42,8 @@ class Dataset:
     def of(cls, names: Sequence[str], features: Sequence[NDArray[Any]], y: NDArray[Any], classify: bool | None) -> Self:
         """Each feature is floats or strings. With `classify=None` the outcomes decide."""
         if len(y) < FEWEST_ROWS:
-            raise InputError(
-                f"choosing features takes at least {FEWEST_ROWS} rows, and there is only {len(y)} sample"
-                if len(y) == 1
-                else f"choosing features takes at least {FEWEST_ROWS} rows, and there are only {len(y)}"
-            )
+            there = "is only 1 sample" if len(y) == 1 else f"are only {len(y)}"
+            raise InputError(f"choosing features takes at least {FEWEST_ROWS} rows, and there {there}")
         outcomes, classes = _outcomes(y, classify)
         codes = [
             None if each.dtype == float else _codes(f"column {name!r}", each)

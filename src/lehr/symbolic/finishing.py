@@ -97,11 +97,8 @@ class FormulaFinisher:
         for k in _while_running(sorted(range(1, len(front) + 1), key=lambda k: -(k & -k))):
             bare.append(self.scaling.to_data_units(front[k - 1]))
             rough.append(sample.rescaled(bare[-1]))
-        if (
-            rough
-            and not sample.classifying
-            and sample.weight_for_relative_noise(min(rough, key=sample.description_length))
-        ):
+        leader = min(rough, key=sample.description_length) if rough and not sample.classifying else None
+        if leader and sample.weight_for_relative_noise(leader):
             rough = list(map(sample.rescaled, bare))
         usable = [genes for genes in rough if _size(genes) <= self._max_size and sample.loss(genes) < math.inf]
         return sorted(usable, key=sample.description_length)

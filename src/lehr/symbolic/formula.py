@@ -94,9 +94,8 @@ def _number(value: float) -> _InfixText:
         text = "*".join(above or "1")
         if below:
             text += f"/{below[0]}" if len(below) == 1 else f"/({'*'.join(below)})"
-    return _InfixText(
-        "-" * (value < 0) + text, _PRODUCT if value < 0 or "*" in text or "/" in text else _ATOM, number=True
-    )
+    precedence = _PRODUCT if value < 0 or "*" in text or "/" in text else _ATOM
+    return _InfixText("-" * (value < 0) + text, precedence, number=True)
 
 
 def _product(left: _InfixText, right: _InfixText) -> _InfixText:
@@ -136,9 +135,8 @@ def _as_text(formula: Formula) -> str:
         elif code in _CONNECTIVES:
             condition = f"{left.truth} {_CONNECTIVES[code]} {right.truth}"
         else:
-            return _InfixText(
-                f"{_CALLS.get(code) or formula.operators[code].name}({', '.join(part.text for part in parts)})"
-            )
+            name = _CALLS.get(code) or formula.operators[code].name
+            return _InfixText(f"{name}({', '.join(part.text for part in parts)})")
         return _InfixText(f"where({condition}, 1, 0)", condition=condition)
 
     return fold(formula.genes[0], list(map(_number, constants_of(formula.genes).tolist())), variable, operate).text
@@ -161,10 +159,8 @@ def _as_sympy(formula: Formula) -> Any:
 
     def number(value: float) -> Any:
         if simple := recognised(value):
-            return (
-                sympy.Rational(simple.numerator if value > 0 else -simple.numerator, simple.denominator)
-                * sympy.pi**simple.pi_power
-            )
+            numerator = simple.numerator if value > 0 else -simple.numerator
+            return sympy.Rational(numerator, simple.denominator) * sympy.pi**simple.pi_power
         return sympy.Integer(value) if value.is_integer() and abs(value) < 1e15 else sympy.Float(repr(value))
 
     def one_if(condition: Any) -> Any:

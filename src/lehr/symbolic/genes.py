@@ -15,10 +15,7 @@ Part = TypeVar("Part")
 
 
 def fold(
-    codes: NDArray[np.int64],
-    constants: Sequence[Part],
-    variable: Callable[[int], Part],
-    operate: Callable[..., Part],
+    codes: NDArray[np.int64], constants: Sequence[Part], variable: Callable[[int], Part], operate: Callable[..., Part]
 ) -> Part:
     """Build something from the leaves up. `operate` is given a code and its operands."""
     stack, numbers = [], iter(constants)

@@ -102,11 +102,9 @@ class FormulaIslandTask:
         # The path to a law may lead through formulas with poles, which the main population bars.
         bars_poles = generator.random() < 0.6
         max_nodes = min(problem.max_nodes, 16 + 3 * length.bit_length())
-        state = new_state(
-            max_nodes, _RESTART_NICHE, float(generator.choice(_RESTART_PARSIMONIES)), bars_poles=bars_poles
-        )
+        parsimony = float(generator.choice(_RESTART_PARSIMONIES))
+        state = new_state(max_nodes, _RESTART_NICHE, parsimony, bars_poles=bars_poles)
         breeding = _RESTART_BREEDING._replace(max_constants=int(generator.choice(_RESTART_CONSTANTS)))
         relative = not problem.classifying and generator.random() < 0.5
-        return FormulaPopulation(
-            problem, rows, state, breeding, generator, relative=relative
-        ), _SHORTEST_RESTART * length
+        population = FormulaPopulation(problem, rows, state, breeding, generator, relative=relative)
+        return population, _SHORTEST_RESTART * length

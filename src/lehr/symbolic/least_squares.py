@@ -87,18 +87,14 @@ def _logistic_scaling(tape: EvaluationTape, root: int, mean: float, spread: floa
         for row in range(0, rows, LANES):
             centred, weights = at(tape, root, row) - mean, line(tape, t.WEIGHTS, row)
             prediction = tanh(centred * outer[0] + outer[1])
-            residual, derivative = (
-                line(tape, t.TARGET, row) - prediction * weights,
-                (prediction * prediction * -1 + 1) * weights,
-            )
+            residual = line(tape, t.TARGET, row) - prediction * weights
+            derivative = (prediction * prediction * -1 + 1) * weights
             store(cells, t.RESIDUAL * rows + row, residual)
             store(cells, t.D_SHIFT * rows + row, derivative)
             store(cells, t.D_SCALE * rows + row, derivative * centred)
-            squares, ones, shift_gradient = (
-                squares + residual * residual,
-                ones + derivative * weights,
-                shift_gradient + residual * weights,
-            )
+            squares += residual * residual
+            ones += derivative * weights
+            shift_gradient += residual * weights
             mixed, own = mixed + derivative * weights * centred, own + derivative * weights * centred * centred
             scale_gradient += residual * weights * centred
         if step < _NEWTON_STEPS:

@@ -50,12 +50,10 @@ class FormulaDataset:
 
     def score(self, genes: Genes) -> float:
         values = self.values(genes)
+        if self.classifying:
+            return float(np.mean((values > 0) == (self.target > 0)))
         with np.errstate(all="ignore"):
-            return float(
-                np.mean((values > 0) == (self.target > 0))
-                if self.classifying
-                else 1 - np.mean(((self.target - values) / self.spread) ** 2)
-            )
+            return float(1 - np.mean(((self.target - values) / self.spread) ** 2))
 
     def is_exact(self, genes: Genes) -> bool:
         """Data written to six digits or so cannot be fitted to float64's, so then simple constants are the evidence."""

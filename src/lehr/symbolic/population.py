@@ -69,15 +69,14 @@ class FormulaPopulation:
         cells = new_cells(problem.columns[:, rows], target, weights, max_nodes)
         self._tape, self._hook = _new_tape(cells, problem.box, problem.operators, max_nodes, problem.classifying)
         longest = 3 * problem.max_nodes + 128
+        method = Genetic(population=len(state.costs), tournament=breeding.tournament)
         self._workspace = FormulaWorkspace(
             offspring=new_offspring(longest, problem.operators, len(problem.columns), new_rng_state(generator)),
             parent=new_tree(longest),
             donor=new_tree(longest),
             child=new_tree(longest),
             solver=new_least_squares(max_nodes),
-            selection=new_selection(
-                Genetic(population=len(state.costs), tournament=breeding.tournament), maximize=False
-            ),
+            selection=new_selection(method, maximize=False),
             kinds=np.repeat(list(breeding.kinds), list(breeding.kinds.values())),
             seen=np.zeros(_HASH_SLOTS, np.uint64),
             barred=problem.operators.barred,

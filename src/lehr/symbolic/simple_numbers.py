@@ -17,9 +17,8 @@ class SimpleNumber(NamedTuple):
 
     @property
     def value(self) -> float:
-        return (
-            self.numerator * math.pi ** max(self.pi_power, 0) / (self.denominator * math.pi ** max(-self.pi_power, 0))
-        )
+        above = self.numerator * math.pi ** max(self.pi_power, 0)
+        return above / (self.denominator * math.pi ** max(-self.pi_power, 0))
 
     @property
     def complexity(self) -> float:
@@ -31,9 +30,8 @@ class SimpleNumber(NamedTuple):
 def _table() -> tuple[dict[float, SimpleNumber], NDArray[np.float64], NDArray[np.float64]]:
     terms = range(1, _LARGEST_TERM + 1)
     pairs = [(p, q) for p in terms for q in terms if p * q <= _LARGEST_PRODUCT and math.gcd(p, q) == 1]
-    numbers = sorted(
-        (SimpleNumber(p, q, pi_power) for p, q in pairs for pi_power in range(-3, 4)), key=lambda each: each.complexity
-    )
+    numbers = [SimpleNumber(p, q, pi_power) for p, q in pairs for pi_power in range(-3, 4)]
+    numbers.sort(key=lambda each: each.complexity)
     by_value = {each.value: each for each in numbers}
     return by_value, np.array(list(by_value)), np.array([each.complexity for each in numbers])
 
@@ -49,7 +47,6 @@ def simplest_near(value: float, tolerance: float) -> float | None:
     if abs(value) <= tolerance:
         return 0.0
     _, values, complexity = _table()
-    near = np.flatnonzero(
-        (np.abs(values - abs(value)) <= tolerance) & ((complexity == 1) | (complexity * tolerance < 0.1 * values))
-    )
+    telling = (complexity == 1) | (complexity * tolerance < 0.1 * values)
+    near = np.flatnonzero(telling & (np.abs(values - abs(value)) <= tolerance))
     return math.copysign(values[near[0]], value) if len(near) else None

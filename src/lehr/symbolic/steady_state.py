@@ -82,18 +82,14 @@ def _consider(state: NicheState, tape: EvaluationTape, workspace: FormulaWorkspa
     child, worst = workspace.child, (size - 1) * state.niche
     for place in range(worst, worst + state.niche):
         worst = place if state.losses[place] > state.losses[worst] else worst
-    loss = fit_constants(
-        tape, child, size, workspace.solver, steps, state.losses[worst] if steps == _STEPS else math.inf
-    )
+    wanted = state.losses[worst] if steps == _STEPS else math.inf
+    loss = fit_constants(tape, child, size, workspace.solver, steps, wanted)
     workspace.evaluations[0] += 1
     if not loss < state.losses[worst]:
         return
     # An exact fit is excused from the test for poles.
-    if (
-        state.bars_poles
-        and loss > EXACT
-        and not value_range(tape, child, size) * abs(workspace.solver.outer[0]) < _MAX_RANGE
-    ):
+    checked = state.bars_poles and loss > EXACT
+    if checked and not value_range(tape, child, size) * abs(workspace.solver.outer[0]) < _MAX_RANGE:
         return
     for place in range(len(state.losses)):
         if abs(state.losses[place] - loss) < _DUPLICATE_TOLERANCE * loss:
@@ -133,19 +129,14 @@ def _is_allowed(state: NicheState, workspace: FormulaWorkspace, size: int) -> bo
 @kernel
 def breed(state: NicheState, tape: EvaluationTape, workspace: FormulaWorkspace, work: int, random_share: float) -> None:
     """Breed until the tape has counted so much work. A share of the children have no parents."""
-    offspring, parent, donor, child, seen = (
-        workspace.offspring,
-        workspace.parent,
-        workspace.donor,
-        workspace.child,
-        workspace.seen,
-    )
+    parent, donor, child = workspace.parent, workspace.donor, workspace.child
+    offspring, seen, rng_state = workspace.offspring, workspace.seen, workspace.offspring.rng_state
     while tape.work[0] < work:
-        kind, offspring.length[0] = workspace.kinds[pick(offspring.rng_state, len(workspace.kinds))], 0
-        size = _parent(state, workspace, parent) if uniform(offspring.rng_state) >= random_share else 0
+        kind, offspring.length[0] = workspace.kinds[pick(rng_state, len(workspace.kinds))], 0
+        size = _parent(state, workspace, parent) if uniform(rng_state) >= random_share else 0
         donor_size = _parent(state, workspace, donor) if size and kind <= GRAFT else size
         if not donor_size:
-            grow(offspring, tape, 1 + pick(offspring.rng_state, 6))
+            grow(offspring, tape, 1 + pick(rng_state, 6))
         elif kind == GUIDED:
             insert_guided(offspring, tape, parent, size, state.codes.shape[1] - size, workspace.solver)
         else:
@@ -156,9 +147,7 @@ def breed(state: NicheState, tape: EvaluationTape, workspace: FormulaWorkspace, 
             key = scrambled(child.keys[size - 1] + np.uint64(size))
             slot = key & np.uint64(len(seen) - 1)
             # A shape with constants may do better from another start.
-            if seen[slot] != key or (
-                child.has_constant[size - 1] and (kind == PERTURB or uniform(offspring.rng_state) < 0.1)
-            ):
+            if seen[slot] != key or (child.has_constant[size - 1] and (kind == PERTURB or uniform(rng_state) < 0.1)):
                 seen[slot] = key
                 _consider(state, tape, workspace, size, _STEPS)
 
@@ -167,6 +156,7 @@ def breed(state: NicheState, tape: EvaluationTape, workspace: FormulaWorkspace, 
 def admit(
     state: NicheState, tape: EvaluationTape, workspace: FormulaWorkspace, codes: Any, values: Any, steps: int
 ) -> None:
+    """Fit a formula from elsewhere to this tape's rows, and give it a place if it earns one."""
     size = simplify(codes, values, len(codes), workspace.child)
     if _is_allowed(state, workspace, size):
         _consider(state, tape, workspace, size, steps)

@@ -60,11 +60,8 @@ def _append(tree: ExpressionTree, top: int, at: int, code: int, value: float) ->
     node = tree.ends[at + 1]
     for k in range(tree.ends[top + 1], node, -1):
         tree.codes[k], tree.values[k], tree.spans[k] = tree.codes[k - 1], tree.values[k - 1], tree.spans[k - 1]
-        tree.depths[k], tree.keys[k], tree.has_constant[k] = (
-            tree.depths[k - 1],
-            tree.keys[k - 1],
-            tree.has_constant[k - 1],
-        )
+        tree.depths[k], tree.keys[k] = tree.depths[k - 1], tree.keys[k - 1]
+        tree.has_constant[k] = tree.has_constant[k - 1]
     for k in range(at + 1, top + 2):
         tree.ends[k] += 1
     tree.codes[node], tree.values[node], key = code, value, np.uint64(code + 1) * _SALT
@@ -75,10 +72,8 @@ def _append(tree: ExpressionTree, top: int, at: int, code: int, value: float) ->
         return
     left, right = operands(tree, node)
     a, b = tree.keys[left], tree.keys[right]
-    tree.spans[node], tree.has_constant[node] = (
-        node - left + tree.spans[left],
-        tree.has_constant[left] or tree.has_constant[right],
-    )
+    tree.spans[node] = node - left + tree.spans[left]
+    tree.has_constant[node] = tree.has_constant[left] or tree.has_constant[right]
     tree.depths[node] = 1 + maximum(tree.depths[left], tree.depths[right])
     if code == c.ADD or code == c.SUBTRACT:
         tree.keys[node] = a + b if code == c.ADD else a - b

@@ -216,10 +216,8 @@ def insert_guided(
             base = t.SPARE * rows
         norm, along = dot(tape, base, base), dot(tape, base, residual)
         for _ in range(_GUIDED_TERMS):
-            (left, a, added), (right, b, more) = (
-                _operand(offspring, tape, tree, size),
-                _operand(offspring, tape, tree, size),
-            )
+            left, a, added = _operand(offspring, tape, tree, size)
+            right, b, more = _operand(offspring, tape, tree, size)
             draw, code, term = uniform(rng_state), c.CONSTANT, a
             choices = offspring.binary if draw < 0.5 else offspring.unary
             if draw < 0.75 and len(choices):
@@ -237,10 +235,8 @@ def insert_guided(
                 correlation = multiply_add(change, line(tape, t.RESIDUAL, row), correlation)
             tape.work[0] += 20 + 2 * rows // LANES
             centre = total(mixed) / norm
-            spread, covariance = (
-                total(squares) * (1 + 1e-4) - centre * total(mixed),
-                total(correlation) - centre * along,
-            )
+            spread = total(squares) * (1 + 1e-4) - centre * total(mixed)
+            covariance = total(correlation) - centre * along
             gain = covariance * covariance / spread / (added + 3)
             if best_gain < gain < math.inf:
                 best_gain = gain
@@ -261,8 +257,7 @@ def insert_guided(
         may_divide = len(offspring.binary) > 0 and offspring.binary[0] == c.DIVIDE
         sign = -1 if multiplies and uniform(rng_state) < 0.4 and may_divide else 1
         _with_constant(offspring, c.MULTIPLY, sign * numbers[1])
-        _with_constant(
-            offspring, c.ADD, multiplies - sign * numbers[0] * numbers[1] * (multiplies or uniform(rng_state) < 0.5)
-        )
+        shift = sign * numbers[0] * numbers[1] * (multiplies or uniform(rng_state) < 0.5)
+        _with_constant(offspring, c.ADD, multiplies - shift)
         _put(offspring, c.DIVIDE if sign < 0 else c.MULTIPLY if multiplies else c.ADD, 0.0)
         _copy(offspring, tree, node + 1, size)
