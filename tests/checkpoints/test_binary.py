@@ -73,7 +73,7 @@ RUNS = {
     "binary-tempering": solving(GLASS, "tempering", 12_000),
     "binary-mean-field": solving(GLASS, "mean-field", 4000),
     "binary-tabu": solving(dense(scale=np.pi), "tabu", 100_000),
-    "binary-descent": solving(dense(maximize=True), "descent", 300),
+    "binary-descent": solving(GLASS.to_qubo(), "descent", 300),
     "binary-exact": solving(lehr.MaxCut(edges(32, 1, 5)), "exact", None, top=6),
     "constrained": solving(packed(), "auto", 8000, top=3, clamp={5: 0}),
     "constrained-exact": solving(packed(19, 1200), "exact", None, top=3),
@@ -85,6 +85,12 @@ RUNS = {
 }
 RUNS = {name: dataclasses.replace(run, report=with_traced_value) for name, run in RUNS.items()}
 every_run = pytest.mark.parametrize("name", RUNS)
+
+
+@pytest.fixture
+def single_steps(monkeypatch):
+    monkeypatch.setattr(stages, "_ROUND_SECONDS", 0)
+    monkeypatch.setattr(stages, "_SHORTEST_ROUND", 0)
 
 
 def assert_distinct(problem, result):
@@ -101,14 +107,23 @@ def test_a_stored_search_goes_on(name, file, tmp_path):
 
 
 @files_of(RUNS, "midway")
-def test_a_stored_search_has_its_best_state_before_any_new_step(name, file, tmp_path, monkeypatch):
+@pytest.mark.usefixtures("single_steps")
+def test_a_stored_search_has_its_best_state_before_any_new_step(name, file, tmp_path):
     """A search from scratch may end as well as the stored one, but it cannot begin there."""
     (path, record), run, seen = opened(file, tmp_path), RUNS[name], []
-    monkeypatch.setattr(stages, "_ROUND_SECONDS", 0)
-    monkeypatch.setattr(stages, "_SHORTEST_ROUND", 0)
     result = run.call(checkpoint=path, callback=lambda progress: seen.append(progress) or True)
     assert no_worse(run, seen[0].value, record["traced_value"])
     assert_distinct(run.call.keywords["problem"], result)
+
+
+@files_of(["binary-mean-field"], "midway")
+@pytest.mark.usefixtures("single_steps")
+def test_mean_field_keeps_the_signs_of_its_means(name, file, tmp_path):
+    """Its replicas hold only random states until the anneal ends."""
+    path, record = opened(file, tmp_path)
+    first = []
+    RUNS[name].call(checkpoint=path, callback=lambda progress: first.append(progress.value) or True)
+    assert first[0] < (record["traced_value"] + record["value"]) / 2
 
 
 @files_of(RUNS, "finished")
@@ -130,9 +145,9 @@ CHANGED = {
         lehr.Ising(edges(70, 1, 7, 31), labels=range(69, -1, -1)),
         lehr.MaxCut(edges(70, 1, 7, 31)),
     ],
-    "binary-descent": lambda: [
-        dense(),
-        lehr.Qubo(numbers(40, 40) % 19 - 9, maximize=True, constraints=LinearConstraint(np.ones(40), ub=9)),
+    "binary-tabu": lambda: [
+        dense(scale=np.pi, maximize=True),
+        lehr.Qubo(np.pi * (numbers(40, 40) % 19 - 9), constraints=LinearConstraint(np.ones(40), ub=9)),
     ],
     "constrained": lambda: [packed(capacity=5001), packed(weights=2), packed(low=1), lehr.Qubo(numbers(30, 30) - 600)],
     "integers": lambda: [integers(capacity=401), integers(high=12), integers(profit=8), integers(rows=False)],
@@ -150,7 +165,7 @@ CHANGED = {
 @files_of(CHANGED, "finished")
 def test_a_changed_problem_is_refused(name, file, tmp_path):
     path, _ = opened(file, tmp_path)
-    method = "anneal" if name == "binary-descent" else RUNS[name].call.keywords["method"]
+    method = "anneal" if name == "binary-tabu" else RUNS[name].call.keywords["method"]
     for problem in CHANGED[name]():
         with pytest.raises(lehr.InputError, match="another problem"):
             RUNS[name].call(checkpoint=path, problem=problem, method=method)

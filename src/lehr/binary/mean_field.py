@@ -5,6 +5,9 @@ largest eigenvalue of the negated couplings nothing happens, so that is where th
 mean keeps most of its last change and stops dead at ±1, as in simulated bifurcation (Goto and others, 2021).
 """
 
+import heapq
+from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +28,7 @@ from lehr.jit.vectors import aligned_zeros, load, splat, store, where
 from lehr.numerics.random import below, next_word, stream
 from lehr.numerics.schedules import RUNGS, rung_at
 from lehr.run.families import SolveOptions
+from lehr.run.stages import RunSummary
 
 LANES = 16
 _LANCZOS_STEPS = 30
@@ -73,8 +77,20 @@ class MeanFieldTask(AnnealTask):
         sweep_means(self.network, *state, self.momentum, self.network_ladder, first, last, total)
 
     def polish(self) -> None:
-        self.replicas.restart(np.ascontiguousarray(self.means[:, : self.replicas.runs].T > 0))
+        self.replicas.restart(self.signs())
         self.replicas.polish()
+
+    def signs(self) -> NDArray[np.bool_]:
+        return np.ascontiguousarray(self.means[:, : self.replicas.runs].T > 0)
+
+
+class MeanFieldSearch(RestartSearch):
+    tasks: Sequence[MeanFieldTask]
+
+    def summary(self) -> RunSummary:
+        """Until an anneal ends, its progress is in the means alone."""
+        signs = [(self.encoding.model.energy(up), up) for task in self.tasks if task.cooling for up in task.signs()]
+        return self._summary_of(heapq.merge(self._known(), sorted(signs, key=itemgetter(0)), key=itemgetter(0)))
 
 
 def sweep_seconds(network: Network) -> float:
@@ -101,7 +117,7 @@ def mean_field(encoding: Encoding, options: SolveOptions) -> RestartSearch:
         MeanFieldTask(batch, network, scale, ladder, float(settings.momentum), start)
         for batch, start in zip(batches, batch_starts(encoding.model, options.start, batches), strict=True)
     ]
-    return RestartSearch(encoding, options, tasks, usual_steps(300 + model.size, sweep_seconds(network)))
+    return MeanFieldSearch(encoding, options, tasks, usual_steps(300 + model.size, sweep_seconds(network)))
 
 
 def _symmetric(model: SpinModel, scale: float) -> sparse.csr_array:

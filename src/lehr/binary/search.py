@@ -159,7 +159,10 @@ class BinarySearch(ABC):
         return self.encoding.solution(next(self.leaders())[1])
 
     def summary(self) -> RunSummary:
-        solutions = self._solutions(state for _, state in self._known())
+        return self._summary_of(self._known())
+
+    def _summary_of(self, known: Iterable[Scored]) -> RunSummary:
+        solutions = self._solutions(state for _, state in known)
         return summarise(self.problem, solutions, self.options.top, mirrored=self.encoding.mirrored)
 
     def finish(self) -> Outcome:

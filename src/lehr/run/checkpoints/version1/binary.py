@@ -75,7 +75,12 @@ def summary(state: Any, given: Mapping[str, Any]) -> RunSummary:
 
 def _batches(search: Node) -> _SavedRuns:
     energies = _run_energies(search.tasks)
-    states = (_unclamped(search.encoding, up) for _, up in _best_runs(search.tasks))
+    found = [up for _, up in itertools.islice(_best_runs(search.tasks), _MOST_OTHERS)]
+    for task in search.tasks:
+        # Until a mean-field anneal ends, its progress is in the means alone.
+        if task.class_ == "MeanFieldTask" and task.cooling:
+            found[1:1] = task.means[:, : task.replicas.runs].T > 0
+    states = (_unclamped(search.encoding, up) for up in found)
     gaps = _spin_gaps(search.encoding, energies[energies != _NOT_STARTED].tolist())
     return _SavedRuns(states, gaps, sum(map(_evaluations, search.tasks)))
 
