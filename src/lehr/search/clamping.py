@@ -36,20 +36,24 @@ class ClampedProblem(Problem):
         cost = _compiled(problem.cost) if problem.compiled else _filling(problem.cost, _filled_in)
         data = self._whole, self._free, self._left, problem.extra
         super().__init__(cost, space.without(self._held), data, problem.maximize, problem.named_moves or None)
-        self.batch, self.outer = problem.batch, problem
+        self.batch, self._outer = problem.batch, problem
+
+    @property
+    def unclamped(self) -> Problem:
+        return self._outer
 
     def expand(self, state: NDArray[Any]) -> NDArray[Any]:
         return _filled_in(state, self._whole, self._free, self._left)
 
     def contract(self, state: NDArray[Any]) -> NDArray[Any]:
-        free: NDArray[Any] = state[self._free]
+        free: NDArray[Any] = state[..., self._free]
         return free if self._left is None else free.argsort().argsort()
 
     def value_of(self, state: Any) -> float:
-        return self.outer.value_of(self.expand(state))
+        return self._outer.value_of(self.expand(state))
 
     def number(self, returned: Any, state: Any, role: str = "cost") -> float:
-        return self.outer.number(returned, self.expand(state), role)
+        return self._outer.number(returned, self.expand(state), role)
 
 
 def _filled_in(genes: NDArray[Any], whole: NDArray[Any], free: NDArray[Any], left: Any) -> NDArray[Any]:

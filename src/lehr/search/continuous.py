@@ -15,7 +15,7 @@ from lehr.run.restarts import unbroken_length
 from lehr.run.stages import Stage
 from lehr.search.cma_es import CmaState, advance_cma, new_cma
 from lehr.search.incumbent import CostTask
-from lehr.search.job import Job
+from lehr.search.job import ProblemJob
 from lehr.search.polish import PolishTask
 from lehr.search.problem_search import ProblemSearch
 from lehr.search.scoring import CandidateScorer
@@ -35,7 +35,7 @@ _DEFAULT_STEPS_PER_VARIABLE, _SOLO_PER_VARIABLE = 1500, 400
 class _ContinuousTask(CostTask[CandidateScorer]):
     """One run, whose steps are evaluations. It does whole iterations, so the size of a chunk changes nothing."""
 
-    def __init__(self, job: Job, run: int) -> None:
+    def __init__(self, job: ProblemJob, run: int) -> None:
         self.job, self._run, self._polisher = job, run, PolishTask(job)
         self.scorer = self._polisher.scorer
         self._generator = job.stream(1, run) if run else job.generator
@@ -139,10 +139,10 @@ class _ContinuousTask(CostTask[CandidateScorer]):
 
 
 class ContinuousSearch(ProblemSearch):
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ProblemJob) -> None:
         super().__init__(job)
         job.check_memory("the runs", job.runs, 8 * 64 + 16 * _MOST_SCANNED_NUMBERS // max(job.size, 512))
-        self._steps = unbroken_length(job.budget, _DEFAULT_STEPS_PER_VARIABLE * min(job.size + 2, 200))
+        self._steps = unbroken_length(job.budget, job.rest_of(_DEFAULT_STEPS_PER_VARIABLE * min(job.size + 2, 200)))
         self._tasks: list[_ContinuousTask] = []
 
     def search_stage(self, seconds_left: float | None) -> Stage | None:

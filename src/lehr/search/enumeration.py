@@ -3,9 +3,9 @@
 import numpy as np
 
 from lehr.base.errors import InputError
-from lehr.run.stages import Stage
+from lehr.run.stages import RunSummary, Stage
 from lehr.search.incumbent import CostTask
-from lehr.search.job import Job
+from lehr.search.job import ProblemJob
 from lehr.search.problem_search import ProblemSearch
 from lehr.search.scoring import CandidateScorer
 
@@ -18,20 +18,22 @@ _MOST_PARTS = 16
 class _SpaceEnumerationTask(CostTask[CandidateScorer]):
     """A task whose steps are blocks of states. A time limit may stop it, but cannot make it skip any."""
 
-    def __init__(self, job: Job, blocks: range) -> None:
+    def __init__(self, job: ProblemJob, blocks: range) -> None:
         self.scorer = CandidateScorer(job, blocks.step)
         self._blocks, self.step_evaluations = blocks, blocks.step
+        self.untried = [blocks.start, blocks.stop]
 
     def advance(self, first: int, last: int, total: int) -> bool:
         for begin in self._blocks[first:last]:
             if not self.scorer.at_target:
-                indices = np.arange(begin, min(begin + self._blocks.step, self._blocks.stop))
-                self.scorer.score_states(self.scorer.problem.space.listed(indices))
+                end = min(begin + self._blocks.step, self._blocks.stop)
+                self.scorer.score_states(self.scorer.problem.space.listed(np.arange(begin, end)))
+                self.untried[0] = end
         return self.scorer.at_target
 
 
 class SpaceEnumerationSearch(ProblemSearch):
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ProblemJob) -> None:
         super().__init__(job)
         if (count := job.problem.space.count) > MAX_STATES:
             raise InputError(f"method 'exact' tries at most {MAX_STATES:,} states, and {job.problem.space} has more")
@@ -39,15 +41,18 @@ class SpaceEnumerationSearch(ProblemSearch):
         if job.problem.batch and job.budget.seconds:
             # A batch cannot be left halfway.
             block = max(1, min(block, int(_BATCH_SECONDS / job.evaluation_seconds)))
-        self._blocks = -(-count // block)
-        parts = min(self._blocks, _MOST_PARTS if job.compiled else 1)
-        self._blocks = -(-self._blocks // parts)
-        length = self._blocks * block
-        self._parts = [
-            _SpaceEnumerationTask(job, range(k, min(k + length, count), block)) for k in range(0, count, length)
-        ]
-        self.incumbents += [part.scorer for part in self._parts]
+        blocks = -(-count // block)
+        length = -(-blocks // min(blocks, _MOST_PARTS if job.compiled else 1)) * block
+        spans = job.inherited.get("untried", [(k, min(k + length, count)) for k in range(0, count, length)])
+        ranges = [range(first, stop, block) for first, stop in spans]
+        self._tasks = [_SpaceEnumerationTask(job, blocks) for blocks in ranges]
+        self._steps = max(map(len, ranges), default=0)
+        self.incumbents += [task.scorer for task in self._tasks]
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
-        parts, self._parts = self._parts, []
-        return self.stage(parts, self._blocks, None, weight=_BLOCK_NUMBERS) if parts else None
+        steps, self._steps = self._steps, 0
+        return self.stage(self._tasks, steps, None, weight=_BLOCK_NUMBERS) if steps else None
+
+    def summary(self) -> RunSummary:
+        untried = [list(task.untried) for task in self._tasks if task.untried[0] < task.untried[1]]
+        return super().summary() | {"untried": untried}

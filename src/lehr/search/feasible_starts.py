@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.budget import now
-from lehr.search.job import Job
+from lehr.search.job import ProblemJob
 from lehr.search.spaces import Bits, Permutation, Reals
 
 _PULLS = 0.3, 0.6, 0.8, 0.9, 0.97, 1.0
@@ -16,7 +16,7 @@ _ENOUGH = 4
 _SHARE_OF_TIME = 0.2
 
 
-def feasible_starts(job: Job) -> list[NDArray[Any]]:
+def feasible_starts(job: ProblemJob) -> list[NDArray[Any]]:
     """Feasible states among random ones that are pulled ever nearer to either bound, to zero or to the middle.
 
     Capacities, quotas and radii are met there, however small a part of the space they leave.
@@ -30,7 +30,7 @@ def feasible_starts(job: Job) -> list[NDArray[Any]]:
     return found
 
 
-def _probes(job: Job) -> Iterator[NDArray[Any]]:
+def _probes(job: ProblemJob) -> Iterator[NDArray[Any]]:
     space, generator = job.problem.space, job.stream(0, 1)
     anchors = [space.low, space.high]
     if not isinstance(space, Bits):

@@ -17,7 +17,7 @@ from lehr.jit.hooks import PYTHON, call
 from lehr.jit.vectors import aligned_zeros
 from lehr.run.budget import now
 from lehr.run.interrupt import abandon_if_stopping
-from lehr.search.job import Job
+from lehr.search.job import ProblemJob
 
 Scoring = TypeVar("Scoring", bound="IncumbentRecord")
 POLL, REVIEW, NAN, KEEP = range(4)
@@ -50,7 +50,7 @@ def notify(listener: int, event: int, index: int) -> Any:
 
 
 class IncumbentRecord:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ProblemJob) -> None:
         self.job, self.problem = job, job.problem
         records = aligned_zeros((1,), _RECORD)
         self.record, self.alarm = records[0], records["alarm"]
@@ -59,6 +59,8 @@ class IncumbentRecord:
         # A heap with the worst on top: minus the cost, and the state's bytes.
         self._runners_up: list[tuple[float, bytes]] = []
         self._known: set[bytes] = set()
+        # Under a checkpoint, the latest states to which a slow cost was put, with its values.
+        self.recent: list[tuple[Any, float]] = []
 
     @property
     def best(self) -> float:

@@ -1,24 +1,31 @@
 """Everything that a method for a user's problem is given."""
 
-from collections.abc import Mapping, Sized
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from lehr.base.errors import InputError
+from lehr.numerics.linear import Array
 from lehr.numerics.random import stream
 from lehr.run.budget import Budget, now
 from lehr.run.families import SolveOptions
 from lehr.search.problem import Problem
-from lehr.search.states import copied, is_alterable_when_compiled, private, shown, size_of
+from lehr.search.states import copied, is_alterable_when_compiled, key_of, private, shown, size_of
 
 MAX_BYTES = 2**33
 _DOUBLE_ROUNDING, SINGLE_ROUNDING = 1e-9, 1e-4
 _DEFAULT_RUNS = 8
 _TARGET_RUNS = 2
+# A checkpoint remembers each value of a cost that takes this long, and makes no probes of one that is slow.
+_REMEMBERED_SECONDS, SLOW_SECONDS = 1e-3, 0.02
+# A first call that takes up to this long may only have been loading a library.
+_LOADING_SECONDS = 2.0
+_MOST_SKIPPED = 0.95
 
 
-class Job:
+class ProblemJob:
     """One call's problem and options, and what was learnt in setting up.
 
     Args:
@@ -26,7 +33,10 @@ class Job:
         confined: Whether the starts are merely feasible states, found because a random one was forbidden.
 
     Attributes:
-        starts: The same states, the best first.
+        starts: The same states, the best first, with their `start_costs`.
+        inherited: The summary that the search goes on from, until the search is made. Otherwise it is empty.
+        known: The values that it remembers of a slow cost, by `key_of`.
+        spent: The share of the whole budget that it had used.
         first: The best start, or a random state. It is the answer if there is no time to find another.
         first_cost: Its cost, signed so that less is better.
         cost_scale: The largest finite cost seen in setting up.
@@ -36,21 +46,76 @@ class Job:
     """
 
     def __init__(self, problem: Problem, options: SolveOptions, starts: list[Any], *, confined: bool = False) -> None:
-        self.problem, self.options, self.confined = problem, options, confined
+        self.problem, self.confined = problem, confined
+        # The job holds these in its own form, so they need not travel with it.
+        self.options = options._replace(start=None, clamp=None, inherited=None)
+        self.inherited = options.inherited or {}
+        self.spent = self._spent()
         self.compiled = problem.compiled
         self.generator = self.stream()
         states = starts or problem.random_states(self.generator, 1)
         if not problem.has_space:
             _check_own_state(problem, states[0])
-        began = now()
-        costs = [problem.sign * problem.value_of(state) for state in states]
-        self.evaluation_seconds = self.cost_seconds = max((now() - began) / len(states), 1e-6)
+        self.known: dict[str, float] = {}
+        self.evaluation_seconds = self.cost_seconds = float(self.inherited.get("cost_seconds", 0))
+        if self.remembers_costs and problem.has_space:
+            pairs = zip(self.inherited_states(self.inherited["probes"]), self.inherited["probe_values"], strict=True)
+            self.known = {key_of(state): float(value) for state, value in pairs}
+        costs = self._timed_costs(states)
+        if self.budget.portable and not self.known and SLOW_SECONDS < self.cost_seconds < _LOADING_SECONDS:
+            self._timed_costs(states[:1])
         order = sorted(range(len(states)), key=costs.__getitem__)
         self.starts = [states[k] for k in order[: len(starts)]]
+        self.start_costs = [costs[k] for k in order]
         self.first, self.first_cost = states[order[0]], costs[order[0]]
         self.cost_scale = abs(self.first_cost) if self.first_cost < np.inf else 0.0
         self.rounding = SINGLE_ROUNDING if getattr(self.first, "dtype", None) == np.float32 else _DOUBLE_ROUNDING
         self.size = max(problem.size if problem.has_space else size_of(self.first), 1)
+
+    def _spent(self) -> float:
+        if "solution" not in self.inherited:
+            return 0.0
+        if self.budget.seconds:
+            # The call's clock has leapt ahead by the time already spent.
+            return now() / (now() + self.budget.seconds)
+        # With only a target, runs grow longer until it is hit.
+        return float(self.inherited["fraction"]) if self.budget.steps or self.budget.target is None else 0.0
+
+    def _timed_costs(self, states: list[Any]) -> list[float]:
+        began, problem = now(), self.problem
+        known = [self.known.get(key_of(state)) if self.known else None for state in states]
+        values = [problem.value_of(x) if value is None else value for x, value in zip(states, known, strict=True)]
+        if calls := known.count(None):
+            self.evaluation_seconds = self.cost_seconds = max((now() - began) / calls, 1e-6)
+        return [problem.sign * value for value in values]
+
+    def summarised_states(self, states: Sequence[Any]) -> Any:
+        """As a summary holds them: the rows of an array, or where that cannot be a list."""
+        space = self.problem.space
+        if not self.problem.has_space:
+            return list(states)
+        if space.varies:
+            return [state.tolist() for state in states]
+        rows = np.asarray(states, space.storage).reshape(len(states), space.size)
+        return self.problem.expand(rows).astype(space.storage, copy=False)
+
+    def inherited_states(self, states: Any) -> Any:
+        """The inverse of `summarised_states`, for a built-in space."""
+        space = self.problem.space
+        if space.varies:
+            return [np.array(state, space.dtype) for state in states]
+        return self.problem.contract(np.asarray(states, space.dtype))
+
+    def rest_of(self, default_steps: int) -> int:
+        return math.ceil(default_steps * (1 - self.spent)) or 1
+
+    def rest_of_ladder(self, ladder: Array, skipped: float = 0.0) -> Array:
+        """A search that goes on from a summary cools from where it had got to, or from `skipped` if that is further."""
+        return ladder[int(max(min(self.spent, _MOST_SKIPPED), skipped) * len(ladder)) :]
+
+    @property
+    def remembers_costs(self) -> bool:
+        return bool(max(self.cost_seconds, self.evaluation_seconds) > _REMEMBERED_SECONDS)
 
     @property
     def budget(self) -> Budget:
@@ -115,13 +180,3 @@ def _check_own_state(problem: Problem, state: Any) -> None:
         problem.value_of(trial := copied(state, problem.data))
         if shown(trial) != shown(state):
             raise InputError(f"cost must leave a state of your own as it is, but it altered {shown(state)}")
-
-
-def checked_starts(problem: Problem, start: Any) -> list[Any]:
-    """The states in `solve`'s `start`. A state of the user's own may be a list, so there can be only one of those."""
-    if start is None:
-        return []
-    listed = problem.size and isinstance(start, list | tuple | np.ndarray) and np.iterable(start)
-    if listed and (not len(start) or isinstance(start[0], Sized | Mapping)):
-        return [problem.checked("start", state) for state in start]
-    return [problem.checked("start", start)]

@@ -15,7 +15,7 @@ from lehr.mcmc.parameters import Floats
 from lehr.numerics.schedules import RUNGS, temperature_after
 from lehr.run.restarts import Restarts
 from lehr.run.stages import Stage
-from lehr.search.job import Job
+from lehr.search.job import ProblemJob
 from lehr.search.problem_search import ProblemSearch
 from lehr.search.scoring import CandidateScorer
 
@@ -33,7 +33,7 @@ class _CostDensity(Density):
 
 
 class LangevinAnnealingSearch(ProblemSearch):
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ProblemJob) -> None:
         super().__init__(job)
         problem, space = job.problem, job.problem.space
         if not (space.low < space.high).all():
@@ -41,7 +41,7 @@ class LangevinAnnealingSearch(ProblemSearch):
         density = _CostDensity(problem.cost_and_gradient, job.size, problem.data, True, bounds=(space.low, space.high))
         self._runs = [_LangevinAnnealingTask(job, density, run) for run in range(job.runs)]
         self.incumbents += [run.scorer for run in self._runs]
-        self._restarts = Restarts(job.budget, max(job.default_moves // _MALA_STEPS, 1))
+        self._restarts = Restarts(job.budget, job.rest_of(job.default_moves // _MALA_STEPS))
         costs = self._runs[0].scorer.score_states(np.array(job.problem.random_states(job.generator, _PROBES)))
         self._uphill = np.abs(np.diff(costs[np.isfinite(costs)]))
         self._uphill = self._uphill[self._uphill > 0]
@@ -52,7 +52,9 @@ class LangevinAnnealingSearch(ProblemSearch):
         if not (plan := self._restarts.next_stage(self._runs, seconds_left)):
             return None
         for run in self._runs:
-            run.ladder = self.job.options.schedule.ladder(self._natural, self._uphill, plan.steps)
+            run.ladder = self.job.rest_of_ladder(
+                self.job.options.schedule.ladder(self._natural, self._uphill, plan.steps)
+            )
         self.polish_next = True
         return self.stage(self._runs, plan.steps, plan.seconds, plan.share, _MALA_STEPS)
 
@@ -66,7 +68,7 @@ class LangevinAnnealingSearch(ProblemSearch):
 class _LangevinAnnealingTask:
     """A step is some MALA transitions at one temperature. The best point that they reach goes on the record."""
 
-    def __init__(self, job: Job, density: Density, run: int) -> None:
+    def __init__(self, job: ProblemJob, density: Density, run: int) -> None:
         generator, (low, high) = job.stream(1, run), density.bounds
         margin = 1e-9 * (high - low)
         start = np.clip(job.initial_states(generator, range(run, run + 1))[0], low + margin, high - margin)

@@ -13,7 +13,8 @@ from lehr.numerics.schedules import quench
 from lehr.numerics.tempering import distances, new_ladder, spaced
 from lehr.run.restarts import Restarts, unbroken_length
 from lehr.run.stages import Stage
-from lehr.search.job import Job
+from lehr.run.workers import split_evenly
+from lehr.search.job import ProblemJob
 from lehr.search.metropolis import ExchangeState
 from lehr.search.pilot import TemperaturePilot
 from lehr.search.problem_search import ProblemSearch
@@ -30,13 +31,13 @@ _FEWEST_RUNGS, _MOST_RUNGS = 6, 32
 
 
 class _WalkSearch(ProblemSearch):
-    def __init__(self, job: Job, tasks: list[WalkerTask]) -> None:
+    def __init__(self, job: ProblemJob, tasks: list[WalkerTask]) -> None:
         super().__init__(job)
         self.tasks = tasks
         self.incumbents += [task.scorer for task in tasks]
         # A batch costs about as much as one call, however many walkers it serves.
         evaluations_per_step = 4 if job.problem.batch else len(tasks[0].walkers) // len(tasks[0].runs)
-        self.default_steps = job.default_moves // evaluations_per_step
+        self.default_steps = job.rest_of(job.default_moves // evaluations_per_step)
         tasks[0].warm_up()
 
     def values(self) -> Sequence[float]:
@@ -50,18 +51,18 @@ class _WalkSearch(ProblemSearch):
         return self.stage(self.tasks, steps, seconds, share, len(self.tasks[0].walkers))
 
 
-def _tasks(job: Job) -> list[WalkerTask]:
+def _tasks(job: ProblemJob) -> list[WalkerTask]:
     """A batch function scores all runs at once, and otherwise tasks are what threads share out."""
     runs = job.budget.runs or (_BATCH_RUNS if job.problem.batch else job.runs)
     job.check_memory("the runs", runs, 32)
     count = 1 if job.problem.batch else min(runs, _MAX_TASKS)
-    return [WalkerTask(job, range(runs * k // count, runs * (k + 1) // count)) for k in range(count)]
+    return [WalkerTask(job, range(part[0], part[-1] + 1)) for part in split_evenly(range(runs), count)]
 
 
 class RandomDescentSearch(_WalkSearch):
     """Takes every move that is no worse, and starts afresh when stuck, or with `random` at every step."""
 
-    def __init__(self, job: Job, *, random: bool) -> None:
+    def __init__(self, job: ProblemJob, *, random: bool) -> None:
         super().__init__(job, _tasks(job))
         self._begun = False
         patience = 0 if random else _LEAST_PATIENCE + _PATIENCE_PER_VARIABLE * job.size
@@ -79,7 +80,7 @@ class RandomDescentSearch(_WalkSearch):
 class _ThermalSearch(_WalkSearch):
     """A method that needs temperatures, and finds them first unless the schedule gives them."""
 
-    def __init__(self, job: Job, tasks: list[WalkerTask]) -> None:
+    def __init__(self, job: ProblemJob, tasks: list[WalkerTask]) -> None:
         super().__init__(job, tasks)
         schedule, budget = job.options.schedule, job.budget
         self._pilot: TemperaturePilot | None = None
@@ -112,7 +113,7 @@ class _ThermalSearch(_WalkSearch):
 class WalkAnnealingSearch(_ThermalSearch):
     """Independent anneals. With `refine`, all runs end by cooling the best state again from partway down."""
 
-    def __init__(self, job: Job, *, refine: bool = False) -> None:
+    def __init__(self, job: ProblemJob, *, refine: bool = False) -> None:
         super().__init__(job, _tasks(job))
         self._restarts = Restarts(job.budget, self.default_steps)
         self._refine = refine and job.options.schedule.is_default
@@ -139,9 +140,8 @@ class WalkAnnealingSearch(_ThermalSearch):
         return self.walker_stage(steps, seconds, share)
 
     def _restart(self, state: object, steps: int | None, skipped: float) -> None:
-        ladder = self.ladder(steps)
+        ladder = self.job.rest_of_ladder(self.ladder(steps), skipped)
         if self.job.options.schedule.is_default:
-            ladder = ladder[int(skipped * len(ladder)) :]
             quench(ladder, _QUENCH)
         for task in self.tasks:
             task.temperatures = ladder
@@ -151,7 +151,7 @@ class WalkAnnealingSearch(_ThermalSearch):
 class WalkTemperingSearch(_ThermalSearch):
     """Each run is a ladder of walkers that swap temperatures. The rungs are spaced anew after each tuning stage."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ProblemJob) -> None:
         schedule = job.options.schedule
         listed = None if isinstance(schedule.shape, str) else np.unique(schedule.shape)[::-1]
         rungs = min(max(round(2 * math.sqrt(job.size)), _FEWEST_RUNGS), _MOST_RUNGS) if listed is None else len(listed)

@@ -9,13 +9,13 @@ from lehr.api.methods import Genetic
 from lehr.base.errors import InputError
 from lehr.run.families import Family, SolveOptions
 from lehr.run.restarts import with_listed_steps
-from lehr.run.stages import Search
+from lehr.run.stages import RunSummary, Search
 from lehr.search.clamping import ClampedProblem
 from lehr.search.continuous import ContinuousSearch
 from lehr.search.enumeration import SpaceEnumerationSearch
 from lehr.search.feasible_starts import feasible_starts
 from lehr.search.genetic.search import GeneticSearch
-from lehr.search.job import Job, checked_starts
+from lehr.search.job import ProblemJob
 from lehr.search.local_search import RandomDescentSearch, WalkAnnealingSearch, WalkTemperingSearch
 from lehr.search.own_moves import check_own_moves
 from lehr.search.problem import Problem
@@ -23,7 +23,17 @@ from lehr.search.problem_search import ProblemSearch
 from lehr.search.spaces import Reals
 
 
-def _auto(job: Job) -> ProblemSearch:
+class _EndedSearch(ProblemSearch):
+    """One whose checkpoint was saved after its last stage, but before its result."""
+
+    def search_stage(self, seconds_left: float | None) -> None:
+        return None
+
+    def summary(self) -> RunSummary:
+        return self.job.inherited
+
+
+def _auto(job: ProblemJob) -> ProblemSearch:
     problem = job.problem
     if problem.has_space and not problem.chose_moves and job.options.schedule.is_default:
         affordable = (job.budget.seconds or math.inf) / job.evaluation_seconds / 2
@@ -34,7 +44,7 @@ def _auto(job: Job) -> ProblemSearch:
     return WalkAnnealingSearch(job, refine=True)
 
 
-def _langevin(job: Job) -> ProblemSearch:
+def _langevin(job: ProblemJob) -> ProblemSearch:
     # The samplers are loaded only when they are needed.
     from lehr.search.langevin import LangevinAnnealingSearch
 
@@ -43,7 +53,7 @@ def _langevin(job: Job) -> ProblemSearch:
     return LangevinAnnealingSearch(job)
 
 
-_METHODS: dict[str, Callable[[Job], ProblemSearch]] = {
+_METHODS: dict[str, Callable[[ProblemJob], ProblemSearch]] = {
     "auto": _auto,
     "anneal": WalkAnnealingSearch,
     "descent": partial(RandomDescentSearch, random=False),
@@ -69,7 +79,10 @@ def begin_search(problem: Problem, options: SolveOptions) -> Search:
     name = options.method
     if options.top and not problem.has_space:
         raise InputError("top needs one of the built-in spaces, to tell which states are distinct")
-    starts = checked_starts(problem, options.start)
+    starts = problem.checked_starts(options.start)
+    inherited = options.inherited or {}
+    if "solution" in inherited and not problem.has_space:
+        starts += inherited["others"]
     if options.clamp is not None:
         problem = ClampedProblem(problem, options.clamp)
         starts = [problem.contract(state) for state in starts]
@@ -79,15 +92,18 @@ def begin_search(problem: Problem, options: SolveOptions) -> Search:
         problem = copy.copy(problem)
         problem.own_moves, problem.named_moves = [], []
     budget = options.budget if name == "tempering" else with_listed_steps(options.budget, options.schedule)
-    # The job holds both in its own form, so the user's need not travel with it.
-    options = options._replace(budget=budget, start=None, clamp=None)
-    job = Job(problem, options, starts)
+    options = options._replace(budget=budget)
+    job = ProblemJob(problem, options, starts, confined="solution" in inherited and inherited["confined"])
+    if inherited.get("stop"):
+        return _EndedSearch(job)
     infeasible = job.first_cost == math.inf and problem.has_space and not problem.chose_moves
     if infeasible and name not in ("random", "exact") and (found := feasible_starts(job)):
-        job = Job(problem, options, found, confined=True)
+        job = ProblemJob(problem, options, found, confined=True)
     check_own_moves(job)
     trivial = problem.has_space and problem.space.count <= (1 if problem.named_moves else 2) and not problem.own_moves
-    return SpaceEnumerationSearch(job) if trivial else _METHODS[name](job)
+    search = SpaceEnumerationSearch(job) if trivial or "untried" in inherited else _METHODS[name](job)
+    job.inherited = {}
+    return search
 
 
 FAMILY = Family(begin_search, methods_for, scheduled=("auto", "anneal", "tempering", "genetic", "langevin"))

@@ -13,7 +13,7 @@ from lehr.jit.hooks import follow, new_links
 from lehr.jit.user_functions import name_of
 from lehr.run.interrupt import abandon_if_stopping
 from lehr.search.incumbent import KEEP, NAN, POLL, REVIEW, IncumbentRecord, notify
-from lehr.search.job import Job
+from lehr.search.job import ProblemJob
 from lehr.search.own_moves import MoveHooks
 from lehr.search.problem import Move
 from lehr.search.states import copied, shown
@@ -64,7 +64,7 @@ def attempt_objects(states: ObjectWalkerState, walkers: NDArray[np.void], listen
 
 
 class ObjectWalkers(IncumbentRecord):
-    def __init__(self, job: Job, walkers: NDArray[np.void], generator: np.random.Generator) -> None:
+    def __init__(self, job: ProblemJob, walkers: NDArray[np.void], generator: np.random.Generator) -> None:
         super().__init__(job)
         self._walkers, self._generator, self._extra = walkers, generator, job.extra()
         self._hooks: list[MoveHooks] = []

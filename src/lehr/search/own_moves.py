@@ -12,7 +12,7 @@ from lehr.base.errors import InputError
 from lehr.jit.hooks import Adapter, Function, Hook, part
 from lehr.jit.user_functions import call_explaining, name_of
 from lehr.run.budget import now
-from lehr.search.job import SINGLE_ROUNDING, Job
+from lehr.search.job import SINGLE_ROUNDING, ProblemJob
 from lehr.search.problem import Move, rng_for
 from lehr.search.spaces import is_within
 from lehr.search.states import copied, shown
@@ -28,7 +28,7 @@ class MoveHooks:
     """
 
     def __init__(
-        self, job: Job, state: Any, extra: tuple[Any, ...], generator: np.random.Generator, links: Any
+        self, job: ProblemJob, state: Any, extra: tuple[Any, ...], generator: np.random.Generator, links: Any
     ) -> None:
         problem = job.problem
         # Python may replace an immutable state. Compiled code can only alter it.
@@ -93,7 +93,7 @@ def _on_a_copy(tried: Function) -> Function:
     return attempt
 
 
-def _mutated(job: Job, function: Function, state: Any, argument: Any) -> Any:
+def _mutated(job: ProblemJob, function: Function, state: Any, argument: Any) -> Any:
     """What a move, or a move's `apply`, makes of a copy of the state."""
     problem = job.problem
     holder = [copied(state, problem.data)]
@@ -116,14 +116,14 @@ def _is_lost_state(returned: Any, state: Any) -> bool:
     return (alike or isinstance(returned, np.ndarray)) and shown(returned) != shown(state)
 
 
-def _within_bounds(job: Job, move: Function, state: Any, rng: Any) -> Any:
+def within_bounds(job: ProblemJob, move: Function, state: Any, rng: Any) -> Any:
     """What a move makes of the state, unless that leaves the space's bounds."""
     trial, space = _mutated(job, move, state, rng), job.problem.space
     return state if job.problem.has_space and not is_within(trial, space.low, space.high) else trial
 
 
-def _evaluated(job: Job, move: Function, state: Any, rng: Any) -> tuple[Any, float]:
-    trial = _within_bounds(job, move, state, rng)
+def _evaluated(job: ProblemJob, move: Function, state: Any, rng: Any) -> tuple[Any, float]:
+    trial = within_bounds(job, move, state, rng)
     return trial, job.problem.value_of(trial)
 
 
@@ -135,7 +135,7 @@ def _is_single(value: float) -> bool:
 class _DeltaCheck:
     """Makes a move on a copy, and compares the change that it claims with the costs before and after."""
 
-    def __init__(self, job: Job, move: Move) -> None:
+    def __init__(self, job: ProblemJob, move: Move) -> None:
         self._job, self._move = job, move
         self.scale, self.rounding = job.cost_scale, job.rounding
 
@@ -168,7 +168,7 @@ class _DeltaCheck:
         return first != second and abs(first - second) > allowed
 
 
-def check_own_moves(job: Job) -> None:
+def check_own_moves(job: ProblemJob) -> None:
     """Put each of the user's moves through a few steps, so that a mistake is named before any time is spent on it."""
     problem, generator = job.problem, job.stream(0, 0)
     for move in problem.own_moves:
@@ -180,6 +180,6 @@ def check_own_moves(job: Job) -> None:
                 state = trial if abs(value) < math.inf else state
                 job.cost_scale, job.rounding = check.scale, check.rounding
             elif callable(move):
-                state = problem.checked(f"after {name_of(move)}, x", _within_bounds(job, move, state, rng))
+                state = problem.checked(f"after {name_of(move)}, x", within_bounds(job, move, state, rng))
             if now() > deadline:
                 break

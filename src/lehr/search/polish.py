@@ -15,7 +15,7 @@ from lehr.jit.scalars import copy_range, maximum, minimum
 from lehr.numerics.lbfgs import first_loop, second_loop
 from lehr.numerics.linear import combine, dot
 from lehr.search.incumbent import CostTask, new_struct, struct_type
-from lehr.search.job import Job
+from lehr.search.job import ProblemJob
 from lehr.search.scoring import CandidateScorer, CandidateState, score
 
 _SCALARS = struct_type(floats="cost scaling", integers="pairs head sides moved")
@@ -139,7 +139,7 @@ def _line_search(state: PolishState, buffer: CandidateState, derivative: float, 
 class PolishTask(CostTask[CandidateScorer]):
     """A task that polishes one state after another. Its steps are evaluations."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ProblemJob) -> None:
         space, size = job.problem.space, job.size
         self.scorer = CandidateScorer(job, max(2, min(_MAX_BUFFER_NUMBERS // size, 32 * size)))
         memory = max(min(3 * size, _LONGEST_MEMORY, _MAX_BUFFER_NUMBERS // size), _SHORTEST_MEMORY)

@@ -3,9 +3,9 @@
 import functools
 import math
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -15,18 +15,13 @@ from lehr.base.errors import InputError
 from lehr.base.options import flag, one_of
 from lehr.jit.hooks import is_compiled
 from lehr.jit.user_functions import call_explaining, check_arguments, name_of
-from lehr.numerics.random import stream
 from lehr.numerics.user_random import new_random
 from lehr.run.families import Kind, Solvable
 from lehr.search.spaces import Reals, Space
 from lehr.search.states import copied, is_flat, shown
 
-if TYPE_CHECKING:
-    from lehr.run.checkpoints.identity import Identity
-
 Function = Callable[..., Any]
 MAX_MOVES = 32
-_PROBES = 3
 
 
 @dataclass(frozen=True)
@@ -74,6 +69,18 @@ def _first_of(cost: Function, *arguments: Any) -> Any:
     if not isinstance(returned, tuple) or len(returned) != 2:
         raise InputError(f"with gradient=True, cost must return (value, gradient), not {returned!r:.80}")
     return returned[0]
+
+
+def _or_nan(function: Function) -> Callable[[Any], float]:
+    """A probe at which the user's function now fails says nothing. If it fails in the search, the error arrives."""
+
+    def value(argument: Any) -> float:
+        try:
+            return float(function(argument))
+        except Exception:
+            return math.nan
+
+    return value
 
 
 class Problem(Solvable):
@@ -180,14 +187,53 @@ class Problem(Solvable):
     def labels(self) -> Sequence[int]:
         return range(self.size)
 
-    def identity(self, given: Mapping[str, Any]) -> "Identity":
-        """What a checkpoint knows this problem by. It is tried only on states that the search might meet."""
-        from lehr.run.checkpoints.identity import probed, settings_of
-        from lehr.search.job import checked_starts
+    def identity(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """What a checkpoint knows this problem by, besides its `data` and the values that `rescore` checks."""
+        from lehr.run.checkpoints.identity import described
 
-        starts = checked_starts(self, given["start"]) if self.chose_moves else []
-        states = starts[:_PROBES] or self.random_states(stream(0), _PROBES)
-        return settings_of(self) | probed(self.value_of, states) | {"compiled": self.compiled}
+        space = self.space
+        parts = {
+            "cost": self.cost_and_gradient or self.cost,
+            "space": [type(space).__name__, space.low, space.high, space.shortest] if self.has_space else space,
+            "move": [move.name if isinstance(move, Move) else move for move in (*self.named_moves, *self.own_moves)],
+            "gradient": self.cost_and_gradient is not None,
+        }
+        flags = [(name, getattr(self, name)) for name in ("maximize", "batch", "check", "compiled")]
+        return described([*parts.items(), *flags])
+
+    def rescore(self, summary: Mapping[str, Any], spent: float) -> str | None:
+        """How the functions' values at a checkpoint's probes have changed, if they have."""
+        from lehr.run.checkpoints.identity import rescored
+
+        found = rescored(_or_nan(self.evaluate), summary["probes"], summary["probe_values"], spent)
+        if not found and "proposals" in summary:
+            change = _or_nan(lambda proposal: self.change_of(summary["proposed_from"], *proposal))
+            found = rescored(change, summary["proposals"], summary["proposal_changes"], spent)
+            return found and found.replace("a saved state had the value", "a saved move had the change")
+        return found
+
+    def change_of(self, state: Any, index: int, proposal: Any) -> float:
+        return float(cast(Move, self.own_moves[index]).change(state, proposal, *self.extra))
+
+    @property
+    def unclamped(self) -> "Problem":
+        return self
+
+    def expand(self, state: Any) -> Any:
+        """The user's form of a state, or of each row of an array of them."""
+        return state
+
+    def contract(self, state: Any) -> Any:
+        """The inverse of `expand`."""
+        return state
+
+    def checked_starts(self, start: Any) -> list[Any]:
+        """The states in `solve`'s `start`. A state of the user's own may be a list, so there can be only one."""
+        if start is None:
+            return []
+        listed = self.size and isinstance(start, list | tuple | np.ndarray) and np.iterable(start)
+        several = listed and (not len(start) or isinstance(start[0], Sized | Mapping))
+        return [self.checked("start", state) for state in (start if several else [start])]
 
     def random_states(self, generator: np.random.Generator, count: int) -> list[Any]:
         if self.has_space:
@@ -202,7 +248,11 @@ class Problem(Solvable):
         return self.space.checked(name, state) if self.has_space else copied(state, self.data)
 
     def evaluate(self, solution: Any) -> float:
-        """The cost of a state. A forbidden one costs infinity, or minus infinity when maximising."""
+        """The cost of a state. A forbidden one costs infinity, or minus infinity when maximising.
+
+        Args:
+            solution: A state that lies in the space, as an array, a list or `{position: value}`; or one of your own.
+        """
         return self.value_of(self.space.checked("solution", solution) if self.has_space else solution)
 
     def value_of(self, state: Any) -> float:
@@ -217,7 +267,7 @@ class Problem(Solvable):
         scalar = hasattr(returned, "item") and getattr(returned, "ndim", None) == 0
         value = returned.item() if scalar else returned
         if not isinstance(value, numbers.Number) or isinstance(value, complex):
-            hint = " (not a tuple, as in DEAP)" * isinstance(value, tuple)
+            hint = " (not a tuple, as in DEAP)" if isinstance(value, tuple) else ""
             raise InputError(f"{role} must return one real number{hint}, but gave {returned!r:.80} for {shown(state)}")
         number: float = int(value) if isinstance(value, int) else float(value)  # type: ignore[arg-type]
         if number != number:

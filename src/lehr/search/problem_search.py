@@ -1,5 +1,7 @@
 """What every search of a user's problem has in common: pooling its tasks' incumbents, and polishing reals."""
 
+import functools
+import itertools
 import math
 import warnings
 from collections.abc import Sequence
@@ -8,18 +10,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.run.stages import Measured, Outcome, Stage, Status
-from lehr.search.clamping import ClampedProblem
+from lehr.run.stages import Measured, Outcome, RunSummary, Stage, Status
 from lehr.search.incumbent import IncumbentRecord
-from lehr.search.job import Job
+from lehr.search.job import ProblemJob
 from lehr.search.object_walkers import ObjectWalkers
 from lehr.search.polish import PolishTask
+from lehr.search.probes import Probe, new_probes, probed_changes
 from lehr.search.spaces import Reals
 from lehr.search.states import copied
 
 _POLISH_SHARE = 0.06
 _POLISH_EVALUATIONS_PER_VARIABLE = 1000
 _BARRIER_EVALUATIONS = 128
+_MAX_LEADERS, _MAX_LEADER_NUMBERS = 64, 2**22
 
 
 class ProblemSearch:
@@ -32,9 +35,8 @@ class ProblemSearch:
 
     tolerance = 0.0
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
-        self.problem = job.problem.outer if isinstance(job.problem, ClampedProblem) else job.problem
+    def __init__(self, job: ProblemJob) -> None:
+        self.job, self.problem = job, job.problem.unclamped
         self.incumbents: list[IncumbentRecord] = []
         self.polish_next = False
         space = job.problem.space
@@ -42,6 +44,12 @@ class ProblemSearch:
         self._polishes = isinstance(space, Reals) and not space.varies and not job.problem.own_moves
         self._polisher: PolishTask | None = None
         self._polished = math.inf
+        self._earlier_costs = self.problem.sign * np.array(job.inherited.get("values", ()), float)
+
+    @functools.cached_property
+    def _probed(self) -> dict[str, Any]:
+        """The probes about the best state, kept until there is a better one. Snapshots leave them out."""
+        return {}
 
     def search_stage(self, seconds_left: float | None) -> Stage | None:
         raise NotImplementedError
@@ -90,7 +98,7 @@ class ProblemSearch:
         return Status(self.problem.sign * self.best, self.temperature(), evaluations)
 
     def solution(self) -> Any:
-        return self._expand(self.best_state())
+        return self.job.problem.expand(self.best_state())
 
     def best_state(self) -> Any:
         """The best state of the job's problem, which lacks any clamped variables."""
@@ -102,15 +110,56 @@ class ProblemSearch:
     def finish(self) -> Outcome:
         totalled = self.job.problem.incremental and any(isinstance(each, ObjectWalkers) for each in self.incumbents)
         solution, best = self._rescored_best() if totalled else (self.best_state(), self.best)
-        values = np.maximum(np.array(self.values() or [best], float), best)
-        values[values.argmin()] = best
         top = self._top(solution)
         known = [self.problem.sign * cost + 0.0 for cost, _ in top[1:]]
-        states = [self._expand(state) for _, state in top]
-        return Outcome(self._expand(solution), self.problem.sign * values + 0.0, states, self.generations(), known)
+        states = [self.job.problem.expand(state) for _, state in top]
+        return Outcome(self.job.problem.expand(solution), self._run_values(best), states, self.generations(), known)
 
-    def _expand(self, state: Any) -> Any:
-        return self.job.problem.expand(state) if isinstance(self.job.problem, ClampedProblem) else state
+    def _run_values(self, best: float) -> NDArray[np.float64]:
+        """Each run's best value, over both parts of a search that went on from a summary."""
+        pairs = itertools.zip_longest(self.values(), self._earlier_costs, fillvalue=math.inf)
+        costs: NDArray[np.float64] = np.maximum(np.array([min(pair) for pair in pairs] or [best], float), best)
+        costs[costs.argmin()] = best
+        return self.problem.sign * costs + 0.0
+
+    def summary(self) -> RunSummary:
+        job, sign, best = self.job, self.problem.sign, self.best_state()
+        leaders = self._leaders()
+        if self._probed.get("cost") != self.best:
+            self._probed.update(cost=self.best, states=new_probes(job, best), changes=probed_changes(job, best))
+        probes = self._mixed_probes([(state, sign * cost) for cost, state in leaders])
+        fields = {
+            "others": job.summarised_states([state for _, state in leaders[1:]]),
+            "confined": job.confined,
+            "cost_seconds": max(job.cost_seconds, job.evaluation_seconds),
+            "probes": job.summarised_states([state for state, _ in probes]),
+            "probe_values": np.array([value for _, value in probes], float),
+        }
+        if len(self.values()) or len(self._earlier_costs):
+            fields["values"] = self._run_values(self.best)
+        if top := self._top(best):
+            fields["top"] = job.summarised_states([state for _, state in top])
+            fields["top_values"] = np.array([sign * cost + 0.0 for cost, _ in top])
+        return fields | dict(self._probed["changes"])
+
+    def _leaders(self) -> list[tuple[float, Any]]:
+        """The best of the starts and of each task's states, with their signed costs, the best first."""
+        job = self.job
+        count = max(min(max(len(self.incumbents), len(job.starts)), _MAX_LEADERS, _MAX_LEADER_NUMBERS // job.size), 1)
+        ranked = sorted((each for each in self.incumbents if each.best < math.inf), key=lambda each: each.best)
+        found = [*zip(job.start_costs, job.starts or [job.first], strict=True)]
+        found += [(each.best, each.solution()) for each in ranked[:count]]
+        return sorted(found, key=lambda pair: pair[0])[:count]
+
+    def _mixed_probes(self, leaders: list[Probe]) -> list[Probe]:
+        """Kinds take turns, as a slow cost is rescored at only the first few. The best state stands first."""
+        job, near = self.job, self._probed["states"]
+        first = [(job.first, self.problem.sign * job.first_cost)]
+        recent = [probe for each in self.incumbents for probe in reversed(each.recent)]
+        forbidden = [probe for probe in recent if math.isinf(probe[1])]
+        allowed = [probe for probe in recent if not math.isinf(probe[1])]
+        kinds = [near, first] if job.problem.incremental else [leaders, forbidden, near[1:], first, allowed]
+        return [probe for turn in itertools.zip_longest(*kinds) for probe in turn if probe]
 
     def _rescored_best(self) -> tuple[Any, float]:
         """The best state by the cost itself, rather than by running totals."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lehr.jit.decorators import inline
 from lehr.jit.scalars import copy_range, maximum, minimum
 from lehr.numerics.random import pick
-from lehr.search.job import Job
+from lehr.search.job import ProblemJob
 from lehr.search.moves import GROW, RESTART, SHRINK, STEP, MoveSet, alter, draw, resize
 from lehr.search.scoring import CandidateScorer, CandidateState, score
 
@@ -59,7 +59,7 @@ def attempt_rows(rows: RowWalkerState, walkers: NDArray[np.void], listener: int)
 
 
 class RowWalkers(CandidateScorer):
-    def __init__(self, job: Job, walkers: NDArray[np.void], generator: np.random.Generator) -> None:
+    def __init__(self, job: ProblemJob, walkers: NDArray[np.void], generator: np.random.Generator) -> None:
         super().__init__(job, len(walkers))
         self._walkers, self._moves = walkers, MoveSet(self, generator)
         self.kinds = self._moves.kinds + ([GROW, SHRINK] if job.problem.space.varies else [])

@@ -12,12 +12,13 @@ from lehr.jit.hooks import Adapter, Function, Hook, follow, maker, part
 from lehr.jit.scalars import copy_range
 from lehr.jit.vectors import CACHE_LINE, aligned_zeros
 from lehr.run.calls import present_call
-from lehr.search.hosting import hosted_values, worth_hosting
 from lehr.search.incumbent import NAN, POLL, REVIEW, IncumbentRecord, notify
-from lehr.search.job import Job
+from lehr.search.job import ProblemJob
 from lehr.search.problem import Problem
+from lehr.search.slow_costs import slow_values
 
 _PLAIN_NUMBERS = frozenset({float, int, np.float64, np.int64})
+_FEWEST_RECENT, _MOST_RECENT = 32, 1024
 
 
 class CandidateState(NamedTuple):
@@ -69,7 +70,7 @@ def _score(buffer: CandidateState, count: int, listener: int) -> None:
 class CandidateScorer(IncumbentRecord):
     """A task's candidate buffer of `capacity` rows, and its record of the best."""
 
-    def __init__(self, job: Job, capacity: int) -> None:
+    def __init__(self, job: ProblemJob, capacity: int) -> None:
         super().__init__(job)
         problem, space = job.problem, job.problem.space
         per_line = CACHE_LINE // np.dtype(space.storage).itemsize
@@ -81,14 +82,19 @@ class CandidateScorer(IncumbentRecord):
         adapter: Adapter = _score_batch if problem.batch else _score_each
         parts: tuple[Any, ...]
         parts = (problem.cost, filled, _unchecked) if job.compiled else (problem.cost, fresh, _checking(problem))
-        if job.budget.portable and capacity > 1 and not (job.compiled or problem.batch):
-            adapter, parts = _score_distributed, (job, *parts)
+        if job.budget.portable and (capacity > 1 or job.remembers_costs) and not (job.compiled or problem.batch):
+            adapter, parts = _score_slow, (job, self.recent, *parts)
         self._hook = Hook(adapter, parts, bundle, int, compiled=job.compiled)
         best = np.zeros(space.size, space.storage)
         self.buffer = CandidateState(genes, lengths, costs, rows, best, self.record, problem.sign, self._hook.link)
 
     def state(self, row: int) -> NDArray[Any]:
         return self.buffer.genes[row, : self.buffer.lengths[row]].astype(self.problem.space.dtype)
+
+    def states(self, rows: range) -> Any:
+        """A view of these rows, or a list where lengths vary."""
+        space = self.problem.space
+        return [*map(self.state, rows)] if space.varies else self.buffer.genes[rows.start : rows.stop, : space.size]
 
     def solution(self) -> NDArray[Any]:
         return self.buffer.best[: self.record["best_length"]].astype(self.problem.space.dtype)
@@ -157,18 +163,24 @@ def _score_each(cost: Function, state_of: Function, number: Function) -> Functio
     return score_rows
 
 
-def _score_distributed(job: Job, *parts: Function) -> Function:
+def _score_slow(job: ProblemJob, recent: list[tuple[Any, float]], *parts: Function) -> Function:
     """Like `_score_each`, with the help of the call's executor and checkpoint."""
     here = _score_each(*parts)
 
     def score_rows(bundle: Any, first: int, last: int) -> Any:
         genes, lengths, costs, rows, scratch, *_ = bundle
-        if (call := present_call()) and (count := worth_hosting(call, job, last - first)):
-            states = [fresh(scratch, genes, row, lengths[row]) for row in rows[first : first + count]]
-            found = hosted_values(call, job, states)
-            costs[rows[first : first + len(found)]] = found
-            return first + len(found)
-        return here(bundle, first, last)
+
+        def states_of(count: int) -> list[NDArray[Any]]:
+            return [fresh(scratch, genes, row, lengths[row]) for row in rows[first : first + count]]
+
+        call = present_call()
+        if not call or not (found := slow_values(call, job, last - first, states_of, logged=len(rows) > 1)):
+            return here(bundle, first, last)
+        costs[rows[first : first + len(found)]] = [value for _, value in found]
+        if call.checkpoint:
+            recent.extend(found)
+            del recent[: -max(min(len(rows) // 2, _MOST_RECENT), _FEWEST_RECENT)]
+        return first + len(found)
 
     return score_rows
 

@@ -1,6 +1,7 @@
 """Copying and showing states, which may be any Python object."""
 
 import copy
+import hashlib
 import pickle
 import reprlib
 from collections.abc import Iterator, Sized
@@ -31,6 +32,11 @@ def copied(state: Any, data: Any) -> Any:
         return copy.deepcopy(state, {} if data is state else {id(data): data})
     except (TypeError, pickle.PicklingError) as error:
         raise InputError(f"the best state must be copied, and copy.deepcopy fails on this one: {error}") from None
+
+
+def key_of(state: np.ndarray[Any, Any]) -> str:
+    """What a checkpoint lists a state's cost under, in every version."""
+    return hashlib.sha256(state.tobytes()).hexdigest()[:32]
 
 
 def size_of(state: Any) -> int:

@@ -13,7 +13,7 @@ from lehr.numerics.acceptance import variates
 from lehr.numerics.random import new_rng_state
 from lehr.numerics.schedules import temperature_after
 from lehr.search.incumbent import CostTask
-from lehr.search.job import Job
+from lehr.search.job import ProblemJob
 from lehr.search.metropolis import TABLE_SIZE, WALKER, ExchangeState, WalkState, walk
 from lehr.search.moves import OWN
 from lehr.search.object_walkers import ObjectWalkers
@@ -32,7 +32,7 @@ class WalkerTask(CostTask[ObjectWalkers | RowWalkers]):
         swaps: For tempering, how the walkers exchange temperatures.
     """
 
-    def __init__(self, job: Job, runs: range, *, walkers_per_run: int = 1) -> None:
+    def __init__(self, job: ProblemJob, runs: range, *, walkers_per_run: int = 1) -> None:
         problem, settings = job.problem, job.options.settings
         rule = settings.rule if isinstance(settings, Anneal) else "metropolis"
         self.job, self.runs, self.generator = job, runs, job.stream(1, runs.start)

@@ -16,7 +16,7 @@ from lehr.run.budget import Budget
 from lehr.run.families import SolveOptions
 from lehr.search.genetic.island import migrate
 from lehr.search.genetic.search import new_rings
-from lehr.search.job import Job, checked_starts
+from lehr.search.job import ProblemJob
 from lehr.search.problem import Problem
 from lehr.search.spaces import Space
 
@@ -74,7 +74,7 @@ class Evolution:
         self.seed, self._problem = checked_seed(seed), _AskTellProblem(space, maximize)
         # Measurements are often noisy, so by default each one is made afresh.
         self._settings = settings = replace(method, cache=bool(method.cache)) if method else Genetic(cache=False)
-        job = Job(self._problem, SolveOptions(Budget(), self.seed), checked_starts(self._problem, start))
+        job = ProblemJob(self._problem, SolveOptions(Budget(), self.seed), self._problem.checked_starts(start))
         (self._ring,) = new_rings(job, settings, 1, settings.islands or 1)
         for island in self._ring:
             island.advance(0, 0, 1)

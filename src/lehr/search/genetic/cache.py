@@ -1,7 +1,7 @@
 """The fitness cache: a table from 64-bit fingerprints of chromosomes to their costs, in bounded memory.
 
 Were two fingerprints ever to collide, a chromosome would get a cost that has been seen before. That cannot make it the
-best, so the result stays true.
+best, so the result stays true. Checkpoints hold the fingerprints, so their definition must not change.
 """
 
 from typing import Any, NamedTuple
@@ -39,6 +39,17 @@ def new_cache(buffer: CandidateState, tables: int) -> FitnessCacheState:
     size, rows = max(_SLOTS >> max(tables.bit_length() - 4, 0), 1 << 10), len(buffer.rows)
     table = np.zeros(size, np.uint64), np.zeros(size), np.zeros(size, np.int32)
     return FitnessCacheState(buffer.genes.view(np.uint64), *table, np.zeros(rows, np.int64), np.full(rows, -1))
+
+
+def fill(cache: FitnessCacheState, keys: NDArray[np.uint64], costs: NDArray[np.float64]) -> None:
+    """Put distinct fingerprints where `_is_new` will look for them, as far as there are slots."""
+    for offset in range(_PROBES):
+        slots = ((keys >> 32).astype(np.int64) + offset) % len(cache.keys)
+        free = cache.keys[slots] == 0
+        cache.keys[slots[free]] = keys[free]
+        placed = cache.keys[slots] == keys
+        cache.costs[slots[placed]] = costs[placed]
+        keys, costs = keys[~placed], costs[~placed]
 
 
 @inline

@@ -15,7 +15,7 @@ from lehr.search.genetic.crossover import new_crossover
 from lehr.search.genetic.generation import COUNTERS, LOG, GenerationState, RearrangementState, evolve
 from lehr.search.genetic.selection import new_selection
 from lehr.search.incumbent import CostTask, new_struct
-from lehr.search.job import Job
+from lehr.search.job import ProblemJob
 from lehr.search.moves import FLIP, MoveSet
 from lehr.search.scoring import CandidateScorer
 from lehr.search.spaces import Bits
@@ -30,7 +30,7 @@ class GeneticIslandTask(CostTask[CandidateScorer]):
         temperatures: The ladder that Boltzmann selection goes down in the present stage.
     """
 
-    def __init__(self, job: Job, settings: Genetic, index: int, count: int) -> None:
+    def __init__(self, job: ProblemJob, settings: Genetic, index: int, count: int) -> None:
         space, size = job.problem.space, settings.population
         self.size = self.step_evaluations = size
         generator = job.stream(1, index)
@@ -44,7 +44,7 @@ class GeneticIslandTask(CostTask[CandidateScorer]):
         mutation = min(1 / job.size, 0.5) if settings.mutation_rate is None else settings.mutation_rate
         flips = isinstance(space, Bits) and not job.problem.chose_moves
         sites, alleles = _fixed_sites(settings.schema, space.size)
-        self._population = GenerationState(
+        self.state = GenerationState(
             buffer=self.scorer.buffer,
             counters=self._counters,
             rates=np.tile([mutation, settings.crossover_rate], (2 * size, 1)),
@@ -58,7 +58,7 @@ class GeneticIslandTask(CostTask[CandidateScorer]):
             alleles=alleles,
         )
         cached = not job.compiled if settings.cache is None else settings.cache
-        self._cache = new_cache(self.scorer.buffer, count) if cached else None
+        self.cache = new_cache(self.scorer.buffer, count) if cached else None
         rearranges = settings.inversion_rate or space.varies
         rates = settings.inversion_rate, settings.insertion_rate
         self._rearrangement = RearrangementState(*rates, space.low, space.high) if rearranges else None
@@ -75,26 +75,30 @@ class GeneticIslandTask(CostTask[CandidateScorer]):
         return range(first, first + self.size if self.scored else first)
 
     @property
+    def children(self) -> range:
+        """The rows of the generation that is to be scored next, with its elite."""
+        first = self.scored % 2 * self.size
+        return range(first, first + self.size)
+
+    @property
     def pending(self) -> NDArray[np.int64]:
         return self.scorer.buffer.rows[: self._counters["pending"]]
 
     @property
     def log(self) -> NDArray[np.void]:
-        log = self._population.log[: self._counters["logged"]].copy()
-        if not len(self._population.sites):
+        log = self.state.log[: self._counters["logged"]].copy()
+        if not len(self.state.sites):
             log["share"] = math.nan
         return log
 
     def advance(self, first: int, last: int, total: int) -> bool:
-        counters, log = self._counters, self._population.log
+        counters, log = self._counters, self.state.log
         while True:
             if counters["logged"] == len(log):
                 log[: len(log) // 2] = log[::2].copy()
                 counters["logged"], counters["stride"] = len(log) // 2, 2 * counters["stride"]
             end = min(last, first + int(len(log) * counters["stride"] - counters["scored"]))
-            self.scorer.run(
-                evolve, self._population, self._cache, self._rearrangement, self.temperatures, first, end, total
-            )
+            self.scorer.run(evolve, self.state, self.cache, self._rearrangement, self.temperatures, first, end, total)
             if (first := end) == last or self.scorer.at_target:
                 return self.scorer.at_target
 
@@ -102,22 +106,22 @@ class GeneticIslandTask(CostTask[CandidateScorer]):
         """Their genes and their rates."""
         parents = self.parents
         rows = parents.start + self.scorer.buffer.costs[parents.start : parents.stop].argsort(kind="stable")[:count]
-        return [(self.scorer.state(row), self._population.rates[row].copy()) for row in rows]
+        return [(self.scorer.state(row), self.state.rates[row].copy()) for row in rows]
 
     def welcome(self, migrants: Sequence[tuple[NDArray[Any], NDArray[np.float64]]]) -> None:
         """Let migrants take the places of the last children, and be scored with the others."""
-        last = self.scored % 2 * self.size + self.size
-        rows = np.arange(last - min(len(migrants), self.size - self._population.selection.elite), last)
+        last = self.children.stop
+        rows = np.arange(last - min(len(migrants), self.size - self.state.selection.elite), last)
         pending = self.pending
-        if self._cache is not None and len(rows):
+        if self.cache is not None and len(rows):
             # The children that leave were to fill slots of the cache, and have no duplicates among those that stay.
-            owned = self._cache.slots[rows][self._cache.sources[self._cache.slots[rows]] - 1 == rows]
-            self._cache.keys[owned], self._cache.sources[owned], self._cache.duplicates[rows] = 0, 0, -1
+            owned = self.cache.slots[rows][self.cache.sources[self.cache.slots[rows]] - 1 == rows]
+            self.cache.keys[owned], self.cache.sources[owned], self.cache.duplicates[rows] = 0, 0, -1
         pending = np.union1d(pending, rows)
         self.scorer.buffer.rows[: len(pending)], self._counters["pending"] = pending, len(pending)
         for row, (state, rates) in zip(rows.tolist(), migrants, strict=False):
             self.scorer.write([state], row)
-            self._population.rates[row] = rates
+            self.state.rates[row] = rates
 
 
 class MigratingIsland(Protocol):

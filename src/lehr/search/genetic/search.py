@@ -10,22 +10,23 @@ from lehr.api.methods import USUAL_MIGRATION, Genetic
 from lehr.base.errors import InputError
 from lehr.run.calls import barrier_seconds, present_call
 from lehr.run.restarts import unbroken_length
-from lehr.run.stages import Stage
-from lehr.search.genetic.island import GeneticIslandTask, migrate
-from lehr.search.job import Job
+from lehr.run.stages import RunSummary, Stage
+from lehr.search.genetic.cache import fill
+from lehr.search.genetic.island import MAX_LOGGED, GeneticIslandTask, migrate
+from lehr.search.job import ProblemJob
 from lehr.search.problem_search import ProblemSearch
 
 _FEWEST_GENERATIONS = 50
 
 
-def new_rings(job: Job, settings: Genetic, runs: int, islands: int) -> list[list[GeneticIslandTask]]:
+def new_rings(job: ProblemJob, settings: Genetic, runs: int, islands: int) -> list[list[GeneticIslandTask]]:
     count = runs * islands
     job.check_memory("the populations", count * (2 * settings.population + 128), 8)
     return [[GeneticIslandTask(job, settings, run * islands + k, count) for k in range(islands)] for run in range(runs)]
 
 
 class GeneticSearch(ProblemSearch):
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ProblemJob) -> None:
         super().__init__(job)
         budget, given = job.budget, job.options.settings
         self._settings = settings = given if isinstance(given, Genetic) else Genetic()
@@ -33,16 +34,46 @@ class GeneticSearch(ProblemSearch):
         shared = budget.seconds is not None and budget.runs is None
         islands = settings.islands or (budget.threads if shared else 1)
         runs = budget.runs or (1 if shared or settings.islands else job.runs)
+        islands = max(islands, len(job.inherited.get("populations", ())) // runs)
         self._rings = new_rings(job, settings, runs, islands)
         self._islands = [island for ring in self._rings for island in ring]
         self.incumbents += [island.scorer for island in self._islands]
         default = job.default_moves // settings.population // (10 if job.problem.incremental else 1)
-        generations = unbroken_length(budget, max(default, _FEWEST_GENERATIONS))
+        generations = unbroken_length(budget, job.rest_of(max(default, _FEWEST_GENERATIONS)))
         # The random population is scored too.
         self._steps = generations and generations + 1
-        self._ladder = self._selection_ladder(generations)
+        self._ladder = job.rest_of_ladder(self._selection_ladder(generations))
         self._done, self._over = 0, False
+        self._earlier_log = job.inherited.get("generations", self._islands[0].log)
+        self._earlier_generations = job.inherited.get("generation", 0)
+        if "populations" in job.inherited:
+            self._restore(job.inherited)
         self._islands[0].advance(0, 0, 1)
+
+    def _restore(self, summary: RunSummary) -> None:
+        for k, island in enumerate(self._islands):
+            source = k % len(summary["populations"])
+            island.scorer.write(self.job.inherited_states(summary["populations"][source]))
+            island.state.rates[: island.size] = summary["rates"][source]
+            if island.cache and "fingerprints" in summary:
+                fill(island.cache, summary["fingerprints"], self.problem.sign * summary["fingerprint_values"])
+
+    def summary(self) -> RunSummary:
+        """The populations are those that await their scores, so the costs found since this save apply to them."""
+        islands = self._islands
+        fields = {
+            "populations": [self.job.summarised_states(each.scorer.states(each.children)) for each in islands],
+            "rates": np.array([each.state.rates[each.children] for each in islands]),
+            "generation": self._earlier_generations + islands[0].scored,
+            "generations": self.generations(),
+        }
+        if caches := [
+            (each.cache, (each.cache.keys > 0) & (each.cache.sources == 0)) for each in islands if each.cache
+        ]:
+            keys, first = np.unique(np.concatenate([cache.keys[used] for cache, used in caches]), return_index=True)
+            costs = np.concatenate([cache.costs[used] for cache, used in caches])[first]
+            fields |= {"fingerprints": keys, "fingerprint_values": self.problem.sign * costs}
+        return super().summary() | fields
 
     def _selection_ladder(self, generations: int | None) -> NDArray[np.float64]:
         schedule, settings = self.job.options.schedule, self._settings
@@ -88,4 +119,7 @@ class GeneticSearch(ProblemSearch):
         return [min(island.scorer.best for island in ring) for ring in self._rings if ring[0].scorer.evaluations]
 
     def generations(self) -> NDArray[np.void]:
-        return self._islands[0].log
+        log = self._islands[0].log
+        log["generation"] += self._earlier_generations
+        log = np.concatenate([self._earlier_log, log])
+        return log[::2] if len(log) > MAX_LOGGED else log
