@@ -25,6 +25,7 @@ from lehr.run import driver, stages
 from lehr.run.checkpoints import file as checkpoints
 
 STORED = Path(__file__).with_name("stored")
+VERSIONS = range(1, checkpoints.VERSION + 1)
 
 
 def numbers(*shape):
@@ -57,8 +58,7 @@ class Run:
 
 def files_of(runs, moment):
     """Parametrises a test by `name` and `file`, over every format."""
-    found = [(name, file) for name in runs for file in sorted(STORED.glob(f"{name}.{moment}.v*.lehr"))]
-    assert {name for name, _ in found} == set(runs)
+    found = [(name, STORED / f"{name}.{moment}.v{version}.lehr") for name in runs for version in VERSIONS]
     return pytest.mark.parametrize(("name", "file"), found, ids=[file.stem for _, file in found])
 
 

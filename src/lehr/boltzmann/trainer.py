@@ -19,7 +19,7 @@ from lehr.base.files import existing
 from lehr.base.options import finite_number, positive_number, whole_number
 from lehr.boltzmann.holdout import held_out, is_exhaustive, observations, thinned
 from lehr.numerics.random import checked_seed, stream
-from lehr.run.budget import MAX_THREADS, Budget, now, usable_cores
+from lehr.run.budget import Budget, now
 from lehr.run.calls import Call, CheckpointPath, calling
 from lehr.run.driver import run_work
 from lehr.run.stages import RunSummary, Stage
@@ -298,13 +298,6 @@ class BoltzmannTrainer(Generic[Learnt]):
         before, at, after = self._scores[best - 1 : best + 2]
         shift = (after - before) / (2 * (2 * at - before - after))
         return float(self._decays[best] * (4.0**-shift if self._options.weight_decay is None else 1))
-
-
-def counted_jobs(n_jobs: object) -> int:
-    """As joblib counts: −1 is every core, −2 all but one, and so on."""
-    if not (jobs := whole_number("n_jobs", n_jobs, -MAX_THREADS, MAX_THREADS)):
-        raise InputError("n_jobs must not be 0; use 1 for one core, or -1 for all")
-    return jobs if jobs > 0 else max(usable_cores() + 1 + jobs, 1)
 
 
 def diverged(rate: float) -> InputError:

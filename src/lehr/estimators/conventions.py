@@ -15,8 +15,7 @@ from sklearn.utils.validation import _check_sample_weight
 
 from lehr.api.result import Stop
 from lehr.base.options import whole_number
-from lehr.boltzmann.trainer import counted_jobs
-from lehr.run.budget import usable_cores
+from lehr.run.budget import counted_jobs, usable_cores
 
 PlotPath = str | os.PathLike[str] | None
 

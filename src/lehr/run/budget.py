@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Self
 
+from lehr.base.errors import InputError
 from lehr.base.options import finite_number, positive_number, whole_number
 from lehr.jit.decorators import compile_seconds
 
@@ -49,6 +50,13 @@ class Budget:
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def counted_jobs(n_jobs: object) -> int:
+    """As joblib counts: −1 is every core, −2 all but one, and so on."""
+    if not (jobs := whole_number("n_jobs", n_jobs, -MAX_THREADS, MAX_THREADS)):
+        raise InputError("n_jobs must not be 0; use 1 for one core, or -1 for all")
+    return jobs if jobs > 0 else max(usable_cores() + 1 + jobs, 1)
 
 
 def now() -> float:

@@ -17,9 +17,9 @@ from lehr.boltzmann.chains.topology import ChainTopology, Weights, normalised
 from lehr.boltzmann.chains.trainer import ChainObjective, ChainTrainer
 from lehr.boltzmann.chains.trellis import Trellis, TrellisSteps
 from lehr.boltzmann.saving import SavedModel
-from lehr.boltzmann.trainer import HISTORY, counted_jobs
+from lehr.boltzmann.trainer import HISTORY
 from lehr.numerics.random import checked_seed, stream
-from lehr.run.budget import Budget, now
+from lehr.run.budget import Budget, counted_jobs, now
 from lehr.run.calls import CheckpointPath, calling
 from lehr.run.driver import check_reporting, run_work
 
