@@ -48,7 +48,6 @@ SIDEWAYS = {
     ("dimod", "formats"),  # A dimod model becomes a problem in one way, whether it came in a file or not.
     ("drawing", "formats"),  # Images are opened like any other input.
     ("estimators", "plots"),  # Estimators have `plot` methods.
-    ("formats", "plots"),  # A command's fitted formulas draw themselves.
 }
 # These must stand inside functions, so that loading a layer never loads one above it.
 UPWARD = {
