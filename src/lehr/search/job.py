@@ -97,7 +97,11 @@ class ProblemJob:
         if space.varies:
             return [state.tolist() for state in states]
         rows = np.asarray(states, space.storage).reshape(len(states), space.size)
-        return self.problem.expand(rows).astype(space.storage, copy=False)
+        rows = self.problem.expand(rows)
+        if rows.dtype != np.int64:
+            return rows
+        # The narrowest signed type keeps the file small.
+        return rows.astype(np.min_scalar_type(-1 - int(np.abs(rows).max(initial=0))))
 
     def inherited_states(self, states: Any) -> Any:
         """The inverse of `summarised_states`, for a built-in space."""
