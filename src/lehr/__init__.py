@@ -34,7 +34,7 @@ _EXPORTS = {
     "lehr.numerics.schedules": "Schedule",
     "lehr.polynomial.problem": "Polynomial",
     "lehr.sampling": "sample",
-    "lehr.search.genetic.asking": "Evolution",
+    "lehr.search.genetic.ask_tell": "Evolution",
     "lehr.search.problem": "Move Problem",
     "lehr.search.spaces": "Bits Integers Permutation Reals",
     "lehr.solving": "solve",
@@ -85,7 +85,7 @@ if TYPE_CHECKING:
     from lehr.numerics.schedules import Schedule as Schedule
     from lehr.polynomial.problem import Polynomial as Polynomial
     from lehr.sampling import sample as sample
-    from lehr.search.genetic.asking import Evolution as Evolution
+    from lehr.search.genetic.ask_tell import Evolution as Evolution
     from lehr.search.problem import Move as Move
     from lehr.search.problem import Problem as Problem
     from lehr.search.spaces import Bits as Bits

@@ -9,7 +9,7 @@ from lehr.binary.dense import DenseLayout
 from lehr.binary.encoding import encode
 from lehr.binary.lanes import LaneLayout
 from lehr.binary.sampler.bands import BandLayout
-from lehr.binary.sampler.baths import Bath, Layouts
+from lehr.binary.sampler.gibbs_batches import GibbsBatch, GibbsLayoutCache
 from lehr.numerics.acceptance import variates
 from lehr.numerics.random import stream
 from lehr.numerics.tempering import new_ladder
@@ -22,10 +22,10 @@ every_layout = pytest.mark.parametrize("name", LAYOUTS)
 
 
 def batch_of(name, model, count, beta, *, pairs=False, table=None):
-    batch = Bath(LAYOUTS[name](model), count, 1, stream(0), table=table)
+    batch = GibbsBatch(LAYOUTS[name](model), count, 1, stream(0), table=table)
     batch.set_beta(beta)
     if pairs and name != "bands":
-        layouts = Layouts(model)
+        layouts = GibbsLayoutCache(model)
         layouts.add_pairs(1, stream(1))
         layouts.pairs[:, :, :2] = batch.places[layouts.pairs[:, :, :2]]
         assert layouts.pairs.size
@@ -94,5 +94,5 @@ def test_the_costliest_flip_that_a_type_holds_is_not_forced():
 
 def test_lattices_get_bands_irregular_graphs_lanes_and_full_matrices_rows():
     problems = magnet(32), random_problem(500, 0, density=0.01), random_problem(500, 0, kind="unit", density=1)
-    layouts = [type(Layouts(encode(problem).model).suited_to(4)) for problem in problems]
+    layouts = [type(GibbsLayoutCache(encode(problem).model).suited_to(4)) for problem in problems]
     assert layouts == [BandLayout, LaneLayout, DenseLayout]

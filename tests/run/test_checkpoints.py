@@ -276,6 +276,9 @@ def test_the_command_killed_at_random_moments_ends_with_the_unbroken_result(word
 
 def test_slow_costs_are_kept_within_a_step_that_never_ends_in_one_call(path, monkeypatch):
     monkeypatch.setattr(driver, "_SAVING_GRACE", 0)
+    # Probes would use up the calls between two presses.
+    monkeypatch.setattr("lehr.search.probes.SLOW_SECONDS", 0)
+    monkeypatch.setattr(lehr.Problem, "rescore", lambda *_: None)
     calls = []
 
     def cost(x):

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.api.methods import Anneal
-from lehr.binary.encoding import Encoding
+from lehr.binary.encoding import SpinEncoding
 from lehr.binary.freezing import find_freezing
 from lehr.binary.layouts import choose_layout
 from lehr.binary.replicas import SpinLayout, SpinReplicas
@@ -67,7 +67,7 @@ def acceptance_rule(options: SolveOptions) -> str:
     return (options.settings if isinstance(options.settings, Anneal) else Anneal()).rule
 
 
-def annealing(encoding: Encoding, options: SolveOptions) -> RestartSearch:
+def annealing(encoding: SpinEncoding, options: SolveOptions) -> RestartSearch:
     layout = choose_layout(encoding.model, options.budget.runs)
     ladder = cooling_ladder(options, layout, encoding.energy_unit, warm=options.start is not None)
     batches = make_batches(layout, options.budget, options.seed)

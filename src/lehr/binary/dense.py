@@ -38,7 +38,7 @@ _TILE = 4
 _FLIP_SHARE = 0.12
 
 
-class Batch(NamedTuple):
+class DenseState(NamedTuple):
     """A row per replica, padded like the matrix. Spins are ±1."""
 
     spins: NDArray[np.int8]
@@ -80,7 +80,7 @@ class DenseReplicas(SpinReplicas):
         super().__init__(layout, runs, runs, generator)
         self.layout = layout
         shape = runs, layout.matrix.shape[1]
-        self.batch = Batch(
+        self.batch = DenseState(
             spins=aligned_zeros(shape, np.int8),
             fields=aligned_zeros(shape, layout.field_type),
             energies=self._energies,
@@ -115,7 +115,7 @@ class DenseReplicas(SpinReplicas):
 
 
 @inline
-def add_flipped_rows(matrix: NDArray[Any], batch: Batch, run: int, count: int) -> None:
+def add_flipped_rows(matrix: NDArray[Any], batch: DenseState, run: int, count: int) -> None:
     """Bring a replica's fields up to date after the flips of the first `count` variables in `batch.flipped`."""
     width = matrix.shape[1]
     tile = lanes_in(_TILE, batch.fields)
@@ -133,7 +133,7 @@ def add_flipped_rows(matrix: NDArray[Any], batch: Batch, run: int, count: int) -
 
 
 @inline
-def keep_best(batch: Batch, run: int) -> None:
+def keep_best(batch: DenseState, run: int) -> None:
     if batch.energies[run] < batch.best_energies[run]:
         batch.best_energies[run] = batch.energies[run]
         width = batch.spins.shape[1]
@@ -142,7 +142,7 @@ def keep_best(batch: Batch, run: int) -> None:
 
 
 @inline
-def visit_vector(matrix: NDArray[Any], batch: Batch, run: int, start: int, thresholds: Any) -> int:
+def visit_vector(matrix: NDArray[Any], batch: DenseState, run: int, start: int, thresholds: Any) -> int:
     """Offer a flip to each variable of one vector in turn, and list those that took it."""
     width = matrix.shape[1]
     lanes = lanes_of(thresholds)
@@ -168,7 +168,7 @@ def visit_vector(matrix: NDArray[Any], batch: Batch, run: int, start: int, thres
 
 
 @kernel
-def _sweep(matrix: NDArray[Any], batch: Batch, cooling: Cooling) -> None:
+def _sweep(matrix: NDArray[Any], batch: DenseState, cooling: Cooling) -> None:
     lanes = lanes_of(batch.fields)
     word = cooling.word[0]
     for step in range(cooling.first, cooling.last):
@@ -185,7 +185,7 @@ def _sweep(matrix: NDArray[Any], batch: Batch, cooling: Cooling) -> None:
 
 
 @kernel
-def _measure(matrix: NDArray[Any], own_fields: NDArray[np.int64], batch: Batch) -> None:
+def _measure(matrix: NDArray[Any], own_fields: NDArray[np.int64], batch: DenseState) -> None:
     """Compute fields and energies from scratch."""
     size, width = matrix.shape
     lanes = lanes_of(batch.fields)

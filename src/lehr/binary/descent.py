@@ -1,6 +1,6 @@
 """Greedy descent: visit the variables in order and take every flip that gains. One step is one descent from afresh."""
 
-from lehr.binary.encoding import Encoding
+from lehr.binary.encoding import SpinEncoding
 from lehr.binary.layouts import choose_layout
 from lehr.binary.search import BatchTask, RestartSearch, batch_starts, make_batches
 from lehr.run.families import SolveOptions
@@ -17,7 +17,7 @@ class DescentTask(BatchTask):
             self.evaluations += self.replicas.descend() * self.replicas.runs
 
 
-def descents(encoding: Encoding, options: SolveOptions) -> RestartSearch:
+def descents(encoding: SpinEncoding, options: SolveOptions) -> RestartSearch:
     layout = choose_layout(encoding.model, options.budget.runs, in_order=True)
     batches = make_batches(layout, options.budget, options.seed)
     seconds = _SWEEPS * layout.sweep_seconds(batches[0].runs) + _OVERHEAD

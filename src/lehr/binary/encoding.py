@@ -30,7 +30,7 @@ _MOST_PARTS = 2**15
 
 
 @dataclass(frozen=True)
-class Encoding:
+class SpinEncoding:
     """A problem as a model: objective = (unit × energy + constant) / divisor + offset.
 
     Attributes:
@@ -77,7 +77,7 @@ class Encoding:
         return self.clamping.shrink(up) if self.clamping else up
 
 
-def encode(problem: BinaryProblem, clamp: Any = None, coarsest: float | None = None) -> Encoding:
+def encode(problem: BinaryProblem, clamp: Any = None, coarsest: float | None = None) -> SpinEncoding:
     """The problem as a model to minimise, less any variables that `clamp` gives values to."""
     fields, divisor, constant = problem.spin_terms()
     pairs = problem.quadratic
@@ -87,7 +87,7 @@ def encode(problem: BinaryProblem, clamp: Any = None, coarsest: float | None = N
         coarsest = _needed_unit(problem) if fields.dtype.kind == "f" else math.inf
     model, unit, slack = integer_model(starts, columns, np.concatenate([pairs.data, fields]), coarsest, sign)
     clamping = None if clamp is None else contraction.clamp(model, *clamped_states(problem, clamp))
-    return Encoding(problem, clamping.model if clamping else model, sign * unit, constant, divisor, slack, clamping)
+    return SpinEncoding(problem, clamping.model if clamping else model, sign * unit, constant, divisor, slack, clamping)
 
 
 def _needed_unit(problem: BinaryProblem) -> float:
@@ -123,7 +123,7 @@ def integer_model(
         coarsest: The largest unit for which 32 bits will do.
 
     Returns:
-        The model of the coefficients times `sign`, the size of its unit, and the `slack` of an `Encoding`.
+        The model of the coefficients times `sign`, the size of its unit, and the `slack` of an `SpinEncoding`.
     """
     slack = 0
     unit: float

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from lehr.base.errors import InputError
 from lehr.binary import contraction
-from lehr.binary.encoding import NEAR_TIES, Encoding
+from lehr.binary.encoding import NEAR_TIES, SpinEncoding
 from lehr.binary.model import SpinModel
 from lehr.binary.summaries import oriented, summarise
 from lehr.jit.decorators import inline, kernel
@@ -106,7 +106,7 @@ class _GrayCodeTask:
 class GrayCodeSearch:
     """The search behind `method="exact"`. It makes one run, of the length that the problem dictates."""
 
-    def __init__(self, encoding: Encoding, options: SolveOptions) -> None:
+    def __init__(self, encoding: SpinEncoding, options: SolveOptions) -> None:
         self.encoding = encoding
         self.problem, model = encoding.problem, encoding.model
         self.tolerance = encoding.tolerance

@@ -17,7 +17,7 @@ from scipy import sparse
 from lehr.api.methods import MeanField
 from lehr.binary.anneal import AnnealTask
 from lehr.binary.dense import DenseLayout
-from lehr.binary.encoding import Encoding
+from lehr.binary.encoding import SpinEncoding
 from lehr.binary.layouts import choose_layout
 from lehr.binary.model import SpinModel
 from lehr.binary.replicas import SpinReplicas
@@ -37,7 +37,7 @@ _COLDEST = 0.05
 _NUDGE = 1e-12
 
 
-class Network(NamedTuple):
+class MeanFieldGraph(NamedTuple):
     """The symmetric couplings and the fields in float32, divided by the largest so that they cannot overflow."""
 
     starts: NDArray[np.uint32]
@@ -52,7 +52,7 @@ class MeanFieldTask(AnnealTask):
     def __init__(
         self,
         replicas: SpinReplicas,
-        network: Network,
+        network: MeanFieldGraph,
         scale: float,
         ladder: NDArray[np.float64],
         momentum: float,
@@ -93,17 +93,17 @@ class MeanFieldSearch(RestartSearch):
         return self._summary_of(heapq.merge(self._known(), sorted(signs, key=itemgetter(0)), key=itemgetter(0)))
 
 
-def sweep_seconds(network: Network) -> float:
+def sweep_seconds(network: MeanFieldGraph) -> float:
     return 1e-7 + 6e-9 * len(network.fields) + 5e-10 * len(network.weights)
 
 
-def mean_field(encoding: Encoding, options: SolveOptions) -> RestartSearch:
+def mean_field(encoding: SpinEncoding, options: SolveOptions) -> RestartSearch:
     settings = options.settings if isinstance(options.settings, MeanField) else MeanField()
     model, unit = encoding.model, encoding.energy_unit
     scale = float(max(model.largest_weight, np.abs(model.fields).max()))
     couplings = _symmetric(model, scale)
     starts, neighbours = couplings.indptr.astype(np.uint32), couplings.indices.astype(np.uint32)
-    network = Network(starts, neighbours, couplings.data, (model.fields / scale).astype(np.float32))
+    network = MeanFieldGraph(starts, neighbours, couplings.data, (model.fields / scale).astype(np.float32))
     generator = stream(options.seed, 0)
     hot = critical_temperature(couplings, generator) * scale * unit * (1 if options.start is None else 0.5)
     spins = generator.choice(np.array([-1, 1], np.float32), model.size)
@@ -144,7 +144,7 @@ def critical_temperature(couplings: sparse.csr_array, generator: np.random.Gener
 
 @kernel
 def sweep_means(
-    network: Network,
+    network: MeanFieldGraph,
     means: NDArray[np.float32],
     changes: NDArray[np.float32],
     nudges: NDArray[np.float32],

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from lehr.binary.anneal import annealing
 from lehr.binary.auto.search import ENUMERATED, PortfolioSearch
 from lehr.binary.descent import descents
-from lehr.binary.encoding import Encoding, encode
+from lehr.binary.encoding import SpinEncoding, encode
 from lehr.binary.exact import GrayCodeSearch
 from lehr.binary.mean_field import mean_field
 from lehr.binary.problems import BinaryProblem
@@ -18,7 +18,7 @@ from lehr.run.restarts import with_listed_steps
 from lehr.run.stages import Search
 
 # Each is given options whose `start`, if any, holds states of the encoding's model, a row each.
-METHODS: dict[str, Callable[[Encoding, SolveOptions], Search]] = {
+METHODS: dict[str, Callable[[SpinEncoding, SolveOptions], Search]] = {
     "auto": PortfolioSearch,
     "anneal": annealing,
     "descent": descents,

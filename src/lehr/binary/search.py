@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lehr.base.errors import InputError
 from lehr.binary.best_k import MOST_SEEDS, Scored, best_distinct, best_k_seconds
-from lehr.binary.encoding import NEAR_TIES, Encoding
+from lehr.binary.encoding import NEAR_TIES, SpinEncoding
 from lehr.binary.model import SpinModel
 from lehr.binary.replicas import SpinLayout, SpinReplicas
 from lehr.binary.summaries import oriented, summarise, with_inherited
@@ -132,7 +132,7 @@ def usual_steps(wanted: int, step_seconds: float) -> int:
 class BinarySearch(ABC):
     """Turns the energies and states of a model into the values and solutions of its problem."""
 
-    def __init__(self, encoding: Encoding, options: SolveOptions) -> None:
+    def __init__(self, encoding: SpinEncoding, options: SolveOptions) -> None:
         self.encoding, self.options = encoding, options
         self.problem, self.tolerance = encoding.problem, encoding.tolerance
 
@@ -203,7 +203,7 @@ class BinarySearch(ABC):
 class BatchSearch(BinarySearch):
     """A search whose answer is the best state of its tasks' replicas."""
 
-    def __init__(self, encoding: Encoding, options: SolveOptions, tasks: Sequence[BatchTask]) -> None:
+    def __init__(self, encoding: SpinEncoding, options: SolveOptions, tasks: Sequence[BatchTask]) -> None:
         super().__init__(encoding, options)
         self.tasks = tasks
         turns, first = -(-len(tasks) // options.budget.threads), tasks[0].replicas
@@ -231,7 +231,7 @@ class BatchSearch(BinarySearch):
 class RestartSearch(BatchSearch):
     """Runs its tasks in the stages that the budget calls for."""
 
-    def __init__(self, encoding: Encoding, options: SolveOptions, tasks: Sequence[BatchTask], usual: int) -> None:
+    def __init__(self, encoding: SpinEncoding, options: SolveOptions, tasks: Sequence[BatchTask], usual: int) -> None:
         super().__init__(encoding, options, tasks)
         self._restarts = Restarts(options.budget, usual)
 

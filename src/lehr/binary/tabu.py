@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from lehr.api.methods import MAX_TENURE, Tabu
 from lehr.base.errors import InputError
-from lehr.binary.dense import Batch, DenseLayout, DenseReplicas, keep_best
-from lehr.binary.encoding import Encoding
+from lehr.binary.dense import DenseLayout, DenseReplicas, DenseState, keep_best
+from lehr.binary.encoding import SpinEncoding
 from lehr.binary.model import FIELD_LIMITS
 from lehr.binary.search import BatchTask, RestartSearch, batch_starts, make_batches, usual_steps
 from lehr.jit.decorators import inline, kernel
@@ -95,7 +95,7 @@ def flip_seconds(layout: DenseLayout) -> float:
     return 5e-8 + 2.5e-11 * layout.model.size * (np.dtype(layout.field_type).itemsize + layout.matrix.itemsize)
 
 
-def tabu_search(encoding: Encoding, options: SolveOptions) -> RestartSearch:
+def tabu_search(encoding: SpinEncoding, options: SolveOptions) -> RestartSearch:
     settings = options.settings if isinstance(options.settings, Tabu) else Tabu()
     model = encoding.model
     if model.size > MAX_TABU_VARIABLES:
@@ -111,14 +111,16 @@ def tabu_search(encoding: Encoding, options: SolveOptions) -> RestartSearch:
 
 
 @inline
-def _half_costs(batch: Batch, start: int) -> Any:
+def _half_costs(batch: DenseState, start: int) -> Any:
     lanes = lanes_of(batch.fields)
     fields = load(batch.fields, start, lanes)
     return where(load(batch.spins, start, lanes) > 0, splat(0, fields, lanes) - fields, fields)
 
 
 @inline
-def _update(matrix: NDArray[Any], batch: Batch, free: NDArray[np.int8], flipped: int, change: int, limit: int) -> Any:
+def _update(
+    matrix: NDArray[Any], batch: DenseState, free: NDArray[np.int8], flipped: int, change: int, limit: int
+) -> Any:
     """Add a multiple of a row to the fields. Return the least half cost of all, and of the free variables."""
     size, width = matrix.shape
     lanes = lanes_of(batch.fields)
@@ -133,7 +135,7 @@ def _update(matrix: NDArray[Any], batch: Batch, free: NDArray[np.int8], flipped:
 
 
 @inline
-def _find(batch: Batch, free: NDArray[np.int8], size: int, wanted: int, freedom: int, near: int) -> int:
+def _find(batch: DenseState, free: NDArray[np.int8], size: int, wanted: int, freedom: int, near: int) -> int:
     """The first variable from `near` on, going round, that has the wanted half cost; `near` if all are tabu."""
     lanes = lanes_of(batch.fields)
     start, ahead = near - near % lanes, ~np.uint64(0) << np.uint64(near % lanes)
@@ -163,7 +165,7 @@ def _forbid(memory: TabuState, variable: int, step: int, steps: int) -> None:
 
 
 @kernel
-def _walk(matrix: NDArray[Any], batch: Batch, memory: TabuState, limit: int, steps: int) -> None:
+def _walk(matrix: NDArray[Any], batch: DenseState, memory: TabuState, limit: int, steps: int) -> None:
     size, now, word = len(matrix), memory.counters[0], memory.word[0]
     flipped, change = 0, 0
     for remaining in range(steps, -1, -1):

@@ -5,10 +5,10 @@ from numpy.typing import NDArray
 
 from lehr.base.errors import InputError
 from lehr.binary.anneal import cooling_ladder
-from lehr.binary.encoding import Encoding
+from lehr.binary.encoding import SpinEncoding
 from lehr.binary.layouts import choose_layout
 from lehr.binary.replicas import SpinReplicas
-from lehr.binary.sampler.baths import Bath, Layouts
+from lehr.binary.sampler.gibbs_batches import GibbsBatch, GibbsLayoutCache
 from lehr.binary.search import NOT_STARTED, BatchSearch, BatchTask, batch_sizes, batch_starts, usual_steps
 from lehr.numerics.acceptance import variates
 from lehr.numerics.random import stream
@@ -31,7 +31,7 @@ class SpinTemperingTask(BatchTask):
     """One ladder. `replicas` is a single run that holds the best state that any rung has seen."""
 
     def __init__(
-        self, replicas: SpinReplicas, bath: Bath, betas: NDArray[np.float64], start: NDArray[np.bool_] | None
+        self, replicas: SpinReplicas, bath: GibbsBatch, betas: NDArray[np.float64], start: NDArray[np.bool_] | None
     ) -> None:
         super().__init__(replicas, bath.step_seconds, start)
         self.bath, self.swept = bath, 0
@@ -61,9 +61,9 @@ class SpinTemperingTask(BatchTask):
 class SpinTemperingSearch(BatchSearch):
     """The search behind `method="tempering"`. It never restarts: the hot end of each ladder does that."""
 
-    def __init__(self, encoding: Encoding, options: SolveOptions) -> None:
+    def __init__(self, encoding: SpinEncoding, options: SolveOptions) -> None:
         model, budget = encoding.model, options.budget
-        layout, layouts = choose_layout(model, 1), Layouts(model)
+        layout, layouts = choose_layout(model, 1), GibbsLayoutCache(model)
         temperatures = cooling_ladder(options, layout, encoding.energy_unit)
         hot = max(float(temperatures.max()), 1e-3)
         # The energy's spread, and with it the number of rungs needed, grows as the root of the size.
@@ -75,7 +75,7 @@ class SpinTemperingSearch(BatchSearch):
         holders = [layout.replicas(1, stream(options.seed, 1, run)) for run in range(runs)]
         tasks = []
         for holder, start in zip(holders, batch_starts(encoding.model, options.start, holders), strict=True):
-            bath = Bath(layouts.suited_to(rungs), rungs, seconds, holder.generator, start, variates("metropolis"))
+            bath = GibbsBatch(layouts.suited_to(rungs), rungs, seconds, holder.generator, start, variates("metropolis"))
             tasks.append(SpinTemperingTask(holder, bath, betas, start))
         super().__init__(encoding, options, tasks)
         self._steps = unbroken_length(budget, usual_steps(300 + 8 * model.size, seconds), 2 * PERSISTENCE)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.dense import Batch, add_flipped_rows, visit_vector
+from lehr.binary.dense import DenseState, add_flipped_rows, visit_vector
 from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.network import NetworkModel, UnitGroups
 from lehr.jit.decorators import inline, kernel
@@ -76,7 +76,7 @@ class GibbsReplicas:
         fields[:, :size] = np.rint(local_fields * (-1 / quantised.unit))
         doubled = np.einsum("ij,ij->i", spins[:, :size], local_fields + network.biases)
         energies = (doubled / (-2 * quantised.unit)).astype(np.int64)
-        self._batch = Batch(spins, fields, energies, spins, energies, np.zeros(CACHE_LINE, np.int64))
+        self._batch = DenseState(spins, fields, energies, spins, energies, np.zeros(CACHE_LINE, np.int64))
         self.log_weights = np.zeros(count)
         self._workspace = work = _UnitGibbsWorkspace(
             free=np.ascontiguousarray(rows == 0),
@@ -120,7 +120,7 @@ def _move_groups(
     matrix: NDArray[np.int16],
     unit: float,
     groups: UnitGroups,
-    batch: Batch,
+    batch: DenseState,
     work: _UnitGibbsWorkspace,
     run: int,
     beta: float,
@@ -156,7 +156,7 @@ def _anneal(
     matrix: NDArray[np.int16],
     unit: float,
     groups: UnitGroups,
-    batch: Batch,
+    batch: DenseState,
     work: _UnitGibbsWorkspace,
     betas: NDArray[np.float64],
 ) -> None:

@@ -99,7 +99,9 @@ class MeanFieldPhase:
             released[:, groups.members] = groups.spread(released[:, groups.members[groups.starts[:-1]]])
             rows[released] = 0
         latest = np.where(rows == 0, generator.uniform(-0.1, 0.1, rows.shape), rows)
-        graph = mean_field.Network(self._starts, self._neighbours, -network.weights[wiring.links], -network.biases)
+        graph = mean_field.MeanFieldGraph(
+            self._starts, self._neighbours, -network.weights[wiring.links], -network.biases
+        )
         order = np.flatnonzero(wiring.singles & (rows == 0).any(axis=0)).astype(np.uint32)
         rng_state, clamps, steps = generator.bit_generator.random_raw(1), _in_lanes(rows * _CLAMP), len(_COOLING)
         # The kernel leaves out the groups, which take their turn between its sweeps.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.dense import Batch, DenseLayout, add_flipped_rows, visit_vector
+from lehr.binary.dense import DenseLayout, DenseState, add_flipped_rows, visit_vector
 from lehr.binary.model import SpinModel
 from lehr.boltzmann.bits import Signs
 from lehr.jit.decorators import kernel, subroutine
@@ -66,12 +66,12 @@ class _RecallTask:
         spins, wanted = aligned_zeros((2, min(_RUNS, len(probes)), len(rest)), np.int8)
         fields, thresholds = aligned_zeros((2, *spins.shape), rest.dtype)
         energies = np.zeros(len(spins), np.int64)
-        batch = Batch(spins, fields, energies, spins, energies, np.zeros(CACHE_LINE, np.int64))
+        batch = DenseState(spins, fields, energies, spins, energies, np.zeros(CACHE_LINE, np.int64))
         _recall(self._memory.matrix, rest, batch, wanted, thresholds, np.iinfo(rest.dtype).min, probes)
 
 
 @subroutine
-def _move_to(matrix: NDArray[Any], batch: Batch, wanted: Signs, runs: int, undecided: int) -> None:
+def _move_to(matrix: NDArray[Any], batch: DenseState, wanted: Signs, runs: int, undecided: int) -> None:
     """Flip spins to the wanted signs, where 0 stands for `undecided`."""
     band = len(batch.flipped)
     for start in range(0, len(matrix), band):
@@ -90,7 +90,7 @@ def _move_to(matrix: NDArray[Any], batch: Batch, wanted: Signs, runs: int, undec
 def _recall(
     matrix: NDArray[Any],
     fields_at_rest: NDArray[Any],
-    batch: Batch,
+    batch: DenseState,
     wanted: Signs,
     thresholds: NDArray[Any],
     never: int,

@@ -73,7 +73,7 @@ class ChainState(NamedTuple):
     Attributes:
         points: One for each replica.
         log_steps, mean_log_steps: For each rung, the log step sizes, and their mean over the stage's later half.
-        gain, settling: The adaptation's gain is `gain` / (1 + steps taken / `settling`).
+        gain, decay_steps: The adaptation's gain is `gain` / (1 + steps taken / `decay_steps`).
         reference_draws: Draws from the reference, for the hottest rung.
         swapping: Two rows of scratch for swaps: energies and uniform numbers.
     """
@@ -83,13 +83,13 @@ class ChainState(NamedTuple):
     log_steps: Floats
     mean_log_steps: Floats
     gain: float
-    settling: float
+    decay_steps: float
     reference_draws: Floats
     swapping: Floats
     rng_state: RngState
 
 
-class Chain:
+class ChainTask:
     """A task whose steps each move every rung once.
 
     Attributes:
@@ -113,7 +113,7 @@ class Chain:
             bounds=bounds,
             preconditioner=new_preconditioner(np.zeros(size), np.ones(size)),
             with_gradient=False,
-            coldness=np.ones(1),
+            inverse_temperature=np.ones(1),
             radius=0.0,
             reference=new_links(),
             x=x,
@@ -158,7 +158,7 @@ class Chain:
         self.target = self.target._replace(preconditioner=preconditioner)
 
     def begin(
-        self, transition: Any, log_steps: Floats, draws: int, thin: int, *, gain: float = 0.0, settling: float = 10.0
+        self, transition: Any, log_steps: Floats, draws: int, thin: int, *, gain: float = 0.0, decay_steps: float = 10.0
     ) -> None:
         """Set up a stage of `draws` × `thin` steps. Any `gain` makes it part of the warm-up."""
         size, rungs = self.density.size, len(self.points)
@@ -174,7 +174,7 @@ class Chain:
             log_steps=log_steps.copy(),
             mean_log_steps=np.zeros_like(log_steps),
             gain=gain,
-            settling=settling,
+            decay_steps=decay_steps,
             reference_draws=np.zeros((_REFERENCE_BATCH if rungs > 1 else 0, size)),
             swapping=np.zeros((2, rungs)),
             rng_state=self._rng_state,
@@ -237,7 +237,7 @@ def _take_steps(
 ) -> None:
     ladder, size, rungs = state.ladder, len(target.x), len(state.points)
     for step in range(first, last):
-        gain = state.gain / (1 + step / state.settling)
+        gain = state.gain / (1 + step / state.decay_steps)
         for rung in range(rungs):
             replica, beta = ladder.replicas[rung], ladder.betas[rung]
             point = state.points[replica]

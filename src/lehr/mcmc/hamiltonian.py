@@ -46,7 +46,7 @@ class NutsKernel(NamedTuple):
     trees: Floats
 
 
-def new_leap(size: int, acceptance: float, *, adjusted: bool) -> LangevinKernel:
+def new_langevin(size: int, acceptance: float, *, adjusted: bool) -> LangevinKernel:
     return LangevinKernel(adjusted, acceptance, np.zeros(2 * size + 4), np.zeros(size))
 
 

@@ -30,7 +30,7 @@ class Bounds(NamedTuple):
         """The distance of each entry from its nearer bound."""
         return np.minimum(x - self.low, self.high - x)
 
-    def freed(self, x: Floats) -> Floats:
+    def unconstrain(self, x: Floats) -> Floats:
         """The inverse of `constrain`, for points in rows."""
         low, high = np.isfinite(self.low), np.isfinite(self.high)
         with np.errstate(all="ignore"):
@@ -40,7 +40,7 @@ class Bounds(NamedTuple):
     def at_limits(self, x: Floats) -> NDArray[np.bool_]:
         """Whether entries are about as near to a bound, or as far from it, as `constrain` can put them."""
         gaps = self.gaps(x)
-        far = np.isfinite(gaps) & (np.abs(self.freed(x)) > _NEAR_FARTHEST)
+        far = np.isfinite(gaps) & (np.abs(self.unconstrain(x)) > _NEAR_FARTHEST)
         return far | (gaps < _NEAR_ROUNDINGS * np.spacing(np.abs(x)))
 
 

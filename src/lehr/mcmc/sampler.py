@@ -20,10 +20,10 @@ from lehr.api.samplers import (
 )
 from lehr.base.errors import InputError
 from lehr.base.options import one_of
-from lehr.mcmc.chain import Chain
+from lehr.mcmc.chain import ChainTask
 from lehr.mcmc.convergence import convergence_warnings, gradient_warnings, stall_warnings
 from lehr.mcmc.density import Density, given_starts, random_start
-from lehr.mcmc.hamiltonian import new_leap, new_nuts
+from lehr.mcmc.hamiltonian import new_langevin, new_nuts
 from lehr.mcmc.metropolis import ProposalKernel
 from lehr.mcmc.parameters import Bounds, Floats, constrain_one
 from lehr.mcmc.preconditioner import MAX_DENSE, fitted_to_covariance, new_preconditioner
@@ -75,11 +75,11 @@ class DensitySampler:
         unbounded = Bounds(np.full(density.size, -np.inf), np.full(density.size, np.inf))
         bounds = unbounded if self._propose else density.bounds
         self._chains = [
-            Chain(density, bounds, bounds.freed(start.astype(float)), generator, start.dtype)
+            ChainTask(density, bounds, bounds.unconstrain(start.astype(float)), generator, start.dtype)
             for start, generator in zip(self._starts, generators, strict=True)
         ]
         for chain in self._chains:
-            chain.target.coldness[0] = 1 / options.temperature
+            chain.target.inverse_temperature[0] = 1 / options.temperature
         self._warmup = self._first_warmup()
         self._thin, self._share = 0, _WARMUP_SHARE
         self._drawing: Stage | None = None
@@ -130,7 +130,7 @@ class DensitySampler:
         if isinstance(settings, Langevin | Mala):
             adjusted = isinstance(settings, Mala)
             transition = partial(
-                new_leap, size, MALA_ACCEPTANCE if adjusted else LANGEVIN_ACCEPTANCE, adjusted=adjusted
+                new_langevin, size, MALA_ACCEPTANCE if adjusted else LANGEVIN_ACCEPTANCE, adjusted=adjusted
             )
             if settings.step:
                 return Warmup(chains, transition, np.full((1, 1), math.log(2 * settings.step) / 2), untuned)
@@ -254,7 +254,7 @@ def _scales_at(density: Density, starts: list[Floats]) -> Floats:
     x, derivatives, jacobian_gradient = np.zeros((3, density.size))
     steepness = np.zeros(density.size)
     for start in starts:
-        constrain_one(density.bounds, density.bounds.freed(start), x, derivatives, jacobian_gradient)
+        constrain_one(density.bounds, density.bounds.unconstrain(start), x, derivatives, jacobian_gradient)
         gradient = np.asarray(density.value_and_gradient(start)[1]) * derivatives + jacobian_gradient
         steepness += np.abs(gradient) / len(starts)
     return np.array(np.clip(np.where(steepness > 0, steepness, 1), 1e-2, 1e100) ** -0.5)

@@ -29,7 +29,7 @@ class TargetState(NamedTuple):
     Attributes:
         source: What gives the value at `x`, and writes its `gradient`.
         with_gradient: Whether gradients are wanted.
-        coldness: One over the temperature.
+        inverse_temperature: One over the temperature.
         radius: The scale of the built reference, or 0.
         reference: The link to the user's reference, whose context is 0 if there is none.
         scratch: Four vectors of scratch.
@@ -41,7 +41,7 @@ class TargetState(NamedTuple):
     bounds: Bounds
     preconditioner: Preconditioner
     with_gradient: bool
-    coldness: Floats
+    inverse_temperature: Floats
     radius: float
     reference: Any
     x: Floats
@@ -110,14 +110,16 @@ def evaluate(target: TargetState, point: Floats, beta: float) -> Any:
     if value == -math.inf or point[REFERENCE] == -math.inf:
         point[ENERGY], point[LOG_DENSITY] = math.inf, -math.inf
         return -math.inf
-    point[ENERGY] = point[REFERENCE] - (target.coldness[0] * value + jacobian)
+    point[ENERGY] = point[REFERENCE] - (target.inverse_temperature[0] * value + jacobian)
     point[LOG_DENSITY] = point[REFERENCE] - beta * point[ENERGY]
     if target.with_gradient:
         scaled, gradient = target.scratch[0], point[size : 2 * size]
         for k in range(size):
             if math.isnan(target.gradient[k]):
                 follow(target.listener, FAULT, 0)
-            unconstrained = target.coldness[0] * target.gradient[k] * target.scratch[2, k] + target.scratch[3, k]
+            unconstrained = (
+                target.inverse_temperature[0] * target.gradient[k] * target.scratch[2, k] + target.scratch[3, k]
+            )
             scaled[k] = beta * target.preconditioner.scales[k] * unconstrained
         stretch(target.preconditioner, scaled, gradient, target.scratch[1])
         if target.radius:

@@ -9,7 +9,7 @@ import numpy as np
 
 from lehr.api.samplers import MAX_RUNGS, Tempering
 from lehr.base.errors import InputError
-from lehr.mcmc.chain import Chain
+from lehr.mcmc.chain import ChainTask
 from lehr.mcmc.hamiltonian import new_nuts
 from lehr.mcmc.metropolis import new_random_walk
 from lehr.mcmc.parameters import Floats
@@ -33,7 +33,7 @@ class TemperingWarmup(Warmup):
 
     usual_seconds = 5.0
 
-    def __init__(self, chains: Sequence[Chain], settings: Tempering, length: int | None) -> None:
+    def __init__(self, chains: Sequence[ChainTask], settings: Tempering, length: int | None) -> None:
         density = chains[0].density
         size = density.size
         self._settings = settings
@@ -90,7 +90,7 @@ class TemperingWarmup(Warmup):
             self.correlation_time = self.window_steps * len(self.chains) / max(trips, 1) / _DRAWS_PER_TRIP
             self._respace(resize=len(self._rounds) > 0)
         self._begun = True
-        return self.window(self._rounds.pop(0), 0.5, settling=20) if self._rounds else 0
+        return self.window(self._rounds.pop(0), 0.5, decay_steps=20) if self._rounds else 0
 
     def _respace(self, *, resize: bool) -> None:
         old, lengths = self._betas, distances([chain.ladder for chain in self.chains])
@@ -114,7 +114,7 @@ class TemperingWarmup(Warmup):
         return ratio + log_normaliser + self.preconditioner.log_volume, error
 
 
-def _draw_reference(reference: Any, chain: Chain, count: int, generator: np.random.Generator) -> Floats:
+def _draw_reference(reference: Any, chain: ChainTask, count: int, generator: np.random.Generator) -> Floats:
     target, size = chain.target, chain.density.size
     if reference is None:
         widths = target.radius * np.sqrt(REFERENCE_DF / generator.chisquare(REFERENCE_DF, (count, 1)))
@@ -122,7 +122,7 @@ def _draw_reference(reference: Any, chain: Chain, count: int, generator: np.rand
     x = _draws_of(reference, count, size, generator)
     if not target.bounds.holds(x).all():
         raise InputError("the reference distribution must lie within the density's bounds")
-    return target.preconditioner.from_unconstrained(target.bounds.freed(x))
+    return target.preconditioner.from_unconstrained(target.bounds.unconstrain(x))
 
 
 def _draws_of(reference: Any, count: int, size: int, generator: np.random.Generator) -> Floats:

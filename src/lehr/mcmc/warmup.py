@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lehr.mcmc.chain import Chain
+from lehr.mcmc.chain import ChainTask
 from lehr.mcmc.metropolis import COORDINATES, PCN, WALK, new_random_walk
 from lehr.mcmc.parameters import Floats
 from lehr.mcmc.preconditioner import Preconditioner, fitted_to_draws, fitted_to_gradients, new_preconditioner
@@ -47,7 +47,7 @@ class Warmup:
     usual_seconds = 3.0
 
     def __init__(
-        self, chains: Sequence[Chain], new_transition: Callable[[], Any], log_steps: Floats, length: int | None
+        self, chains: Sequence[ChainTask], new_transition: Callable[[], Any], log_steps: Floats, length: int | None
     ) -> None:
         self.chains, self.new_transition, self.log_steps = chains, new_transition, log_steps
         self.size = chains[0].density.size
@@ -77,14 +77,19 @@ class Warmup:
         return self.window(self._left, 1e-9) if self._left else 0
 
     def window(
-        self, steps: int, gain: float, *, settling: float = 10.0, transition: Callable[[], Any] | None = None
+        self, steps: int, gain: float, *, decay_steps: float = 10.0, transition: Callable[[], Any] | None = None
     ) -> int:
         thin = -(-steps // max(_MAX_KEPT, 4 * self.size))
         self._before = sum(chain.evaluations for chain in self.chains)
         self.window_steps = steps // thin * thin
         for chain in self.chains:
             chain.begin(
-                (transition or self.new_transition)(), self.log_steps, steps // thin, thin, gain=gain, settling=settling
+                (transition or self.new_transition)(),
+                self.log_steps,
+                steps // thin,
+                thin,
+                gain=gain,
+                decay_steps=decay_steps,
             )
         return self.window_steps
 
@@ -140,7 +145,7 @@ class GradientWarmup(Warmup):
 
     def __init__(
         self,
-        chains: Sequence[Chain],
+        chains: Sequence[ChainTask],
         new_transition: Callable[[], Any],
         new_explorer: Callable[[], Any],
         length: int | None,
@@ -188,13 +193,13 @@ class GradientWarmup(Warmup):
             self._fitting = self._plan.pop(0)
             return self.window(self._fitting, _EARLY_GAIN, transition=self._new_explorer)
         self._over = True
-        return self._last and self.window(self._last, _LATE_GAIN * 2, settling=5)
+        return self._last and self.window(self._last, _LATE_GAIN * 2, decay_steps=5)
 
 
 class RandomWalkWarmup(Warmup):
     """Adaptive Metropolis: componentwise moves find the scales, then windows grow until the covariance is known."""
 
-    def __init__(self, chains: Sequence[Chain], length: int | None) -> None:
+    def __init__(self, chains: Sequence[ChainTask], length: int | None) -> None:
         size = chains[0].density.size
         super().__init__(chains, self._new_random_walk, np.zeros((1, COORDINATES + size)), length)
         self._fixed = length is not None
@@ -232,7 +237,7 @@ class RandomWalkWarmup(Warmup):
                     else min(_COMPONENTWISE_SWEEPS, max(self._left // 10, 1))
                 )
                 transition = partial(new_random_walk, self.size, componentwise=True)
-                return self._spend(self.window(sweeps, 2.0, settling=_COMPONENTWISE_SWEEPS, transition=transition))
+                return self._spend(self.window(sweeps, 2.0, decay_steps=_COMPONENTWISE_SWEEPS, transition=transition))
             self._steps = 10 * (self.size + 5)
             self.log_steps[0, [WALK, PCN]] = math.log(2.4 / math.sqrt(self.size)), math.log(0.5)
         else:
@@ -241,7 +246,7 @@ class RandomWalkWarmup(Warmup):
         if self._left is not None and 3 * steps > self._left:
             steps, self._closing = self._left, True
         gain = _LATE_GAIN / 2 if self._closing else _LATE_GAIN
-        return self._spend(self.window(steps, gain, settling=max(steps / 20, 10)))
+        return self._spend(self.window(steps, gain, decay_steps=max(steps / 20, 10)))
 
     def _spend(self, steps: int) -> int:
         self._spent += steps

@@ -8,9 +8,9 @@ import numpy as np
 
 from lehr.api.samplers import MALA_ACCEPTANCE
 from lehr.base.errors import InputError
-from lehr.mcmc.chain import Chain
+from lehr.mcmc.chain import ChainTask
 from lehr.mcmc.density import Density
-from lehr.mcmc.hamiltonian import new_leap
+from lehr.mcmc.hamiltonian import new_langevin
 from lehr.mcmc.parameters import Floats
 from lehr.numerics.schedules import RUNGS, temperature_after
 from lehr.run.restarts import Restarts
@@ -72,9 +72,9 @@ class _LangevinAnnealingTask:
         generator, (low, high) = job.stream(1, run), density.bounds
         margin = 1e-9 * (high - low)
         start = np.clip(job.initial_states(generator, range(run, run + 1))[0], low + margin, high - margin)
-        self.chain = Chain(density, density.bounds, density.bounds.freed(start), generator, float)
+        self.chain = ChainTask(density, density.bounds, density.bounds.unconstrain(start), generator, float)
         self.scorer = CandidateScorer(job, _PROBES)
-        self._kernel = new_leap(job.size, MALA_ACCEPTANCE, adjusted=True)
+        self._kernel = new_langevin(job.size, MALA_ACCEPTANCE, adjusted=True)
         self._log_steps = np.full((1, 1), -2.0)
         self._sign = job.problem.sign
         self.step_seconds = 3e-5 + _MALA_STEPS * job.evaluation_seconds
@@ -90,9 +90,9 @@ class _LangevinAnnealingTask:
             if self.scorer.at_target:
                 break
             self.temperature = temperature_after(self.ladder, 2 * step + 1, 2 * total)
-            chain.target.coldness[0] = -self._sign / max(self.temperature, 1e-12 * self.ladder[0], 1e-300)
+            chain.target.inverse_temperature[0] = -self._sign / max(self.temperature, 1e-12 * self.ladder[0], 1e-300)
             before = chain.evaluations
-            chain.begin(self._kernel, self._log_steps, _MALA_STEPS, 1, gain=_GAIN, settling=math.inf)
+            chain.begin(self._kernel, self._log_steps, _MALA_STEPS, 1, gain=_GAIN, decay_steps=math.inf)
             chain.advance(0, _MALA_STEPS, _MALA_STEPS)
             self._log_steps = chain.log_steps
             self.scorer.record["evaluations"] += chain.evaluations - before

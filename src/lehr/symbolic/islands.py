@@ -66,14 +66,14 @@ class FormulaIslandTask:
 
     def restore(self, members: Sequence[Genes]) -> None:
         """Refitting their constants could bring in a pole, and lose a formula."""
-        self._main.welcome(members, steps=0)
+        self._main.receive_migrants(members, steps=0)
 
     def best_parents(self, count: int) -> list[Genes]:
         front = self.front()
         return [genes for genes, _ in front[:: -max(len(front) // count, 1)]]
 
-    def welcome(self, migrants: Sequence[Genes]) -> None:
-        self._main.welcome(migrants)
+    def receive_migrants(self, migrants: Sequence[Genes]) -> None:
+        self._main.receive_migrants(migrants)
 
     def advance(self, first: int, last: int, total: int) -> None:
         for _ in range(first, last):
@@ -89,7 +89,7 @@ class FormulaIslandTask:
             if restart.state.losses.min() < EXACT:
                 self._restart_steps = min(self._restart_steps, restart.age + 1)
             if restart.age == self._restart_steps:
-                self.welcome([genes for genes, _ in restart.front()])
+                self.receive_migrants([genes for genes, _ in restart.front()])
                 self._past_evaluations += restart.evaluations
                 self._restart, self._restart_steps = self._new_restart()
 

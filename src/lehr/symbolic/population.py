@@ -96,7 +96,7 @@ class FormulaPopulation:
         breed(self.state, self._tape, self._workspace, _STEP_WORK, _RANDOM_SHARE)
         self.age += 1
 
-    def welcome(self, migrants: Sequence[Genes], steps: int = 20) -> None:
+    def receive_migrants(self, migrants: Sequence[Genes], steps: int = 20) -> None:
         """Fit their constants to this population's rows for so many steps, and keep those that are good enough."""
         for codes, values in migrants:
             admit(self.state, self._tape, self._workspace, codes, values, steps)

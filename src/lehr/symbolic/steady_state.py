@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lehr.jit.decorators import inline, kernel, subroutine
 from lehr.jit.scalars import copy_range
 from lehr.numerics.random import pick, scrambled, uniform
-from lehr.search.genetic.selection import Selection, choose
+from lehr.search.genetic.selection import SelectionState, choose
 from lehr.symbolic import codes as c
 from lehr.symbolic.least_squares import FLOOR, LeastSquaresWorkspace, fit_constants
 from lehr.symbolic.tape import EvaluationTape, value_range
@@ -68,7 +68,7 @@ class FormulaWorkspace(NamedTuple):
     donor: ExpressionTree
     child: ExpressionTree
     solver: LeastSquaresWorkspace
-    selection: Selection
+    selection: SelectionState
     kinds: NDArray[np.int64]
     seen: NDArray[np.uint64]
     barred: NDArray[np.bool_]

@@ -19,7 +19,7 @@ from lehr.binary.auto.recombination import GroundStateTask, RecombinationTask, m
 from lehr.binary.auto.reduction import SpinReduction, reduce
 from lehr.binary.auto.selector import PortfolioSelector
 from lehr.binary.best_k import Scored
-from lehr.binary.encoding import Encoding
+from lehr.binary.encoding import SpinEncoding
 from lehr.binary.search import (
     CLOSING_SWEEPS,
     NOT_STARTED,
@@ -47,7 +47,7 @@ _WORTH_TIMING = 0.005
 
 
 class PortfolioSearch(BinarySearch):
-    def __init__(self, encoding: Encoding, options: SolveOptions) -> None:
+    def __init__(self, encoding: SpinEncoding, options: SolveOptions) -> None:
         super().__init__(encoding, options)
         whole = encoding.model
         self.reduction = SpinReduction(whole) if options.top > 1 and whole.size <= _SMALL else reduce(whole)

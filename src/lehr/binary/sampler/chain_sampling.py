@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.encoding import Encoding
-from lehr.binary.sampler.baths import Bath
+from lehr.binary.encoding import SpinEncoding
 from lehr.binary.sampler.draws import DrawBuffer
+from lehr.binary.sampler.gibbs_batches import GibbsBatch
 from lehr.binary.sampler.logs import NO_LOG, GibbsLog
 from lehr.binary.sampler.mixing import Mixing, measure_mixing
 from lehr.binary.sampler.partition import LogPartition, log_partition
@@ -30,7 +30,7 @@ _MIN_EFFECTIVE_DRAWS = 100
 class _GibbsDrawTask:
     """A batch that keeps the draws of its first few chains, if it has any of the user's."""
 
-    def __init__(self, batch: Bath, draws: DrawBuffer, thin: int) -> None:
+    def __init__(self, batch: GibbsBatch, draws: DrawBuffer, thin: int) -> None:
         self.batch, self.draws, self.thin = batch, draws, thin
         self.count = len(draws.made)
         self.step_seconds = batch.step_seconds + self.count * draws.draw_seconds / thin
@@ -59,7 +59,7 @@ class SpinChainSampler:
     sampling and takes log Z from the annealing; otherwise it turns to tempering.
     """
 
-    def __init__(self, encoding: Encoding, options: SampleOptions) -> None:
+    def __init__(self, encoding: SpinEncoding, options: SampleOptions) -> None:
         self._draws = DrawBuffer(encoding, options)
         earlier = options.inherited
         self._options = options = options._replace(inherited=None)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.encoding import ALWAYS_64_BITS, Encoding, encode
+from lehr.binary.encoding import ALWAYS_64_BITS, SpinEncoding, encode
 from lehr.binary.problems import BinaryProblem
 from lehr.binary.sampler.partition import LogPartition
 from lehr.run.families import SampleOptions
@@ -21,12 +21,12 @@ _DENSE_ADVANTAGE = 8
 _SUMMARISED = "method", "evaluations", "log_evidence", "log_evidence_error"
 
 
-def model_beta(encoding: Encoding, temperature: float) -> float:
+def model_beta(encoding: SpinEncoding, temperature: float) -> float:
     """The inverse temperature in the model's units. Integer energies cannot tell the bounds from 0 and infinity."""
     return min(max(encoding.energy_unit / temperature, 1e-30), 1000.0 + encoding.model.size)
 
 
-def encode_for_sampling(problem: BinaryProblem, temperature: float, clamp: Any) -> Encoding:
+def encode_for_sampling(problem: BinaryProblem, temperature: float, clamp: Any) -> SpinEncoding:
     if problem.size <= ALWAYS_64_BITS or problem.linear.dtype.kind == "i":
         return encode(problem, clamp)
     largest = max(np.abs(terms).max(initial=0) for terms in (problem.quadratic.data, problem.linear))
@@ -36,7 +36,7 @@ def encode_for_sampling(problem: BinaryProblem, temperature: float, clamp: Any) 
 class DrawBuffer:
     """The arrays that tasks fill, each with its own chains. They begin with the draws of an inherited summary."""
 
-    def __init__(self, encoding: Encoding, options: SampleOptions) -> None:
+    def __init__(self, encoding: SpinEncoding, options: SampleOptions) -> None:
         self.encoding, self.problem = encoding, encoding.problem
         self.temperature = options.temperature
         whole = self.problem.linear.dtype.kind == "i" and isinstance(self.problem.offset, int)

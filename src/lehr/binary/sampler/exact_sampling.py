@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.encoding import Encoding
+from lehr.binary.encoding import SpinEncoding
 from lehr.binary.exact import decode
 from lehr.binary.sampler.draws import DrawBuffer, model_beta
 from lehr.binary.sampler.partition import BLOCK_SECONDS, BlockWeights, LogPartition
@@ -53,7 +53,7 @@ class _ExactDrawTask:
 
 
 class ExactSampler:
-    def __init__(self, encoding: Encoding, options: SampleOptions) -> None:
+    def __init__(self, encoding: SpinEncoding, options: SampleOptions) -> None:
         self._options = options._replace(inherited=None)
         self._block_weights = BlockWeights(encoding.model, model_beta(encoding, options.temperature))
         self._draws = DrawBuffer(encoding, options)

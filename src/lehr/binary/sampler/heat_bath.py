@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.dense import Batch, add_flipped_rows, visit_vector
+from lehr.binary.dense import DenseState, add_flipped_rows, visit_vector
 from lehr.binary.lanes import Graph, half_costs
 from lehr.binary.sampler.bands import Bands, block_half_costs
 from lehr.binary.sampler.logs import GibbsLog, row_to_write, write_lanes, write_rows
@@ -51,7 +51,7 @@ class BandedGibbsState(NamedTuple):
 
 class DenseGibbsState(NamedTuple):
     matrix: NDArray[Any]
-    batch: Batch
+    batch: DenseState
     fields: NDArray[Any]
 
 

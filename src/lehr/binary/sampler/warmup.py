@@ -10,10 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.encoding import Encoding
+from lehr.binary.encoding import SpinEncoding
 from lehr.binary.lanes import LaneLayout
-from lehr.binary.sampler.baths import Bath, GibbsLayout, Layouts
 from lehr.binary.sampler.draws import model_beta
+from lehr.binary.sampler.gibbs_batches import GibbsBatch, GibbsLayout, GibbsLayoutCache
 from lehr.binary.sampler.logs import GibbsLog
 from lehr.binary.sampler.mixing import Mixing, measure_mixing, monitored_variables
 from lehr.binary.sampler.partition import LogPartition
@@ -37,13 +37,13 @@ _NO_VARIABLES = np.zeros(0, np.intp)
 class ChainFactory:
     """Makes the batches of one call, each with a random stream of its own, and counts their work."""
 
-    def __init__(self, encoding: Encoding, options: SampleOptions) -> None:
+    def __init__(self, encoding: SpinEncoding, options: SampleOptions) -> None:
         self.encoding, self.model, self.options = encoding, encoding.model, options
         self.beta = model_beta(encoding, options.temperature)
-        self.layouts = Layouts(self.model)
+        self.layouts = GibbsLayoutCache(self.model)
         self.monitored = monitored_variables(self.model)
         self._opened = self._past_evaluations = 0
-        self.batches: list[Bath] = []
+        self.batches: list[GibbsBatch] = []
 
     @property
     def evaluations(self) -> int:
@@ -51,18 +51,18 @@ class ChainFactory:
 
     def open(
         self, layout: GibbsLayout, counts: Sequence[int], states: Sequence[NDArray[np.bool_] | None]
-    ) -> list[Bath]:
+    ) -> list[GibbsBatch]:
         """Replace the batches with new ones of these sizes."""
         self._past_evaluations = self.evaluations
         self._opened += 1
         seconds = self.layouts.sweep_seconds(counts[0])
         self.batches = [
-            Bath(layout, count, seconds, stream(self.options.seed, self._opened, k), start)
+            GibbsBatch(layout, count, seconds, stream(self.options.seed, self._opened, k), start)
             for k, (count, start) in enumerate(zip(counts, states, strict=True))
         ]
         return self.batches
 
-    def open_chains(self, count: int, states: NDArray[np.bool_] | None) -> list[Bath]:
+    def open_chains(self, count: int, states: NDArray[np.bool_] | None) -> list[GibbsBatch]:
         """Independent chains at the temperature asked for. They take the given states in turn."""
         layout = self.layouts.suited_to(min(count, PILOTS))
         # Unless they share a vector, a few chains are better spread over the threads.
@@ -298,7 +298,7 @@ class LadderTuning:
             batch.offer_pairs(pairs)
 
 
-def _affordable_rungs(layouts: Layouts, ladders: int) -> int:
+def _affordable_rungs(layouts: GibbsLayoutCache, ladders: int) -> int:
     rungs = _MAX_RUNGS
     while rungs > _MIN_RUNGS and (
         layouts.sweep_seconds(rungs) > _LONGEST_SWEEP_SECONDS

@@ -148,7 +148,7 @@ class SequenceModel(_SequenceParameters, SavedModel):
         return _cut(self._posteriors(trellis.statistics(steps, count_pairs=False).posteriors), steps, nested)
 
     def gradient(self, sequences: Any, lengths: Any = None) -> Weights:
-        """The derivative of `score(sequences, lengths)` by each of `weights_`: clamped minus free counts."""
+        """The derivative of `score` by `weights_`, for its `sequences` and `lengths`: clamped minus free counts."""
         _, steps, _ = self._clamped(sequences, lengths)
         return self._topology.phases(self.weights_, steps, TrellisSteps.unclamped(steps.lengths, self._topology.rate))[
             1

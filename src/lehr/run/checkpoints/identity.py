@@ -151,7 +151,3 @@ def _same(first: Any, second: Any) -> bool:
     if isinstance(first, list) and isinstance(second, list) and len(first) == len(second):
         return all(math.isclose(a, b, rel_tol=_ROUNDING) for a, b in zip(first, second, strict=True))
     return bool(first == second or (first != first and second != second))
-
-
-def settings_of(problem: object) -> Identity:
-    return described((name, each) for name, each in own_attributes(problem) if name not in ("data", "extra"))

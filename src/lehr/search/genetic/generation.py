@@ -15,7 +15,7 @@ from lehr.numerics.random import pick, uniform
 from lehr.numerics.schedules import rung_at
 from lehr.search.genetic.cache import FitnessCacheState, drop_cached, remember
 from lehr.search.genetic.crossover import cross
-from lehr.search.genetic.selection import Selection, choose, prepare
+from lehr.search.genetic.selection import SelectionState, choose, prepare
 from lehr.search.incumbent import struct_type
 from lehr.search.moves import GROW, SHRINK, alter, resize, reverse
 from lehr.search.scoring import CandidateState, score
@@ -46,7 +46,7 @@ class GenerationState(NamedTuple):
     buffer: CandidateState
     counters: Any
     rates: NDArray[np.float64]
-    selection: Selection
+    selection: SelectionState
     crossover: Any
     moves: Any
     kinds: NDArray[np.int64]

@@ -108,7 +108,7 @@ class GeneticIslandTask(CostTask[CandidateScorer]):
         rows = parents.start + self.scorer.buffer.costs[parents.start : parents.stop].argsort(kind="stable")[:count]
         return [(self.scorer.state(row), self.state.rates[row].copy()) for row in rows]
 
-    def welcome(self, migrants: Sequence[tuple[NDArray[Any], NDArray[np.float64]]]) -> None:
+    def receive_migrants(self, migrants: Sequence[tuple[NDArray[Any], NDArray[np.float64]]]) -> None:
         """Let migrants take the places of the last children, and be scored with the others."""
         last = self.children.stop
         rows = np.arange(last - min(len(migrants), self.size - self.state.selection.elite), last)
@@ -127,7 +127,7 @@ class GeneticIslandTask(CostTask[CandidateScorer]):
 class MigratingIsland(Protocol):
     def best_parents(self, count: int) -> Any: ...
 
-    def welcome(self, migrants: Any) -> None: ...
+    def receive_migrants(self, migrants: Any) -> None: ...
 
 
 def migrate(ring: Sequence[MigratingIsland], count: int) -> None:
@@ -135,7 +135,7 @@ def migrate(ring: Sequence[MigratingIsland], count: int) -> None:
     if len(ring) > 1:
         leaving = [island.best_parents(count) for island in ring]
         for k, island in enumerate(ring):
-            island.welcome(leaving[k - 1])
+            island.receive_migrants(leaving[k - 1])
 
 
 def _fixed_sites(schema: Any, size: int) -> tuple[NDArray[np.int64], NDArray[np.float64]]:

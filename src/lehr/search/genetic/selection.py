@@ -14,7 +14,7 @@ from lehr.numerics.random import RngState, pick, uniform
 TOURNAMENT, RANK, PROPORTIONAL, BOLTZMANN = range(len(SELECTIONS))
 
 
-class Selection(NamedTuple):
+class SelectionState(NamedTuple):
     """A scheme and its workspace.
 
     Attributes:
@@ -32,10 +32,12 @@ class Selection(NamedTuple):
     wheel: NDArray[np.float64]
 
 
-def new_selection(settings: Genetic, *, maximize: bool) -> Selection:
+def new_selection(settings: Genetic, *, maximize: bool) -> SelectionState:
     size, scheme = settings.population, SELECTIONS.index(settings.selection)
     breeders = max(1, int(settings.breeders * size + 1e-9))
-    return Selection(scheme, settings.elite, breeders, settings.tournament, maximize, np.arange(size), np.zeros(size))
+    return SelectionState(
+        scheme, settings.elite, breeders, settings.tournament, maximize, np.arange(size), np.zeros(size)
+    )
 
 
 @subroutine
@@ -56,7 +58,7 @@ def _partition(order: NDArray[np.int64], costs: NDArray[np.float64], count: int,
 
 
 @inline
-def prepare(selection: Selection, costs: NDArray[np.float64], temperature: float) -> tuple[float, float]:
+def prepare(selection: SelectionState, costs: NDArray[np.float64], temperature: float) -> tuple[float, float]:
     """Get ready to choose from a generation, and return the least and the mean of its finite costs.
 
     A temperature of NaN stands for half of the mean's distance from the best.
@@ -83,7 +85,7 @@ def prepare(selection: Selection, costs: NDArray[np.float64], temperature: float
 
 
 @subroutine
-def choose(selection: Selection, costs: NDArray[np.float64], rng_state: RngState) -> int:
+def choose(selection: SelectionState, costs: NDArray[np.float64], rng_state: RngState) -> int:
     if selection.scheme == RANK:
         return selection.order[pick(rng_state, selection.breeders)]  # type: ignore[no-any-return]
     if selection.scheme != TOURNAMENT and selection.wheel[-1] > 0:

@@ -30,7 +30,7 @@ _FLIP_RATE_RATIO = 2
 GibbsLayout = LaneLayout | BandLayout | DenseLayout
 
 
-class Layouts:
+class GibbsLayoutCache:
     """A model's layouts, each built when it is first wanted.
 
     Attributes:
@@ -90,7 +90,7 @@ class Layouts:
         return DenseLayout(self.model)
 
 
-class Bath:
+class GibbsBatch:
     """Replicas that one thread sweeps: independent chains at one temperature, or the rungs of one ladder.
 
     It is a task for the driver, and one step is one sweep.
