@@ -16,7 +16,7 @@ from python_calamine import CalamineWorkbook
 
 from lehr import InputError
 from lehr.cli.complete import _warnings
-from lehr.formats.completions import Incomplete
+from lehr.formats.completions import IncompleteTable
 from lehr.formats.source import Source
 from lehr.formats.tables.categories import read_column
 from lehr.formats.tables.delimited import TextGrid
@@ -32,7 +32,7 @@ def folder(tmp_path, monkeypatch):
 
 def read(data, name="in.csv", **options):
     Path(name).write_bytes(data.encode() if isinstance(data, str) else data)
-    return Incomplete(name, **options)
+    return IncompleteTable(name, **options)
 
 
 def filled(data, name="in.csv", suffix=".csv", **options):

@@ -15,7 +15,7 @@ import lehr
 from lehr.cli.inputs import open_problem
 from lehr.drawing.images import read_greys
 from lehr.formats import FORMATS, texts
-from lehr.formats.completions import Incomplete
+from lehr.formats.completions import IncompleteTable
 from lehr.formats.solutions import read_solution
 from lehr.formats.source import Source
 from lehr.formats.tables.derived import narrowed, with_predictions
@@ -155,7 +155,7 @@ def test_damaged_tables_of_examples_and_gaps(tmp_path, suffix):
     for _ in range(100):
         path.write_bytes(damaged(PEOPLE, generator) if suffix == ".csv" else damaged_sheet(book, generator))
         with contextlib.suppress(lehr.InputError):
-            table = Incomplete(str(path))
+            table = IncompleteTable(str(path))
             assert table.written(table.even_chances(), suffix)
             read += 1
         with contextlib.suppress(lehr.InputError):

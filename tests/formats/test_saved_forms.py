@@ -11,7 +11,7 @@ import pytest
 import lehr
 from lehr.cli.inputs import open_problem
 from lehr.formats import draws, texts
-from lehr.formats.completions import Incomplete
+from lehr.formats.completions import IncompleteTable
 from lehr.formats.solutions import as_file, read_solution
 from lehr.formats.source import Source
 from lehr.formats.tables.examples import read_examples, read_like
@@ -89,7 +89,7 @@ READERS = {
     ),
     "gaps": (
         [["colour", "size"], *[["rød", "S"], ["blå", "L"]] * 3, ["NA", "S"], ["rød", "n/a"]],
-        lambda path: Incomplete(str(path)).codes.tolist(),
+        lambda path: IncompleteTable(str(path)).codes.tolist(),
     ),
 }
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from lehr.base.errors import InputError
 from lehr.binary.problems import MaxCut, Qubo
+from lehr.cli.adapter import ProblemAdapter
 from lehr.cli.report import plural
 from lehr.formats import solutions
-from lehr.formats.reading import Reading
 from lehr.formats.source import Source
 from lehr.formats.tables.cells import float_or_nan
 from lehr.formats.tables.examples import as_written
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from lehr.api.result import Result
 
 
-class BinaryAdapter(Reading):
+class BinaryAdapter(ProblemAdapter):
     def description(self) -> str:
         return f"{self._size()}, {'maximize' if self.problem.maximize else 'minimize'}"
 

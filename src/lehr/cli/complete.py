@@ -11,7 +11,7 @@ from lehr.cli.inputs import check_destinations
 from lehr.cli.report import INTERRUPTED, STOPS, summarise, warn
 
 if TYPE_CHECKING:
-    from lehr.formats.completions import Incomplete, Probabilities
+    from lehr.formats.completions import IncompleteTable, Probabilities
 
 
 @click.command(short_help="Fill the empty cells of a binary or categorical table.")
@@ -39,7 +39,7 @@ def complete(
     Every other cell stays as it was.
     """
     from lehr.base.files import check_outputs, write_file
-    from lehr.formats.completions import Incomplete
+    from lehr.formats.completions import IncompleteTable
     from lehr.formats.source import suffix_of
 
     if probabilities == "-":
@@ -47,7 +47,7 @@ def complete(
     for path in out, probabilities:
         check_destinations(table, path, plot, as_json)
     check_outputs([path for path in (out, plot, probabilities, rest["checkpoint"]) if path not in (None, "-")], table)
-    found = Incomplete(table, **{name: rest.pop(name) for name in ("ignore", "missing", "header", "instance")})
+    found = IncompleteTable(table, **{name: rest.pop(name) for name in ("ignore", "missing", "header", "instance")})
     found.check(suffix_of(out))
     imputation = None
     if found.codes.min() < 0 or plot is not None:
@@ -80,7 +80,7 @@ def complete(
     ctx.exit(INTERRUPTED if stop == "interrupted" else 0)
 
 
-def _fields(found: "Incomplete") -> dict[str, Any]:
+def _fields(found: "IncompleteTable") -> dict[str, Any]:
     """How the table was read, for programs."""
     empty = {k: int((column.codes < 0).sum()) for k, column in found.columns.items()}
     fillable = {k: column for k, column in found.columns.items() if column.values}
@@ -96,7 +96,7 @@ def _fields(found: "Incomplete") -> dict[str, Any]:
     }
 
 
-def _summary(found: "Incomplete", probs: "Probabilities") -> dict[str, str]:
+def _summary(found: "IncompleteTable", probs: "Probabilities") -> dict[str, str]:
     """How the table was read and filled, for people."""
     fields = _fields(found)
     header = f"under the header on line {fields['header']}" if found.table.headed else "with no header"
@@ -111,7 +111,7 @@ def _summary(found: "Incomplete", probs: "Probabilities") -> dict[str, str]:
     return lines | {"filled": f"{fields['filled']:,} cells ({spellings}), with a mean probability of {mean:.2f}"}
 
 
-def _warnings(found: "Incomplete") -> list[str]:
+def _warnings(found: "IncompleteTable") -> list[str]:
     warnings = []
     if unfilled := found.unfilled():
         count = sum((found.columns[k].codes < 0).sum() for k in unfilled)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.formats.tables.examples import Examples, as_written
+from lehr.formats.tables.examples import TableExamples, as_written
 from lehr.probit.design import Design
 from lehr.run.budget import Budget
 from lehr.symbolic.evolution import FormulaOptions
@@ -25,7 +25,7 @@ class FormulaFit:
         found: What was found for each class, or under "" for numbers.
     """
 
-    def __init__(self, examples: Examples, given: Mapping[str, Any]) -> None:
+    def __init__(self, examples: TableExamples, given: Mapping[str, Any]) -> None:
         outcomes = examples.outcomes
         classify = given["classify"] or outcomes.dtype != float
         operators = given["operators"] or (CLASSIFICATION_OPERATORS if classify else REGRESSION_OPERATORS)

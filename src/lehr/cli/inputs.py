@@ -8,7 +8,7 @@ import click
 from lehr.base.errors import InputError
 
 if TYPE_CHECKING:
-    from lehr.formats.reading import Reading
+    from lehr.cli.adapter import ProblemAdapter
 
 _READ_OPTIONS = ("format", "instance", "maximize", "closed", "first", "last")
 
@@ -38,7 +38,7 @@ def writable_paths(file: str, out: str | None, plot: str | None, as_json: bool) 
     return paths
 
 
-def read_problem(file: str, settings: dict[str, Any]) -> tuple["Reading", dict[str, Any]]:
+def read_problem(file: str, settings: dict[str, Any]) -> tuple["ProblemAdapter", dict[str, Any]]:
     """The problem, and the settings that do not say how to read it."""
     rest = dict(settings)
     if file == rest.get("start") == "-":
@@ -47,7 +47,7 @@ def read_problem(file: str, settings: dict[str, Any]) -> tuple["Reading", dict[s
     return open_problem(file, columns=columns, **{name: rest.pop(name) for name in _READ_OPTIONS if name in rest}), rest
 
 
-def open_problem(file: str, **options: Any) -> "Reading":
+def open_problem(file: str, **options: Any) -> "ProblemAdapter":
     """Read a problem file, and wrap it in the adapter of its family. No other family is imported."""
     from lehr.formats import load
 
@@ -62,7 +62,7 @@ def open_problem(file: str, **options: Any) -> "Reading":
     return adapters.get(loaded.format, BinaryAdapter)(**vars(loaded))
 
 
-def read_states(reading: "Reading", settings: dict[str, Any]) -> dict[str, Any]:
+def read_states(reading: "ProblemAdapter", settings: dict[str, Any]) -> dict[str, Any]:
     """The settings, with `start` and `clamp` in the library's terms."""
     start, clamp = settings["start"], settings["clamp"]
     return settings | {

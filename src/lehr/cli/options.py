@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from lehr.cli.hosting import checkpoint_path, dask_client
+from lehr.cli.long_runs import checkpoint_path, dask_client
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from lehr.formats.reading import Reading
+    from lehr.cli.adapter import ProblemAdapter
 
 BAD_INPUT = 2
 INFEASIBLE = 3
@@ -44,7 +44,7 @@ def deliver(out: str | None, table: Callable[[str], bytes]) -> None:
         write_output(out, table(".csv" if out == "-" else suffix_of(out)))
 
 
-def reading_lines(reading: "Reading") -> dict[str, str]:
+def reading_lines(reading: "ProblemAdapter") -> dict[str, str]:
     """Say how a file was read and in which sense."""
     notes = f" ({'; '.join(reading.notes)})" if reading.notes else ""
     return {"file": reading.name, "format": reading.format + notes, "problem": reading.description()}

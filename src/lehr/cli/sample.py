@@ -13,7 +13,7 @@ from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain, reading_lines, sum
 
 if TYPE_CHECKING:
     from lehr.api.samples import Samples
-    from lehr.formats.reading import Reading
+    from lehr.cli.adapter import ProblemAdapter
 
 
 @click.command(short_help="Draw Boltzmann samples of a problem file.")
@@ -76,7 +76,7 @@ def sample(
     ctx.exit(status)
 
 
-def _save(reading: "Reading", samples: "Samples", out: str) -> None:
+def _save(reading: "ProblemAdapter", samples: "Samples", out: str) -> None:
     from lehr.base.files import write_file
     from lehr.formats import draws
     from lehr.formats.source import suffix_of

@@ -11,7 +11,7 @@ from lehr.cli.inputs import check_destinations
 from lehr.cli.report import INTERRUPTED, STOPS, deliver, summarise
 
 if TYPE_CHECKING:
-    from lehr.formats.tables.examples import Examples
+    from lehr.formats.tables.examples import TableExamples
     from lehr.selection.choosing import FeatureSelection
 
 
@@ -82,7 +82,7 @@ def select(
     ctx.exit(INTERRUPTED if found.stop == "interrupted" else 0)
 
 
-def _without_groups(examples: "Examples", groups: str | None) -> tuple["Examples", Any]:
+def _without_groups(examples: "TableExamples", groups: str | None) -> tuple["TableExamples", Any]:
     """The examples less the column of groups, and each row's group as a number."""
     import numpy as np
 

@@ -22,7 +22,7 @@ from lehr.cli.report import (
 
 if TYPE_CHECKING:
     from lehr.api.result import Result
-    from lehr.formats.reading import Reading
+    from lehr.cli.adapter import ProblemAdapter
 
 _LONGEST_SOLUTION_SHOWN = 1000
 
@@ -111,7 +111,9 @@ def _method(name: str, moves: str | None) -> Any:
     return (lehr.Anneal if name == "anneal" else lehr.Descent)(moves=tuple(moves.replace(",", " ").split()))
 
 
-def _report_failure(reading: "Reading", result: "Result", out: str | None, plot: str | None, as_json: bool) -> None:
+def _report_failure(
+    reading: "ProblemAdapter", result: "Result", out: str | None, plot: str | None, as_json: bool
+) -> None:
     """Nothing is saved or drawn, so that no file holds a state that could be taken for an answer."""
     from lehr.binary.constraints import listed
 

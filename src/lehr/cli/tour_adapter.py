@@ -7,8 +7,8 @@ from typing import Any
 
 from lehr.api.result import Result
 from lehr.base.errors import InputError
+from lehr.cli.adapter import ProblemAdapter
 from lehr.cli.report import plural
-from lehr.formats.reading import Reading
 from lehr.formats.source import Source
 from lehr.formats.tables.table import TABLE_SUFFIXES
 from lehr.formats.tours import routes
@@ -17,7 +17,7 @@ from lehr.tours.job import STARTS
 from lehr.tours.problem import Tsp
 
 
-class TourAdapter(Reading):
+class TourAdapter(ProblemAdapter):
     problem: Tsp
     cities: Cities
 

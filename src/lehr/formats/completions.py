@@ -29,7 +29,7 @@ class _ColumnGaps(NamedTuple):
     probs: NDArray[np.float64]
 
 
-class Incomplete:
+class IncompleteTable:
     """A table read for completion. `probs` are always those of the missing cells of each column in `codes`.
 
     Attributes:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from lehr.formats.tables.examples import Examples, as_written
+from lehr.formats.tables.examples import TableExamples, as_written
 from lehr.formats.tables.table import Table, write_table
 
 
-def with_predictions(table: Table, examples: Examples, added: dict[str, list[Any]], suffix: str) -> bytes:
+def with_predictions(table: Table, examples: TableExamples, added: dict[str, list[Any]], suffix: str) -> bytes:
     """A table that has the columns of the examples, and the added ones after its own."""
     numeric = set(map(table.index, _numeric_names(examples)))
     names = [*table.names[: table.width], *(name + "_" * (table.find(name) is not None) for name in added)]
@@ -17,7 +17,7 @@ def with_predictions(table: Table, examples: Examples, added: dict[str, list[Any
     return write_table([names, *zip(*columns, strict=True)], suffix)
 
 
-def narrowed(examples: Examples, features: Sequence[str], others: Sequence[str], suffix: str) -> bytes:
+def narrowed(examples: TableExamples, features: Sequence[str], others: Sequence[str], suffix: str) -> bytes:
     """Every row of the table, with only these columns. The first of `others` is the predicted one."""
     table = examples.table
     numeric = {*_numeric_names(examples), *others[: examples.outcomes.dtype == float]}
@@ -26,7 +26,7 @@ def narrowed(examples: Examples, features: Sequence[str], others: Sequence[str],
     return write_table(zip(*columns, strict=True), suffix)
 
 
-def _numeric_names(examples: Examples) -> list[str]:
+def _numeric_names(examples: TableExamples) -> list[str]:
     return [name for name, column in zip(examples.names, examples.columns, strict=True) if column.dtype == float]
 
 

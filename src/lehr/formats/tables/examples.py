@@ -14,7 +14,7 @@ from lehr.formats.tables.table import Table
 _SHOWN = 5
 
 
-class Examples(NamedTuple):
+class TableExamples(NamedTuple):
     """The complete rows of a table.
 
     Attributes:
@@ -36,7 +36,7 @@ class Examples(NamedTuple):
 
 def read_examples(
     path: str, predict: str, ignored: Sequence[str], sheet: int | None, *, drop_incomplete: bool
-) -> Examples:
+) -> TableExamples:
     table = _read_table(path, [predict, *ignored], sheet)
     outcome = table.index(predict)
     unused = set(map(table.index, ignored))
@@ -56,10 +56,10 @@ def read_examples(
             "fill them in, --ignore the column, or give --drop-incomplete",
         )
     *columns, outcomes = (column[~incomplete] for column in columns)
-    return Examples(table, [table.names[column] for column in used], columns, outcomes, int(incomplete.sum()))
+    return TableExamples(table, [table.names[column] for column in used], columns, outcomes, int(incomplete.sum()))
 
 
-def read_like(other: str | Table, examples: Examples) -> tuple[Table, list[NDArray[Any]]]:
+def read_like(other: str | Table, examples: TableExamples) -> tuple[Table, list[NDArray[Any]]]:
     """Another table's columns of the same names and kinds."""
     table = _read_table(other, examples.names, None) if isinstance(other, str) else other
     columns = []
@@ -72,7 +72,7 @@ def read_like(other: str | Table, examples: Examples) -> tuple[Table, list[NDArr
     return table, columns
 
 
-def two_classes(examples: Examples, predict: str) -> list[Any]:
+def two_classes(examples: TableExamples, predict: str) -> list[Any]:
     classes = sorted(set(examples.outcomes.tolist()))
     if len(classes) != 2:
         shown = ", ".join(repr(as_written(each)) for each in classes[:_SHOWN])

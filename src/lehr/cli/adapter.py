@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from lehr.api.result import Result
 
 
-class Reading(ProblemFile):
+class ProblemAdapter(ProblemFile):
     """A problem file as the commands use it. Reading a solution may add to `notes`."""
 
     def description(self) -> str:
