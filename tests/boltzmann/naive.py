@@ -6,8 +6,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import logsumexp
 
-from lehr.boltzmann.network import NetworkModel
-from lehr.boltzmann.wirings import new_wiring
+from lehr.boltzmann.network import NetworkModel, new_wiring
 
 
 def random_network(seed, n_visible, n_hidden, connections="full", groups=(), scale=0.6, shared=None):

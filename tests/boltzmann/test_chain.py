@@ -159,7 +159,7 @@ def test_hmm_of_periodic_and_reducible_weights():
         BoltzmannChain.from_weights([[1, 0], [-np.inf, 0]], np.zeros((2, 2))).to_hmm()
 
 
-def test_samples_follow_the_normalised_chances():
+def test_samples_follow_the_normalised_probabilities():
     """False alarms: one in a million. Normalising each row by itself is the mistake that must be caught."""
     chain, every = unnormalised(3, 0.7), list(itertools.product(range(3), repeat=3))
     expected = 20_000 * np.exp(chain.score_samples(every))

@@ -10,7 +10,7 @@ import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import lehr
-from lehr.boltzmann.batches import MiniBatches
+from lehr.boltzmann.adam import MiniBatches
 
 ROWS = np.random.default_rng(0).random((90, 9)) < np.linspace(0.2, 0.8, 9)
 CLASSES = np.array(["ash", "elm", "oak"])[ROWS[:, 0] + 1 * ROWS[:, 1]]
@@ -186,7 +186,7 @@ def test_one_hot_columns_are_completed_with_one_on():
 
 
 @pytest.mark.parametrize("training", ["joint", "conditional"])
-def test_classes_that_are_ruled_out_give_up_their_chances(training):
+def test_classes_that_are_ruled_out_give_up_their_probabilities(training):
     model = lehr.BoltzmannClassifier(1, training=training, weight_decay=0.1).fit(ROWS, CLASSES)
     probs = model.predict_proba(ROWS)
     assert model.score(ROWS, CLASSES) > 0.95

@@ -8,10 +8,10 @@ from scipy.special import softmax
 import lehr
 from lehr.boltzmann import trainer
 from lehr.boltzmann.fitting import new_task
-from lehr.boltzmann.phases import ExactPhase, MeanFieldPhase, SampledPhase
+from lehr.boltzmann.gradients import ExactPhase, MeanFieldPhase, SampledPhase
+from lehr.boltzmann.network import new_wiring
 from lehr.boltzmann.trainer import FitOptions
 from lehr.boltzmann.training_set import TrainingPatterns
-from lehr.boltzmann.wirings import new_wiring
 from tests.boltzmann.naive import all_states, given, log_weights, partial_rows, random_network
 
 TRIPLES = all_states(3)
@@ -161,7 +161,7 @@ def test_scores_with_missing_values_are_marginal_likelihoods():
 
 
 def test_a_wide_network_checks_up_on_few_rows_if_they_are_slow_to_weigh():
-    """Beyond 1,046 units, the estimate of a checkup's time used to overflow."""
+    """Beyond 1,046 units, the estimate of a validation's time used to overflow."""
     whole = np.random.default_rng(0).choice(np.int8([-1, 1]), (50, 1100))
     gapped = whole * (np.arange(1100) % 10 > 0)
     training_sets = (TrainingPatterns(new_wiring(1100, None), rows, np.ones(50), None) for rows in (whole, gapped))

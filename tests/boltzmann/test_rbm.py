@@ -7,10 +7,8 @@ from scipy.special import expit, logsumexp, softmax
 
 import lehr
 from lehr.boltzmann import ais
-from lehr.boltzmann.rbm.gibbs import as_bits
-from lehr.boltzmann.rbm.mixture import ReconstructionMixture
-from lehr.boltzmann.rbm.model import RbmModel
-from lehr.boltzmann.rbm.task import RbmTask
+from lehr.boltzmann.rbm.model import RbmModel, as_bits
+from lehr.boltzmann.rbm.task import RbmTask, ReconstructionMixture
 from lehr.boltzmann.trainer import FitOptions
 from tests.boltzmann.naive import all_states, p_value
 

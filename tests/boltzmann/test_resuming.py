@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import lehr
-from lehr.boltzmann import batches, optimisers
+from lehr.boltzmann import adam, fitting
 from lehr.boltzmann.lbfgs import LbfgsRun
 from lehr.boltzmann.training_set import TrainingPatterns
 from lehr.run import driver, stages
@@ -43,10 +43,10 @@ CHAINS = {
 def short_fits_of_many_rounds(monkeypatch):
     monkeypatch.setattr(stages, "_ROUND_SECONDS", 2e-3)
     monkeypatch.setattr(session, "_WORTH_SENDING", 0)
-    monkeypatch.setattr(optimisers, "_TRIAL_PASSES", 12)
-    monkeypatch.setattr(optimisers, "_FINAL_PASSES", 30)
+    monkeypatch.setattr(fitting, "_TRIAL_PASSES", 12)
+    monkeypatch.setattr(fitting, "_FINAL_PASSES", 30)
     for name in "_FEWEST_STEPS", "_MOST_STEPS":
-        monkeypatch.setattr(batches, name, 45)
+        monkeypatch.setattr(adam, name, 45)
 
 
 def fitted(model, **options):

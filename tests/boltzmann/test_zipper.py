@@ -64,7 +64,7 @@ def test_gradients_agree_with_finite_differences(data):
         assert expected == pytest.approx(gradients, abs=1e-6)
 
 
-def test_samples_follow_the_normalised_chances():
+def test_samples_follow_the_normalised_probabilities():
     """False alarms: one in a million."""
     zipper, every = random_zipper(scale=0.5), np.array(list(itertools.product(range(2), repeat=5)))
     probs = np.exp(zipper.score_samples({"fast": every[:, :3], "slow": zipper.slow_symbols_[every[:, 3:]]}))

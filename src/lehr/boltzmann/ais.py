@@ -137,7 +137,7 @@ def burnt_in(model: AisModel, patterns: Signs, generator: np.random.Generator) -
 
 
 def log_partition(model: AisModel, seconds: float, seed: int, threads: int) -> LogZ:
-    """Count the states, or anneal ever more slowly until the error is small, in about so many seconds at most."""
+    """Enumerate the states, or anneal ever more slowly until the error is small, in about so many seconds at most."""
     if (value := model.exact_log_z(seconds, threads)) is not None:
         return LogZ(value, 0.0, value, value)
     most = int(min(max(seconds / (2 * RUNS * model.sweep_seconds), _FEWEST_STEPS), _MOST_STEPS))

@@ -82,16 +82,17 @@ def marginalise(
     means = rows.astype(np.float64)
     fields = np.asarray(rows[:, : len(weights)].astype(weights.dtype) @ weights + biases, np.float64)
     sums = np.einsum("ij,ij->i", means, fields + biases) / 2
-    width, counted = rows.shape[1] + 2 * _LANES, int((roles == ENUMERATED).sum(axis=1).max(initial=0))
+    width = rows.shape[1] + 2 * _LANES
+    enumerated = int((roles == ENUMERATED).sum(axis=1).max(initial=0))
     work = _MarginalWorkspace(
         units=np.zeros(width, np.int64),
         edges=np.zeros(width, np.int64),
         active=np.zeros(width, np.int64),
-        couplings=np.zeros(counted * width),
+        couplings=np.zeros(enumerated * width),
         fields=np.zeros(width),
         state=np.zeros(width),
         totals=np.zeros(width),
-        pairs=np.zeros(counted * width),
+        pairs=np.zeros(enumerated * width),
     )
     covariances = _NO_COVARIANCES if shares is None else np.zeros(weights.shape)
     shares = np.zeros(0) if shares is None else shares
@@ -134,7 +135,7 @@ def _list_units(groups: UnitGroups, roles: NDArray[np.int8], work: _MarginalWork
 
 @subroutine
 def _shift(work: _MarginalWorkspace, place: int, change: float, width: int) -> float:
-    """Change a enumerated unit's value, and return the gain in the log weight."""
+    """Change an enumerated unit's value, and return the gain in the log weight."""
     if place < 0:
         return 0.0
     row = (place - work.edges[0]) * width

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from lehr.api.result import Stop
 from lehr.boltzmann.fitting import fit_network
 from lehr.boltzmann.inference import Inference, marginal_seconds
+from lehr.boltzmann.network import VariableUnits, new_wiring
 from lehr.boltzmann.trainer import FitOptions
-from lehr.boltzmann.variables import VariableUnits
-from lehr.boltzmann.wirings import new_wiring
 from lehr.run.budget import now
 from lehr.run.calls import CheckpointPath
 from lehr.run.interrupt import Interrupt, stoppable

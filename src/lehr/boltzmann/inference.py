@@ -18,7 +18,7 @@ from lehr.run.workers import Workers
 _JOB_SECONDS, _JOB_CELLS, _ROWS_TIMED = 0.02, 2**18, 2000
 _CHAINS, _AIS_STEPS, _MEASUREMENTS, _THINNING = 16, 200, 25, 4
 _ROWS_AT_ONCE, _SHARDS = 128, 8
-# Exact answers are worth this many times the wait.
+# Enumeration is preferred while it takes at most this many times as long as sampling.
 _PATIENCE = 2
 
 
@@ -76,14 +76,14 @@ class Inference:
         costs = np.cumsum(seconds[easy] / _JOB_SECONDS + self.wiring.size / _JOB_CELLS).astype(int)
         jobs = np.split(easy, np.flatnonzero(np.diff(costs)) + 1)
 
-        def count(job: int) -> None:
+        def enumerate_states(job: int) -> None:
             at = jobs[job]
             found = marginalise(
                 network.weights, network.biases, self.wiring.groups, rows[at], roles[at], with_means=width > 0
             )
             sums[at], means[at] = found[0], found[1][:, :width]
 
-        _run_all(count, len(jobs), workers)
+        _run_all(enumerate_states, len(jobs), workers)
         for start in range(0, len(hard), _ROWS_AT_ONCE):
             at = hard[start : start + _ROWS_AT_ONCE]
             sums[at], sampled = self._sample(rows[at], stream(self.seed, first, start), workers, width > 0)
@@ -162,12 +162,12 @@ def exact_log_partition(
         rows[:, digit] = np.tile(values, (len(rows) // len(values), 1))
     sums = np.zeros(len(rows))
 
-    def count(job: int) -> None:
+    def enumerate_states(job: int) -> None:
         row = rows[job : job + 1]
         sums[job] = marginalise(weights, biases, groups, row, roles * (row == 0), with_means=False)[0][0]
 
     with Workers(threads) as workers:
-        _run_all(count, len(rows), workers)
+        _run_all(enumerate_states, len(rows), workers)
     return float(np.logaddexp.reduce(sums))
 
 

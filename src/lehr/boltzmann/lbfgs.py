@@ -1,4 +1,4 @@
-"""L-BFGS (Nocedal, 1980), one pass over the data at a time, so that it can be stopped, saved and raced."""
+"""L-BFGS (Nocedal, 1980), one pass over the data at a time, so that it can be stopped, saved and resumed."""
 
 import math
 from collections.abc import Callable

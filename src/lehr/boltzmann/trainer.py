@@ -17,7 +17,7 @@ from lehr.api.result import Stop
 from lehr.base.errors import InputError
 from lehr.base.files import existing
 from lehr.base.options import finite_number, positive_number, whole_number
-from lehr.boltzmann.holdout import held_out, is_exhaustive, observations, thinned
+from lehr.boltzmann.ais import systematic_sample
 from lehr.numerics.random import checked_seed, stream
 from lehr.run.budget import Budget, now
 from lehr.run.calls import Call, CheckpointPath, calling
@@ -25,7 +25,7 @@ from lehr.run.driver import run_work
 from lehr.run.stages import RunSummary, Stage
 
 HISTORY = np.dtype([(name, np.float64) for name in ("epoch", "seconds", "training", "validation")])
-Learnt = TypeVar("Learnt")
+Model = TypeVar("Model")
 
 # For patterns that are too few to hold any out.
 _LEAST_DECAY = 1e-5
@@ -37,6 +37,8 @@ _WIDEST_PRIOR, _HIGHEST_RATE = 3.0, 1000
 _TRIALS_SHARE, _USUAL_SHARE = 0.6, 0.2
 # A time limit must hold this many validations for trials to be worth it. Without trials, a few draw the learning curve.
 _TRIAL_VALIDATIONS, _CURVE_SHARE, _MOST_CURVE_POINTS = 10, 0.1, 20
+_FEWEST_TO_HOLD_OUT = 20
+MOST_VALIDATED = 2000
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class FitOptions:
         return cls(budget, checked_seed(seed), **{"drawn": seed is None} | given)
 
 
-class LearningTask(Protocol[Learnt]):
+class LearningTask(Protocol[Model]):
     """A task whose steps update the weights.
 
     Attributes:
@@ -126,25 +128,25 @@ class LearningTask(Protocol[Learnt]):
     def curve(self) -> list[tuple[float, float, float]]:
         """The epochs, the clock and the mean log-likelihood along the stage, if its steps reveal that."""
 
-    def model(self) -> Learnt:
+    def model(self) -> Model:
         """A copy of the model as it stands. It raises an error if learning has diverged."""
 
-    def resume(self, model: Learnt) -> None: ...
+    def resume(self, model: Model) -> None: ...
 
     def summary(self) -> RunSummary:
         """The `current` weights as `tables`, and whatever else `restore` needs but the epochs."""
 
     def restore(self, summary: RunSummary) -> None: ...
 
-    def tables(self, model: Learnt) -> RunSummary:
+    def tables(self, model: Model) -> RunSummary:
         """The model's arrays, by their names in a checkpoint."""
 
-    def from_tables(self, tables: RunSummary) -> Learnt: ...
+    def from_tables(self, tables: RunSummary) -> Model: ...
 
-    def log_likelihoods(self, model: Learnt, at: NDArray[np.intp]) -> NDArray[np.float64]: ...
+    def log_likelihoods(self, model: Model, at: NDArray[np.intp]) -> NDArray[np.float64]: ...
 
 
-class BoltzmannTrainer(Generic[Learnt]):
+class BoltzmannTrainer(Generic[Model]):
     """`Work` for the driver, and the one task of each of its stages.
 
     Attributes:
@@ -154,22 +156,22 @@ class BoltzmannTrainer(Generic[Learnt]):
 
     activity = "learning"
 
-    def __init__(self, task: LearningTask[Learnt], weights: NDArray[np.float64], options: FitOptions) -> None:
+    def __init__(self, task: LearningTask[Model], weights: NDArray[np.float64], options: FitOptions) -> None:
         self.task, self._weights, self._options = task, weights, options
         self._budget = options.budget_left()
-        counts, share, seconds = observations(weights), options.validation, self._budget.seconds or math.inf
+        counts, share, seconds = _observations(weights), options.validation, self._budget.seconds or math.inf
         if share is None:
             share = 0 if options.epochs or seconds < _TRIAL_VALIDATIONS * task.validation_seconds else _USUAL_SHARE
-        self._split = held_out(weights, counts, share, stream(options.seed, 0))
+        self._split = _held_out(weights, counts, share, stream(options.seed, 0))
         priors = task.narrowest_prior * 2.0 ** np.arange(1 + math.ceil(math.log2(_WIDEST_PRIOR / task.narrowest_prior)))
         self._decays = 1 / (counts.sum() * priors**2)
-        self.decay = _LEAST_DECAY if is_exhaustive(weights) else 1 / float(counts.sum() * task.usual_prior**2)
+        self.decay = _LEAST_DECAY if _is_exhaustive(weights) else 1 / float(counts.sum() * task.usual_prior**2)
         if options.weight_decay is not None:
             self.decay = self._decays[:] = options.weight_decay
         self._rows: list[tuple[float, ...]] = []
         self._scores: list[float] = []
-        self._best: Learnt | None = None
-        self._ended: Learnt | None = None
+        self._best: Model | None = None
+        self._ended: Model | None = None
         self._final = False
         self._curve_points = 0
         # The task's epochs when the present stage began.
@@ -186,7 +188,7 @@ class BoltzmannTrainer(Generic[Learnt]):
         rows = [(epochs, time - self._options.began, value, math.nan) for epochs, time, value in curve]
         return np.array([*self._rows, *rows], HISTORY)
 
-    def run(self, call: Call) -> tuple[Learnt, Stop]:
+    def run(self, call: Call) -> tuple[Model, Stop]:
         stop = run_work(self, self._budget, "fit", call=call)
         if self._ended is None and self._best is not None:
             self.decay = float(self._decays[np.argmax(self._scores)])
@@ -281,10 +283,10 @@ class BoltzmannTrainer(Generic[Learnt]):
                     self._ended = None
         return over
 
-    def _validate(self, model: Learnt, weightings: NDArray[np.float64]) -> list[float]:
+    def _validate(self, model: Model, weightings: NDArray[np.float64]) -> list[float]:
         """The mean log-likelihood under one or two rows of weights, which also goes into the history."""
         most = self.task.validation_rows
-        shares = np.array([thinned(weights, most, stream(self._options.seed)) for weights in weightings])
+        shares = np.array([_thinned(weights, most, stream(self._options.seed)) for weights in weightings])
         at = np.flatnonzero(shares.any(axis=0))
         means = [*(shares[:, at] @ self.task.log_likelihoods(model, at)), math.nan][:2]
         self._rows.append((self.task.epochs, now() - self._options.began, *means))
@@ -305,3 +307,35 @@ def diverged(rate: float) -> InputError:
         f"the fit diverged: the model does worse than chance on its own patterns. "
         f"Give a learning_rate well below {rate:g}"
     )
+
+
+def _thinned(weights: NDArray[np.float64], most: int, generator: np.random.Generator) -> NDArray[np.float64]:
+    """Shares for a sample of the patterns, if they are many."""
+    if np.count_nonzero(weights) > most:
+        weights = np.bincount(systematic_sample(weights, most, generator), minlength=len(weights)).astype(float)
+    return weights / float(weights.sum())
+
+
+def _observations(weights: NDArray[np.float64]) -> NDArray[np.int64]:
+    """How many observations each pattern stands for: its weight if all are whole, or else by the median weight."""
+    whole = (weights % 1 == 0).all()
+    return np.clip(np.rint(weights / (1 if whole else np.median(weights))), 1, 1e12).astype(np.int64)
+
+
+def _is_exhaustive(weights: NDArray[np.float64]) -> bool:
+    """Whether the patterns are a short list to be learned as it stands, and not a sample.
+
+    Among many rows, a pattern that occurs only once is a sign that others did not occur at all (Good, 1953).
+    """
+    sample = weights.sum() >= _FEWEST_TO_HOLD_OUT and (weights % 1 == 0).all() and (weights == 1).any()
+    return len(weights) < _FEWEST_TO_HOLD_OUT and not sample
+
+
+def _held_out(
+    weights: NDArray[np.float64], counts: NDArray[np.int64], share: float, generator: np.random.Generator
+) -> NDArray[np.float64] | None:
+    """The weights for training and for validation. Copies of a pattern are split independently."""
+    if _is_exhaustive(weights):
+        return None
+    held = generator.binomial(counts, min(share, MOST_VALIDATED / len(weights))) / counts
+    return np.array([weights * (1 - held), weights * held]) if held.any() and (held < 1).any() else None

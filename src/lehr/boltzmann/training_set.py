@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from lehr.boltzmann.ais import RUNS, VALIDATION_SECONDS, burnt_in, log_partition, systematic_sample
 from lehr.boltzmann.bits import Signs
+from lehr.boltzmann.gradients import ExactPhase
 from lehr.boltzmann.inference import Inference
 from lehr.boltzmann.network import NetworkModel, Wiring
-from lehr.boltzmann.phases import ExactPhase
 from lehr.numerics.random import stream
 
 # A hidden unit whose weights have decayed below this length has no say, and no gradient to give it one.

@@ -13,8 +13,8 @@ from sklearn.utils.validation import validate_data
 from lehr.base.errors import InputError
 from lehr.base.options import one_of
 from lehr.boltzmann.bits import Signs, is_missing
-from lehr.boltzmann.phases import settled_means
-from lehr.estimators.networks import NetworkEstimator
+from lehr.boltzmann.gradients import settled_means
+from lehr.estimators.machine import NetworkEstimator
 from lehr.estimators.patterns import PatternColumns
 from lehr.numerics.random import stream
 from lehr.run.calls import CheckpointPath

@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_WEIGHTS = 2**27
-_VECTORS = ("visible_biases", "hidden_biases", "leanings")
 # What `set_params` may change between calls of `partial_fit`.
 _STREAMING_OPTIONS = ("method", "batch_size", "learning_rate", "weight_decay")
 
@@ -191,16 +190,17 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GenerativeEstimator
 
     def _stored(self) -> dict[str, Any]:
         names = "weights", "visible_biases", "hidden_biases", "fantasies", "least_log_z"
+        # Version 1 of the file calls the base biases "leanings".
         entries = {"coding": self._coding, "updates": self._updates, "leanings": self._rbm.base_biases}
         return super()._stored() | entries | {name: getattr(self._rbm, name) for name in names}
 
     @classmethod
     def _restored(cls, entries: dict[str, Any]) -> Self:
         model, n_hidden = super()._restored(entries), whole_number("n_hidden", len(entries["weights"]), 1)
-        shapes = (n_hidden, model.n_features_in_), (model.n_features_in_,), (n_hidden,), (model.n_features_in_,)
-        weights, visible, hidden, base_biases = (
-            stored_array(entries, *each).astype(np.float32) for each in zip(("weights", *_VECTORS), shapes, strict=True)
-        )
+        weights = stored_array(entries, "weights", (n_hidden, model.n_features_in_)).astype(np.float32)
+        visible = stored_array(entries, "visible_biases", (model.n_features_in_,)).astype(np.float32)
+        hidden = stored_array(entries, "hidden_biases", (n_hidden,)).astype(np.float32)
+        base_biases = stored_array(entries, "leanings", (model.n_features_in_,)).astype(np.float32)
         fantasies = stored_fantasies(entries, (RUNS, model.n_features_in_))
         model._rbm = RbmModel(weights, visible, hidden, base_biases, fantasies, float(entries["least_log_z"]))
         model._coding = one_of("coding", entries["coding"], CODINGS)  # type: ignore[assignment]

@@ -10,9 +10,7 @@ from numpy.typing import ArrayLike
 from lehr.base.errors import InputError
 from lehr.base.options import flag, whole_number
 from lehr.boltzmann.chains.model import SequenceModel, draw_symbols, numbers
-from lehr.boltzmann.chains.passes import Array
 from lehr.boltzmann.chains.sequences import SymbolStream, checked_symbols, read_stream
-from lehr.boltzmann.chains.split_merge import split_and_merge
 from lehr.boltzmann.chains.topology import (
     ChainTopology,
     Weights,
@@ -23,9 +21,11 @@ from lehr.boltzmann.chains.topology import (
     log_sum,
     normalised,
 )
-from lehr.boltzmann.chains.trellis import Trellis, TrellisCounts, TrellisSteps
+from lehr.boltzmann.chains.trellis import Array, Trellis, TrellisCounts, TrellisSteps
 
 _ROUNDING = 1e-13
+# Added to each link's count, so that those which had died out can grow again.
+_PSEUDOCOUNT = 0.5
 
 
 class Hmm(NamedTuple):
@@ -62,7 +62,7 @@ class _HmmTopology(ChainTopology):
     ) -> list[Weights]:
         if self.size < 3:
             return []
-        return split_and_merge(self.fold(weights, self.trellis(weights).statistics(steps)), generator, count)
+        return _split_and_merge(self.fold(weights, self.trellis(weights).statistics(steps)), generator, count)
 
     def evaluate(self, rows: Weights, clamped: TrellisSteps, free: TrellisSteps) -> tuple[float, Weights, Weights]:
         # With normalised rows Z is 1, and the free counts of a row are in proportion to its probabilities, which is the
@@ -283,3 +283,38 @@ def _log_perron_vector(links: Array) -> Array:
                     return np.asarray(vector)
                 break
     raise InputError("no HMM has these weights: some states cannot reach those that outweigh them in a long sequence")
+
+
+def _split_and_merge(counts: Weights, generator: np.random.Generator, count: int) -> list[Weights]:
+    """Starts that lead out of a local optimum where two states do the work of one, and another that of two.
+
+    Each merges two states that are alike, and uses the spare one for half of a busy state.
+    """
+    rows = np.hstack([counts["transitions"], counts["emissions"]]) + 1e-9
+    fits = _row_likelihoods(rows)
+    losses = np.array([fit + fits - _row_likelihoods(row + rows) for row, fit in zip(rows, fits, strict=True)])
+    pairs = np.transpose(np.triu_indices(len(rows), 1))
+    pairs = pairs[losses[*pairs.T].argsort()]
+    starts = []
+    for attempt in range(count):
+        # Once every split has been tried with a pair, the next pair takes its turn.
+        kept, spare = pairs[attempt // (len(rows) - 2) % len(pairs)]
+        # A state that stands for two is a busy one, and its rows are flat.
+        busy = [state for state in fits.argsort() if state not in (kept, spare)]
+        split, moved = busy[attempt % len(busy)], np.eye(len(rows))
+        moved[:, spare] = 0
+        moved[kept, spare], moved[split, split], moved[spare, split] = 1, 0.5, 0.5
+        transitions = np.log(moved @ counts["transitions"] @ moved.T + _PSEUDOCOUNT)
+        emissions = np.log(moved @ counts["emissions"] + _PSEUDOCOUNT)
+        for table in emissions, transitions, transitions.T:
+            noise = generator.normal(0, 0.5, table.shape[1])
+            table[split] += noise
+            table[spare] -= noise
+        start = np.log(moved @ counts["start"] + _PSEUDOCOUNT)
+        starts.append({"start": start, "transitions": transitions, "emissions": emissions})
+    return starts
+
+
+def _row_likelihoods(rows: Array) -> Any:
+    """The log-likelihood of each row of counts under its own frequencies."""
+    return (rows * np.log(rows / rows.sum(axis=1, keepdims=True))).sum(axis=1)

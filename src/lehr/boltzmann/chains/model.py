@@ -11,11 +11,10 @@ import numpy as np
 from lehr.base.errors import InputError
 from lehr.base.files import existing
 from lehr.base.options import positive_number, whole_number
-from lehr.boltzmann.chains.passes import Array
 from lehr.boltzmann.chains.sequences import SymbolStream, as_labels, checked_symbols
 from lehr.boltzmann.chains.topology import ChainTopology, Weights, normalised
 from lehr.boltzmann.chains.trainer import ChainObjective, ChainTrainer
-from lehr.boltzmann.chains.trellis import Trellis, TrellisSteps
+from lehr.boltzmann.chains.trellis import Array, Trellis, TrellisSteps
 from lehr.boltzmann.saving import SavedModel
 from lehr.boltzmann.trainer import HISTORY
 from lehr.numerics.random import checked_seed, stream
@@ -150,9 +149,8 @@ class SequenceModel(_SequenceParameters, SavedModel):
     def gradient(self, sequences: Any, lengths: Any = None) -> Weights:
         """The derivative of `score` by `weights_`, for its `sequences` and `lengths`: clamped minus free counts."""
         _, steps, _ = self._clamped(sequences, lengths)
-        return self._topology.phases(self.weights_, steps, TrellisSteps.unclamped(steps.lengths, self._topology.rate))[
-            1
-        ]
+        free = TrellisSteps.unclamped(steps.lengths, self._topology.rate)
+        return self._topology.phases(self.weights_, steps, free)[1]
 
     def sample(self, length: int, count: int | None = None, *, random_state: int | None = None) -> tuple[Any, Array]:
         """The symbols and the hidden path of an exact draw.
@@ -176,8 +174,8 @@ class SequenceModel(_SequenceParameters, SavedModel):
         from lehr.plots.networks import plot_matrices
 
         self._require_weights()
-        emitted = {name: np.atleast_2d(each) for name, each in self.weights_.items()}
-        return plot_matrices({name.replace("_", " "): each for name, each in emitted.items()}, path)
+        matrices = {name.replace("_", " "): np.atleast_2d(each) for name, each in self.weights_.items()}
+        return plot_matrices(matrices, path)
 
     def plot_learning(self, path: Path = None) -> Any:
         """Draw `history_`, and save the figure if `path` is given."""

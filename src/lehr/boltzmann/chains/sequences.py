@@ -9,7 +9,7 @@ import numpy as np
 
 from lehr.base.errors import InputError
 from lehr.boltzmann.bits import is_missing
-from lehr.boltzmann.chains.passes import Array
+from lehr.boltzmann.chains.trellis import Array
 
 
 class SymbolStream(NamedTuple):

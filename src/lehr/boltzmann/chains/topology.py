@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from lehr.boltzmann.chains.passes import Array
-from lehr.boltzmann.chains.trellis import Trellis, TrellisCounts, TrellisSteps
+from lehr.boltzmann.chains.trellis import Array, Trellis, TrellisCounts, TrellisSteps
 
 Weights = dict[str, Array]
 
 
 class ChainTopology:
-    """A topology. Its tables lie one after the other in a vector of parameters, which learning moves.
+    """The tables of weights of a chain or a zipper. They lie one after the other in the vector that learning moves.
 
     Each row of the parameters is normalised before use. That takes out the directions in which the likelihood is
     flat, and lets a step be scaled by its counts as Baum and Welch's is.
@@ -54,7 +53,7 @@ class ChainTopology:
         return tables
 
     def phases(self, weights: Weights, clamped: TrellisSteps, free: TrellisSteps) -> tuple[float, Weights, Weights]:
-        """Boltzmann learning's ingredients: the log-likelihood, clamped minus free counts, and the clamped counts."""
+        """The log-likelihood, clamped minus free counts, and the clamped counts."""
         trellis = self.trellis(weights)
         clamped_counts, free_counts = trellis.statistics(clamped), trellis.statistics(free)
         likelihood = clamped_counts.logs.sum() - free_counts.logs.cumsum() @ free.endings[free.ends - 1]

@@ -5,9 +5,8 @@ import math
 
 import numpy as np
 
-from lehr.boltzmann.chains.passes import Array
 from lehr.boltzmann.chains.topology import ChainTopology, Weights
-from lehr.boltzmann.chains.trellis import TrellisSteps
+from lehr.boltzmann.chains.trellis import Array, TrellisSteps
 from lehr.boltzmann.lbfgs import LbfgsRun, LearningCurve
 from lehr.boltzmann.trainer import HISTORY
 from lehr.jit.decorators import kernel
@@ -166,7 +165,7 @@ class ChainTrainer:
         return max((run.passes for run in self._runs), default=0)
 
     def _close_round(self) -> bool:
-        """Drop the worse half, and say whether the race is decided."""
+        """Drop the worse half, and say whether a winner is decided."""
         count = len(self._runs)
         self._left -= self._most_passes() - self._taken
         self._runs = sorted(self._runs, key=_value, reverse=True)[: (count + 1) // 2]

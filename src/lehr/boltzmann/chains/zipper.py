@@ -12,7 +12,6 @@ import numpy as np
 from lehr.base.errors import InputError
 from lehr.base.options import whole_number
 from lehr.boltzmann.chains.model import SequenceModel, draw_symbols
-from lehr.boltzmann.chains.passes import Array
 from lehr.boltzmann.chains.sequences import SymbolStream, as_labels, read_stream
 from lehr.boltzmann.chains.topology import (
     ChainTopology,
@@ -22,7 +21,7 @@ from lehr.boltzmann.chains.topology import (
     initial_emissions,
     initial_transitions,
 )
-from lehr.boltzmann.chains.trellis import Trellis, TrellisCounts, TrellisSteps
+from lehr.boltzmann.chains.trellis import Array, Trellis, TrellisCounts, TrellisSteps
 
 
 class _ZipperTopology(ChainTopology):

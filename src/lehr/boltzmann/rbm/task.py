@@ -7,15 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.boltzmann.ais import RUNS, VALIDATION_SECONDS, burnt_in, log_partition, systematic_sample
-from lehr.boltzmann.batches import MiniBatches
-from lehr.boltzmann.holdout import MOST_VALIDATED
-from lehr.boltzmann.rbm.gibbs import TILE, ActiveUnits, as_bits, new_chains
-from lehr.boltzmann.rbm.mixture import ReconstructionMixture
-from lehr.boltzmann.rbm.model import RbmModel, lists_of, sum_softplus, sweep_seconds
+from lehr.boltzmann.adam import MiniBatches
+from lehr.boltzmann.ais import RUNS, VALIDATION_SECONDS, burnt_in, log_mean_exp, log_partition, systematic_sample
+from lehr.boltzmann.rbm.model import (
+    TILE,
+    ActiveUnits,
+    RbmModel,
+    as_bits,
+    lists_of,
+    new_chains,
+    sum_softplus,
+    sweep_seconds,
+)
 from lehr.boltzmann.rbm.updates import BLOCK, BiasState, RbmState, train
 from lehr.boltzmann.saving import stored_array
-from lehr.boltzmann.trainer import FitOptions, diverged
+from lehr.boltzmann.trainer import MOST_VALIDATED, FitOptions, diverged
 from lehr.jit.vectors import aligned_zeros
 from lehr.numerics.random import stream
 from lehr.numerics.tempering import Ladder, distances, new_ladder, spaced
@@ -25,8 +31,8 @@ METHODS = ("persistent", "tempered")
 _CHAINS, _LADDERS, _FEWEST_RUNGS, _MOST_RUNGS = 64, 32, 4, 16
 # A small model's chains get as many sweeps between updates as fit into this time.
 _SWEEPING_SECONDS, _MOST_SWEEPS = 4e-4, 16
-_JUMP_PARTS, _BOUND_PARTS, _MIXTURE_CELLS = 256, 2048, 2**18
-# Few patterns can be learned by heart, each in a narrow mode of its own, and then even one jump matters.
+_JUMP_COMPONENTS, _BOUND_COMPONENTS, _MIXTURE_CELLS = 256, 2048, 2**18
+# A few patterns can be memorised, each in a narrow mode of its own, and then even one jump matters.
 _JUMP_GAP, _ROWS_PER_GAP, _MANY_JUMPS = 6, 50, 0.2
 # More patterns can bear a wider prior, and with plenty its width matters little.
 _PRIOR_PER_ROOT_ROW, _WIDEST_START, _PLENTY = 0.004, 0.3, 5000
@@ -61,6 +67,42 @@ def _escape_prior(patterns: Any) -> float:
         vector = (rows @ vector) @ rows / count - rates * (rates @ vector) + (rates - 0.5) ** 2 * vector
     decay = _ESCAPE_SHARE * (np.linalg.norm(vector) - 0.25) / 4
     return 1 / math.sqrt(max(count * decay, _WIDEST_ESCAPE**-2))
+
+
+class ReconstructionMixture:
+    """Importance sampling from a mixture with one component, and one draw, for each row of a CSR array.
+
+    Tables with hard rules give an RBM narrow modes, which chains cannot leave and annealing seldom finds. The mixture
+    has a component in each mode that holds data, so it can measure their mass, and move chains between them.
+    """
+
+    def __init__(self, rbm: RbmModel, patterns: Any, generator: np.random.Generator) -> None:
+        self._rbm, self._generator = rbm, generator
+        hidden = self._drawn(patterns @ rbm.weights.T + rbm.hidden_biases)
+        self._fields = hidden @ rbm.weights + rbm.visible_biases
+        self._draws = generator.permutation(self._drawn(self._fields))
+
+    def least_log_z(self) -> float:
+        """The log of the weight that the mixture reaches."""
+        return float(log_mean_exp(self._log_ratios(self._draws)))
+
+    def jumps(self, states: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Each state or one of its share of the draws, chosen by their weights, which leaves the model invariant."""
+        offered = len(self._draws) // len(states) * len(states)
+        choices = np.r_[states.astype(np.float32), self._draws[:offered]]
+        ratios = self._log_ratios(choices).reshape(-1, len(states))
+        picks = (ratios + self._generator.gumbel(size=ratios.shape)).argmax(axis=0)
+        return choices[picks * len(states) + np.arange(len(states))] > 0  # type: ignore[no-any-return]
+
+    def _drawn(self, fields: NDArray[np.float32]) -> NDArray[np.float32]:
+        return (2 * self._generator.random(fields.shape, np.float32) - 1 < np.tanh(fields / 2)).astype(np.float32)
+
+    def _log_ratios(self, states: NDArray[np.float32]) -> NDArray[np.float64]:
+        """The model's log weights, less the mixture's log probabilities."""
+        rbm, by_component = self._rbm, states @ self._fields.T - sum_softplus(self._fields).astype(np.float32)
+        peaks = by_component.max(axis=1)
+        log_probs = peaks + np.log(np.exp(np.maximum(by_component - peaks[:, None], -30)).mean(axis=1))
+        return states @ rbm.visible_biases + sum_softplus(states @ rbm.weights.T + rbm.hidden_biases) - log_probs  # type: ignore[no-any-return]
 
 
 class RbmTask:
@@ -98,7 +140,7 @@ class RbmTask:
         self._sweeps = min(max(int(_SWEEPING_SECONDS / all_chains), 1), _MOST_SWEEPS)
         self.step_seconds = self._sweeps * all_chains + (options.batch_size + cold) * one_sweep / 2
         self._state = self._new_state(rbm, patterns, cold, rungs)
-        self.offer(patterns, lists)
+        self._set_patterns(patterns, lists)
 
     def _new_state(self, rbm: RbmModel, patterns: Any, cold: int, rungs: int) -> RbmState:
         """For so many chains at the model's own temperature, each with a ladder of so many rungs."""
@@ -124,14 +166,13 @@ class RbmTask:
             block=aligned_zeros((BLOCK * TILE,), np.float32),
         )
 
-    def offer(self, patterns: Any, lists: ActiveUnits | None = None) -> None:
-        """Learn from these patterns from now on."""
+    def _set_patterns(self, patterns: Any, lists: ActiveUnits | None = None) -> None:
         self._patterns, self._lists = patterns, lists or lists_of(patterns)
 
     def stream(self, patterns: Any) -> RbmModel:
         """Make one pass over more patterns, and keep none of them."""
         count, n_visible = patterns.shape
-        self.offer(patterns)
+        self._set_patterns(patterns)
         self._seen += count
         rates, centres = patterns.sum(axis=0) / count, self._state.visible.centres[:n_visible]
         centres += (rates - centres) * max(count / self._seen, _LEAST_CENTRE_RATE)
@@ -145,7 +186,7 @@ class RbmTask:
         on = as_bits(self._state.chains.visible, n_visible)[np.resize(self._state.cold, RUNS)]
         rbm.fantasies = 2 * on.view(np.int8) - 1
         self._check(rbm, patterns[:RUNS])
-        self.offer(patterns[:0])
+        self._set_patterns(patterns[:0])
         return rbm
 
     def begin(
@@ -186,16 +227,16 @@ class RbmTask:
         """Propose jumps between modes. While few are accepted, they come ever more seldom."""
         state, generator = self._state, self._generator
         before = as_bits(state.chains.visible, self._shape[1])
-        after = self._mixture(self._weights_now(), _JUMP_PARTS, generator).jumps(before)
+        after = self._mixture(self._weights_now(), _JUMP_COMPONENTS, generator).jumps(before)
         self._state = state._replace(chains=new_chains(state.down, state.up, len(after), generator, after))
         moved, longest = (after != before).any(axis=1).mean(), max(len(self._weights) // _ROWS_PER_GAP, _JUMP_GAP)
         wanted = _MANY_JUMPS if len(self._weights) > _PLENTY else 0
         self._jump_gap = _JUMP_GAP if moved > wanted else min(2 * self._jump_gap, longest)
         self._next_jump = self.updates + self._jump_gap
 
-    def _mixture(self, rbm: RbmModel, parts: int, generator: np.random.Generator) -> ReconstructionMixture:
-        parts = min(max(_MIXTURE_CELLS // self._shape[1], RUNS), parts)
-        return ReconstructionMixture(rbm, self._patterns[systematic_sample(self._weights, parts, generator)], generator)
+    def _mixture(self, rbm: RbmModel, components: int, generator: np.random.Generator) -> ReconstructionMixture:
+        count = min(max(_MIXTURE_CELLS // self._shape[1], RUNS), components)
+        return ReconstructionMixture(rbm, self._patterns[systematic_sample(self._weights, count, generator)], generator)
 
     def _weights_now(self) -> RbmModel:
         (n_hidden, n_visible), (down, up) = self._shape, self._state[:2]
@@ -208,7 +249,7 @@ class RbmTask:
         rows = self._patterns[systematic_sample(self._weights, RUNS, generator)]
         self._check(rbm, rows)
         rbm.fantasies = burnt_in(rbm, 2 * rows.toarray().astype(np.int8) - 1, generator)
-        rbm.least_log_z = self._mixture(rbm, _BOUND_PARTS, generator).least_log_z()
+        rbm.least_log_z = self._mixture(rbm, _BOUND_COMPONENTS, generator).least_log_z()
         return rbm
 
     def _check(self, rbm: RbmModel, rows: Any) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.boltzmann.adam import BIAS_RATE_FACTOR, AdamRates, adam_rates, adam_step
-from lehr.boltzmann.rbm.gibbs import TILE, ActiveUnits, RbmChains, RbmLayer, add_rows, sweep
+from lehr.boltzmann.rbm.model import TILE, ActiveUnits, RbmChains, RbmLayer, add_rows, sweep
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.vector_math import add_lanes, rough_tanh
 from lehr.jit.vectors import load, splat, store, transposed
