@@ -4,10 +4,15 @@ import os
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 
-from lehr.jit.decorators import kernel
+from lehr.jit.decorators import _TESTED_RELEASES, kernel
+
+needs_overrides = pytest.mark.skipif(
+    numba.version_info.short not in _TESTED_RELEASES, reason="this release of Numba gets no overrides"
+)
 
 CALLER = """
 from lehr.jit.decorators import kernel
@@ -62,7 +67,7 @@ VERSIONS[Disc] = disc_area
 AREAS = "from toy.chooser import *; from toy.{} import Disc; print(area(Square(2)), area(Disc(2)))"
 
 
-@pytest.fixture(params=["0", "1"], ids=["overrides", "plain"])
+@pytest.fixture(params=[pytest.param("0", marks=needs_overrides), "1"], ids=["overrides", "plain"])
 def toy(request, tmp_path, monkeypatch):
     monkeypatch.setenv("LEHR_PLAIN_JIT", request.param)
     package = tmp_path / "toy"
@@ -124,6 +129,7 @@ def test_an_index_that_points_to_the_code_of_another_signature_is_not_followed(t
     assert run(toy, CALL.replace("add(1)", "add(0.5)")).startswith("10.5 ")
 
 
+@needs_overrides
 def test_the_two_paths_share_no_files(toy, monkeypatch):
     run(toy)
     with monkeypatch.context() as other:
@@ -184,6 +190,7 @@ print(compile_seconds() >= 0.5)
     assert run(toy, code) == "11\nTrue\n"
 
 
+@needs_overrides
 @pytest.mark.parametrize("toy", ["0"], indirect=True)
 def test_a_function_argument_leaves_no_file_behind(toy):
     assert run(toy, "from toy.caller import add, apply; print(apply(add, 1))") == "11\n"
