@@ -16,9 +16,8 @@ from python_calamine import CalamineWorkbook
 
 from lehr import InputError
 from lehr.cli.complete import _warnings
-from lehr.formats.completions import IncompleteTable
+from lehr.formats.completions import IncompleteTable, read_column
 from lehr.formats.source import Source
-from lehr.formats.tables.categories import read_column
 from lehr.formats.tables.delimited import TextGrid
 from tests.cli.test_crack import lehr
 
@@ -38,7 +37,7 @@ def read(data, name="in.csv", **options):
 def filled(data, name="in.csv", suffix=".csv", **options):
     """The table with its column's first category in each gap."""
     table = read(data, name, **options)
-    return table.written(table.even_chances(), suffix)
+    return table.written(table.uniform_probabilities(), suffix)
 
 
 def twins(rows=200):

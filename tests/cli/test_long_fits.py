@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from lehr.cli import long_runs
+from lehr.cli import options
 from lehr.run.cluster import session
 from tests.cli.test_crack import lehr
 from tests.long_runs import CountingPool
@@ -40,7 +40,7 @@ def test_a_checkpoint_keeps_the_seed_and_the_result_and_refuses_another_table(co
 def test_the_cluster_gets_the_work(command, monkeypatch):
     with CountingPool(2) as pool:
         pool.close = pool.shutdown
-        monkeypatch.setattr(long_runs, "require", lambda *_: SimpleNamespace(Client=lambda *_, **__: pool))
+        monkeypatch.setattr(options, "require", lambda *_: SimpleNamespace(Client=lambda *_, **__: pool))
         monkeypatch.setattr(session, "_WORTH_SENDING", 0)
         assert fit(command, "--seed", "0", "--cluster", "stand-in") == fit(command, "--seed", "0")
     assert pool.parcels

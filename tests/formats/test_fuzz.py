@@ -18,8 +18,7 @@ from lehr.formats import FORMATS, texts
 from lehr.formats.completions import IncompleteTable
 from lehr.formats.solutions import read_solution
 from lehr.formats.source import Source
-from lehr.formats.tables.derived import narrowed, with_predictions
-from lehr.formats.tables.examples import read_examples, read_like
+from lehr.formats.tables.examples import narrowed, read_examples, read_like, with_predictions
 from lehr.formats.tables.table import write_table
 
 PIECES = [
@@ -156,7 +155,7 @@ def test_damaged_tables_of_examples_and_gaps(tmp_path, suffix):
         path.write_bytes(damaged(PEOPLE, generator) if suffix == ".csv" else damaged_sheet(book, generator))
         with contextlib.suppress(lehr.InputError):
             table = IncompleteTable(str(path))
-            assert table.written(table.even_chances(), suffix)
+            assert table.written(table.uniform_probabilities(), suffix)
             read += 1
         with contextlib.suppress(lehr.InputError):
             examples = read_examples(str(path), "buys", [], None, drop_incomplete=True)

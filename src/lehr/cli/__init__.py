@@ -11,7 +11,7 @@ from lehr.cli.complete import complete
 from lehr.cli.crack import crack, decipher, encipher, language
 from lehr.cli.formula import formula
 from lehr.cli.probit import probit
-from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain
+from lehr.cli.report import BAD_INPUT, INTERRUPTED, print_error
 from lehr.cli.sample import sample
 from lehr.cli.select import select
 from lehr.cli.solve import solve
@@ -22,10 +22,10 @@ class _CommandGroup(click.Group):
         try:
             return super().invoke(ctx)
         except (InputError, MissingExtraError) as error:
-            complain(str(error))
+            print_error(str(error))
             ctx.exit(BAD_INPUT)
         except MemoryError:
-            complain("the problem does not fit in this machine's memory")
+            print_error("the problem does not fit in this machine's memory")
             ctx.exit(BAD_INPUT)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)

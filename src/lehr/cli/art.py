@@ -10,7 +10,7 @@ import lehr
 from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import writable_paths
-from lehr.cli.report import BAD_INPUT, INTERRUPTED, STOPS, complain, summarise
+from lehr.cli.report import BAD_INPUT, INTERRUPTED, STOPS, print_error, summarise
 from lehr.run.interrupt import Interrupt
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def art(ctx: click.Context, /, image: str, out: str | None, plot: str | None, as
                     saved[name] = f"saved in {path}"
             except InputError as error:
                 status, out = BAD_INPUT, "-" if name == "drawing" else out
-                complain(f"{error}; the drawing is on standard output" if name == "drawing" else str(error))
+                print_error(f"{error}; the drawing is on standard output" if name == "drawing" else str(error))
         if as_json:
             click.echo(json.dumps({"file": image} | _fields(drawing)))
         else:

@@ -11,8 +11,7 @@ from lehr.cli.adapter import ProblemAdapter
 from lehr.cli.report import plural
 from lehr.formats import solutions
 from lehr.formats.source import Source
-from lehr.formats.tables.cells import float_or_nan
-from lehr.formats.tables.examples import as_written
+from lehr.formats.tables.cells import as_written, float_or_nan
 
 if TYPE_CHECKING:
     from lehr.api.result import Result

@@ -8,7 +8,7 @@ import click
 from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import read_problem
-from lehr.cli.report import INFEASIBLE, complain, reading_lines, summarise
+from lehr.cli.report import INFEASIBLE, print_error, problem_lines, summarise
 
 
 @click.command(short_help="Score a saved solution.")
@@ -28,18 +28,18 @@ def check(ctx: click.Context, /, file: str, solution: str, as_json: bool, **sett
 
     if file == solution == "-":
         raise InputError("only one of FILE and SOLUTION can be standard input")
-    reading, _ = read_problem(file, settings)
-    problem = reading.problem
-    state = reading.read_solution(Source.open(solution))
+    adapter, _ = read_problem(file, settings)
+    problem = adapter.problem
+    state = adapter.read_solution(Source.open(solution))
     value = problem.evaluate(state)
     violated = problem.violations(state) if hasattr(problem, "violations") else {}
     if as_json:
         verdict = {"value": value, "feasible": not violated} | ({"violated": violated} if violated else {})
-        click.echo(json.dumps(reading.fields() | verdict))
+        click.echo(json.dumps(adapter.fields() | verdict))
     else:
-        summarise(reading_lines(reading) | {"value": f"{value}, but not feasible" if violated else value})
+        summarise(problem_lines(adapter) | {"value": f"{value}, but not feasible" if violated else value})
     if violated:
         from lehr.binary.constraints import listed
 
-        complain(f"the solution is not feasible: constraint {listed(violated)}")
+        print_error(f"the solution is not feasible: constraint {listed(violated)}")
         ctx.exit(INFEASIBLE)

@@ -8,7 +8,7 @@ import click
 from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations
-from lehr.cli.report import INTERRUPTED, STOPS, summarise, warn
+from lehr.cli.report import INTERRUPTED, STOPS, summarise, warn, write_output
 
 if TYPE_CHECKING:
     from lehr.formats.completions import IncompleteTable, Probabilities
@@ -38,7 +38,7 @@ def complete(
 
     Every other cell stays as it was.
     """
-    from lehr.base.files import check_outputs, write_file
+    from lehr.base.files import check_outputs
     from lehr.formats.completions import IncompleteTable
     from lehr.formats.source import suffix_of
 
@@ -55,13 +55,10 @@ def complete(
 
         with found.source.blamed():
             imputation = impute(found.codes, found.sizes, on_interrupt=_say_interrupted, **rest)
-    probs = imputation.probs if imputation else found.even_chances()
-    if out == "-":
-        click.echo(found.written(probs, ""), nl=False)
-    else:
-        write_file(out, found.written(probs, suffix_of(out)))
+    probs = imputation.probs if imputation else found.uniform_probabilities()
+    write_output(out, found.written(probs, suffix_of(out)))
     if probabilities is not None:
-        write_file(probabilities, found.probabilities(probs, suffix_of(probabilities)))
+        write_output(probabilities, found.probabilities(probs, suffix_of(probabilities)))
     seconds, seed, stop = (
         (imputation.seconds, imputation.seed, imputation.stop) if imputation else (0.0, rest["seed"], "done")
     )
@@ -82,7 +79,7 @@ def complete(
 
 def _fields(found: "IncompleteTable") -> dict[str, Any]:
     """How the table was read, for programs."""
-    empty = {k: int((column.codes < 0).sum()) for k, column in found.columns.items()}
+    empty = {k: column.n_missing for k, column in found.columns.items()}
     fillable = {k: column for k, column in found.columns.items() if column.values}
     obstacles = found.obstacles().items()
     return {
@@ -114,7 +111,7 @@ def _summary(found: "IncompleteTable", probs: "Probabilities") -> dict[str, str]
 def _warnings(found: "IncompleteTable") -> list[str]:
     warnings = []
     if unfilled := found.unfilled():
-        count = sum((found.columns[k].codes < 0).sum() for k in unfilled)
+        count = sum(found.columns[k].n_missing for k in unfilled)
         warnings.append(f"{count:,} empty cells were not filled, in {found.listed(unfilled)}")
     if found.spacers:
         warnings.append(f"{found.spacers:,} empty rows were taken for spacing, and not filled")

@@ -12,7 +12,7 @@ import lehr
 from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import writable_paths
-from lehr.cli.report import INFEASIBLE, INTERRUPTED, printable, summarise
+from lehr.cli.report import INFEASIBLE, INTERRUPTED, printable, summarise, write_output
 
 _VERDICTS = {
     "solved": "solved",
@@ -118,15 +118,11 @@ def _convert(
 
 
 def _write(text: str, out: str | None) -> None:
-    from lehr.base.files import write_file
-
     text += "\n" * (not text.endswith("\n"))
-    if out not in (None, "-"):
-        write_file(str(out), text.encode())
-    elif sys.stdout.isatty():
+    if out in (None, "-") and sys.stdout.isatty():
         click.echo("\n".join(printable(line.expandtabs()) for line in text.split("\n")), nl=False)
     else:
-        click.echo(text.encode(), nl=False)
+        write_output("-" if out is None else out, text.encode())
 
 
 def _known(assignments: Sequence[str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ import click
 from lehr.base.errors import require
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations
-from lehr.cli.report import INTERRUPTED, STOPS, deliver, printable, summarise
+from lehr.cli.report import INTERRUPTED, STOPS, output_table, printable, summarise
 
 
 @click.command(short_help="Find a formula that predicts a column of a table.")
@@ -50,8 +50,7 @@ def formula(
     It lists the best formulas of several sizes, and chooses one that is accurate for its size.
     """
     from lehr.cli.formula_fit import FormulaFit
-    from lehr.formats.tables.derived import with_predictions
-    from lehr.formats.tables.examples import read_examples, read_like
+    from lehr.formats.tables.examples import read_examples, read_like, with_predictions
 
     out = out or (None if as_json or new is None else "-")
     for file in filter(None, (table, new)):
@@ -70,7 +69,7 @@ def formula(
             with target.source.blamed():
                 added = fitted.predictions(columns, len(target))
             fields["predictions"] = added
-            deliver(out, lambda suffix: with_predictions(target, examples, added, suffix))
+            output_table(out, lambda suffix: with_predictions(target, examples, added, suffix))
     finally:
         if as_json:
             click.echo(json.dumps(fields))

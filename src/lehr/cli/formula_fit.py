@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.formats.tables.examples import TableExamples, as_written
+from lehr.formats.tables.cells import as_written
+from lehr.formats.tables.examples import TableExamples
 from lehr.probit.design import Design
 from lehr.run.budget import Budget
 from lehr.symbolic.evolution import FormulaOptions

@@ -62,12 +62,12 @@ def open_problem(file: str, **options: Any) -> "ProblemAdapter":
     return adapters.get(loaded.format, BinaryAdapter)(**vars(loaded))
 
 
-def read_states(reading: "ProblemAdapter", settings: dict[str, Any]) -> dict[str, Any]:
+def read_states(adapter: "ProblemAdapter", settings: dict[str, Any]) -> dict[str, Any]:
     """The settings, with `start` and `clamp` in the library's terms."""
     start, clamp = settings["start"], settings["clamp"]
     return settings | {
-        "start": None if start is None else reading.read_start(start),
-        "clamp": reading.read_clamp(clamp) if clamp else None,
+        "start": None if start is None else adapter.read_start(start),
+        "clamp": adapter.read_clamp(clamp) if clamp else None,
     }
 
 

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -10,10 +10,7 @@ import lehr
 from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations
-from lehr.cli.report import INTERRUPTED, deliver, printable, summarise, warn
-
-if TYPE_CHECKING:
-    from lehr.api.samples import Samples
+from lehr.cli.report import INTERRUPTED, output_table, printable, summarise, warn
 
 _STATISTICS = ("mean", "sd", "low", "high", "error", "ess", "r_hat")
 
@@ -52,8 +49,8 @@ def probit(
     It prints each coefficient, in its column's own units, with an interval.
     """
     from lehr.api.samples import tails_of
-    from lehr.formats.tables.derived import with_predictions
-    from lehr.formats.tables.examples import as_written, read_examples, read_like, two_classes
+    from lehr.formats.tables.cells import as_written
+    from lehr.formats.tables.examples import read_examples, read_like, two_classes, with_predictions
     from lehr.probit.fitting import fit_probit, probabilities
 
     if out is not None and new is None:
@@ -80,7 +77,7 @@ def probit(
             added = {"prediction": [written[k] for k in found[:, :2].argmax(axis=1)]}
             added |= dict(zip(("probability", "low", "high"), found[:, 1:].T.tolist(), strict=True))
             fields["predictions"] = added
-            deliver(out, lambda suffix: with_predictions(second[0], examples, added, suffix))
+            output_table(out, lambda suffix: with_predictions(second[0], examples, added, suffix))
     finally:
         if as_json:
             click.echo(json.dumps(fields))
@@ -96,7 +93,7 @@ def probit(
     ctx.exit(INTERRUPTED if samples.stop == "interrupted" else 0)
 
 
-def _coefficients(samples: "Samples", level: float) -> list[dict[str, Any]]:
+def _coefficients(samples: "lehr.Samples", level: float) -> list[dict[str, Any]]:
     summary = samples.summary(level)
     rows = zip(summary.names, *(getattr(summary, field).tolist() for field in _STATISTICS), strict=True)
     return [

@@ -14,7 +14,7 @@ INTERRUPTED = 130
 STOPS = {"done": "finished", "time": "time limit", "target": "target reached", "interrupted": "interrupted"}
 
 
-def complain(message: str) -> None:
+def print_error(message: str) -> None:
     click.echo(f"Error: {printable(message)}", err=True)
 
 
@@ -36,7 +36,7 @@ def write_output(out: str, contents: bytes) -> None:
         write_file(out, contents)
 
 
-def deliver(out: str | None, table: Callable[[str], bytes]) -> None:
+def output_table(out: str | None, table: Callable[[str], bytes]) -> None:
     """Write a table if there is an `out`. `table` makes it for a file name's suffix."""
     from lehr.formats.source import suffix_of
 
@@ -44,10 +44,10 @@ def deliver(out: str | None, table: Callable[[str], bytes]) -> None:
         write_output(out, table(".csv" if out == "-" else suffix_of(out)))
 
 
-def reading_lines(reading: "ProblemAdapter") -> dict[str, str]:
+def problem_lines(adapter: "ProblemAdapter") -> dict[str, str]:
     """Say how a file was read and in which sense."""
-    notes = f" ({'; '.join(reading.notes)})" if reading.notes else ""
-    return {"file": reading.name, "format": reading.format + notes, "problem": reading.description()}
+    notes = f" ({'; '.join(adapter.notes)})" if adapter.notes else ""
+    return {"file": adapter.name, "format": adapter.format + notes, "problem": adapter.description()}
 
 
 def plural(count: int, noun: str, nouns: str = "") -> str:

@@ -9,10 +9,9 @@ import lehr
 from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations, read_problem, read_states
-from lehr.cli.report import BAD_INPUT, INTERRUPTED, complain, reading_lines, summarise, warn
+from lehr.cli.report import BAD_INPUT, INTERRUPTED, print_error, problem_lines, summarise, warn, write_output
 
 if TYPE_CHECKING:
-    from lehr.api.samples import Samples
     from lehr.cli.adapter import ProblemAdapter
 
 
@@ -47,27 +46,27 @@ def sample(
     from lehr.formats import draws
 
     check_destinations(file, out, plot, as_json)
-    reading, settings = read_problem(file, settings)
-    reading.check_sampling()
-    draws.check_fits(out, settings["chains"] * settings["draws"], reading.problem.size)
+    adapter, settings = read_problem(file, settings)
+    adapter.check_sampling()
+    draws.check_fits(out, settings["chains"] * settings["draws"], adapter.problem.size)
     with warnings.catch_warnings(action="ignore", category=lehr.ConvergenceWarning):
-        samples = lehr.sample(reading.problem, **read_states(reading, settings))
+        samples = lehr.sample(adapter.problem, **read_states(adapter, settings))
 
     status = INTERRUPTED if samples.stop == "interrupted" else 0
     try:
         # An interrupted warm-up has nothing that could be worth an earlier file.
         if out not in (None, "-") and samples.values.size:
-            _save(reading, samples, str(out))
+            _save(adapter, samples, str(out))
     except InputError as error:
-        complain(f"{error}; the draws are on standard output")
+        print_error(f"{error}; the draws are on standard output")
         status, out = status or BAD_INPUT, "-"
     if as_json:
-        click.echo(draws.as_json(samples, **reading.fields()))
+        click.echo(draws.as_json(samples, **adapter.fields()))
     else:
         if out == "-":
             click.echo(draws.as_table(samples), nl=False)
         kept = {None: "not saved; use --out FILE or --json", "-": "on standard output"}.get(out, f"saved in {out}")
-        lines = reading_lines(reading) | _sample_lines(samples) | {"draws": kept if samples.values.size else "none"}
+        lines = problem_lines(adapter) | _sample_lines(samples) | {"draws": kept if samples.values.size else "none"}
         summarise(lines, err=out == "-")
     for message in samples.warnings:
         warn(message)
@@ -76,19 +75,18 @@ def sample(
     ctx.exit(status)
 
 
-def _save(reading: "ProblemAdapter", samples: "Samples", out: str) -> None:
-    from lehr.base.files import write_file
+def _save(adapter: "ProblemAdapter", samples: "lehr.Samples", out: str) -> None:
     from lehr.formats import draws
     from lehr.formats.source import suffix_of
 
     suffix = suffix_of(out)
     if suffix == ".json":
-        write_file(out, f"{draws.as_json(samples, **reading.fields())}\n".encode())
+        write_output(out, f"{draws.as_json(samples, **adapter.fields())}\n".encode())
     else:
-        write_file(out, draws.as_arrays(samples) if suffix == ".npz" else draws.as_table(samples, suffix))
+        write_output(out, draws.as_arrays(samples) if suffix == ".npz" else draws.as_table(samples, suffix))
 
 
-def _sample_lines(samples: "Samples") -> dict[str, Any]:
+def _sample_lines(samples: "lehr.Samples") -> dict[str, Any]:
     from lehr.numerics.diagnostics import diagnose
 
     chains, draws = samples.values.shape

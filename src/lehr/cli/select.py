@@ -8,7 +8,7 @@ import click
 
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations
-from lehr.cli.report import INTERRUPTED, STOPS, deliver, summarise
+from lehr.cli.report import INTERRUPTED, STOPS, output_table, summarise
 
 if TYPE_CHECKING:
     from lehr.formats.tables.examples import TableExamples
@@ -55,8 +55,7 @@ def select(
 
     The score comes from rows that the search never saw, and stands beside that of all columns.
     """
-    from lehr.formats.tables.derived import narrowed
-    from lehr.formats.tables.examples import read_examples
+    from lehr.formats.tables.examples import narrowed, read_examples
     from lehr.selection import choosing
     from lehr.selection.dataset import Dataset
 
@@ -69,7 +68,7 @@ def select(
     found = choosing.select(data, groups=codes, required=required, **settings)
     count, others = len(examples.outcomes), [predict, *filter(None, [groups])]
     try:
-        deliver(out, lambda suffix: narrowed(examples, found.features, others, suffix))
+        output_table(out, lambda suffix: narrowed(examples, found.features, others, suffix))
     finally:
         if as_json:
             read = {"file": table, "rows": count, "dropped": examples.dropped}

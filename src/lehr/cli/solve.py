@@ -13,15 +13,14 @@ from lehr.cli.report import (
     INFEASIBLE,
     INTERRUPTED,
     STOPS,
-    complain,
     plural,
-    reading_lines,
+    print_error,
+    problem_lines,
     summarise,
     write_output,
 )
 
 if TYPE_CHECKING:
-    from lehr.api.result import Result
     from lehr.cli.adapter import ProblemAdapter
 
 _LONGEST_SOLUTION_SHOWN = 1000
@@ -70,31 +69,31 @@ def solve(
 
     settings["method"] = _method(settings["method"], moves)
     check_destinations(file, out, plot, as_json)
-    reading, settings = read_problem(file, settings)
-    workbook.check_fits(out, 1 + reading.problem.size, 2)
-    result = lehr.solve(reading.problem, **read_states(reading, settings))
+    adapter, settings = read_problem(file, settings)
+    workbook.check_fits(out, 1 + adapter.problem.size, 2)
+    result = lehr.solve(adapter.problem, **read_states(adapter, settings))
 
     status = INTERRUPTED if result.stop == "interrupted" else 0 if result.feasible else INFEASIBLE
     if not result.feasible:
-        _report_failure(reading, result, out, plot, as_json)
+        _report_failure(adapter, result, out, plot, as_json)
         ctx.exit(status)
     saved = False
     try:
         if out is not None:
-            write_output(out, reading.solution_file(result, out))
+            write_output(out, adapter.solution_file(result, out))
             saved = True
     except InputError as error:
-        complain(f"{error}; the solution is on standard output")
+        print_error(f"{error}; the solution is on standard output")
         status = status or BAD_INPUT
     finally:
         if as_json:
-            click.echo(reading.as_json(result))
+            click.echo(adapter.as_json(result))
         else:
-            lines = reading_lines(reading) | _result_lines(result)
+            lines = problem_lines(adapter) | _result_lines(result)
             if saved:
                 lines["solution"] = "on standard output" if out == "-" else f"saved in {out}"
-            elif status or out is not None or reading.problem.size <= _LONGEST_SOLUTION_SHOWN:
-                lines["solution"] = reading.solution_line(result)
+            elif status or out is not None or adapter.problem.size <= _LONGEST_SOLUTION_SHOWN:
+                lines["solution"] = adapter.solution_line(result)
             else:
                 lines["solution"] = "too long to show; use --out FILE or --json"
             summarise(lines, err=saved and out == "-")
@@ -112,24 +111,24 @@ def _method(name: str, moves: str | None) -> Any:
 
 
 def _report_failure(
-    reading: "ProblemAdapter", result: "Result", out: str | None, plot: str | None, as_json: bool
+    adapter: "ProblemAdapter", result: "lehr.Result", out: str | None, plot: str | None, as_json: bool
 ) -> None:
     """Nothing is saved or drawn, so that no file holds a state that could be taken for an answer."""
     from lehr.binary.constraints import listed
 
     if as_json:
-        click.echo(reading.as_json(result))
+        click.echo(adapter.as_json(result))
     else:
-        summarise(reading_lines(reading) | _search_lines(result) | {"solution": "none found"}, err=out == "-")
+        summarise(problem_lines(adapter) | _search_lines(result) | {"solution": "none found"}, err=out == "-")
     message = "no feasible solution was found"
     if violated := getattr(result, "violated", None):
         message += f"; in the nearest state, constraint {listed(violated)}"
     if unwritten := [path for path in (out, plot) if path not in (None, "-")]:
         message += f"; nothing was written to {' or '.join(map(str, unwritten))}"
-    complain(message)
+    print_error(message)
 
 
-def _search_lines(result: "Result") -> dict[str, Any]:
+def _search_lines(result: "lehr.Result") -> dict[str, Any]:
     runs = plural(len(result.values), "run")
     return {
         "search": f"{result.method}, {runs}, {result.evaluations:.3g} moves in {result.seconds:.2f} s",
@@ -138,6 +137,6 @@ def _search_lines(result: "Result") -> dict[str, Any]:
     }
 
 
-def _result_lines(result: "Result") -> dict[str, Any]:
+def _result_lines(result: "lehr.Result") -> dict[str, Any]:
     top = {"top": ", ".join(map(str, result.top_values.tolist()))} if len(result.top_values) else {}
     return _search_lines(result) | {"value": result.value} | top

@@ -9,8 +9,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from lehr.base.errors import InputError
-from lehr.formats import edge_table
-from lehr.formats.detection import detect_format, expected_names
+from lehr.formats.detection import EDGE_NAMES, detect_format, expected_names
 from lehr.formats.request import ProblemFile, ReadRequest
 from lehr.formats.source import Source
 from lehr.formats.tables import workbook
@@ -84,7 +83,7 @@ def load(
     with request.source.blamed():
         if workbook.matches(request.source):
             places = expected_names(map(str, request.columns.values())) if format in (None, "places") else []
-            request.open_sheet([*places, *(edge_table.NAMES if format in (None, "maxcut") else ())])
+            request.open_sheet([*places, *(EDGE_NAMES if format in (None, "maxcut") else ())])
         file = _parse(request, format or detect_format(request))
     if (request.instance or 1) > request.instances:
         raise request.no_such_instance()

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from lehr.binary.problems import BinaryProblem, Ising, MaxCut
-from lehr.formats import bqm, coo, edge_table, matrix, maxcut, orlib, qbsolv
-from lehr.formats.detection import BINARY_SUFFIXES
+from lehr.formats import bqm, coo, detection, matrix, maxcut, orlib, qbsolv
 from lehr.formats.request import ProblemFile, ReadRequest
 
 _READERS: dict[str, Callable[[ReadRequest], BinaryProblem]] = {
@@ -37,18 +36,18 @@ def _detect(request: ReadRequest) -> str | None:
         return "matrix"
     if bqm.matches(source) or source.suffix in (".bqm", ".json"):
         return "bqm"
-    if edge_table.matches(source):
+    if detection.is_edge_table(source):
         return "maxcut"
     rows = request.rows
     if qbsolv.matches(request):
         return "qbsolv"
     if coo.stated_vartypes(request):
         return "coo"
-    if source.suffix in BINARY_SUFFIXES:
-        return BINARY_SUFFIXES[source.suffix]
+    if source.suffix in detection.BINARY_SUFFIXES:
+        return detection.BINARY_SUFFIXES[source.suffix]
     if source.suffix in (".qubo", ".mtx") and rows.width(0) <= 3:
         raise rows.error(0, f"the usual header of a {source.suffix} file is missing; restore it or give --format")
-    if edge_table.is_plain(source):
+    if detection.is_plain_edge_list(source):
         return None
     width = rows.width(0)
     if width == 1 and len(rows) > 1:
@@ -64,7 +63,7 @@ def _detect(request: ReadRequest) -> str | None:
 
 
 def _read_unmarked_graph(request: ReadRequest) -> MaxCut:
-    if (headings := request.sheet_headings()) and not edge_table.names_edges(headings):
+    if (headings := request.sheet_headings()) and not detection.names_edges(headings):
         raise request.source.error(
             "the sheet's headings name neither edges nor coordinates; give --format maxcut, or --format places "
             "with --column x=NAME --column y=NAME"

@@ -1,17 +1,29 @@
-"""A table with gaps: its categories for a model, and the same table once the model has filled them."""
+"""A table with missing values: its records and categories for a model, and the same table once they are imputed."""
 
 import re
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lehr.formats.source import Source
-from lehr.formats.tables.categories import Column, read_column
-from lehr.formats.tables.records import are_records, find_table
-from lehr.formats.tables.table import choose_sheet, read_grids, write_table
+from lehr.formats.tables.cells import is_missing, is_number, is_text, without_guard
+from lehr.formats.tables.grid import CellGrid
+from lehr.formats.tables.table import TOTALS, Table, choose_sheet, first_full_row, name_key, read_grids, write_table
 
+_MAX_CATEGORIES, _MAX_NUMBERS = 256, 32
+
+Key = str | Decimal
+# Up to this many values are a scale or a short list, even if most are seen once.
+_FEW = 10
+# As often a category as a gap.
+_DOUBTFUL = frozenset({"none", "-", "."})
+_ANSWERS = frozenset({"y", "n", "yes", "no", "t", "f", "true", "false"})
+_TICKS = frozenset("x✓✔*")
 Probabilities = Sequence[NDArray[np.float64]]
 
 _NAMES_SHOWN = 5
@@ -19,6 +31,107 @@ _NAMES_SHOWN = 5
 _MOST_UNFILLED = 5
 # Numbers that a workbook shows just as they were written.
 _PLAIN_NUMBER = re.compile(r"(?=.{1,15}$)(?!-0$)-?(?:0|[1-9]\d*)(?:\.\d*[1-9])?", re.ASCII)
+_SAMPLE_ROWS, _SAMPLE_COLUMNS = 500, 100
+
+
+class Column(NamedTuple):
+    """A column's cells as categories.
+
+    Attributes:
+        codes: Each cell's category, or −1 where it is missing.
+        values: Each category in its commonest spelling.
+        origins: For each category, a row that spells it so.
+        gaps: The spellings that were taken as missing.
+        obstacle: Why the cells are no categories, if they are not. Then `codes` only tell which are missing.
+    """
+
+    codes: NDArray[np.int16]
+    values: list[str]
+    origins: list[int]
+    gaps: set[str]
+    obstacle: str
+
+    @property
+    def n_missing(self) -> int:
+        return int((self.codes < 0).sum())
+
+
+def _key_of(cell: str) -> Key:
+    """What spellings of one value share, but for letter case. 1, +1 and 1.0 are one number, and 007 is text."""
+    text = unicodedata.normalize("NFC", " ".join(without_guard(cell.strip()).split()))
+    if is_number(text) and not re.match(r"0\d", text):
+        try:
+            return Decimal(text.replace(",", ".").replace("−", "-"))
+        except InvalidOperation:
+            pass
+    return text
+
+
+def _folded(key: Key) -> Key:
+    return key.casefold() if isinstance(key, str) else key
+
+
+def read_column(cells: list[str], missing: Sequence[str]) -> Column:
+    """`missing` replaces the usual spellings of a missing value, if it is given. An empty cell always is one."""
+    counts = Counter(cells)
+    # So many spellings cannot be categories, and need not be parsed.
+    crowded = len(counts) > 8 * _MAX_CATEGORIES and not missing
+    keys: dict[str, Key] = {cell: cell.strip() if crowded else _key_of(cell) for cell in counts}
+    absent = {"", *(_folded(_key_of(each)) for each in missing)} if missing else _absent(set(keys.values()))
+    gaps = {cell for cell, key in keys.items() if _folded(key) in absent}
+    keys = {cell: key for cell, key in keys.items() if cell not in gaps}
+    # Where case is all that differs, as in AA, Aa and aa, it must matter.
+    if len(set(map(_folded, keys.values()))) > 1:
+        keys = {cell: _folded(key) for cell, key in keys.items()}
+    totals: Counter[Key] = Counter()
+    for cell, key in keys.items():
+        totals[key] += counts[cell]
+    obstacle = _obstacle(totals, len(cells))
+    commonest = {} if obstacle else {keys[cell]: cell for cell, _ in counts.most_common()[::-1] if cell in keys}
+    order = sorted(commonest, key=lambda key: (isinstance(key, str), key))
+    numbers = {key: number for number, key in enumerate(order)}
+    codes = {cell: numbers.get(key, 0) for cell, key in keys.items()} | dict.fromkeys(gaps, -1)
+    return Column(
+        np.fromiter(map(codes.__getitem__, cells), np.int16, len(cells)),
+        [without_guard(commonest[key].strip()) for key in order],
+        [cells.index(commonest[key]) for key in order],
+        {cell.strip() for cell in gaps},
+        obstacle,
+    )
+
+
+def _absent(keys: Collection[Key]) -> set[Key]:
+    """The spellings that mean a missing value here. In doubt a cell is a value, because a gap gets overwritten."""
+    absent: set[Key] = {key.casefold() for key in keys if isinstance(key, str) and is_missing(key)}
+    rest = [key for key in keys if _folded(key) not in absent]
+    values = set(map(_folded, rest))
+    numeric = all(isinstance(key, Decimal) for key in values)
+    # Where there is already a word for "no" or for zero, "none" is not another.
+    has_no = values <= _ANSWERS or (numeric and not values.isdisjoint({0, -1}))
+    if len(values) < 2 or not has_no:
+        absent -= _DOUBTFUL - ({"."} if numeric else set())
+    if "NA" in keys and len(values) > 1 and not has_no and all(re.fullmatch("[A-Z]{2}", str(key)) for key in rest):
+        absent.discard("na")
+    return absent
+
+
+def _obstacle(totals: Counter[Key], rows: int) -> str:
+    kinds, given = len(totals), totals.total()
+    if not kinds:
+        return "no values"
+    if kinds == 1 and (2 * given < rows or (given < rows and str(*totals).casefold() in _TICKS)):
+        return "one value, where an empty cell may mean no"
+    if kinds <= 2:
+        return ""
+    numbers = [key for key in totals if isinstance(key, Decimal)]
+    if any(number != number.to_integral_value() for number in numbers) and 2 * len(numbers) > kinds:
+        return "measurements or grey values"
+    if kinds == given or (kinds > _FEW and 2 * kinds > given):
+        return "identifiers, measurements or free text"
+    scattered = len(numbers) == kinds and float(max(numbers)) - float(min(numbers)) > _MAX_NUMBERS
+    if len(numbers) > _MAX_NUMBERS or (scattered and 2 * list(totals.values()).count(1) > kinds):
+        return "measurements or grey values"
+    return f"more than {_MAX_CATEGORIES} different values" if kinds > _MAX_CATEGORIES else ""
 
 
 class _ColumnGaps(NamedTuple):
@@ -51,7 +164,7 @@ class IncompleteTable:
     ) -> None:
         self.source = Source.open(path)
         self._grid = choose_sheet(read_grids(self.source), (), instance)
-        self.table = table = find_table(self._grid, header)
+        self.table = table = _find_table(self._grid, header)
         self.names = [name or str(column + 1) for column, name in enumerate(table.names[: table.width])]
         self.lines, cells = self._records()
         self._ignored = set(map(table.index, ignore))
@@ -70,9 +183,9 @@ class IncompleteTable:
     def check(self, suffix: str) -> None:
         """Fail now, before there is a fit to lose, if the table cannot be written in this format."""
         if suffix == ".xlsx" and self._grid.sheet:
-            self.written(self.even_chances(), suffix)
+            self.written(self.uniform_probabilities(), suffix)
 
-    def even_chances(self) -> Probabilities:
+    def uniform_probabilities(self) -> Probabilities:
         counts = (self.codes < 0).sum(axis=0)
         return [np.full((count, size), 1 / size) for count, size in zip(counts, self.sizes, strict=True)]
 
@@ -115,7 +228,7 @@ class IncompleteTable:
         if not len(table):
             raise self.source.error("the table has no rows below its header")
         cells, lines = table.cells(range(table.width)), grid.lines[-len(table) :]
-        records = are_records(table, cells)
+        records = _are_records(table, cells)
         if grid.delimiter == " " and (short := records & (grid.widths[-len(table) :] < table.width)).any():
             cause = "a cell is missing, and between spaces it is unclear which; write ? for it"
             raise self.source.error(cause, int(lines[short.argmax()]))
@@ -137,7 +250,7 @@ class IncompleteTable:
                 f"no column holds bits or categories to learn from: {self.listed(self.obstacles())}. "
                 "Compare grey values or measurements with a threshold, or put them in bands"
             )
-        unfilled, fillable = self.unfilled(), any(_count(each) for each in self.columns.values() if each.values)
+        unfilled, fillable = self.unfilled(), any(each.n_missing for each in self.columns.values() if each.values)
         # Among grey pictures, a few pixels at the edge have so few values that they pass for categories.
         if unfilled and (not fillable or len(unfilled) > _MOST_UNFILLED * len(self.modelled)):
             raise self.source.error(
@@ -158,7 +271,7 @@ class IncompleteTable:
         return dict(sorted((reasons | dict.fromkeys(self._ignored, "ignored")).items()))
 
     def unfilled(self) -> dict[int, str]:
-        return {k: column.obstacle for k, column in self.columns.items() if column.obstacle and _count(column)}
+        return {k: column.obstacle for k, column in self.columns.items() if column.obstacle and column.n_missing}
 
     def listed(self, remarks: dict[int, str]) -> str:
         shown = [f"{self.names[k][:40]!r} ({remark})" for k, remark in remarks.items()]
@@ -166,9 +279,67 @@ class IncompleteTable:
         return ", ".join(shown[:_NAMES_SHOWN]) + more
 
 
-def _count(column: Column) -> int:
-    return int((column.codes < 0).sum())
-
-
 def _typed(cell: str) -> str | float:
     return float(cell) if _PLAIN_NUMBER.fullmatch(cell) else cell
+
+
+def _find_table(grid: CellGrid, headed: bool | None) -> Table:
+    """Tell a header from a record by whether its cells come again below it."""
+    top = first_full_row(grid)
+    if headed is None:
+        names = [_key_of(cell) for cell in grid.row(top) if cell.strip()]
+        counting = len(names) > 2 and names[0] in (0, 1) and names == [int(names[0]) + k for k in range(len(names))]
+        score = _record_score(grid, top)
+        # pandas numbers the columns that have no names.
+        numbered = counting and score < len(names)
+        headed = numbered or score < 0 or (not score and not any(map(is_number, grid.row(top))))
+    # A record that ends in empty cells is as short as a title.
+    while not headed and top and len(above := grid.row(top - 1)) > 1:
+        if _record_score(grid, top - 1) <= 0 and not all(map(is_missing, above)):
+            break
+        top -= 1
+    return Table(grid, top, headed=headed)
+
+
+def _are_records(table: Table, cells: NDArray[np.object_]) -> NDArray[np.bool_]:
+    """False for notes, a row of units, a repeated header and a last row of totals."""
+    firsts = table.text(0)
+    records = np.ones(len(table), bool)
+    counts = Counter(firsts)
+    # In a column of people's names, a phrase on its own is a record of which nothing else is known.
+    phrases = sum(count for text, count in counts.items() if " " in text)
+    for row, text in enumerate(firsts):
+        remark = text.startswith(("#", "```")) or (" " in text and 2 * phrases < len(firsts))
+        if remark and (counts[text] == 1 or text == "```") and is_text(text) and table.width > 1:
+            records[row] = bool("".join(cells[row, 1:]).strip())
+        elif table.headed and text == table.names[0]:
+            records[row] = table.row(row)[: table.width] != table.names[: table.width]
+    given = [(column, cell) for column, cell in enumerate(cells[0]) if cell.strip()]
+    if table.headed and all(
+        re.fullmatch(r"[(\[].*[)\]]|-", cell.strip()) and cell not in cells[1:, k] for k, cell in given
+    ):
+        records[0] = False
+    last = len(table) - 1 - int(records[::-1].argmax())
+    if name_key(firsts[last]) in TOTALS and counts[firsts[last]] == 1:
+        records[last] = False
+    return records
+
+
+def _record_score(grid: CellGrid, row: int) -> int:
+    """How many of a row's cells fit the column below them, less how many do not."""
+    below = [grid.row(other) for other in range(row + 1, len(grid), 1 + len(grid) // _SAMPLE_ROWS)]
+    columns = []
+    for column, cell in enumerate(grid.row(row)[:_SAMPLE_COLUMNS]):
+        given = [cells[column] for cells in below if column < len(cells) and not is_missing(cells[column])]
+        if given and not is_missing(cell):
+            keys = {_folded(_key_of(each)) for each in set(given)}
+            columns.append((_folded(_key_of(cell)), keys, 2 * len(keys) <= len(given)))
+    # A value may be rare in its own column and common in the others.
+    common = set().union(*(keys for _, keys, repeating in columns if repeating))
+    score = 0
+    for key, keys, repeating in columns:
+        if key in keys or (repeating and key in common):
+            score += 1
+        elif repeating or (isinstance(key, str) and all(isinstance(each, Decimal) for each in keys)):
+            score -= 1
+    return score

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
-from lehr.formats.edge_table import SOURCES, TARGETS, WEIGHTS
+from lehr.formats.detection import SOURCES, TARGETS, WEIGHTS
 from lehr.formats.request import ReadRequest
 from lehr.formats.rows import NumberRows
 

@@ -37,7 +37,7 @@ def read_language(path: str | os.PathLike[str]) -> tuple[str, Alphabet, Mapping[
             (stored_part(arrays, "spaced", NgramModel), size + 2),
         ]
         # Kernels trust every index.
-        if not all(_grams_fit(*each) for each in grams) or not _words_fit(
+        if not all(_ngrams_fit(*each) for each in grams) or not _words_fit(
             stored_part(arrays, "words", WordModel), size
         ):
             raise source.error("the arrays of the language model do not fit together")
@@ -48,7 +48,7 @@ def _typed(arrays: Any, *kinds: type) -> bool:
     return all(array.ndim == 1 and array.dtype == kind for array, kind in zip(arrays, kinds, strict=True))
 
 
-def _grams_fit(grams: NgramModel, size: int) -> bool:
+def _ngrams_fit(grams: NgramModel, size: int) -> bool:
     lengths = sum(size**run for run in range(1, ORDER)), size ** (ORDER - 1), len(grams.costs)
     typed = _typed(grams, np.uint8, np.uint8, np.uint32, np.uint8)
     sized = typed and (len(grams.short), len(grams.escapes), len(grams.gaps)) == lengths

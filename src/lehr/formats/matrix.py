@@ -9,13 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from lehr.binary.problems import Qubo
-from lehr.formats import npy
+from lehr.formats import detection, npy
 from lehr.formats.entries import read_counted
 from lehr.formats.request import ReadRequest
 from lehr.formats.rows import NumberRows
 from lehr.formats.source import NPY, ZIP, Source
-from lehr.formats.tables import sniffing
-from lehr.formats.tables.square import read_square
+from lehr.formats.tables.table import read_square
 
 _BANNER = re.compile(rb"%+MatrixMarket(.*)", re.IGNORECASE)
 
@@ -38,7 +37,7 @@ def read_matrix(request: ReadRequest) -> tuple[Any, Sequence[Hashable] | None]:
     if source.data.startswith(ZIP):
         with source.blamed(".npz", Exception):
             return _read_npz(source), None
-    if sniffing.has_named_rows(source):
+    if detection.has_named_rows(source):
         square, labels, columns = read_square(request.table())
         return NumberRows(square.as_numbers(columns)).table(0, len(square), len(square)), labels
     if banner := _BANNER.search(request.rows.comments):
@@ -53,7 +52,7 @@ def read_matrix(request: ReadRequest) -> tuple[Any, Sequence[Hashable] | None]:
 def _names_above(request: ReadRequest) -> Sequence[Hashable] | None:
     """The names of a square's columns. Words with only spaces between them may as well be a title."""
     size = len(request.rows)
-    if len(request.rows.headings) < size or not sniffing.has_delimited_words(request.source, size):
+    if len(request.rows.headings) < size or not detection.has_delimited_words(request.source, size):
         return None
     table = request.table()
     return read_square(table)[1] if table.headed and len(table) == table.width == size else None

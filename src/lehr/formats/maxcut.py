@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from lehr.binary.problems import MaxCut
-from lehr.formats import edge_table, matrix
-from lehr.formats.edge_table import SOURCES, TARGETS, WEIGHTS
+from lehr.formats import matrix
+from lehr.formats.detection import EDGE_NAMES, SOURCES, TARGETS, WEIGHTS, is_edge_table, is_plain_edge_list
 from lehr.formats.entries import Entries, check_headings, read_counted, read_uncounted
 from lehr.formats.request import ReadRequest
 
 
 def read(request: ReadRequest) -> MaxCut:
-    if edge_table.matches(request.source):
+    if is_edge_table(request.source):
         return build(_read_table(request))
     if matrix.is_container(request.source) or request.rows.width(0) > 3 or _is_small_matrix(request):
         weights, labels = matrix.read_matrix(request)
@@ -21,7 +21,7 @@ def read(request: ReadRequest) -> MaxCut:
 
 
 def _read_table(request: ReadRequest) -> Entries:
-    table = request.table(edge_table.NAMES)
+    table = request.table(EDGE_NAMES)
     table.check_rows()
     *ends, weight = (table.find(*names) for names in (SOURCES, TARGETS, WEIGHTS))
     if None in ends:
@@ -53,7 +53,7 @@ def read_edges(request: ReadRequest) -> Entries:
     width = 2 if rows.width(min(1, len(rows) - 1)) == rows.width(0) == 2 else 3
     if width == 2 and len(rows) > 1:
         request.notes.append("no weights, so each is 1")
-    if not edge_table.is_plain(request.source) and _has_header(request, width):
+    if not is_plain_edge_list(request.source) and _has_header(request, width):
         size, count = rows.counts(0, "vertices edges _" if rows.width(0) == 3 else "vertices edges")
         return read_counted(request, 0, size, count, width=width)
     request.notes.append("no header, so the vertices are those that occur")

@@ -11,10 +11,10 @@ from lehr.formats.source import Source
 
 def read(source: Source) -> Any:
     with source.blamed(".npy", Exception):
-        return read_member(source, io.BytesIO(source.data), len(source.data))
+        return _read_member(source, io.BytesIO(source.data), len(source.data))
 
 
-def read_member(source: Source, file: IO[bytes], length: int) -> Any:
+def _read_member(source: Source, file: IO[bytes], length: int) -> Any:
     read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
     shape, _, dtype = read_header(file)
     if dtype.hasobject:
@@ -35,5 +35,5 @@ def read_archive(source: Source) -> dict[str, Any]:
                     "this zip archive is neither a .npz file nor an .xlsx workbook; unpack it, or save it as CSV"
                 )
             with archive.open(member) as file:
-                arrays[member.filename.removesuffix(".npy")] = read_member(source, file, member.file_size)
+                arrays[member.filename.removesuffix(".npy")] = _read_member(source, file, member.file_size)
     return arrays

@@ -14,14 +14,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.base.errors import FileError
-from lehr.formats.normalization import normalize
 from lehr.formats.source import Source
-from lehr.formats.tables.cells import is_missing
+from lehr.formats.tables.cells import SURELY_DECIMAL_COMMA, is_missing
 
 _NUMBER = re.compile(rb"[-+]?(\d++\.?\d*+|\.\d++)(e[-+]?\d++)?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
 _YEAR = re.compile(rb"(19|20)\d\d")
 _MAX_TITLES = 20
 _STREAM_BYTES = 1 << 20
+_MAX_LINES = 100_000_000
+
+_SPACES = bytes.maketrans(b';"' + bytes(range(10)) + bytes(range(11, 32)), b" " * 33)
+_COMMENTS = {
+    # 1.#INF, #N/A and the like are values gone wrong, and must not pass for comments.
+    b"#": rb"#(?<![\d.]#)(?!N/A|(?:DIV/0|VALUE|REF|NUM|NULL)!|NAME\?).*",
+    b"%": rb"\n *%.*",
+    b"//": rb"\n *//.*",
+    b"c": rb"\n *c(?:[ \t].*)?(?=\n)",
+}
+_EMPTY_CELL = re.compile(rb"\d[,;]{2,}+[-+.\d]")
+_LINE_WITH_COMMA = re.compile(rb'\n[ \t;"]*+[-+]?\d[^\n,]*+(?<=\d),\d.*')
+_LINE_WITH_POINT = re.compile(rb'\n[ \t;"]*+[-+]?\d[^\n.]*+\.')
+_OTHER_SEPARATOR = re.compile(rb'\d"?[ \t;]++"?[-+]?\d')
+_SURELY_DECIMAL = re.compile(SURELY_DECIMAL_COMMA.encode())
 
 
 class NumberRows:
@@ -29,7 +43,7 @@ class NumberRows:
 
     def __init__(self, source: Source, *, titles: bool = True) -> None:
         self.source = source
-        self.comments, self._data = normalize(source)
+        self.comments, self._data = _normalize(source)
         codes = np.frombuffer(self._data, np.uint8)
         starts = np.flatnonzero(codes == ord("\n"))
         filled = np.maximum.reduceat(codes, starts) > ord(" ")
@@ -144,3 +158,39 @@ def _nearest_integer(field: str) -> int:
 
 def _quote(field: bytes) -> str:
     return repr(field[:40].decode(errors="replace"))
+
+
+def _normalize(source: Source) -> tuple[bytes, bytes]:
+    """Return the comments, and the data with decimal points, spaces between numbers and line feeds around lines."""
+    text = source.text()
+    if not text.isascii():
+        text = re.sub(r"[^\S\r\n\t ]", " ", text).replace("−", "-")
+    comments, data = _split_comments(b"\n%b\n" % text.encode())
+    if data.count(b"\n") > _MAX_LINES:
+        raise source.error(f"the file has more than the limit of {_MAX_LINES:,} lines")
+    if (b",," in data or b";;" in data) and (gap := _EMPTY_CELL.search(data)):
+        raise source.error("a cell is empty; write 0 if that is meant", data.count(b"\n", 0, gap.start()))
+    return comments, _without_commas(data, source).translate(_SPACES)
+
+
+def _split_comments(data: bytes) -> tuple[bytes, bytes]:
+    """Return the text of the comments, one to a line, and the data with its line count unchanged."""
+    comments = []
+    for marker, pattern in _COMMENTS.items():
+        if marker in data:
+            comments += re.findall(pattern, data)[:1000]
+            data = re.sub(pattern, b"" if marker == b"#" else b"\n", data)
+    return b"\n".join(comments), data
+
+
+def _without_commas(data: bytes, source: Source) -> bytes:
+    """Commas are decimal marks when their line is separated by something else, and otherwise separators."""
+    sample = _LINE_WITH_COMMA.search(data) if b"," in data else None
+    if not sample or not _OTHER_SEPARATOR.search(sample[0]):
+        return data.replace(b",", b" ")
+    if _LINE_WITH_POINT.search(data) or not _SURELY_DECIMAL.search(data, sample.start()):
+        raise source.error(
+            "a comma here may mark decimals or thousands; write numbers with a decimal point and no grouping",
+            data.count(b"\n", 0, sample.start() + 1),
+        )
+    return data.replace(b",", b".")

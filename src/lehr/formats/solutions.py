@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from lehr.binary.problems import BinaryProblem
 from lehr.formats.source import Source
 from lehr.formats.tables import workbook
-from lehr.formats.tables.cells import float_or_nan, is_number
+from lehr.formats.tables.cells import as_written, float_or_nan, is_number
 from lehr.formats.tables.delimited import TextGrid
-from lehr.formats.tables.examples import as_written
 from lehr.formats.tables.table import TABLE_SUFFIXES, Table, write_table
 
 if TYPE_CHECKING:

@@ -1,8 +1,9 @@
-"""What the text of a cell means: a number, nothing, or something that a spreadsheet would run."""
+"""What the text of a cell means: a number, a name, a missing value, or something that a spreadsheet would run."""
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 MISSING = frozenset({"", "-", ".", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "none", "null"})
@@ -40,6 +41,10 @@ def float_or_nan(value: Any) -> float:
         return float(value)
     except (ValueError, TypeError, OverflowError):
         return math.nan
+
+
+def as_written(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
 
 
 def is_text(cell: str) -> bool:
@@ -120,3 +125,26 @@ def _ungrouped(text: str, mark: str) -> str:
 
 def _cell_error(text: str, position: int, cause: str) -> CellError:
     return CellError(text.count("\0", 0, position) - 1, f"{cause}; write numbers with a decimal point and no grouping")
+
+
+def as_id(text: str) -> int | None:
+    """The whole number that this spells, perhaps as 007, 7.0 or 7.00e+00."""
+    if re.fullmatch(r"[0-9]{1,18}", text):
+        return int(text)
+    if re.fullmatch(r"[0-9]{1,15}\.[0-9]*(e\+?[0-9]{1,2})?", text) and float(text).is_integer():
+        return int(float(text))
+    return None
+
+
+def as_labels(names: list[str]) -> Sequence[Hashable]:
+    """Names that are all different whole numbers, plainly written, are ids."""
+    if all(re.fullmatch(r"(0|[1-9][0-9]{0,17})(\.0)?", name) for name in names):
+        ids = [int(name.removesuffix(".0")) for name in names]
+        if len({*ids}) == len(ids):
+            return ids
+    return names
+
+
+def normalized_name(name: object) -> str:
+    """A name without what typists vary: letter case, spacing, and forms of accents and quotes."""
+    return unicodedata.normalize("NFKC", " ".join(str(name).split())).casefold().replace("\u2019", "'")

@@ -1,5 +1,6 @@
-"""A table as examples to learn from: one column to predict, and columns of numbers or of text to predict it by."""
+"""A table as training examples: a target column and feature columns, and the tables that are written from them."""
 
+import math
 import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.formats.source import Source
-from lehr.formats.tables.cells import is_missing, is_number
-from lehr.formats.tables.table import Table
+from lehr.formats.tables.cells import as_written, is_missing, is_number
+from lehr.formats.tables.table import Table, write_table
 
 _SHOWN = 5
 
@@ -81,10 +82,6 @@ def two_classes(examples: TableExamples, predict: str) -> list[Any]:
     return classes
 
 
-def as_written(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
-
-
 def _read_table(path: str, names: Sequence[str], sheet: int | None) -> Table:
     table = Table.read(Source.open(path), names, sheet)
     table.check_rows()
@@ -110,3 +107,37 @@ def _missing(column: NDArray[Any]) -> NDArray[np.bool_]:
     # Among categories, "none" is one of them.
     blanks = {cell for cell in set(column) if is_missing(cell) and cell.lower() != "none"}
     return np.fromiter((cell in blanks for cell in column), bool, len(column))
+
+
+def with_predictions(table: Table, examples: TableExamples, added: dict[str, list[Any]], suffix: str) -> bytes:
+    """A table that has the columns of the examples, and the added ones after its own."""
+    numeric = set(map(table.index, _numeric_names(examples)))
+    names = [*table.names[: table.width], *(name + "_" * (table.find(name) is not None) for name in added)]
+    columns = [_cells(table, column, column in numeric) for column in range(table.width)]
+    columns += [["" if cell is None else cell for cell in each] for each in added.values()]
+    return write_table([names, *zip(*columns, strict=True)], suffix)
+
+
+def narrowed(examples: TableExamples, features: Sequence[str], others: Sequence[str], suffix: str) -> bytes:
+    """Every row of the table, with only these columns. The first of `others` is the predicted one."""
+    table = examples.table
+    numeric = {*_numeric_names(examples), *others[: examples.outcomes.dtype == float]}
+    kept = {table.index(name): name in numeric for name in (*features, *others)}
+    columns = ([table.names[column], *_cells(table, column, kept[column])] for column in sorted(kept))
+    return write_table(zip(*columns, strict=True), suffix)
+
+
+def _numeric_names(examples: TableExamples) -> list[str]:
+    return [name for name, column in zip(examples.names, examples.columns, strict=True) if column.dtype == float]
+
+
+def _cells(table: Table, column: int, numeric: bool) -> list[Any]:
+    """What was read as numbers is written with a decimal point."""
+    cells = table.text(column)
+    if not numeric:
+        return cells
+    # Digits beyond a float's, as in a long identifier, must survive.
+    return [
+        "" if math.isnan(number) else cell if len(cell) > 15 and cell.isdigit() else as_written(number)
+        for cell, number in zip(cells, table.numbers([column], missing=True)[:, 0].tolist(), strict=True)
+    ]

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.base.errors import InputError
-from lehr.formats.names import as_id, normalized_name
 from lehr.formats.source import Source
+from lehr.formats.tables.cells import as_id, normalized_name
 from lehr.formats.tables.table import Table
 from lehr.tours.limits import MAX_CITIES, MAX_MATRIX_CITIES
 

@@ -6,8 +6,7 @@ from numpy.typing import NDArray
 from lehr.formats import npy
 from lehr.formats.request import ReadRequest
 from lehr.formats.source import NPY
-from lehr.formats.tables.square import read_square
-from lehr.formats.tables.table import Table
+from lehr.formats.tables.table import Table, read_square
 from lehr.formats.tours.cities import Cities, check_count
 
 

@@ -6,9 +6,8 @@ import numpy as np
 
 from lehr.base.errors import InputError
 from lehr.formats.detection import USUAL_NAMES, expected_names
-from lehr.formats.names import as_labels
 from lehr.formats.request import ReadRequest
-from lehr.formats.tables.cells import is_text
+from lehr.formats.tables.cells import as_labels, is_text
 from lehr.formats.tables.table import Table, name_key
 from lehr.formats.tours.cities import Cities, check_count
 

@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from lehr.formats.detection import TSPLIB, USUAL_NAMES, expected_names
-from lehr.formats.names import as_id
+from lehr.formats.detection import TSPLIB, USUAL_NAMES, expected_names, first_rows
 from lehr.formats.source import Source
-from lehr.formats.tables import sniffing, workbook
-from lehr.formats.tables.cells import is_number, without_guard
+from lehr.formats.tables import workbook
+from lehr.formats.tables.cells import as_id, is_number, without_guard
 from lehr.formats.tables.table import MAX_TITLE_ROWS, Table, name_key, write_table
 from lehr.formats.tours.cities import Cities
-from lehr.formats.tours.keywords import Keywords
 from lehr.formats.tours.places import PLANE
+from lehr.formats.tours.tsplib import Keywords
 
 _TOUR = "TOUR_SECTION"
 # The words of a line, split at ever more marks, since names may hold commas, spaces and hyphens.
@@ -90,7 +89,7 @@ def _from_json(source: Source, cities: Cities, notes: list[str]) -> list[int]:
 
 def _is_table(source: Source, cities: Cities) -> bool:
     """A table has a header that names columns of places, unless the problem's own table has none."""
-    rows = sniffing.first_rows(source)
+    rows = first_rows(source)
     if cities.table is not None and not cities.table.headed:
         widths = range(2, cities.table.width + 1)
         return 2 * sum(sum(map(is_number, row)) in widths for row in rows) > min(len(cities.labels), MAX_TITLE_ROWS)
