@@ -16,7 +16,7 @@ from benchmarks.harness import benchmark, figure, spread, timed
 from benchmarks.mcmc import peers
 from benchmarks.mcmc.models import posteriors
 from lehr.numerics.diagnostics import by_ranks, diagnose
-from lehr.probit.posterior import ProbitPosterior
+from lehr.probit.fitting import ProbitPosterior
 
 _PRIOR_SCALE = 2.5
 

@@ -12,7 +12,7 @@ from scipy import special, stats
 
 import lehr
 from lehr.binary.encoding import encode
-from lehr.binary.sampler.partition import log_partition
+from lehr.binary.sampler.exact_sampling import log_partition
 from tests import naive
 from tests.instances import lattice_matrix, random_problem, spin_glass, twelve_units
 

@@ -11,7 +11,7 @@ from scipy import special, stats
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import lehr
-from lehr.probit.posterior import ProbitPosterior
+from lehr.probit.fitting import ProbitPosterior
 from lehr.run.stages import Stage
 from tests.long_runs import CountingPool, signal_at
 

@@ -9,8 +9,8 @@ from lehr.base.options import inner_share, one_of, positive_number, whole_number
 
 METRICS = ("auto", "diagonal", "low-rank", "dense")
 MAX_RUNGS = 200
-# What steps are tuned to, with the correction and without it.
-MALA_ACCEPTANCE, LANGEVIN_ACCEPTANCE = 0.574, 0.95
+# The optimal acceptance rate (Roberts and Rosenthal, 1998).
+MALA_ACCEPTANCE = 0.574
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -68,7 +68,7 @@ class ChainLog(NamedTuple):
 
 
 class ChainState(NamedTuple):
-    """A stage's state.
+    """What a stage of one chain reads and changes.
 
     Attributes:
         points: One for each replica.
@@ -243,15 +243,14 @@ def _take_steps(
             point = state.points[replica]
             if not beta:
                 copy_range(state.reference_draws[step % len(state.reference_draws)], point, 0, size)
-            # After a swap the gradient is of the wrong blend. Only the coldest rung's divergences matter.
+            # After a swap the gradient is that of another rung. Only the coldest rung's divergences matter.
             if not beta or (stale and step == first) or (target.with_gradient and rungs > 1):
                 evaluate(target, point, beta)
             if beta:
                 diverged = target.counters[DIVERGED]
                 point[LOG_DENSITY] = point[REFERENCE] - beta * point[ENERGY]
-                _transition_step(
-                    transition, target, state.rng_state, point, beta, StepSizeState(state.log_steps[rung], gain)
-                )
+                tuner = StepSizeState(state.log_steps[rung], gain)
+                _transition_step(transition, target, state.rng_state, point, beta, tuner)
                 if rung < rungs - 1:
                     target.counters[DIVERGED] = diverged
             state.swapping[0, replica] = point[ENERGY]

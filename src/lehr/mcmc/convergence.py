@@ -17,7 +17,7 @@ _MAX_AT_LIMITS = 0.002
 _STALL, _MAX_STALLED = 500, 0.003
 
 
-def convergence_warnings(drawn: Drawn, bounds: Bounds, at_max_depth: int, remedy: str) -> list[str]:
+def convergence_warnings(drawn: Drawn, bounds: Bounds, at_max_depth: int, remedy: str, *, discrete: bool) -> list[str]:
     found, count = [], drawn.values.size
     if drawn.method == "langevin":
         found.append("langevin's draws are biased, the more so the larger its step; 'mala' and 'hmc' are exact")
@@ -57,18 +57,16 @@ def convergence_warnings(drawn: Drawn, bounds: Bounds, at_max_depth: int, remedy
             f"only {drawn.round_trips} replicas made the trip from the reference, so the modes' weights and "
             "log_evidence are unreliable; ask for more draws, or a larger thin"
         )
-    return found
-
-
-def stall_warnings(drawn: Drawn) -> list[str]:
-    """Chains that stall in a funnel's neck also enter it too seldom, and R-hat sees nothing if all do so alike."""
+    # Chains that stall in a funnel's neck also enter it too seldom, and R-hat sees nothing if all do so alike.
+    # A discrete state may rightly stay put for long.
     lag = -(-_STALL // drawn.thin)
-    stalled = (drawn.draws[:, lag:] == drawn.draws[:, :-lag]).all(axis=2).sum()
-    message = (
-        f"{stalled:,} of {drawn.values.size:,} draws came after hundreds of steps without a move, so a narrow part of "
-        "the distribution may be missed. Try parameters whose scale varies less, such as non-centred ones"
-    )
-    return [message] if stalled > _MAX_STALLED * drawn.values.size else []
+    stalled = 0 if discrete else (drawn.draws[:, lag:] == drawn.draws[:, :-lag]).all(axis=2).sum()
+    if stalled > _MAX_STALLED * count:
+        found.append(
+            f"{stalled:,} of {count:,} draws came after hundreds of steps without a move, so a narrow part of "
+            "the distribution may be missed. Try parameters whose scale varies less, such as non-centred ones"
+        )
+    return found
 
 
 def gradient_warnings(density: Density, drawn: Drawn, generator: np.random.Generator) -> list[str]:

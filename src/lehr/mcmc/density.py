@@ -1,7 +1,9 @@
-"""A distribution that the user gives by the logarithm of its density."""
+"""A distribution given by the logarithm of its density, the chains' starts, and the probes that identify it."""
 
+import contextlib
+import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,8 +14,10 @@ from lehr.base.options import flag
 from lehr.jit.hooks import is_compiled
 from lehr.jit.user_functions import call_explaining, check_arguments
 from lehr.mcmc.parameters import Floats, bounds_of, constrain_one, named_places
-from lehr.mcmc.user_hooks import HookedDensity, density_hook
+from lehr.mcmc.user_hooks import HookedDensity, density_hook, is_weighted
 from lehr.numerics.random import stream
+from lehr.numerics.user_random import new_random
+from lehr.run.budget import now
 from lehr.run.stages import RunSummary
 
 _PLAIN_SECONDS, _COMPILED_SECONDS, _SECONDS_PER_NUMBER = 1e-5, 2e-7, 6e-9
@@ -23,6 +27,8 @@ _MAX_SHOWN = 50
 _PROBES = 3
 _TRIES, _TRIES_PER_SCALE = 1000, 50
 _START_SCALES = (2.0, 0.5, 10.0, 0.05, 100.0)
+_MAX_NEIGHBOURS, _MAX_NUMBERS, _PROBING_SECONDS = 200, 2**16, 0.005
+_DISTANCES = (0.5, 1.0, 2.0, 4.0)
 
 
 class GradientCheck(NamedTuple):
@@ -152,16 +158,13 @@ class Density:
         return ", ".join(f"{label} = {each!r}" for label, each in entries) + ", …" * (len(x) > _MAX_SHOWN)
 
     def as_point(self, name: str, point: Any) -> NDArray[Any]:
+        if isinstance(point, Mapping) and set(point) != set(self.places):
+            raise InputError(f"{name} must have a value for each of {', '.join(map(repr, self.places))}, and no other")
         try:
             if isinstance(point, Mapping):
-                if set(point) != set(self.places):
-                    names = ", ".join(map(repr, self.places))
-                    raise InputError(f"{name} must have a value for each of {names}, and no other")
                 lengths = {each: np.size(np.zeros(self.size)[place]) for each, place in self.places.items()}
                 point = np.concatenate([np.broadcast_to(point[each], length) for each, length in lengths.items()])
             x = np.array(point, float, ndmin=1)
-        except InputError:
-            raise
         except (TypeError, ValueError) as error:
             raise InputError(f"{name} must hold {self.size} numbers ({error})") from None
         if x.shape != (self.size,) or not np.isfinite(x).all():
@@ -257,9 +260,8 @@ def given_starts(density: Density, start: Any, chains: int, *, discrete: bool) -
     numbers = [part for state in states for part in (state.values() if isinstance(state, Mapping) else [state])]
     if discrete and all(np.asarray(part).dtype.kind in "biu" for part in numbers):
         points = [point.astype(np.int64) for point in points]
-    low, high = density.bounds
     for x in points:
-        inside = (low <= x) & (x <= high) if discrete else density.bounds.holds(x)
+        inside = density.bounds.holds(x, closed=discrete)
         if not inside.all():
             k = int(inside.argmin())
             raise InputError(f"start has {density.labels[k]} = {x[k]}, which is not within its bounds")
@@ -278,3 +280,36 @@ def random_start(density: Density, generator: np.random.Generator) -> Floats:
         if constrain_one(density.bounds, y, x, *scratch) > -math.inf and density.value_and_gradient(x)[0] > -math.inf:
             return x
     raise InputError(f"log_prob is -inf at all of {_TRIES:,} random points; give bounds, or a start")
+
+
+def probes_near(
+    density: Density, propose: Callable[..., Any] | None, known: Sequence[tuple[Any, float]], evaluations: int
+) -> RunSummary:
+    """Points with their log densities, by which a checkpoint sees that the user's function has changed.
+
+    The `known` ones alternate with as many neighbours as the run's speed affords. No draw lies beyond a constraint,
+    so only neighbours can show that one was relaxed.
+    """
+    limit = max(2, _MAX_NUMBERS // density.size)
+    count = min(_MAX_NEIGHBOURS, limit, int(_PROBING_SECONDS * evaluations / max(now(), 1e-9))) if known else 0
+    near = [(x, density.value_at_probe(x)) for x in _neighbours(density, propose, [x for x, _ in known], count)]
+    pairs = [pair for pairs in itertools.zip_longest(known[:limit], near) for pair in pairs if pair]
+    return {"probes": np.array([x for x, _ in pairs]), "probe_values": np.array([value for _, value in pairs])}
+
+
+def _neighbours(
+    density: Density, propose: Callable[..., Any] | None, points: Sequence[NDArray[Any]], count: int
+) -> Iterator[NDArray[Any]]:
+    """Where the user has proposals, their function may be safe only at what those make."""
+    generator = stream(0)
+    rng = new_random(generator, compiled=False)
+    for k in range(count):
+        x, first, second = (points[index] for index in generator.integers(len(points), size=3))
+        if propose is None:
+            x = x + _DISTANCES[k % len(_DISTANCES)] * (first - second)
+        else:
+            with contextlib.suppress(Exception):
+                proposed = getattr(propose, "py_func", propose)(x.copy(), rng, *density.extra)
+                x = np.array(proposed[0] if is_weighted(proposed) else proposed, x.dtype).reshape(x.shape)
+        if density.bounds.holds(x, closed=bool(propose)).all():
+            yield x

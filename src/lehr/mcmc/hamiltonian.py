@@ -17,8 +17,8 @@ from lehr.mcmc.parameters import Floats
 from lehr.mcmc.target import AT_MAX_DEPTH, DIVERGED, LOG_DENSITY, TargetState, evaluate, squared_length
 from lehr.numerics.random import RngState, normal, pick, uniform
 
-# A trajectory that loses this much of its energy's balance has diverged.
-_DIVERGENT = -1000.0
+# A trajectory has diverged once its total energy has risen by this much.
+_MAX_ENERGY_ERROR = 1000.0
 # So has one that would jump this many times its distance from the origin, where functions tend to overflow.
 _MAX_JUMP = 100.0
 _FIRST, _LAST, _SUM = range(3)
@@ -51,9 +51,8 @@ def new_langevin(size: int, acceptance: float, *, adjusted: bool) -> LangevinKer
 
 
 def new_nuts(size: int, acceptance: float, depth: int) -> NutsKernel:
-    return NutsKernel(
-        depth, acceptance, np.zeros((3, 2 * size + 4)), np.zeros((2, size)), np.zeros((depth + 2, 3, size))
-    )
+    trees = np.zeros((depth + 2, 3, size))
+    return NutsKernel(depth, acceptance, np.zeros((3, 2 * size + 4)), np.zeros((2, size)), trees)
 
 
 @inline
@@ -76,9 +75,9 @@ def _leapfrog(target: TargetState, point: Floats, momentum: Floats, step: float,
 @inline
 def _has_diverged(target: TargetState, change: float) -> bool:
     """Whether to end a trajectory. A point that is ruled out is a plain rejection."""
-    if not change > _DIVERGENT and change != -math.inf:
+    if not change > -_MAX_ENERGY_ERROR and change != -math.inf:
         target.counters[DIVERGED] = 1
-    return not change > _DIVERGENT
+    return not change > -_MAX_ENERGY_ERROR
 
 
 @inline
@@ -90,23 +89,15 @@ def _refresh_momentum(rng_state: RngState, point: Floats, momentum: Floats) -> A
 
 @inline
 def langevin_step(
-    transition: LangevinKernel,
-    target: TargetState,
-    rng_state: RngState,
-    point: Floats,
-    beta: float,
-    tuner: StepSizeState,
+    langevin: LangevinKernel, target: TargetState, rng_state: RngState, point: Floats, beta: float, tuner: StepSizeState
 ) -> None:
-    start = _refresh_momentum(rng_state, point, transition.momentum)
-    copy_range(point, transition.trial, 0, len(point))
-    change = _leapfrog(target, transition.trial, transition.momentum, step_size(tuner, 0), beta) - start
-    adapt_step(tuner, 0, acceptance_probability(change), transition.acceptance)
-    if (
-        uniform(rng_state) < acceptance_probability(change)
-        if transition.adjusted
-        else not _has_diverged(target, change)
-    ):
-        copy_range(transition.trial, point, 0, len(point))
+    start = _refresh_momentum(rng_state, point, langevin.momentum)
+    copy_range(point, langevin.trial, 0, len(point))
+    change = _leapfrog(target, langevin.trial, langevin.momentum, step_size(tuner, 0), beta) - start
+    probability = acceptance_probability(change)
+    adapt_step(tuner, 0, probability, langevin.acceptance)
+    if uniform(rng_state) < probability if langevin.adjusted else not _has_diverged(target, change):
+        copy_range(langevin.trial, point, 0, len(point))
 
 
 @inline
@@ -128,9 +119,9 @@ def _merge_subtrees(earlier: Floats, later: Floats) -> bool:
 
 @inline
 def nuts_step(
-    transition: NutsKernel, target: TargetState, rng_state: RngState, point: Floats, beta: float, tuner: StepSizeState
+    nuts: NutsKernel, target: TargetState, rng_state: RngState, point: Floats, beta: float, tuner: StepSizeState
 ) -> None:
-    ends, momenta, trees = transition.ends, transition.momenta, transition.trees
+    ends, momenta, trees = nuts.ends, nuts.momenta, nuts.trees
     size, width = len(target.x), len(point)
     start, step = _refresh_momentum(rng_state, point, momenta[0]), step_size(tuner, 0)
     copy_range(momenta[0], momenta[1], 0, size)
@@ -138,7 +129,7 @@ def nuts_step(
     for side in range(2):
         copy_range(point, ends[side], 0, width)
     weight, acceptance_sum, leapfrogs, ended = 1.0, 0.0, 0, False
-    for depth in range(transition.depth):
+    for depth in range(nuts.depth):
         side = pick(rng_state, 2)
         copy_range(momenta[1 - side], trees[0, _FIRST], 0, size)
         copy_range(momenta[side], trees[0, _LAST], 0, size)
@@ -174,4 +165,4 @@ def nuts_step(
         if ended:
             break
     target.counters[AT_MAX_DEPTH] += not ended
-    adapt_step(tuner, 0, acceptance_sum / leapfrogs, transition.acceptance)
+    adapt_step(tuner, 0, acceptance_sum / leapfrogs, nuts.acceptance)

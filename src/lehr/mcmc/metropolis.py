@@ -107,21 +107,16 @@ def _propose_pcn(rng_state: RngState, point: Floats, trial: Floats, size: int, s
 
 @inline
 def random_walk_step(
-    transition: RandomWalkKernel,
-    target: TargetState,
-    rng_state: RngState,
-    point: Floats,
-    beta: float,
-    tuner: StepSizeState,
+    walk: RandomWalkKernel, target: TargetState, rng_state: RngState, point: Floats, beta: float, tuner: StepSizeState
 ) -> None:
-    size, trial = len(target.x), transition.trial
-    for move in range(transition.moves):
+    size, trial = len(target.x), walk.trial
+    for move in range(walk.moves):
         log_ratio = 0.0
-        if transition.componentwise:
+        if walk.componentwise:
             kind, wanted = COORDINATES + move, _COORDINATE_ACCEPTANCE
             copy_range(point, trial, 0, size)
             trial[move] += step_size(tuner, kind) * normal(rng_state)
-        elif uniform(rng_state) < transition.pcn_share:
+        elif uniform(rng_state) < walk.pcn_share:
             kind, wanted = PCN, _PCN_ACCEPTANCE
             tuner.log_steps[PCN] = minimum(tuner.log_steps[PCN], 0.5)
             log_ratio = _propose_pcn(rng_state, point, trial, size, minimum(step_size(tuner, kind), 1.0))
@@ -135,20 +130,15 @@ def random_walk_step(
 
 @inline
 def proposal_step(
-    transition: ProposalKernel,
-    target: TargetState,
-    rng_state: RngState,
-    point: Floats,
-    beta: float,
-    tuner: StepSizeState,
+    proposal: ProposalKernel, target: TargetState, rng_state: RngState, point: Floats, beta: float, tuner: StepSizeState
 ) -> None:
     size = len(target.x)
-    copy_range(point, transition.state, 0, size)
-    log_ratio = follow(transition.hook, 0, 0)
+    copy_range(point, proposal.state, 0, size)
+    log_ratio = follow(proposal.hook, 0, 0)
     for k in range(size):
-        if not transition.bounds.low[k] <= transition.state[k] <= transition.bounds.high[k]:
+        if not proposal.bounds.low[k] <= proposal.state[k] <= proposal.bounds.high[k]:
             return
-    copy_range(transition.state, transition.trial, 0, size)
-    _accept_or_reject(target, rng_state, point, transition.trial, beta, log_ratio)
-    if math.isnan(log_ratio) and transition.trial[VALUE] > -math.inf:
+    copy_range(proposal.state, proposal.trial, 0, size)
+    _accept_or_reject(target, rng_state, point, proposal.trial, beta, log_ratio)
+    if math.isnan(log_ratio) and proposal.trial[VALUE] > -math.inf:
         follow(target.listener, NAN_RATIO, 0)

@@ -23,8 +23,8 @@ class Bounds(NamedTuple):
     low: Floats
     high: Floats
 
-    def holds(self, x: Floats) -> NDArray[np.bool_]:
-        return (self.low < x) & (x < self.high)
+    def holds(self, x: Floats, *, closed: bool = False) -> NDArray[np.bool_]:
+        return (self.low <= x) & (x <= self.high) if closed else (self.low < x) & (x < self.high)
 
     def gaps(self, x: Floats) -> Floats:
         """The distance of each entry from its nearer bound."""
@@ -46,7 +46,7 @@ class Bounds(NamedTuple):
 
 @inline
 def constrain(bounds: Bounds, y: Floats, x: Floats, derivatives: Floats, jacobian_gradient: Floats) -> Any:
-    """Set x, dx/dy, and the gradient of the log Jacobian. Returns that, or minus infinity if x is on a bound."""
+    """Set x, dx/dy, and the gradient of the log Jacobian. Returns the log Jacobian: minus infinity on a bound."""
     jacobian = 0.0
     for k in range(len(y)):
         low, high = bounds.low[k], bounds.high[k]
@@ -62,10 +62,8 @@ def constrain(bounds: Bounds, y: Floats, x: Floats, derivatives: Floats, jacobia
         else:
             sigmoid = 1 / (1 + math.exp(abs(y[k])))
             x[k] = low + (high - low) * sigmoid if y[k] < 0 else high - (high - low) * sigmoid
-            derivatives[k], jacobian_gradient[k] = (
-                (high - low) * sigmoid * (1 - sigmoid),
-                math.copysign(1 - 2 * sigmoid, -y[k]),
-            )
+            derivatives[k] = (high - low) * sigmoid * (1 - sigmoid)
+            jacobian_gradient[k] = math.copysign(1 - 2 * sigmoid, -y[k])
             jacobian += math.log(derivatives[k])
         if not low < x[k] < high:
             return -math.inf

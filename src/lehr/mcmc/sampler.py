@@ -8,26 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.api.samplers import (
-    LANGEVIN_ACCEPTANCE,
-    MALA_ACCEPTANCE,
-    DensityMethod,
-    Hmc,
-    Langevin,
-    Mala,
-    Metropolis,
-    Tempering,
-)
+from lehr.api.samplers import MALA_ACCEPTANCE, DensityMethod, Hmc, Langevin, Mala, Metropolis, Tempering
 from lehr.base.errors import InputError
 from lehr.base.options import one_of
 from lehr.mcmc.chain import ChainTask
-from lehr.mcmc.convergence import convergence_warnings, gradient_warnings, stall_warnings
-from lehr.mcmc.density import Density, given_starts, random_start
+from lehr.mcmc.convergence import convergence_warnings, gradient_warnings
+from lehr.mcmc.density import Density, given_starts, probes_near, random_start
 from lehr.mcmc.hamiltonian import new_langevin, new_nuts
 from lehr.mcmc.metropolis import ProposalKernel
 from lehr.mcmc.parameters import Bounds, Floats, constrain_one
 from lehr.mcmc.preconditioner import MAX_DENSE, fitted_to_covariance, new_preconditioner
-from lehr.mcmc.probes import probes_near
 from lehr.mcmc.target import AT_MAX_DEPTH, VALUE
 from lehr.mcmc.tempering import TemperingWarmup
 from lehr.mcmc.user_hooks import proposal_hook
@@ -39,17 +29,13 @@ from lehr.run.stages import Drawn, RunSummary, Stage, Status
 
 METHODS: dict[str, type[DensityMethod]] = {each.name: each for each in (Metropolis, Langevin, Mala, Hmc, Tempering)}
 _UNTUNED_WARMUP = 1000
+# The unadjusted step is tuned until MALA would accept this share of proposals.
+_ULA_ACCEPTANCE = 0.95
 _WARMUP_SHARE = 0.3
 _LOGGED = "draws", "values", "divergent", "energies"
 
 
-def begin_sampler(density: Density, options: SampleOptions) -> "DensitySampler":
-    if options.clamp is not None:
-        raise InputError("clamp does not apply to a density; pass what is fixed as data")
-    return DensitySampler(density, options)
-
-
-def settings_for(density: Density, method: Any) -> DensityMethod:
+def _settings_for(density: Density, method: Any) -> DensityMethod:
     if not isinstance(method, DensityMethod):
         name = one_of("method", method, ("auto", *METHODS))
         method = (Hmc if density.gradient else Metropolis)() if name == "auto" else METHODS[name]()
@@ -64,12 +50,15 @@ def settings_for(density: Density, method: Any) -> DensityMethod:
 
 class DensitySampler:
     def __init__(self, density: Density, options: SampleOptions) -> None:
+        if options.clamp is not None:
+            raise InputError("clamp does not apply to a density; pass what is fixed as data")
         earlier = options.inherited
         self._density, self._options = density, options._replace(inherited=None)
-        self._settings = settings_for(density, options.method)
+        self._settings = _settings_for(density, options.method)
         self._propose = self._settings.propose if isinstance(self._settings, Metropolis) else None
         generators = [stream(options.seed, chain) for chain in range(options.chains)]
-        self._approximation = density.approximation()
+        moments = density.approximation()
+        self._approximation = fitted_to_covariance(*moments) if moments else None
         self._starts = list(earlier["positions"]) if earlier else self._find_starts(generators)
         # The user's own proposals work on the parameters as they are.
         unbounded = Bounds(np.full(density.size, -np.inf), np.full(density.size, np.inf))
@@ -110,11 +99,8 @@ class DensitySampler:
             return given_starts(density, options.start, options.chains, discrete=bool(self._propose))
         if self._propose:
             raise InputError("with your own proposals, give a start")
-        if self._approximation:
-            preconditioner = fitted_to_covariance(*self._approximation)
-            return [
-                preconditioner.to_unconstrained(generator.standard_normal(density.size)) for generator in generators
-            ]
+        if normal := self._approximation:
+            return [normal.to_unconstrained(generator.standard_normal(density.size)) for generator in generators]
         return [random_start(density, generator) for generator in generators]
 
     def _first_warmup(self) -> Warmup:
@@ -129,9 +115,8 @@ class DensitySampler:
         transition: Callable[[], Any] = new_nuts_kernel
         if isinstance(settings, Langevin | Mala):
             adjusted = isinstance(settings, Mala)
-            transition = partial(
-                new_langevin, size, MALA_ACCEPTANCE if adjusted else LANGEVIN_ACCEPTANCE, adjusted=adjusted
-            )
+            acceptance = MALA_ACCEPTANCE if adjusted else _ULA_ACCEPTANCE
+            transition = partial(new_langevin, size, acceptance, adjusted=adjusted)
             if settings.step:
                 return Warmup(chains, transition, np.full((1, 1), math.log(2 * settings.step) / 2), untuned)
         elif isinstance(settings, Metropolis) or not density.gradient:
@@ -139,7 +124,7 @@ class DensitySampler:
         approximated = bool(self._approximation) and hmc.metric == "auto"
         warmup = GradientWarmup(chains, transition, new_nuts_kernel, length, hmc.metric, approximated=approximated)
         if self._approximation:
-            warmup.move_to(fitted_to_covariance(*self._approximation))
+            warmup.move_to(self._approximation)
         else:
             centre = np.mean([chain.point[:size] for chain in chains], axis=0)
             warmup.move_to(new_preconditioner(centre, _scales_at(density, self._starts)))
@@ -242,10 +227,9 @@ class DensitySampler:
         if chains[0].target.with_gradient and not self._approximation:
             found += gradient_warnings(density, drawn, stream(self._options.seed))
         at_max_depth = self._at_max_depth if isinstance(self._settings, Hmc) else 0
-        found += convergence_warnings(drawn, chains[0].target.bounds, at_max_depth, density.divergence_remedy)
-        # A discrete state may rightly stay put for long.
-        if not self._propose:
-            found += stall_warnings(drawn)
+        bounds = chains[0].target.bounds
+        remedy = density.divergence_remedy
+        found += convergence_warnings(drawn, bounds, at_max_depth, remedy, discrete=bool(self._propose))
         return drawn._replace(warnings=tuple(found))
 
 
@@ -265,4 +249,4 @@ def _next_in_turn(transitions: list[ProposalKernel]) -> ProposalKernel:
     return transitions[-1]
 
 
-FAMILY = SamplerFamily(begin_sampler, bytes_per_variable=8)
+FAMILY = SamplerFamily(DensitySampler, bytes_per_variable=8)

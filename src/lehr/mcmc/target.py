@@ -19,7 +19,7 @@ from lehr.mcmc.user_hooks import HookedDensity
 LOG_DENSITY, REFERENCE, ENERGY, VALUE = range(-4, 0)
 POLL_DUE, EVALUATIONS, DIVERGED, AT_MAX_DEPTH, STEPS_TAKEN = range(5)
 POLL, FAULT, UNCOVERED, NAN_RATIO = range(4)
-# The built reference is Student's t with this many degrees of freedom, so that it reaches modes far outside its radius.
+# The default reference is Student's t with so many degrees of freedom, to reach modes far outside its radius.
 REFERENCE_DF = 5.0
 
 
@@ -29,12 +29,12 @@ class TargetState(NamedTuple):
     Attributes:
         source: What gives the value at `x`, and writes its `gradient`.
         with_gradient: Whether gradients are wanted.
-        inverse_temperature: One over the temperature.
-        radius: The scale of the built reference, or 0.
+        inverse_temperature: Multiplies the user's value on every rung. A rung's own beta then tempers the result.
+        radius: The scale of the default reference, or 0.
         reference: The link to the user's reference, whose context is 0 if there is none.
-        scratch: Four vectors of scratch.
-        counters: Whether the `POLL_DUE` asks for a look at the clock, and counts of what has happened.
-        listener: The link to the Python function that hears of a `POLL`, or of something wrong at `x`.
+        scratch: Two vectors of scratch, and the dx/dy and the gradient of the log Jacobian that `locate` leaves.
+        counters: A flag at `POLL_DUE`, set when the driver wants to be polled, and then counts of events.
+        listener: The link to the Python function that handles a `POLL`, or raises the error for a fault at `x`.
     """
 
     source: Any
@@ -110,16 +110,15 @@ def evaluate(target: TargetState, point: Floats, beta: float) -> Any:
     if value == -math.inf or point[REFERENCE] == -math.inf:
         point[ENERGY], point[LOG_DENSITY] = math.inf, -math.inf
         return -math.inf
-    point[ENERGY] = point[REFERENCE] - (target.inverse_temperature[0] * value + jacobian)
+    inverse_temperature = target.inverse_temperature[0]
+    point[ENERGY] = point[REFERENCE] - (inverse_temperature * value + jacobian)
     point[LOG_DENSITY] = point[REFERENCE] - beta * point[ENERGY]
     if target.with_gradient:
         scaled, gradient = target.scratch[0], point[size : 2 * size]
         for k in range(size):
             if math.isnan(target.gradient[k]):
                 follow(target.listener, FAULT, 0)
-            unconstrained = (
-                target.inverse_temperature[0] * target.gradient[k] * target.scratch[2, k] + target.scratch[3, k]
-            )
+            unconstrained = inverse_temperature * target.gradient[k] * target.scratch[2, k] + target.scratch[3, k]
             scaled[k] = beta * target.preconditioner.scales[k] * unconstrained
         stretch(target.preconditioner, scaled, gradient, target.scratch[1])
         if target.radius:

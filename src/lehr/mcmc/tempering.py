@@ -9,18 +9,18 @@ import numpy as np
 
 from lehr.api.samplers import MAX_RUNGS, Tempering
 from lehr.base.errors import InputError
+from lehr.jit.hooks import Hook
 from lehr.mcmc.chain import ChainTask
 from lehr.mcmc.hamiltonian import new_nuts
 from lehr.mcmc.metropolis import new_random_walk
 from lehr.mcmc.parameters import Floats
 from lehr.mcmc.target import REFERENCE_DF
-from lehr.mcmc.user_hooks import reference_hook
 from lehr.mcmc.warmup import Warmup
 from lehr.numerics.tempering import bridge_evidence, distances, new_ladder, rungs_for, spaced
 from lehr.run.stages import RunSummary
 
 _ROUNDS = (16, 32, 64, 128, 256, 512)
-# The built reference is this many times as wide as a mode, and at least as wide as the chains are apart.
+# The default reference is this many times as wide as a mode, and at least as wide as the chains are apart.
 _RADIUS = 15.0
 _DEPTH, _ACCEPTANCE = 4, 0.7
 # Up to this dimension, a few steps of a random walk do more for their cost than a trajectory.
@@ -52,7 +52,7 @@ class TemperingWarmup(Warmup):
             if settings.reference is None:
                 chain.target = chain.target._replace(radius=radius)
             else:
-                hook = chain.kept_alive = reference_hook(settings.reference, chain.target.x)
+                hook = chain.kept_alive = Hook.to(partial(_log_reference, settings.reference, chain.target.x))
                 chain.target = chain.target._replace(reference=hook.link)
             chain.draw_reference = partial(_draw_reference, settings.reference, chain)
         if settings.reference is not None:
@@ -98,8 +98,8 @@ class TemperingWarmup(Warmup):
         if resize and not self._settings.rungs:
             count = min(max(rungs_for(lengths) + 1, 4), 2 * len(old), MAX_RUNGS)
         self._betas = spaced(old, lengths, count)
-        warmer, colder = np.log(old[1:]), np.log(np.maximum(self._betas, old[1]))
-        self.log_steps = np.interp(colder, warmer, self.log_steps[1:, 0])[:, None].copy()
+        old_logs, new_logs = np.log(old[1:]), np.log(np.maximum(self._betas, old[1]))
+        self.log_steps = np.interp(new_logs, old_logs, self.log_steps[1:, 0])[:, None].copy()
         # The hottest rung's point may be one that the density rules out.
         self._set_ladders(np.clip(np.searchsorted(old, self._betas), 1, len(old) - 1))
 
@@ -119,17 +119,16 @@ def _draw_reference(reference: Any, chain: ChainTask, count: int, generator: np.
     if reference is None:
         widths = target.radius * np.sqrt(REFERENCE_DF / generator.chisquare(REFERENCE_DF, (count, 1)))
         return widths * generator.standard_normal((count, size))
-    x = _draws_of(reference, count, size, generator)
+    try:
+        # A distribution of one number serves for each entry.
+        shape = (count, size) if np.size(reference.logpdf(np.ones(size))) == size else count
+        x = np.array(reference.rvs(size=shape, random_state=generator), float).reshape(count, size)
+    except ValueError as error:
+        raise InputError(f"the reference distribution must be of {size} numbers, or of one ({error})") from None
     if not target.bounds.holds(x).all():
         raise InputError("the reference distribution must lie within the density's bounds")
     return target.preconditioner.from_unconstrained(target.bounds.unconstrain(x))
 
 
-def _draws_of(reference: Any, count: int, size: int, generator: np.random.Generator) -> Floats:
-    """A distribution of one number serves for each entry."""
-    try:
-        if np.size(reference.logpdf(np.ones(size))) == size:
-            return np.array(reference.rvs(size=(count, size), random_state=generator), float).reshape(count, size)
-        return np.array(reference.rvs(size=count, random_state=generator), float).reshape(count, size)
-    except ValueError as error:
-        raise InputError(f"the reference distribution must be of {size} numbers, or of one ({error})") from None
+def _log_reference(reference: Any, x: Floats, *_: int) -> float:
+    return float(np.sum(reference.logpdf(x)))

@@ -1,8 +1,7 @@
-"""The hooks through which kernels call a user's density, proposal and reference distribution."""
+"""The hooks through which kernels call a user's density and proposals."""
 
 import contextlib
 from copy import deepcopy
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,14 +71,6 @@ def _is_truncated(
 
 def is_weighted(proposed: Any) -> bool:
     return isinstance(proposed, tuple) and len(proposed) == 2 and np.ndim(proposed[0]) == 1
-
-
-def reference_hook(reference: Any, x: Floats) -> Hook:
-    return Hook.to(partial(_log_reference, reference, x))
-
-
-def _log_reference(reference: Any, x: Floats, *_: int) -> float:
-    return float(np.sum(reference.logpdf(x)))
 
 
 @part

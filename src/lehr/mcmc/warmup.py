@@ -22,7 +22,7 @@ _EARLY_GAIN, _LATE_GAIN = 1.5, 0.6
 # A trajectory of more steps than this, on average, shows that a density's own approximation is a poor one.
 _LONG_TRAJECTORY = 10
 _LEAPFROGS_PER_TRAJECTORY = 6
-_COMPONENTWISE_SWEEPS, _MAX_COMPONENTWISE_WINDOWS, _MAX_KEPT = 40, 6, 500
+_SWEEPS, _MAX_COMPONENTWISE_WINDOWS, _MAX_KEPT = 40, 6, 500
 _MAX_MONITORED = 20
 # A mode this much lower than another would need to be 150 times as wide as it seems in every direction to matter.
 _NEGLIGIBLE, _NEGLIGIBLE_PER_DIMENSION = 20.0, 5.0
@@ -77,20 +77,14 @@ class Warmup:
         return self.window(self._left, 1e-9) if self._left else 0
 
     def window(
-        self, steps: int, gain: float, *, decay_steps: float = 10.0, transition: Callable[[], Any] | None = None
+        self, steps: int, gain: float, *, decay_steps: float = 10.0, new_transition: Callable[[], Any] | None = None
     ) -> int:
         thin = -(-steps // max(_MAX_KEPT, 4 * self.size))
         self._before = sum(chain.evaluations for chain in self.chains)
         self.window_steps = steps // thin * thin
         for chain in self.chains:
-            chain.begin(
-                (transition or self.new_transition)(),
-                self.log_steps,
-                steps // thin,
-                thin,
-                gain=gain,
-                decay_steps=decay_steps,
-            )
+            transition = (new_transition or self.new_transition)()
+            chain.begin(transition, self.log_steps, steps // thin, thin, gain=gain, decay_steps=decay_steps)
         return self.window_steps
 
     def points(self) -> Floats:
@@ -147,51 +141,51 @@ class GradientWarmup(Warmup):
         self,
         chains: Sequence[ChainTask],
         new_transition: Callable[[], Any],
-        new_explorer: Callable[[], Any],
+        new_nuts: Callable[[], Any],
         length: int | None,
         metric: str,
         *,
         approximated: bool,
     ) -> None:
-        """`new_explorer` makes the NUTS kernels that fit the metric, as Langevin steps overshoot far from the mode."""
+        """`new_nuts` makes the kernels that fit the metric, as Langevin steps overshoot far from the mode."""
         super().__init__(chains, new_transition, np.full((1, 1), -math.log(chains[0].density.size) / 4), length)
         scale = max(1, math.sqrt(4 / len(chains))) if length is None else length / (sum(_WINDOWS) + _LAST_WINDOW)
-        slowness = 1 if new_transition is new_explorer else _LEAPFROGS_PER_TRAJECTORY
+        steps_per_trajectory = 1 if new_transition is new_nuts else _LEAPFROGS_PER_TRAJECTORY
         self._plan = [steps for each in _WINDOWS if (steps := round(each * scale)) >= 5]
-        self._last = round(_LAST_WINDOW * scale * slowness) if length is None else length - sum(self._plan)
+        self._last = round(_LAST_WINDOW * scale * steps_per_trajectory) if length is None else length - sum(self._plan)
         self._longest = _LONGEST_WINDOW * scale if length is None else 0
-        self._new_explorer, self._metric = new_explorer, metric
-        self._trusting = approximated and length is None
-        self._fitting = self._windows = 0
+        self._new_nuts, self._metric = new_nuts, metric
+        self._trying_approximation = approximated and length is None
+        self._fit_steps = self._windows = 0
         self._over = False
 
     def next_window(self) -> int:
         if self._windows:
             self.pool_steps()
         self._windows += 1
-        if self._trusting:
+        if self._trying_approximation:
             if self._windows == 1:
                 return self.window(self._last, _LATE_GAIN)
-            self._trusting = False
+            self._trying_approximation = False
             diverged = any(chain.log.divergent.any() for chain in self.chains)
             self._over = self.evaluations_per_step < _LONG_TRAJECTORY and not diverged
         if self._over:
             self.effective_draws()
             return 0
-        if self._fitting:
-            if len(self._plan) <= 2 and 2 * self._fitting <= self._longest:
+        if self._fit_steps:
+            if len(self._plan) <= 2 and 2 * self._fit_steps <= self._longest:
                 rescued = self.rescue()
                 if not self._plan and (rescued or not self.has_converged()):
-                    self._plan.append(2 * self._fitting)
+                    self._plan.append(2 * self._fit_steps)
             # The first windows are spent reaching the typical set, where only scales can be learnt.
-            points = self.points()[:, self._fitting // self.chains[0].log.thin // 5 :]
+            points = self.points()[:, self._fit_steps // self.chains[0].log.thin // 5 :]
             metric = "diagonal" if len(self._plan) >= len(_WINDOWS) - 1 else self._metric
             draws, gradients = points[:, :, : self.size], points[:, :, self.size : 2 * self.size]
             self.move_to(fitted_to_gradients(self.preconditioner, draws, gradients, metric))
             self.log_steps = np.maximum(self.log_steps, -math.log(self.size) / 4 - 1.5)
         if self._plan:
-            self._fitting = self._plan.pop(0)
-            return self.window(self._fitting, _EARLY_GAIN, transition=self._new_explorer)
+            self._fit_steps = self._plan.pop(0)
+            return self.window(self._fit_steps, _EARLY_GAIN, new_transition=self._new_nuts)
         self._over = True
         return self._last and self.window(self._last, _LATE_GAIN * 2, decay_steps=5)
 
@@ -206,7 +200,7 @@ class RandomWalkWarmup(Warmup):
         self._pcn_share = 0.5
         self._componentwise_windows = self._steps = self._spent = 0
         self._closing = False
-        self._wanted = (30 if chains[0].density.compiled else 10) * (size + 5)
+        self._wanted_ess = (30 if chains[0].density.compiled else 10) * (size + 5)
 
     def _new_random_walk(self) -> Any:
         return new_random_walk(self.size, pcn_share=self._pcn_share)
@@ -229,15 +223,11 @@ class RandomWalkWarmup(Warmup):
             if self._componentwise_windows:
                 self._take_scales()
             extensible = not self._fixed and self._componentwise_windows < _MAX_COMPONENTWISE_WINDOWS
-            if not self._componentwise_windows or (extensible and self._is_climbing()):
+            if not self._componentwise_windows or (extensible and self._is_density_rising()):
                 self._componentwise_windows += 1
-                sweeps = (
-                    _COMPONENTWISE_SWEEPS
-                    if self._left is None
-                    else min(_COMPONENTWISE_SWEEPS, max(self._left // 10, 1))
-                )
-                transition = partial(new_random_walk, self.size, componentwise=True)
-                return self._spend(self.window(sweeps, 2.0, decay_steps=_COMPONENTWISE_SWEEPS, transition=transition))
+                sweeps = _SWEEPS if self._left is None else min(_SWEEPS, max(self._left // 10, 1))
+                componentwise = partial(new_random_walk, self.size, componentwise=True)
+                return self._spend(self.window(sweeps, 2.0, decay_steps=_SWEEPS, new_transition=componentwise))
             self._steps = 10 * (self.size + 5)
             self.log_steps[0, [WALK, PCN]] = math.log(2.4 / math.sqrt(self.size)), math.log(0.5)
         else:
@@ -253,28 +243,24 @@ class RandomWalkWarmup(Warmup):
         self._left = None if self._left is None else max(self._left - steps, 0)
         return steps
 
-    def _is_climbing(self) -> bool:
+    def _is_density_rising(self) -> bool:
         log_densities = self.points()[:, :, LOG_DENSITY]
-        return bool(
-            (log_densities[:, -1] - log_densities[:, log_densities.shape[1] // 2]).max() > 5 + 3 * math.sqrt(self.size)
-        )
+        rises = log_densities[:, -1] - log_densities[:, log_densities.shape[1] // 2]
+        return bool(rises.max() > 5 + 3 * math.sqrt(self.size))
 
     def _take_scales(self) -> None:
         self.pool_steps()
-        centre = self.preconditioner.to_unconstrained(
-            np.mean([chain.point[: self.size] for chain in self.chains], axis=0)
-        )
+        centre = np.mean([chain.point[: self.size] for chain in self.chains], axis=0)
         # Steps of about four standard deviations are taken at the rate that was sought.
-        self.move_to(
-            new_preconditioner(centre, self.preconditioner.scales * np.exp(self.log_steps[0, COORDINATES:]) / 4)
-        )
+        scales = self.preconditioner.scales * np.exp(self.log_steps[0, COORDINATES:]) / 4
+        self.move_to(new_preconditioner(self.preconditioner.to_unconstrained(centre), scales))
         self.log_steps[0, COORDINATES:] = math.log(4)
 
     def _refit(self) -> None:
         self.pool_steps()
         effective = self.effective_draws()
         # Chains that each mix well but disagree are in separate modes, and more steps would not help.
-        known = not self.rescue() and effective >= self._wanted * (1 if self.has_converged() else 4)
+        known = not self.rescue() and effective >= self._wanted_ess * (1 if self.has_converged() else 4)
         self._closing = not self._fixed and (known or self._spent + 2 * self._steps > self.affordable_steps())
         points = self.points()
         self.move_to(fitted_to_draws(self.preconditioner, points[:, points.shape[1] // 5 :, : self.size], effective))

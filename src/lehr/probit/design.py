@@ -48,9 +48,8 @@ class Design:
         matrix, left = np.zeros((rows, len(self.names)), order="F"), 0
         for name, found, column in zip(self.columns, self.categories, columns, strict=True):
             if (found is None) != (column.dtype == float):
-                raise InputError(
-                    f"column {name!r} held {'numbers' if found is None else 'text'} when the model was fitted"
-                )
+                kind = "numbers" if found is None else "text"
+                raise InputError(f"column {name!r} held {kind} when the model was fitted")
             if found is None:
                 matrix[:, left] = column
                 left += 1

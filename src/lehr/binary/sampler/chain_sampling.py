@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.encoding import SpinEncoding
-from lehr.binary.sampler.draws import DrawBuffer
+from lehr.binary.sampler.draws import DrawBuffer, LogPartition
+from lehr.binary.sampler.exact_sampling import log_partition
 from lehr.binary.sampler.gibbs_batches import GibbsBatch
-from lehr.binary.sampler.logs import NO_LOG, GibbsLog
+from lehr.binary.sampler.heat_bath import NO_LOG, GibbsLog
 from lehr.binary.sampler.mixing import Mixing, measure_mixing
-from lehr.binary.sampler.partition import LogPartition, log_partition
 from lehr.binary.sampler.warmup import PILOTS, BidirectionalAis, ChainFactory, LadderTuning, PilotChains
 from lehr.numerics.tempering import new_ladder
 from lehr.run.draws import begun_at
@@ -19,7 +19,7 @@ from lehr.run.families import SampleOptions
 from lehr.run.stages import Drawn, RunSummary, Stage, Status
 
 # Up to this size the exact log Z takes a few milliseconds.
-_EXACT_EVIDENCE = 24
+_MAX_SIZE_FOR_EXACT_LOG_Z = 24
 # Thinning is limited so that four chains take about this long on one core.
 _DRAWING_SECONDS = 5.0
 # The log of the drawing has at least so many rows, and more if they are short.
@@ -53,7 +53,7 @@ class _GibbsDrawTask:
 
 
 class SpinChainSampler:
-    """Warms up, draws, and judges the chains.
+    """Warms up, draws, and diagnoses the chains.
 
     "auto" runs pilot chains of the Gibbs sampler. If they mix, whether quenched or annealed, it keeps to Gibbs
     sampling and takes log Z from the annealing; otherwise it turns to tempering.
@@ -100,10 +100,8 @@ class SpinChainSampler:
         self._thin = earlier["thin"]
         self._mixing = earlier["mixing"] and Mixing(earlier["mixing"]["time"], earlier["mixing"]["sweeps"])
         if self._tuning:
-            self._tuning.round_trips, self._tuning.parked = (
-                earlier["ladder"]["round_trips"],
-                earlier["ladder"]["parked"],
-            )
+            self._tuning.round_trips = earlier["ladder"]["round_trips"]
+            self._tuning.parked = earlier["ladder"]["parked"]
             self._earlier_trips = earlier["round_trips"]
         self._burn_in = earlier["burn_in"]
 
@@ -162,7 +160,7 @@ class SpinChainSampler:
         if self._mixing is None and made == options.draws >= _MIN_ROWS and 2 * self._monitored < made * self._thin:
             # Most of the sweeps were monitored by another version, which left only the draws.
             mixing = measure_mixing([self._log_of_draws()])
-        if self._factory.model.size <= _EXACT_EVIDENCE:
+        if self._factory.model.size <= _MAX_SIZE_FOR_EXACT_LOG_Z:
             evidence = log_partition(self._factory.model, self._factory.beta)
         elif tuning and logs:
             evidence = tuning.evidence(logs, seen_trips)
@@ -185,9 +183,8 @@ class SpinChainSampler:
         elif self._options.method == "auto" and not phase.mixing.known:
             self._begin_tempering()
         else:
-            self._choose_thinning(
-                phase.mixing, self._factory.layouts.sweep_seconds(4 if phase.mixing.known else PILOTS)
-            )
+            chains = 4 if phase.mixing.known else PILOTS
+            self._choose_thinning(phase.mixing, self._factory.layouts.sweep_seconds(chains))
             if self._options.method == "gibbs":
                 self._begin_gibbs(self._factory.states(), phase.sweeps)
             else:
@@ -213,9 +210,9 @@ class SpinChainSampler:
         unmixed = self._mixing is not None and not self._mixing.known
         if pilot_states is None or not unmixed or options.chains >= PILOTS or options.start is not None:
             self._factory.open_chains(options.chains, pilot_states if options.start is None else options.start)
-            return
-        # A few chains may be stuck in the same place, so pilot chains that did not mix run on beside them.
-        self._factory.open_chains(PILOTS, pilot_states)
+        else:
+            # A few chains may be stuck in the same place, so pilot chains that did not mix run on beside them.
+            self._factory.open_chains(PILOTS, pilot_states)
 
     def _draw(self) -> Stage:
         self._drawing = True
@@ -240,9 +237,8 @@ class SpinChainSampler:
         values: NDArray[Any] = self._draws.values[:PILOTS, ::every]
         states = self._draws.states[:PILOTS, ::every]
         free = [self._draws.encoding.states("draws", chain)[:, self._factory.monitored] for chain in states]
-        return NO_LOG._replace(
-            states=2 * np.array(free, np.int8, order="C") - 1, energies=values, every=every * self._thin
-        )
+        spins = 2 * np.array(free, np.int8, order="C") - 1
+        return NO_LOG._replace(states=spins, energies=values, every=every * self._thin)
 
     def _warnings(self, mixing: Mixing, made: int, trips: int) -> tuple[str, ...]:
         longer = "more warmup and a larger thin"
@@ -251,7 +247,7 @@ class SpinChainSampler:
             return (f"The chains had not mixed after {mixing.sweeps:,} sweeps, so the draws may be biased. {remedy}.",)
         if self._tuning and trips < len(self._factory.batches):
             return (f"Hardly any replica came all the way down the ladder, so states may have been missed. {remedy}.",)
-        if self._tuning and (self._tuning.parked or any(batch.ladder.has_parked for batch in self._factory.batches)):
+        if self._tuning and self._tuning.has_parked:
             return (
                 "Some replicas stayed in a valley that the others never entered, so the draws may be biased. "
                 "Try clamping the variables that tell the valleys apart, and weighing each by its log Z.",

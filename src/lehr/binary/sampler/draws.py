@@ -1,14 +1,13 @@
 """What all samplers of binary problems share: the encoding, and the draws in the problem's own terms."""
 
 import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.encoding import ALWAYS_64_BITS, SpinEncoding, encode
 from lehr.binary.problems import BinaryProblem
-from lehr.binary.sampler.partition import LogPartition
 from lehr.run.families import SampleOptions
 from lehr.run.stages import Drawn, RunSummary, Status
 
@@ -18,7 +17,15 @@ _RESOLUTION = 1e-5
 _LARGEST_WHOLE_OFFSET = 2**62
 # A dense product does this many entries in the time that a sparse one does one.
 _DENSE_ADVANTAGE = 8
-_SUMMARISED = "method", "evaluations", "log_evidence", "log_evidence_error"
+_EVIDENCE = "log_evidence", "log_evidence_error"
+
+
+class LogPartition(NamedTuple):
+    """log Σ exp(−beta × (energy − reference)), where `reference` is the energy of some likely state."""
+
+    reference: int
+    log_sum: float
+    error: float = 0.0
 
 
 def model_beta(encoding: SpinEncoding, temperature: float) -> float:
@@ -50,9 +57,7 @@ class DrawBuffer:
             self.states[:, : self.made.max()] = earlier["draws"]
             self.values[:, : self.made.max()] = earlier["values"]
         self._earlier_evaluations: int = earlier.get("evaluations", 0)
-        self._earlier_evidence: RunSummary = {
-            name: earlier.get(name) for name in ("log_evidence", "log_evidence_error")
-        }
+        self._earlier_evidence: RunSummary = {name: earlier.get(name) for name in _EVIDENCE}
         # With 64 bits, energies are as good as values computed afresh.
         self._rounded = bool(self.encoding.slack) and self.problem.size > ALWAYS_64_BITS
         self._dense = self.problem.size**2 <= _DENSE_ADVANTAGE * self.problem.quadratic.nnz
@@ -98,7 +103,7 @@ class DrawBuffer:
         return drawn._replace(log_evidence=evidence.log_sum + log_weight, log_evidence_error=evidence.error)
 
     def summary(self, drawn: Drawn) -> RunSummary:
-        fields = {name: getattr(drawn, name) for name in _SUMMARISED}
+        fields = {name: getattr(drawn, name) for name in ("method", "evaluations", *_EVIDENCE)}
         longest = self.made.max()
         return fields | {"made": self.made, "draws": self.states[:, :longest], "values": self.values[:, :longest]}
 

@@ -12,8 +12,7 @@ from lehr.binary.layouts import prefers_matrix
 from lehr.binary.model import FIELD_LIMITS, SpinModel
 from lehr.binary.sampler import heat_bath
 from lehr.binary.sampler.bands import MARGIN, BandLayout
-from lehr.binary.sampler.heat_bath import CHUNK, BandedGibbsState, DenseGibbsState, GibbsState, SparseGibbsState
-from lehr.binary.sampler.logs import NO_LOG, GibbsLog
+from lehr.binary.sampler.heat_bath import CHUNK, NO_LOG, GibbsLog, GibbsState
 from lehr.jit.vectors import CACHE_LINE, aligned_zeros
 from lehr.numerics.tempering import Ladder, new_ladder
 from lehr.numerics.variates import new_words
@@ -118,18 +117,21 @@ class GibbsBatch:
         self.ladder: Ladder = _NO_LADDER
         self.draws = self.monitor = self.best = NO_LOG
         self.evaluations = 0
-        self._sparse: SparseGibbsState | None = None
-        self._banded: BandedGibbsState | None = None
-        self._dense: DenseGibbsState | None = None
+        self._sparse: heat_bath.SparseGibbsState | None = None
+        self._banded: heat_bath.BandedGibbsState | None = None
+        self._dense: heat_bath.DenseGibbsState | None = None
         model, dtype = layout.model, layout.field_type
         if isinstance(layout, DenseLayout):
             replicas = layout.replicas(count, generator)
             replicas.restart(states)
-            self._dense = DenseGibbsState(layout.matrix, replicas.batch, model.fields.astype(dtype))
+            self._dense = heat_bath.DenseGibbsState(layout.matrix, replicas.batch, model.fields.astype(dtype))
             self.places = np.arange(model.size, dtype=np.uint32)
             energies, thresholds = replicas.batch.energies, replicas.batch.fields.size
         elif isinstance(layout, BandLayout):
-            self._banded, energies = _in_bands(layout, count, generator, states)
+            sparse, energies = _in_lanes(layout.lanes, count, generator, states)
+            spins = 2 * _unpacked(sparse.spins, np.arange(count)).view(np.int8) - 1
+            padded = np.pad(spins, [(0, 0), (MARGIN, MARGIN)])
+            self._banded = heat_bath.BandedGibbsState(layout.bands, padded, np.pad(sparse.graph.fields, MARGIN))
             self.places, thresholds = layout.places, CHUNK + CACHE_LINE
         else:
             self._sparse, energies = _in_lanes(layout, count, generator, states)
@@ -198,17 +200,9 @@ def _unpacked(words: NDArray[Any], replicas: NDArray[np.int64]) -> NDArray[np.bo
     return np.array([words[group] >> bit & 1 > 0 for group, bit in places])
 
 
-def _in_bands(
-    layout: BandLayout, count: int, generator: np.random.Generator, states: NDArray[np.bool_] | None
-) -> tuple[BandedGibbsState, NDArray[np.int64]]:
-    sparse, energies = _in_lanes(layout.lanes, count, generator, states)
-    spins = np.pad(2 * _unpacked(sparse.spins, np.arange(count)).view(np.int8) - 1, [(0, 0), (MARGIN, MARGIN)])
-    return BandedGibbsState(layout.bands, spins, np.pad(sparse.graph.fields, MARGIN)), energies
-
-
 def _in_lanes(
     layout: LaneLayout, count: int, generator: np.random.Generator, states: NDArray[np.bool_] | None
-) -> tuple[SparseGibbsState, NDArray[np.int64]]:
+) -> tuple[heat_bath.SparseGibbsState, NDArray[np.int64]]:
     lanes = layout.batch_size
     spins, energies = [], []
     for first in range(0, count, lanes):
@@ -216,4 +210,4 @@ def _in_lanes(
         replicas.restart(states if states is None or len(states) == 1 else states[first : first + lanes])
         spins.append(replicas.spins)
         energies.append(replicas.energies)
-    return SparseGibbsState(layout.graph, np.array(spins), np.zeros_like(spins[0])), np.concatenate(energies)
+    return heat_bath.SparseGibbsState(layout.graph, np.array(spins), np.zeros_like(spins[0])), np.concatenate(energies)

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from lehr.binary.dense import DenseState, add_flipped_rows, visit_vector
 from lehr.binary.lanes import Graph, half_costs
 from lehr.binary.sampler.bands import Bands, block_half_costs
-from lehr.binary.sampler.logs import GibbsLog, row_to_write, write_lanes, write_rows
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.vector_math import add_lanes, floor
 from lehr.jit.vectors import CACHE_LINE, convert, from_bits, lanes_of, load, splat, store, to_bits, where, widen
@@ -31,6 +30,69 @@ _TERMS_PER_SUM = 256
 _ALL_LANES = np.uint64(2**64 - 1)
 _TABLE_PLACES = np.uint64(TABLE_SIZE - CACHE_LINE)
 NO_FLIP, FREE_FLIP, COSTLY_FLIP = range(3)
+
+
+class GibbsLog(NamedTuple):
+    """What to write down after every `every` steps, from the `skipped`-th time on, for as long as there are rows.
+
+    On a ladder, `states` is for the coldest rung and `energies` for the coldest few. Otherwise both are for the first
+    few replicas.
+
+    Attributes:
+        places: Where the layout keeps the variables to write down.
+        states: Indexed by chain, row and variable.
+        energies: Indexed by chain or rung, and row.
+        down: What stands for a spin that is down. One that is up is 1.
+    """
+
+    places: NDArray[np.uint32]
+    states: NDArray[np.int8]
+    energies: NDArray[np.int64]
+    every: int = 1
+    skipped: int = 0
+    down: int = -1
+
+
+NO_LOG = GibbsLog(np.zeros(0, np.uint32), np.zeros((0, 0, 0), np.int8), np.zeros((0, 0), np.int64))
+
+
+@inline
+def _write_lanes(groups: NDArray[Any], lanes: int, gathered: NDArray[Any], log: GibbsLog, row: int, first: int) -> None:
+    """From rows of words with a bit for each replica. `gathered` is scratch for one such row."""
+    down = np.int8(log.down)
+    for chain in range(len(log.states)):
+        group, bit = divmod(first + chain, lanes)
+        if chain == 0 or bit == 0:
+            spins = groups[group]
+            for i in range(len(log.places)):
+                gathered[i] = spins[log.places[i]]
+        state, mask = log.states[chain, row], np.uint64(1) << np.uint64(bit)
+        for i in range(len(state)):
+            state[i] = np.int8(1) if gathered[i] & mask else down
+
+
+@inline
+def _write_rows(rows: NDArray[np.int8], log: GibbsLog, row: int, first: int) -> None:
+    for chain in range(len(log.states)):
+        spins, state, down = rows[first + chain], log.states[chain, row], np.int8(log.down)
+        for i in range(len(state)):
+            state[i] = spins[log.places[i]]
+        for i in range(len(state) if down >= 0 else 0):
+            state[i] = max(state[i], down)
+
+
+@inline
+def _row_to_write(energies: NDArray[np.int64], ladder: Ladder, log: GibbsLog, step: int) -> int:
+    """If a row is due, fill in its energies and return it."""
+    if not log.energies.size:
+        return -1
+    times, early = divmod(step + 1, log.every)
+    row = times - 1 - log.skipped
+    if early or not 0 <= row < log.energies.shape[1]:
+        return -1
+    for k in range(len(log.energies)):
+        log.energies[k, row] = energies[ladder.replicas[k - len(log.energies)] if len(ladder.betas) else k]
+    return row
 
 
 class SparseGibbsState(NamedTuple):
@@ -103,9 +165,8 @@ def _fill_thresholds(gibbs: GibbsState, first: int, count: int, period: int, one
     if len(gibbs.table):
         for place in range(0, count, CACHE_LINE):
             gibbs.words[0] = next_word(gibbs.words[0])
-            store(
-                gibbs.variates, place, load(gibbs.table, (gibbs.words[0] >> np.uint64(40)) % _TABLE_PLACES, CACHE_LINE)
-            )
+            source = (gibbs.words[0] >> np.uint64(40)) % _TABLE_PLACES
+            store(gibbs.variates, place, load(gibbs.table, source, CACHE_LINE))
     else:
         fill_logistic(gibbs.words, gibbs.variates, count)
     (low, high), phase = gibbs.bounds, 0
@@ -299,7 +360,7 @@ def advance(
         for kind in range(len(logs)):
             log, row, replica = logs[kind], -1, 0
             if kind < len(logs) - 1:
-                row = row_to_write(gibbs.energies, ladder, log, step)
+                row = _row_to_write(gibbs.energies, ladder, log, step)
                 replica = ladder.replicas[-1] if len(ladder.betas) else 0
             elif log.energies.size:
                 for other in range(count):
@@ -307,8 +368,8 @@ def advance(
                         row, replica, log.energies[0, 0] = 0, other, gibbs.energies[other]
             if row >= 0:
                 if sparse is not None:
-                    write_lanes(sparse.spins, lanes_of(sparse.graph.bases), sparse.gathered, log, row, replica)
+                    _write_lanes(sparse.spins, lanes_of(sparse.graph.bases), sparse.gathered, log, row, replica)
                 if banded is not None:
-                    write_rows(banded.spins, log, row, replica)
+                    _write_rows(banded.spins, log, row, replica)
                 if dense is not None:
-                    write_rows(dense.batch.spins, log, row, replica)
+                    _write_rows(dense.batch.spins, log, row, replica)

@@ -1,6 +1,6 @@
 """The integrated autocorrelation time of chains of spins, from a short log.
 
-The energy alone can look settled while chains sit in different valleys, and global flips make every single spin look
+The energy alone can look settled while chains sit in different modes, and global flips make every single spin look
 free. So the log is also read for overlaps between states and for products of pairs of spins, which those flips keep.
 """
 
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.model import SpinModel
-from lehr.binary.sampler.logs import GibbsLog
+from lehr.binary.sampler.heat_bath import GibbsLog
 from lehr.jit.decorators import kernel
 from lehr.numerics.diagnostics import diagnose
 

@@ -12,17 +12,16 @@ from numpy.typing import NDArray
 
 from lehr.binary.encoding import SpinEncoding
 from lehr.binary.lanes import LaneLayout
-from lehr.binary.sampler.draws import model_beta
+from lehr.binary.sampler.draws import LogPartition, model_beta
 from lehr.binary.sampler.gibbs_batches import GibbsBatch, GibbsLayout, GibbsLayoutCache
-from lehr.binary.sampler.logs import GibbsLog
+from lehr.binary.sampler.heat_bath import GibbsLog
 from lehr.binary.sampler.mixing import Mixing, measure_mixing, monitored_variables
-from lehr.binary.sampler.partition import LogPartition
 from lehr.numerics.random import stream
 from lehr.numerics.tempering import annealed_evidence, bridge_evidence, distances, new_ladder, rungs_for, spaced
 from lehr.run.families import SampleOptions
 from lehr.run.stages import RunSummary, Stage
 
-# So many chains from random states all miss a valley that takes a third of them about once in 650 calls.
+# So many chains from random states all miss a mode that takes a third of them about once in 650 calls.
 PILOTS = 16
 _PILOT_ROWS, _LADDER_ROWS = 64, 128
 _CHEAP_SECONDS, _PILOT_SECONDS, _TUNING_SECONDS = 0.005, 2.0, 4.0
@@ -76,12 +75,11 @@ class ChainFactory:
     def monitor(self, sweeps: int, rows: int, skipped: int = 0) -> list[GibbsLog]:
         """Have the first few chains log the monitored variables, evenly over a stage."""
         logs, chains = [], 0
+        every = sweeps // (rows + skipped)
         for batch in self.batches:
             if chains < PILOTS:
                 count = 1 if len(batch.ladder.betas) else min(batch.count, PILOTS)
-                batch.monitor = batch.new_log(
-                    count, rows, self.monitored, every=sweeps // (rows + skipped), skipped=skipped
-                )
+                batch.monitor = batch.new_log(count, rows, self.monitored, every=every, skipped=skipped)
                 logs.append(batch.monitor)
                 chains += count
         return logs
@@ -108,7 +106,7 @@ class PilotChains:
         self.factory = factory
         start = factory.options.start
         if states is None and start is not None:
-            # Half of the pilots set out from where the chains will, which may be a valley that the others never see.
+            # Half of the pilots set out from where the chains will, which may be a mode that the others never see.
             states = stream(factory.options.seed, 0, 1).random((PILOTS, factory.model.size)) < 0.5
             states[: PILOTS // 2] = start[np.arange(PILOTS // 2) * len(start) // (PILOTS // 2)]
         factory.open_chains(PILOTS, states)
@@ -215,12 +213,12 @@ class LadderTuning:
         # One ladder alone could not be compared with anything.
         self._count = max(options.chains, 2)
         factory.layouts.add_pairs(factory.beta, stream(options.seed, 0))
-        self._most_rungs = _affordable_rungs(factory.layouts, self._count)
+        self._max_rungs = _affordable_rungs(factory.layouts, self._count)
         if saved:
             self.betas = saved["betas"] * factory.beta
             self._open([factory.encoding.states("start", states) for states in saved["states"]])
         else:
-            rungs = min(_FIRST_RUNGS, self._most_rungs)
+            rungs = min(_FIRST_RUNGS, self._max_rungs)
             self.betas = np.r_[0, np.geomspace(factory.hot_beta(), factory.beta, rungs - 1)]
             start = options.start
             self._open([None if start is None else start[[k % len(start)]] for k in range(self._count)])
@@ -246,16 +244,15 @@ class LadderTuning:
         self.logs = self.factory.monitor(sweeps, _LADDER_ROWS, skipped) if sweeps >= _LADDER_ROWS + skipped else []
         return Stage(self.factory.batches, sweeps, share=0.02)
 
+    @property
+    def has_parked(self) -> bool:
+        """Whether some replica stayed cold, in the last round or since."""
+        return self.parked or any(batch.ladder.has_parked for batch in self.factory.batches)
+
     def summary(self) -> RunSummary:
-        states = np.array([batch.states(batch.ladder.replicas) for batch in self.factory.batches])
-        parked = self.parked or any(batch.ladder.has_parked for batch in self.factory.batches)
-        solutions = self.factory.encoding.solution(states)
-        return {
-            "betas": self.betas / self.betas[-1],
-            "states": solutions,
-            "round_trips": self.round_trips,
-            "parked": parked,
-        }
+        spins = np.array([batch.states(batch.ladder.replicas) for batch in self.factory.batches])
+        ladders = {"betas": self.betas / self.betas[-1], "states": self.factory.encoding.solution(spins)}
+        return ladders | {"round_trips": self.round_trips, "parked": self.has_parked}
 
     def evidence(self, logs: Sequence[GibbsLog], round_trips: int) -> LogPartition:
         energies = np.array([log.energies.T for log in logs])
@@ -278,7 +275,7 @@ class LadderTuning:
     def _respace(self) -> None:
         batches, before = self.factory.batches, self.betas
         lengths = distances([batch.ladder for batch in batches])
-        rungs = min(max(rungs_for(lengths), _MIN_RUNGS), self._most_rungs)
+        rungs = min(max(rungs_for(lengths), _MIN_RUNGS), self._max_rungs)
         rungs = len(before) if 0.8 * len(before) < rungs < 1.15 * len(before) else rungs
         self.betas = spaced(before, lengths, rungs)
         if rungs == len(before):

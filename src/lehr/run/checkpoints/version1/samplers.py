@@ -1,4 +1,4 @@
-"""Format 1 checkpoints of `sample`, and so of probit fits."""
+"""Format 1 checkpoints of `sample`, and so of probit fits. Attributes of a `Node` have their stored names."""
 
 import math
 from collections.abc import Mapping
@@ -29,7 +29,8 @@ def identity(given: Mapping[str, Any]) -> Identity:
 
 
 def summary(state: Any, given: Mapping[str, Any]) -> RunSummary:
-    sampler, standing = state
+    sampler, driver = state
+    problem = given["problem"]
     if sampler.class_ == "DensitySampler":
         return _of_density(sampler)
     draws, encoding = sampler._draws, sampler._draws.encoding
@@ -38,34 +39,30 @@ def summary(state: Any, given: Mapping[str, Any]) -> RunSummary:
     evidence = sampler._evidence and (sampler._evidence.reference, sampler._evidence.log_sum, sampler._evidence.error)
     if sampler.class_ == "ExactSampler":
         blocks = sum(task.weighed for task in sampler._weighers)
-        fields |= {
-            "method": "exact",
-            "evaluations": (blocks << len(encoding.model.fields)) // len(sampler._weighing.sums),
-        }
+        visited = (blocks << len(encoding.model.fields)) // len(sampler._weighing.sums)
+        fields |= {"method": "exact", "evaluations": visited}
     else:
-        fields |= _of_spin_chains(sampler, standing, given["problem"])
+        fields |= _of_spin_chains(sampler, driver, problem)
         evidence = _bridged(sampler, fields) if sampler._tuning else evidence
     if not evidence:
         return fields
     reference, log_sum, error = evidence
     scaled = encoding.unit * (reference + (encoding.clamping.constant if encoding.clamping else 0)) + encoding.constant
-    value = (scaled // encoding.divisor if isinstance(scaled, int) else scaled / encoding.divisor) + given[
-        "problem"
-    ].offset
-    log_weight = (value if given["problem"].maximize else -value) / given["temperature"]
+    value = (scaled // encoding.divisor if isinstance(scaled, int) else scaled / encoding.divisor) + problem.offset
+    log_weight = (value if problem.maximize else -value) / given["temperature"]
     return fields | {"log_evidence": log_sum + log_weight, "log_evidence_error": error}
 
 
-def _of_spin_chains(sampler: Node, standing: Node, problem: Any) -> RunSummary:
-    house, tuning, mixing = sampler._house, sampler._tuning, sampler._mixing
-    states = [_solutions(bath, sampler._draws.encoding.clamping, problem) for bath in house.baths]
-    ladders = [bath.ladder for bath in house.baths]
-    burning = standing.stage.paces if standing.stage and not (sampler._phase or sampler._drawing) else []
+def _of_spin_chains(sampler: Node, driver: Node, problem: Any) -> RunSummary:
+    factory, tuning, mixing = sampler._house, sampler._tuning, sampler._mixing
+    states = [_solutions(batch, sampler._draws.encoding.clamping, problem) for batch in factory.baths]
+    ladders = [batch.ladder for batch in factory.baths]
+    burning = driver.stage.paces if driver.stage and not (sampler._phase or sampler._drawing) else []
     return {
         "method": "tempering" if tuning else "gibbs",
-        "evaluations": house._past_evaluations + sum(bath.evaluations for bath in house.baths),
+        "evaluations": factory._past_evaluations + sum(batch.evaluations for batch in factory.baths),
         "thin": None if sampler._phase else sampler._thin,
-        "burn_in": max([sampler._burn_in, *(pace.total - pace.position for pace in burning)]),
+        "burn_in": max([sampler._burn_in, *(progress.total - progress.position for progress in burning)]),
         "mixing": mixing and {"time": mixing.time, "sweeps": mixing.sweeps},
         "round_trips": sum(int(ladder.counts[_TRIPS]) for ladder in ladders) if sampler._drawing else 0,
         "positions": None if tuning else np.concatenate(states),
@@ -83,14 +80,14 @@ def _has_parked(ladder: Node) -> bool:
     return bool(ladder.counts[_TRIPS] >= _PARKED_TRIPS * len(ladder.betas) and not ladder.heated.all())
 
 
-def _solutions(bath: Node, clamping: Node | None, problem: Any) -> NDArray[np.int8]:
-    if bath._dense:
-        up = bath._dense.batch.spins[: bath.count, : len(bath.places)] > 0
-    elif bath._banded:
-        up = bath._banded.spins[:, bath.places] > 0
+def _solutions(batch: Node, clamping: Node | None, problem: Any) -> NDArray[np.int8]:
+    if batch._dense:
+        up = batch._dense.batch.spins[: batch.count, : len(batch.places)] > 0
+    elif batch._banded:
+        up = batch._banded.spins[:, batch.places] > 0
     else:
-        words = bath._sparse.spins[:, bath.places]
-        places = (divmod(replica, 8 * words.itemsize) for replica in range(bath.count))
+        words = batch._sparse.spins[:, batch.places]
+        places = (divmod(replica, 8 * words.itemsize) for replica in range(batch.count))
         up = np.array([words[group] >> bit & 1 > 0 for group, bit in places])
     if clamping:
         up = np.pad(up, [(0, 0), (0, 1)], constant_values=True)[:, clamping.groups] == clamping.reference
@@ -115,15 +112,14 @@ def _bridged(sampler: Node, fields: RunSummary) -> tuple[int, float, float] | No
 def _of_density(sampler: Node) -> RunSummary:
     chains, warmup, thin, dtype = sampler._chains, sampler._warmup, sampler._thin, sampler._starts[0].dtype
     target, size = chains[0].target, len(sampler._starts[0])
-    frame, counters = target.frame, np.array([chain.target.counters for chain in chains])
+    metric, counters = target.frame, np.array([chain.target.counters for chain in chains])
     points = np.array([chain.points[chain.ladder.replicas] for chain in chains])
     z = points[:, :, :size]
-    unconstrained = frame.centre + frame.scales * (
-        z + (z @ frame.directions * (frame.stretches - 1)) @ frame.directions.T
-    )
+    stretched = z + (z @ metric.directions * (metric.stretches - 1)) @ metric.directions.T
+    unconstrained = metric.centre + metric.scales * stretched
     positions = _constrained(unconstrained[:, -1], target.bounds.low, target.bounds.high).astype(dtype)
-    tuning = {"centre": frame.centre, "scales": frame.scales, "directions": frame.directions}
-    tuning |= {"variances": frame.stretches**2, "log_steps": warmup.log_steps}
+    tuning = {"centre": metric.centre, "scales": metric.scales, "directions": metric.directions}
+    tuning |= {"variances": metric.stretches**2, "log_steps": warmup.log_steps}
     if warmup.class_ == "WalkWarmup":
         tuning["pcn_share"] = warmup._redrawing
     if warmup.class_ == "LadderWarmup":
