@@ -90,6 +90,24 @@ def test_ctrl_c_keeps_the_draws_so_far(method, monkeypatch):
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
+@pytest.mark.filterwarnings("ignore::lehr.ConvergenceWarning")
+def test_log_z_is_not_taken_from_a_ladder_that_has_yet_to_finish(monkeypatch):
+    """One chain has a second ladder beside it, whose log may still end in zeros when every draw is made."""
+    options = {"chains": 1, "threads": 1, "draws": 2000, "thin": 1, "warmup": 1000}
+    whole, record = draw("tempering", **options), DrawBuffer.record
+
+    def press_at_the_last_draw(draws, *arguments):
+        record(draws, *arguments)
+        if draws.made[0] == options["draws"]:
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(DrawBuffer, "record", press_at_the_last_draw)
+    cut = draw("tempering", **options)
+    assert (cut.stop, cut.values.shape) == ("interrupted", whole.values.shape)
+    assert cut.log_evidence == pytest.approx(whole.log_evidence, abs=2)
+    assert cut.log_evidence_error < 1
+
+
 @every_method
 def test_a_callback_can_stop_the_warm_up_or_fail_it(method):
     samples = draw(method, callback=lambda report: True)

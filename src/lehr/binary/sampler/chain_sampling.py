@@ -71,7 +71,7 @@ class SpinChainSampler:
         self._thin = options.thin or 1
         self._burn_in = 0
         self._burn_in_stage: Stage | None = None
-        self._drawing = False
+        self._drawing: Stage | None = None
         self._monitored = 0
         self._share_done = 0.0
         self._phase: PilotChains | BidirectionalAis | LadderTuning | None = None
@@ -151,8 +151,10 @@ class SpinChainSampler:
         if tuning and self._drawing:
             trips = self._earlier_trips + sum(batch.ladder.round_trips for batch in self._factory.batches)
             logs, seen_trips = tuning.logs, tuning.round_trips + trips
+        # Chains that only run beside the user's may lag, and their logs then end in rows that are not yet written.
+        logged = self._logs and self._drawing and not self._drawing.unfinished
         # Whichever ran longer, the warm-up or the drawing, knows more. A near tie must not turn a pass into a failure.
-        if self._logs and made == options.draws and (mixing is None or self._monitored >= mixing.sweeps):
+        if logged and (mixing is None or self._monitored >= mixing.sweeps):
             logs = self._logs
             # Chains from one start agree with each other even when stuck, so they cannot overrule the pilot chains.
             if mixing is None or (self._monitored >= 4 * mixing.sweeps if mixing.known else options.start is None):
@@ -215,7 +217,6 @@ class SpinChainSampler:
             self._factory.open_chains(PILOTS, pilot_states)
 
     def _draw(self) -> Stage:
-        self._drawing = True
         total, done = self._options.draws * self._thin, int(self._draws.made.max()) * self._thin
         self._monitored = total - done
         if self._monitored >= _MIN_ROWS:
@@ -229,7 +230,7 @@ class SpinChainSampler:
             batch.monitor = batch.monitor if any(batch.monitor.states is log.states for log in self._logs) else NO_LOG
             tasks.append(_GibbsDrawTask(batch, self._draws.of(slice(first, first + count)), self._thin))
             first += count
-        stage = Stage(tasks, total, share=max(1 - self._share_done, 0))
+        stage = self._drawing = Stage(tasks, total, share=max(1 - self._share_done, 0))
         return begun_at(stage, [int(task.draws.made.min()) * self._thin if task.count else done for task in tasks])
 
     def _log_of_draws(self) -> GibbsLog:

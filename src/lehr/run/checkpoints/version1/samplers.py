@@ -43,7 +43,7 @@ def summary(state: Any, given: Mapping[str, Any]) -> RunSummary:
         fields |= {"method": "exact", "evaluations": visited}
     else:
         fields |= _of_spin_chains(sampler, driver, problem)
-        evidence = _bridged(sampler, fields) if sampler._tuning else evidence
+        evidence = _bridged(sampler, driver, fields) if sampler._tuning else evidence
     if not evidence:
         return fields
     reference, log_sum, error = evidence
@@ -95,11 +95,12 @@ def _solutions(batch: Node, clamping: Node | None, problem: Any) -> NDArray[np.i
     return np.array(np.where(up, high, low), np.int8)
 
 
-def _bridged(sampler: Node, fields: RunSummary) -> tuple[int, float, float] | None:
+def _bridged(sampler: Node, driver: Node, fields: RunSummary) -> tuple[int, float, float] | None:
     """The reference energy, log Z relative to its weight, and the error, from the longer of the ladders' logs."""
     tuning, mixing, made = sampler._tuning, sampler._mixing, sampler._draws.made.min()
     whole = made == sampler._draws.values.shape[1] and (not mixing or made * sampler._thin >= mixing.sweeps)
-    logs = (whole and sampler._logs) or tuning.logs
+    lagging = driver.stage and any(progress.position < progress.total for progress in driver.stage.paces)
+    logs = (whole and not lagging and sampler._logs) or tuning.logs
     if not (sampler._drawing and logs):
         return None
     energies = np.array([log.energies.T for log in logs])
