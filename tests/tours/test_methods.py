@@ -226,6 +226,19 @@ def test_runs_that_never_begin_make_no_random_streams(method, monkeypatch):
     assert 0 < len(made) < 30
 
 
+@pytest.mark.parametrize("runs", [1, 2])
+@pytest.mark.parametrize(
+    ("method", "module", "steps"),
+    [("lin-kernighan", "iterated", None), ("lin-kernighan", "iterated", 10**6), ("genetic", "genetic", 1000)],
+)
+def test_time_that_runs_out_between_two_stages_is_the_reason_for_stopping(method, module, steps, runs, monkeypatch):
+    """No stage is cut short then, and the run was once reported as done."""
+    clock = itertools.count(step=1000)
+    monkeypatch.setattr(f"lehr.tours.{module}.now", lambda: next(clock))
+    method = lehr.Genetic(population=14) if method == "genetic" else method
+    assert lehr.solve(random_tsp(60, 0), method=method, steps=steps, runs=runs, seconds=500, seed=0).stop == "time"
+
+
 def test_tight_clusters_are_visited_in_the_best_order():
     generator = np.random.default_rng(0)
     centres = generator.random((18, 2))

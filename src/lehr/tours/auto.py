@@ -9,6 +9,7 @@ import math
 
 from lehr.base.errors import InputError
 from lehr.run.budget import now, usable_cores
+from lehr.run.calls import present_call
 from lehr.run.restarts import PERSISTENCE
 from lehr.run.stages import Stage
 from lehr.tours.genetic import EaxSearch, member_seconds
@@ -46,8 +47,11 @@ class TourRunsSearch:
                 seconds = None if seconds_left is None else seconds_left / (1 + self._count - len(job.incumbents))
                 self._run = _TourRunSearch(job, self._method, self._population, seconds)
                 self._start = None
-            elif len(job.incumbents) == self._count or job.solved:
+            elif job.solved:
                 return None
+            elif len(job.incumbents) == self._count:
+                timed_out, job.timed_out = job.timed_out, False
+                return Stage([_IdleTask()], None, 0, share=0) if timed_out else None
             else:
                 self._run, self._start = None, _FirstTourTask(job)
                 return Stage([self._start], 1, share=0)
@@ -60,6 +64,15 @@ class TourRunsSearch:
 
     def pending(self) -> PendingTours:
         return self._run.part.pending() if self._run else PendingTours()
+
+
+class _IdleTask:
+    """The driver learns from a timed stage that time ended a search, so one that ran out between stages adds this."""
+
+    step_seconds = KICK_SECONDS
+
+    def advance(self, first: int, last: int, total: int) -> bool:
+        return True
 
 
 class _FirstTourTask:
@@ -114,8 +127,8 @@ class _TourRunSearch:
         return min(self._work, (self._seconds() or math.inf) * self._cores() / slowdown)
 
     def _cores(self) -> int:
-        budget = self._job.budget
-        return budget.threads if budget.remote else min(budget.threads, usable_cores())
+        threads, call = self._job.budget.threads, present_call()
+        return threads if call and call.session else min(threads, usable_cores())
 
     def _measure(self) -> None:
         """Learn how much slower than predicted this problem runs on this machine."""

@@ -83,8 +83,10 @@ class EaxSearch:
             job.evaluations += sum(founder.searches for founder in self._founders)
         elif not self._review():
             return None
-        seconds = self._deadline - now()
-        if seconds <= 0 or len(self._members) < 2 or not self._generations or job.solved:
+        if len(self._members) < 2 or not self._generations or job.solved:
+            return None
+        if (seconds := self._deadline - now()) <= 0:
+            job.timed_out = True
             return None
         if self._seconds:
             survivors = math.ceil(self.founded * seconds / (_SHRINKING_SHARE * self._seconds))

@@ -68,6 +68,7 @@ class LinKernighanSearch:
             return Stage(self._tasks(kicks=False), MAX_STEPS, seconds_left, share=0)
         seconds = self._deadline - now() - _MERGING_SECONDS_PER_NODE * size
         if self._kicks < 1 or seconds <= 0:
+            job.timed_out |= self._kicks >= 1
             return None
         tasks: list[LkTask] | list[RegionTask]
         if jumps := self._divide_by_jumps():

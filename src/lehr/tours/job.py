@@ -57,6 +57,7 @@ class TourJob:
         incumbents: The best tour of each run.
         offset: What a tour's whole length exceeds an incumbent's by.
         lower_bound: A length that no tour is below.
+        timed_out: Whether a run's time ran out between two stages, with work left to do.
     """
 
     def __init__(self, problem: Tsp, options: SolveOptions) -> None:
@@ -77,6 +78,7 @@ class TourJob:
         self.incumbents: list[TourIncumbent] = []
         self.lower_bound, self.evaluations, self.temperature = -math.inf, 0, math.nan
         self.offset, self._streams = self.reduction.settled_length, 0
+        self.timed_out = False
 
     @property
     def budget(self) -> Budget:
