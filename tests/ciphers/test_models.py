@@ -8,13 +8,12 @@ import pytest
 
 import lehr
 from lehr.ciphers.alphabet import Alphabet
-from lehr.ciphers.annealing import score_moves, walk
+from lehr.ciphers.annealing import new_state, score_moves, walk
 from lehr.ciphers.hints import Hints
 from lehr.ciphers.hypothesis import KeyHypothesis
 from lehr.ciphers.language import BUILT_IN, FOLDER, as_language
 from lehr.ciphers.layouts import likely_layouts
 from lehr.ciphers.ngrams import UNITS, costs_along
-from lehr.ciphers.scoring import new_state
 from lehr.numerics.acceptance import variates
 from lehr.numerics.random import new_rng_state
 from tests.ciphers.passages import ENGLISH, LETTERS, letters_of, substituted, with_homophones

@@ -3,9 +3,8 @@ import pytest
 from scipy.spatial import KDTree
 
 from lehr.drawing.boxes import boxes_around
-from lehr.drawing.stipples import ROUNDS, Stipples
+from lehr.drawing.stipples import MAX_CORNERS, ROUNDS, Stipples, find_centroids, sum_rows
 from lehr.drawing.tone import Tone
-from lehr.drawing.voronoi import MAX_CORNERS, find_centroids, sum_rows
 from lehr.run.workers import Workers
 from tests.drawing import twins
 

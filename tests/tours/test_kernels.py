@@ -11,7 +11,7 @@ from lehr.tours.candidates import CandidateTask
 from lehr.tours.circuit import NEIGHBOURS
 from lehr.tours.construction import greedy_tour, random_tour
 from lehr.tours.eax import SLOTS, TourPopulation, breed, count_edges, new_eax_workspace
-from lehr.tours.kicks import LkTask
+from lehr.tours.lin_kernighan import LkTask
 from lehr.tours.reduction import TourReduction
 from lehr.tours.subtours import joined
 from tests.tours.problems import matrix_of, random_tsp

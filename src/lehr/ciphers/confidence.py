@@ -9,10 +9,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from lehr.ciphers.annealing import score_moves, walk
+from lehr.ciphers.annealing import Ints, new_state, score_moves, walk
 from lehr.ciphers.hypothesis import WORD_WEIGHT, KeyHypothesis, ScoredKey, TextSample, excerpt
 from lehr.ciphers.ngrams import UNITS, costs_along
-from lehr.ciphers.scoring import Ints, new_state
 from lehr.numerics.acceptance import variates
 from lehr.numerics.random import new_rng_state, stream
 

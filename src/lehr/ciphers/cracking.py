@@ -6,18 +6,20 @@ from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lehr.base.errors import InputError
 from lehr.base.options import one_of
+from lehr.ciphers.annealing import Ints
 from lehr.ciphers.confidence import KeyPosterior, key_posterior
 from lehr.ciphers.decryption import Decryption, Verdict
 from lehr.ciphers.hints import Hints
 from lehr.ciphers.hypothesis import KeyHypothesis
 from lehr.ciphers.language import BUILT_IN, Language, as_language
 from lehr.ciphers.layouts import MAX_SYMBOLS, UNLIKELY, CipherLayout, likely_layouts
+from lehr.ciphers.lexicon import LONGEST_WORD, mark_words, new_lattice
+from lehr.ciphers.ngrams import costs_along
 from lehr.ciphers.pages import CipherPage, page_of
-from lehr.ciphers.rendering import render
-from lehr.ciphers.scoring import Ints
 from lehr.ciphers.search import KeySearch, PendingHypothesis
 from lehr.ciphers.tokens import checked_text
 from lehr.numerics.random import checked_seed
@@ -31,6 +33,8 @@ _SURE, _MIN_DOUBTFUL, _WORTH_LISTING = 0.9, 0.2, 0.02
 _ALTERNATIVES, _LONGEST_ALTERNATIVE = 5, 2000
 # A text settles a key if it has this many letters for each nat that the key costs.
 _LETTERS_PER_NAT, _MIN_LETTERS = 1.3, 30
+
+_BLOCK = 20_000
 
 
 def crack(
@@ -91,7 +95,7 @@ def crack(
 
     def written(key: Ints, marked: Collection[int] = (), most: int | None = None) -> str:
         same_lines = layout.spacing == "kept" and not layout.tokens.coded
-        return page().around(render(hypothesis, key, marked, most), same_lines=same_lines)[:most]
+        return page().around(_render(hypothesis, key, marked, most), same_lines=same_lines)[:most]
 
     plaintext, characters = written(key), layout.alphabet.characters
     rivals = zip(posterior.keys[1 : 1 + _ALTERNATIVES], posterior.weights[1:].tolist(), strict=False)
@@ -146,3 +150,47 @@ def _verdict(hypothesis: KeyHypothesis, posterior: KeyPosterior) -> Verdict:
     if hypothesis.layout.counts.sum() < max(_LETTERS_PER_NAT * hypothesis.sample.key_cost, _MIN_LETTERS):
         return "too short"
     return "doubtful" if posterior.beats_null else "no substitution"
+
+
+def _render(hypothesis: KeyHypothesis, key: Ints, marked: Collection[int] = (), most: int | None = None) -> str:
+    """The plaintext, with the ciphertext's case, spacing and punctuation, or with its spaces put back.
+
+    Symbols that are `marked` go in square brackets. With `most`, only so many tokens are written.
+    """
+    layout, characters = hypothesis.layout, hypothesis.layout.alphabet.characters
+    tokens, roles = layout.tokens, layout.roles.tolist()
+    symbols = [spelling for spelling, role in zip(tokens.spellings, roles, strict=True) if role >= 0]
+    all_capitals = any(map(str.isupper, symbols)) and not any(map(str.islower, symbols))
+    # Where case tells symbols apart, it says nothing about the plaintext.
+    keeps_case = not tokens.coded and all(name == name.lower() for name in layout.names)
+    spellings = []
+    for spelling, role in zip(tokens.spellings, roles, strict=True):
+        if role >= 0:
+            letter = characters[key[role]]
+            letter = letter.upper()[0] if all_capitals or (keeps_case and spelling.isupper()) else letter
+            spellings.append(f"[{letter}]" if role in marked else letter)
+        else:
+            spellings.append(spelling if layout.spacing == "kept" else spelling.strip())
+    pieces = np.array(spellings, object)[tokens.numbers[:most]]
+    if layout.spacing == "removed":
+        stream, places = layout.stream
+        count = np.searchsorted(places, len(pieces))
+        beginnings = places[_word_beginnings(hypothesis, key[stream[:count]].astype(np.uint8))[1:]]
+        pieces[beginnings] = " " + pieces[beginnings]
+    text = "".join(pieces.tolist())
+    return text.rstrip() if tokens.coded else text
+
+
+def _word_beginnings(hypothesis: KeyHypothesis, plain: NDArray[np.uint8]) -> NDArray[np.intp]:
+    language, begins, first = hypothesis.language, np.zeros(len(plain), bool), 0
+    lattice = new_lattice(min(len(plain), _BLOCK))
+    while True:
+        block, marks = plain[first : first + _BLOCK], begins[first : first + _BLOCK]
+        costs = costs_along(language.table(spaced=False), len(language.alphabet), block)
+        mark_words(language.lexicon, lattice, block, costs, marks)
+        if first + _BLOCK >= len(plain):
+            return np.flatnonzero(begins)
+        # The next block begins at a word that the cut was too far off to disturb.
+        resume = int(np.flatnonzero(marks[: -2 * LONGEST_WORD])[-1]) or _BLOCK
+        marks[resume:] = False
+        first += resume

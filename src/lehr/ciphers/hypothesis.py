@@ -1,18 +1,19 @@
-"""One hypothesis about the layout and the language, with the keys that restarts have found for it."""
+"""One hypothesis about the layout and the language, with the keys that restarts have found for it.
+
+A key has found something only if it beats the null model, which is the text's description length with no key.
+"""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.ciphers.annealing import KeySpace, score_moves
+from lehr.ciphers.annealing import Ints, KeySpace, new_state, new_text, score_moves
 from lehr.ciphers.hints import Hints, Pins
 from lehr.ciphers.language import Language
 from lehr.ciphers.layouts import CipherLayout
 from lehr.ciphers.ngrams import UNITS
-from lehr.ciphers.null_model import null_model_cost
-from lehr.ciphers.scoring import Ints, new_state, new_text
 
 WORD_WEIGHT = 0.7
 _SEARCHED_PER_SYMBOL, _MIN_SEARCHED, _JUDGED = 12, 300, 1500
@@ -21,6 +22,9 @@ _NATS_PER_HOMOPHONE = 4.0
 _SCATTER = 0.8
 # Readings agree when this share of their letters does.
 _AGREEING = 0.95
+
+_CONCENTRATIONS = np.array([0.3, 1.0, 3.0, 10.0])
+_LONGEST_PERIOD = 12
 
 
 def excerpt(stream: NDArray[np.int32], length: int, symbols: int = 0) -> NDArray[np.int32]:
@@ -57,7 +61,7 @@ class TextSample:
         self.counts = self.text.counts[: layout.first_clear]
         self.letters = int(self.counts.sum())
         self._key_spaces: dict[int, KeySpace] = {}
-        self.null_cost = null_model_cost(stream, layout.characters + (layout.spacing == "kept"))
+        self.null_cost = _null_model_cost(stream, layout.characters + (layout.spacing == "kept"))
         known = len(hypothesis.known)
         unknown = max(int(np.count_nonzero(self.counts)) - known, 0)
         if layout.homophonic:
@@ -178,3 +182,27 @@ class KeyHypothesis:
                     results.append(self.sample.score(key, placement))
                     break
         return results
+
+
+def _null_model_cost(stream: NDArray[np.int32], kinds: int) -> float:
+    """In nats: the least of learning the symbols' frequencies, what follows each, or what recurs with a period.
+
+    These compress random, shuffled, repetitive and polyalphabetic texts well, and a language badly.
+    """
+    symbols = np.unique(stream, return_inverse=True)[1]
+    kinds = max(kinds, int(symbols.max()) + 1)
+    contexts = [np.roll(symbols, 1), *(np.arange(len(symbols)) % period for period in range(1, _LONGEST_PERIOD + 1))]
+    return min(_cost_of_learning(symbols, context, kinds) for context in contexts) + math.log(len(_CONCENTRATIONS))
+
+
+def _cost_of_learning(symbols: NDArray[np.intp], contexts: NDArray[np.intp], kinds: int) -> float:
+    """The least cost under a Dirichlet prior on the symbols of each context."""
+    together = np.unique(contexts * kinds + symbols, return_counts=True)[1]
+    costs = _log_rising(np.bincount(contexts), kinds * _CONCENTRATIONS) - _log_rising(together, _CONCENTRATIONS)
+    return float(costs.min())
+
+
+def _log_rising(counts: NDArray[np.intp], starts: NDArray[np.float64]) -> Any:
+    """For each start, the sum over counts of log(start × (start + 1) × …), with as many factors as the count."""
+    larger = len(counts) - np.cumsum(np.bincount(counts))
+    return (np.log(starts[:, None] + np.arange(len(larger))) * larger).sum(axis=1)

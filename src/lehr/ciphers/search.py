@@ -1,17 +1,36 @@
-"""The search that the driver sees: rounds of restarts, shared among the hypotheses, until enough of them agree."""
+"""Rounds of restarts, shared among the hypotheses, until enough of them agree.
+
+A restart anneals from a random key under the character model, and then briefly under the word model too.
+"""
 
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lehr.base.errors import InputError
-from lehr.ciphers.hypothesis import KeyHypothesis
-from lehr.ciphers.restart import RUNGS, KeyRestartTask
-from lehr.numerics.random import stream
+from lehr.ciphers.annealing import Ints, new_state, walk
+from lehr.ciphers.hypothesis import WORD_WEIGHT, KeyHypothesis, ScoredKey
+from lehr.ciphers.ngrams import UNITS
+from lehr.numerics.acceptance import variates
+from lehr.numerics.random import new_rng_state, stream
 from lehr.run.budget import Budget
 from lehr.run.stages import Outcome, Stage, Status
+
+_RUNGS = 16
+# A change touches more of a longer text, so temperatures, in nats, grow with the uses of a symbol.
+_SWAP_TEMPERATURE, _HOMOPHONE_TEMPERATURE = (1.35, 0.44), (1.3, 0.22)
+_COOLING, _SPREAD = 0.6, 0.12
+_MIN_SWAPS, _MAX_SWAPS, _SWAPS_TIMES_LETTERS, _MOVES_PER_HOMOPHONE = 9000, 30_000, 1.6e6, 10_000
+_DESCENT_SHARE = 0.25
+_POLISHING, _POLISHING_MOVES_PER_SYMBOL = np.geomspace(1.6, 0.5, 4) * UNITS, 25
+# Limits that keep a step short with hundreds of symbols, as each polishing move reads the whole sample.
+_MAX_MOVES, _MAX_POLISHING_TIMES_LETTERS = 6_000_000, 2_000_000
+# Words cannot save a key whose characters cost this much more than the best one's.
+_HOPELESS = 14 * UNITS
+_MOVE_SECONDS, _MOVE_SECONDS_PER_USE, _WORD_SECONDS_PER_LETTER = 4e-8, 2.5e-8, 1.5e-8
 
 # A hypothesis comes with its prior penalty, and is set up only when its turn comes.
 PendingHypothesis = tuple[float, Callable[[], KeyHypothesis]]
@@ -29,12 +48,74 @@ _AGREEMENT = ((60, 2), (35, 4), (20, 8), (8, 14), (-math.inf, 24))
 _FLUENT_PER_LETTER, _FLUENT = 0.6, 8.0
 _NEARLY_AS_GOOD, _RESTARTS_TO_RULE_OUT = 0.85, 6
 _RESTARTS_TO_TRUST_A_SHIFT = 6
-# Every so often the best key is warmed and cooled again, which mends a few letters that must change together.
+# Every so often the best key is reheated, which mends a few letters that must change together.
 _REHEATING_TURN = 7
 _RESTARTS_TO_DOUBLE, _MAX_EFFORT = 12, 8
 
 
-def is_fluent(hypothesis: KeyHypothesis) -> bool:
+class _KeyRestartTask:
+    """A task with a step for each rung, and a last one for the words. It climbs a hill if it does not `anneal`.
+
+    With a `start` it goes down the ladder under the words too, as characters alone would lead back to that key.
+    """
+
+    def __init__(
+        self,
+        hypothesis: KeyHypothesis,
+        placement: int,
+        generator: np.random.Generator,
+        *,
+        anneal: bool,
+        effort: float = 1.0,
+        start: Ints | None = None,
+    ) -> None:
+        sample, homophonic = hypothesis.sample, hypothesis.layout.homophonic
+        self.hypothesis, self._placement, self._key_space = hypothesis, placement, sample.key_space(placement)
+        self._rng_state = new_rng_state(generator)
+        self.independent = start is None
+        self._best = hypothesis.random_key(placement, generator) if start is None else start.copy()
+        self._state, self._least = new_state(sample.text, self._best), math.inf
+        uses, used = sample.letters / np.count_nonzero(sample.counts), self._key_space.used
+        base, growth = _HOMOPHONE_TEMPERATURE if homophonic else _SWAP_TEMPERATURE
+        temperature = anneal * UNITS * (base + growth * uses) * math.exp(generator.normal(0, _SPREAD))
+        self._ladder = temperature * _COOLING ** np.linspace(0, 1, _RUNGS)
+        swaps = min(max(_SWAPS_TIMES_LETTERS / sample.letters, _MIN_SWAPS), _MAX_SWAPS, 100 * used**2)
+        moves = (_MOVES_PER_HOMOPHONE * used if homophonic else swaps) * (effort if anneal else _DESCENT_SHARE)
+        self._polishing = anneal * _POLISHING
+        self._polishing_moves = min(_POLISHING_MOVES_PER_SYMBOL * used, _MAX_POLISHING_TIMES_LETTERS // sample.letters)
+        self._rung_moves = int(min(moves, _MAX_MOVES) / _RUNGS) if self.independent else self._polishing_moves
+        self._polishing_threshold = hypothesis.best_ngram_cost + _HOPELESS if self.independent else math.inf
+        move = _MOVE_SECONDS + _MOVE_SECONDS_PER_USE * uses / (1 + homophonic)
+        wording = self._polishing_moves * (move + _WORD_SECONDS_PER_LETTER * min(sample.letters, 100))
+        self.step_seconds = 2e-5 + (self._rung_moves * move + wording / 8 if self.independent else 2 * wording)
+        self.moves, self.ngram_cost = 0, math.inf
+        self.scored: ScoredKey | None = None
+
+    def advance(self, first: int, last: int, total: int) -> None:
+        if first < _RUNGS:
+            self._walk(self._ladder[first:last], self._rung_moves, 0.0 if self.independent else WORD_WEIGHT)
+        if last == total:
+            self.finish()
+
+    def finish(self) -> ScoredKey:
+        if not self.scored:
+            self.ngram_cost = self._least if self.independent else math.inf
+            moves = self._polishing_moves if self._least <= self._polishing_threshold else 0
+            self._state.key[:], self._least = self._best, math.inf
+            self._walk(self._polishing, moves, WORD_WEIGHT)
+            self.scored = self.hypothesis.sample.scored(self._least, self._placement, self._best)
+        return self.scored
+
+    def _walk(self, ladder: NDArray[np.float64], moves: int, weight: float) -> None:
+        text, lexicon = self.hypothesis.sample.text, self.hypothesis.sample.lexicon
+        state, space, noise = self._state, self._key_space, variates("metropolis")
+        self._least = walk(
+            text, lexicon, state, space, self._best, self._rng_state, noise, ladder, moves, weight, self._least
+        )
+        self.moves += moves * len(ladder)
+
+
+def _is_fluent(hypothesis: KeyHypothesis) -> bool:
     sample = hypothesis.sample
     return hypothesis.margin > max(_FLUENT, _FLUENT_PER_LETTER * sample.letters - sample.key_cost)
 
@@ -56,7 +137,7 @@ class KeySearch:
         self._waiting, self._generator, self._seed = waiting, stream(seed, 0), seed
         self._hypotheses: list[KeyHypothesis] = []
         self._first_error: InputError | None = None
-        self._restarts: list[KeyRestartTask] = []
+        self._restarts: list[_KeyRestartTask] = []
         self._spent, self._moves, self._started, self._status = 0.0, 0, 0, 0.0
         while self._waiting and (not self._hypotheses or not self._waiting[0][0]):
             self._open()
@@ -80,7 +161,7 @@ class KeySearch:
         """Layouts differ in what they leave out of the text, so one that was not likely must be clearly better."""
         best = max(self._hypotheses, key=self.evaluate)
         likely = max(self._likely, key=self.evaluate)
-        return likely if is_fluent(likely) and likely.margin > _NEARLY_AS_GOOD * best.margin else best
+        return likely if _is_fluent(likely) and likely.margin > _NEARLY_AS_GOOD * best.margin else best
 
     def status(self) -> Status:
         return Status(self._status, math.nan, self._moves)
@@ -95,12 +176,12 @@ class KeySearch:
         if not chosen or self._spent > allowed:
             return None
         self._restarts = [self._restart(hypothesis, turn) for turn, hypothesis in enumerate(chosen)]
-        seconds = sum((RUNGS + 1) * restart.step_seconds for restart in self._restarts)
+        seconds = sum((_RUNGS + 1) * restart.step_seconds for restart in self._restarts)
         self._spent += seconds
-        return Stage(self._restarts, RUNGS + 1, share=seconds / usual)
+        return Stage(self._restarts, _RUNGS + 1, share=seconds / usual)
 
     def _next_hypotheses(self, leader: KeyHypothesis, *, others_due: bool) -> list[KeyHypothesis]:
-        settled, fluent = self._is_settled(leader), is_fluent(leader)
+        settled, fluent = self._is_settled(leader), _is_fluent(leader)
         if settled:
             rivals = [each for each in self._likely if each is not leader and len(each.results) < _RESTARTS_TO_RULE_OUT]
             if rivals or fluent:
@@ -123,18 +204,18 @@ class KeySearch:
         return [[leader, *self._likely][k] for k in self._generator.choice(len(shares), count, p=shares)]
 
     def _is_settled(self, hypothesis: KeyHypothesis) -> bool:
-        best, restarts, fluent = hypothesis.best, len(hypothesis.results), is_fluent(hypothesis)
+        best, restarts, fluent = hypothesis.best, len(hypothesis.results), _is_fluent(hypothesis)
         if restarts < len(hypothesis.placements) and not (fluent and hypothesis.margin > 30):
             return False
         if best and hypothesis.discount(best.key) and fluent and restarts >= _RESTARTS_TO_TRUST_A_SHIFT:
             return True
         return hypothesis.agreeing() >= next(count for margin, count in _AGREEMENT if hypothesis.margin >= margin)
 
-    def _restart(self, hypothesis: KeyHypothesis, turn: int) -> KeyRestartTask:
+    def _restart(self, hypothesis: KeyHypothesis, turn: int) -> _KeyRestartTask:
         """Placements of the hints are tried in order. Once all have been, or one reads well, the best gets half."""
         number, best, count = len(hypothesis.results) + turn, hypothesis.best, len(hypothesis.placements)
         placement = number % count
-        if best and number % 2 and (number >= count or is_fluent(hypothesis)):
+        if best and number % 2 and (number >= count or _is_fluent(hypothesis)):
             placement = best.placement
         elif count > 1 and number >= count and not number % 2:
             placement = int(self._generator.integers(count))
@@ -143,10 +224,10 @@ class KeySearch:
         self._started += 1
         generator = stream(self._seed, self._started)
         if best and number % _REHEATING_TURN == _REHEATING_TURN - 1:
-            return KeyRestartTask(hypothesis, best.placement, generator, anneal=self._anneal, start=best.key)
-        return KeyRestartTask(hypothesis, placement, generator, anneal=self._anneal, effort=effort / min(count, 4))
+            return _KeyRestartTask(hypothesis, best.placement, generator, anneal=self._anneal, start=best.key)
+        return _KeyRestartTask(hypothesis, placement, generator, anneal=self._anneal, effort=effort / min(count, 4))
 
-    def _collect(self, restarts: list[KeyRestartTask]) -> None:
+    def _collect(self, restarts: list[_KeyRestartTask]) -> None:
         for restart in restarts:
             hypothesis = restart.hypothesis
             hypothesis.results.append(restart.finish())

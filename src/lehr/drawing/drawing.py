@@ -1,6 +1,7 @@
-"""What `art` returns."""
+"""What `art` returns, and its SVG, CSV and preview."""
 
 import io
+import math
 import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -13,8 +14,8 @@ from lehr.base.errors import InputError, require
 from lehr.base.files import write_file
 from lehr.base.options import whole_number
 from lehr.drawing.page import DECIMALS
-from lehr.drawing.preview import render
 from lehr.formats.source import suffix_of
+from lehr.jit.decorators import inline, kernel
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -24,6 +25,10 @@ _FORMATS = ("svg", "png", "csv")
 _NUMBER = f"%.{DECIMALS}f"
 # Plotter software drops a stroke of no length, and traces a circle's outline. The shortest stroke makes a true dot.
 _DOT = f'<path d="M{_NUMBER} {_NUMBER}h{10**-DECIMALS}"/>\n'
+
+# In pixels. A long segment is inked in pieces, so as not to visit the whole rectangle around it.
+_PIECE = 24
+_SEGMENTS_PER_CALL = 20_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -70,13 +75,23 @@ class Drawing:
         return parts
 
     def svg(self) -> str:
-        """The text of the SVG file."""
-        return _as_svg(self.parts, self.page, self.pen, self.dots)
+        """The text of the SVG file, in true millimetres. Each part is a layer, which plotters pick by its number."""
+        width, height = (f"{side:.10g}" for side in self.page)
+        layers = "".join(
+            f'<g id="layer{number}" inkscape:groupmode="layer" inkscape:label="{number}" fill="none" stroke="black" '
+            f'stroke-width="{self.pen:.10g}" stroke-linecap="round" stroke-linejoin="round">\n'
+            f"{_strokes(part, self.dots)}</g>\n"
+            for number, part in enumerate(self.parts, 1)
+        )
+        return (
+            '<svg xmlns="http://www.w3.org/2000/svg" xmlns:inkscape="http://www.inkscape.org/namespaces/inkscape" '
+            f'width="{width}mm" height="{height}mm" viewBox="0 0 {width} {height}">\n{layers}</svg>\n'
+        )
 
     def preview(self, pixels: int = 2400) -> "Image":
         """A Pillow image of the page as the pen will leave it, with `pixels` along its longer side."""
         pixels = whole_number("pixels", pixels, 1, MAX_PREVIEW_PIXELS)
-        greys = render(self.points, self.page, self.pen, self.dots, pixels)
+        greys = _render(self.points, self.page, self.pen, self.dots, pixels)
         image: Image = require("PIL.Image", "art").fromarray(greys)
         return image
 
@@ -116,22 +131,51 @@ def drawing_format(path: str | os.PathLike[str]) -> str:
     return format
 
 
-def _as_svg(parts: list[NDArray[np.float64]], page: tuple[float, float], pen: float, dots: bool) -> str:
-    """True millimetres and no transforms. Each part is a layer named by its number, by which plotters pick layers."""
-    width, height = (f"{side:.10g}" for side in page)
-    layers = "".join(
-        f'<g id="layer{number}" inkscape:groupmode="layer" inkscape:label="{number}" fill="none" stroke="black" '
-        f'stroke-width="{pen:.10g}" stroke-linecap="round" stroke-linejoin="round">\n{_strokes(part, dots)}</g>\n'
-        for number, part in enumerate(parts, 1)
-    )
-    return (
-        '<svg xmlns="http://www.w3.org/2000/svg" xmlns:inkscape="http://www.inkscape.org/namespaces/inkscape" '
-        f'width="{width}mm" height="{height}mm" viewBox="0 0 {width} {height}">\n{layers}</svg>\n'
-    )
-
-
 def _strokes(points: NDArray[np.float64], dots: bool) -> str:
     numbers = tuple(points.ravel().tolist())
     if dots or len(points) == 1:
         return _DOT * len(points) % numbers
     return f'<polyline points="{" ".join([f"{_NUMBER},{_NUMBER}"] * len(points)) % numbers}"/>\n'
+
+
+def _render(
+    points: NDArray[np.float64], page: tuple[float, float], pen: float, dots: bool, pixels: int
+) -> NDArray[np.uint8]:
+    """Greys of the page, whose longer side has `pixels` pixels.
+
+    Pillow's lines have whole widths and hard edges, which would falsify the tone.
+    """
+    scale = pixels / max(page)
+    greys = np.full([max(round(side * scale), 1) for side in reversed(page)], 255, np.uint8)
+    places = points * scale
+    starts, ends = (places, places) if dots or len(places) == 1 else (places[:-1], places[1:])
+    # A pen is seldom more than a few pixels wide, but a very broad one must not hold up Ctrl-C.
+    step = max(int(_SEGMENTS_PER_CALL / max(pen * scale / 16, 1) ** 2), 1)
+    for first in range(0, len(starts), step):
+        _draw(starts[first : first + step], ends[first : first + step], pen * scale / 2, greys)
+    return greys
+
+
+@kernel
+def _draw(starts: NDArray[np.float64], ends: NDArray[np.float64], radius: float, greys: NDArray[np.uint8]) -> None:
+    for segment in range(len(starts)):
+        x, y = starts[segment, 0], starts[segment, 1]
+        dx, dy = ends[segment, 0] - x, ends[segment, 1] - y
+        pieces = int(max(abs(dx), abs(dy)) / (_PIECE + radius)) + 1
+        for piece in range(pieces):
+            _stroke(x + dx * piece / pieces, y + dy * piece / pieces, dx / pieces, dy / pieces, radius, greys)
+
+
+@inline
+def _stroke(x: float, y: float, dx: float, dy: float, radius: float, greys: NDArray[np.uint8]) -> None:
+    per_square = 1 / max(dx * dx + dy * dy, 1e-12)
+    top, bottom = max(int(y + min(dy, 0) - radius), 0), min(int(y + max(dy, 0) + radius) + 1, greys.shape[0])
+    left, right = max(int(x + min(dx, 0) - radius), 0), min(int(x + max(dx, 0) + radius) + 1, greys.shape[1])
+    for row in range(top, bottom):
+        for column in range(left, right):
+            across, down = column + 0.5 - x, row + 0.5 - y
+            along = min(max((across * dx + down * dy) * per_square, 0.0), 1.0)
+            across, down = across - along * dx, down - along * dy
+            # The share of the pixel's width that the pen passes over.
+            covered = min(radius + 0.5 - math.sqrt(across * across + down * down), 2 * radius, 1.0)
+            greys[row, column] = min(greys[row, column], int(255.5 - 255 * covered))

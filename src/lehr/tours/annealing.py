@@ -17,7 +17,7 @@ from lehr.run.stages import Stage
 from lehr.tours.array_tour import reverse, wrapped
 from lehr.tours.circuit import NEIGHBOURS, Circuit, arc, nodes_to_stops, stops_to_nodes
 from lehr.tours.distances import Cities, Floats
-from lehr.tours.job import PendingTours, TourJob
+from lehr.tours.job import PendingTours, TourJob, TourMethod
 
 _SWAP, _CYCLE, _REVERSE = range(len(TOUR_MOVES))
 _DEFAULT_RUNS, _DEFAULT_MOVES_PER_CITY, _MAX_DEFAULT_MOVES = 2, 5000, 50_000_000
@@ -56,7 +56,7 @@ def checked_moves(moves: Any, *, symmetric: bool) -> NDArray[np.int64]:
     return np.array([TOUR_MOVES.index(move) for move in moves or usual], np.int64)
 
 
-class TourAnnealingSearch:
+class TourAnnealingSearch(TourMethod):
     """Independent runs, which anneal by a `rule`, or descend if there is none."""
 
     def __init__(self, job: TourJob, moves: NDArray[np.int64], rule: str | None) -> None:
@@ -97,9 +97,6 @@ class TourAnnealingSearch:
         if job.options.schedule.is_default:
             quench(ladder, _QUENCH)
         return ladder
-
-    def collect(self) -> None:
-        self._job.evaluations += self.pending().evaluations
 
     def pending(self) -> PendingTours:
         return PendingTours(sum(walker.moves for walker in self._walkers) - self._job.evaluations)

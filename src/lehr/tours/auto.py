@@ -15,13 +15,13 @@ from lehr.run.stages import Stage
 from lehr.tours.genetic import EaxSearch, member_seconds
 from lehr.tours.iterated import LinKernighanSearch
 from lehr.tours.job import PendingTours, TourJob, TourMethod
-from lehr.tours.kicks import KICK_SECONDS
+from lehr.tours.lin_kernighan import KICK_SECONDS
 
 # With no limit given: the work for each node, up to a total, and then a little more for each.
 _DEFAULT_SECONDS_PER_NODE, _DEFAULT_SECONDS, _MIN_SECONDS_PER_NODE = 1.2e-3, 4.0, 1.5e-5
 _DESCENT_SECONDS_PER_NODE = 4.5e-6
 _OPENING_SHARE, _OPENING_KICKS_PER_NODE = 0.02, 0.5
-# A smaller population than the least does no better than kicks, and a larger one than the most no better than two.
+# A population below the minimum does no better than kicks, and one above the largest no better than two smaller ones.
 _MIN_POPULATION, _FIRST_POPULATION, _LARGEST_USEFUL_POPULATION = 14, 24, 1000
 _GROWTH, _GROWTH_TO_TARGET = 6, 2
 _MARGIN = 0.9

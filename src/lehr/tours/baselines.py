@@ -4,12 +4,12 @@ import numpy as np
 
 from lehr.run.restarts import most_tasks, unbroken_length
 from lehr.run.stages import Stage
-from lehr.tours.job import PendingTours, TourJob
+from lehr.tours.job import PendingTours, TourJob, TourMethod
 
 _DEFAULT_SECONDS = 0.1
 
 
-class BaselineTourSearch:
+class BaselineTourSearch(TourMethod):
     def __init__(self, job: TourJob, kind: str) -> None:
         budget = job.budget
         runs = min(budget.runs or (budget.threads if budget.seconds else 1), most_tasks(budget, 0))
@@ -21,9 +21,6 @@ class BaselineTourSearch:
         begun, self._begun = self._begun, True
         steps = unbroken_length(self._job.budget, self._default_steps)
         return None if begun else Stage(self._tasks, steps, seconds_left)
-
-    def collect(self) -> None:
-        self._job.evaluations += self.pending().evaluations
 
     def pending(self) -> PendingTours:
         return PendingTours(sum(task.tours for task in self._tasks) - self._job.evaluations)

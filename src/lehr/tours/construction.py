@@ -11,8 +11,7 @@ from lehr.numerics.random import scrambled
 from lehr.run.interrupt import abandon_if_stopping
 from lehr.tours.circuit import NEIGHBOURS, NO_NODE, Circuit, weight
 from lehr.tours.distances import NARROW_TABLE, WIDE_TABLE, Cities, Floats
-from lehr.tours.kd_tree import KdTree
-from lehr.tours.nearest import NearestWorkspace, find_nearest, new_finder, search_seconds, set_open
+from lehr.tours.nearest import KdTree, NearestWorkspace, find_nearest, new_finder, search_seconds, set_open
 from lehr.tours.subtours import trace_links
 
 # When no listed neighbour is left, this many of the nearest open ends are weighed.

@@ -1,10 +1,12 @@
 """EAX, the edge assembly crossover (Nagata and Kobayashi, 2013).
 
-A child is its mother with the edges of one AB-cycle exchanged for the father's, and its subtours joined. The child that
-gains the most length for the edge entropy that the population would lose takes its mother's place. When single cycles
-stagnate, a child takes a block (an E-set): cycles are added that bridge the subtours left so far.
+An AB-cycle is made of edges on which two tours differ, taken from each tour in turn. A child is its mother with the
+edges of one AB-cycle exchanged for the father's, and its subtours joined. The child that gains the most length for the
+edge entropy that the population would lose takes its mother's place. When single cycles stagnate, a child takes a
+block (an E-set): cycles are added that bridge the subtours left so far.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,17 +14,17 @@ from numpy.typing import NDArray
 
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.scalars import widened
-from lehr.numerics.random import RngState, pick
-from lehr.tours.ab_cycles import AbCycles, find_ab_cycles, new_cycles
+from lehr.numerics.random import RngState, next_u64, pick
 from lehr.tours.circuit import NO_NODE, ROUNDING, Circuit, weight
 from lehr.tours.distances import Cities, Floats
 from lehr.tours.subtours import (
     CutWorkspace,
     find_subtours,
     join_subtours,
-    new_rewiring,
+    new_cut_workspace,
     node_at,
     rewrite,
+    stub_at,
     subtour_at,
     uncut,
 )
@@ -33,6 +35,86 @@ _CHILDREN, _LARGEST_BLOCK = 30, 6
 # Subtours are joined within this many places of a cut.
 _REACH = 64
 _NO_LOSS = 1e-9
+
+
+class AbCycles(NamedTuple):
+    """Cycles, each told by the stubs at which it enters the first tour's edges, and scratch for tracing them.
+
+    Attributes:
+        starts: Where each cycle begins in `stubs`.
+        traced: For each tour, the last `stamp` under which each edge was traced.
+        visits: Where the trail last entered and left an edge of the first tour at each node, if it has.
+        stride: A step that reaches every place, and spreads the first few evenly.
+    """
+
+    stubs: Cities
+    starts: Cities
+    traced: Cities
+    stamp: Cities
+    trail: Cities
+    visits: Cities
+    stride: int
+
+
+@inline
+def _lacks(places: Cities, a: int, b: int) -> Any:
+    apart = abs(places[np.uint32(a)] - places[np.uint32(b)])
+    return (apart != 1) & (apart != len(places) - 1)
+
+
+@inline
+def _take_edge(order: Cities, places: Cities, others: Cities, traced: Cities, stamp: int, node: int, side: int) -> int:
+    """Trace an edge at a node that the other tour lacks, trying one side first."""
+    for _ in range(2):
+        stub = stub_at(places[node], side, len(order))
+        if traced[stub >> 1] != stamp and _lacks(others, node, node_at(order, stub ^ 1)):
+            traced[stub >> 1] = stamp
+            return stub
+        side ^= 1
+    return NO_NODE
+
+
+@inline
+def _find_ab_cycles(
+    cycles: AbCycles, orders: Cities, places: Cities, mother: int, father: int, rng_state: RngState, most: int
+) -> Any:
+    """Find up to `most`, from random places. Returns their number."""
+    hers, his, trail, size = orders[mother], orders[father], cycles.trail, orders.shape[1]
+    cycles.stamp[0] += 1
+    stamp, probe, mothers_turn = cycles.stamp[0], pick(rng_state, size), True
+    found = probes = length = node = 0
+    while found < most:
+        if mothers_turn and not length:
+            while probes < size:
+                probe = probe + cycles.stride - size * (probe + cycles.stride >= size)
+                probes += 1
+                node = hers[probe]
+                if _lacks(places[father], node, node_at(hers, 2 * probe + 1)) and cycles.traced[0, probe] != stamp:
+                    break
+            else:
+                break
+        side = widened(next_u64(rng_state) >> 63)
+        if mothers_turn:
+            stub = _take_edge(hers, places[mother], places[father], cycles.traced[0], stamp, node, side)
+            trail[length], cycles.visits[0, node] = stub, length
+            node, length = node_at(hers, stub ^ 1), length + 1
+            first = cycles.visits[1, node] + 1
+            closed = first < length and node_at(hers, trail[first - 1] ^ 1) == node
+            if not closed:
+                cycles.visits[1, node] = length - 1
+        else:
+            stub = _take_edge(his, places[father], places[mother], cycles.traced[1], stamp, node, side)
+            node = node_at(his, stub ^ 1)
+            first = cycles.visits[0, node]
+            closed = first < length and node_at(hers, trail[first]) == node
+        mothers_turn = not mothers_turn
+        if closed:
+            start = cycles.starts[found]
+            for k in range(length - first):
+                cycles.stubs[start + k] = trail[first + k]
+            cycles.starts[found + 1] = start + length - first
+            found, length = found + 1, first
+    return found
 
 
 class TourPopulation(NamedTuple):
@@ -60,7 +142,11 @@ class EaxWorkspace(NamedTuple):
 
 
 def new_eax_workspace(size: int) -> EaxWorkspace:
-    return EaxWorkspace(new_cycles(size), new_rewiring(size), np.zeros((size, 3), np.int32))
+    stubs, starts, trail = np.zeros((3, size + 1), np.int32)
+    traced, visits = np.zeros((2, 2, size), np.int32)
+    stride = next(step for step in range(round(0.382 * size), size + 1) if math.gcd(step, size) == 1)
+    cycles = AbCycles(stubs, starts, traced, np.zeros(1, np.int32), trail, visits, stride)
+    return EaxWorkspace(cycles, new_cut_workspace(size), np.zeros((size, 3), np.int32))
 
 
 @inline
@@ -141,7 +227,7 @@ def breed(
         mother, father = pairs[pair, 0], pairs[pair, 1]
         most = len(work.cuts) if blocks else _CHILDREN
         order, places = population.orders[mother], population.places[mother]
-        found = find_ab_cycles(workspace.cycles, population.orders, population.places, mother, father, rng_state, most)
+        found = _find_ab_cycles(workspace.cycles, population.orders, population.places, mother, father, rng_state, most)
         best_merit, best_gain, best_count = 0.0, 0.0, 0
         for child in range(_CHILDREN if found > _CHILDREN else found):
             block = 1 + pick(rng_state, _LARGEST_BLOCK) if blocks else 1

@@ -1,6 +1,6 @@
 """The genetic algorithm with EAX (Nagata and Kobayashi, 2013): locally optimal tours, bred until no child is better.
 
-Each stage deals the population into groups, which breed for a few generations on their own cores.
+Each stage divides the population into groups, which breed for a few generations on their own cores.
 """
 
 import math
@@ -15,7 +15,7 @@ from lehr.tours.construction import greedy_tour
 from lehr.tours.distances import Cities
 from lehr.tours.eax import SLOTS, TourPopulation, breed, count_edges, new_eax_workspace
 from lehr.tours.job import PendingTours, TourJob
-from lehr.tours.kicks import KICK_SECONDS, LkTask
+from lehr.tours.lin_kernighan import KICK_SECONDS, LkTask
 
 _NOISE, _FOUNDERS_DEPTH, _FOUNDING_STEPS = 0.5, 10, 32
 _FOUNDING_SECONDS_PER_NODE, _BREEDING_SECONDS_PER_NODE = 2.5e-6, 5.5e-6

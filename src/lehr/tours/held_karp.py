@@ -7,10 +7,10 @@ from lehr.jit.decorators import kernel
 from lehr.run.stages import Stage
 from lehr.tours.circuit import NO_NODE, Circuit, arc, stops_to_nodes
 from lehr.tours.distances import Floats
-from lehr.tours.job import PendingTours, TourJob
+from lehr.tours.job import TourJob, TourMethod
 
 
-class HeldKarpSearch:
+class HeldKarpSearch(TourMethod):
     """A search and its one task. A step finds the shortest paths from the last stop through a subset of the rest."""
 
     def __init__(self, job: TourJob) -> None:
@@ -36,16 +36,10 @@ class HeldKarpSearch:
             while subset:
                 stops.append(int((self._shortest[subset] + self._costs[:-1, stops[-1]]).argmin()))
                 subset ^= 1 << stops[-1]
-                # What follows must keep the fixed edges as the programme did.
+                # What follows must keep the fixed edges as the recursion did.
                 if tied := int(self._partners[stops[-1]]) & subset:
                     self._costs[:-1, stops[-1]][np.arange(self._others) != tied.bit_length() - 1] = np.inf
             self._incumbent.offer(stops_to_nodes(self._job.circuit, np.array(stops[::-1])))
-
-    def collect(self) -> None:
-        pass
-
-    def pending(self) -> PendingTours:
-        return PendingTours()
 
 
 @kernel

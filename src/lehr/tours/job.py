@@ -35,15 +35,19 @@ class PendingTours(NamedTuple):
 
 
 class TourMethod(Protocol):
-    """The stages of one method, which `TourSearch` passes on to the driver."""
+    """The stages of one method, which the search passes on to the driver."""
+
+    _job: "TourJob"
 
     def next_stage(self, seconds_left: float | None) -> Stage | None: ...
 
     def collect(self) -> None:
-        """Offer what the tasks have found so far, wherever they stand."""
+        """Pass on to the job what the tasks have found so far, wherever they stand."""
+        self._job.evaluations += self.pending().evaluations
 
     def pending(self) -> PendingTours:
         """The same for a checkpoint, which must change nothing."""
+        return PendingTours()
 
 
 class TourJob:
@@ -93,7 +97,7 @@ class TourJob:
         return self.reserve_generator()()
 
     def reserve_generator(self) -> Callable[[], np.random.Generator]:
-        """The means to make a new stream later, for a run that may never have time to begin."""
+        """A function that makes a new stream later, for a run that may never have time to begin."""
         self._streams += 1
         return partial(stream, self.options.seed, self._streams)
 

@@ -1,6 +1,7 @@
-"""The travelling salesman's problem, over points or a matrix."""
+"""The travelling salesman problem over points or a matrix, and the checking of its arguments."""
 
 import math
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -14,9 +15,14 @@ from lehr.base.errors import InputError
 from lehr.base.options import flag, one_of, whole_number
 from lehr.run.families import Kind, Solvable
 from lehr.tours.distances import METRICS, SPHERE, Geometry, of_points, of_table
-from lehr.tours.fixed_edges import chains_of, oriented
-from lehr.tours.inputs import LARGEST_ROUNDED, as_cities, as_labels, as_points, as_table
+from lehr.tours.limits import MAX_CITIES, MAX_COORDINATES, MAX_MATRIX_CITIES
 from lehr.tours.result import TourResult
+
+_LARGEST = 1e290
+# Rounded metrics are not rescaled, so their squares must stay finite.
+_LARGEST_ROUNDED = 1e150
+_WHOLE_IN_FLOAT32 = 2**24
+_BLOCK = 256
 
 
 class Tsp(Solvable):
@@ -62,9 +68,9 @@ class Tsp(Solvable):
     ) -> None:
         self.metric = one_of("metric", metric, METRICS)
         self.whole, self.symmetric = bool(METRICS[metric].rounding), True
-        self.points = as_points(points, LARGEST_ROUNDED) if self.whole else as_points(points)
+        self.points = _as_points(points, _LARGEST_ROUNDED) if self.whole else _as_points(points)
         self.geometry: Geometry = of_points(self.points, metric)
-        self.labels = as_labels(labels, points, len(self.points))
+        self.labels = _as_labels(labels, points, len(self.points))
         self._constrain(closed, first, last, fixed_edges)
 
     @classmethod
@@ -94,12 +100,12 @@ class Tsp(Solvable):
         is_frame = hasattr(matrix, "reindex") and matrix.ndim == 2
         if is_frame and matrix.index.is_unique and set(matrix.index) == set(matrix.columns):
             matrix = matrix.reindex(columns=matrix.index)
-        table, problem.whole, problem.symmetric = as_table(matrix)
+        table, problem.whole, problem.symmetric = _as_table(matrix)
         problem.metric, problem.geometry = None, of_table(table)
-        problem.points = None if points is None else as_points(points)
+        problem.points = None if points is None else _as_points(points)
         if problem.points is not None and len(problem.points) != len(table):
             raise InputError(f"there are {len(problem.points):,} points for a matrix of {len(table):,} cities")
-        problem.labels = as_labels(labels, matrix, len(table))
+        problem.labels = _as_labels(labels, matrix, len(table))
         problem._constrain(closed, first, last, fixed_edges)
         return problem
 
@@ -110,13 +116,13 @@ class Tsp(Solvable):
         self.last = None if last is None else whole_number("last", last, 0, size - 1)
         if last is not None and (self.closed or (first == last and size > 1)):
             raise InputError("last is for an open path (closed=False) that ends away from its first city")
-        edges = as_cities("fixed_edges", sorted(fixed_edges) if isinstance(fixed_edges, set) else fixed_edges, size)
+        edges = _as_cities("fixed_edges", sorted(fixed_edges) if isinstance(fixed_edges, set) else fixed_edges, size)
         if edges.shape != (0,) and (edges.ndim != 2 or edges.shape[1] != 2):
             raise InputError("fixed_edges must be a list of pairs of cities, such as [(0, 3)]")
         self.fixed_edges = edges.reshape(-1, 2)
-        self.chains = chains_of(self.fixed_edges, directed=directed)
+        self.chains = _chains_of(self.fixed_edges, directed=directed)
         if not self.closed:
-            self.chains = oriented(self.chains, self.first, self.last, directed=directed)
+            self.chains = _oriented(self.chains, self.first, self.last, directed=directed)
         for chain in self.chains:
             if len(chain) > 1 and chain[0] == chain[-1]:
                 if not self.closed or len(chain) <= size:
@@ -180,8 +186,8 @@ class Tsp(Solvable):
         if isinstance(state, Mapping):
             if missing := [label for label in self.labels if label not in state]:
                 raise InputError(f"{name} has no place for {missing[0]!r}")
-            state = np.argsort(as_cities(name, [state[label] for label in self.labels], self.size), kind="stable")
-        order = as_cities(name, state, self.size)
+            state = np.argsort(_as_cities(name, [state[label] for label in self.labels], self.size), kind="stable")
+        order = _as_cities(name, state, self.size)
         if order.ndim != 1:
             raise InputError(f"{name} must be a list of cities, not of shape {order.shape}")
         if self.closed and len(order) == self.size + 1 and order[0] == order[-1]:
@@ -196,19 +202,26 @@ class Tsp(Solvable):
                 raise InputError(f"{name} must {verb} at city {self._name(city)}, not {self._name(order[end])}")
         if len(self.fixed_edges):
             steps = np.diff(np.argsort(order)[self.fixed_edges])[:, 0]
-            kept = np.isin(np.abs(steps) if self.symmetric else steps, self._adjacent_steps())
+            steps = np.abs(steps) if self.symmetric else steps
+            closing = self.size - 1 if self.symmetric else 1 - self.size
+            kept = np.isin(steps, [1, closing] if self.closed else [1])
             if not kept.all():
                 a, b = map(self._name, self.fixed_edges[kept.argmin()])
                 raise InputError(f"{name} lacks the fixed edge from city {a} to city {b}")
         return order
 
-    def _adjacent_steps(self) -> list[int]:
-        if not self.closed:
-            return [1]
-        return [1, self.size - 1 if self.symmetric else 1 - self.size]
-
     def _name(self, city: Any) -> str:
         return repr(self.labels[city])
+
+    def canonical(self, tour: NDArray[np.intp]) -> NDArray[np.intp]:
+        """`tour` as results write it: from its first city, and where it is free to, towards the lower number."""
+        if self.size < 2:
+            return tour
+        if self.closed:
+            tour = np.roll(tour, -int((tour == (self.first or 0)).argmax()))
+            return np.r_[tour[0], tour[:0:-1]] if self.symmetric and tour[1] > tour[-1] else tour
+        free = self.symmetric and self.first is None and self.last is None
+        return (tour[::-1] if free and tour[0] > tour[-1] else tour).copy()
 
     def present(self, result: Result) -> TourResult:
         return TourResult(**vars(result), points=self.points, closed=self.closed, geographic=self.geographic)
@@ -216,3 +229,138 @@ class Tsp(Solvable):
     def __repr__(self) -> str:
         distances = self.metric or ("symmetric matrix" if self.symmetric else "asymmetric matrix")
         return f"Tsp({self.size:,} cities, {distances}, {'closed' if self.closed else 'open'})"
+
+
+def _chains_of(edges: NDArray[Any], *, directed: bool) -> list[list[int]]:
+    """The paths that the edges form. A cycle ends with the city that it began with."""
+    onward: dict[int, list[int]] = defaultdict(list)
+    entered: set[int] = set()
+    for a, b in dict.fromkeys(tuple(edge if directed else sorted(edge)) for edge in edges.tolist()):
+        if a == b:
+            raise InputError(f"the fixed edge ({a}, {b}) joins a city to itself")
+        onward[a].append(b)
+        if not directed:
+            onward[b].append(a)
+        elif b in entered or len(onward[a]) > 1:
+            raise InputError(f"two fixed edges {f'enter city {b}' if b in entered else f'leave city {a}'}")
+        entered.add(b)
+    for city, others in onward.items():
+        if len(others) > 2:
+            raise InputError(f"city {city} has {len(others)} fixed edges, but a tour gives it two")
+    heads = [city for city, others in onward.items() if (city not in entered if directed else len(others) == 1)]
+    chains = []
+    for head in [*heads, *onward]:
+        chain = [head]
+        while onward.get(chain[-1]):
+            chain.append(onward[chain[-1]].pop())
+            if not directed:
+                onward[chain[-1]].remove(chain[-2])
+        if len(chain) > 1:
+            chains.append(chain)
+    return chains
+
+
+def _oriented(chains: list[list[int]], first: int | None, last: int | None, *, directed: bool) -> list[list[int]]:
+    """The chains of an open path, turned so that `first` heads one and `last` ends one, which may be of one city."""
+    chains = list(chains)
+    for name, city, end in ("first", first, 0), ("last", last, -1):
+        if city is None:
+            continue
+        place = next((k for k, chain in enumerate(chains) if city in chain), None)
+        if place is None:
+            chains.append([city])
+        elif chains[place][end] != city:
+            if directed or chains[place][~end] != city:
+                raise InputError(f"{name} is city {city}, but its fixed edges do not let the path stop there")
+            chains[place] = chains[place][::-1]
+    return chains
+
+
+def _as_points(points: Any, largest: float = _LARGEST) -> NDArray[np.float64]:
+    array = _numbers("points", points)
+    if array.ndim == 1 and not len(array):
+        array = array.reshape(0, 2)
+    if array.ndim != 2 or not array.shape[1]:
+        raise InputError(f"points must have a row of coordinates for each city, not the shape {array.shape}")
+    if len(array) > MAX_CITIES or array.size > MAX_COORDINATES:
+        raise InputError(
+            f"there are {len(array):,} points of {array.shape[1]:,} coordinates; "
+            f"the limits are {MAX_CITIES:,} points and {MAX_COORDINATES:,} coordinates in all"
+        )
+    array = array.astype(np.float64)
+    _check_range("points", array, largest)
+    return array
+
+
+def _as_table(matrix: Any) -> tuple[NDArray[Any], bool, bool]:
+    """A copy with a zero diagonal, whether all of it is whole numbers, and whether it is symmetric."""
+    array = _numbers("the matrix", matrix)
+    if array.shape == (0,):
+        array = array.reshape(0, 0)
+    if array.ndim != 2 or array.shape[0] != array.shape[1]:
+        raise InputError(f"the matrix must be square, not of shape {array.shape}; for coordinates use lehr.Tsp(points)")
+    if len(array) > MAX_MATRIX_CITIES:
+        raise InputError(f"the matrix has {len(array):,} cities; the limit is {MAX_MATRIX_CITIES:,}")
+    whole = array.dtype.kind != "f"
+    narrow = np.can_cast(array.dtype, np.float32) or (whole and _magnitude(array) <= _WHOLE_IN_FLOAT32)
+    table = array.astype(np.float32 if narrow else np.float64, order="C")
+    np.fill_diagonal(table, 0)
+    symmetric, checked = True, whole
+    # Blocks keep the transposed reads in the cache, and temporary arrays small.
+    for top in range(0, len(table), _BLOCK):
+        band = table[top : top + _BLOCK]
+        if not checked:
+            _check_range("the matrix", band, _LARGEST, top)
+            whole = (whole or not top) and bool((band == np.rint(band)).all())
+        symmetric = symmetric and all(
+            np.array_equal(band[:, left : left + _BLOCK], table[left : left + _BLOCK, top : top + _BLOCK].T)
+            for left in range(top, len(table), _BLOCK)
+        )
+    return table, whole, symmetric
+
+
+def _as_cities(name: str, cities: Any, size: int) -> NDArray[np.intp]:
+    """An array, of any shape, of city numbers from 0."""
+    array = _numbers(name, cities, "city numbers")
+    usable = (array >= 0) & (array < size) & (array == np.rint(array))
+    if not usable.all() or array.dtype == bool:
+        found = array.ravel()[usable.argmin()]
+        raise InputError(f"{name} has {found}, which is not one of the {size:,} cities; they are numbered from 0")
+    return array.astype(np.intp)
+
+
+def _as_labels(labels: Any, given: Any, size: int) -> Sequence[Hashable]:
+    """The cities' names: those given, a data frame's index, or their numbers."""
+    if labels is None and hasattr(given, "columns") and hasattr(given, "index"):
+        labels = given.index
+    if labels is None or (isinstance(labels, range) and len(labels) == size):
+        return range(size) if labels is None else labels
+    if isinstance(labels, str | set) or not hasattr(labels, "__len__") or len(labels) != size:
+        raise InputError(f"labels must list a name for each of the {size:,} cities")
+    return list(labels.tolist() if hasattr(labels, "tolist") else labels)
+
+
+def _numbers(name: str, given: Any, what: str = "real numbers") -> NDArray[Any]:
+    if hasattr(given, "tocsr") or np.ma.is_masked(given):
+        raise InputError(f"{name} must have every entry, so it cannot be sparse or masked")
+    try:
+        array = np.asarray(given)
+        array = array.astype(np.float64) if array.dtype == object else array
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must hold {what}, in rows of equal length ({error})") from error
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold {what}, not {array.ravel()[:1].tolist()!r:.60}")
+    return array
+
+
+def _magnitude(array: NDArray[Any]) -> float:
+    return max(float(array.max(initial=0)), -float(array.min(initial=0)))
+
+
+def _check_range(name: str, rows: NDArray[Any], largest: float, first_row: int = 0) -> None:
+    if not _magnitude(rows) <= largest:
+        row, column = np.argwhere(~(np.abs(rows, dtype=np.float64) <= largest))[0]
+        raise InputError(
+            f"row {first_row + row}, column {column} of {name} is {rows[row, column]}; "
+            f"it must be a finite number within ±{largest:g}"
+        )

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from lehr.tours.circuit import NEIGHBOURS, NO_NODE, Circuit, nodes_to_stops, stops_to_nodes
 from lehr.tours.distances import Cities
-from lehr.tours.kd_tree import KdTree, build_tree
 from lehr.tours.limits import MAX_EXACT_CITIES
+from lehr.tours.nearest import KdTree, build_tree
 from lehr.tours.problem import Tsp
 
 

@@ -31,7 +31,7 @@ class CutWorkspace(NamedTuple):
     spare: Cities
 
 
-def new_rewiring(size: int) -> CutWorkspace:
+def new_cut_workspace(size: int) -> CutWorkspace:
     return CutWorkspace(np.arange(2 * size, dtype=np.int32) ^ 1, *np.zeros((5, size), np.int32))
 
 
@@ -63,7 +63,7 @@ def joined(circuit: Circuit, links: Cities) -> Cities | None:
     order, ends = trace_links(links, 0)
     if len(ends) == 1:
         return order
-    work, places = new_rewiring(len(order)), np.zeros_like(order)
+    work, places = new_cut_workspace(len(order)), np.zeros_like(order)
     places[order] = np.arange(len(order))
     tails, heads = 2 * ends, 2 * np.roll(ends, 1) + 1
     work.mates[tails], work.mates[heads], work.cuts[: len(ends)] = heads, tails, ends

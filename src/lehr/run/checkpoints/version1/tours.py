@@ -40,7 +40,7 @@ def summary(state: Any, given: Mapping[str, Any]) -> RunSummary:
     values = np.array([problem.evaluate(tour) for tour in tours])
     tours = [tours[run] for run in np.argsort(values, kind="stable")]
     found = [*tours[:1], search._first] if job.starts or not tours else tours[:1]
-    solution = _presented(problem, min(found, key=problem.evaluate))
+    solution = problem.canonical(min(found, key=problem.evaluate))
     value = problem.evaluate(solution)
     if "population" in fields:
         fields["population"] = np.array([_cities(job, problem, member) for member in fields["population"]], np.int32)
@@ -165,13 +165,3 @@ def _cities(job: Node, problem: Any, nodes: Order) -> Order:
     tour = np.lexsort((ranks, places))
     turned = problem.symmetric and not problem.closed and (tour[-1] == problem.first or tour[0] == problem.last)
     return tour[::-1] if turned else tour
-
-
-def _presented(problem: Any, tour: Order) -> Order:
-    if problem.size < 2:
-        return tour
-    if problem.closed:
-        tour = np.roll(tour, -int((tour == (problem.first or 0)).argmax()))
-        return np.r_[tour[0], tour[:0:-1]] if problem.symmetric and tour[1] > tour[-1] else tour
-    free = problem.symmetric and problem.first is None and problem.last is None
-    return (tour[::-1] if free and tour[0] > tour[-1] else tour).copy()
