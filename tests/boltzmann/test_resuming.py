@@ -174,6 +174,14 @@ def test_a_time_limit_counts_all_attempts(name, tmp_path):
     assert outcome(again) == outcome(model)
 
 
+@pytest.mark.parametrize("name", ["persistent", "rbm", "exact"])
+def test_more_seconds_that_are_cut_short_still_give_the_newer_weights(name, tmp_path):
+    """The model of the shorter fit used to be returned again, however long the longer one had learned."""
+    first = fitted(NETWORKS[name](seconds=1e-6, random_state=0), checkpoint=tmp_path / "fit")
+    assert not interrupt_after(longer := NETWORKS[name](seconds=1000, random_state=0), 4, tmp_path / "fit")
+    assert outcome(longer)[0] != outcome(first)[0]
+
+
 @pytest.mark.parametrize("make", [partial(lehr.BoltzmannMachine, 1, method="persistent"), partial(lehr.RBM, 2)])
 def test_a_checkpoint_holds_no_copy_of_the_patterns(make, tmp_path):
     rows, sizes = np.random.default_rng(0).integers(2, size=(4000, 100)), []

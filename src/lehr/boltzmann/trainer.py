@@ -237,6 +237,9 @@ class BoltzmannTrainer(Generic[Model]):
             if self._best is not None:
                 self.task.resume(self._best)
                 self.decay = self._best_decay()
+        elif self._ended is not None:
+            # Learning goes on from the fitted model, so the present weights supersede it and the trials before it.
+            self._best = self._ended = None
         self._final = True
         # Making the model at the end takes time too.
         seconds = seconds_left and max(seconds_left - self.task.validation_seconds / 4, 0.9 * seconds_left)
