@@ -2,6 +2,7 @@
 
 import io
 import os
+import random
 import subprocess
 import sys
 import threading
@@ -14,8 +15,10 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial import KDTree
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
 
 from lehr.run.checkpoints.digests import digest
 from lehr.run.checkpoints.identity import DataIdentity, difference, rescored
@@ -60,6 +63,19 @@ def frame(index=(0, 1)):
     return pd.DataFrame({"name": ["a", "b"], "size": [1, 2]}, index)
 
 
+class Job:
+    def __init__(self, name):
+        self.name, self.after = name, set()
+
+
+def clique(size):
+    """Objects hash by their addresses, so every clique has its sets in another order."""
+    jobs = {Job(name) for name in range(size)}
+    for job in jobs:
+        job.after = jobs - {job}
+    return jobs
+
+
 PAIRS = {
     "graph": lambda k: nx.path_graph(5 + k),
     "edge weights": lambda k: nx.Graph([(0, 1, {"weight": k})]),
@@ -67,6 +83,11 @@ PAIRS = {
     "linear model": lambda k: Ridge().fit(X, X[:, k]),
     "forest": lambda k: (RandomForestRegressor(2, random_state=0).fit(X, X[:, k]), threading.Lock()),
     "index": lambda k: frame((k, 7)),
+    "mask": lambda k: np.ma.array([1, 2], mask=[0, k]),
+    "k-d tree": lambda k: KDTree(X + k),
+    "grid search": lambda k: GridSearchCV(Ridge(), {"alpha": [1, 2]}, cv=2).fit(X, X[:, k]),
+    "unseeded generators": lambda k: (np.random.default_rng(), np.random.RandomState(), random.Random(), k),
+    "cycles through sets": lambda k: clique(8 + k),
     "another key": lambda k: {"ab"[k]: 1},
     "more members": lambda k: (1,) * (k + 1),
     "number": lambda k: k,

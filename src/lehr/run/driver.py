@@ -21,7 +21,7 @@ from lehr.run.budget import Budget, now
 from lehr.run.calls import Call, working_for
 from lehr.run.interrupt import Interrupt, stoppable
 from lehr.run.progress_bar import Bar
-from lehr.run.resuming import stacked, stored_fields, with_earlier_runs, with_earlier_top
+from lehr.run.resuming import merged_top, stacked, stored_fields, with_earlier_runs, with_earlier_top
 from lehr.run.rounds import DriverState, run_round
 from lehr.run.stages import (
     Advance,
@@ -69,6 +69,7 @@ def run_search(
 ) -> Result:
     """Set up a search and drive it to its end. Setting up counts against the time limit."""
     driver = _SearchDriver(budget, call, Bar(method, progress), callback)
+    driver.top = top
     with driver.session():
         stop = driver.run(begin)
         search, problem, earlier = driver.search, driver.search.problem, driver.state.earlier
@@ -122,7 +123,7 @@ def run_sampler(
     begin: Callable[[], Sampler], call: Call, *, progress: bool | None, callback: Callback | None
 ) -> Samples:
     """Set up a sampler and drive it until it has made its draws."""
-    driver = _WorkDriver(Budget(), call, Bar("sample", progress), callback)
+    driver = _Driver[Work](Budget(), call, Bar("sample", progress), callback)
     with driver.session():
         stop = driver.run(begin)
         drawn = cast(Sampler, driver.search).finish()
@@ -138,7 +139,7 @@ def run_work(work: Work, budget: Budget, title: str, progress: bool | None = Non
 
     Under a checkpoint it must be `Restorable`. A snapshot then replaces all of its attributes.
     """
-    driver = _WorkDriver(budget, call or Call(0, budget.threads), Bar(title, progress), None)
+    driver = _Driver[Work](budget, call or Call(0, budget.threads), Bar(title, progress), None)
     with driver.session():
         stop = driver.run(lambda: work, work)
     return "interrupted" if driver.interrupt.requested else stop
@@ -319,18 +320,14 @@ class _Driver(Generic[Method]):
         pass
 
     def _note(self) -> str:
-        raise NotImplementedError
+        return cast(Work, self.search).activity
 
     def _at_target(self) -> bool:
         return False
 
 
-class _WorkDriver(_Driver[Work]):
-    def _note(self) -> str:
-        return self.search.activity
-
-
 class _SearchDriver(_Driver[Search]):
+    top = 0
     _missed_value: float | None = None
 
     def _inherit(self, summary: RunSummary, work: Search | None) -> None:
@@ -345,9 +342,8 @@ class _SearchDriver(_Driver[Search]):
         status = self.status()
         own = {"solution": self.search.solution(), "value": status.value, "evaluations": status.evaluations} | own
         if "top" in earlier:
-            pairs = [*zip(earlier["top"], earlier["top_values"], strict=True)]
-            pairs += zip(own.get("top", ()), own.get("top_values", ()), strict=True)
-            own |= {"top": [state for state, _ in pairs], "top_values": [value for _, value in pairs]}
+            found = zip(own.get("top", ()), own.get("top_values", ()), strict=True)
+            own |= merged_top(found, earlier, own["solution"], self.search.problem, self.top)
         return fields | own
 
     def _first_advance(self, task: Task) -> Advance:

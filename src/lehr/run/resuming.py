@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -79,15 +79,21 @@ def with_earlier_top(outcome: Outcome, earlier: RunSummary, problem: Evaluable, 
     """The best `count` distinct states of both parts of a search. The solution stays first."""
     top = list(outcome.top)
     known = outcome.runner_up_values or [problem.evaluate(state) for state in top[1:]]
-    values = {state.tobytes(): (value, state) for state, value in zip(top[1:], known, strict=False)}
-    for state, value in zip(earlier["top"], earlier["top_values"], strict=True):
-        state = np.asarray(state, outcome.solution.dtype)
-        values.setdefault(state.tobytes(), (value, state))
-    values.pop(top[0].tobytes(), None)
-    ranked = sorted(values.values(), key=lambda pair: pair[0], reverse=problem.maximize)[: count - 1]
-    return outcome._replace(
-        top=[top[0], *(state for _, state in ranked)], runner_up_values=[value for value, _ in ranked]
-    )
+    best = math.inf if problem.maximize else -math.inf
+    merged = merged_top(zip(top, [best, *known], strict=False), earlier, outcome.solution, problem, count)
+    return outcome._replace(top=merged["top"], runner_up_values=merged["top_values"][1:])
+
+
+def merged_top(
+    found: Iterable[tuple[Any, float]], earlier: RunSummary, solution: Any, problem: Evaluable, count: int
+) -> RunSummary:
+    """The fields `top` and `top_values`, of the states found with their values and of those in `earlier`."""
+    distinct: dict[bytes, tuple[NDArray[Any], float]] = {}
+    for state, value in [*found, *zip(earlier["top"], earlier["top_values"], strict=True)]:
+        state = np.asarray(state, np.asarray(solution).dtype)
+        distinct.setdefault(state.tobytes(), (state, value))
+    ranked = sorted(distinct.values(), key=lambda pair: pair[1], reverse=problem.maximize)[:count]
+    return {"top": [state for state, _ in ranked], "top_values": [value for _, value in ranked]}
 
 
 def with_earlier_runs(outcome: Outcome, earlier: RunSummary, problem: Evaluable, value: float) -> Outcome:

@@ -7,8 +7,9 @@ import contextlib
 import dataclasses
 import hashlib
 import numbers
+import random
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from datetime import date, timedelta
 from enum import Enum
 from pathlib import PurePath
@@ -22,6 +23,8 @@ PREFIX = "sha256:"
 _DEEPEST = 100
 _LONGEST_SHOWN = 80
 _SPELT_OUT = str | bytes | bytearray | range | numbers.Number | PurePath | Enum | date | timedelta | None
+# An unseeded generator differs in every process, and SciPy's distributions and scikit-learn's models hold such.
+_GENERATORS = random.Random | np.random.Generator | np.random.RandomState
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +61,8 @@ class _Hasher:
         self._known: dict[int, tuple[str, object]] = {}
 
     def of(self, thing: Any, depth: int) -> str:
+        if type(thing) in ATOMS:
+            return repr(thing)
         if isinstance(thing, _SPELT_OUT):
             return repr(thing.item() if isinstance(thing, np.generic) else thing)
         if id(thing) not in self._known and depth < _DEEPEST:
@@ -110,22 +115,33 @@ class _Hasher:
 class _DeepHasher(_Hasher):
     def _pieces(self, thing: Any, depth: int) -> Iterator[Any]:
         if isinstance(thing, Mapping):
-            # The order of keys that came from a set of strings differs from one process to the next.
-            yield from sorted(f"{self.of(key, depth)} {self.of(value, depth)}" for key, value in thing.items())
+            members = dict(thing.items())
+            yield from sorted(
+                f"{self.of(key, depth)} {self.of(members[key], depth)}" for key in _in_order(members, depth)
+            )
+        elif isinstance(thing, Set):
+            yield from sorted(self.of(member, depth) for member in _in_order(thing, depth))
         elif isinstance(thing, np.ndarray) and thing.dtype.names:
             # The padding between fields holds stray bytes.
             yield from (f"{name} {self.of(thing[name], depth)}" for name in thing.dtype.names)
         else:
             yield from super()._pieces(thing, depth)
-            if is_array(thing) and is_array(index := getattr(thing, "index", None)):
-                yield self.of(index, depth)
+            if is_array(thing):
+                extras = (getattr(thing, name, None) for name in ("index", "mask"))
+                yield from (self.of(extra, depth) for extra in extras if is_array(extra))
 
     def _state_of(self, thing: Any) -> Sequence[Any]:
         if known := super()._state_of(thing):
             return known
         # Functions and modules have names. Their pickles may hold what differs between processes, as a tensor's does.
-        if hasattr(thing, "__name__"):
+        if hasattr(thing, "__name__") or isinstance(thing, _GENERATORS):
             return ()
+        if hasattr(type(thing), "query_ball_tree"):
+            # The pickle of SciPy's k-d tree holds addresses.
+            return thing.data, thing.boxsize
+        if hasattr(thing, "best_estimator_"):
+            # scikit-learn's searches record how long each fit took.
+            return [thing.best_estimator_]
         # What pickle cannot hold, such as a lock or an open file, counts by the name of its class.
         with contextlib.suppress(Exception):
             if type(thing).__module__.startswith("torch") and hasattr(thing, "numpy"):
@@ -137,3 +153,16 @@ class _DeepHasher(_Hasher):
                 state[0] = dict(own_attributes(thing))
             return [arguments, *(list(each) if isinstance(each, Iterator) else each for each in state)]
         return ()
+
+
+def _in_order(keys: Iterable[Any], depth: int) -> Iterable[Any]:
+    """Sorted by their top two levels.
+
+    A set, or a dict made from one, has another order in every process, and that decides where a cycle is broken.
+    """
+
+    def outline(key: Any) -> str:
+        flat = type(key) in ATOMS or (type(key) is tuple and ATOMS.issuperset(map(type, key)))
+        return repr(key) if flat else _DeepHasher().of(key, _DEEPEST - 2)
+
+    return sorted(keys, key=outline) if depth < _DEEPEST - 2 else keys

@@ -65,6 +65,7 @@ class Checkpoint:
         self.seed, self._parts = checked_seed(seed), parts
         self._data = DataIdentity(getattr(given.get("problem"), "data", None))
         self._identity = identity_of(given)
+        self._slow_data_reviewed = False
         self.spent, self.resumes = 0.0, False
         self.inherited: RunSummary = {}
         self._saved_at = self._asked_at = self._written_at = now()
@@ -91,13 +92,25 @@ class Checkpoint:
             state: What `load` is to return, or `None` if the summary is all that is needed.
             blank: Whether the run has not begun.
         """
+        if not (blank or self._slow_data_reviewed):
+            # This is done once, so it is not timed: that would put the next save off by a hundred times as long.
+            self._data.review(slow=True)
+            self._slow_data_reviewed = True
         # The user's functions may be called for the summary, and their errors are not failures to save.
         began, summary = time.perf_counter(), summarise()
+        self._data.review()
         with self._saving(began):
             snapshot = None if state is None else Snapshot(state, self._parts)
             if snapshot and blank and snapshot.size > _LARGEST_BLANK:
                 snapshot = None
-            with self._replaced(code_digest() if snapshot else None, self._recalled) as archive:
+            heading = {
+                "kind": _KIND,
+                "version": VERSION,
+                "code": code_digest() if snapshot else None,
+                "seed": self.seed,
+                "identity": self._identity | self._data.identity,
+            }
+            with self._replaced(heading, self._recalled) as archive:
                 write_summary(archive, summary, self._parts)
                 if snapshot:
                     snapshot.write(archive)
@@ -136,8 +149,12 @@ class Checkpoint:
         with self._saving(time.perf_counter()):
             with self._reading() as former:
                 members = {name: former.read(name) for name in former.namelist()}
-            code = json.loads(members.pop(_HEADING))["code"]
-            with self._replaced(code, self._recalled | self._costs) as archive:
+            # If the disk has been full, that save is still of another format or of fewer `seconds`.
+            heading, unaltered = json.loads(members.pop(_HEADING)), set(self._data.identity)
+            self._data.review()
+            for name in unaltered - self._data.identity.keys():
+                heading["identity"].pop(name, None)
+            with self._replaced(heading, self._recalled | self._costs) as archive:
                 for name, contents in members.items():
                     archive.writestr(name, contents)
 
@@ -154,17 +171,17 @@ class Checkpoint:
             self.seed, saved = whole_number("seed", heading["seed"], 0), heading["identity"]
             self.spent, self._recalled = float(heading["clock"]), dict(heading["costs"])
             self._compare(saved, {name: self._identity.get(name) for name in ("call", "problem")})
+            saved = saved | {"seed": self.seed}
+            present = self._identity | {"seed": self.seed if seed is None else seed}
             if heading["version"] == 1:
                 from lehr.run.checkpoints.version1 import migration
 
-                self._compare(saved, self._identity | migration.identity_of(saved, given))
-            else:
-                self._compare(saved, self._identity | self._data.identity)
-            if seed not in (None, self.seed):
-                raise self._refusal(f"is a checkpoint of other settings: seed was {self.seed} and is now {seed}")
-            if heading["version"] == 1:
+                self._compare(saved, present | migration.identity_of(saved, given))
                 summary = migration.summary_of(archive, heading, given, self._parts)
             else:
+                self._compare(saved, present | self._data.identity)
+                # What an earlier call altered may stand still in this one, as a cache does once it is full.
+                self._data.keep(saved)
                 summary = read_summary(archive, self._parts)
         # The user's own exceptions are not signs of damage, so this comes after the reading.
         for thing in given.values():
@@ -201,10 +218,7 @@ class Checkpoint:
         self._written_at = now()
 
     @contextmanager
-    def _replaced(self, code: str | None, costs: Mapping[str, float]) -> Iterator[zipfile.ZipFile]:
-        self._data.review()
-        identity = self._identity | self._data.identity
-        heading = {"kind": _KIND, "version": VERSION, "code": code, "seed": self.seed, "identity": identity}
+    def _replaced(self, heading: dict[str, Any], costs: Mapping[str, float]) -> Iterator[zipfile.ZipFile]:
         with replacing(self._path) as file, zipfile.ZipFile(file, "w") as archive:
             archive.writestr(_HEADING, json.dumps(heading | {"clock": now(), "costs": costs}))
             yield archive

@@ -6,7 +6,7 @@ Problems that are data are known by digests. A user's function is known by its v
 import math
 import statistics
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from lehr.run.budget import now
@@ -27,7 +27,7 @@ _FEWEST_REPEATS, _MOST_REPEATS = 3, 40
 # A noisy value has changed if it is this many ranges of two repeats away. More repeats allow fewer ranges.
 _NOISE_RANGES = 120
 _MOST_MEMBERS, _MEMBER_DEPTH = 64, 2
-_SLOW_DIGEST_SECONDS, _SLOW_REVIEWS = 2e-3, 2
+_SLOW_DIGEST_SECONDS = 2e-3
 
 
 def identity_of(given: Mapping[str, Any]) -> Identity:
@@ -63,25 +63,26 @@ class DataIdentity:
     """The user's `data`, member by member. A member that the run itself alters, such as a counter, drops out."""
 
     def __init__(self, data: Any) -> None:
-        self._data, self._reviews = data, 0
+        self._data = data
+        self.identity: Identity = {}
         self._slow: set[str] = set()
-        self.identity = dict(self._digests())
+        for name, member in _members(DATA, data, _MEMBER_DEPTH):
+            began = time.thread_time()
+            self.identity[name] = digest(member, deep=True)
+            if time.thread_time() - began > _SLOW_DIGEST_SECONDS:
+                self._slow.add(name)
 
-    def review(self) -> None:
-        self._reviews += 1
-        skipped = self._slow if self._reviews > _SLOW_REVIEWS else set()
-        present = dict(self._digests(skipped))
-        self.identity = {
-            name: old for name, old in self.identity.items() if name in skipped or _same(old, present.get(name, ()))
-        }
+    def keep(self, names: Container[str]) -> None:
+        self.identity = {name: each for name, each in self.identity.items() if name in names}
 
-    def _digests(self, skipped: Iterable[str] = ()) -> Iterator[tuple[str, Any]]:
-        for name, member in _members(DATA, self._data, _MEMBER_DEPTH):
-            if name not in skipped:
-                began = time.perf_counter()
-                yield name, digest(member, deep=True)
-                if time.perf_counter() - began > _SLOW_DIGEST_SECONDS:
-                    self._slow.add(name)
+    def review(self, *, slow: bool = False) -> None:
+        """Drop what has been altered, among the members that are quick to digest or else among the `slow` ones."""
+        members = dict(_members(DATA, self._data, _MEMBER_DEPTH))
+        for name, old in list(self.identity.items()):
+            if name not in members or (
+                (name in self._slow) == slow and not _same(old, digest(members[name], deep=True))
+            ):
+                del self.identity[name]
 
 
 def _members(name: str, thing: Any, depth: int) -> Iterator[tuple[str, Any]]:
