@@ -84,7 +84,7 @@ PAIRS = {
     "forest": lambda k: (RandomForestRegressor(2, random_state=0).fit(X, X[:, k]), threading.Lock()),
     "index": lambda k: frame((k, 7)),
     "mask": lambda k: np.ma.array([1, 2], mask=[0, k]),
-    "k-d tree": lambda k: KDTree(X + k),
+    "k-d tree": lambda k: KDTree(X + k, leafsize=2),
     "grid search": lambda k: GridSearchCV(Ridge(), {"alpha": [1, 2]}, cv=2).fit(X, X[:, k]),
     "unseeded generators": lambda k: (np.random.default_rng(), np.random.RandomState(), random.Random(), k),
     "cycles through sets": lambda k: clique(8 + k),

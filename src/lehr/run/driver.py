@@ -320,7 +320,7 @@ class _Driver(Generic[Method]):
         pass
 
     def _note(self) -> str:
-        return cast(Work, self.search).activity
+        return cast("Work | Sampler", self.search).activity
 
     def _at_target(self) -> bool:
         return False

@@ -137,7 +137,7 @@ class _DeepHasher(_Hasher):
         if hasattr(thing, "__name__") or isinstance(thing, _GENERATORS):
             return ()
         if hasattr(type(thing), "query_ball_tree"):
-            # The pickle of SciPy's k-d tree holds addresses.
+            # The pickle of SciPy's k-d tree differs from one process to the next.
             return thing.data, thing.boxsize
         if hasattr(thing, "best_estimator_"):
             # scikit-learn's searches record how long each fit took.
