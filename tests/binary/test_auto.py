@@ -3,10 +3,16 @@ import pytest
 from scipy import sparse
 
 import lehr
-from lehr.binary.auto.generations import Generation, GenerationPlanner
-from lehr.binary.auto.heuristics import ANNEAL, POPULATION, REHEAT, TABU
 from lehr.binary.auto.population import PopulationTask
-from lehr.binary.auto.selector import PortfolioSelector
+from lehr.binary.auto.portfolio import (
+    ANNEAL,
+    POPULATION,
+    REHEAT,
+    TABU,
+    Generation,
+    GenerationPlanner,
+    PortfolioSelector,
+)
 from lehr.binary.dense import DenseLayout
 from lehr.binary.encoding import encode
 from lehr.binary.lanes import LaneLayout

@@ -10,9 +10,9 @@ from scipy import sparse
 import lehr
 from lehr.binary.auto.recombination import best_by_component, components, recombine
 from lehr.binary.auto.reduction import reduce
+from lehr.binary.best_k import Excitations
 from lehr.binary.contraction import FIXED, contract
 from lehr.binary.encoding import encode
-from lehr.binary.excitations import Excitations
 from tests import naive
 from tests.instances import random_problem, spin_glass
 

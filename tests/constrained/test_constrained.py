@@ -10,10 +10,10 @@ from scipy.optimize import LinearConstraint
 
 import lehr
 from benchmarks.constrained import instances
+from lehr.constrained.annealing import ConstrainedAnnealTask, StageParameters, natural_ladder, pilot_ladder
 from lehr.constrained.methods import begin_search
 from lehr.constrained.presolve import PresolvedQubo
 from lehr.constrained.structure import ConstraintStructure
-from lehr.constrained.tasks import ConstrainedAnnealTask, StageParameters, natural_ladder, pilot_ladder
 from lehr.numerics.acceptance import variates
 from lehr.run.budget import Budget
 from lehr.run.families import SolveOptions

@@ -7,9 +7,8 @@ import pytest
 
 import lehr
 from lehr.numerics.acceptance import variates
-from lehr.polynomial.clauses import as_clauses
 from lehr.polynomial.encoding import PolynomialEncoding
-from lehr.polynomial.focused import FocusedTask
+from lehr.polynomial.focused import FocusedTask, as_clauses
 from lehr.polynomial.lanes import TermLayout
 from tests.polynomial.problems import max_sat, random_clauses, random_terms, scaled
 

@@ -8,7 +8,7 @@ from lehr.binary.encoding import SpinEncoding
 from lehr.binary.freezing import find_freezing
 from lehr.binary.layouts import choose_layout
 from lehr.binary.replicas import SpinLayout, SpinReplicas
-from lehr.binary.search import BatchTask, RestartSearch, batch_starts, make_batches, usual_steps
+from lehr.binary.search import BatchTask, RestartSearch, make_batches, usual_steps
 from lehr.numerics.acceptance import variates
 from lehr.numerics.random import stream
 from lehr.numerics.schedules import temperature_after
@@ -70,8 +70,6 @@ def acceptance_rule(options: SolveOptions) -> str:
 def annealing(encoding: SpinEncoding, options: SolveOptions) -> RestartSearch:
     layout = choose_layout(encoding.model, options.budget.runs)
     ladder = cooling_ladder(options, layout, encoding.energy_unit, warm=options.start is not None)
-    batches = make_batches(layout, options.budget, options.seed)
     rule = acceptance_rule(options)
-    starts = batch_starts(encoding.model, options.start, batches)
-    tasks = [AnnealTask(batch, ladder, rule, start) for batch, start in zip(batches, starts, strict=True)]
+    tasks = [AnnealTask(batch, ladder, rule, start) for batch, start in make_batches(layout, options)]
     return RestartSearch(encoding, options, tasks, usual_sweeps(layout))

@@ -78,7 +78,6 @@ class DenseReplicas(SpinReplicas):
 
     def __init__(self, layout: DenseLayout, runs: int, generator: np.random.Generator) -> None:
         super().__init__(layout, runs, runs, generator)
-        self.layout = layout
         shape = runs, layout.matrix.shape[1]
         self.batch = DenseState(
             spins=aligned_zeros(shape, np.int8),

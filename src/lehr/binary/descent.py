@@ -1,8 +1,8 @@
-"""Greedy descent: visit the variables in order and take every flip that gains. One step is one descent from afresh."""
+"""Greedy descent: visit the variables in order and take every flip that gains. One step is one whole descent."""
 
 from lehr.binary.encoding import SpinEncoding
 from lehr.binary.layouts import choose_layout
-from lehr.binary.search import BatchTask, RestartSearch, batch_starts, make_batches
+from lehr.binary.search import BatchTask, RestartSearch, make_batches
 from lehr.run.families import SolveOptions
 
 # A descent from a random state takes about as long as this many sweeps, and the calls around it this many seconds.
@@ -19,8 +19,7 @@ class DescentTask(BatchTask):
 
 def descents(encoding: SpinEncoding, options: SolveOptions) -> RestartSearch:
     layout = choose_layout(encoding.model, options.budget.runs, in_order=True)
-    batches = make_batches(layout, options.budget, options.seed)
-    seconds = _SWEEPS * layout.sweep_seconds(batches[0].runs) + _OVERHEAD
-    starts = batch_starts(encoding.model, options.start, batches)
-    tasks = [DescentTask(batch, seconds, start) for batch, start in zip(batches, starts, strict=True)]
+    batches = make_batches(layout, options)
+    seconds = _SWEEPS * layout.sweep_seconds(batches[0][0].runs) + _OVERHEAD
+    tasks = [DescentTask(batch, seconds, start) for batch, start in batches]
     return RestartSearch(encoding, options, tasks, 1)

@@ -12,8 +12,7 @@ from lehr.base.errors import InputError
 from lehr.binary import contraction
 from lehr.binary.coefficients import one_or_several, positions
 from lehr.binary.model import FIELD_LIMITS, SpinModel, coupling_strengths
-from lehr.binary.problems import BinaryProblem, MaxCut
-from lehr.binary.two_valued import TwoValued
+from lehr.binary.problems import BinaryProblem, MaxCut, TwoValued
 from lehr.jit.decorators import kernel
 
 # Up to this size speed is no object, and users may well compare the answer with an enumeration.
@@ -123,7 +122,7 @@ def integer_model(
         coarsest: The largest unit for which 32 bits will do.
 
     Returns:
-        The model of the coefficients times `sign`, the size of its unit, and the `slack` of an `SpinEncoding`.
+        The model of the coefficients times `sign`, the size of its unit, and the `slack` of a `SpinEncoding`.
     """
     slack = 0
     unit: float

@@ -17,7 +17,7 @@ from lehr.base.errors import InputError
 from lehr.binary import contraction
 from lehr.binary.encoding import NEAR_TIES, SpinEncoding
 from lehr.binary.model import SpinModel
-from lehr.binary.summaries import oriented, summarise
+from lehr.binary.search import oriented, summarise
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.vectors import aligned_zeros, load, lowest_bit, splat, store, to_bits, where
 from lehr.run.families import SolveOptions
@@ -60,7 +60,8 @@ def require_enumerable(size: int, limit: int = MAX_EXACT) -> None:
 def split_into_blocks(model: SpinModel) -> Blocks:
     require_enumerable(model.size)
     size = model.size
-    dtype = np.int32 if _energy_bound(model.weights, model.fields) < 2**30 else np.int64
+    bound = np.abs(np.concatenate([model.weights, model.fields]), dtype=np.float64).sum()
+    dtype = np.int32 if bound < 2**30 else np.int64
     rows = 1 << min(max(size - SIDE_BITS, 0), SIDE_BITS)
     blocks = Blocks(
         np.zeros((size, size), np.int64),
@@ -211,16 +212,12 @@ def next_block(couplings: NDArray[np.int64], margins: NDArray[Any], margin: NDAr
 
 
 @inline
-def _lower(left: Any, right: Any) -> Any:
-    return where(left < right, left, right)
-
-
-@inline
 def column_minima(table: NDArray[Any], margin: NDArray[Any]) -> Any:
     """The lowest energy in each column of a block, less that of the variables that pick the block."""
     lowest = load(table, 0, SIDE) + margin[SIDE]
     for row in range(1, len(table)):
-        lowest = _lower(lowest, load(table, row * SIDE, SIDE) + margin[np.uint64(SIDE + row)])
+        energies = load(table, row * SIDE, SIDE) + margin[np.uint64(SIDE + row)]
+        lowest = where(lowest < energies, lowest, energies)
     return lowest + load(margin, 0, SIDE)
 
 
@@ -266,15 +263,6 @@ def _visit(
                 energy = base + table[row, column] + margin[column] + margin[SIDE + row]
                 if energy < heap[1, 0]:
                     _keep(heap, energy, gray_code(index) | row << SIDE_BITS | column)
-
-
-@kernel
-def _energy_bound(weights: NDArray[np.int64], fields: NDArray[np.int64]) -> float:
-    bound = 0.0
-    for coefficients in (weights, fields):
-        for k in range(len(coefficients)):
-            bound += abs(coefficients[k])
-    return bound
 
 
 @kernel

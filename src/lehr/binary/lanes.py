@@ -108,7 +108,6 @@ class LaneReplicas(SpinReplicas):
 
     def __init__(self, layout: LaneLayout, runs: int, generator: np.random.Generator) -> None:
         super().__init__(layout, runs, layout.batch_size, generator)
-        self.layout = layout
         self.spins, self.best_spins = (np.zeros(self.size, f"uint{layout.batch_size}") for _ in range(2))
         self.batch = LaneState(self.spins, self._energies, self.best_spins, self._best_energies)
 

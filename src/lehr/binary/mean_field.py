@@ -19,9 +19,8 @@ from lehr.binary.anneal import AnnealTask
 from lehr.binary.dense import DenseLayout
 from lehr.binary.encoding import SpinEncoding
 from lehr.binary.layouts import choose_layout
-from lehr.binary.model import SpinModel
 from lehr.binary.replicas import SpinReplicas
-from lehr.binary.search import RestartSearch, batch_starts, make_batches, usual_steps
+from lehr.binary.search import RestartSearch, make_batches, usual_steps
 from lehr.jit.decorators import kernel
 from lehr.jit.vector_math import rough_tanh
 from lehr.jit.vectors import aligned_zeros, load, splat, store, where
@@ -34,7 +33,7 @@ LANES = 16
 _LANCZOS_STEPS = 30
 _COLDEST = 0.05
 # Each run feels a random field of this share of the temperature, so that its means never decay to exactly zero.
-_NUDGE = 1e-12
+_NOISE = 1e-12
 
 
 class MeanFieldGraph(NamedTuple):
@@ -52,29 +51,29 @@ class MeanFieldTask(AnnealTask):
     def __init__(
         self,
         replicas: SpinReplicas,
-        network: MeanFieldGraph,
+        graph: MeanFieldGraph,
         scale: float,
         ladder: NDArray[np.float64],
         momentum: float,
         start: NDArray[np.bool_] | None,
     ) -> None:
         super().__init__(replicas, scale * ladder, start=start)
-        self.step_seconds = sweep_seconds(network)
-        self.network, self.momentum, self.network_ladder = network, momentum, ladder
-        self.means, self.changes, self.nudges = (aligned_zeros((replicas.size, LANES), np.float32) for _ in range(3))
+        self.step_seconds = sweep_seconds(graph)
+        self.graph, self.momentum, self.graph_ladder = graph, momentum, ladder
+        self.means, self.changes, self.noise = (aligned_zeros((replicas.size, LANES), np.float32) for _ in range(3))
         self.order = np.arange(replicas.size, dtype=np.uint32)
         self.word = replicas.generator.bit_generator.random_raw(1)
 
     def restart(self) -> None:
         super().restart()
         self.means[:] = self.replicas.generator.uniform(-0.01, 0.01, self.means.shape)
-        self.nudges[:], self.changes[:] = _NUDGE * self.means, 0
+        self.noise[:], self.changes[:] = _NOISE * self.means, 0
         if self.start is not None:
             self.means[:, : self.replicas.runs] += np.where(self.start, 0.5, -0.5).T
 
     def sweep(self, first: int, last: int, total: int) -> None:
-        state = self.means, self.changes, self.nudges, self.order, self.word
-        sweep_means(self.network, *state, self.momentum, self.network_ladder, first, last, total)
+        state = self.means, self.changes, self.noise, self.order, self.word
+        sweep_means(self.graph, *state, self.momentum, self.graph_ladder, first, last, total)
 
     def polish(self) -> None:
         self.replicas.restart(self.signs())
@@ -93,37 +92,30 @@ class MeanFieldSearch(RestartSearch):
         return self._summary_of(heapq.merge(self._known(), sorted(signs, key=itemgetter(0)), key=itemgetter(0)))
 
 
-def sweep_seconds(network: MeanFieldGraph) -> float:
-    return 1e-7 + 6e-9 * len(network.fields) + 5e-10 * len(network.weights)
+def sweep_seconds(graph: MeanFieldGraph) -> float:
+    return 1e-7 + 6e-9 * len(graph.fields) + 5e-10 * len(graph.weights)
 
 
 def mean_field(encoding: SpinEncoding, options: SolveOptions) -> RestartSearch:
     settings = options.settings if isinstance(options.settings, MeanField) else MeanField()
     model, unit = encoding.model, encoding.energy_unit
     scale = float(max(model.largest_weight, np.abs(model.fields).max()))
-    couplings = _symmetric(model, scale)
+    weights = (model.weights / scale).astype(np.float32)
+    upper = sparse.csr_array((weights, model.columns, model.starts), shape=(model.size,) * 2)
+    couplings = (upper + upper.T).tocsr()
     starts, neighbours = couplings.indptr.astype(np.uint32), couplings.indices.astype(np.uint32)
-    network = MeanFieldGraph(starts, neighbours, couplings.data, (model.fields / scale).astype(np.float32))
+    graph = MeanFieldGraph(starts, neighbours, couplings.data, (model.fields / scale).astype(np.float32))
     generator = stream(options.seed, 0)
     hot = critical_temperature(couplings, generator) * scale * unit * (1 if options.start is None else 0.5)
     spins = generator.choice(np.array([-1, 1], np.float32), model.size)
-    costs = 2 * np.abs(couplings @ spins + network.fields).astype(np.float64) * scale * unit
+    costs = 2 * np.abs(couplings @ spins + graph.fields).astype(np.float64) * scale * unit
     natural = np.linspace(hot, _COLDEST * hot, RUNGS)
     ladder = options.schedule.ladder(natural, costs[costs > 0], options.budget.steps) / (scale * unit)
     layout = choose_layout(model, LANES)
     width = LANES if isinstance(layout, DenseLayout) else min(LANES, layout.batch_size)
-    batches = make_batches(layout, options.budget, options.seed, size=width)
-    tasks = [
-        MeanFieldTask(batch, network, scale, ladder, float(settings.momentum), start)
-        for batch, start in zip(batches, batch_starts(encoding.model, options.start, batches), strict=True)
-    ]
-    return MeanFieldSearch(encoding, options, tasks, usual_steps(300 + model.size, sweep_seconds(network)))
-
-
-def _symmetric(model: SpinModel, scale: float) -> sparse.csr_array:
-    weights = (model.weights / scale).astype(np.float32)
-    upper = sparse.csr_array((weights, model.columns, model.starts), shape=(model.size,) * 2)
-    return (upper + upper.T).tocsr()
+    batches = make_batches(layout, options, size=width)
+    tasks = [MeanFieldTask(batch, graph, scale, ladder, float(settings.momentum), start) for batch, start in batches]
+    return MeanFieldSearch(encoding, options, tasks, usual_steps(300 + model.size, sweep_seconds(graph)))
 
 
 def critical_temperature(couplings: sparse.csr_array, generator: np.random.Generator) -> float:
@@ -144,10 +136,10 @@ def critical_temperature(couplings: sparse.csr_array, generator: np.random.Gener
 
 @kernel
 def sweep_means(
-    network: MeanFieldGraph,
+    graph: MeanFieldGraph,
     means: NDArray[np.float32],
     changes: NDArray[np.float32],
-    nudges: NDArray[np.float32],
+    noise: NDArray[np.float32],
     order: NDArray[np.uint32],
     word: NDArray[np.uint64],
     momentum: float,
@@ -165,11 +157,11 @@ def sweep_means(
                 other_place = below(word[0], place + 1)
                 order[place], order[other_place] = order[other_place], order[place]
         for i in order:
-            field, other = splat(network.fields[i], means, LANES), splat(0, means, LANES)
-            for k in range(network.starts[i], network.starts[i + 1]):
+            field, other = splat(graph.fields[i], means, LANES), splat(0, means, LANES)
+            for k in range(graph.starts[i], graph.starts[i + 1]):
                 # Swapping two sums halves the chain of dependent additions.
-                field, other = other, field + load(means, network.neighbours[k] * LANES, LANES) * network.weights[k]
-            target = rough_tanh(load(nudges, i * LANES, LANES) - (field + other) * beta)
+                field, other = other, field + load(means, graph.neighbours[k] * LANES, LANES) * graph.weights[k]
+            target = rough_tanh(load(noise, i * LANES, LANES) - (field + other) * beta)
             mean = load(means, i * LANES, LANES)
             moved = target + load(changes, i * LANES, LANES) * momentum
             inside = moved * moved < 1

@@ -9,7 +9,7 @@ from lehr.binary.encoding import SpinEncoding, encode
 from lehr.binary.exact import GrayCodeSearch
 from lehr.binary.mean_field import mean_field
 from lehr.binary.problems import BinaryProblem
-from lehr.binary.summaries import is_over
+from lehr.binary.search import is_over
 from lehr.binary.tabu import tabu_search
 from lehr.binary.tempering import SpinTemperingSearch
 from lehr.run.budget import Budget
@@ -29,10 +29,6 @@ METHODS: dict[str, Callable[[SpinEncoding, SolveOptions], Search]] = {
 }
 
 
-def methods_for(problem: BinaryProblem) -> list[str]:
-    return list(METHODS)
-
-
 def begin_search(problem: BinaryProblem, options: SolveOptions) -> Search:
     encoding = encode(problem, options.clamp)
     if options.start is not None:
@@ -46,4 +42,4 @@ def begin_search(problem: BinaryProblem, options: SolveOptions) -> Search:
     return METHODS[options.method](encoding, options._replace(budget=budget))
 
 
-FAMILY = Family(begin_search, methods_for, scheduled=("auto", "anneal", "mean-field", "tempering"))
+FAMILY = Family(begin_search, lambda _: list(METHODS), scheduled=("auto", "anneal", "mean-field", "tempering"))

@@ -11,14 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.dense import DenseLayout
-from lehr.binary.lanes import LaneLayout, sweep_batches
+from lehr.binary.lanes import Graph, LaneLayout, sweep_batches
 from lehr.binary.layouts import fills_matrix
 from lehr.binary.model import FIELD_LIMITS, SpinModel
-from lehr.binary.singly import measure_fields, sweep_singly
-from lehr.jit.decorators import kernel
-from lehr.jit.vectors import CACHE_LINE
-from lehr.numerics.exact_acceptance import LONGEST_BLOCK, ExactCooling
-from lehr.numerics.random import stream
+from lehr.jit.decorators import inline, kernel
+from lehr.jit.vectors import CACHE_LINE, lanes_of, load, lowest_bit, splat, to_bits
+from lehr.numerics.exact_acceptance import LONGEST_BLOCK, ExactCooling, begin_exact_sweep, claim_thresholds
+from lehr.numerics.random import next_word, stream
 from lehr.run.interrupt import Interrupt
 from lehr.run.workers import Workers
 
@@ -31,6 +30,9 @@ _PROBED_RUNGS = 16
 _TINY = 32
 
 Chunks = Iterable[ExactCooling]
+
+_ONE = np.uint64(1)
+_FRACTION_SHIFT = np.uint64(11)
 
 
 class ReadSchedule(NamedTuple):
@@ -147,17 +149,13 @@ def _flip_share(model: SpinModel, chain: ReadSchedule) -> float:
     return float(sum(heat / (heat + 2) for heat in heats)) / len(heats) / (1 + chain.heat_bath) + 2 / chain.sweeps
 
 
-def _at_least(field_type: type[np.signedinteger[Any]], other: Any) -> type[np.signedinteger[Any]]:
-    return field_type if np.dtype(field_type).itemsize >= np.dtype(other).itemsize else other
-
-
 class LaneSweeper:
     """For many reads of a sparse model."""
 
     def __init__(self, model: SpinModel, reads: int) -> None:
         self.model = model
         # Idle lanes would still draw random numbers.
-        self.field_type = _at_least(model.field_type, np.int32 if reads <= 16 else np.int8)
+        self.field_type = np.promote_types(model.field_type, np.int32 if reads <= 16 else np.int8).type
         self.batch_size = CACHE_LINE // np.dtype(self.field_type).itemsize
 
     def lay_out(self) -> LaneLayout:
@@ -176,13 +174,17 @@ class LaneSweeper:
 
 
 class SingleSweeper:
-    """For a few reads of a sparse model, and for visits in random order."""
+    """For a few reads of a sparse model, and for visits in random order. It keeps one replica's fields up to date.
+
+    Lanes visit every variable in all replicas at once and sum its field afresh. That is wasted on a few cold replicas,
+    and it cannot give each replica a random order of its own.
+    """
 
     batch_size = 1
 
     def __init__(self, model: SpinModel, at_random: bool) -> None:
         self.model, self.at_random = model, at_random
-        self.field_type = _at_least(model.field_type, np.int32)
+        self.field_type = np.promote_types(model.field_type, np.int32).type
 
     def lay_out(self) -> LaneLayout:
         return LaneLayout(self.model, in_order=True, field_type=self.field_type)
@@ -194,9 +196,9 @@ class SingleSweeper:
     def run(self, layout: LaneLayout, up: NDArray[np.bool_], chunks: Chunks, generator: np.random.Generator) -> None:
         spins, fields = np.zeros((2, len(up), -(-self.model.size // 16) * 16), self.field_type)
         spins[:, layout.places] = 2 * up.view(np.int8) - 1
-        measure_fields(layout.graph, spins, fields)
+        _measure_fields(layout.graph, spins, fields)
         for chunk in chunks:
-            sweep_singly(layout.graph, spins, fields, chunk, self.at_random)
+            _sweep_singly(layout.graph, spins, fields, chunk, self.at_random)
         np.greater(spins.take(layout.places, axis=1), 0, out=up)
 
 
@@ -235,3 +237,56 @@ def _unpack(spins: NDArray[Any], places: NDArray[np.uint32], lanes: int, up: NDA
         words, lane = spins[read // lanes], np.uint64(read % lanes)
         for i in range(len(places)):
             up[read, i] = (np.uint64(words[places[i]]) >> lane) & np.uint64(1)
+
+
+@kernel
+def _measure_fields(graph: Graph, spins: NDArray[Any], fields: NDArray[Any]) -> None:
+    """Spins are ±1, in the type of the fields. Both have a row per replica, in sweep order, padded to whole vectors."""
+    for run in range(len(spins)):
+        for i in range(len(graph.bases)):
+            field = graph.bases[i]
+            for k in range(graph.starts[i], graph.starts[i + 1]):
+                field += graph.rises[k] * (spins[run, graph.neighbours[k]] > 0)
+            fields[run, i] = field
+
+
+@kernel
+def _sweep_singly(
+    graph: Graph, spins: NDArray[Any], fields: NDArray[Any], cooling: ExactCooling, at_random: bool
+) -> None:
+    """Sweep each replica with its own random word. `at_random` makes a sweep as many independent picks as variables."""
+    size = len(graph.bases)
+    lanes = lanes_of(fields)
+    for run in range(len(spins)):
+        own_spins, own_fields, word = spins[run], fields[run], cooling.word[run]
+        for step in range(cooling.first, cooling.last):
+            word = begin_exact_sweep(cooling, step, word)
+            for start in range(0, size, lanes):
+                word = next_word(word)
+                place, count = claim_thresholds(cooling, word, lanes), min(lanes, size - start)
+                if at_random:
+                    for k in range(place, place + count):
+                        word = next_word(word)
+                        i = np.uint64(np.int64(np.int64(word >> _FRACTION_SHIFT) * (size * 2.0**-53)))
+                        _offer(graph, own_spins, own_fields, i, cooling.thresholds[np.uint64(k)])
+                    continue
+                gains = load(own_spins, start, lanes) * load(own_fields, start, lanes)
+                ready = to_bits(splat(0, gains, lanes) - gains <= load(cooling.thresholds, place, lanes))
+                if ready:
+                    for k in range(lowest_bit(ready), count):
+                        threshold = cooling.thresholds[np.uint64(place + k)]
+                        _offer(graph, own_spins, own_fields, np.uint64(start + k), threshold)
+        cooling.word[run] = word
+
+
+@inline
+def _offer(graph: Graph, spins: NDArray[Any], fields: NDArray[Any], i: np.uint64, threshold: int) -> None:
+    flipped = -spins[i]
+    if flipped * fields[i] <= threshold:
+        spins[i] = flipped
+        k, end = np.uint64(graph.starts[i]), np.uint64(graph.starts[i + _ONE])
+        # The lists have even lengths.
+        while k < end:
+            fields[graph.neighbours[k]] += flipped * graph.rises[k]
+            fields[graph.neighbours[k + _ONE]] += flipped * graph.rises[k + _ONE]
+            k += _ONE + _ONE

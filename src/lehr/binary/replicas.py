@@ -35,9 +35,8 @@ class SpinReplicas(ABC):
     noted at the end of every sweep.
     """
 
-    layout: SpinLayout
-
     def __init__(self, layout: SpinLayout, runs: int, width: int, generator: np.random.Generator) -> None:
+        self.layout = layout
         self.runs, self.size = runs, layout.model.size
         self.generator = generator
         self._limit = float(FIELD_LIMITS[layout.field_type])

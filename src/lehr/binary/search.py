@@ -1,9 +1,11 @@
-"""What all methods for binary problems share: batches of runs, and reading the answer out of them."""
+"""What all methods for binary problems share: batches of runs, and reading the answer and a summary out of them."""
 
+import heapq
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,14 +14,12 @@ from numpy.typing import ArrayLike, NDArray
 from lehr.base.errors import InputError
 from lehr.binary.best_k import MOST_SEEDS, Scored, best_distinct, best_k_seconds
 from lehr.binary.encoding import NEAR_TIES, SpinEncoding
-from lehr.binary.model import SpinModel
 from lehr.binary.replicas import SpinLayout, SpinReplicas
-from lehr.binary.summaries import oriented, summarise, with_inherited
 from lehr.numerics.random import stream
 from lehr.run.budget import Budget
 from lehr.run.families import SolveOptions
 from lehr.run.restarts import Restarts, most_tasks
-from lehr.run.stages import Outcome, RunSummary, Stage, Status, Task
+from lehr.run.stages import Evaluable, Outcome, RunSummary, Stage, Status, Task
 
 NOT_STARTED = np.iinfo(np.int64).max
 # Kept back from a time limit, per turn of the threads, for the closing descent and for scoring the answer.
@@ -28,6 +28,8 @@ CLOSING_SWEEPS = 8
 # Without a time limit the number of runs may not depend on the threads, or neither could the result be the same.
 _USUAL_BATCHES = 4
 _MOST_SPINS = 2**33
+
+_USUAL_STATES, _MOST_BYTES = 64, 2**24
 
 
 class RunsTask(Task, Protocol):
@@ -107,21 +109,18 @@ def batch_sizes(layout: SpinLayout, budget: Budget, size: int) -> list[int]:
     return [min(size, runs - first) for first in range(0, runs, size)]
 
 
-def make_batches(layout: SpinLayout, budget: Budget, seed: int, size: int | None = None) -> list[SpinReplicas]:
-    """Split the runs into batches, each with a random stream of its own."""
-    sizes = batch_sizes(layout, budget, size or layout.batch_size)
-    return [layout.replicas(runs, stream(seed, 1, index)) for index, runs in enumerate(sizes)]
-
-
-def batch_starts(
-    model: SpinModel, states: NDArray[np.bool_] | None, batches: Sequence[SpinReplicas]
-) -> list[NDArray[np.bool_] | None]:
-    """The start of each batch. Runs take the given states in turn, from the lowest energy up."""
-    if states is None or len(states) == 1:
-        return [states] * len(batches)
-    ranked = states[np.argsort([model.energy(state) for state in states], kind="stable")]
-    runs = [batch.runs for batch in batches]
-    return list(np.split(ranked[np.arange(sum(runs)) % len(ranked)], np.cumsum(runs)[:-1]))
+def make_batches(
+    layout: SpinLayout, options: SolveOptions, size: int | None = None
+) -> list[tuple[SpinReplicas, NDArray[np.bool_] | None]]:
+    """Split the runs into batches, each with a random stream of its own, and pair them with their starts."""
+    sizes = batch_sizes(layout, options.budget, size or layout.batch_size)
+    batches = [layout.replicas(runs, stream(options.seed, 1, index)) for index, runs in enumerate(sizes)]
+    if options.start is None or len(options.start) == 1:
+        return [(batch, options.start) for batch in batches]
+    # Runs take the given states in turn, from the lowest energy up.
+    ranked = options.start[np.argsort([layout.model.energy(state) for state in options.start], kind="stable")]
+    starts = np.split(ranked[np.arange(sum(sizes)) % len(ranked)], np.cumsum(sizes)[:-1])
+    return list(zip(batches, starts, strict=True))
 
 
 def usual_steps(wanted: int, step_seconds: float) -> int:
@@ -237,3 +236,37 @@ class RestartSearch(BatchSearch):
 
     def plan(self, seconds_left: float | None) -> Stage | None:
         return self._restarts.next_stage(self.tasks, self.before_closing(seconds_left))
+
+
+def is_over(options: SolveOptions) -> bool:
+    """Whether the search had ended, but its checkpoint lacks the result. An enumeration is then not made again."""
+    return bool(options.inherited and options.inherited["stop"])
+
+
+def with_inherited(leaders: Iterable[Scored], energy: Callable[[Any], int], options: SolveOptions) -> Iterator[Scored]:
+    """Merge in a summary's states, which the options hold as the model's. There may be more of them than runs."""
+    states = options.start if options.inherited and options.start is not None else ()
+    saved = sorted(((energy(state), state) for state in states), key=itemgetter(0))
+    return heapq.merge(leaders, saved, key=itemgetter(0))
+
+
+def oriented(cuts: Iterable[NDArray[np.int8]], options: SolveOptions) -> Iterator[NDArray[np.int8]]:
+    """A cut that is among a summary's `top` gets the sides that it has there, so that it is listed once."""
+    saved = {cut.tobytes() for cut in (options.inherited or {}).get("top", ())}
+    return (1 - cut if saved and (1 - cut).tobytes() in saved else cut for cut in cuts)
+
+
+def summarise(
+    problem: Evaluable, solutions: Iterable[NDArray[np.int8]], top: int, *, mirrored: bool = False
+) -> RunSummary:
+    """From the search's good solutions, the best first. If `mirrored`, opposite ones count once."""
+    count = max(2, min(MOST_SEEDS if top else _USUAL_STATES, _MOST_BYTES // max(len(problem.labels), 1)))
+    distinct: dict[bytes, NDArray[np.int8]] = {}
+    for solution in itertools.islice(solutions, max(count, top)):
+        distinct.setdefault((solution ^ solution[:1] if mirrored else solution).tobytes(), solution)
+    ranked = list(distinct.values())
+    summary: RunSummary = {"others": np.array(ranked[:count])}
+    if top:
+        allowed = list(filter(problem.allows, ranked[:top]))
+        summary |= {"top": np.array(allowed), "top_values": list(map(problem.evaluate, allowed))}
+    return summary

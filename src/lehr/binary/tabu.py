@@ -15,7 +15,7 @@ from lehr.base.errors import InputError
 from lehr.binary.dense import DenseLayout, DenseReplicas, DenseState, keep_best
 from lehr.binary.encoding import SpinEncoding
 from lehr.binary.model import FIELD_LIMITS
-from lehr.binary.search import BatchTask, RestartSearch, batch_starts, make_batches, usual_steps
+from lehr.binary.search import BatchTask, RestartSearch, make_batches, usual_steps
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.vectors import convert, lanes_of, load, lowest_bit, smallest, splat, store, to_bits, where
 from lehr.numerics.random import below, next_word
@@ -104,9 +104,8 @@ def tabu_search(encoding: SpinEncoding, options: SolveOptions) -> RestartSearch:
             f"not {model.size:,}; use method 'auto'"
         )
     layout = DenseLayout(model)
-    batches: list[Any] = make_batches(layout, options.budget, options.seed, size=1)
-    starts = batch_starts(encoding.model, options.start, batches)
-    tasks = [TabuTask(batch, settings.tenure, start) for batch, start in zip(batches, starts, strict=True)]
+    batches: list[Any] = make_batches(layout, options, size=1)
+    tasks = [TabuTask(batch, settings.tenure, start) for batch, start in batches]
     return RestartSearch(encoding, options, tasks, usual_steps(model.size**2 // 4 + 3000, flip_seconds(layout)))
 
 

@@ -9,9 +9,8 @@ from lehr.binary.encoding import SpinEncoding
 from lehr.binary.layouts import choose_layout
 from lehr.binary.replicas import SpinReplicas
 from lehr.binary.sampler.gibbs_batches import GibbsBatch, GibbsLayoutCache
-from lehr.binary.search import NOT_STARTED, BatchSearch, BatchTask, batch_sizes, batch_starts, usual_steps
+from lehr.binary.search import NOT_STARTED, BatchSearch, BatchTask, batch_sizes, make_batches, usual_steps
 from lehr.numerics.acceptance import variates
-from lehr.numerics.random import stream
 from lehr.numerics.tempering import distances, new_ladder, spaced
 from lehr.run.families import SolveOptions
 from lehr.run.restarts import PERSISTENCE, unbroken_length
@@ -31,29 +30,29 @@ class SpinTemperingTask(BatchTask):
     """One ladder. `replicas` is a single run that holds the best state that any rung has seen."""
 
     def __init__(
-        self, replicas: SpinReplicas, bath: GibbsBatch, betas: NDArray[np.float64], start: NDArray[np.bool_] | None
+        self, replicas: SpinReplicas, chains: GibbsBatch, betas: NDArray[np.float64], start: NDArray[np.bool_] | None
     ) -> None:
-        super().__init__(replicas, bath.step_seconds, start)
-        self.bath, self.swept = bath, 0
+        super().__init__(replicas, chains.step_seconds, start)
+        self.chains, self.swept = chains, 0
         self.temperature = 1 / betas[-1]
-        bath.ladder = new_ladder(betas)
-        bath.best = bath.new_log(1, 1, np.arange(replicas.size))._replace(energies=np.full((1, 1), NOT_STARTED))
+        chains.ladder = new_ladder(betas)
+        chains.best = chains.new_log(1, 1, np.arange(replicas.size))._replace(energies=np.full((1, 1), NOT_STARTED))
 
     def advance(self, first: int, last: int, total: int) -> None:
-        bath, end = self.bath, self.swept + last - first
+        chains, end = self.chains, self.swept + last - first
         if not self.restarts:
             self.restart()
         while self.swept < end:
             tuning = max(_FIRST_TUNING, 1 << self.swept.bit_length())
             steps = min(tuning, end) - self.swept
-            bath.advance(0, steps, steps)
+            chains.advance(0, steps, steps)
             self.swept += steps
             if self.swept == tuning:
-                betas = spaced(bath.ladder.betas, distances([bath.ladder]), bath.count, _EVEN_SHARE)
-                bath.ladder = new_ladder(betas, bath.ladder)
-        self.evaluations = bath.evaluations
-        if bath.best.energies[0, 0] < self.replicas.best_energies[0]:
-            self.replicas.restart(bath.best.states[0] > 0)
+                betas = spaced(chains.ladder.betas, distances([chains.ladder]), chains.count, _EVEN_SHARE)
+                chains.ladder = new_ladder(betas, chains.ladder)
+        self.evaluations = chains.evaluations
+        if chains.best.energies[0, 0] < self.replicas.best_energies[0]:
+            self.replicas.restart(chains.best.states[0] > 0)
         if last == total:
             self.polish()
 
@@ -72,11 +71,10 @@ class SpinTemperingSearch(BatchSearch):
         runs, seconds = len(batch_sizes(layout, budget, 1)), layouts.sweep_seconds(rungs)
         if runs * rungs * model.size > _MOST_SPINS:
             raise InputError(f"runs × rungs × variables is {runs * rungs * model.size:,}; the limit is {_MOST_SPINS:,}")
-        holders = [layout.replicas(1, stream(options.seed, 1, run)) for run in range(runs)]
         tasks = []
-        for holder, start in zip(holders, batch_starts(encoding.model, options.start, holders), strict=True):
-            bath = GibbsBatch(layouts.suited_to(rungs), rungs, seconds, holder.generator, start, variates("metropolis"))
-            tasks.append(SpinTemperingTask(holder, bath, betas, start))
+        for best, start in make_batches(layout, options, size=1):
+            chains = GibbsBatch(layouts.suited_to(rungs), rungs, seconds, best.generator, start, variates("metropolis"))
+            tasks.append(SpinTemperingTask(best, chains, betas, start))
         super().__init__(encoding, options, tasks)
         self._steps = unbroken_length(budget, usual_steps(300 + 8 * model.size, seconds), 2 * PERSISTENCE)
         self._begun = False

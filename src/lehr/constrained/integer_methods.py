@@ -12,10 +12,6 @@ from lehr.run.families import Family, SolveOptions
 from lehr.run.stages import Outcome, RunSummary, Search, Summarised
 
 
-def methods_for(problem: IntegerProblem) -> list[str]:
-    return methods.methods_for(problem.bits)
-
-
 def begin_search(problem: IntegerProblem, options: SolveOptions) -> Search:
     bits, start = problem.encoded(unique=True) if options.top > 1 else problem.bits, options.start
     if start is not None:
@@ -52,4 +48,4 @@ class _IntegerSearch:
         return getattr(self._search, name)
 
 
-FAMILY = Family(begin_search, methods_for, scheduled=methods.FAMILY.scheduled)
+FAMILY = Family(begin_search, lambda _: methods.METHODS, scheduled=methods.FAMILY.scheduled)

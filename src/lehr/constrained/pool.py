@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.binary.summaries import summarise
+from lehr.binary.search import summarise
 from lehr.constrained.presolve import PresolvedQubo
 from lehr.run.stages import Outcome, RunSummary
 

@@ -25,18 +25,18 @@ class PresolvedQubo:
     """
 
     def __init__(self, problem: Qubo, fixed: NDArray[np.bool_], up: NDArray[np.bool_]) -> None:
-        rules, self.problem, self.sign = problem.constraints, problem, -1 if problem.maximize else 1
-        assert rules is not None
+        rows, self.problem, self.sign = problem.constraints, problem, -1 if problem.maximize else 1
+        assert rows is not None
         self._known = np.where(fixed, up, -1).astype(np.int8)
-        whole = rules.slack == 0
+        whole = rows.slack == 0
         # Half of the allowance is left for the rounding of the search's own sums.
-        low = np.where(whole, np.ceil(rules.low), rules.low - rules.slack / 2)
-        high = np.where(whole, np.floor(rules.high), rules.high + rules.slack / 2)
+        low = np.where(whole, np.ceil(rows.low), rows.low - rows.slack / 2)
+        high = np.where(whole, np.floor(rows.high), rows.high + rows.slack / 2)
         for _ in range(_ROUNDS):
-            if not self._force(rules.matrix, low, high):
+            if not self._force(rows.matrix, low, high):
                 break
         self.free, ones = np.flatnonzero(self._known < 0), (self._known == 1).astype(np.float64)
-        matrix, settled = rules.matrix[:, self.free], rules.matrix @ ones
+        matrix, settled = rows.matrix[:, self.free], rows.matrix @ ones
         least, most = extremes(matrix)
         low, high = low - settled, high - settled
         self.infeasible = bool(((least > high) | (most < low) | (low > high)).any())

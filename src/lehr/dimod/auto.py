@@ -6,14 +6,12 @@ from typing import Any
 import dimod
 
 from lehr.base.options import positive_number
-from lehr.dimod.betas import integer
-from lehr.dimod.samples import given_states, given_values, ordered_labels, sample_set
+from lehr.dimod.samples import given_states, given_values, integer, keywords, ordered_labels, sample_set
 from lehr.run.budget import now
 from lehr.run.calls import CheckpointPath
 from lehr.run.families import Solvable
 
 _LEAST_SECONDS = 1e-6
-_PARAMETERS = "time_limit num_reads target initial_states seed threads label checkpoint executor"
 
 
 class LehrSampler(dimod.Sampler):  # type: ignore[misc]
@@ -31,7 +29,7 @@ class LehrSampler(dimod.Sampler):  # type: ignore[misc]
     properties: dict[str, Any] = {}  # noqa: RUF012
 
     def __init__(self) -> None:
-        self.parameters = {name: [] for name in _PARAMETERS.split()}
+        self.parameters = {name: [] for name in keywords(LehrSampler.sample)}
         self.properties = {}
 
     def sample(

@@ -1,6 +1,10 @@
-"""States on their way in from dimod, and on their way back as a `SampleSet`."""
+"""What both samplers share: arguments on their way in from dimod, and states on their way back as a `SampleSet`."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+import functools
+import inspect
+import math
+import numbers
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import dimod
@@ -8,6 +12,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.base.errors import InputError
+from lehr.base.options import whole_number
+
+
+@functools.cache
+def keywords(method: Callable[..., Any]) -> tuple[str, ...]:
+    """The names of a method's optional parameters."""
+    return tuple(name for name, each in inspect.signature(method).parameters.items() if each.default is not each.empty)
+
+
+def integer(name: str, value: object, lowest: int, highest: float = math.inf) -> int:
+    """Like `whole_number`, but the wrong type is a `TypeError`, as dimod's users expect."""
+    if not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    return whole_number(name, int(value), lowest, highest)
 
 
 def ordered_labels(bqm: Any) -> Sequence[Hashable]:

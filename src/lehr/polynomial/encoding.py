@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.encoding import ALWAYS_64_BITS, clamped_states, integer_model, listed_states
-from lehr.polynomial.problem import Polynomial
-from lehr.polynomial.products import Products
+from lehr.polynomial.problem import Polynomial, Products
 
 # Rounding to 32 bits must leave all but a hundredth of the weights this many units.
 _LEAST_RESOLUTION = 2**14

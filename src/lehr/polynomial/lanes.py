@@ -73,7 +73,6 @@ class TermReplicas(SpinReplicas):
 
     def __init__(self, layout: TermLayout, runs: int, generator: np.random.Generator) -> None:
         super().__init__(layout, runs, layout.batch_size, generator)
-        self.layout = layout
         self.spins, self.best_spins = np.zeros((2, self.size), np.uint64)
         self.batch = LaneState(self.spins, self._energies, self.best_spins, self._best_energies)
         self.active = np.zeros(len(layout.model.weights), np.uint64)

@@ -12,12 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.anneal import usual_sweeps
-from lehr.binary.auto.elites import ElitePool
-from lehr.binary.auto.generations import Generation, GenerationPlanner
-from lehr.binary.auto.heuristics import ANNEAL, Heuristics
-from lehr.binary.auto.recombination import GroundStateTask, RecombinationTask, merge_seconds, might_recombine_well
+from lehr.binary.auto.portfolio import ANNEAL, Generation, GenerationPlanner, Heuristics, PortfolioSelector
+from lehr.binary.auto.recombination import (
+    MOST_PARENTS,
+    GroundStateTask,
+    RecombinationTask,
+    merge_seconds,
+    might_recombine_well,
+)
 from lehr.binary.auto.reduction import SpinReduction, reduce
-from lehr.binary.auto.selector import PortfolioSelector
 from lehr.binary.best_k import Scored
 from lehr.binary.encoding import SpinEncoding
 from lehr.binary.search import (
@@ -44,6 +47,50 @@ _TRIAL_PARENTS = 4
 _OPENING_FLIPS_PER_VARIABLE = 100
 # A stage shorter than this is planned in steps even under a time limit, so that it can do without threads.
 _WORTH_TIMING = 0.005
+
+
+class ElitePool:
+    """The best distinct states so far, and the lowest energy that each run of each island has had.
+
+    Attributes:
+        elites: Energies and states from the lowest energy up. Among equals the newest is first, so that a search
+            that builds on the best state drifts across plateaus.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.elites: list[Scored] = []
+        self.records: dict[tuple[int, int], int] = {}
+        self.evaluations = 0
+
+    @property
+    def lowest(self) -> int:
+        return self.elites[0][0] if self.elites else NOT_STARTED
+
+    @property
+    def best(self) -> NDArray[np.bool_] | None:
+        """The best state as a single row, if there is one yet."""
+        return self.elites[0][1][None] if self.elites else None
+
+    def add(self, energy: int, state: NDArray[np.bool_]) -> None:
+        if not any(known == energy and np.array_equal(other, state) for known, other in self.elites):
+            self.elites = sorted([(energy, state), *self.elites], key=lambda elite: elite[0])[: self.capacity]
+
+    def absorb(self, task: RunsTask, island: int, states: int) -> None:
+        """Note a task's runs as those of an island, and offer its few best states to the elites."""
+        if lowest(task) == NOT_STARTED:
+            return
+        energies = task.best_energies.tolist()
+        for energy, state in zip(sorted(energies), best_states(task, states), strict=False):
+            self.add(energy, state)
+        for run, energy in enumerate(energies):
+            self.records[island, run] = min(energy, self.records.get((island, run), energy))
+        self.evaluations += task.evaluations
+
+    def partners(self, generator: np.random.Generator) -> list[NDArray[np.bool_]]:
+        """Partners for one recombination: the two best states, and others at random."""
+        others = generator.permutation(max(len(self.elites) - 2, 0))[: MOST_PARENTS - 3] + 2
+        return [state for _, state in self.elites[:2]] + [self.elites[k][1] for k in others]
 
 
 class PortfolioSearch(BinarySearch):
@@ -78,7 +125,7 @@ class PortfolioSearch(BinarySearch):
         if self.phase == "set-up" and (opening := self._opening(seconds_left)):
             return self._enter("opening", opening)
         if seconds_left is not None:
-            seconds_left -= 2 * CLOSING_SWEEPS * self.heuristics.sweep_seconds(1)
+            seconds_left -= 2 * CLOSING_SWEEPS * self.heuristics.layout.sweep_seconds(1)
         if self.phase == "restarts":
             self.selector.update(self.chosen, [lowest(task) for task in finished], record)
             if recombination := self._recombination(finished, seconds_left):
@@ -172,7 +219,7 @@ class PortfolioSearch(BinarySearch):
         return Stage(tasks, None, seconds_left if generation.last else min(seconds, seconds_left))
 
     def _sweep_seconds(self, tasks: int) -> float:
-        return self.heuristics.sweep_seconds(self.islands[0]) * -(-tasks // self.options.budget.threads)
+        return self.heuristics.layout.sweep_seconds(self.islands[0]) * -(-tasks // self.options.budget.threads)
 
     @property
     def _is_pilot(self) -> bool:

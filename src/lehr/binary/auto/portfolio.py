@@ -1,0 +1,230 @@
+"""The algorithm portfolio of "auto": its heuristics, which of them run next, and for how long.
+
+Short pilots come first: they hit easy targets early, and show cheaply which heuristics suit the problem. Lengths then
+grow quickly, since one long anneal beats many short ones, until it no longer does. From there they creep up, so that
+a run of minutes has both many tries and long ones.
+
+While generations still grow, one kind of annealing is raced against its rivals, and the last generation goes to the
+winner. Once they are long, a bandit shares the restarts among all heuristics.
+"""
+
+import functools
+import statistics
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.binary.anneal import WARM_SKIP, cooling_ladder
+from lehr.binary.auto.population import PopulationTask
+from lehr.binary.dense import DenseLayout
+from lehr.binary.layouts import choose_layout, fills_matrix, prefers_matrix
+from lehr.binary.model import SpinModel
+from lehr.binary.replicas import SpinLayout
+from lehr.binary.search import BatchTask
+from lehr.binary.tabu import TabuTask, flip_seconds
+from lehr.run.budget import Budget
+from lehr.run.families import SolveOptions
+from lehr.run.restarts import PERSISTENCE
+
+_SHORTEST = 16
+_PILOT, _PILOT_SHARE, _PILOT_TO_TARGET = 200, 1 / 24, 64
+_GROWTH, _GROWTH_TO_TARGET = 8, 1.6
+_SATURATION_PER_VARIABLE, _LEAST_SATURATION = 8, 1500
+_CREEP = 1 / 4
+
+# Independent anneals, which leave most to recombine; population annealing; the same from the best state; tabu search.
+ANNEAL, POPULATION, REHEAT, TABU = "anneal", "population", "reheat", "tabu"
+
+_SMALL_MATRIX = 3000
+_REPLACED_SHARE = 0.25
+
+_DEFEATS_ALLOWED = 2
+_LEAST_WEIGHT = 1 / 12
+_REWARD = 1.5
+
+
+class Generation(NamedTuple):
+    """The plan for one set of restarts.
+
+    Attributes:
+        sweeps: The length of each restart.
+        share: Its part of a search with no time limit.
+        last: Whether it takes all the rest of the budget.
+        trial: Whether it is a very short first one, made only to learn from.
+        saturated: Whether longer restarts would no longer be much better.
+        final_reheat: Whether it only uses up time that the last one left over.
+    """
+
+    sweeps: int
+    share: float
+    last: bool
+    trial: bool = False
+    saturated: bool = False
+    final_reheat: bool = False
+
+
+class GenerationPlanner:
+    def __init__(self, budget: Budget, size: int, usual: int, *, trial: bool) -> None:
+        self._trial = trial
+        self._has_target = budget.target is not None
+        self._saturation = max(_SATURATION_PER_VARIABLE * size, _LEAST_SATURATION)
+        self._steps = budget.steps or (None if budget.seconds or self._has_target else usual)
+        self._allowance = self._steps or 2 * PERSISTENCE * usual
+        self._spent = 0
+        self._previous: Generation | None = None
+
+    def next(self, affordable: float | None, *, recombining: bool = False) -> Generation | None:
+        """The next generation, given how many sweeps the time that is left would pay for.
+
+        While `recombining` does most of the work, many short anneals feed it better than a few long ones.
+        """
+        previous, saturation = self._previous, _LEAST_SATURATION if recombining else self._saturation
+        left = self._steps or (self._allowance - self._spent if affordable is None else affordable)
+        if previous and previous.last:
+            spare = affordable is not None and not self._steps and left >= max(_SHORTEST, self._spent / 50)
+            return Generation(int(left), 0, last=True, final_reheat=True) if spare else None
+        sweeps = self._after(previous, left, saturation) if previous else self._first(left, affordable)
+        saturated = sweeps >= saturation and not self._steps
+        # A pilot must leave time for a much longer generation.
+        last = sweeps * (2.5 if saturated or self._has_target else 16) > left
+        length = max(1, int(left if last else sweeps))
+        self._spent += length
+        share = length / self._allowance * (1 - _PILOT_SHARE if self._steps else 1)
+        trial = self._trial and not (previous or last or self._has_target)
+        self._previous = Generation(length, share, last, trial, saturated)
+        return self._previous
+
+    def _first(self, left: float, affordable: float | None) -> float:
+        if self._has_target and not self._steps:
+            return _PILOT_TO_TARGET
+        if not self._trial:
+            return left if self._steps else _PILOT * _GROWTH
+        pilot = min(_PILOT, _PILOT_SHARE * min(left, left if affordable is None else affordable))
+        return pilot if pilot >= _SHORTEST else left
+
+    def _after(self, previous: Generation, left: float, saturation: int) -> float:
+        if self._steps:
+            return left
+        if previous.sweeps >= saturation:
+            return previous.sweeps + _CREEP * saturation
+        return min(previous.sweeps * (_GROWTH_TO_TARGET if self._has_target else _GROWTH), saturation)
+
+
+class Heuristics:
+    """Makes restarts on one model, building each layout when it is first needed."""
+
+    def __init__(self, options: SolveOptions, model: SpinModel, unit: float) -> None:
+        self.options, self.model, self.unit = options, model, unit
+        self.allows_tabu = (model.size <= _SMALL_MATRIX or prefers_matrix(model)) and options.schedule.is_default
+        self.favours_tabu = self.allows_tabu and fills_matrix(model) and bool(model.fields.any())
+        self.ladder = np.zeros(0)
+
+    @functools.cached_property
+    def layout(self) -> SpinLayout:
+        return self.matrix if prefers_matrix(self.model) else choose_layout(self.model, self.options.budget.runs)
+
+    @functools.cached_property
+    def matrix(self) -> DenseLayout:
+        return DenseLayout(self.model)
+
+    def prepare(self) -> SpinLayout:
+        """Find the temperatures, which restarts need."""
+        self.ladder = cooling_ladder(self.options, self.layout, self.unit)
+        return self.layout
+
+    def walk(self, generator: np.random.Generator, start: NDArray[np.bool_] | None, stride: int = 1) -> TabuTask:
+        return TabuTask(self.matrix.replicas(1, generator), start=start, stride=stride)
+
+    def restart(
+        self,
+        heuristic: str,
+        runs: int,
+        generation: Generation,
+        generator: np.random.Generator,
+        best: NDArray[np.bool_] | None,
+    ) -> BatchTask:
+        """A task whose steps take as long as sweeps.
+
+        Once restarts are long, the same settings keep leading into the same valleys, so they are then varied.
+        """
+        varied = generation.saturated
+        if heuristic == TABU:
+            stride = max(1, round(self.layout.sweep_seconds(runs) / flip_seconds(self.matrix)))
+            return self.walk(generator, best if varied and generator.random() < 0.3 else None, stride)
+        share = 0.0 if heuristic == ANNEAL else _REPLACED_SHARE
+        skip = WARM_SKIP if heuristic == REHEAT else 0.0
+        if varied:
+            share *= generator.choice([0.5, 1])
+            skip = generator.uniform(0.2, 0.6) if heuristic == REHEAT else generator.uniform(0, 0.5 if share else 0.3)
+        ladder = self.ladder[int(skip * len(self.ladder)) if self.options.schedule.is_default else 0 :]
+        start = best if heuristic == REHEAT else None
+        return PopulationTask(self.layout.replicas(runs, generator), ladder, share, generation.sweeps, start)
+
+
+class PortfolioSelector:
+    """Picks a heuristic for each restart, by how they have done in this run.
+
+    Attributes:
+        recombines_well: Whether mixing independent runs gains more than letting them compete would.
+    """
+
+    def __init__(self, *, tabu: bool, warm: bool) -> None:
+        self.recombines_well = False
+        self._heuristics = [ANNEAL, POPULATION, REHEAT, TABU] if tabu else [ANNEAL, POPULATION, REHEAT]
+        self._defeats = {rival: 0 for rival, races in ((TABU, tabu), (REHEAT, warm)) if races}
+        self._winner = REHEAT if warm else None
+        self._weights: dict[str, float] = {}
+        self._credits = dict.fromkeys(self._heuristics, 0.0)
+        self._recent: list[int] = []
+
+    def choose(self, generation: Generation, islands: int, *, whole_batches: bool) -> list[str]:
+        """The heuristics of a generation. `whole_batches` asks for an anneal on every island at the end."""
+        if generation.final_reheat:
+            return [REHEAT] * islands
+        main = ANNEAL if self.recombines_well else POPULATION
+        if generation.saturated and self.recombines_well and not self._weights:
+            return [ANNEAL] * islands
+        if generation.saturated:
+            if not self._weights:
+                self._weights = {heuristic: 0.1 if heuristic == TABU else 0.5 for heuristic in self._heuristics}
+                self._weights |= dict.fromkeys(self._defeats, 0.5) | {main: 1}
+            return [self._draw() for _ in range(islands)]
+        if not generation.last:
+            # Tabu search wins any very short race, which says nothing about a long one.
+            rivals = [rival for rival in self._defeats if rival != TABU or not generation.trial]
+            return [main] * max(1, islands - len(rivals)) + rivals
+        winner = None if whole_batches and self._winner == TABU else self._winner
+        return [winner if winner and island % 2 == 0 else main for island in range(islands)]
+
+    def update(self, heuristics: list[str], energies: list[int], record: int) -> None:
+        """Learn from the lowest energy of each restart, given the record that stood before them."""
+        if self._weights:
+            for heuristic, energy in zip(heuristics, energies, strict=True):
+                self._reweigh(heuristic, energy, record)
+            return
+        leaders = [heuristic for heuristic, energy in zip(heuristics, energies, strict=True) if energy == min(energies)]
+        self._winner = leaders[0] if leaders[0] in self._defeats else None
+        defeats = {
+            rival: 0 if rival in leaders else count + (rival in heuristics) for rival, count in self._defeats.items()
+        }
+        self._defeats = {rival: count for rival, count in defeats.items() if count < _DEFEATS_ALLOWED}
+
+    def _draw(self) -> str:
+        for heuristic, weight in self._weights.items():
+            self._credits[heuristic] += weight / sum(self._weights.values())
+        chosen = max(self._credits, key=self._credits.__getitem__)
+        self._credits[chosen] -= 1
+        return chosen
+
+    def _reweigh(self, heuristic: str, energy: int, record: int) -> None:
+        if heuristic == REHEAT:
+            # It began from the record, so only beating that counts.
+            factor = _REWARD**2 if energy < record else 1 / _REWARD
+        else:
+            median = statistics.median_low(self._recent or [energy])
+            factor = _REWARD if energy < median else 1 if energy == median else 1 / _REWARD
+            self._recent = [*self._recent[-8:], energy]
+        self._weights[heuristic] *= factor
+        heaviest = max(self._weights.values())
+        self._weights = {name: max(weight / heaviest, _LEAST_WEIGHT) for name, weight in self._weights.items()}
