@@ -47,9 +47,9 @@ def test_each_run_is_a_ladder_and_a_start_is_never_lost():
 
 def test_the_ladder_is_tuned_the_same_however_the_steps_are_cut():
     whole, cut = (SpinTemperingSearch(encode(spin_glass(5, 0)), SolveOptions(Budget(), 0)).tasks[0] for _ in range(2))
-    first_betas = whole.bath.ladder.betas
+    first_betas = whole.chains.ladder.betas
     whole.advance(0, 300, 300)
     for first in range(0, 300, 50):
         cut.advance(first, first + 50, 300)
-    assert whole.bath.ladder.betas.tolist() == cut.bath.ladder.betas.tolist() != first_betas.tolist()
+    assert whole.chains.ladder.betas.tolist() == cut.chains.ladder.betas.tolist() != first_betas.tolist()
     assert (whole.replicas.states([0]) == cut.replicas.states([0])).all()
