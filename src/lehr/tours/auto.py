@@ -39,6 +39,7 @@ class TourRunsSearch:
         self._count = job.budget.runs or 1
         self._run: _TourRunSearch | None = None
         self._start: _FirstTourTask | None = None
+        self._ended = False
 
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         job = self._job
@@ -50,8 +51,8 @@ class TourRunsSearch:
             elif job.solved:
                 return None
             elif len(job.incumbents) == self._count:
-                timed_out, job.timed_out = job.timed_out, False
-                return Stage([_IdleTask()], None, 0, share=0) if timed_out else None
+                ended, self._ended = self._ended, True
+                return Stage([_IdleTask()], None, 0, share=0) if job.timed_out and not ended else None
             else:
                 self._run, self._start = None, _FirstTourTask(job)
                 return Stage([self._start], 1, share=0)
