@@ -14,8 +14,7 @@ from lehr.jit.decorators import inline, kernel, subroutine
 from lehr.jit.scalars import copy_range, minimum
 from lehr.numerics.linear import Array, combine, dot
 from lehr.numerics.random import RngState, new_rng_state, uniform
-from lehr.search.incumbent import new_struct, struct_type
-from lehr.search.scoring import CandidateState, score
+from lehr.search.scoring import CandidateState, new_struct, score, struct_type
 
 _SCALARS = struct_type(floats="sigma best best_median", integers="idle over")
 _NARROWEST, _WIDEST = 1e-11, 10.0

@@ -14,11 +14,10 @@ from lehr.numerics.linear import Array
 from lehr.run.restarts import unbroken_length
 from lehr.run.stages import Stage
 from lehr.search.cma_es import CmaState, advance_cma, new_cma
-from lehr.search.incumbent import CostTask
 from lehr.search.job import ProblemJob
 from lehr.search.polish import PolishTask
 from lehr.search.problem_search import ProblemSearch
-from lehr.search.scoring import CandidateScorer
+from lehr.search.scoring import CandidateScorer, CostTask
 
 # A scan tries so many values for each variable across its whole range, and as many at distances down to e⁻⁷ of it.
 _SCAN_POINTS, _DEPTH = 8, 7.0

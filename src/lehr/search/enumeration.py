@@ -4,10 +4,9 @@ import numpy as np
 
 from lehr.base.errors import InputError
 from lehr.run.stages import RunSummary, Stage
-from lehr.search.incumbent import CostTask
 from lehr.search.job import ProblemJob
 from lehr.search.problem_search import ProblemSearch
-from lehr.search.scoring import CandidateScorer
+from lehr.search.scoring import CandidateScorer, CostTask
 
 MAX_STATES = 2**32
 _BLOCK_NUMBERS = 2**15

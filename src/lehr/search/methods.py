@@ -1,26 +1,33 @@
-"""The methods for users' own problems, by name."""
+"""The methods for users' own problems by name, and the states that they begin from."""
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from lehr.api.methods import Genetic
 from lehr.base.errors import InputError
+from lehr.run.budget import now
 from lehr.run.families import Family, SolveOptions
 from lehr.run.restarts import with_listed_steps
 from lehr.run.stages import RunSummary, Search
-from lehr.search.clamping import ClampedProblem
 from lehr.search.continuous import ContinuousSearch
 from lehr.search.enumeration import SpaceEnumerationSearch
-from lehr.search.feasible_starts import feasible_starts
-from lehr.search.genetic.search import GeneticSearch
+from lehr.search.genetic.island import GeneticSearch
 from lehr.search.job import ProblemJob
 from lehr.search.local_search import RandomDescentSearch, WalkAnnealingSearch, WalkTemperingSearch
 from lehr.search.own_moves import check_own_moves
-from lehr.search.problem import Problem
+from lehr.search.problem import ClampedProblem, Problem
 from lehr.search.problem_search import ProblemSearch
-from lehr.search.spaces import Reals
+from lehr.search.spaces import Bits, Permutation, Reals
+
+_PULLS = 0.3, 0.6, 0.8, 0.9, 0.97, 1.0
+_FEASIBLE_STARTS = 4
+_FEASIBLE_SHARE = 0.2
 
 
 class _EndedSearch(ProblemSearch):
@@ -97,7 +104,7 @@ def begin_search(problem: Problem, options: SolveOptions) -> Search:
     if inherited.get("stop"):
         return _EndedSearch(job)
     infeasible = job.first_cost == math.inf and problem.has_space and not problem.chose_moves
-    if infeasible and name not in ("random", "exact") and (found := feasible_starts(job)):
+    if infeasible and name not in ("random", "exact") and (found := _feasible_starts(job)):
         job = ProblemJob(problem, options, found, confined=True)
     check_own_moves(job)
     trivial = problem.has_space and problem.space.count <= (1 if problem.named_moves else 2) and not problem.own_moves
@@ -107,3 +114,31 @@ def begin_search(problem: Problem, options: SolveOptions) -> Search:
 
 
 FAMILY = Family(begin_search, methods_for, scheduled=("auto", "anneal", "tempering", "genetic", "langevin"))
+
+
+def _feasible_starts(job: ProblemJob) -> list[NDArray[Any]]:
+    """Feasible states among random ones that are pulled ever nearer to either bound, to zero or to the middle.
+
+    Infinite costs leave a search nothing to follow. Capacities, quotas and radii are met at these states, however small
+    a part of the space they leave.
+    """
+    found, deadline = [], now() + _FEASIBLE_SHARE * (job.budget.seconds or math.inf)
+    for state in () if isinstance(job.problem.space, Permutation) else _pulled_states(job):
+        if abs(job.problem.value_of(state)) < math.inf:
+            found.append(state)
+        if len(found) == _FEASIBLE_STARTS or now() > deadline:
+            break
+    return found
+
+
+def _pulled_states(job: ProblemJob) -> Iterator[NDArray[Any]]:
+    space, generator = job.problem.space, job.stream(0, 1)
+    anchors = [space.low, space.high]
+    if not isinstance(space, Bits):
+        anchors += [np.clip(0, space.low, space.high), (space.low + space.high) / 2]
+    for pull in _PULLS:
+        for anchor, state in zip(anchors, job.problem.random_states(generator, len(anchors)), strict=True):
+            pulled = state + pull * (anchor[: len(state)] - state)
+            # Rounding at random pulls bits too.
+            pulled = pulled if isinstance(space, Reals) else np.floor(pulled + generator.random(len(state)))
+            yield np.clip(pulled, space.low[: len(state)], space.high[: len(state)]).astype(space.dtype)

@@ -14,9 +14,8 @@ from lehr.jit.decorators import inline, kernel
 from lehr.jit.scalars import copy_range, maximum, minimum
 from lehr.numerics.lbfgs import first_loop, second_loop
 from lehr.numerics.linear import combine, dot
-from lehr.search.incumbent import CostTask, new_struct, struct_type
 from lehr.search.job import ProblemJob
-from lehr.search.scoring import CandidateScorer, CandidateState, score
+from lehr.search.scoring import CandidateScorer, CandidateState, CostTask, new_struct, score, struct_type
 
 _SCALARS = struct_type(floats="cost scaling", integers="pairs head sides moved")
 _SHORTEST_MEMORY, _LONGEST_MEMORY = 8, 96

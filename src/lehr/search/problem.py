@@ -1,4 +1,4 @@
-"""A user's own problem: a cost function, where it ranges, and optionally how to move."""
+"""A user's own problem: a cost function, where it ranges, how to move, and which variables are clamped."""
 
 import functools
 import math
@@ -12,15 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.base.errors import InputError
-from lehr.base.options import flag, one_of
-from lehr.jit.hooks import is_compiled
+from lehr.base.options import finite_number, flag, one_of, whole_number
+from lehr.jit.hooks import Function, is_compiled, maker
 from lehr.jit.user_functions import call_explaining, check_arguments, name_of
 from lehr.numerics.user_random import new_random
 from lehr.run.families import Kind, Solvable
-from lehr.search.spaces import Reals, Space
+from lehr.search.spaces import Permutation, Reals, Space
 from lehr.search.states import copied, is_flat, shown
 
-Function = Callable[..., Any]
 MAX_MOVES = 32
 
 
@@ -317,3 +316,71 @@ class Problem(Solvable):
     def __repr__(self) -> str:
         space = self.space if self.has_space else name_of(self.space)
         return f"Problem({name_of(self.cost)}, {space}{', maximize=True' * self.maximize})"
+
+
+class ClampedProblem(Problem):
+    """The problem in the free variables. Its cost fills in the others, and its messages show the user's states."""
+
+    def __init__(self, problem: Problem, clamp: Any) -> None:
+        if not problem.has_space or problem.own_moves or problem.space.varies:
+            raise InputError("clamp needs a built-in space of fixed length, with its built-in moves")
+        if not isinstance(clamp, Mapping):
+            raise InputError(f"clamp must map positions to values, not {clamp!r:.80}")
+        space = problem.space
+        self._held = np.array([whole_number("a position in clamp", key, 0, space.size - 1) for key in clamp], int)
+        given = {key: int(value) if isinstance(value, bool | np.bool_) else value for key, value in clamp.items()}
+        values = np.array([finite_number(f"clamp[{key}]", value) for key, value in given.items()], float)
+        space.check_values("clamp", self._held, values)
+        self._whole = np.zeros(space.size, space.dtype)
+        self._whole[self._held] = values
+        self._free = np.delete(np.arange(space.size), self._held)
+        # A permutation of the free positions ranks the numbers that are left.
+        self._left = np.delete(np.arange(space.size), values.astype(int)) if isinstance(space, Permutation) else None
+        cost = _compiled(problem.cost) if problem.compiled else _filling(problem.cost, _filled_in)
+        data = self._whole, self._free, self._left, problem.extra
+        super().__init__(cost, space.without(self._held), data, problem.maximize, problem.named_moves or None)
+        self.batch, self._outer = problem.batch, problem
+
+    @property
+    def unclamped(self) -> Problem:
+        return self._outer
+
+    def expand(self, state: NDArray[Any]) -> NDArray[Any]:
+        return _filled_in(state, self._whole, self._free, self._left)
+
+    def contract(self, state: NDArray[Any]) -> NDArray[Any]:
+        free: NDArray[Any] = state[..., self._free]
+        return free if self._left is None else free.argsort().argsort()
+
+    def value_of(self, state: Any) -> float:
+        return self._outer.value_of(self.expand(state))
+
+    def number(self, returned: Any, state: Any, role: str = "cost") -> float:
+        return self._outer.number(returned, self.expand(state), role)
+
+
+def _filled_in(genes: NDArray[Any], whole: NDArray[Any], free: NDArray[Any], left: Any) -> NDArray[Any]:
+    x = np.tile(whole, (*genes.shape[:-1], 1))
+    x[..., free] = genes if left is None else left[genes]
+    return x
+
+
+def _filled_in_by_loop(genes: NDArray[Any], whole: NDArray[Any], free: NDArray[Any], left: Any) -> NDArray[Any]:
+    x = whole.copy()
+    for k in range(len(free)):
+        x[free[k]] = genes[k] if left is None else left[genes[k]]
+    return x
+
+
+@maker
+def _filling(cost: Function, filled_in: Function) -> Function:
+    def clamped_cost(genes: NDArray[Any], data: Any) -> Any:
+        return cost(filled_in(genes, data[0], data[1], data[2]), *data[3])
+
+    return clamped_cost
+
+
+@maker
+@functools.cache
+def _compiled(cost: Function) -> Function:
+    return numba.njit(_filling(cost, numba.njit(_filled_in_by_loop)))  # type: ignore[no-any-return]

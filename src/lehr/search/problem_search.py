@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.stages import Measured, Outcome, RunSummary, Stage, Status
-from lehr.search.incumbent import IncumbentRecord
 from lehr.search.job import ProblemJob
-from lehr.search.object_walkers import ObjectWalkers
+from lehr.search.metropolis import ObjectWalkers
 from lehr.search.polish import PolishTask
 from lehr.search.probes import Probe, new_probes, probed_changes
+from lehr.search.scoring import IncumbentRecord
 from lehr.search.spaces import Reals
 from lehr.search.states import copied
 

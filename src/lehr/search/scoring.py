@@ -1,24 +1,140 @@
-"""Scoring rows of genes. This is where compiled, plain and batch cost functions become one thing."""
+"""Scoring candidates and keeping each task's best. This is where compiled, plain and batch costs become one thing.
 
+The incumbent and its runners-up are kept as costs arrive, so a step can be abandoned halfway and lose nothing. Kernels
+update the record, and call back to Python for what is rare: a look at the clock, a NaN, a state to copy.
+"""
+
+import heapq
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.jit.decorators import inline, kernel
-from lehr.jit.hooks import Adapter, Function, Hook, follow, maker, part
+from lehr.jit.decorators import holding_gil, inline, kernel
+from lehr.jit.hooks import PYTHON, Adapter, Function, Hook, call, follow, maker, part
 from lehr.jit.scalars import copy_range
 from lehr.jit.vectors import CACHE_LINE, aligned_zeros
-from lehr.run.calls import present_call
-from lehr.search.incumbent import NAN, POLL, REVIEW, IncumbentRecord, notify
+from lehr.run.budget import now
+from lehr.run.calls import Call, present_call
+from lehr.run.interrupt import abandon_if_stopping
 from lehr.search.job import ProblemJob
 from lehr.search.problem import Problem
-from lehr.search.slow_costs import slow_values
+from lehr.search.states import key_of
 
+Scorer = TypeVar("Scorer", bound="IncumbentRecord")
+POLL, REVIEW, NAN, KEEP = range(4)
+
+# A stretch with fewer evaluations and seconds than these is mostly the cost of calling the kernel.
+_MIN_TIMED_COUNT, _MIN_TIMED_SECONDS = 128, 3e-4
 _PLAIN_NUMBERS = frozenset({float, int, np.float64, np.int64})
 _FEWEST_RECENT, _MOST_RECENT = 32, 1024
+# Between saves, each worker gets so many slow candidates, or about a second of quick ones.
+_CANDIDATES_PER_WORKER, _SHARED_SECONDS = 4, 1.0
+# A cost that rejects most states at once must still count as slow, and one whose first call was slow must not.
+_FADING = 0.9
+
+
+def struct_type(*, floats: str = "", integers: str = "") -> np.dtype[np.void]:
+    """A record of 64-bit fields with these names, which are separated by spaces."""
+    return np.dtype([(name, np.float64) for name in floats.split()] + [(name, np.int64) for name in integers.split()])
+
+
+def new_struct(dtype: np.dtype[np.void], **fields: float) -> Any:
+    struct = aligned_zeros((1,), dtype)[0]
+    for name, value in fields.items():
+        struct[name] = value
+    return struct
+
+
+# Costs are signed so that less is better. Python is told of every cost below the threshold. Another thread sets the
+# alarm, as no count of calls can bound the time that a user's function takes.
+_RECORD = struct_type(floats="best top_threshold target", integers="evaluations alarm best_length unsaved next_copy")
+
+
+@inline
+def notify(listener: int, event: int, index: int) -> Any:
+    """Call the `IncumbentRecord` that is running this kernel."""
+    return call(PYTHON, listener, event, index)
+
+
+class IncumbentRecord:
+    def __init__(self, job: ProblemJob) -> None:
+        self.job, self.problem = job, job.problem
+        records = aligned_zeros((1,), _RECORD)
+        self.record, self.alarm = records[0], records["alarm"]
+        self.record["best"], self.record["target"] = math.inf, job.target
+        self.record["top_threshold"] = math.inf if job.options.top > 1 else -math.inf
+        # A heap with the worst on top: minus the cost, and the state's bytes.
+        self._runners_up: list[tuple[float, bytes]] = []
+        self._known: set[bytes] = set()
+        # Under a checkpoint, the latest states to which a slow cost was put, with its values.
+        self.recent: list[tuple[Any, float]] = []
+
+    @property
+    def best(self) -> float:
+        return float(self.record["best"])
+
+    @property
+    def evaluations(self) -> int:
+        return int(self.record["evaluations"])
+
+    @property
+    def at_target(self) -> bool:
+        return bool(self.record["best"] <= self.record["target"])
+
+    def solution(self) -> Any:
+        """A copy of the best state, which there is if `best` is finite."""
+        raise NotImplementedError
+
+    def runners_up(self) -> list[tuple[float, NDArray[Any]]]:
+        return [(-gain, np.frombuffer(key, self.problem.space.dtype).copy()) for gain, key in self._runners_up]
+
+    def run(self, kernel: Callable[..., None], *arguments: Any) -> None:
+        """Call a kernel whose last argument is its listener."""
+        listener = self._listen
+        began, before = now(), self.evaluations
+        (kernel if self.job.compiled else holding_gil(kernel))(*arguments, id(listener))
+        seconds, count = now() - began, self.evaluations - before
+        reliable = count >= _MIN_TIMED_COUNT or not count * self.job.evaluation_seconds <= seconds <= _MIN_TIMED_SECONDS
+        if count and reliable:
+            self.job.evaluation_seconds = max(seconds / count, 1e-9)
+
+    def _listen(self, event: int, index: int) -> float:
+        if event != POLL:
+            return self._handle_event(event, index)
+        abandon_if_stopping()
+        self.alarm[0] = False
+        return 0.0
+
+    def _handle_event(self, event: int, index: int) -> float:
+        raise NotImplementedError
+
+    def _archive(self, state: NDArray[Any], cost: float) -> None:
+        key = (state + 0).tobytes()
+        if key in self._known or cost == math.inf:
+            return
+        self._known.add(key)
+        heapq.heappush(self._runners_up, (-cost, key))
+        if len(self._runners_up) > self.job.options.top:
+            self._known.remove(heapq.heappop(self._runners_up)[1])
+        if len(self._runners_up) == self.job.options.top:
+            self.record["top_threshold"] = -self._runners_up[0][0]
+
+
+class CostTask(Generic[Scorer]):
+    """A task each of whose steps makes `step_evaluations` calls of the user's functions."""
+
+    scorer: Scorer
+    step_evaluations = 1
+
+    @property
+    def step_seconds(self) -> float:
+        return self.scorer.job.evaluation_seconds * self.step_evaluations
+
+    def nudge(self) -> None:
+        self.scorer.alarm[0] = True
 
 
 class CandidateState(NamedTuple):
@@ -174,7 +290,7 @@ def _score_slow(job: ProblemJob, recent: list[tuple[Any, float]], *parts: Functi
             return [fresh(scratch, genes, row, lengths[row]) for row in rows[first : first + count]]
 
         call = present_call()
-        if not call or not (found := slow_values(call, job, last - first, states_of, logged=len(rows) > 1)):
+        if not call or not (found := _slow_values(call, job, last - first, states_of, logged=len(rows) > 1)):
             return here(bundle, first, last)
         costs[rows[first : first + len(found)]] = [value for _, value in found]
         if call.checkpoint:
@@ -193,3 +309,39 @@ def _score_batch(cost: Function, *_: Function) -> Function:
         return last
 
     return score_rows
+
+
+def _slow_values(
+    call: Call, job: ProblemJob, count: int, states_of: Callable[[int], Sequence[NDArray[Any]]], *, logged: bool
+) -> list[tuple[NDArray[Any], float]]:
+    """The first few of `count` candidates with their values, or none if they are best scored as usual.
+
+    For a slow plain cost, an executor shares out one run's candidates, and a checkpoint keeps each value.
+
+    Args:
+        states_of: Gives the first so many candidates.
+        logged: Whether the checkpoint is to list each cost, which a step of a single candidate does not need.
+    """
+    saved, session = call.checkpoint, call.session
+    if count > 1 and session and session.is_worth(count * job.evaluation_seconds):
+        most = max(session.size() * _CANDIDATES_PER_WORKER, math.ceil(_SHARED_SECONDS / job.evaluation_seconds))
+        states = states_of(min(count, most))
+    elif saved and job.remembers_costs:
+        states = states_of(1)
+    else:
+        return []
+    key = key_of(states[0])
+    known = saved.cost_of(key) if saved else None
+    if (known := job.known.get(key, known)) is not None:
+        values = [known]
+    elif not (
+        values := session.map(job.problem.value_of, states, len(states) * job.evaluation_seconds) if session else []
+    ):
+        abandon_if_stopping()
+        began = now()
+        values = [job.problem.value_of(states[0])]
+        job.cost_seconds = max(now() - began, _FADING * job.cost_seconds)
+    found = list(zip(states, values, strict=False))
+    for k, (state, value) in enumerate(found if saved and logged else ()):
+        saved.note_cost(key_of(state) if k else key, value)  # type: ignore[union-attr]
+    return found

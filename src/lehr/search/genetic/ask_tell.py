@@ -14,8 +14,7 @@ from lehr.base.errors import InputError
 from lehr.numerics.random import checked_seed
 from lehr.run.budget import Budget
 from lehr.run.families import SolveOptions
-from lehr.search.genetic.island import migrate
-from lehr.search.genetic.search import new_rings
+from lehr.search.genetic.island import migrate, new_rings
 from lehr.search.job import ProblemJob
 from lehr.search.problem import Problem
 from lehr.search.spaces import Space

@@ -1,6 +1,7 @@
 """The generational genetic algorithm (Holland, 1975): score what is pending, then breed the next.
 
-Ending on the breeding leaves the next candidates in plain view, which is all that ask and tell needs.
+Ending on the breeding leaves the next candidates in plain view, which is all that ask and tell needs. Crossover is one-
+or two-point, uniform, order (OX) or blend (BLX-alpha). Each has a class, so that only the one in use is compiled.
 """
 
 import math
@@ -9,17 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.jit.decorators import inline, kernel
+from lehr.base.errors import InputError
+from lehr.jit.decorators import by_class, inline, kernel
 from lehr.jit.scalars import copy_range, maximum, minimum
-from lehr.numerics.random import pick, uniform
+from lehr.jit.vectors import from_bits, lanes_of, load, store, where
+from lehr.numerics.random import RngState, next_u64, pick, scrambled, uniform
 from lehr.numerics.schedules import rung_at
-from lehr.search.genetic.cache import FitnessCacheState, drop_cached, remember
-from lehr.search.genetic.crossover import cross
 from lehr.search.genetic.selection import SelectionState, choose, prepare
-from lehr.search.incumbent import struct_type
 from lehr.search.moves import GROW, SHRINK, alter, resize, reverse
-from lehr.search.scoring import CandidateState, score
+from lehr.search.scoring import CandidateState, score, struct_type
+from lehr.search.spaces import Permutation, Reals, Space
 
+Genes = NDArray[Any]
+# A blended gene may lie this share of its parents' distance beyond either (Eshelman and Schaffer, 1993).
+_BLEND_ALPHA = 0.5
+_CACHE_SLOTS = 2**18
+_CACHE_PROBES = 8
 # The buffer has two halves, which are parents and children in turn. Generations are counted as they are "looked_up" in
 # the cache and "scored", and "pending" children await scores. Every "stride"th generation is logged.
 COUNTERS = struct_type(integers="scored looked_up pending logged stride")
@@ -32,6 +38,173 @@ LOG = np.dtype(
 _MUTATION_STEP = 0.05
 # An inherited rate changes by up to this factor. Selection favours rates that are too low, so they have floors.
 _DRIFT, _FEWEST_MUTATIONS, _LEAST_CROSSOVER = 1.4, 0.3, 0.1
+
+
+class _PointCrossoverState(NamedTuple):
+    rng_state: RngState
+    twice: bool
+
+
+class _UniformCrossoverState(NamedTuple):
+    rng_state: RngState
+
+
+class _OrderCrossoverState(NamedTuple):
+    rng_state: RngState
+    taken: NDArray[np.bool_]
+
+
+class _BlendCrossoverState(NamedTuple):
+    rng_state: RngState
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+
+
+def new_crossover(name: str | None, space: Space, rng_state: RngState) -> Any:
+    fitting = ["order"] if isinstance(space, Permutation) else ["uniform", "one-point", "two-point"]
+    fitting = ["blend", *fitting] if isinstance(space, Reals) else fitting
+    name = name or fitting[0]
+    if name not in fitting:
+        raise InputError(f"crossover {name!r} does not fit {space}; use {' or '.join(map(repr, fitting))}")
+    if name == "order":
+        return _OrderCrossoverState(rng_state, np.zeros(space.size, np.bool_))
+    if name == "blend":
+        return _BlendCrossoverState(rng_state, space.low, space.high)
+    return (
+        _UniformCrossoverState(rng_state) if name == "uniform" else _PointCrossoverState(rng_state, name == "two-point")
+    )
+
+
+@inline
+def _point_crossover(rule: _PointCrossoverState, mother: Genes, father: Genes, child: Genes, shared: int) -> None:
+    first, last = 0, 1 + pick(rule.rng_state, shared - 1)
+    if rule.twice and shared > 2:
+        other = 1 + pick(rule.rng_state, shared - 2)
+        other += other >= last
+        first, last = minimum(last, other), maximum(last, other)
+    copy_range(mother, child, 0, len(child))
+    copy_range(father, child, first, last)
+
+
+@inline
+def _uniform_crossover(rule: _UniformCrossoverState, mother: Genes, father: Genes, child: Genes, shared: int) -> None:
+    lanes = lanes_of(child)
+    for k in range(0, len(child), lanes):
+        mask = from_bits(next_u64(rule.rng_state), lanes)
+        store(child, k, where(mask, load(mother, k, lanes), load(father, k, lanes)))
+    copy_range(mother, child, shared, len(child))
+
+
+@inline
+def _order_crossover(rule: _OrderCrossoverState, mother: Genes, father: Genes, child: Genes, shared: int) -> None:
+    """Davis's order crossover: a stretch stays where the mother has it, and the rest follow in the father's order."""
+    i, j = pick(rule.rng_state, shared), pick(rule.rng_state, shared)
+    first, last = minimum(i, j), maximum(i, j) + 1
+    for k in range(shared):
+        child[k], rule.taken[mother[k]] = mother[k], first <= k < last
+    place = 0
+    for k in range(shared):
+        if not rule.taken[father[k]]:
+            place = last if place == first else place
+            child[place] = father[k]
+            place += 1
+
+
+@inline
+def _blend_crossover(rule: _BlendCrossoverState, mother: Genes, father: Genes, child: Genes, shared: int) -> None:
+    for k in range(shared):
+        share = (1 + 2 * _BLEND_ALPHA) * uniform(rule.rng_state) - _BLEND_ALPHA
+        child[k] = minimum(maximum(mother[k] + share * (father[k] - mother[k]), rule.low[k]), rule.high[k])
+    copy_range(mother, child, shared, len(child))
+
+
+# _cross(rule, mother, father, child, shared) crosses the first `shared` genes. The child has the mother's length.
+_cross = by_class(
+    {
+        _PointCrossoverState: _point_crossover,
+        _UniformCrossoverState: _uniform_crossover,
+        _OrderCrossoverState: _order_crossover,
+        _BlendCrossoverState: _blend_crossover,
+    }
+)
+
+
+class FitnessCacheState(NamedTuple):
+    """A table from 64-bit fingerprints of chromosomes to their costs, in bounded memory.
+
+    Were two fingerprints ever to collide, a chromosome would get a cost that has been seen before. That cannot make it
+    the best, so the result stays true. Checkpoints hold the fingerprints, so their definition must not change.
+
+    Attributes:
+        words: The buffer's genes, eight bytes at a time.
+        sources: For each slot, 1 more than the row whose score it awaits, or else 0.
+        slots: For each row, its slot, and `duplicates` the row with the same genes that is scored for it, or −1.
+    """
+
+    words: NDArray[np.uint64]
+    keys: NDArray[np.uint64]
+    costs: NDArray[np.float64]
+    sources: NDArray[np.int32]
+    slots: NDArray[np.int64]
+    duplicates: NDArray[np.int64]
+
+
+def new_cache(buffer: CandidateState, tables: int) -> FitnessCacheState:
+    """A cache for one of so many islands."""
+    size, rows = max(_CACHE_SLOTS >> max(tables.bit_length() - 4, 0), 1 << 10), len(buffer.rows)
+    table = np.zeros(size, np.uint64), np.zeros(size), np.zeros(size, np.int32)
+    return FitnessCacheState(buffer.genes.view(np.uint64), *table, np.zeros(rows, np.int64), np.full(rows, -1))
+
+
+def fill_cache(cache: FitnessCacheState, keys: NDArray[np.uint64], costs: NDArray[np.float64]) -> None:
+    """Put distinct fingerprints where `_is_new` will look for them, as far as there are slots."""
+    for offset in range(_CACHE_PROBES):
+        slots = ((keys >> 32).astype(np.int64) + offset) % len(cache.keys)
+        free = cache.keys[slots] == 0
+        cache.keys[slots[free]] = keys[free]
+        placed = cache.keys[slots] == keys
+        cache.costs[slots[placed]] = costs[placed]
+        keys, costs = keys[~placed], costs[~placed]
+
+
+@inline
+def _drop_cached(cache: FitnessCacheState, buffer: CandidateState, count: int) -> int:
+    """Leave only the new among the first `count` rows to be scored, and return how many they are."""
+    kept = 0
+    for row in buffer.rows[:count]:
+        buffer.rows[kept] = row
+        kept += _is_new(cache, buffer, row)
+    return kept
+
+
+@inline
+def _is_new(cache: FitnessCacheState, buffer: CandidateState, row: int) -> Any:
+    """Whether a row must be scored. If not, it has its cost, or will once `_remember` has run."""
+    key = scrambled(np.uint64(buffer.lengths[row]))
+    for word in cache.words[row]:
+        key = scrambled(key ^ word)
+    key, mask = key | np.uint64(1), len(cache.keys) - 1
+    slot = np.int64(key >> 32) & mask
+    for _ in range(_CACHE_PROBES):
+        if cache.keys[slot] == key or not cache.keys[slot]:
+            break
+        slot = (slot + 1) & mask
+    known = cache.keys[slot] == key
+    if not known:
+        cache.keys[slot], cache.sources[slot] = key, row + 1
+    buffer.costs[row], cache.slots[row], cache.duplicates[row] = cache.costs[slot], slot, cache.sources[slot] - 1
+    return not known
+
+
+@inline
+def _remember(cache: FitnessCacheState, buffer: CandidateState, first: int, last: int) -> None:
+    """Store the new costs of these rows, and give them to their duplicates."""
+    for row in range(first, last):
+        slot, duplicate = cache.slots[row], cache.duplicates[row]
+        if duplicate >= 0:
+            buffer.costs[row], cache.duplicates[row] = buffer.costs[duplicate], -1
+            if cache.sources[slot] == row + 1:
+                cache.costs[slot], cache.sources[slot] = buffer.costs[row], 0
 
 
 class GenerationState(NamedTuple):
@@ -80,14 +253,14 @@ def evolve(
     while True:
         if cache is not None:  # noqa: SIM102 - Numba leaves out the branch only if the test stands alone.
             if counters["looked_up"] == counters["scored"]:
-                counters["pending"] = drop_cached(cache, buffer, counters["pending"])
+                counters["pending"] = _drop_cached(cache, buffer, counters["pending"])
                 counters["looked_up"] += 1
         if first == last or buffer.record["best"] <= buffer.record["target"]:
             return
         parents = counters["scored"] % 2 * size
         score(buffer, counters["pending"], listener)
         if cache is not None:
-            remember(cache, buffer, parents, parents + size)
+            _remember(cache, buffer, parents, parents + size)
         costs = buffer.costs[parents : parents + size]
         least, mean = prepare(island.selection, costs, temperatures[rung_at(first, total, len(temperatures))])
         if counters["scored"] % counters["stride"] == 0:
@@ -124,7 +297,7 @@ def _breed(island: GenerationState, costs: NDArray[np.float64], parents: int, ch
     _inherit(island, mother, child, not crossed)
     if crossed:
         father = parents + choose(island.selection, costs, rng_state)
-        cross(island.crossover, genes[mother], genes[father], genes[child], minimum(length, lengths[father]))
+        _cross(island.crossover, genes[mother], genes[father], genes[child], minimum(length, lengths[father]))
     for k in range(2 * island.adapt):
         floor = _LEAST_CROSSOVER if k else minimum(_FEWEST_MUTATIONS / length, 0.5)
         rates[k] = minimum(maximum(rates[k] * _DRIFT ** (2 * uniform(rng_state) - 1), floor), 1.0 if k else 0.5)
