@@ -7,6 +7,7 @@ import types
 from functools import partial
 
 import networkx as nx
+import numba
 import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
@@ -159,6 +160,53 @@ def test_a_slow_cost_is_known_by_the_values_that_the_search_paid_for(method, ste
     refused(solve, problem("= 1, 3", "= 2, 3"))
     refused(solve, problem("= 1, 3", "= 1, 4"))
     assert solve(problem("class Plant", "# A comment.\nclass Plant")).stop == "done"
+
+
+def slow_batch(capacity):
+    def costs(rows):
+        time.sleep(0.0012)
+        return [packing(capacity)(x) for x in rows]
+
+    return lehr.Problem(costs, lehr.Bits(40), batch=True)
+
+
+def slow_compiled(capacity):
+    @numba.njit
+    def cost(x):
+        drift = 0.0
+        for _ in range(1_500_000):
+            drift = 0.999 * drift + x[0]
+        return -x.sum() + (drift < 0) if x.sum() <= capacity else math.inf
+
+    return lehr.Problem(cost, lehr.Bits(40))
+
+
+def slow_own_state(capacity):
+    def cost(x):
+        time.sleep(0.0012)
+        return -sum(x) if sum(x) <= capacity else math.inf
+
+    def flip(x, rng):
+        x[rng.randrange(40)] ^= 1
+
+    return lehr.Problem(cost, [1] * 3 + [0] * 37, move=flip)
+
+
+@pytest.mark.parametrize("problem", [slow_batch, slow_compiled, slow_own_state])
+def test_every_form_of_slow_cost_shows_an_eased_constraint(problem, solve, monkeypatch):
+    monkeypatch.setattr("lehr.search.probes.SLOW_SECONDS", 0)
+    solve = partial(solve, method="descent", steps=30, runs=1, start=[1] * 3 + [0] * 37)
+    solve(problem(3))
+    refused(solve, problem(4))
+    assert solve(problem(3)).stop == "done"
+
+
+@pytest.mark.parametrize(("values", "error"), [(np.ones(41), "matmul"), (np.full(40, np.nan), "returned NaN")])
+def test_a_cost_that_now_fails_is_not_answered_from_the_file(values, error, solve):
+    solve(lehr.Problem(packing(30), lehr.Bits(40)))
+    with pytest.raises(ValueError, match=error):
+        solve(lehr.Problem(packing(30, values), lehr.Bits(40)))
+    assert solve(lehr.Problem(packing(30), lehr.Bits(40))).stop == "done"
 
 
 def test_counters_caches_timestamps_and_cyclic_data_are_no_hindrance(solve):

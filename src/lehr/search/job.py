@@ -122,6 +122,11 @@ class ProblemJob:
         return bool(max(self.cost_seconds, self.evaluation_seconds) > _REMEMBERED_SECONDS)
 
     @property
+    def keeps_recent(self) -> bool:
+        """Whether tasks keep their latest states and values, as a checkpoint can afford few probes of this cost."""
+        return self.budget.portable and self.remembers_costs
+
+    @property
     def budget(self) -> Budget:
         return self.options.budget
 

@@ -183,7 +183,7 @@ class ObjectWalkers(IncumbentRecord):
         for w, state in enumerate(states):
             abandon_if_stopping()
             own = copied(state, self.problem.data)
-            self._hooks.append(MoveHooks(self.job, own, self._extra, self._generator, self.positions.hooks[w]))
+            self._hooks.append(MoveHooks(self, own, self._extra, self._generator, self.positions.hooks[w]))
             self._walkers["cost"][w] = cost = self._handle_event(REVIEW, w)
             self.record["evaluations"] += 1
             if cost < self.best:

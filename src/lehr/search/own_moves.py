@@ -14,6 +14,7 @@ from lehr.jit.user_functions import call_explaining, name_of
 from lehr.run.budget import now
 from lehr.search.job import SINGLE_ROUNDING, ProblemJob
 from lehr.search.problem import Move, rng_for
+from lehr.search.scoring import IncumbentRecord
 from lehr.search.spaces import is_within
 from lehr.search.states import copied, shown
 
@@ -28,9 +29,9 @@ class MoveHooks:
     """
 
     def __init__(
-        self, job: ProblemJob, state: Any, extra: tuple[Any, ...], generator: np.random.Generator, links: Any
+        self, scorer: IncumbentRecord, state: Any, extra: tuple[Any, ...], generator: np.random.Generator, links: Any
     ) -> None:
-        problem = job.problem
+        job, problem = scorer.job, scorer.problem
         # Python may replace an immutable state. Compiled code can only alter it.
         self._holder = (state,) if job.compiled else [state]
         self.hooks = []
@@ -39,7 +40,7 @@ class MoveHooks:
             adapter: Adapter
             parts: tuple[Function, ...]
             if not isinstance(move, Move):
-                adapter, parts = _on_a_copy, (partial(_evaluated, job, move),)
+                adapter, parts = _on_a_copy, (partial(_evaluated, scorer, move),)
             elif problem.check:
                 adapter, parts = _on_a_copy, (_DeltaCheck(job, move),)
             else:
@@ -122,9 +123,12 @@ def within_bounds(job: ProblemJob, move: Function, state: Any, rng: Any) -> Any:
     return state if job.problem.has_space and not is_within(trial, space.low, space.high) else trial
 
 
-def _evaluated(job: ProblemJob, move: Function, state: Any, rng: Any) -> tuple[Any, float]:
-    trial = within_bounds(job, move, state, rng)
-    return trial, job.problem.value_of(trial)
+def _evaluated(scorer: IncumbentRecord, move: Function, state: Any, rng: Any) -> tuple[Any, float]:
+    trial = within_bounds(scorer.job, move, state, rng)
+    value = scorer.problem.value_of(trial)
+    if scorer.job.keeps_recent:
+        scorer.note(trial, value)
+    return trial, value
 
 
 def _is_single(value: float) -> bool:

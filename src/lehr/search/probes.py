@@ -100,7 +100,7 @@ def probed_changes(job: ProblemJob, best: Any) -> RunSummary:
                 changes.append(float(move.change(state, proposal, *problem.extra)))
                 proposals.append([k, proposal])
         # A change that reads what `propose` left in scratch space could not be repeated.
-        if proposals and changes == [problem.change_of(state, *each) for each in proposals]:
+        if proposals and changes == [problem.change_of(state, each) for each in proposals]:
             return {"proposed_from": state, "proposals": proposals, "proposal_changes": np.array(changes)}
     return {}
 

@@ -3,7 +3,7 @@
 import functools
 import math
 import numbers
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, cast
 
@@ -68,18 +68,6 @@ def _first_of(cost: Function, *arguments: Any) -> Any:
     if not isinstance(returned, tuple) or len(returned) != 2:
         raise InputError(f"with gradient=True, cost must return (value, gradient), not {returned!r:.80}")
     return returned[0]
-
-
-def _or_nan(function: Function) -> Callable[[Any], float]:
-    """A probe at which the user's function now fails says nothing. If it fails in the search, the error arrives."""
-
-    def value(argument: Any) -> float:
-        try:
-            return float(function(argument))
-        except Exception:
-            return math.nan
-
-    return value
 
 
 class Problem(Solvable):
@@ -201,17 +189,21 @@ class Problem(Solvable):
         return described([*parts.items(), *flags])
 
     def rescore(self, summary: Mapping[str, Any], spent: float) -> str | None:
-        """How the functions' values at a checkpoint's probes have changed, if they have."""
+        """How the functions' values at a checkpoint's probes have changed, if they have.
+
+        Every probe once had a value, so an exception or a NaN is a change too, and reaches the user as it is.
+        """
         from lehr.run.checkpoints.identity import rescored
 
-        found = rescored(_or_nan(self.evaluate), summary["probes"], summary["probe_values"], spent)
+        found = rescored(self.evaluate, summary["probes"], summary["probe_values"], spent)
         if not found and "proposals" in summary:
-            change = _or_nan(lambda proposal: self.change_of(summary["proposed_from"], *proposal))
+            change = functools.partial(self.change_of, summary["proposed_from"])
             found = rescored(change, summary["proposals"], summary["proposal_changes"], spent)
             return found and found.replace("a saved state had the value", "a saved move had the change")
         return found
 
-    def change_of(self, state: Any, index: int, proposal: Any) -> float:
+    def change_of(self, state: Any, numbered_proposal: Sequence[Any]) -> float:
+        index, proposal = numbered_proposal
         return float(cast(Move, self.own_moves[index]).change(state, proposal, *self.extra))
 
     @property

@@ -157,6 +157,9 @@ class ProblemSearch:
         first = [(job.first, self.problem.sign * job.first_cost)]
         recent = [probe for each in self.incumbents for probe in reversed(each.recent)]
         forbidden = [probe for probe in recent if math.isinf(probe[1])]
+        if job.problem.has_space and not job.problem.space.varies:
+            # A constraint that is eased first allows the states nearest to the best.
+            forbidden.sort(key=lambda probe: np.abs(probe[0] - leaders[0][0]).sum())
         allowed = [probe for probe in recent if not math.isinf(probe[1])]
         kinds = [near, first] if job.problem.incremental else [leaders, forbidden, near[1:], first, allowed]
         return [probe for turn in itertools.zip_longest(*kinds) for probe in turn if probe]

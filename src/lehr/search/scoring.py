@@ -24,12 +24,14 @@ from lehr.search.problem import Problem
 from lehr.search.states import key_of
 
 Scorer = TypeVar("Scorer", bound="IncumbentRecord")
-POLL, REVIEW, NAN, KEEP = range(4)
+POLL, REVIEW, NAN, KEEP, _NOTE = range(5)
 
 # A stretch with fewer evaluations and seconds than these is mostly the cost of calling the kernel.
 _MIN_TIMED_COUNT, _MIN_TIMED_SECONDS = 128, 3e-4
 _PLAIN_NUMBERS = frozenset({float, int, np.float64, np.int64})
 _FEWEST_RECENT, _MOST_RECENT = 32, 1024
+# One row of a batch is noted for each stretch of this length that it takes, which costs about 1% of the time.
+_SECONDS_PER_NOTE = 5e-4
 # Between saves, each worker gets so many slow candidates, or about a second of quick ones.
 _CANDIDATES_PER_WORKER, _SHARED_SECONDS = 4, 1.0
 # A cost that rejects most states at once must still count as slow, and one whose first call was slow must not.
@@ -49,8 +51,10 @@ def new_struct(dtype: np.dtype[np.void], **fields: float) -> Any:
 
 
 # Costs are signed so that less is better. Python is told of every cost below the threshold. Another thread sets the
-# alarm, as no count of calls can bound the time that a user's function takes.
-_RECORD = struct_type(floats="best top_threshold target", integers="evaluations alarm best_length unsaved next_copy")
+# alarm, as no count of calls can bound the time that a user's function takes. The first "noted" rows go into `recent`.
+_RECORD = struct_type(
+    floats="best top_threshold target", integers="evaluations alarm best_length unsaved next_copy noted"
+)
 
 
 @inline
@@ -60,7 +64,7 @@ def notify(listener: int, event: int, index: int) -> Any:
 
 
 class IncumbentRecord:
-    def __init__(self, job: ProblemJob) -> None:
+    def __init__(self, job: ProblemJob, capacity: int = 1) -> None:
         self.job, self.problem = job, job.problem
         records = aligned_zeros((1,), _RECORD)
         self.record, self.alarm = records[0], records["alarm"]
@@ -69,8 +73,9 @@ class IncumbentRecord:
         # A heap with the worst on top: minus the cost, and the state's bytes.
         self._runners_up: list[tuple[float, bytes]] = []
         self._known: set[bytes] = set()
-        # Under a checkpoint, the latest states to which a slow cost was put, with its values.
+        # The latest states that a slow cost has scored, with its values, which serve a checkpoint as probes.
         self.recent: list[tuple[Any, float]] = []
+        self._most_recent = max(min(capacity // 2, _MOST_RECENT), _FEWEST_RECENT)
 
     @property
     def best(self) -> float:
@@ -87,6 +92,10 @@ class IncumbentRecord:
     def solution(self) -> Any:
         """A copy of the best state, which there is if `best` is finite."""
         raise NotImplementedError
+
+    def note(self, state: Any, value: float) -> None:
+        self.recent.append((state, value))
+        del self.recent[: -self._most_recent]
 
     def runners_up(self) -> list[tuple[float, NDArray[Any]]]:
         return [(-gain, np.frombuffer(key, self.problem.space.dtype).copy()) for gain, key in self._runners_up]
@@ -175,6 +184,8 @@ def score(buffer: CandidateState, count: int, listener: int) -> None:
                 copy_range(buffer.genes[row], buffer.best, 0, buffer.lengths[row])
             if not cost >= record["top_threshold"]:
                 notify(listener, REVIEW if cost == cost else NAN, row)
+            if done < record["noted"]:
+                notify(listener, _NOTE, row)
             done += 1
 
 
@@ -187,7 +198,7 @@ class CandidateScorer(IncumbentRecord):
     """A task's candidate buffer of `capacity` rows, and its record of the best."""
 
     def __init__(self, job: ProblemJob, capacity: int) -> None:
-        super().__init__(job)
+        super().__init__(job, capacity)
         problem, space = job.problem, job.problem.space
         per_line = CACHE_LINE // np.dtype(space.storage).itemsize
         genes = aligned_zeros((capacity, -(-max(space.size, 1) // per_line) * per_line), space.storage)
@@ -199,7 +210,7 @@ class CandidateScorer(IncumbentRecord):
         parts: tuple[Any, ...]
         parts = (problem.cost, filled, _unchecked) if job.compiled else (problem.cost, fresh, _checking(problem))
         if job.budget.portable and (capacity > 1 or job.remembers_costs) and not (job.compiled or problem.batch):
-            adapter, parts = _score_slow, (job, self.recent, *parts)
+            adapter, parts = _score_slow, (job, *parts)
         self._hook = Hook(adapter, parts, bundle, int, compiled=job.compiled)
         best = np.zeros(space.size, space.storage)
         self.buffer = CandidateState(genes, lengths, costs, rows, best, self.record, problem.sign, self._hook.link)
@@ -237,10 +248,23 @@ class CandidateScorer(IncumbentRecord):
         self.run(_score, self.buffer, len(self.buffer.rows))
         return self.buffer.costs
 
+    def run(self, kernel: Callable[..., None], *arguments: Any) -> None:
+        job, rows = self.job, len(self.buffer.rows)
+        if self.problem.batch:
+            # The first call may have compiled the cost, as JAX does.
+            job.cost_seconds = min(job.cost_seconds, rows * job.evaluation_seconds)
+            rows = int(rows * job.evaluation_seconds / _SECONDS_PER_NOTE)
+        self.record["noted"] = rows if job.keeps_recent else 0
+        super().run(kernel, *arguments)
+
     def _handle_event(self, event: int, index: int) -> float:
+        state, cost = self.state(index), float(self.buffer.costs[index])
         if event == NAN:
-            self.problem.number(math.nan, self.state(index))
-        self._archive(self.state(index), float(self.buffer.costs[index]))
+            self.problem.number(math.nan, state)
+        elif event == _NOTE:
+            self.note(state, self.problem.sign * cost)
+        else:
+            self._archive(state, cost)
         return 0.0
 
 
@@ -279,7 +303,7 @@ def _score_each(cost: Function, state_of: Function, number: Function) -> Functio
     return score_rows
 
 
-def _score_slow(job: ProblemJob, recent: list[tuple[Any, float]], *parts: Function) -> Function:
+def _score_slow(job: ProblemJob, *parts: Function) -> Function:
     """Like `_score_each`, with the help of the call's executor and checkpoint."""
     here = _score_each(*parts)
 
@@ -293,9 +317,6 @@ def _score_slow(job: ProblemJob, recent: list[tuple[Any, float]], *parts: Functi
         if not call or not (found := _slow_values(call, job, last - first, states_of, logged=len(rows) > 1)):
             return here(bundle, first, last)
         costs[rows[first : first + len(found)]] = [value for _, value in found]
-        if call.checkpoint:
-            recent.extend(found)
-            del recent[: -max(min(len(rows) // 2, _MOST_RECENT), _FEWEST_RECENT)]
         return first + len(found)
 
     return score_rows
