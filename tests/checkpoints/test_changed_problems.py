@@ -209,6 +209,18 @@ def test_a_cost_that_now_fails_is_not_answered_from_the_file(values, error, solv
     assert solve(lehr.Problem(packing(30), lehr.Bits(40))).stop == "done"
 
 
+def test_a_float32_batch_whose_rounding_follows_its_size_resumes(solve):
+    def problem(scale):
+        def costs(rows):
+            return (rows @ VALUES / 7 * scale * (1 + 3e-6 * (len(rows) > 1))).astype(np.float32)
+
+        return lehr.Problem(costs, lehr.Bits(40), maximize=True, batch=True)
+
+    solve(problem(1))
+    refused(solve, problem(1.001))
+    assert solve(problem(1)).stop == "done"
+
+
 def test_counters_caches_timestamps_and_cyclic_data_are_no_hindrance(solve):
     count, cache, towns = np.zeros(1), {}, [{} for _ in range(40)]
     for town in towns:

@@ -21,6 +21,7 @@ from lehr.search.spaces import Permutation, Reals, Space
 from lehr.search.states import copied, is_flat, shown
 
 MAX_MOVES = 32
+_BATCH_ROUNDING = 2e-5
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,13 @@ def _first_of(cost: Function, *arguments: Any) -> Any:
     if not isinstance(returned, tuple) or len(returned) != 2:
         raise InputError(f"with gradient=True, cost must return (value, gradient), not {returned!r:.80}")
     return returned[0]
+
+
+def _batch_rounding(values: NDArray[np.float64]) -> float:
+    """How far values may differ when their states are scored alone. Sums in float32 depend on the size of the batch."""
+    values = values[abs(values) < np.finfo(np.float32).max]
+    is_single = (values.astype(np.float32) == values).all() and (values % 1).any()
+    return _BATCH_ROUNDING * float(np.median(abs(values))) if is_single else 0.0
 
 
 class Problem(Solvable):
@@ -195,7 +203,15 @@ class Problem(Solvable):
         """
         from lehr.run.checkpoints.identity import rescored
 
-        found = rescored(self.evaluate, summary["probes"], summary["probe_values"], spent)
+        values = summary["probe_values"]
+        allowed = _batch_rounding(np.array(values, float)) if self.batch else 0.0
+
+        def value(probe: tuple[Any, float]) -> float:
+            state, old = probe
+            new = self.evaluate(state)
+            return old if abs(new - old) < allowed else new
+
+        found = rescored(value, zip(summary["probes"], map(float, values), strict=True), values, spent)
         if not found and "proposals" in summary:
             change = functools.partial(self.change_of, summary["proposed_from"])
             found = rescored(change, summary["proposals"], summary["proposal_changes"], spent)
