@@ -16,12 +16,12 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from lehr import GeneticSelector, InputError
-from lehr.estimators.subsets import model_of
+from lehr.estimators.selector import model_of
 from lehr.run.workers import Workers
 from lehr.selection import models
 from lehr.selection.dataset import Dataset
 from lehr.selection.folds import CVSplitter, Fold
-from lehr.selection.metrics import OF_CLASSES, OF_NUMBERS
+from lehr.selection.models import OF_CLASSES, OF_NUMBERS
 
 QUICK = {"generations": 10, "population": 20, "random_state": 0}
 
@@ -118,7 +118,7 @@ def test_it_finds_the_enumerated_best_on_a_single_split(seed):
 
 
 @pytest.mark.parametrize("cv", [5, splitters.StratifiedKFold(4), [(np.arange(50), np.arange(50, 100))]])
-def test_on_noise_the_search_flatters_itself_and_the_reported_score_does_not(cv):
+def test_on_noise_the_search_score_is_biased_and_the_reported_score_is_not(cv):
     y = np.arange(100) % 2
     fits = [GeneticSelector(cv=cv, **QUICK).fit(examples(100, 40, seed)[0], y) for seed in range(8)]
     # One table's score has a deviation of about 0.07, so the bound is over three standard errors.

@@ -11,7 +11,7 @@ from lehr.plots.figures import AS_TEXT, finished, new_figure, plain
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_POINTS, _LEAST_ERROR = 5000, 1e-16
+_MAX_POINTS, _MIN_ERROR = 5000, 1e-16
 
 
 def plot_formulas(
@@ -27,7 +27,7 @@ def plot_formulas(
     panels = figure.subplots(1, 1 + bool(fit), squeeze=False)[0]
     lines = []
     for best, front in fronts.values():
-        errors = np.maximum([1 - each.score for each in front], _LEAST_ERROR)
+        errors = np.maximum([1 - each.score for each in front], _MIN_ERROR)
         lines += panels[0].step([each.size for each in front], errors, where="post", marker=".")
         panels[0].plot(
             best.size, errors[front.index(best)], "o", markersize=11, fillstyle="none", color=lines[-1].get_color()
@@ -42,7 +42,7 @@ def plot_formulas(
         for text, name in zip(panels[0].legend(lines, ["class"] * len(lines)).get_texts(), fronts, strict=True):
             text.set(text=plain(name), **AS_TEXT)
     if fit:
-        observed, predicted = (np.asarray(each, float)[:: len(each) // _MOST_POINTS + 1] for each in fit)
+        observed, predicted = (np.asarray(each, float)[:: len(each) // _MAX_POINTS + 1] for each in fit)
         panels[1].plot(*[[observed.min(), observed.max()]] * 2, color="0.7", linewidth=1)
         panels[1].plot(observed, predicted, ".", markersize=4, alpha=0.6)
         panels[1].set(xlabel="observed", ylabel="predicted", title="The fit")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_PANELS_ACROSS, _MOST_NAMES, _LONGEST_NAME = 3, 40, 24
+_PANELS_ACROSS, _MAX_NAMES, _LONGEST_NAME = 3, 40, 24
 _BLANK = "0.75"
 
 
@@ -35,7 +35,7 @@ def plot_matrices(
         panel.set_title(plain(title), **AS_TEXT)
         for axis in panel.xaxis, panel.yaxis:
             axis.get_major_locator().set_params(integer=True, min_n_ticks=1)  # type: ignore[call-arg]
-        if names is not None and matrix.shape == (len(names), len(names)) and len(names) <= _MOST_NAMES:
+        if names is not None and matrix.shape == (len(names), len(names)) and len(names) <= _MAX_NAMES:
             labels = [plain(name)[:_LONGEST_NAME] for name in names]
             panel.set_xticks(range(len(labels)), labels, rotation=90, fontsize="small", **AS_TEXT)
             panel.set_yticks(range(len(labels)), labels, fontsize="small", **AS_TEXT)

@@ -10,7 +10,7 @@ from lehr.plots.figures import AS_TEXT, finished, new_figure, plain
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_SHOWN = 30
+_MAX_SHOWN = 30
 
 
 def plot_selection(found: Any, path: str | os.PathLike[str] | None = None) -> "Figure":
@@ -27,7 +27,7 @@ def plot_selection(found: Any, path: str | os.PathLike[str] | None = None) -> "F
     unseen.set_xlim(-0.5, 2.5)
     unseen.set_title(plain(found.scoring).replace("_", " "), **AS_TEXT)
     shares = found.stability
-    shown = [k for k in np.lexsort((-shares, ~found.support))[:_MOST_SHOWN] if shares[k]]
+    shown = [k for k in np.lexsort((-shares, ~found.support))[:_MAX_SHOWN] if shares[k]]
     features.barh(range(len(shown)), shares[shown], color=np.where(found.support[shown], "tab:blue", "lightgrey"))
     features.set_yticks(range(len(shown)), [plain(found.names[k])[:30] for k in shown], fontsize=8, **AS_TEXT)
     features.set(xlabel="share of searches that chose it", title=f"{found.support.sum()} of {len(shares)} chosen")

@@ -13,9 +13,9 @@ Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
 Masks = NDArray[np.bool_]
 
-FEWEST_ROWS, MAX_COLUMNS, MAX_CELLS = 10, 50_000, 10**9
-_MOST_CATEGORIES, _FEWEST_ROWS_FOR_NAMES = 1000, 20
-_MOST_NUMBERED_CLASSES = 10
+_MIN_ROWS, _MAX_COLUMNS, _MAX_CELLS = 10, 50_000, 10**9
+_MAX_CATEGORIES, _MIN_ROWS_FOR_NAMES = 1000, 20
+_MAX_NUMBERED_CLASSES = 10
 _LARGEST_OUTCOME = 1e140
 
 
@@ -41,19 +41,19 @@ class Dataset:
     @classmethod
     def of(cls, names: Sequence[str], features: Sequence[NDArray[Any]], y: NDArray[Any], classify: bool | None) -> Self:
         """Each feature is floats or strings. With `classify=None` the outcomes decide."""
-        if len(y) < FEWEST_ROWS:
+        if len(y) < _MIN_ROWS:
             there = "is only 1 sample" if len(y) == 1 else f"are only {len(y)}"
-            raise InputError(f"choosing features takes at least {FEWEST_ROWS} rows, and there {there}")
+            raise InputError(f"choosing features takes at least {_MIN_ROWS} rows, and there {there}")
         outcomes, classes = _outcomes(y, classify)
         codes = [
             None if each.dtype == float else _codes(f"column {name!r}", each)
             for name, each in zip(names, features, strict=True)
         ]
         widths = np.array([1 if each is None else each.max() + 1 for each in codes], int)
-        if (width := int(widths.sum())) > MAX_COLUMNS or width * len(y) > MAX_CELLS:
+        if (width := int(widths.sum())) > _MAX_COLUMNS or width * len(y) > _MAX_CELLS:
             raise InputError(
                 f"there are {width:,} columns of {len(y):,} rows once text is spread out; "
-                f"the limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
+                f"the limits are {_MAX_COLUMNS:,} columns and {_MAX_CELLS:,} cells"
             )
         columns, firsts = np.zeros((width, len(y))), widths.cumsum() - widths
         for first, feature, coded in zip(firsts, features, codes, strict=True):
@@ -105,7 +105,7 @@ class Dataset:
 
 def _codes(what: str, cells: NDArray[Any]) -> Rows:
     places = {cell: place for place, cell in enumerate(sorted(set(cells.tolist())))}
-    if len(places) > _MOST_CATEGORIES or len(places) == len(cells) >= _FEWEST_ROWS_FOR_NAMES:
+    if len(places) > _MAX_CATEGORIES or len(places) == len(cells) >= _MIN_ROWS_FOR_NAMES:
         raise InputError(f"{what} has {len(places):,} different values, too many to learn from as categories")
     return np.fromiter(map(places.__getitem__, cells.tolist()), np.intp, len(cells))
 
@@ -124,7 +124,7 @@ def _outcomes(y: NDArray[Any], classify: bool | None) -> tuple[NDArray[Any], NDA
         raise InputError("the outcome has only one class or value, so there is nothing to predict")
     if classify is None and not text:
         found = np.unique(y).astype(float)
-        classify = len(found) == 2 or (len(found) <= min(_MOST_NUMBERED_CLASSES, len(y) / 3) and not (found % 1).any())
+        classify = len(found) == 2 or (len(found) <= min(_MAX_NUMBERED_CLASSES, len(y) / 3) and not (found % 1).any())
     if not (text or classify):
         return y.astype(float), None
     codes = _codes("the outcome", y)

@@ -67,8 +67,8 @@ class CVSplitter:
         held, places = np.zeros((count, shares.shape[1])), np.zeros(len(members), int)
         order = self._generator.permutation(len(members))
         # The largest groups go first, each to the part that has least of its classes.
-        for turn, group in enumerate(order[(-members.sum(axis=1)[order]).argsort(kind="stable")]):
-            places[group] = turn if turn < count else (held @ shares[group]).argmin()
+        for rank, group in enumerate(order[(-members.sum(axis=1)[order]).argsort(kind="stable")]):
+            places[group] = rank if rank < count else (held @ shares[group]).argmin()
             held[places[group]] += shares[group]
         return [rows[places[groups] == k] for k in range(count)]
 
@@ -94,11 +94,11 @@ class CVSplitter:
             raise InputError("cv leaves too few rows outside its training rows to score the choice; set assess=False")
         return [OuterFold([Fold(train, [rest])], Fold(train, piece)) for rest, piece in self._folds(test, _OUTER_FOLDS)]
 
-    def thinned(self, folds: Sequence[Fold], most_train: int, most_test: int, balanced: bool) -> list[Fold]:
+    def thinned(self, folds: Sequence[Fold], max_train: int, max_test: int, balanced: bool) -> list[Fold]:
         """No more than so many rows to train on in each fold, and to test on in all."""
-        each = max(most_test // sum(len(fold.tests) for fold in folds), 2)
+        each = max(max_test // sum(len(fold.tests) for fold in folds), 2)
         return [
-            Fold(self._sample(train, most_train, balanced), [self._sample(rows, each, balanced) for rows in tests])
+            Fold(self._sample(train, max_train, balanced), [self._sample(rows, each, balanced) for rows in tests])
             for train, tests in folds
         ]
 

@@ -1,4 +1,4 @@
-"""The models that score subsets. Set up on folds, a model is a scorer, whose work an executor may share."""
+"""The models and metrics that score subsets. Set up on folds, a model is a scorer, whose work an executor may share."""
 
 import copy
 import math
@@ -9,14 +9,15 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
 from lehr.numerics.random import stream
 from lehr.run.budget import now
 from lehr.run.interrupt import abandon_if_stopping
 from lehr.run.workers import Workers
 from lehr.selection.dataset import Dataset, Floats, Masks
 from lehr.selection.folds import CVSplitter, Fold
-from lehr.selection.metrics import scores_of
 from lehr.selection.neighbours import NeighboursPredictor
 from lehr.selection.ridge import RidgePredictor
 
@@ -29,6 +30,9 @@ _WHOLE_BLOCKS = 16
 _SEARCH_SECONDS = 0.4
 _BATCHES_PER_WORKER = 4
 _PROBED_FEATURES = 3
+OF_CLASSES = ("accuracy", "balanced_accuracy")
+# With the power of the outcome's unit in which each is measured.
+OF_NUMBERS = {"r2": 0, "neg_mean_squared_error": 2, "neg_root_mean_squared_error": 1, "neg_mean_absolute_error": 1}
 
 
 class SubsetScorer(Protocol):
@@ -51,7 +55,7 @@ class SubsetModel(Protocol):
     def name(self) -> str: ...
 
     @property
-    def most_rows(self) -> int | None:
+    def max_rows(self) -> int | None:
         """How many rows are enough for it to learn from, or `None` for all."""
 
     @property
@@ -69,7 +73,7 @@ class CompiledModel:
     scaled: bool = True
     k: int | None = None
     alpha: float | None = None
-    most_rows: int | None = None
+    max_rows: int | None = None
 
     @property
     def name(self) -> str:
@@ -83,12 +87,12 @@ class CompiledModel:
         return _CompiledScorer(self, data, folds, workers)
 
 
-def default_models(data: Dataset, metric: str, fewest_rows: int) -> list[SubsetModel]:
+def default_models(data: Dataset, metric: str, min_rows: int) -> list[SubsetModel]:
     """A linear model and a nonlinear one, on scaled columns. The search finds out which suits the data."""
-    most_rows = int(np.clip(10**7 // len(data.columns), 2000, 20_000))
+    max_rows = int(np.clip(10**7 // len(data.columns), 2000, 20_000))
     return [
-        CompiledModel(metric, alpha=1.0 if data.classes is None else None, most_rows=most_rows),
-        CompiledModel(metric, k=min(5, max(fewest_rows // 3, 1)), most_rows=1000),
+        CompiledModel(metric, alpha=1.0 if data.classes is None else None, max_rows=max_rows),
+        CompiledModel(metric, k=min(5, max(min_rows // 3, 1)), max_rows=1000),
     ]
 
 
@@ -213,3 +217,24 @@ class DistributedScorer:
 def _timed(score: Callable[[Masks], Floats], masks: Masks) -> tuple[Floats, float]:
     began = now()
     return score(masks), now() - began
+
+
+def scores_of(metric: str, predictions: NDArray[Any], truth: NDArray[Any]) -> Floats:
+    """A metric, by scikit-learn's name, of each row of predictions. Classes are numbered from 0."""
+    if metric == "accuracy":
+        scores = np.count_nonzero(predictions == truth, axis=1) / len(truth)
+    elif metric == "balanced_accuracy":
+        sizes = np.bincount(truth)
+        scores = ((predictions == truth) / sizes[truth]).sum(axis=1) / np.count_nonzero(sizes)
+    elif metric == "neg_mean_absolute_error":
+        scores = -abs(predictions - truth).mean(axis=1)
+    else:
+        errors = predictions - truth
+        scores = -np.einsum("ij,ij->i", errors, errors) / len(truth)
+        if metric == "neg_root_mean_squared_error":
+            scores = -np.sqrt(-scores)
+        elif metric == "r2":
+            if len(truth) < 2:
+                raise InputError("r2 is undefined on a fold of one row; score by 'neg_mean_squared_error'")
+            scores = 1 + scores / truth.var() if truth.min() < truth.max() else 1.0 * (scores == 0)
+    return np.asarray(scores)

@@ -26,7 +26,7 @@ from lehr.jit.vectors import (
 )
 from lehr.selection.dataset import Dataset, Floats, Masks, Rows
 
-_ABREAST = 4
+_GROUP_ROWS = 4
 # Single precision serves while no column's deviation is lost beside another's, and no row lies far out.
 _SINGLE_RANGE = 300
 
@@ -51,7 +51,7 @@ class NeighboursPredictor:
         self._labels = outcomes if self._classes else np.zeros(len(outcomes), np.intp)
         self._values = np.ones(len(outcomes)) if self._classes else outcomes / self._k
         dtype = np.dtype(np.float32 if single else np.float64)
-        self._train = _blocks(known, _ABREAST, dtype, np.inf)
+        self._train = _blocks(known, _GROUP_ROWS, dtype, np.inf)
         self._test = _blocks(unknown.clip(-1e100, 1e100), CACHE_LINE // dtype.itemsize, dtype, 0)
 
     def seconds(self, columns: float, rows: int) -> float:
@@ -61,7 +61,7 @@ class NeighboursPredictor:
         lanes, dtype = self._test.shape[2], self._test.dtype
         test = self._test[first // lanes : -(-last // lanes)]
         predictions = np.zeros((len(masks), len(test) * lanes))
-        scratch = np.zeros((len(self._train) * _ABREAST, lanes), dtype), np.zeros((self._k, lanes), dtype)
+        scratch = np.zeros((len(self._train) * _GROUP_ROWS, lanes), dtype), np.zeros((self._k, lanes), dtype)
         chosen, ties = np.zeros(masks.shape[1], np.intp), np.zeros(lanes, np.intp)
         votes = np.zeros((lanes, self._classes or 1))
         _predict(masks, self._train, test, self._labels, self._values, *scratch, chosen, ties, votes, predictions)
@@ -126,10 +126,10 @@ def _measure(train: Any, test: Any, block: int, chosen: Rows, count: int, distan
             x = load(test, (block * width + chosen[place]) * lanes, lanes)
             a, b = _add_square(a, x - train[group, column, 0]), _add_square(b, x - train[group, column, 1])
             c, d = _add_square(c, x - train[group, column, 2]), _add_square(d, x - train[group, column, 3])
-        store(distances, _ABREAST * group * lanes, a)
-        store(distances, (_ABREAST * group + 1) * lanes, b)
-        store(distances, (_ABREAST * group + 2) * lanes, c)
-        store(distances, (_ABREAST * group + 3) * lanes, d)
+        store(distances, _GROUP_ROWS * group * lanes, a)
+        store(distances, (_GROUP_ROWS * group + 1) * lanes, b)
+        store(distances, (_GROUP_ROWS * group + 2) * lanes, c)
+        store(distances, (_GROUP_ROWS * group + 3) * lanes, d)
         for rank in range(len(least)):
             kept, a = _in_order(load(least, rank * lanes, lanes), a)
             kept, b = _in_order(kept, b)
@@ -159,9 +159,9 @@ def _vote(labels: Rows, values: Floats, distances: Any, least: Any, ties: Rows, 
         for label in range(votes.shape[1]):
             votes[row, label] = 0
     # A word gathers the hits of a group's rows, as a loop over few bits is mostly a mispredicted branch.
-    for first in range(0, len(distances), _ABREAST):
+    for first in range(0, len(distances), _GROUP_ROWS):
         hits = np.uint64(0)
-        for k in range(_ABREAST):
+        for k in range(_GROUP_ROWS):
             hits |= to_bits(load(distances, (first + k) * lanes, lanes) <= reach) << np.uint64(k * lanes)
         while hits:
             bit = lowest_bit(hits)

@@ -11,7 +11,7 @@ _LANES, _STRIP = 4, 16
 # Beyond these, the Gram matrix would take too much memory, and LAPACK is the quicker solver.
 _MAX_GRAM, _LARGEST_SUBSET = 2500, 160
 # Less than this share of a column's square is lost in rounding, and would leave copies of a column singular.
-_LEAST_PENALTY = 1e-13
+_MIN_PENALTY = 1e-13
 
 
 class RidgePredictor:
@@ -21,7 +21,7 @@ class RidgePredictor:
         known, unknown, deviations = data.standardised(train, test)
         with np.errstate(all="ignore"):
             penalties = np.full(len(known), alpha) if scaled else alpha / deviations**2
-        self._penalties = penalties.clip(_LEAST_PENALTY * len(train), 1e200)
+        self._penalties = penalties.clip(_MIN_PENALTY * len(train), 1e200)
         self._mean = float(data.outcomes[train].mean())
         self._known, self._outcomes = known, data.outcomes[train] - self._mean
         self._moments = known @ self._outcomes
@@ -49,8 +49,8 @@ class RidgePredictor:
     def _weights(self, chosen: Rows) -> Floats:
         known, penalties = self._known[chosen], self._penalties[chosen]
         if len(chosen) > len(self._outcomes):
-            eased = known / penalties[:, None]
-            return np.asarray(eased @ np.linalg.solve(known.T @ eased + np.eye(known.shape[1]), self._outcomes))
+            weighted = known / penalties[:, None]
+            return np.asarray(weighted @ np.linalg.solve(known.T @ weighted + np.eye(known.shape[1]), self._outcomes))
         gram = known @ known.T if self._gram is None else self._gram[np.ix_(chosen, chosen)]
         return np.linalg.solve(gram + np.diag(penalties), self._moments[chosen])
 

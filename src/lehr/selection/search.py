@@ -21,7 +21,7 @@ from lehr.selection.models import SubsetScorer
 from lehr.solving import solve
 
 _MAX_CACHED = 2**19
-_SUBSETS_PER_ISLAND, _MOST_ISLANDS = 4000, 8
+_SUBSETS_PER_ISLAND, _MAX_ISLANDS = 4000, 8
 # Among more features than this a subset is a small part of them, so flipping bits at random would only ever add.
 _DENSE = 64
 _LARGEST_START = 256
@@ -50,7 +50,7 @@ class SubsetSearchState:
         fitness, score: Those of `support`, the best so far, with and without its penalties.
         evaluations: How many distinct subsets were scored.
         trace: That count and the best fitness, at each gain.
-        runs: How many are over.
+        runs: How many runs of the genetic algorithm have finished.
         opening: The number, the starts and the seed of the last run that has begun.
         cache: The fitness of each chromosome, by its packed bits. The islands' own caches are not shared, or kept.
     """
@@ -107,7 +107,7 @@ class SubsetSearch:
         size, deadline = len(self._constraints.free), now() + (math.inf if seconds is None else seconds)
         affordable = self._scorer.affordable(max(size, 1))
         subsets, chosen = share * affordable, generations is not None or population is not None
-        islands = 1 if chosen else int(np.clip(subsets // _SUBSETS_PER_ISLAND, 1, _MOST_ISLANDS))
+        islands = 1 if chosen else int(np.clip(subsets // _SUBSETS_PER_ISLAND, 1, _MAX_ISLANDS))
         population = population or int(np.clip(math.sqrt(2 * subsets), 20, 100))
         if state.opening is None or state.opening[0] != state.runs:
             with self._uninterrupted():
@@ -115,7 +115,7 @@ class SubsetSearch:
                 state.opening = state.runs, starts, seed
         else:
             _, starts, seed = state.opening
-            # The clock would take it down another path, so it goes on from the best that it met.
+            # A timed run cannot be replayed, so it goes on from the best cached subsets.
             starts = starts if seconds is None else np.vstack([self._fittest(len(starts)), starts])[: len(starts)]
         if state.fitness == -math.inf:
             self._fitness(starts[:1])
@@ -197,7 +197,7 @@ class SubsetSearch:
         state.evaluations += len(masks)
 
     def _tie_breaker(self, mask: Masks) -> tuple[int, bytes]:
-        """Ties go to fewer features, and then to stronger ones. The order in which islands meet them is the clock's."""
+        """Ties go to fewer features, and then to stronger ones. The order in which islands meet them varies."""
         return -int(mask.sum()), mask[self._constraints.free][self._strongest_first].tobytes()
 
 
