@@ -8,9 +8,8 @@ from lehr.symbolic import codes as c
 from lehr.symbolic.formula import Formula
 from lehr.symbolic.genes import compute, constants_of, fold, simplified
 from lehr.symbolic.operators import BUILT_IN, Operators
-from lehr.symbolic.population import BreedingWeights, FormulaPopulation, FormulaProblem, is_free_of_poles
-from lehr.symbolic.steady_state import new_state
-from lehr.symbolic.terms import term_by_term
+from lehr.symbolic.polish import term_by_term
+from lehr.symbolic.population import BreedingWeights, FormulaPopulation, FormulaProblem, is_free_of_poles, new_state
 from lehr.symbolic.variation import GUIDED
 
 SMOOTH = [
@@ -58,12 +57,12 @@ def values(tree, columns=COLUMNS):
     return compute(tree[0], constants_of(tree), columns, OPERATORS)
 
 
-def new_population(target, kinds=(0,), deepest=16, bars_poles=False, largest=40):
-    task = FormulaProblem(COLUMNS, target, BOX, False, OPERATORS, largest, deepest)
+def new_population(target, kinds=(0,), max_depth=16, bars_poles=False, max_nodes=40):
+    task = FormulaProblem(COLUMNS, target, BOX, False, OPERATORS, max_nodes, max_depth)
     return FormulaPopulation(
         task,
         np.arange(200),
-        new_state(largest, 4, 0.01, bars_poles=bars_poles),
+        new_state(max_nodes, 4, 0.01, bars_poles=bars_poles),
         BreedingWeights(2, dict.fromkeys(kinds, 1)),
         np.random.default_rng(0),
     )
@@ -145,14 +144,14 @@ def test_a_formula_that_is_called_free_of_poles_is_finite_in_the_whole_box():
 
 
 @pytest.mark.parametrize("code", EVERY)
-def test_each_operator_is_right_in_vector_code_and_its_slopes_lead_to_the_constants(code):
+def test_each_operator_is_right_in_vector_code_and_its_derivatives_lead_to_the_constants(code):
     def tree(first, second):
         left = (X, first, c.SUBTRACT if code in (c.ABS, c.NOT, c.AND, c.OR, c.XOR) else c.ADD)
         return genes(*left, *((Y, second, c.ADD) * (code >= c.ADD)), code, Z, c.MULTIPLY)
 
     true = 1.1, 2.4 if code == c.DIVIDE else 0.4
     population = new_population(values(tree(*true)))
-    population.welcome(
+    population.receive_migrants(
         [tree(*true) if code == c.NOT or c.GREATER <= code <= c.XOR else tree(true[0] + 0.2, true[1] + 0.1)]
     )
     assert population.front()[0][1] < 1e-10
@@ -161,7 +160,7 @@ def test_each_operator_is_right_in_vector_code_and_its_slopes_lead_to_the_consta
 @pytest.mark.parametrize("kind", range(GUIDED + 1))
 def test_every_kind_of_variation_breeds_sound_formulas_within_the_limits(kind):
     target = np.sin(COLUMNS[0] * COLUMNS[1]) + np.random.default_rng(1).normal(0, 0.1, 200)
-    population = new_population(target, [kind], deepest=5, bars_poles=True, largest=14)
+    population = new_population(target, [kind], max_depth=5, bars_poles=True, max_nodes=14)
     for _ in range(3):
         population.step()
     assert len(population.front()) > 3

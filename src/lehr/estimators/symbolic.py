@@ -1,7 +1,8 @@
 """`SymbolicRegressor` and `SymbolicClassifier`."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 
 class _Symbolic(Timed):
+    """A subclass has `_fit`, which checks the target, passes it to `find`, and stores the formulas."""
+
     _default_operators: Sequence[str]
 
     def __init__(
@@ -43,25 +46,32 @@ class _Symbolic(Timed):
         self.seconds, self.operators, self.max_size, self.max_depth = seconds, operators, max_size, max_depth
         self.steps, self.islands, self.random_state, self.n_jobs = steps, islands, random_state, n_jobs
 
-    def _options(self) -> FormulaOptions:
+    def fit(self, X: Any, y: Any, *, checkpoint: CheckpointPath = None, executor: Any = None) -> Self:
+        """Evolve the formulas. Ctrl-C raises `KeyboardInterrupt`, and leaves the model fitted to the best so far.
+
+        Args:
+            X: A table of numbers, text or categories, with no empty cells.
+            y: The target of each row.
+            checkpoint: A file in which to save the search every few seconds. The same call resumes from it.
+            executor: A `concurrent.futures` executor or Dask client on whose workers the islands run.
+        """
         operators = self._default_operators if self.operators is None else self.operators
         seed, threads = seed_of(self.random_state), threads_of(self.n_jobs)
         budget = Budget.checked(seconds=self.seconds, steps=self.steps, runs=None, target=None, threads=threads)
-        return FormulaOptions.checked(budget, seed, operators, self.max_size, self.max_depth, self.islands)
-
-    def _learn_columns(self, X: Any, y: Any) -> tuple[NDArray[np.float64], NDArray[Any]]:
-        names, columns, y = training_columns(self, X, y)
-        self._design = Design.of(names, columns)
-        return self._design.matrix(columns, len(y)).T, y
+        options = FormulaOptions.checked(budget, seed, operators, self.max_size, self.max_depth, self.islands)
+        with undone_on_error(self, "seed_"):
+            names, columns, y = training_columns(self, X, y)
+            self._design = Design.of(names, columns)
+            names, variables = self._design.names, self._design.matrix(columns, len(y)).T
+            find = partial(find_formulas, names, variables, options=options, checkpoint=checkpoint, executor=executor)
+            found = self._fit(y, find)
+            self.seed_, self.evaluations_ = found[0].seed, sum(each.evaluations for each in found)
+        pass_on_ctrl_c(*(each.stop for each in found))
+        return self
 
     def _variables(self, X: Any) -> NDArray[np.float64]:
         check_is_fitted(self, "seed_")
         return design_matrix(self, X, self._design).T
-
-    def _finish(self, found: Sequence[FormulaResult]) -> Self:
-        self.seed_, self.evaluations_ = found[0].seed, sum(each.evaluations for each in found)
-        pass_on_ctrl_c(*(each.stop for each in found))
-        return self
 
 
 class SymbolicRegressor(RegressorMixin, _Symbolic):  # type: ignore[misc]
@@ -95,22 +105,10 @@ class SymbolicRegressor(RegressorMixin, _Symbolic):  # type: ignore[misc]
 
     _default_operators = REGRESSION_OPERATORS
 
-    def fit(self, X: Any, y: Any, *, checkpoint: CheckpointPath = None, executor: Any = None) -> Self:
-        """Evolve the formulas. Ctrl-C raises `KeyboardInterrupt`, and leaves the model fitted to the best so far.
-
-        Args:
-            X: A table of numbers, text or categories, with no empty cells.
-            y: The target of each row.
-            checkpoint: A file in which to save the search every few seconds. The same call resumes from it.
-            executor: A `concurrent.futures` executor or Dask client on whose workers the islands run.
-        """
-        with undone_on_error(self, "front_"):
-            options = self._options()
-            columns, y = self._learn_columns(X, y)
-            y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
-            (found,) = find_formulas(self._design.names, columns, y, options, checkpoint, executor)
-            self.formula_, self.front_, self.stop_ = found.best, found.front, found.stop
-        return self._finish([found])
+    def _fit(self, y: NDArray[Any], find: Callable[..., list[FormulaResult]]) -> list[FormulaResult]:
+        (found,) = find(check_array(y, dtype=np.float64, ensure_2d=False, input_name="y"))
+        self.formula_, self.front_, self.stop_ = found.best, found.front, found.stop
+        return [found]
 
     def predict(self, X: Any, formula: Formula | None = None) -> NDArray[np.float64]:
         """The values on the rows of `X` of `formula`, one of `front_`, or by default of `formula_`."""
@@ -168,23 +166,12 @@ class SymbolicClassifier(ClassifierMixin, _Symbolic):  # type: ignore[misc]
 
     _default_operators = CLASSIFICATION_OPERATORS
 
-    def fit(self, X: Any, y: Any, *, checkpoint: CheckpointPath = None, executor: Any = None) -> Self:
-        """Evolve the formulas. Ctrl-C raises `KeyboardInterrupt`, and leaves the model fitted to the best so far.
-
-        Args:
-            X: A table of numbers, text or categories, with no empty cells.
-            y: The target of each row.
-            checkpoint: A file in which to save the search every few seconds. The same call resumes from it.
-            executor: A `concurrent.futures` executor or Dask client on whose workers the islands run.
-        """
-        with undone_on_error(self, "fronts_"):
-            options = self._options()
-            columns, y = self._learn_columns(X, y)
-            check_classification_targets(y)
-            self.classes_, codes = np.unique(y, return_inverse=True)
-            found = find_formulas(self._design.names, columns, codes, options, checkpoint, executor, classify=True)
-            self.formulas_, self.fronts_ = [each.best for each in found], [each.front for each in found]
-        return self._finish(found)
+    def _fit(self, y: NDArray[Any], find: Callable[..., list[FormulaResult]]) -> list[FormulaResult]:
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        found = find(codes, classify=True)
+        self.formulas_, self.fronts_ = [each.best for each in found], [each.front for each in found]
+        return found
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """The log odds of each class on the rows of `X`, or with two classes those of the second."""

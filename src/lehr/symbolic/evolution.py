@@ -1,10 +1,17 @@
-"""Island-model genetic programming (Koza, 1992) for one formula: run the islands, and finish what they found."""
+"""Island-model genetic programming (Koza, 1992) for one formula.
+
+An island divides its steps between restarts and a main population, which takes their best. A restart is a fresh
+population of small formulas on 64 or 128 rows: many short runs find an exact law sooner than one long one. The main
+population lasts throughout, with large formulas on many rows, and suits data that follow no short law.
+"""
 
 import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
+
+import numpy as np
 
 from lehr.api.methods import MAX_ISLANDS
 from lehr.api.result import Stop
@@ -15,21 +22,115 @@ from lehr.run.calls import barrier_seconds, present_call
 from lehr.run.interrupt import Interrupt, stoppable
 from lehr.run.stages import RunSummary, Stage
 from lehr.search.genetic.island import migrate
+from lehr.symbolic import variation as v
 from lehr.symbolic.finishing import FormulaFinisher
-from lehr.symbolic.genes import Genes
-from lehr.symbolic.islands import FormulaIslandTask
+from lehr.symbolic.genes import Genes, as_postfix, from_postfix
 from lehr.symbolic.operators import Operators
 from lehr.symbolic.polish import FormulaDataset
-from lehr.symbolic.population import STEP_SECONDS, FormulaProblem
-from lehr.symbolic.postfix import as_postfix, from_postfix
+from lehr.symbolic.population import EXACT, STEP_SECONDS, BreedingWeights, FormulaPopulation, FormulaProblem, new_state
 
-MAX_SIZE, _OUTER_NODES = 200, 4
+# Each variation operator's weight in restarts and in the main population.
+_WEIGHTS = {
+    v.CROSSOVER: (4, 3),
+    v.GRAFT: (2, 2),
+    v.POINT_MUTATION: (3, 3),
+    v.SUBTREE_MUTATION: (2, 1),
+    v.WRAP: (5, 3),
+    v.NEST: (2, 3),
+    v.PRUNE: (1, 2),
+    v.HOIST: (2, 3),
+    v.PERTURB: (1, 1),
+    v.GUIDED: (2, 6),
+}
+_RESTART_BREEDING = BreedingWeights(tournament=2, kinds={kind: pair[0] for kind, pair in _WEIGHTS.items()})
+_MAIN_BREEDING = BreedingWeights(tournament=6, kinds={kind: pair[1] for kind, pair in _WEIGHTS.items()})
+_MAIN_ROWS, _MAIN_NICHE, _MAIN_PARSIMONY = 2048, 4, 0.004
+_RESTART_ROWS, _RESTART_NICHE = 64, 8
+# Each restart draws one of each. Few constants and strong parsimony keep series expansions from crowding out a law.
+_RESTART_CONSTANTS, _RESTART_PARSIMONIES = (1, 2, 3, 8), (0.1, 0.3)
+_SHORTEST_RESTART, _LONGEST_RESTART = 8, 64
+# Below the first loss the data have no noise. Then only a law will do, and the main population gets fewer steps.
+# Above the second loss a short law is unlikely, and it gets more.
+_NOISELESS, _ROUGH, _CYCLE = 1e-7, 0.03, 8
+
+_MAX_SIZE, _OUTER_NODES = 200, 4
 _DEFAULT_STEPS = 600
 _BARRIER_STEPS, _MIGRATION_STEPS, _MIGRANTS = 12, 96, 12
-# After an exact fit, so many barriers pass without a smaller one before the search ends.
+# The search ends once this many barriers after an exact fit have brought no smaller one.
 _PATIENCE = 2
 # How long finishing may go on after Ctrl-C, and by what share of the time limit it may overrun.
 GRACE_SECONDS, _OVERTIME = 0.1, 0.05
+
+
+class FormulaIslandTask:
+    """The problem's rows must be in random order. `steps` are those that an earlier process took."""
+
+    step_seconds = STEP_SECONDS
+
+    def __init__(self, problem: FormulaProblem, seed: int, index: int, steps: int) -> None:
+        self._problem = problem
+        self._generator = stream(seed, 1, index, steps) if steps else stream(seed, 1, index)
+        rows = np.arange(min(len(problem.target), _MAIN_ROWS))
+        state = new_state(problem.max_nodes, _MAIN_NICHE, _MAIN_PARSIMONY, bars_poles=True)
+        self._main = FormulaPopulation(problem, rows, state, _MAIN_BREEDING, self._generator)
+        self.steps = steps
+        self._restarts = self._past_evaluations = 0
+        self._restart, self._restart_steps = self._new_restart()
+
+    @property
+    def evaluations(self) -> int:
+        return self._past_evaluations + self._restart.evaluations + self._main.evaluations
+
+    def front(self) -> list[tuple[Genes, float]]:
+        return self._main.front()
+
+    def members(self) -> list[Genes]:
+        return self._main.members() + [genes for genes, _ in self._restart.front()]
+
+    def restore(self, members: Sequence[Genes]) -> None:
+        """Refitting their constants could bring in a pole, and lose a formula."""
+        self._main.receive_migrants(members, steps=0)
+
+    def best_parents(self, count: int) -> list[Genes]:
+        front = self.front()
+        return [genes for genes, _ in front[:: -max(len(front) // count, 1)]]
+
+    def receive_migrants(self, migrants: Sequence[Genes]) -> None:
+        self._main.receive_migrants(migrants)
+
+    def advance(self, first: int, last: int, total: int) -> None:
+        for _ in range(first, last):
+            loss = self._main.state.losses.min()
+            main_steps = 1 if loss < _NOISELESS else _CYCLE // 2 if loss < _ROUGH else _CYCLE - 2
+            self.steps += 1
+            if (self.steps - 1) % _CYCLE < main_steps:
+                self._main.step()
+                continue
+            restart = self._restart
+            restart.step()
+            # An exact fit gets a step more in which to shrink.
+            if restart.state.losses.min() < EXACT:
+                self._restart_steps = min(self._restart_steps, restart.age + 1)
+            if restart.age == self._restart_steps:
+                self.receive_migrants([genes for genes, _ in restart.front()])
+                self._past_evaluations += restart.evaluations
+                self._restart, self._restart_steps = self._new_restart()
+
+    def _new_restart(self) -> tuple[FormulaPopulation, int]:
+        """Lengths follow the ruler sequence 1, 2, 1, 4 …, which gives each length the same time in all."""
+        problem, generator = self._problem, self._generator
+        self._restarts += 1
+        length = min(self._restarts & -self._restarts, _LONGEST_RESTART // _SHORTEST_RESTART)
+        rows = generator.permutation(len(problem.target))[: _RESTART_ROWS * (1 + (length > 2))]
+        # The path to a law may lead through formulas with poles, which the main population bars.
+        bars_poles = generator.random() < 0.6
+        max_nodes = min(problem.max_nodes, 16 + 3 * length.bit_length())
+        parsimony = float(generator.choice(_RESTART_PARSIMONIES))
+        state = new_state(max_nodes, _RESTART_NICHE, parsimony, bars_poles=bars_poles)
+        breeding = _RESTART_BREEDING._replace(max_constants=int(generator.choice(_RESTART_CONSTANTS)))
+        relative = not problem.classifying and generator.random() < 0.5
+        population = FormulaPopulation(problem, rows, state, breeding, generator, relative=relative)
+        return population, _SHORTEST_RESTART * length
 
 
 @dataclass(frozen=True)
@@ -50,7 +151,7 @@ class FormulaOptions:
             budget,
             None if seed is None else checked_seed(seed),
             Operators(operators),
-            whole_number("max_size", max_size, 1 + _OUTER_NODES, MAX_SIZE),
+            whole_number("max_size", max_size, 1 + _OUTER_NODES, _MAX_SIZE),
             whole_number("max_depth", max_depth, 1),
             None if islands is None else whole_number("islands", islands, 1, MAX_ISLANDS),
         )
@@ -157,7 +258,7 @@ class FormulaSearch:
         return [pair for island in self._islands for pair in island.front()]
 
     def _steps_to_barrier(self) -> int:
-        """On an executor barriers are expensive. They grow rarer by degrees, as most laws are found early."""
+        """On an executor barriers are expensive. The gap grows to half the steps so far, as most laws come early."""
         if self._options.budget.seconds and (call := present_call()) and call.session and self._finisher.exact is None:
             return min(max(self._steps // 2, _BARRIER_STEPS), round(barrier_seconds() / STEP_SECONDS))
         return _BARRIER_STEPS

@@ -8,18 +8,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from lehr.base.errors import InputError
 from lehr.run.interrupt import is_stopping
 from lehr.symbolic import codes as c
 from lehr.symbolic.formula import Formula
 from lehr.symbolic.genes import Genes, simplified
 from lehr.symbolic.polish import FormulaDataset
-from lehr.symbolic.population import is_free_of_poles
-from lehr.symbolic.scaling import ColumnScaling, check_scales
-from lehr.symbolic.steady_state import EXACT
+from lehr.symbolic.population import EXACT, is_free_of_poles
+from lehr.symbolic.scaling import ColumnScaling
 
-_MAX_SAMPLE_ROWS, _POLISHED_NODES = 8192, 120
+_POLISHED_NODES = 120
 # Below these losses in the search, as shares of the target's variance, a formula may prove exact.
 _NEAR_EXACT, _NEAR_EXACT_DICHOTOMIZER = 10 * EXACT, 0.3
 
@@ -40,8 +39,11 @@ class FormulaFinisher:
     ) -> None:
         self._names, self._all, self._max_size = names, dataset, max_size
         self.box = np.c_[dataset.columns.min(axis=1), dataset.columns.max(axis=1)]
-        check_scales([*names, "the target"], [*np.abs(self.box).max(axis=1), np.abs(dataset.target).max()])
-        self.sample = dataset.of_rows(_sampled_rows(dataset.target, generator))
+        sizes = [*np.abs(self.box).max(axis=1), np.abs(dataset.target).max()]
+        for name, size in zip([*names, "the target"], sizes, strict=True):
+            if size and not 1e-100 <= size <= 1e100:
+                raise InputError(f"{name} reaches {size:.3g}, and sizes must lie from 1e-100 to 1e100; change its unit")
+        self.sample = dataset.sample(generator)
         self.scaling = ColumnScaling(self.sample.columns, self.box)
         self.exact: Genes | None = None
         self._examined: set[bytes] = set()
@@ -142,10 +144,3 @@ def _pareto_front(entries: Iterable[tuple[Item, int, float]]) -> list[Item]:
             kept.append(item)
             least = loss
     return kept
-
-
-def _sampled_rows(target: NDArray[np.float64], generator: np.random.Generator) -> NDArray[np.intp]:
-    """Rows in random order, but led by the extremes, so that any first few hold more than one value."""
-    order = generator.permutation(len(target))[:_MAX_SAMPLE_ROWS]
-    extremes = np.unique([target.argmin(), target.argmax()])
-    return np.r_[extremes, order[~np.isin(order, extremes)]]  # type: ignore[no-any-return]

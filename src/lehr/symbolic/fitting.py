@@ -17,11 +17,10 @@ from lehr.run.driver import run_work
 from lehr.run.stages import RunSummary, Stage
 from lehr.symbolic.evolution import GRACE_SECONDS, FormulaOptions, FormulaSearch
 from lehr.symbolic.formula import Formula
-from lehr.symbolic.genes import scaled, simplified
+from lehr.symbolic.genes import from_postfix, scaled, simplified
 from lehr.symbolic.polish import FormulaDataset
-from lehr.symbolic.postfix import from_postfix
 
-MAX_CLASSES = 100
+_MAX_CLASSES = 100
 _DEFAULT_ISLANDS = 2
 
 
@@ -66,6 +65,7 @@ class FormulaTrainer:
         for search in self.searches:
             if extended and search["stop"] == "time":
                 search["stop"] = None
+            # Format 1 has only the run's clock, so the search under way took what the finished ones did not.
             if search and search["seconds"] is None:
                 search["seconds"] = now() - sum(each.get("seconds") or 0 for each in self.searches)
 
@@ -82,9 +82,9 @@ def find_formulas(
 ) -> list[FormulaResult]:
     """A formula for `y`, or for the log odds of each of its classes, numbered from 0. `columns` has a row a name."""
     count = int(y.max()) + 1 if classify else 1
-    if classify and not 2 <= count <= MAX_CLASSES:
+    if classify and not 2 <= count <= _MAX_CLASSES:
         there = f"are {count:,}" if count > 1 else "is 1 class"
-        raise InputError(f"there must be 2 to {MAX_CLASSES} classes, but there {there}")
+        raise InputError(f"there must be 2 to {_MAX_CLASSES} classes, but there {there}")
     # Of two classes, the first's formula is minus the second's.
     classes, limits = [1] if count == 2 else range(count), options.budget
     given: dict[str, Any] = {"call": "dichotomizers" if classify else "formula"}
@@ -121,7 +121,7 @@ def find_formulas(
 
 
 def _share(whole: FormulaOptions, searches_left: int, halted: float) -> FormulaOptions:
-    """After Ctrl-C the other classes get one step, and soon only a constant, so that there is still a classifier."""
+    """After Ctrl-C the other classes get one step, and from 0.05 s on a constant, so that there is a classifier."""
     seconds = whole.budget.seconds and max(whole.deadline - now(), 1e-9) / searches_left
     budget = replace(whole.budget, seconds=1e-9 if halted < math.inf else seconds)
     islands = whole.islands if now() < halted + GRACE_SECONDS / 2 else 0

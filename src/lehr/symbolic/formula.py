@@ -50,19 +50,108 @@ class Formula:
         return compute(self.genes[0], constants_of(self.genes), columns, self.operators)
 
     def __repr__(self) -> str:
-        return _as_text(self)
+        taken = _TAKEN | {each.name for each in self.operators.own.values()}
+
+        def variable(column: int) -> _InfixText:
+            name = self.names[column]
+            plain = name.isidentifier() and not keyword.iskeyword(name) and name not in taken
+            return _InfixText(name if plain else "`" + name.replace("`", "``") + "`")
+
+        def operate(code: int, *parts: _InfixText) -> _InfixText:
+            left, right = (parts[-1], parts[0]) if code == c.FROM else (parts[0], parts[-1])
+            if code == c.ADD:
+                sign = "-" if right.text.startswith("-") else "+"
+                return _InfixText(f"{left.text} {sign} {right.text.removeprefix('-')}", _SUM)
+            if code in (c.SUBTRACT, c.FROM):
+                return _InfixText(f"{left.text} - {right.within(_PRODUCT + right.text.startswith('-'))}", _SUM)
+            if code == c.MULTIPLY:
+                return _product(left, right)
+            if code in (c.DIVIDE, c.INVERSE):
+                above = left.within(_PRODUCT) if code == c.DIVIDE else 1
+                return _InfixText(f"{above}/{right.within(_POWER)}", _PRODUCT)
+            if code in (c.SQUARE, c.POWER):
+                return _InfixText(f"{left.within(_ATOM)}**{2 if code == c.SQUARE else right.within(_ATOM)}", _POWER)
+            if code == c.GREATER:
+                condition = f"{left.text} > {right.text}"
+            elif code == c.NOT:
+                condition = f"~{left.truth}"
+            elif code in _CONNECTIVES:
+                condition = f"{left.truth} {_CONNECTIVES[code]} {right.truth}"
+            else:
+                name = _CALLS.get(code) or self.operators[code].name
+                return _InfixText(f"{name}({', '.join(part.text for part in parts)})")
+            return _InfixText(f"where({condition}, 1, 0)", condition=condition)
+
+        return fold(self.genes[0], list(map(_number, constants_of(self.genes).tolist())), variable, operate).text
 
     def to_lisp(self) -> str:
         """The formula as an S-expression, such as `(* x0 (sin x1))`."""
-        return _as_lisp(self)
+
+        def variable(column: int) -> str:
+            name = self.names[column]
+            return name if name.isidentifier() else "|" + re.sub(r"[|\\]", r"\\\g<0>", name) + "|"
+
+        def operate(code: int, *parts: str) -> str:
+            words = {c.INVERSE: ("/", "1", *parts), c.FROM: ("-", *parts[::-1])}.get(code)
+            return f"({' '.join(words or (self.operators[code].name, *parts))})"
+
+        return fold(self.genes[0], list(map(_digits, constants_of(self.genes).tolist())), variable, operate)
 
     def to_sympy(self) -> Any:
         """The formula as a SymPy expression. This needs the `sympy` extra."""
-        return _as_sympy(self)
+        sympy = require("sympy", "sympy")
+
+        def number(value: float) -> Any:
+            if simple := recognised(value):
+                numerator = simple.numerator if value > 0 else -simple.numerator
+                return sympy.Rational(numerator, simple.denominator) * sympy.pi**simple.pi_power
+            return sympy.Integer(value) if value.is_integer() and abs(value) < 1e15 else sympy.Float(repr(value))
+
+        def one_if(condition: Any) -> Any:
+            return sympy.Piecewise((1, condition), (0, True))
+
+        def above_zero(part: Any) -> Any:
+            """SymPy cannot compare a choice among values, so the comparison goes into each."""
+            if not part.has(sympy.Piecewise):
+                # The formula is finite, so a mix of choices that is not never occurs.
+                return sympy.false if part.has(sympy.zoo, sympy.nan, sympy.I) else part > 0
+            (value, condition), (otherwise, _) = (choice := min(part.atoms(sympy.Piecewise), key=str)).args
+            chosen, other = (above_zero(part.xreplace({choice: each})) for each in (value, otherwise))
+            return (condition & chosen) | (~condition & other)
+
+        def root(part: Any) -> Any:
+            return sympy.exp(part.args[0] / 2) if isinstance(part, sympy.exp) else sympy.sqrt(part)
+
+        names = "exp", "log", "sin", "cos", "tanh", "Abs", "Min", "Max", "Pow", "Add", "Mul"
+        codes = c.EXP, c.LOG, c.SIN, c.COS, c.TANH, c.ABS, c.MIN, c.MAX, c.POWER, c.ADD, c.MULTIPLY
+        functions = {code: getattr(sympy, name) for code, name in zip(codes, names, strict=True)}
+        functions |= {c.SUBTRACT: lambda a, b: a - b, c.FROM: lambda a, b: b - a, c.DIVIDE: lambda a, b: a / b}
+        functions |= {c.INVERSE: lambda a: 1 / a, c.SQUARE: lambda a: a**2, c.SQRT: root}
+        functions[c.GREATER] = lambda a, b: one_if(above_zero(a - b))
+        implemented = require("sympy.utilities.lambdify", "sympy").implemented_function
+        functions |= {code: implemented(own.name, own.function) for code, own in self.operators.own.items()}
+        connectives = {c.AND: sympy.And, c.OR: sympy.Or, c.XOR: lambda a, b: (a & ~b) | (b & ~a), c.NOT: sympy.Not}
+
+        def operate(code: int, *parts: Any) -> Any:
+            if code in connectives:
+                return one_if(connectives[code](*map(above_zero, parts)))
+            return functions[code](*parts)
+
+        constants = list(map(number, constants_of(self.genes).tolist()))
+        expression = fold(self.genes[0], constants, lambda column: sympy.Symbol(self.names[column]), operate)
+        # Dividing by a choice leaves an infinity in the branch that is never taken, and `lambdify` cannot write it.
+        return expression.xreplace({sympy.zoo: sympy.nan})
 
     def to_latex(self) -> str:
         """The formula in LaTeX. This needs the `sympy` extra."""
-        return _as_latex(self)
+        # Short names such as `x1` and `theta` are set as mathematics, and all others as text.
+        expression, greek = self.to_sympy(), require("sympy.core.alphabets", "sympy").greeks
+        names = {
+            symbol: r"\text{" + "".join(_LATEX.get(sign, sign) for sign in symbol.name) + "}"
+            for symbol in expression.free_symbols
+            if not re.fullmatch(rf"([A-Za-z]|{'|'.join(greek)})(\d+|_[A-Za-z\d]+)?", symbol.name)
+        }
+        return require("sympy", "sympy").latex(expression, symbol_names=names)  # type: ignore[no-any-return]
 
 
 class _InfixText(NamedTuple):
@@ -105,104 +194,3 @@ def _product(left: _InfixText, right: _InfixText) -> _InfixText:
     if left.text == "-1":
         return _InfixText("-" + tail, _PRODUCT)
     return _InfixText(left.within(_PRODUCT) + (tail[1:] if tail.startswith("1/") else f"*{tail}"), _PRODUCT)
-
-
-def _as_text(formula: Formula) -> str:
-    taken = _TAKEN | {each.name for each in formula.operators.own.values()}
-
-    def variable(column: int) -> _InfixText:
-        name = formula.names[column]
-        plain = name.isidentifier() and not keyword.iskeyword(name) and name not in taken
-        return _InfixText(name if plain else "`" + name.replace("`", "``") + "`")
-
-    def operate(code: int, *parts: _InfixText) -> _InfixText:
-        left, right = (parts[-1], parts[0]) if code == c.FROM else (parts[0], parts[-1])
-        if code == c.ADD:
-            sign = "-" if right.text.startswith("-") else "+"
-            return _InfixText(f"{left.text} {sign} {right.text.removeprefix('-')}", _SUM)
-        if code in (c.SUBTRACT, c.FROM):
-            return _InfixText(f"{left.text} - {right.within(_PRODUCT + right.text.startswith('-'))}", _SUM)
-        if code == c.MULTIPLY:
-            return _product(left, right)
-        if code in (c.DIVIDE, c.INVERSE):
-            return _InfixText(f"{left.within(_PRODUCT) if code == c.DIVIDE else 1}/{right.within(_POWER)}", _PRODUCT)
-        if code in (c.SQUARE, c.POWER):
-            return _InfixText(f"{left.within(_ATOM)}**{2 if code == c.SQUARE else right.within(_ATOM)}", _POWER)
-        if code == c.GREATER:
-            condition = f"{left.text} > {right.text}"
-        elif code == c.NOT:
-            condition = f"~{left.truth}"
-        elif code in _CONNECTIVES:
-            condition = f"{left.truth} {_CONNECTIVES[code]} {right.truth}"
-        else:
-            name = _CALLS.get(code) or formula.operators[code].name
-            return _InfixText(f"{name}({', '.join(part.text for part in parts)})")
-        return _InfixText(f"where({condition}, 1, 0)", condition=condition)
-
-    return fold(formula.genes[0], list(map(_number, constants_of(formula.genes).tolist())), variable, operate).text
-
-
-def _as_lisp(formula: Formula) -> str:
-    def variable(column: int) -> str:
-        name = formula.names[column]
-        return name if name.isidentifier() else "|" + re.sub(r"[|\\]", r"\\\g<0>", name) + "|"
-
-    def operate(code: int, *parts: str) -> str:
-        words = {c.INVERSE: ("/", "1", *parts), c.FROM: ("-", *parts[::-1])}.get(code)
-        return f"({' '.join(words or (formula.operators[code].name, *parts))})"
-
-    return fold(formula.genes[0], list(map(_digits, constants_of(formula.genes).tolist())), variable, operate)
-
-
-def _as_sympy(formula: Formula) -> Any:
-    sympy = require("sympy", "sympy")
-
-    def number(value: float) -> Any:
-        if simple := recognised(value):
-            numerator = simple.numerator if value > 0 else -simple.numerator
-            return sympy.Rational(numerator, simple.denominator) * sympy.pi**simple.pi_power
-        return sympy.Integer(value) if value.is_integer() and abs(value) < 1e15 else sympy.Float(repr(value))
-
-    def one_if(condition: Any) -> Any:
-        return sympy.Piecewise((1, condition), (0, True))
-
-    def above_zero(part: Any) -> Any:
-        """SymPy cannot compare a choice among values, so the comparison goes into each."""
-        if not part.has(sympy.Piecewise):
-            # The formula is finite, so a mix of choices that is not never occurs.
-            return sympy.false if part.has(sympy.zoo, sympy.nan, sympy.I) else part > 0
-        (value, condition), (otherwise, _) = (choice := min(part.atoms(sympy.Piecewise), key=str)).args
-        chosen, other = (above_zero(part.xreplace({choice: each})) for each in (value, otherwise))
-        return (condition & chosen) | (~condition & other)
-
-    def root(part: Any) -> Any:
-        return sympy.exp(part.args[0] / 2) if isinstance(part, sympy.exp) else sympy.sqrt(part)
-
-    names = "exp", "log", "sin", "cos", "tanh", "Abs", "Min", "Max", "Pow", "Add", "Mul"
-    codes = c.EXP, c.LOG, c.SIN, c.COS, c.TANH, c.ABS, c.MIN, c.MAX, c.POWER, c.ADD, c.MULTIPLY
-    functions = {code: getattr(sympy, name) for code, name in zip(codes, names, strict=True)}
-    functions |= {c.SUBTRACT: lambda a, b: a - b, c.FROM: lambda a, b: b - a, c.DIVIDE: lambda a, b: a / b}
-    functions |= {c.INVERSE: lambda a: 1 / a, c.SQUARE: lambda a: a**2, c.SQRT: root}
-    functions[c.GREATER] = lambda a, b: one_if(above_zero(a - b))
-    implemented = require("sympy.utilities.lambdify", "sympy").implemented_function
-    functions |= {code: implemented(own.name, own.function) for code, own in formula.operators.own.items()}
-    connectives = {c.AND: sympy.And, c.OR: sympy.Or, c.XOR: lambda a, b: (a & ~b) | (b & ~a), c.NOT: sympy.Not}
-
-    def operate(code: int, *parts: Any) -> Any:
-        return one_if(connectives[code](*map(above_zero, parts))) if code in connectives else functions[code](*parts)
-
-    constants = list(map(number, constants_of(formula.genes).tolist()))
-    expression = fold(formula.genes[0], constants, lambda column: sympy.Symbol(formula.names[column]), operate)
-    # Dividing by a choice leaves an infinity in the branch that is never taken, and `lambdify` cannot write it.
-    return expression.xreplace({sympy.zoo: sympy.nan})
-
-
-def _as_latex(formula: Formula) -> str:
-    """Short names such as `x1` and `theta` are set as mathematics, and all others as text."""
-    expression, greek = _as_sympy(formula), require("sympy.core.alphabets", "sympy").greeks
-    names = {
-        symbol: r"\text{" + "".join(_LATEX.get(sign, sign) for sign in symbol.name) + "}"
-        for symbol in expression.free_symbols
-        if not re.fullmatch(rf"([A-Za-z]|{'|'.join(greek)})(\d+|_[A-Za-z\d]+)?", symbol.name)
-    }
-    return require("sympy", "sympy").latex(expression, symbol_names=names)  # type: ignore[no-any-return]

@@ -1,4 +1,7 @@
-"""Formulas as flat arrays: the codes of their nodes in postfix order, and a value for each constant."""
+"""Formulas as the codes of their nodes in postfix order, with a value for each constant.
+
+Checkpoints store them as postfix text, such as `$0 2.5 * sin`, which reads back node for node.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -7,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.symbolic import codes as c
-from lehr.symbolic.operators import Operators
+from lehr.symbolic.operators import BUILT_IN, Operators
 from lehr.symbolic.trees import new_tree, simplify_whole
 
 Genes = tuple[NDArray[np.int64], NDArray[np.float64]]
@@ -58,3 +61,22 @@ def scaled(genes: Genes, scale: float, shift: float) -> Genes:
 def simplified(genes: Genes) -> Genes:
     size = simplify_whole(*genes, tree := new_tree(len(genes[0])))
     return tree.codes[:size].copy(), tree.values[:size].copy()
+
+
+def as_postfix(genes: Genes, operators: Operators, variables: Sequence[str] = ()) -> str:
+    """Column k is written `$k`, or as `variables` says."""
+    words = _words(operators) | dict(enumerate(variables, c.VARIABLE))
+    nodes = zip(genes[0].tolist(), genes[1].tolist(), strict=True)
+    return " ".join(repr(x) if code == c.CONSTANT else words.get(code) or f"${code - c.VARIABLE}" for code, x in nodes)
+
+
+def from_postfix(text: str, operators: Operators) -> Genes:
+    known, words = {word: code for code, word in _words(operators).items()}, text.split()
+    codes = [c.VARIABLE + int(word[1:]) if word[0] == "$" else known.get(word, c.CONSTANT) for word in words]
+    values = [float(word) if code == c.CONSTANT else 0.0 for code, word in zip(codes, words, strict=True)]
+    return np.array(codes, np.int64), np.array(values)
+
+
+def _words(operators: Operators) -> dict[int, str]:
+    built_in = {code: each.name for code, each in BUILT_IN.items()} | {c.INVERSE: "inverse", c.FROM: "from"}
+    return built_in | {code: f"@{each.name}" for code, each in operators.own.items()}

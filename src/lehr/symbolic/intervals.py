@@ -6,7 +6,7 @@ from lehr.jit.decorators import inline, subroutine
 from lehr.jit.scalars import maximum, minimum
 from lehr.symbolic import codes as c
 
-# A sine that turns more often than this over the data's range is fitting noise, and float32 could not place it.
+# A sine whose angle spans more radians than the first is fitting noise. Beyond the second, float32 loses its phase.
 _WIDEST_ANGLE, _LARGEST_ANGLE = 150.0, 1000.0
 _UNDEFINED = math.nan, math.nan
 

@@ -11,8 +11,7 @@ from lehr.jit.scalars import maximum, minimum
 from lehr.jit.vectors import multiply_add, store
 from lehr.symbolic import codes as c
 from lehr.symbolic import tape as t
-from lehr.symbolic.arithmetic import tanh
-from lehr.symbolic.tape import LANES, EvaluationTape, at, differentiate, dot, evaluate, line, total, zeros
+from lehr.symbolic.tape import LANES, EvaluationTape, at, differentiate, dot, evaluate, line, tanh, total, zeros
 from lehr.symbolic.trees import ExpressionTree
 
 # Losses are shares of the target's variance. Below this one, float32 cannot tell formulas apart.

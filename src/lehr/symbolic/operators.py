@@ -27,10 +27,6 @@ def _logical(function: Callable[..., Any], *operands: Any) -> Any:
     return 1.0 * function(*(operand > 0 for operand in operands))
 
 
-def _taken_from(left: Any, right: Any) -> Any:
-    return right - left
-
-
 BUILT_IN = {
     c.DIVIDE: Operator("/", np.divide, 3),
     c.ADD: Operator("+", np.add, 2),
@@ -54,7 +50,7 @@ BUILT_IN = {
     c.NOT: Operator("not", functools.partial(_logical, np.logical_not)),
     # Only simplification writes these.
     c.INVERSE: Operator("", lambda operand: 1 / operand),
-    c.FROM: Operator("", _taken_from),
+    c.FROM: Operator("", lambda left, right: right - left),
 }
 _CODES = {operator.name: code for code, operator in BUILT_IN.items() if operator.name}
 REGRESSION_OPERATORS = ("+", "-", "*", "/", "square", "sqrt", "exp", "log", "sin", "cos")

@@ -1,16 +1,16 @@
 """Polishing formulas in float64: Levenberg-Marquardt, snapping constants to simple values, and description length."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.interrupt import is_stopping
-from lehr.symbolic.genes import Genes, compute, constants_of, scaled, with_constants
+from lehr.symbolic import codes as c
+from lehr.symbolic.genes import Genes, compute, constants_of, fold, scaled, simplified, with_constants
 from lehr.symbolic.operators import Operators
 from lehr.symbolic.simple_numbers import recognised, simplest_near
-from lehr.symbolic.terms import term_by_term
 
 # Errors below this share of the variance are rounding. A dichotomizer's count as at least the second.
 ROUNDING, _MIN_LOGISTIC_LOSS = 1e-24, 0.01
@@ -19,6 +19,8 @@ _NODE_COST, _CONSTANT_COST = 4.0, 3.0
 # The most that one snap and all of them may lose, in the same unit.
 _SNAP_COST, _SNAPS_COST = 9.0, 16.0
 _DIFFERENCE_STEP = 1e-7
+_MAX_SAMPLE_ROWS = 8192
+_Nodes = list[tuple[int, float]]
 
 
 class FormulaDataset:
@@ -31,12 +33,16 @@ class FormulaDataset:
         largest = float(np.abs(target).max()) or 1.0
         self.spread = 1.0 if classifying else largest * float((target / largest).std()) or largest
         self.weights = np.full(len(target), 1 / self.spread)
-        # A large mean leaves the target's own digits less to say about its variation.
+        # A target whose mean is far above its spread has larger rounding errors, as a share of that spread.
         self._floor = _MIN_LOGISTIC_LOSS if classifying else max(ROUNDING, (1e-15 * largest / self.spread) ** 2)
         # A loss that simpler constants may always cost.
         self._slack = 0 if classifying else 1e3 * self._floor
 
-    def of_rows(self, rows: NDArray[np.intp]) -> "FormulaDataset":
+    def sample(self, generator: np.random.Generator) -> "FormulaDataset":
+        """Rows in random order, but led by the extremes, so that any first few hold more than one value."""
+        order = generator.permutation(len(self.target))[:_MAX_SAMPLE_ROWS]
+        extremes = np.unique([self.target.argmin(), self.target.argmax()])
+        rows = np.r_[extremes, order[~np.isin(order, extremes)]]
         return FormulaDataset(self.columns[:, rows], self.target[rows], self.operators, classifying=self.classifying)
 
     def values(self, genes: Genes) -> NDArray[np.float64]:
@@ -109,9 +115,9 @@ class FormulaDataset:
             centred = (values - mean) / largest
             scale = (shares * centred) @ (self.target - level) / ((shares * centred) @ centred) / largest
             genes = scaled(genes, scale, level - scale * mean)
-        return self.fitted(genes, np.arange(len(constants_of(genes)))[-2:], 12) if self.classifying else genes
+        return self._fitted(genes, np.arange(len(constants_of(genes)))[-2:], 12) if self.classifying else genes
 
-    def fitted(self, genes: Genes, free: NDArray[np.intp], steps: int) -> Genes:
+    def _fitted(self, genes: Genes, free: NDArray[np.intp], steps: int) -> Genes:
         """Levenberg-Marquardt on some of the constants."""
         loss, damping = self.loss(genes), 1e-12
         for _ in range(steps if len(free) and loss < math.inf else 0):
@@ -134,7 +140,7 @@ class FormulaDataset:
     def snapped(self, genes: Genes) -> Genes:
         """Fit all constants, then fix one after another at a simple value while the fit holds, and round the rest."""
         free = np.arange(len(constants_of(genes)))
-        genes = self.fitted(genes, free, 12)
+        genes = self._fitted(genes, free, 12)
         refused: set[tuple[int, float]] = set()
         loss = first_loss = max(self.loss(genes), self._floor)
         rows = max(len(self.target) - len(free), 1)
@@ -144,13 +150,13 @@ class FormulaDataset:
                 break
             (k, value), constants = candidate, constants_of(genes)
             constants[k] = value
-            trial = self.fitted(with_constants(genes[0], constants), free[free != k], 3)
+            trial = self._fitted(with_constants(genes[0], constants), free[free != k], 3)
             tried = max(self.loss(trial), self._floor)
             if tried < max(self._slack, min(loss * (1 + _SNAP_COST / rows), first_loss * (1 + _SNAPS_COST / rows))):
                 genes, loss, free = trial, tried, free[free != k]
             else:
                 refused.add(candidate)
-        return self.shortened(genes) if is_stopping() else self.rounded(term_by_term(genes))
+        return self.shortened(genes) if is_stopping() else self._rounded(term_by_term(genes))
 
     def _snap_candidates(self, genes: Genes, free: NDArray[np.intp], loss: float) -> list[tuple[int, float]]:
         """Free constants with simple values that they might take, those nearest in standard errors first."""
@@ -165,7 +171,7 @@ class FormulaDataset:
             candidates += [(abs(value - constants[k]) / tolerance, k, value) for value in values if value is not None]
         return [(k, value) for _, k, value in sorted(candidates)]
 
-    def rounded(self, genes: Genes) -> Genes:
+    def _rounded(self, genes: Genes) -> Genes:
         """Drop the digits that move the predictions by far less than their errors."""
         constants, loss = constants_of(genes), max(self.loss(genes), self._floor)
         if not len(constants) or loss == math.inf:
@@ -206,3 +212,44 @@ class FormulaDataset:
             with np.errstate(over="ignore"):
                 increments[faint] *= np.minimum(wanted / norms[faint], 1e9)
         return changes / norms[:, None], np.clip(norms / increments, 1e-300, 1e300), errors[0]
+
+
+class _TermSum(NamedTuple):
+    """A subtree, and the same as factors with their terms. A constant's term has no nodes."""
+
+    nodes: _Nodes
+    terms: list[tuple[float, _Nodes]]
+
+
+def term_by_term(genes: Genes) -> Genes:
+    """Simplified, and with the outer factor multiplied into a sum's terms unless that takes more nodes."""
+    genes = simplified(genes)
+    constants = [_TermSum([(c.CONSTANT, value)], [(value, [])]) for value in constants_of(genes).tolist()]
+    terms = fold(genes[0], constants, lambda column: _whole([(c.VARIABLE + column, 0)]), _joined).terms
+    nodes: _Nodes = []
+    for factor, term in terms:
+        # Taking a factor out and multiplying it in again can leave it a rounding away from a simple number.
+        factor, later = simplest_near(factor, 1e-15 * abs(factor)) or factor, bool(nodes)
+        subtracted = later and factor == -1 and bool(term)
+        nodes += term
+        if not term or not (factor == 1 or subtracted):
+            nodes += [(c.CONSTANT, factor), *[(c.MULTIPLY, 0)] * bool(term)]
+        nodes += [(c.SUBTRACT if subtracted else c.ADD, 0)] * later
+    if len(nodes) > len(genes[0]):
+        return genes
+    return np.array([code for code, _ in nodes]), np.array([value for _, value in nodes], float)
+
+
+def _whole(nodes: _Nodes) -> _TermSum:
+    return _TermSum(nodes, [(1.0, nodes)])
+
+
+def _joined(code: int, *parts: _TermSum) -> _TermSum:
+    nodes = [*(node for part in parts for node in part.nodes), (code, 0)]
+    if code in (c.ADD, c.SUBTRACT, c.FROM):
+        signs = {c.ADD: (1, 1), c.SUBTRACT: (1, -1), c.FROM: (-1, 1)}[code]
+        signed = zip(signs, parts, strict=True)
+        return _TermSum(nodes, [(sign * factor, term) for sign, part in signed for factor, term in part.terms])
+    if code == c.MULTIPLY and parts[1].nodes[-1][0] == c.CONSTANT:
+        return _TermSum(nodes, [(parts[1].nodes[-1][1] * factor, term) for factor, term in parts[0].terms])
+    return _whole(nodes)

@@ -1,16 +1,12 @@
 """Between the data's own units and those of the search, whose single precision needs columns of moderate size."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.base.errors import InputError
 from lehr.symbolic import codes as c
 from lehr.symbolic.genes import Genes, scaled, simplified
-
-_MAX_MAGNITUDE = 1e100
 
 
 class ColumnScaling:
@@ -58,9 +54,3 @@ class ColumnScaling:
             return np.array([code]), np.array([value])
         variable = np.array([c.VARIABLE + self.varying[k]]), np.zeros(1)
         return scaled(variable, 1 / self._units[k], -self._origins[k] / self._units[k])
-
-
-def check_scales(names: Sequence[str], sizes: Sequence[float]) -> None:
-    for name, size in zip(names, sizes, strict=True):
-        if size and not 1 / _MAX_MAGNITUDE <= size <= _MAX_MAGNITUDE:
-            raise InputError(f"{name} reaches {size:.3g}, and sizes must lie from 1e-100 to 1e100; change its unit")

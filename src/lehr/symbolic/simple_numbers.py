@@ -42,11 +42,11 @@ def recognised(value: float) -> SimpleNumber | None:
 
 
 def simplest_near(value: float, tolerance: float) -> float | None:
-    """The simplest number within `tolerance`, unless that is so wide that one was bound to be."""
+    """The simplest number within `tolerance`, unless that is so wide that a match could be chance."""
     # 0 and ±1 are always taken, as they save a node or two.
     if abs(value) <= tolerance:
         return 0.0
     _, values, complexity = _table()
-    telling = (complexity == 1) | (complexity * tolerance < 0.1 * values)
-    near = np.flatnonzero(telling & (np.abs(values - abs(value)) <= tolerance))
+    significant = (complexity == 1) | (complexity * tolerance < 0.1 * values)
+    near = np.flatnonzero(significant & (np.abs(values - abs(value)) <= tolerance))
     return math.copysign(values[near[0]], value) if len(near) else None

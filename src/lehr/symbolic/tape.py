@@ -1,4 +1,7 @@
-"""Evaluation of a tree and reverse-mode automatic differentiation on a tape, a vector of rows at a time."""
+"""Evaluation of a tree and reverse-mode automatic differentiation on a tape, a vector of float32 rows at a time.
+
+Outside its domain, each built-in operator gives NaN.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -9,20 +12,139 @@ from numpy.typing import NDArray
 from lehr.jit.decorators import inline, kernel, subroutine
 from lehr.jit.hooks import follow
 from lehr.jit.scalars import copy_range, maximum, minimum
-from lehr.jit.vector_math import add_lanes
-from lehr.jit.vectors import aligned_zeros, load, multiply_add, splat, store
+from lehr.jit.vector_math import add_lanes, log_ratio, magnitude, quotient, square_root
+from lehr.jit.vectors import aligned_zeros, lanes_of, load, multiply_add, reinterpret, splat, store, where
 from lehr.symbolic import codes as c
-from lehr.symbolic.arithmetic import apply, partial_derivatives
 from lehr.symbolic.codes import arity, is_custom
 from lehr.symbolic.intervals import bounds
 from lehr.symbolic.trees import ExpressionTree, operands, simplify
 
+# Adding this to a float32 rounds it to a whole number, which then stands in the low bits.
+_ROUNDER = 1.5 * 2.0**23
+# The first parts have so few bits that their whole multiples are exact.
+_LOG_2, _PI = (0.693359375, math.log(2) - 0.693359375), (3.140625, math.pi - 3.140625)
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(6, -1, -1))
+_SIN_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(5, -1, -1))
+_TINY = 1e-18
 LANES = 32
 # The lines of a tape that come before its columns of data. The last five are for calls to users' operators.
 WEIGHTS, TARGET, RESIDUAL, D_SHIFT, D_SCALE, SPARE, TERM, LEFT, RIGHT, OUTCOME, D_LEFT, D_RIGHT, DATA = range(13)
 # Work is counted in plain operations on a vector. This is what a transcendental one costs, and a call to Python.
 _TRANSCENDENTAL_WORK, _CALLBACK_WORK = 6, 3000
 _GRID = 8
+
+
+@inline
+def _constant(value: float, like: Any) -> Any:
+    return splat(value, like, lanes_of(like))
+
+
+@inline
+def _exp(x: Any) -> Any:
+    shifted = multiply_add(x, 1 / math.log(2), _ROUNDER)
+    whole = shifted - _ROUNDER
+    rest, series = multiply_add(whole, -_LOG_2[1], multiply_add(whole, -_LOG_2[0], x)), _constant(0, x)
+    for coefficient in _EXP_SERIES:
+        series = multiply_add(series, rest, coefficient)
+    scaled = reinterpret(reinterpret(series, np.int32) + (reinterpret(shifted, np.int32) << 23), np.float32)
+    return where(x < -80, 0, where(x < 88, scaled, math.nan))
+
+
+@inline
+def _log(x: Any) -> Any:
+    return where(x > 1e-37, log_ratio(x, _constant(1, x)) + x * 0, math.nan)
+
+
+@inline
+def _sine(x: Any, half_turns: float) -> Any:
+    """sin(x + half_turns × π)."""
+    shifted = multiply_add(x, 1 / math.pi, half_turns) + _ROUNDER
+    whole = shifted - _ROUNDER - half_turns
+    rest, series = multiply_add(whole, -_PI[1], multiply_add(whole, -_PI[0], x)), _constant(0, x)
+    for coefficient in _SIN_SERIES:
+        series = multiply_add(series, rest * rest, coefficient)
+    return reinterpret(reinterpret(series * rest, np.int32) ^ (reinterpret(shifted, np.int32) << 31), np.float32)
+
+
+@inline
+def tanh(x: Any) -> Any:
+    rest = _exp(magnitude(x) * -2)
+    return quotient(where(x < 0, rest - 1, rest * -1 + 1), rest + 1)
+
+
+@inline
+def _apply(code: int, a: Any, b: Any) -> Any:
+    one = _constant(1, a)
+    if code == c.ADD:
+        return a + b
+    if code == c.MULTIPLY:
+        return a * b
+    if code == c.SUBTRACT:
+        return a - b
+    if code == c.FROM:
+        return b - a
+    if code == c.DIVIDE:
+        return quotient(a, b)
+    if code == c.INVERSE:
+        return quotient(one, a)
+    if code == c.SQUARE:
+        return a * a
+    if code == c.SQRT:
+        return square_root(a)
+    if code == c.EXP:
+        return _exp(a)
+    if code == c.LOG:
+        return _log(a)
+    if code == c.SIN or code == c.COS:
+        return _sine(a, 0.5 * (code == c.COS))
+    if code == c.TANH:
+        return tanh(a)
+    if code == c.POWER:
+        return _exp(_log(a) * b)
+    if code == c.ABS:
+        return magnitude(a)
+    if code == c.MIN or code == c.MAX:
+        return where((a > b) if code == c.MAX else (a < b), a, b) + a * 0
+    left, right = a > 0, b > 0
+    connective = left & right if code == c.AND else left | right if code == c.OR else left ^ right
+    truth = a > b if code == c.GREATER else connective
+    return where(a <= 0 if code == c.NOT else truth, one, 0) + (a + b) * 0
+
+
+@inline
+def _partial_derivatives(code: int, a: Any, b: Any, value: Any) -> tuple[Any, Any]:
+    """The derivatives by each operand, given the operator's value."""
+    one = _constant(1, a)
+    if code == c.MULTIPLY:
+        return b, a
+    if code == c.SUBTRACT:
+        return one, one * -1
+    if code == c.FROM:
+        return one * -1, one
+    if code == c.DIVIDE:
+        inverse = quotient(one, b)
+        return inverse, value * inverse * -1
+    if code == c.INVERSE:
+        return value * value * -1, one
+    if code == c.SQUARE:
+        return a + a, one
+    if code == c.SQRT:
+        return where(value > _TINY, quotient(one * 0.5, value), 0), one
+    if code == c.EXP:
+        return value, one
+    if code == c.LOG:
+        return quotient(one, a), one
+    if code == c.SIN or code == c.COS:
+        return _sine(a, 0.5 + 0.5 * (code == c.COS)), one
+    if code == c.TANH:
+        return one - value * value, one
+    if code == c.POWER:
+        return quotient(value * b, a), value * _log(a)
+    if code == c.ABS:
+        return where(a < 0, -1, one), one
+    if code == c.MIN or code == c.MAX:
+        return where(value == a, one, 0), where(value == a, 0, one)
+    return one * 0, one * 0
 
 
 class EvaluationTape(NamedTuple):
@@ -101,7 +223,7 @@ def operate(tape: EvaluationTape, code: int, left: int, right: int, stride: int,
         copy_range(cells[OUTCOME * rows :], cells[place:], 0, rows)
     else:
         for row in range(0, rows, LANES):
-            store(cells, place + row, apply(code, at(tape, left, row), at(tape, right, row * stride)))
+            store(cells, place + row, _apply(code, at(tape, left, row), at(tape, right, row * stride)))
     tape.work[0] += (3 + rows // LANES) * (_TRANSCENDENTAL_WORK if c.EXP <= code <= c.TANH or code == c.POWER else 1)
 
 
@@ -165,7 +287,7 @@ def differentiate(tape: EvaluationTape, tree: ExpressionTree, size: int, constan
                 operate(tape, c.MULTIPLY, own, a, 1, d_right)
             continue
         for row in range(0, rows, LANES):
-            found = partial_derivatives(
+            found = _partial_derivatives(
                 code, at(tape, a, row), at(tape, b, row * stride), at(tape, tape.places[node], row)
             )
             store(cells, d_left + row, at(tape, own, row) * found[0])
