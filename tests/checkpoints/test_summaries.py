@@ -111,10 +111,12 @@ def test_what_the_run_alters_drops_out_and_the_rest_still_counts():
     assert difference(recorded.identity, DataIdentity(data | {"graph": nx.path_graph(8)}).identity)
 
 
-def test_a_graph_built_from_a_set_of_names_has_one_digest_in_every_process():
+def test_a_graph_built_from_a_set_of_names_and_a_k_d_tree_have_one_digest_in_every_process():
     program = (
-        "import networkx as nx; from lehr.run.checkpoints.digests import digest; "
-        "print(digest(nx.Graph(list({(a, a + 'x') for a in 'abcdefgh'})), deep=True))"
+        "import networkx as nx, numpy as np; from scipy.spatial import KDTree; "
+        "from lehr.run.checkpoints.digests import digest; "
+        "print(digest(nx.Graph(list({(a, a + 'x') for a in 'abcdefgh'})), deep=True)); "
+        "print(digest(KDTree(np.random.default_rng(0).random((60, 3))), deep=True))"
     )
     printed = {
         subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": seed})

@@ -123,7 +123,7 @@ def run_sampler(
     begin: Callable[[], Sampler], call: Call, *, progress: bool | None, callback: Callback | None
 ) -> Samples:
     """Set up a sampler and drive it until it has made its draws."""
-    driver = _Driver[Work](Budget(), call, Bar("sample", progress), callback)
+    driver = _WorkDriver(Budget(), call, Bar("sample", progress), callback)
     with driver.session():
         stop = driver.run(begin)
         drawn = cast(Sampler, driver.search).finish()
@@ -139,7 +139,7 @@ def run_work(work: Work, budget: Budget, title: str, progress: bool | None = Non
 
     Under a checkpoint it must be `Restorable`. A snapshot then replaces all of its attributes.
     """
-    driver = _Driver[Work](budget, call or Call(0, budget.threads), Bar(title, progress), None)
+    driver = _WorkDriver(budget, call or Call(0, budget.threads), Bar(title, progress), None)
     with driver.session():
         stop = driver.run(lambda: work, work)
     return "interrupted" if driver.interrupt.requested else stop
@@ -320,10 +320,15 @@ class _Driver(Generic[Method]):
         pass
 
     def _note(self) -> str:
-        return cast("Work | Sampler", self.search).activity
+        raise NotImplementedError
 
     def _at_target(self) -> bool:
         return False
+
+
+class _WorkDriver(_Driver[Work]):
+    def _note(self) -> str:
+        return self.search.activity
 
 
 class _SearchDriver(_Driver[Search]):
