@@ -93,7 +93,7 @@ def interrupted(run, path, rounds):
         # However busy the machine, the round is finished and saved.
         patch.setattr(driver, "_SAVING_GRACE", 60)
         returned = run.call(checkpoint=path)
-    return returned, len(seen), seen[-1]
+    return returned, len(seen), seen[-1] if seen else None
 
 
 def store(name, run, peek=lambda owner: {}):
