@@ -206,10 +206,10 @@ def cluster_traffic(settings):
     trips = []
 
     def metered(method, *, opens):
-        def call(session, parcels, *arguments, **options):
+        def call(session, requests, *arguments, **options):
             began = np.array([time.thread_time(), time.process_time()])
-            result = method(session, parcels, *arguments, **options)
-            spent = (np.array([time.thread_time(), time.process_time()]) - began) / len(parcels)
+            result = method(session, requests, *arguments, **options)
+            spent = (np.array([time.thread_time(), time.process_time()]) - began) / len(requests)
             trips.append(spent if opens else trips.pop() + spent)
             return result
 

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 
 class CountingPool(ThreadPoolExecutor):
-    parcels = 0
+    requests = 0
 
     def submit(self, *arguments):
-        self.parcels += 1
+        self.requests += 1
         return super().submit(*arguments)
 
 

@@ -43,4 +43,4 @@ def test_the_cluster_gets_the_work(command, monkeypatch):
         monkeypatch.setattr(options, "require", lambda *_: SimpleNamespace(Client=lambda *_, **__: pool))
         monkeypatch.setattr(session, "_WORTH_SENDING", 0)
         assert fit(command, "--seed", "0", "--cluster", "stand-in") == fit(command, "--seed", "0")
-    assert pool.parcels
+    assert pool.requests

@@ -38,7 +38,7 @@ def test_accents_typed_either_way_are_one_category_and_the_level_is_not_rounded(
 
 def test_the_summary_and_the_plot():
     output = lehr(*FIT, "--plot", "chains.png", "--level", "0.9").stdout
-    assert all(each in output for each in ("the chance that Buys is yes", "90% interval", "\ntown=Cow "))
+    assert all(each in output for each in ("the probability that Buys is yes", "90% interval", "\ntown=Cow "))
     assert Path("chains.png").exists()
 
 

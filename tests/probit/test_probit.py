@@ -165,7 +165,7 @@ def test_a_fit_is_the_same_resumed_and_on_an_executor(tmp_path, monkeypatch):
         model.set_params(random_state=resumed.seed)
         for options in {}, {"executor": pool}, {"checkpoint": path}:
             assert np.array_equal(model.fit(frame, y, **options).samples_.draws, resumed.draws)
-    assert pool.parcels
+    assert pool.requests
 
 
 def test_a_checkpoint_of_other_rows_outcomes_or_prior_is_refused(tmp_path):

@@ -113,7 +113,7 @@ def test_formulas_finished_in_haste_are_not_saved(path, monkeypatch):
 def test_an_executor_gives_the_local_fit(name):
     with CountingPool(2) as pool:
         assert outcome(new(name).fit(X, FITS[name][1], executor=pool)) == outcome(new(name).fit(X, FITS[name][1]))
-    assert pool.parcels
+    assert pool.requests
 
 
 def test_a_process_pool_gives_the_local_fit(path):

@@ -10,7 +10,7 @@ from lehr.ciphers.alphabet import Alphabet, Codes
 from lehr.ciphers.ngrams import UNITS, as_costs
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.scalars import count_bits, widened
-from lehr.numerics.random import scrambled
+from lehr.numerics.random import mix64
 
 LONGEST_WORD = 30
 ENDS_A_WORD = np.uint64(1 << 63)
@@ -100,7 +100,7 @@ def lexicon_of(words: WordModel, letters: int) -> Lexicon:
 
 @inline
 def _slot_of(pairs: NDArray[np.int64], index: int) -> int:
-    slot = widened(scrambled(np.uint64(index)) >> 1) & (len(pairs) - 1)
+    slot = widened(mix64(np.uint64(index)) >> 1) & (len(pairs) - 1)
     while pairs[slot] and pairs[slot] >> 8 != index + 1:
         slot = (slot + 1) & (len(pairs) - 1)
     return slot

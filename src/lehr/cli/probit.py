@@ -82,7 +82,11 @@ def probit(
         if as_json:
             click.echo(json.dumps(fields))
         else:
-            lines = {"file": table, "rows": examples.counted, "outcome": f"the chance that {predict} is {written[1]}"}
+            lines = {
+                "file": table,
+                "rows": examples.counted,
+                "outcome": f"the probability that {predict} is {written[1]}",
+            }
             lines |= {"draws": f"{samples.values.size:,} in {samples.seconds:.2f} s", "seed": str(samples.seed)}
             summarise(lines, err=out == "-")
             click.echo("\n".join(map(printable, ["", *_coefficient_lines(rows, level)])), err=out == "-")

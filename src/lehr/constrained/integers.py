@@ -24,7 +24,7 @@ _ROUNDING = 4e-12
 _NAMES_SHOWN = 5
 
 
-class Variables(NamedTuple):
+class IntegerVariables(NamedTuple):
     labels: Sequence[Hashable]
     low: Vector
     high: Vector
@@ -48,7 +48,13 @@ class IntegerProblem(Solvable):
     kind = Kind.INTEGER
 
     def __init__(
-        self, variables: Variables, Q: Any, linear: Vector, offset: float, maximize: bool, constraints: Constraints
+        self,
+        variables: IntegerVariables,
+        Q: Any,
+        linear: Vector,
+        offset: float,
+        maximize: bool,
+        constraints: Constraints,
     ) -> None:
         self.labels, self.low, self.high, self._kinds = variables
         self.quadratic, self.linear, self.offset = sparse.csr_array(Q), linear, offset
@@ -185,7 +191,7 @@ def refuse(names: Sequence[Hashable], fault: str, remedy: str) -> None:
         raise InputError(f"{fault}: {', '.join(map(repr, names[:_NAMES_SHOWN]))}{more}; {remedy}")
 
 
-def _searched_bounds(variables: Variables, constraints: Constraints) -> tuple[Vector, Vector]:
+def _searched_bounds(variables: IntegerVariables, constraints: Constraints) -> tuple[Vector, Vector]:
     """Finite bounds that hold every feasible solution."""
     labels, low, high, kinds = variables
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from lehr.binary.constraints import Constraints
-from lehr.constrained.integers import CONTINUOUS, INTEGER, SPIN, IntegerProblem, Variables, refuse
+from lehr.constrained.integers import CONTINUOUS, INTEGER, SPIN, IntegerProblem, IntegerVariables, refuse
 
 _KINDS = {"BINARY": INTEGER, "INTEGER": INTEGER, "SPIN": SPIN, "REAL": CONTINUOUS}
 
@@ -25,7 +25,7 @@ def as_problem(cqm: Any, *, numbered: bool = False) -> IntegerProblem:
     for label, bias in cqm.objective.iter_linear():
         linear[places[label]] = bias
     Q = _matrix([(places[u], places[v], bias) for u, v, bias in cqm.objective.iter_quadratic()], size, size)
-    variables = Variables(labels, low, high, kinds)
+    variables = IntegerVariables(labels, low, high, kinds)
     return IntegerProblem(variables, Q, linear, float(cqm.objective.offset), False, _constraints(cqm, places, numbered))
 
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from lehr.base.errors import InputError, require
 from lehr.binary.constraints import Constraints
 from lehr.constrained.bounds import pinned
-from lehr.constrained.integers import CONTINUOUS, INTEGER, IntegerProblem, Variables, refuse
+from lehr.constrained.integers import CONTINUOUS, INTEGER, IntegerProblem, IntegerVariables, refuse
 from lehr.formats.request import ProblemFile, ReadRequest
 from lehr.formats.source import Source
 
@@ -102,7 +102,7 @@ def _explained(source: Source, text: str, message: str, format: str) -> InputErr
     return source.error(f"this is not a whole, valid {format.upper()} file: {cause}", line)
 
 
-def _variables(lp: Any, lp_text: str) -> Variables:
+def _variables(lp: Any, lp_text: str) -> IntegerVariables:
     labels, low, high = lp.col_names_, np.array(lp.col_lower_), np.array(lp.col_upper_)
     types = [kind.name for kind in lp.integrality_] or ["kContinuous"] * lp.num_col_
     semi = [label for label, kind in zip(labels, types, strict=True) if kind.startswith("kSemi")]
@@ -111,7 +111,9 @@ def _variables(lp: Any, lp_text: str) -> Variables:
     declared = set(re.sub(r"\\.*", "", " ".join(_BINARIES.findall(lp_text))).split())
     binary = np.array([label in declared for label in labels])
     low, high = np.where(binary, np.maximum(low, 0), low), np.where(binary, np.minimum(high, 1), high)
-    return Variables(labels, low, high, np.array([CONTINUOUS if kind == "kContinuous" else INTEGER for kind in types]))
+    return IntegerVariables(
+        labels, low, high, np.array([CONTINUOUS if kind == "kContinuous" else INTEGER for kind in types])
+    )
 
 
 def _constraints(lp: Any) -> Constraints:
@@ -124,7 +126,7 @@ def _constraints(lp: Any) -> Constraints:
 
 
 def _without_dummies(
-    variables: Variables, Q: Any, linear: Any, offset: float, maximize: bool, rows: Constraints
+    variables: IntegerVariables, Q: Any, linear: Any, offset: float, maximize: bool, rows: Constraints
 ) -> IntegerProblem:
     labels, low, high, kinds = variables
     values = pinned(rows, low, high)
@@ -134,7 +136,7 @@ def _without_dummies(
     needed = (np.diff(matrix.indptr) > 0) | (shift < rows.low) | (shift > rows.high)
     names = [rows.names[row] for row in np.flatnonzero(needed).tolist()]
     return IntegerProblem(
-        Variables([labels[column] for column in np.flatnonzero(own).tolist()], low[own], high[own], kinds[own]),
+        IntegerVariables([labels[column] for column in np.flatnonzero(own).tolist()], low[own], high[own], kinds[own]),
         Q[own][:, own],
         (linear + Q @ values + values @ Q)[own],
         float(offset + values[~own] @ (linear + Q @ values)[~own]),

@@ -51,7 +51,7 @@ def new_rng_state(generator: np.random.Generator) -> RngState:
 
 
 @inline
-def scrambled(word: Any) -> Any:
+def mix64(word: Any) -> Any:
     word = (word ^ (word >> 30)) * _MIXERS[0]
     word = (word ^ (word >> 27)) * _MIXERS[1]
     return word ^ (word >> 31)
@@ -60,7 +60,7 @@ def scrambled(word: Any) -> Any:
 @inline
 def next_u64(rng_state: RngState) -> Any:
     rng_state[0] += _STRIDE
-    return scrambled(rng_state[0])
+    return mix64(rng_state[0])
 
 
 @inline

@@ -31,7 +31,7 @@ class Ladder(NamedTuple):
 
     Attributes:
         replicas: The replica on each rung.
-        refusals: For each pair of rungs, the summed rejection probabilities of its swaps.
+        rejections: For each pair of rungs, the summed rejection probabilities of its swaps.
         fresh: For each replica, whether it has been on the hottest rung since it was last on the coldest.
         heated: For each replica, whether it has been on the hottest rung.
         counts: Rounds of swaps, and arrivals of fresh replicas on the coldest rung.
@@ -39,7 +39,7 @@ class Ladder(NamedTuple):
 
     betas: NDArray[np.float64]
     replicas: NDArray[np.int64]
-    refusals: NDArray[np.float64]
+    rejections: NDArray[np.float64]
     fresh: NDArray[np.bool_]
     heated: NDArray[np.bool_]
     counts: NDArray[np.int64]
@@ -49,7 +49,7 @@ class Ladder(NamedTuple):
         return int(self.counts[_ROUND_TRIPS])
 
     @property
-    def has_parked(self) -> bool:
+    def has_trapped_replica(self) -> bool:
         """Whether a replica has stayed cold while the others went round and round.
 
         It is then in a mode that the rest cannot enter, whose share of the draws is an accident of the start.
@@ -72,7 +72,7 @@ def exchange(ladder: Ladder, energies: NDArray[Any], uniforms: NDArray[np.float6
         hotter, colder = replicas[rung], replicas[rung + 1]
         log_ratio = (ladder.betas[rung + 1] - ladder.betas[rung]) * (energies[colder] - energies[hotter])
         acceptance = math.exp(min(log_ratio, 0.0))
-        ladder.refusals[rung] += 1 - acceptance
+        ladder.rejections[rung] += 1 - acceptance
         if uniforms[rung >> 1] < acceptance:
             replicas[rung], replicas[rung + 1] = colder, hotter
     ladder.counts[_SWAP_ROUNDS] += 1
@@ -88,7 +88,7 @@ def distances(ladders: Sequence[Ladder]) -> NDArray[np.float64]:
     rates, lengths add up even where rungs are far apart.
     """
     offers = sum(int(ladder.counts[_SWAP_ROUNDS]) for ladder in ladders) / 2
-    rates = np.minimum(np.sum([ladder.refusals for ladder in ladders], axis=0) / max(offers, 1), _MAX_REJECTION_RATE)
+    rates = np.minimum(np.sum([ladder.rejections for ladder in ladders], axis=0) / max(offers, 1), _MAX_REJECTION_RATE)
     return np.array([NormalDist(0, math.sqrt(2)).inv_cdf((1 + rate) / 2) for rate in rates])
 
 

@@ -26,7 +26,6 @@ class Budget:
 
     Attributes:
         portable: Whether tasks may be saved or sent away, and go on with another number of threads.
-        remote: Whether the threads are an executor's workers, for which a barrier is expensive.
     """
 
     seconds: float | None = None
@@ -35,7 +34,6 @@ class Budget:
     target: float | None = None
     threads: int = 1
     portable: bool = False
-    remote: bool = False
 
     @classmethod
     def checked(cls, *, seconds: object, steps: object, runs: object, target: object, threads: object) -> Self:

@@ -42,7 +42,7 @@ class Call:
         if not (self.checkpoint or self.session):
             return budget
         threads = (self.session and self.session.size()) or self.threads
-        return replace(budget, threads=threads, portable=True, remote=self.session is not None)
+        return replace(budget, threads=threads, portable=True)
 
 
 @contextmanager

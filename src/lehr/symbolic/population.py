@@ -15,7 +15,7 @@ from lehr.api.methods import Genetic
 from lehr.jit.decorators import inline, kernel, subroutine
 from lehr.jit.hooks import Hook
 from lehr.jit.scalars import copy_range
-from lehr.numerics.random import new_rng_state, pick, scrambled, uniform
+from lehr.numerics.random import mix64, new_rng_state, pick, uniform
 from lehr.search.genetic.selection import SelectionState, choose, new_selection
 from lehr.symbolic import codes as c
 from lehr.symbolic.genes import Genes
@@ -155,7 +155,7 @@ def _breed(
         tape.work[0] += _CHILD_WORK + 15 * size
         size = simplify(offspring.codes, offspring.values, offspring.length[0], child) if offspring.length[0] else 0
         if _is_allowed(state, workspace, size):
-            key = scrambled(child.keys[size - 1] + np.uint64(size))
+            key = mix64(child.keys[size - 1] + np.uint64(size))
             slot = key & np.uint64(len(seen) - 1)
             # A shape with constants may do better from another start.
             if seen[slot] != key or (child.has_constant[size - 1] and (kind == PERTURB or uniform(rng_state) < 0.1)):

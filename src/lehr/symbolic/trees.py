@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lehr.jit.decorators import inline, kernel, subroutine
 from lehr.jit.scalars import maximum
-from lehr.numerics.random import scrambled
+from lehr.numerics.random import mix64
 from lehr.symbolic import codes as c
 from lehr.symbolic.codes import arity, is_custom
 from lehr.symbolic.intervals import bounds
@@ -67,7 +67,7 @@ def _append(tree: ExpressionTree, top: int, at: int, code: int, value: float) ->
     tree.codes[node], tree.values[node], key = code, value, np.uint64(code + 1) * _SALT
     if arity(code) == 0:
         tree.spans[node] = tree.depths[node] = 1
-        tree.keys[node] = scrambled(key) | _ODD
+        tree.keys[node] = mix64(key) | _ODD
         tree.has_constant[node] = code == c.CONSTANT
         return
     left, right = operands(tree, node)
@@ -80,7 +80,7 @@ def _append(tree: ExpressionTree, top: int, at: int, code: int, value: float) ->
     elif code == c.MULTIPLY or code == c.SQUARE:
         tree.keys[node] = a * b
     else:
-        tree.keys[node] = a * (scrambled(b) | _ODD) if code == c.DIVIDE else scrambled(a + key * (b | _ODD)) | _ODD
+        tree.keys[node] = a * (mix64(b) | _ODD) if code == c.DIVIDE else mix64(a + key * (b | _ODD)) | _ODD
 
 
 @subroutine

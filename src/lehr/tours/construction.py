@@ -7,7 +7,7 @@ import numpy as np
 
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.scalars import widened
-from lehr.numerics.random import scrambled
+from lehr.numerics.random import mix64
 from lehr.run.interrupt import abandon_if_stopping
 from lehr.tours.circuit import NEIGHBOURS, NO_NODE, Circuit, weight
 from lehr.tours.distances import NARROW_TABLE, WIDE_TABLE, Cities, Floats
@@ -98,7 +98,7 @@ def _noisy_length(circuit: Circuit, length: float, a: int, b: int, noise: float,
         # A matrix's zero means nothing, so the gaps between neighbours set the scale.
         nearest = circuit.near_lengths[a, 0] + circuit.near_lengths[b, 0]
         scale = abs(length - nearest / 2) + 2 * (circuit.near_lengths[a, 1] + circuit.near_lengths[b, 1] - nearest)
-    uniform = widened(scrambled(np.uint64((a + 1) * (b + 1) + a + b) + salt) >> 11) * 2.0**-53
+    uniform = widened(mix64(np.uint64((a + 1) * (b + 1) + a + b) + salt) >> 11) * 2.0**-53
     return length + scale * noise * uniform
 
 

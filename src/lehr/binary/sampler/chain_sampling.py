@@ -248,7 +248,7 @@ class SpinChainSampler:
             return (f"The chains had not mixed after {mixing.sweeps:,} sweeps, so the draws may be biased. {remedy}.",)
         if self._tuning and trips < len(self._factory.batches):
             return (f"Hardly any replica came all the way down the ladder, so states may have been missed. {remedy}.",)
-        if self._tuning and self._tuning.has_parked:
+        if self._tuning and self._tuning.has_trapped_replica:
             return (
                 "Some replicas stayed in a valley that the others never entered, so the draws may be biased. "
                 "Try clamping the variables that tell the valleys apart, and weighing each by its log Z.",

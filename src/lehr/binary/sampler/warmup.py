@@ -233,7 +233,7 @@ class LadderTuning:
         if self.logs:
             self.mixing = measure_mixing(self.logs)
             self.round_trips = sum(batch.ladder.round_trips for batch in batches)
-            self.parked = any(batch.ladder.has_parked for batch in batches)
+            self.parked = any(batch.ladder.has_trapped_replica for batch in batches)
         sweeps = self._next_length()
         if not sweeps:
             return None
@@ -245,14 +245,14 @@ class LadderTuning:
         return Stage(self.factory.batches, sweeps, share=0.02)
 
     @property
-    def has_parked(self) -> bool:
+    def has_trapped_replica(self) -> bool:
         """Whether some replica stayed cold, in the last round or since."""
-        return self.parked or any(batch.ladder.has_parked for batch in self.factory.batches)
+        return self.parked or any(batch.ladder.has_trapped_replica for batch in self.factory.batches)
 
     def summary(self) -> RunSummary:
         spins = np.array([batch.states(batch.ladder.replicas) for batch in self.factory.batches])
         ladders = {"betas": self.betas / self.betas[-1], "states": self.factory.encoding.solution(spins)}
-        return ladders | {"round_trips": self.round_trips, "parked": self.has_parked}
+        return ladders | {"round_trips": self.round_trips, "parked": self.has_trapped_replica}
 
     def evidence(self, logs: Sequence[GibbsLog], round_trips: int) -> LogPartition:
         energies = np.array([log.energies.T for log in logs])

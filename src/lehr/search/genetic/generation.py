@@ -14,7 +14,7 @@ from lehr.base.errors import InputError
 from lehr.jit.decorators import by_class, inline, kernel
 from lehr.jit.scalars import copy_range, maximum, minimum
 from lehr.jit.vectors import from_bits, lanes_of, load, store, where
-from lehr.numerics.random import RngState, next_u64, pick, scrambled, uniform
+from lehr.numerics.random import RngState, mix64, next_u64, pick, uniform
 from lehr.numerics.schedules import rung_at
 from lehr.search.genetic.selection import SelectionState, choose, prepare
 from lehr.search.moves import GROW, SHRINK, alter, resize, reverse
@@ -180,9 +180,9 @@ def _drop_cached(cache: FitnessCacheState, buffer: CandidateState, count: int) -
 @inline
 def _is_new(cache: FitnessCacheState, buffer: CandidateState, row: int) -> Any:
     """Whether a row must be scored. If not, it has its cost, or will once `_remember` has run."""
-    key = scrambled(np.uint64(buffer.lengths[row]))
+    key = mix64(np.uint64(buffer.lengths[row]))
     for word in cache.words[row]:
-        key = scrambled(key ^ word)
+        key = mix64(key ^ word)
     key, mask = key | np.uint64(1), len(cache.keys) - 1
     slot = np.int64(key >> 32) & mask
     for _ in range(_CACHE_PROBES):
