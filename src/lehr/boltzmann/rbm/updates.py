@@ -59,7 +59,7 @@ def _exchange_all(state: RbmState, ladders: Ladder) -> None:
         own = Ladder(
             ladders.betas,
             ladders.replicas[k],
-            ladders.refusals[k],
+            ladders.rejections[k],
             ladders.fresh[k],
             ladders.heated[k],
             ladders.counts[k],
