@@ -137,3 +137,9 @@ def test_rescoring_tells_a_change_from_noise(noise):
 def test_a_state_that_becomes_allowed_or_forbidden_is_a_change():
     assert rescored(lambda _: np.inf, [0], [np.inf], 0) is None
     assert rescored(lambda _: np.inf, [0], [1], 0) and rescored(lambda _: 1, [0], [np.inf], 0)
+
+
+def test_a_large_constant_term_hides_no_change():
+    states = np.arange(50.0)
+    assert rescored(lambda x: (1e9 - x) * (1 + 1e-15), states, 1e9 - states, 0) is None
+    assert rescored(lambda x: 1e9 - 1.5 * x, states, 1e9 - states, 0)

@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from lehr.run.budget import now
 from lehr.run.checkpoints.digests import PREFIX, digest, is_array
 from lehr.run.snapshots.names import ATOMS, is_ours, own_attributes
@@ -18,7 +20,7 @@ Identity = dict[str, Any]
 
 DATA = "problem.data"
 # Another processor or library may add up a user's function in another order.
-_ROUNDING = 1e-6
+_ROUNDING, _SPREAD_ROUNDING, _DOUBLE_ROUNDING = 1e-6, 1e-4, 1e-12
 SLOW_SECONDS = 0.02
 # Rescoring takes this share of the time already spent, or these seconds if they are more.
 _RESCORING_SHARE, _RESCORING_SECONDS = 0.02, 0.5
@@ -133,12 +135,17 @@ def rescored(
         spent: The seconds that the run has taken so far, of which a small share may go to this.
     """
     end = now() + max(_RESCORING_SHARE * spent, _RESCORING_SECONDS)
-    typical = statistics.median([abs(value) for value in values if math.isfinite(value)] or [0])
+    finite = np.array([value for value in values if math.isfinite(value)] or [0], float)
+    typical, tolerance = float(np.median(np.abs(finite))), _ROUNDING
+    with np.errstate(over="ignore"):
+        if typical and (finite.astype(np.float32) != finite).any():
+            # In double precision, a large constant term must not hide a change in the rest.
+            tolerance = min(_ROUNDING, max(_SPREAD_ROUNDING * float(np.ptp(finite)) / typical, _DOUBLE_ROUNDING))
     for count, (state, old) in enumerate(zip(states, map(float, values), strict=True)):
         if count >= _FEWEST_RESCORED and now() > end:
             break
         repeats = [float(evaluate(state))]
-        if math.isclose(old, repeats[0], rel_tol=_ROUNDING, abs_tol=_ROUNDING**2 * typical):
+        if math.isclose(old, repeats[0], rel_tol=tolerance, abs_tol=_DOUBLE_ROUNDING * typical):
             continue
         while len(repeats) < (_MOST_REPEATS if now() < end else _FEWEST_REPEATS):
             repeats.append(float(evaluate(state)))
