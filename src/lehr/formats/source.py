@@ -1,12 +1,12 @@
-"""The contents of an input file, whether it is plain, gzipped or standard input."""
+"""The contents of an input file, whether it is plain, compressed or standard input."""
 
-import gzip
+import importlib
 import io
 import json
 import os
+import re
 import sys
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +20,12 @@ from lehr.base.errors import FileError, InputError, MissingExtraError
 
 MAX_BYTES = 1 << 30
 NPY, ZIP = b"\x93NUMPY", b"PK\x03\x04"
+# Each compression's module, and how its files begin.
+_COMPRESSIONS = {
+    "gzip": ("gzip", rb"\x1f\x8b"),
+    "xz": ("lzma", rb"\xfd7zXZ\0"),
+    "bzip2": ("bz2", rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
+}
 _UNMEASURED_BYTES = 1 << 26
 _HEAD_BYTES = 1 << 16
 # Among all encodings, a short table's few accents would decide nothing.
@@ -43,12 +49,10 @@ class Source:
                 with Path(name).open("rb") as file:
                     too_large = os.fstat(file.fileno()).st_size > MAX_BYTES
                     data = None if too_large else file.read(MAX_BYTES + 1)
-            if data and data.startswith(b"\x1f\x8b"):
-                data = _decompress(data)
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise FileError(f"{name}: the gzip data is damaged or cut short ({error})") from error
         except OSError as error:
             raise FileError(f"{name}: cannot be read: {error.strerror}") from error
+        if data and len(data) <= MAX_BYTES:
+            data = _decompressed(name, data)
         if data is None or len(data) > MAX_BYTES:
             raise FileError(f"{name}: the file holds more than the limit of {MAX_BYTES:,} bytes, uncompressed")
         return cls(name, data)
@@ -127,21 +131,32 @@ class Source:
 
 def suffix_of(name: str) -> str:
     """The extension that says what a file holds, in lower case."""
-    return PurePath(name.lower().removesuffix(".gz")).suffix
+    return PurePath(re.sub(r"\.(gz|xz|bz2)$", "", name.lower())).suffix
 
 
 def _with_line_feeds(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _decompress(data: bytes) -> bytes | None:
-    """Return the contents of gzip data, or None if they are over the limit."""
-    with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
-        contents = file.read(_UNMEASURED_BYTES)
-        if len(contents) < _UNMEASURED_BYTES:
-            return contents
-        # Seeking discards what it decompresses, so a refusal costs no memory.
-        if file.seek(MAX_BYTES + 1) > MAX_BYTES:
-            return None
-        file.seek(0)
-        return file.read()
+def _decompressed(name: str, data: bytes) -> bytes | None:
+    """Return the contents of data that may be compressed, or None if they are over the limit."""
+    kind = next((kind for kind, (_, magic) in _COMPRESSIONS.items() if re.match(magic, data)), None)
+    if kind is None:
+        return data
+    try:
+        # Python may be built without lzma or bz2, so neither is imported until a file needs it.
+        with importlib.import_module(_COMPRESSIONS[kind][0]).open(io.BytesIO(data)) as file:
+            contents: bytes = file.read(_UNMEASURED_BYTES)
+            if len(contents) < _UNMEASURED_BYTES:
+                return contents
+            # Seeking discards what it decompresses, so a refusal costs no memory.
+            if file.seek(MAX_BYTES + 1) > MAX_BYTES:
+                return None
+            file.seek(0)
+            return bytes(file.read())
+    except ImportError as error:
+        raise FileError(f"{name}: this Python was built without {kind}; decompress the file first") from error
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise FileError(f"{name}: the {kind} data is damaged or cut short ({error})") from error
