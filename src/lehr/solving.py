@@ -63,7 +63,8 @@ def solve(
         executor: A `concurrent.futures.Executor`, a Dask client or the module `ray`, to spread the runs over.
 
     Returns:
-        The best state seen. Ctrl-C returns it too, with `stop == "interrupted"`.
+        The best state seen. Ctrl-C returns it too, with `stop == "interrupted"`, and an exception from one of your
+        functions carries it as its attribute `result`.
 
     >>> import lehr
     >>> lehr.solve(lehr.MaxCut({(0, 1): 2, (1, 2): 1, (0, 2): 1})).value
@@ -91,8 +92,9 @@ def solve(
             return problem.present(Result(**fields, labels=cast(Evaluable, problem).labels))
         options = SolveOptions(call.fitted(budget), call.seed, name, settings, cooling, start, clamp, count)
         begin = functools.partial(family.begin_search, problem, rest_of_search(options, call, several=problem.size > 0))
-        result = run_search(begin, budget, call, method=name, progress=progress, callback=callback, top=count)
-    return problem.present(result)
+        return run_search(
+            begin, budget, call, method=name, progress=progress, callback=callback, top=count, present=problem.present
+        )
 
 
 def _family_of(problem: object) -> Family[Any]:

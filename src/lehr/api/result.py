@@ -22,6 +22,8 @@ class Result:
         solution: The state, in the order of `labels`.
         value: The problem's own `evaluate(solution)`.
         feasible: False if every state tried broke a constraint or a hard clause, or had an infinite cost.
+        optimal: True only if the solution is proved best, among those that agree with any `clamp`. False does not
+            say that there is a better one.
         values: The best value of each run.
         evaluations: How many moves or candidates were tried.
         seconds: The duration of the call, not counting compilation.
@@ -40,6 +42,7 @@ class Result:
     solution: Any
     value: float
     feasible: bool
+    optimal: bool = False
     values: NDArray[Any]
     evaluations: int
     seconds: float

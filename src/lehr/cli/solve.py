@@ -61,7 +61,7 @@ def solve(
     moves: str | None,
     **settings: Any,
 ) -> None:
-    """Find the best solution of the problem in FILE, which may be gzipped, or - for standard input.
+    """Find the best solution of the problem in FILE, which may be compressed, or - for standard input.
 
     With no limit given, the work is chosen from the problem's size. Ctrl-C stops the search and keeps the best so far.
     """
@@ -132,7 +132,7 @@ def _search_lines(result: "lehr.Result") -> dict[str, Any]:
     runs = plural(len(result.values), "run")
     return {
         "search": f"{result.method}, {runs}, {result.evaluations:.3g} moves in {result.seconds:.2f} s",
-        "stop": STOPS[result.stop],
+        "stop": STOPS[result.stop] + ", proved optimal" * result.optimal,
         "seed": result.seed,
     }
 

@@ -19,6 +19,7 @@ from lehr.api.samples import Samples
 from lehr.base.errors import InputError
 from lehr.run.budget import Budget, now
 from lehr.run.calls import Call, working_for
+from lehr.run.failures import carrying
 from lehr.run.interrupt import Interrupt, stoppable
 from lehr.run.progress_bar import Bar
 from lehr.run.resuming import merged_top, stacked, stored_fields, with_earlier_runs, with_earlier_top
@@ -66,49 +67,23 @@ def run_search(
     progress: bool | None,
     callback: Callback | None,
     top: int = 0,
+    present: Callable[[Result], Result] | None = None,
 ) -> Result:
-    """Set up a search and drive it to its end. Setting up counts against the time limit."""
+    """Set up a search and drive it to its end. Setting up counts against the time limit.
+
+    Args:
+        present: Puts a result into the form that the user gets. With it, an exception carries the best state so far.
+    """
     driver = _SearchDriver(budget, call, Bar(method, progress), callback)
     driver.top = top
-    with driver.session():
+    with driver.session(present and (lambda: present(driver.salvaged(method)))):
         stop = driver.run(begin)
-        search, problem, earlier = driver.search, driver.search.problem, driver.state.earlier
-        with stoppable(driver.stopping):
-            outcome = search.finish()
-        if len(outcome.top) and "top" in earlier:
-            outcome = with_earlier_top(outcome, earlier, problem, top)
-        value, allowed = problem.evaluate(outcome.solution), problem.allows(outcome.solution)
-        if earlier.get("stop") and "values" in earlier:
-            outcome = with_earlier_runs(outcome, earlier, problem, value)
-        top_values = _top_values(outcome, problem, value)
+        outcome, value = driver.finished()
         driver.bar.update(driver.seconds, 1, f"best {value:.12g}")
-        if driver.interrupt.requested:
-            stop = "interrupted"
-        elif budget.target is not None and allowed and _reaches(problem, value, budget.target):
-            stop = "target"
-        status, seconds = driver.status(), driver.seconds
-        trace = driver.state.trace.ending_with(seconds, value if allowed else status.value, status.temperature)
-        # Running totals of rounded weights may look a hair better than the recomputed value.
-        trace["value"] = (np.minimum if problem.maximize else np.maximum)(trace["value"], float(value))
-        result = Result(
-            solution=outcome.solution,
-            value=value,
-            feasible=bool(allowed and abs(value) != np.inf),
-            values=outcome.values,
-            evaluations=status.evaluations,
-            seconds=seconds,
-            seed=call.seed,
-            method=method,
-            stop=stop,
-            trace=trace,
-            top_solutions=stacked(outcome.top, outcome.solution),
-            top_values=top_values,
-            labels=problem.labels,
-            generations=outcome.generations,
-        )
-        found = {"solution": result.solution, "value": value, "top": list(outcome.top), "top_values": top_values}
+        result = driver.result(outcome, value, method, stop)
+        found = {"solution": result.solution, "value": value, "top": list(outcome.top), "top_values": result.top_values}
         driver.save_result(result, found)
-    return result
+    return present(result) if present else result
 
 
 def _top_values(outcome: Outcome, problem: Evaluable, value: float) -> NDArray[Any]:
@@ -122,14 +97,17 @@ def _top_values(outcome: Outcome, problem: Evaluable, value: float) -> NDArray[A
 def run_sampler(
     begin: Callable[[], Sampler], call: Call, *, progress: bool | None, callback: Callback | None
 ) -> Samples:
-    """Set up a sampler and drive it until it has made its draws."""
+    """Set up a sampler and drive it until it has made its draws. An exception carries those made so far."""
     driver = _WorkDriver(Budget(), call, Bar("sample", progress), callback)
-    with driver.session():
-        stop = driver.run(begin)
+
+    def finished(stop: Stop) -> Samples:
         drawn = cast(Sampler, driver.search).finish()
-        driver.bar.update(driver.seconds, 1, drawn.method)
         stop = "interrupted" if driver.interrupt.requested else stop
-        samples = Samples(**drawn._asdict(), seconds=driver.seconds, seed=call.seed, stop=stop)
+        return Samples(**drawn._asdict(), seconds=driver.seconds, seed=call.seed, stop=stop)
+
+    with driver.session(partial(finished, "interrupted")):
+        samples = finished(driver.run(begin))
+        driver.bar.update(driver.seconds, 1, samples.method)
         driver.save_result(samples, {"draws": samples.draws, "values": samples.values})
     return samples
 
@@ -154,6 +132,7 @@ class _Driver(Generic[Method]):
         self.interrupt, self.workers = Interrupt(saves=call.checkpoint is not None), Workers(call.threads)
         # Whether a step was left halfway, so that no task can go on.
         self._abandoned = False
+        self._in_callback = False
         self._last_summary: RunSummary = {}
         self._remote = None
         if call.session:
@@ -166,8 +145,9 @@ class _Driver(Generic[Method]):
         return now() - self.began
 
     @contextlib.contextmanager
-    def session(self) -> Iterator[None]:
-        with self.interrupt, self.workers, self.bar, working_for(self.call):
+    def session(self, salvage: Callable[[], Result | Samples] | None = None) -> Iterator[None]:
+        """An exception that leaves this context carries what `salvage` makes, once the threads have come to rest."""
+        with self.interrupt, working_for(self.call), carrying(salvage), self.workers, self.bar:
             yield
 
     def run(self, begin: Callable[[], Method], into: Method | None = None) -> Stop:
@@ -184,8 +164,12 @@ class _Driver(Generic[Method]):
                 checkpoint.save((self.search, self.state), summary.copy if summary else self._summary, blank=True)
         if self.state.over:
             return self.state.stop
-        with Heartbeat() as heartbeat:
-            stop = self._run_stages(heartbeat)
+        try:
+            with Heartbeat() as heartbeat:
+                stop = self._run_stages(heartbeat)
+        except Exception:
+            self._save_after_failure()
+            raise
         if stop != "interrupted":
             stop = self.state.earlier.get("stop") or stop
             self.state.stop, self.state.over = stop, True
@@ -237,6 +221,17 @@ class _Driver(Generic[Method]):
     def _save(self) -> None:
         if self.call.checkpoint:
             self.call.checkpoint.save((self.search, self.state), self._summary)
+
+    def _save_after_failure(self) -> None:
+        """A step that failed halfway leaves no state to go on from, so the last save stands, with the costs since."""
+        self._abandoned = True
+        if self.call.checkpoint:
+            # The first exception is the one that the user must see.
+            with contextlib.suppress(Exception):
+                if self._in_callback:
+                    self._save()
+                else:
+                    self.call.checkpoint.save_costs()
 
     def _summary(self) -> RunSummary:
         state = self.state
@@ -308,10 +303,13 @@ class _Driver(Generic[Method]):
             return False
         search = cast("Search | Sampler", self.search)
         report = Progress(solution=search.solution(), seconds=seconds, fraction=fraction, **self.status()._asdict())
+        self._in_callback = not self._abandoned
         try:
-            return bool(self.callback(report))
+            stops = bool(self.callback(report))
         except KeyboardInterrupt:
-            return True
+            stops = True
+        self._in_callback = False
+        return stops
 
     def _first_advance(self, task: Task) -> Advance | None:
         return None
@@ -334,6 +332,58 @@ class _WorkDriver(_Driver[Work]):
 class _SearchDriver(_Driver[Search]):
     top = 0
     _missed_value: float | None = None
+
+    def finished(self) -> tuple[Outcome, float]:
+        """The outcome of all parts of the search, and its solution's value."""
+        problem, earlier = self.search.problem, self.state.earlier
+        with stoppable(self.stopping):
+            outcome = self.search.finish()
+        if len(outcome.top) and "top" in earlier:
+            outcome = with_earlier_top(outcome, earlier, problem, self.top)
+        value = problem.evaluate(outcome.solution)
+        if earlier.get("stop") and "values" in earlier:
+            outcome = with_earlier_runs(outcome, earlier, problem, value)
+        return outcome, value
+
+    def salvaged(self, method: str) -> Result:
+        """The result after an exception. If the cost now fails at every state, the value is that on record."""
+        try:
+            outcome, value = self.finished()
+        except Exception:
+            value = self.search.status().value
+            outcome = Outcome(self.search.solution(), np.array([value]))
+        return self.result(outcome, value, method, "interrupted", failed=True)
+
+    def result(self, outcome: Outcome, value: float, method: str, stop: Stop, *, failed: bool = False) -> Result:
+        problem, target = self.search.problem, self.budget.target
+        allowed = problem.allows(outcome.solution)
+        feasible = bool(allowed and abs(value) != np.inf)
+        top_values = _top_values(outcome, problem, value)
+        if failed or self.interrupt.requested:
+            stop = "interrupted"
+        elif target is not None and allowed and _reaches(problem, value, target):
+            stop = "target"
+        status, seconds = self.status(), self.seconds
+        trace = self.state.trace.ending_with(seconds, value if allowed else status.value, status.temperature)
+        # Running totals of rounded weights may look a hair better than the recomputed value.
+        trace["value"] = (np.minimum if problem.maximize else np.maximum)(trace["value"], float(value))
+        return Result(
+            solution=outcome.solution,
+            value=value,
+            feasible=feasible,
+            optimal=bool(outcome.optimal and feasible and stop != "interrupted"),
+            values=outcome.values,
+            evaluations=status.evaluations,
+            seconds=seconds,
+            seed=self.call.seed,
+            method=method,
+            stop=stop,
+            trace=trace,
+            top_solutions=stacked(outcome.top, outcome.solution),
+            top_values=top_values,
+            labels=problem.labels,
+            generations=outcome.generations,
+        )
 
     def _inherit(self, summary: RunSummary, work: Search | None) -> None:
         if "solution" in summary:
@@ -386,5 +436,6 @@ class _SearchDriver(_Driver[Search]):
 
 def _reaches(problem: Evaluable, value: float, target: float, tolerance: float = 0) -> bool:
     """Whether a value is as good as the target. A float may fall short by the rounding of the problem's sums."""
-    allowance = tolerance + problem.rounding
+    # Adding 0.0 would round a large integer.
+    allowance = (tolerance + problem.rounding) or 0
     return value + allowance >= target if problem.maximize else value - allowance <= target

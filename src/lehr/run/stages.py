@@ -73,6 +73,7 @@ class Outcome(NamedTuple):
 
     Attributes:
         runner_up_values: Those of `top` after its first, where they are known and would be slow to find again.
+        optimal: Whether the search has proved that no allowed state is better.
     """
 
     solution: Any
@@ -80,6 +81,7 @@ class Outcome(NamedTuple):
     top: Sequence[NDArray[Any]] = ()
     generations: NDArray[np.void] | None = None
     runner_up_values: Sequence[float] | None = None
+    optimal: bool = False
 
 
 @dataclass
