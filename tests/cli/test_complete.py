@@ -105,7 +105,7 @@ def test_a_copied_cell_gives_the_file_that_the_csv_module_would_write(cells, col
     ],
 )
 def test_a_column_is_categories_or_says_why_not(cells, values, gaps):
-    column = read_column(cells.split("|"), ())
+    column = read_column("answer", cells.split("|"), ())
     assert (column.values, (column.codes < 0).sum(), bool(column.obstacle)) == (values, gaps, not values)
 
 

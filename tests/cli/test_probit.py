@@ -65,7 +65,6 @@ def test_incomplete_rows_are_left_out_only_when_asked_and_are_counted(people):
         ({}, ["--predict", "sells"], "there is no column 'sells'"),
         ({}, ["--predict", "town"], "must have two different values, but has 'Ash', 'Bow', 'Cow'"),
         ({"buys": "yes"}, [], "but has 'yes'"),
-        ({"name": [f"n{k}" for k in range(200)]}, [], "column 'name' has 200 different texts"),
         ({"age": ["5o", *range(199)]}, [], "line 2: column 'age': '5o' is not a number"),
         ({"town": "Ash"}, ["--new", "new.csv"], "new.csv: column 'town' has 'Cow'"),
         ({"height": 1}, ["--new", "new.csv"], "there is no column 'height'"),

@@ -241,7 +241,7 @@ def test_with_no_time_there_is_still_an_answer_and_a_score():
         (lambda X, y: (X, y > 99), {}, "only one class"),
         (lambda X, y: (X[["same"]], y), {}, "more than one value"),
         (lambda X, y: (X.assign(age=X["age"].shift()), y), {}, "'age' has NaN"),
-        (lambda X, y: (X.assign(town=X.index.astype(str) + "a"), y), {}, "'town' has 200 different"),
+        (lambda X, y: (X.assign(town=X.index.astype(str) + "a"), y), {}, "'town' has numbers with a unit"),
         (lambda X, y: (X, X["town"]), {"estimator": Ridge()}, "outcome is text"),
         (lambda X, y: (X, y), {"estimator": LogisticRegression()}, "not whole"),
         (lambda X, y: (X, y, y > 0), {}, "too few groups"),

@@ -7,11 +7,14 @@ import click
 
 from lehr.base.errors import InputError
 from lehr.cli import options
+from lehr.cli.columns import categorical_option, column_fields, column_lines
 from lehr.cli.inputs import check_destinations
 from lehr.cli.report import INTERRUPTED, STOPS, summarise, warn, write_output
 
 if TYPE_CHECKING:
     from lehr.formats.completions import IncompleteTable, Probabilities
+
+_KEPT_SHOWN = 20
 
 
 @click.command(short_help="Fill the empty cells of a binary or categorical table.")
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 @click.option("--out", required=True, metavar="FILE", help="Where to save the filled table; - for standard output.")
 @click.option("--probabilities", metavar="FILE", help="Save the probability of each value in each gap, as a table.")
 @click.option("--ignore", multiple=True, metavar="COLUMN", help="A column not to learn from or fill. May be repeated.")
+@categorical_option
 @click.option("--missing", multiple=True, metavar="TEXT", help="What marks a gap, in place of NA, ? and the like.")
 @click.option(
     "--header/--no-header", default=None, help="Whether a row names the columns. By default its cells decide."
@@ -47,7 +51,8 @@ def complete(
     for path in out, probabilities:
         check_destinations(table, path, plot, as_json)
     check_outputs([path for path in (out, plot, probabilities, rest["checkpoint"]) if path not in (None, "-")], table)
-    found = IncompleteTable(table, **{name: rest.pop(name) for name in ("ignore", "missing", "header", "instance")})
+    reading = "ignore", "categorical", "missing", "header", "instance"
+    found = IncompleteTable(table, **{name: rest.pop(name) for name in reading})
     found.check(suffix_of(out))
     imputation = None
     if found.codes.min() < 0 or plot is not None:
@@ -85,6 +90,7 @@ def _fields(found: "IncompleteTable") -> dict[str, Any]:
     return {
         "rows": len(found.lines),
         "header": found.table.line(-1) if found.table.headed else None,
+        "columns": column_fields(found.readings()),
         "modelled": [found.names[k] for k in found.modelled],
         "kept": [{"column": found.names[k], "reason": reason, "empty": empty.get(k)} for k, reason in obstacles],
         "missing": sorted({gap for column in fillable.values() for gap in column.gaps}),
@@ -99,8 +105,9 @@ def _summary(found: "IncompleteTable", probs: "Probabilities") -> dict[str, str]
     header = f"under the header on line {fields['header']}" if found.table.headed else "with no header"
     lines = {"rows": f"{fields['rows']:,}, {header}"}
     lines["columns"] = f"{len(found.modelled):,} of {found.table.width:,} modelled"
+    lines |= column_lines([each for each in found.readings() if each.used])
     if obstacles := found.obstacles():
-        lines["kept"] = found.listed(obstacles)
+        lines["kept"] = found.listed(obstacles, _KEPT_SHOWN)
     if not fields["filled"]:
         return lines | {"filled": "nothing: there are no gaps"}
     spellings = ", ".join(repr(gap) if gap else "empty" for gap in fields["missing"])

@@ -7,12 +7,14 @@ import click
 
 from lehr.base.errors import require
 from lehr.cli import options
+from lehr.cli.columns import column_fields, column_lines, column_options
 from lehr.cli.inputs import check_destinations
 from lehr.cli.report import INTERRUPTED, STOPS, output_table, printable, summarise
 
 
 @click.command(short_help="Find a formula that predicts a column of a table.")
 @options.examples
+@column_options
 @click.option("--classify", is_flag=True, help="Take the column's numbers as classes, as text always is.")
 @click.option("--operators", metavar="NAMES", help="Such as '+ - * / sqrt pow tanh'. By default the usual ones.")
 @click.option("--max-size", type=int, default=72, show_default=True, metavar="N", help="The most nodes.")
@@ -36,6 +38,8 @@ def formula(
     table: str,
     predict: str,
     ignore: tuple[str, ...],
+    categorical: tuple[str, ...],
+    keep: tuple[str, ...],
     drop_incomplete: bool,
     instance: int | None,
     latex: bool,
@@ -57,11 +61,14 @@ def formula(
         check_destinations(file, out, plot, as_json)
     if latex:
         require("sympy", "sympy")
-    examples = read_examples(table, predict, ignore, instance, drop_incomplete=drop_incomplete)
+    examples = read_examples(
+        table, predict, ignore, instance, drop_incomplete=drop_incomplete, categorical=categorical, keep=keep
+    )
     second = read_like(new or examples.table, examples) if new or out else None
     fitted, count = FormulaFit(examples, settings), len(examples.outcomes)
     typeset = [each.best.to_latex() for each in fitted.found.values() if latex]
-    fields = {"file": table, "rows": count, "dropped": examples.dropped} | fitted.fields()
+    fields = {"file": table, "rows": count, "dropped": examples.dropped, "columns": column_fields(examples.readings)}
+    fields |= fitted.fields()
     fields |= {"latex": typeset if fitted.classes else typeset[0]} if latex else {}
     try:
         if second:
@@ -76,10 +83,8 @@ def formula(
         else:
             search = f"{fields['evaluations']:,} formulas in {fitted.seconds:.2f} s"
             stop = "exact fit" if fitted.stop == "target" else STOPS[fitted.stop]
-            summarise(
-                {"file": table, "rows": examples.counted, "search": search, "stop": stop, "seed": fitted.seed},
-                err=out == "-",
-            )
+            read = {"file": table, "rows": examples.counted} | column_lines(examples.readings)
+            summarise(read | {"search": search, "stop": stop, "seed": fitted.seed}, err=out == "-")
             click.echo("\n".join(map(printable, ["", *fitted.lines(predict), *typeset])), err=out == "-")
     if plot is not None:
         fitted.plot(plot)

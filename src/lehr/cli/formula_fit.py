@@ -28,7 +28,7 @@ class FormulaFit:
 
     def __init__(self, examples: TableExamples, given: Mapping[str, Any]) -> None:
         outcomes = examples.outcomes
-        classify = given["classify"] or outcomes.dtype != float
+        classify = given["classify"] or examples.classify
         operators = given["operators"] or (CLASSIFICATION_OPERATORS if classify else REGRESSION_OPERATORS)
         budget = Budget.checked(runs=None, target=None, **{key: given[key] for key in ("seconds", "steps", "threads")})
         options = FormulaOptions.checked(budget, given["seed"], operators, given["max_size"], given["max_depth"], None)

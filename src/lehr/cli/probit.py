@@ -9,6 +9,7 @@ import click
 import lehr
 from lehr.base.errors import InputError
 from lehr.cli import options
+from lehr.cli.columns import column_fields, column_lines, column_options
 from lehr.cli.inputs import check_destinations
 from lehr.cli.report import INTERRUPTED, output_table, printable, summarise, warn
 
@@ -17,6 +18,7 @@ _STATISTICS = ("mean", "sd", "low", "high", "error", "ess", "r_hat")
 
 @click.command(short_help="Bayesian probit regression on a table.")
 @options.examples
+@column_options
 @click.option("--new", metavar="TABLE", help="A second table, whose rows to predict.")
 @click.option("--prior-scale", type=float, default=2.5, show_default=True, metavar="SD", help="For scaled columns.")
 @click.option("--level", type=float, default=0.95, show_default=True, metavar="P", help="The intervals' probability.")
@@ -35,6 +37,8 @@ def probit(
     table: str,
     predict: str,
     ignore: tuple[str, ...],
+    categorical: tuple[str, ...],
+    keep: tuple[str, ...],
     drop_incomplete: bool,
     instance: int | None,
     new: str | None,
@@ -59,7 +63,9 @@ def probit(
     tails = tails_of(level)
     for file in filter(None, (table, new)):
         check_destinations(file, out, plot, as_json)
-    examples = read_examples(table, predict, ignore, instance, drop_incomplete=drop_incomplete)
+    examples = read_examples(
+        table, predict, ignore, instance, drop_incomplete=drop_incomplete, categorical=categorical, keep=keep
+    )
     classes = two_classes(examples, predict)
     second = new and read_like(new, examples)
     with warnings.catch_warnings(action="ignore", category=lehr.ConvergenceWarning), examples.table.source.blamed():
@@ -68,7 +74,7 @@ def probit(
         raise KeyboardInterrupt
     rows, written = _coefficients(samples, level), list(map(as_written, classes))
     fields = {"file": table, "rows": len(examples.outcomes), "dropped": examples.dropped, "classes": written}
-    fields |= {"level": level, "coefficients": rows}
+    fields |= {"columns": column_fields(examples.readings), "level": level, "coefficients": rows}
     fields |= {name: getattr(samples, name) for name in ("warnings", "seconds", "seed", "stop")}
     try:
         if second:
@@ -85,6 +91,7 @@ def probit(
             lines = {
                 "file": table,
                 "rows": examples.counted,
+                **column_lines(examples.readings),
                 "outcome": f"the probability that {predict} is {written[1]}",
             }
             lines |= {"draws": f"{samples.values.size:,} in {samples.seconds:.2f} s", "seed": str(samples.seed)}

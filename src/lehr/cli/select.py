@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lehr.cli import options
+from lehr.cli.columns import column_fields, column_lines, column_options
 from lehr.cli.inputs import check_destinations
 from lehr.cli.report import INTERRUPTED, STOPS, output_table, summarise
 
 if TYPE_CHECKING:
-    from lehr.formats.tables.examples import TableExamples
     from lehr.selection.choosing import FeatureSelection
 
 
 @click.command(short_help="Choose the columns of a table that predict another.")
 @options.examples
+@column_options
 @click.option("--require", multiple=True, metavar="COLUMN", help="A column that is always chosen. May be repeated.")
 @click.option("--groups", metavar="COLUMN", help="Rows that agree in this column stay on one side of every fold.")
 @click.option("--max-features", type=int, metavar="N", help="The most columns to choose.")
@@ -42,6 +43,8 @@ def select(
     table: str,
     predict: str,
     ignore: tuple[str, ...],
+    categorical: tuple[str, ...],
+    keep: tuple[str, ...],
     require: tuple[str, ...],
     groups: str | None,
     drop_incomplete: bool,
@@ -60,39 +63,41 @@ def select(
     from lehr.selection.dataset import Dataset
 
     check_destinations(table, out, plot, as_json)
-    examples = read_examples(table, predict, ignore, instance, drop_incomplete=drop_incomplete)
-    examples, codes = _without_groups(examples, groups)
+    examples = read_examples(
+        table,
+        predict,
+        ignore,
+        instance,
+        drop_incomplete=drop_incomplete,
+        categorical=categorical,
+        keep=keep + require,
+        groups=groups,
+    )
     required = [examples.table.names[examples.table.index(name)] for name in require]
+    classify = choosing.classifies(settings["scoring"])
+    if classify is None and examples.classify:
+        classify = True
     with examples.table.source.blamed():
-        data = Dataset.of(examples.names, examples.columns, examples.outcomes, choosing.classifies(settings["scoring"]))
-    found = choosing.select(data, groups=codes, required=required, **settings)
+        data = Dataset.of(examples.names, examples.columns, examples.outcomes, classify)
+    found = choosing.select(data, groups=examples.groups, required=required, **settings)
     count, others = len(examples.outcomes), [predict, *filter(None, [groups])]
     try:
         output_table(out, lambda suffix: narrowed(examples, found.features, others, suffix))
     finally:
         if as_json:
-            read = {"file": table, "rows": count, "dropped": examples.dropped}
+            read = {
+                "file": table,
+                "rows": count,
+                "dropped": examples.dropped,
+                "columns": column_fields(examples.readings),
+            }
             click.echo(json.dumps(read | _fields(found)))
         else:
-            lines = {"file": table, "rows": examples.counted} | _lines(found)
+            lines = {"file": table, "rows": examples.counted} | column_lines(examples.readings) | _lines(found)
             summarise(lines | {"stop": STOPS[found.stop], "seed": found.seed}, err=out == "-")
     if plot is not None:
         found.plot(plot)
     ctx.exit(INTERRUPTED if found.stop == "interrupted" else 0)
-
-
-def _without_groups(examples: "TableExamples", groups: str | None) -> tuple["TableExamples", Any]:
-    """The examples less the column of groups, and each row's group as a number."""
-    import numpy as np
-
-    if groups is None:
-        return examples, None
-    table, names, columns = examples.table, list(examples.names), list(examples.columns)
-    if (name := table.names[table.index(groups)]) not in names:
-        raise table.source.error(f"column {name!r} gives the groups, so it can be neither predicted nor ignored")
-    codes = np.unique(columns.pop(names.index(name)), return_inverse=True)[1]
-    names.remove(name)
-    return examples._replace(names=names, columns=columns), codes
 
 
 def _fields(found: "FeatureSelection") -> dict[str, Any]:

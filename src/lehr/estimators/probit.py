@@ -26,6 +26,8 @@ class ProbitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             on the intercept at the columns' means.
         draws: How many draws to keep from each chain.
         chains: How many chains to run.
+        categorical: Names or indices of columns to take as categories, though they hold numbers, dates or identifiers.
+        keep: Names or indices of columns to use though they look like row numbers, identifiers or dates.
         random_state: A seed. By default one is drawn.
         n_jobs: How many threads to use; by default, one for each core.
 
@@ -34,6 +36,7 @@ class ProbitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         intercept_: The intercept's posterior mean, of shape (1,).
         coef_: The coefficients' posterior means, of shape (1, coefficients), in the order of `samples_.labels[1:]`.
         classes_: The two classes, sorted.
+        columns_: How each column was taken, by name: its `kind`, its `categories`, and the `reason` if it was left out.
         n_features_in_: The number of columns seen by `fit`.
         feature_names_in_: Their names, if it was given a data frame.
     """
@@ -44,10 +47,13 @@ class ProbitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         *,
         draws: int = 1000,
         chains: int = 4,
+        categorical: Any = None,
+        keep: Any = None,
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self.prior_scale, self.draws, self.chains = prior_scale, draws, chains
+        self.categorical, self.keep = categorical, keep
         self.random_state, self.n_jobs = random_state, n_jobs
 
     def fit(self, X: Any, y: Any, *, checkpoint: CheckpointPath = None, executor: Any = None) -> Self:

@@ -25,7 +25,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from lehr.base.errors import InputError
 from lehr.estimators.conventions import PlotPath, Timed, jobs_of, pass_on_ctrl_c, seed_of, threads_of, undone_on_error
-from lehr.estimators.features import training_columns
+from lehr.estimators.features import in_fitted_order, training_columns
 from lehr.run.calls import CheckpointPath
 from lehr.run.interrupt import abandon_if_stopping
 from lehr.run.workers import Workers
@@ -71,6 +71,8 @@ class GeneticSelector(SelectorMixin, Timed):  # type: ignore[misc]
         population: The number of subsets in a generation; by default 20 to 100. If neither this nor `generations` is
             given, subsets are enumerated where that is less work, which needs at most 14 features.
         seconds: A time limit for the whole fit.
+        categorical: Names or indices of columns to take as categories, though they hold numbers, dates or identifiers.
+        keep: Names or indices of columns to use though they look like row numbers, identifiers or dates.
         random_state: A seed. By default one is drawn. Without `seconds` it repeats a fit, whatever `n_jobs` is.
         n_jobs: Threads for compiled models, by default one for each core; processes for others, by default one.
 
@@ -85,6 +87,7 @@ class GeneticSelector(SelectorMixin, Timed):  # type: ignore[misc]
         search_score_: The search's own cross-validated score, which is optimistically biased.
         stability_: The share of the searches that chose each feature.
         selection_: A record with `features`, `model`, `scoring`, `evaluations`, `seconds`, `seed` and `stop`.
+        columns_: How each column was taken, by name: its `kind`, its `categories`, and the `reason` if it was left out.
         n_features_in_: The number of columns seen in `fit`.
         feature_names_in_: Their names, if `X` had any.
     """
@@ -102,12 +105,15 @@ class GeneticSelector(SelectorMixin, Timed):  # type: ignore[misc]
         generations: int | None = None,
         population: int | None = None,
         seconds: float | None = None,
+        categorical: Any = None,
+        keep: Any = None,
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self.estimator, self.scoring, self.cv, self.assess = estimator, scoring, cv, assess
         self.penalty, self.max_features, self.required = penalty, max_features, required
         self.generations, self.population, self.seconds = generations, population, seconds
+        self.categorical, self.keep = categorical, keep
         self.random_state, self.n_jobs = random_state, n_jobs
 
     def fit(
@@ -127,7 +133,10 @@ class GeneticSelector(SelectorMixin, Timed):  # type: ignore[misc]
 
     def _fit(self, X: Any, y: Any, groups: Any, checkpoint: CheckpointPath, executor: Any) -> Self:
         categorical = getattr(getattr(y, "dtype", None), "name", "") == "category"
-        names, columns, y = training_columns(self, X, y)
+        names, columns, y = training_columns(self, X, y, required=self.required)
+        # A column that is left out holds its place as a constant, which is never chosen.
+        used = dict(zip(names, columns, strict=True))
+        names, columns = list(self.columns_), [used.get(name, np.zeros(len(y))) for name in self.columns_]
         check_consistent_length(y, groups)
         estimator, scoring = self.estimator, self.scoring
         classify = classifies(scoring) if classifies(scoring) is not None else categorical or None
@@ -161,6 +170,11 @@ class GeneticSelector(SelectorMixin, Timed):  # type: ignore[misc]
             if any(np.isin(labels[test], labels[train]).any() for train, test in splits):
                 raise InputError("cv puts rows of one group on both sides; give a number of folds, or a GroupKFold")
         return splits
+
+    def transform(self, X: Any) -> Any:
+        """The chosen columns of `X`. A data frame's are found by name, and it need not have the others."""
+        check_is_fitted(self, "support_")
+        return super().transform(in_fitted_order(self, X, self.support_))
 
     def plot(self, path: PlotPath = None) -> "Figure":
         """Draw the search, the scores on unseen rows and the features, and save the figure if a `path` is given."""

@@ -1,28 +1,23 @@
 """A table with missing values: its records and categories for a model, and the same table once they are imputed."""
 
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from decimal import Decimal, InvalidOperation
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lehr.formats.source import Source
+from lehr.formats.tables.categories import Key, category_keys, folded, gaps_among, in_order, key_of
 from lehr.formats.tables.cells import is_missing, is_number, is_text, without_guard
+from lehr.formats.tables.columns import FEW, ColumnReading, why_left_out
 from lehr.formats.tables.grid import CellGrid
 from lehr.formats.tables.table import TOTALS, Table, choose_sheet, first_full_row, name_key, read_grids, write_table
 
 _MAX_CATEGORIES, _MAX_NUMBERS = 256, 32
 
-Key = str | Decimal
-# Up to this many values are a scale or a short list, even if most are seen once.
-_FEW = 10
-# As often a category as a gap.
-_DOUBTFUL = frozenset({"none", "-", "."})
-_ANSWERS = frozenset({"y", "n", "yes", "no", "t", "f", "true", "false"})
 _TICKS = frozenset("x✓✔*")
 Probabilities = Sequence[NDArray[np.float64]]
 
@@ -56,39 +51,24 @@ class Column(NamedTuple):
         return int((self.codes < 0).sum())
 
 
-def _key_of(cell: str) -> Key:
-    """What spellings of one value share, but for letter case. 1, +1 and 1.0 are one number, and 007 is text."""
-    text = unicodedata.normalize("NFC", " ".join(without_guard(cell.strip()).split()))
-    if is_number(text) and not re.match(r"0\d", text):
-        try:
-            return Decimal(text.replace(",", ".").replace("−", "-"))
-        except InvalidOperation:
-            pass
-    return text
-
-
-def _folded(key: Key) -> Key:
-    return key.casefold() if isinstance(key, str) else key
-
-
-def read_column(cells: list[str], missing: Sequence[str]) -> Column:
+def read_column(name: str, cells: list[str], missing: Sequence[str], *, categorical: bool = False) -> Column:
     """`missing` replaces the usual spellings of a missing value, if it is given. An empty cell always is one."""
     counts = Counter(cells)
-    # So many spellings cannot be categories, and need not be parsed.
-    crowded = len(counts) > 8 * _MAX_CATEGORIES and not missing
-    keys: dict[str, Key] = {cell: cell.strip() if crowded else _key_of(cell) for cell in counts}
-    absent = {"", *(_folded(_key_of(each)) for each in missing)} if missing else _absent(set(keys.values()))
-    gaps = {cell for cell, key in keys.items() if _folded(key) in absent}
-    keys = {cell: key for cell, key in keys.items() if cell not in gaps}
-    # Where case is all that differs, as in AA, Aa and aa, it must matter.
-    if len(set(map(_folded, keys.values()))) > 1:
-        keys = {cell: _folded(key) for cell, key in keys.items()}
+    gaps = gaps_among(counts, missing)
+    keys = category_keys(cell for cell in counts if cell not in gaps)
     totals: Counter[Key] = Counter()
     for cell, key in keys.items():
         totals[key] += counts[cell]
-    obstacle = _obstacle(totals, len(cells))
+    obstacle = ""
+    if not categorical or not totals:
+        numeric = all(isinstance(key, Decimal) for key in totals)
+        values = {cell: float(key) if numeric else cell for cell, key in keys.items()}
+        column = np.array([values.get(cell) for cell in cells], float if numeric else object)
+        obstacle = why_left_out(name, column) or _obstacle(totals, len(cells))
+    if not obstacle and len(totals) > _MAX_CATEGORIES:
+        obstacle = f"more than {_MAX_CATEGORIES} different values"
     commonest = {} if obstacle else {keys[cell]: cell for cell, _ in counts.most_common()[::-1] if cell in keys}
-    order = sorted(commonest, key=lambda key: (isinstance(key, str), key))
+    order = sorted(commonest, key=in_order)
     numbers = {key: number for number, key in enumerate(order)}
     codes = {cell: numbers.get(key, 0) for cell, key in keys.items()} | dict.fromkeys(gaps, -1)
     return Column(
@@ -100,25 +80,9 @@ def read_column(cells: list[str], missing: Sequence[str]) -> Column:
     )
 
 
-def _absent(keys: Collection[Key]) -> set[Key]:
-    """The spellings that mean a missing value here. In doubt a cell is a value, because a gap gets overwritten."""
-    absent: set[Key] = {key.casefold() for key in keys if isinstance(key, str) and is_missing(key)}
-    rest = [key for key in keys if _folded(key) not in absent]
-    values = set(map(_folded, rest))
-    numeric = all(isinstance(key, Decimal) for key in values)
-    # Where there is already a word for "no" or for zero, "none" is not another.
-    has_no = values <= _ANSWERS or (numeric and not values.isdisjoint({0, -1}))
-    if len(values) < 2 or not has_no:
-        absent -= _DOUBTFUL - ({"."} if numeric else set())
-    if "NA" in keys and len(values) > 1 and not has_no and all(re.fullmatch("[A-Z]{2}", str(key)) for key in rest):
-        absent.discard("na")
-    return absent
-
-
 def _obstacle(totals: Counter[Key], rows: int) -> str:
+    """Why a column that other commands would use cannot be filled from categories."""
     kinds, given = len(totals), totals.total()
-    if not kinds:
-        return "no values"
     if kinds == 1 and (2 * given < rows or (given < rows and str(*totals).casefold() in _TICKS)):
         return "one value, where an empty cell may mean no"
     if kinds <= 2:
@@ -126,12 +90,12 @@ def _obstacle(totals: Counter[Key], rows: int) -> str:
     numbers = [key for key in totals if isinstance(key, Decimal)]
     if any(number != number.to_integral_value() for number in numbers) and 2 * len(numbers) > kinds:
         return "measurements or grey values"
-    if kinds == given or (kinds > _FEW and 2 * kinds > given):
-        return "identifiers, measurements or free text"
+    if kinds == given or (kinds > FEW and 2 * kinds > given):
+        return "identifiers or measurements"
     scattered = len(numbers) == kinds and float(max(numbers)) - float(min(numbers)) > _MAX_NUMBERS
     if len(numbers) > _MAX_NUMBERS or (scattered and 2 * list(totals.values()).count(1) > kinds):
         return "measurements or grey values"
-    return f"more than {_MAX_CATEGORIES} different values" if kinds > _MAX_CATEGORIES else ""
+    return ""
 
 
 class _ColumnGaps(NamedTuple):
@@ -158,6 +122,7 @@ class IncompleteTable:
         path: str,
         *,
         ignore: Sequence[str] = (),
+        categorical: Sequence[str] = (),
         missing: Sequence[str] = (),
         header: bool | None = None,
         instance: int | None = None,
@@ -168,9 +133,12 @@ class IncompleteTable:
         self.names = [name or str(column + 1) for column, name in enumerate(table.names[: table.width])]
         self.lines, cells = self._records()
         self._ignored = set(map(table.index, ignore))
+        declared = set(map(table.index, categorical))
+        if both := declared & self._ignored:
+            raise self.source.error(f"column {self.names[min(both)]!r} cannot be both ignored and used")
         # A column with neither name nor values is a margin.
         self.columns = {
-            k: read_column(cells[:, k].tolist(), missing)
+            k: read_column(self.names[k], cells[:, k].tolist(), missing, categorical=k in declared)
             for k in range(table.width)
             if k not in self._ignored and (table.names[k] or "".join(cells[:, k]).strip())
         }
@@ -248,14 +216,14 @@ class IncompleteTable:
         if not self.modelled:
             raise self.source.error(
                 f"no column holds bits or categories to learn from: {self.listed(self.obstacles())}. "
-                "Compare grey values or measurements with a threshold, or put them in bands"
+                "Compare grey values or measurements with a threshold, put them in bands, or give --categorical"
             )
         unfilled, fillable = self.unfilled(), any(each.n_missing for each in self.columns.values() if each.values)
         # Among grey pictures, a few pixels at the edge have so few values that they pass for categories.
         if unfilled and (not fillable or len(unfilled) > _MOST_UNFILLED * len(self.modelled)):
             raise self.source.error(
                 f"only bits and categories can be filled, but the gaps are in {self.listed(unfilled)}. "
-                "Put such values in bands, or --ignore their columns"
+                "Put such values in bands, or give --categorical or --ignore for their columns"
             )
 
     def gaps(self, probs: Probabilities) -> Iterator[_ColumnGaps]:
@@ -270,13 +238,18 @@ class IncompleteTable:
         reasons = {k: each.obstacle or "constant" for k, each in self.columns.items() if len(each.values) < 2}
         return dict(sorted((reasons | dict.fromkeys(self._ignored, "ignored")).items()))
 
+    def readings(self) -> list[ColumnReading]:
+        readings = {k: ColumnReading(self.names[k], "left out", reason) for k, reason in self.obstacles().items()}
+        readings |= {k: ColumnReading(self.names[k], "category", "", (*self.columns[k].values,)) for k in self.modelled}
+        return [readings[k] for k in sorted(readings)]
+
     def unfilled(self) -> dict[int, str]:
         return {k: column.obstacle for k, column in self.columns.items() if column.obstacle and column.n_missing}
 
-    def listed(self, remarks: dict[int, str]) -> str:
+    def listed(self, remarks: dict[int, str], most: int = _NAMES_SHOWN) -> str:
         shown = [f"{self.names[k][:40]!r} ({remark})" for k, remark in remarks.items()]
-        more = f" and {len(shown) - _NAMES_SHOWN:,} more" if len(shown) > _NAMES_SHOWN else ""
-        return ", ".join(shown[:_NAMES_SHOWN]) + more
+        more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+        return ", ".join(shown[:most]) + more
 
 
 def _typed(cell: str) -> str | float:
@@ -287,7 +260,7 @@ def _find_table(grid: CellGrid, headed: bool | None) -> Table:
     """Tell a header from a record by whether its cells come again below it."""
     top = first_full_row(grid)
     if headed is None:
-        names = [_key_of(cell) for cell in grid.row(top) if cell.strip()]
+        names = [key_of(cell) for cell in grid.row(top) if cell.strip()]
         counting = len(names) > 2 and names[0] in (0, 1) and names == [int(names[0]) + k for k in range(len(names))]
         score = _record_score(grid, top)
         # pandas numbers the columns that have no names.
@@ -332,8 +305,8 @@ def _record_score(grid: CellGrid, row: int) -> int:
     for column, cell in enumerate(grid.row(row)[:_SAMPLE_COLUMNS]):
         given = [cells[column] for cells in below if column < len(cells) and not is_missing(cells[column])]
         if given and not is_missing(cell):
-            keys = {_folded(_key_of(each)) for each in set(given)}
-            columns.append((_folded(_key_of(cell)), keys, 2 * len(keys) <= len(given)))
+            keys = {folded(key_of(each)) for each in set(given)}
+            columns.append((folded(key_of(cell)), keys, 2 * len(keys) <= len(given)))
     # A value may be rare in its own column and common in the others.
     common = set().union(*(keys for _, keys, repeating in columns if repeating))
     score = 0

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.base.errors import InputError
+from lehr.formats.tables.categories import in_order, key_of
 from lehr.mcmc.parameters import Floats
 
 MAX_COLUMNS, MAX_CELLS = 2000, 10**9
@@ -23,7 +24,7 @@ class Design:
 
     @classmethod
     def of(cls, names: Sequence[str], columns: Sequence[NDArray[Any]]) -> Self:
-        design = cls(names, [None if column.dtype == float else sorted(set(column)) for column in columns])
+        design = cls(names, [None if column.dtype == float else _categories(column) for column in columns])
         for name, found, column in zip(names, design.categories, columns, strict=True):
             if found and (len(found) > MAX_COLUMNS or len(found) == len(column) >= _MIN_ROWS_FOR_NAMES):
                 raise InputError(
@@ -61,3 +62,7 @@ class Design:
             matrix[codes > 0, left + codes[codes > 0] - 1] = 1
             left += len(found) - 1
         return matrix
+
+
+def _categories(column: NDArray[Any]) -> list[str]:
+    return sorted(set(column), key=lambda category: in_order(key_of(category)))

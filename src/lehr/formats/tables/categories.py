@@ -1,0 +1,99 @@
+"""Which spellings in a column are one category, and which mark a missing value."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable
+from decimal import Decimal, InvalidOperation
+
+from lehr.formats.tables.cells import is_missing, is_number, without_guard
+
+Key = str | Decimal
+# As often a category as a gap.
+_DOUBTFUL = frozenset({"none", "-", "."})
+_ANSWERS = frozenset({"y", "n", "yes", "no", "t", "f", "true", "false"})
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+# A leading zero makes a code, and this comma may mark thousands.
+_NO_PLAIN_NUMBER = re.compile(r"0\d|[-+−]?[1-9]\d{0,2},\d{3}$")
+
+
+def tidied(cell: str) -> str:
+    """Without stray, non-breaking or zero-width spaces, and with each accent joined to its letter."""
+    return unicodedata.normalize("NFC", " ".join(cell.translate(_INVISIBLE).split()))
+
+
+def key_of(cell: str) -> Key:
+    """What spellings of one value share, but for letter case. 1, +1 and 1.0 are one number, and 007 is text."""
+    text = without_guard(tidied(cell))
+    if is_number(text) and not _NO_PLAIN_NUMBER.match(text):
+        try:
+            return Decimal(text.replace(",", ".").replace("−", "-"))
+        except InvalidOperation:
+            pass
+    return text.replace("\u2019", "'")
+
+
+def folded(key: Key) -> Key:
+    return key.casefold() if isinstance(key, str) else key
+
+
+def in_order(key: Key) -> tuple[bool, Key]:
+    """Sorts numbers by value, and before text."""
+    return isinstance(key, str), key
+
+
+def category_keys(cells: Iterable[str]) -> dict[str, Key]:
+    """For each spelling, a key that those of one category share."""
+    keys = {cell: key_of(cell) for cell in cells}
+    return keys if _case_matters(set(keys.values())) else {cell: folded(key) for cell, key in keys.items()}
+
+
+def _case_matters(keys: Collection[Key]) -> bool:
+    """It does in short codes where it is the only difference (AA, Aa, aa), or a regular one (A, a, B, b, C, c)."""
+    variants = Counter(map(folded, keys))
+    twins = [str(key) for key in keys if variants[folded(key)] > 1]
+    if len(variants) == 1:
+        return any(
+            len(key) <= 2 or key not in (key.lower(), key.upper(), key.title(), key.capitalize()) for key in twins
+        )
+    return sum(count > 1 for count in variants.values()) > 2 and all(len(key) == 1 for key in twins)
+
+
+def usual_spellings(cells: Iterable[str]) -> dict[str, str]:
+    """For each spelling, the commonest one of its category."""
+    counts = Counter(cells)
+    keys = category_keys(counts)
+    commonest = {keys[cell]: cell for cell, _ in reversed(counts.most_common())}
+    return {cell: commonest[key] for cell, key in keys.items()}
+
+
+def matched(cells: Iterable[str], categories: Collection[str]) -> dict[str, str]:
+    """For each spelling in new rows, the known category that it means. Any other stays as it is."""
+    exact = {key_of(category): category for category in categories}
+    loose = {} if _case_matters(exact) else {folded(key): category for key, category in exact.items()}
+    keys = {cell: key_of(cell) for cell in set(cells)}
+    return {cell: exact.get(key, loose.get(folded(key), cell)) for cell, key in keys.items()}
+
+
+def gaps_among(cells: Collection[str], missing: Collection[str] = ()) -> set[str]:
+    """The spellings that mean a missing value in this column: the usual ones, or else those of `missing`."""
+    if not missing and not any(is_missing(tidied(cell)) for cell in cells):
+        return set()
+    keys = {cell: key_of(cell) for cell in cells}
+    absent = {"", *(folded(key_of(each)) for each in missing)} if missing else _absent(set(keys.values()))
+    return {cell for cell, key in keys.items() if folded(key) in absent}
+
+
+def _absent(keys: Collection[Key]) -> set[Key]:
+    """In doubt a cell is a value, because a gap gets overwritten or costs its row."""
+    absent: set[Key] = {key.casefold() for key in keys if isinstance(key, str) and is_missing(key)}
+    rest = [key for key in keys if folded(key) not in absent]
+    values = set(map(folded, rest))
+    numeric = all(isinstance(key, Decimal) for key in values)
+    # Where there is already a word for "no" or for zero, "none" is not another.
+    has_no = values <= _ANSWERS or (numeric and not values.isdisjoint({0, -1}))
+    if len(values) < 2 or not has_no:
+        absent -= _DOUBTFUL - ({"."} if numeric else set())
+    if "NA" in keys and len(values) > 1 and not has_no and all(re.fullmatch("[A-Z]{2}", str(key)) for key in rest):
+        absent.discard("na")
+    return absent
