@@ -19,6 +19,7 @@ import webencodings  # type: ignore[import-untyped]
 from lehr.base.errors import FileError, InputError, MissingExtraError
 
 MAX_BYTES = 1 << 30
+MAX_UNUSED = 2_000_000
 NPY, ZIP = b"\x93NUMPY", b"PK\x03\x04"
 # Each compression's module, and how its files begin.
 _COMPRESSIONS = {
@@ -115,6 +116,9 @@ class Source:
         for count, limit, unit in (variables, MAX_VARIABLES, "variables"), (terms, MAX_TERMS, "entries"):
             if not 0 <= count <= limit:
                 raise self.error(f"the header claims {count:,} {unit}; the limit is {limit:,}", line)
+        if variables > MAX_UNUSED + max(len(self.data), 2 * terms):
+            cause = f"the header claims {variables:,} variables, but the file is far too short to use them"
+            raise self.error(f"{cause}; at most {MAX_UNUSED:,} may be unused, so correct the header", line)
 
     @contextmanager
     def blamed(self, kind: str = "", damage: type[Exception] = InputError) -> Iterator[None]:
