@@ -16,7 +16,9 @@ from lehr.binary.coefficients import as_numbers
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# A row of fractions may miss its bound by this share of its coefficients' total, as 0.1 + 0.2 does 0.3.
+# MIP solvers' feasibility tolerance, less a little, so that a bound moved by 1e-6 to make it strict still is.
+TOLERANCE = 0.999e-6
+# A sum of fractions may be off by this share of its coefficients' total, as 0.1 + 0.2 is from 0.3.
 _ROUNDING = 1e-12
 _NAMES_SHOWN = 5
 
@@ -26,10 +28,13 @@ class Constraints:
 
     Attributes:
         names: One for each row.
-        slack: How far each row's sum may stray by rounding: 0 if its coefficients are whole.
+        tolerance: How far each row's true sum may miss its bounds. By default `TOLERANCE`, scaled down for a row of
+            small coefficients. It does not grow with the row, so a whole sum never passes a whole bound.
+        rounding: How far float64 may move each row's sum: 0 if its coefficients are whole.
+        slack: The two together.
     """
 
-    def __init__(self, matrix: Any, low: Any, high: Any, names: Sequence[Hashable]) -> None:
+    def __init__(self, matrix: Any, low: Any, high: Any, names: Sequence[Hashable], tolerance: Any = None) -> None:
         self.matrix = sparse.csr_array(matrix, dtype=np.float64, copy=True)
         self.matrix.sum_duplicates()
         self.matrix.eliminate_zeros()
@@ -47,10 +52,12 @@ class Constraints:
             if faulty.any():
                 raise InputError(f"constraint {names[int(faulty.argmax())]!r} {cause}")
         fractions = sparse.csr_array((self.matrix.data % 1, self.matrix.indices, self.matrix.indptr), self.matrix.shape)
-        self.slack = np.where((fractions.sum(axis=1) == 0) & (totals < 2**53), 0, _ROUNDING * totals)
+        self.rounding = np.where((fractions.sum(axis=1) == 0) & (totals < 2**53), 0, _ROUNDING * totals)
+        self.tolerance = TOLERANCE * np.minimum(totals, 1) if tolerance is None else np.array(tolerance, np.float64)
+        self.slack = self.tolerance + self.rounding
         for bounds in self.low, self.high:
             # A whole bound that was computed in floats, such as 0.07 × 100, is meant to be whole.
-            near = np.isclose(bounds, np.rint(bounds), rtol=4e-16, atol=0) & (self.slack == 0)
+            near = np.isclose(bounds, np.rint(bounds), rtol=4e-16, atol=0) & (self.rounding == 0)
             bounds[near] = np.rint(bounds[near])
 
     def __len__(self) -> int:

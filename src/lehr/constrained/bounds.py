@@ -26,7 +26,7 @@ def tightened(constraints: Constraints, low: Vector, high: Vector, chosen: NDArr
     Bounds never cross: where rows contradict each other, a variable is left one value, which breaks some row.
     """
     terms = constraints.matrix.tocoo()
-    limits = np.concatenate([constraints.high, -constraints.low])
+    limits = np.concatenate([constraints.high, -constraints.low]) + np.tile(constraints.tolerance, 2)
     # Every row becomes two of the form sum ≤ limit.
     rows = np.concatenate([terms.row, terms.row + len(constraints)])
     columns, weights = np.tile(terms.col, 2), np.concatenate([terms.data, -terms.data])

@@ -10,7 +10,7 @@ from scipy import sparse
 from lehr.api.result import Result
 from lehr.base.errors import InputError
 from lehr.binary.coefficients import MAX_TERMS, as_vector, as_whole_state
-from lehr.binary.constraints import ConstrainedResult, Constraints
+from lehr.binary.constraints import TOLERANCE, ConstrainedResult, Constraints
 from lehr.binary.problems import Qubo
 from lehr.constrained.bounds import Vector, pinned, tightened
 from lehr.run.checkpoints.identity import Identity, described
@@ -56,6 +56,7 @@ class IntegerProblem(Solvable):
         maximize: bool,
         constraints: Constraints,
     ) -> None:
+        variables = _with_whole_bounds(variables)
         self.labels, self.low, self.high, self._kinds = variables
         self.quadratic, self.linear, self.offset = sparse.csr_array(Q), linear, offset
         self.maximize, self.constraints = maximize, constraints
@@ -96,7 +97,7 @@ class IntegerProblem(Solvable):
     def violations(self, solution: Any) -> dict[Hashable, float]:
         """For each constraint that a solution breaks, how far its sum is too high, or too low as a negative number."""
         state = self.as_state("solution", solution)
-        return self.constraints.violations(state, self._slack(state))
+        return self.constraints.violations(state, self.constraints.tolerance + self._rounding(state))
 
     def identity(self, given: Mapping[str, Any]) -> Identity:
         names = "labels", "low", "high", "linear", "quadratic", "offset", "maximize"
@@ -117,7 +118,7 @@ class IntegerProblem(Solvable):
             raise InputError(f"the objective has over {MAX_TERMS // 10:,} terms in bits; narrow the integers' bounds")
         linear = (self.linear + self.quadratic @ least + least @ self.quadratic) @ weights
         Q = weights.T @ self.quadratic @ weights + sparse.dia_array((linear[None], [0]), shape=(len(linear),) * 2)
-        matrix, shift, slack = rows.matrix @ weights, rows.matrix @ least, self._slack(least) / 2
+        matrix, shift, slack = rows.matrix @ weights, rows.matrix @ least, self._rounding(least) / 2
         low, high, names = _eased(rows.low - shift, -slack), _eased(rows.high - shift, slack), list(rows.names)
         if unique:
             # A last weight that was cut short may only be used for values that the others cannot reach.
@@ -130,7 +131,8 @@ class IntegerProblem(Solvable):
             low, high = np.append(low, np.zeros(len(cut))), np.append(high, np.full(len(cut), np.inf))
             names += [self.labels[variable] for variable in cut]
         labels = self.labels if self.binary else None
-        return Qubo(Q, self.evaluate(least), self.maximize, Constraints(matrix, low, high, names), labels=labels)
+        constraints = Constraints(matrix, low, high, names, np.pad(rows.tolerance, (0, len(names) - len(rows))))
+        return Qubo(Q, self.evaluate(least), self.maximize, constraints, labels=labels)
 
     def as_bits(self, state: NDArray[Any]) -> NDArray[np.int8]:
         """Encode a state, after moving it within the bounds that the constraints imply."""
@@ -159,10 +161,10 @@ class IntegerProblem(Solvable):
         state: NDArray[Any] = (self._least + self._weights @ bits).astype(self._dtype)
         return state
 
-    def _slack(self, state: NDArray[Any]) -> Vector:
+    def _rounding(self, state: NDArray[Any]) -> Vector:
         """How far each row's sum may stray by rounding at this state: 0 if all of its terms are whole."""
         sizes = abs(self.constraints.matrix)
-        inexact = (self.constraints.slack > 0) | (sizes @ (state % 1) > 0)
+        inexact = (self.constraints.rounding > 0) | (sizes @ (state % 1) > 0)
         return np.where(inexact, _ROUNDING * (sizes @ np.abs(state)), 0)
 
     def _checked(self, name: str, values: NDArray[Any], given: NDArray[np.bool_]) -> NDArray[Any]:
@@ -189,6 +191,14 @@ def refuse(names: Sequence[Hashable], fault: str, remedy: str) -> None:
     if len(names):
         more = f", and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
         raise InputError(f"{fault}: {', '.join(map(repr, names[:_NAMES_SHOWN]))}{more}; {remedy}")
+
+
+def _with_whole_bounds(variables: IntegerVariables) -> IntegerVariables:
+    """An integer's bound that was computed in floats, such as 0.3 / 0.1, is meant to be whole."""
+    bounds = np.array([variables.low, variables.high])
+    near = np.isclose(bounds, np.rint(bounds), rtol=0, atol=TOLERANCE) & (variables.kinds != CONTINUOUS)
+    low, high = np.where(near, np.rint(bounds), bounds)
+    return variables._replace(low=low, high=high)
 
 
 def _searched_bounds(variables: IntegerVariables, constraints: Constraints) -> tuple[Vector, Vector]:

@@ -17,7 +17,7 @@ _MOST_CHARGES = 3
 class PresolvedQubo:
     """Minimise linear · x + ½ xᵀ couplings x over the `free` variables, with low ≤ matrix @ x ≤ high.
 
-    The bounds include the allowance for rounding. Rows that no state could break are gone.
+    The bounds include the tolerance. Rows that no state could break are gone.
 
     Attributes:
         infeasible: Whether some row is one that no state could keep.
@@ -28,10 +28,10 @@ class PresolvedQubo:
         rows, self.problem, self.sign = problem.constraints, problem, -1 if problem.maximize else 1
         assert rows is not None
         self._known = np.where(fixed, up, -1).astype(np.int8)
-        whole = rows.slack == 0
-        # Half of the allowance is left for the rounding of the search's own sums.
-        low = np.where(whole, np.ceil(rows.low), rows.low - rows.slack / 2)
-        high = np.where(whole, np.floor(rows.high), rows.high + rows.slack / 2)
+        # Half of the allowance for rounding is left for the search's own sums.
+        whole, slack = rows.rounding == 0, rows.tolerance + rows.rounding / 2
+        low = np.where(whole, np.ceil(rows.low - slack), rows.low - slack)
+        high = np.where(whole, np.floor(rows.high + slack), rows.high + slack)
         for _ in range(_ROUNDS):
             if not self._force(rows.matrix, low, high):
                 break

@@ -7,7 +7,7 @@ import dimod
 import numpy as np
 from scipy import sparse
 
-from lehr.binary.constraints import Constraints
+from lehr.binary.constraints import TOLERANCE, Constraints
 from lehr.constrained.integers import CONTINUOUS, INTEGER, SPIN, IntegerProblem, IntegerVariables, refuse
 
 _KINDS = {"BINARY": INTEGER, "INTEGER": INTEGER, "SPIN": SPIN, "REAL": CONTINUOUS}
@@ -36,7 +36,7 @@ def violations(cqm: Any, problem: IntegerProblem, state: Any) -> dict[Hashable, 
 
 
 def cqm_sample_set(cqm: Any, problem: IntegerProblem, states: Any, info: dict[str, Any]) -> Any:
-    """The rows and fields of Leap's hybrid CQM sampler. Whole sums are judged exactly, not to dimod's tolerance."""
+    """The rows and fields of Leap's hybrid CQM sampler."""
     names = list(problem.constraints.names)
     satisfied = np.array([[name not in broken for name in names] for broken in map(problem.violations, states)], bool)
     return dimod.SampleSet.from_samples(
@@ -60,7 +60,17 @@ def _constraints(cqm: Any, places: Mapping[Hashable, int], numbered: bool) -> Co
     limits = np.array([row.rhs - row.lhs.offset for row in rows.values()], np.float64)
     senses = np.array([row.sense.value for row in rows.values()], str)
     low, high = np.where(senses == "<=", -np.inf, limits), np.where(senses == ">=", np.inf, limits)
-    return Constraints(_matrix(terms, len(rows), len(places)), low, high, range(len(rows)) if numbered else list(rows))
+    matrix = _matrix(terms, len(rows), len(places))
+    tolerance = _tolerance(matrix, np.array([row.rhs for row in rows.values()], np.float64))
+    return Constraints(matrix, low, high, range(len(rows)) if numbered else list(rows), tolerance)
+
+
+def _tolerance(matrix: sparse.coo_array, rhs: Any) -> Any:
+    """That of `check_feasible`, except that no row passes when it is a unit or a cent over, or for being tiny."""
+    totals, cents = np.bincount(matrix.row, np.abs(matrix.data), len(rhs)), 100 * matrix.data
+    finer = np.bincount(matrix.row, ~np.isclose(cents, np.rint(cents), rtol=1e-14, atol=0), len(rhs)) > 0
+    tolerance = np.minimum(1e-8, TOLERANCE * totals) + TOLERANCE * np.abs(np.nan_to_num(rhs, posinf=0, neginf=0))
+    return np.where(finer, tolerance, np.minimum(tolerance, 1e-3))
 
 
 def _matrix(terms: Sequence[tuple[int, int, float]], rows: int, columns: int) -> sparse.coo_array:
