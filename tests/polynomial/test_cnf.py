@@ -74,7 +74,7 @@ def test_both_weighted_forms_score_as_their_clauses_do(saved, clauses, top):
         ("p cnf 2 1\n\n1 -3 0\n", "line 3: -3 is not one of the 2 variables"),
         ("p cnf 2 1\nh 1 0\n", "line 2: h is not one of"),
         ("p cnf 2 1\n1-2 0\n", "'1-2' is not a whole number"),
-        ("p wcnf 2 1\n1.5 1 0\n", "'1.5' is not a whole number"),
+        ("p wcnf 2 1\n1 1.5 0\n", "'1.5' is not a whole number"),
         ("h 1 0\n-4 1 0\n", "line 2: -4 is a negative weight"),
         (f"h 1 0\n{2**63} 1 0\n", "line 2: 9223372036854775808 is too large"),
         ("h 99999999999 0\n", "50,000,000"),

@@ -1,7 +1,9 @@
 """DIMACS clauses: `p cnf`, `p wcnf` with or without a top weight, and the wcnf of 2022, with `h` and no header."""
 
 import itertools
+import math
 import re
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,9 @@ _HEADER = re.compile(r"\s*+(p[ \t]++(w?cnf)\b(.*))", re.IGNORECASE)
 _WORD = re.compile(r"\S+")
 # Where a word may be no number: a search for this is quick, and few files have any.
 _SUSPECT = re.compile(r"[^-0-9 \t\n]|-(?![1-9])|-(?<=\S-)")
-_NOT_A_NUMBER = re.compile(r"(?<!\S)(?!(?:[-+]?[0-9]++|h)(?!\S))\S+")
+_NUMBER = r"(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]{1,3})?"
+_NOT_A_NUMBER = re.compile(rf"(?<!\S)(?!(?:[-+]?{_NUMBER}|h)(?!\S))\S+")
+_DECIMAL = re.compile(r"(?<!\S)[-+]?[0-9]*+[.eE]\S*+")
 
 
 def read_clauses(request: ReadRequest, format: str) -> ProblemFile:
@@ -33,10 +37,11 @@ def read_clauses(request: ReadRequest, format: str) -> ProblemFile:
     if header := _HEADER.match(text):
         format = header[2].lower()
         line = text.count("\n", 0, header.start(1)) + 1
-        if not re.fullmatch(rf"(\s+[0-9]{{1,30}}){{2,{3 if format == 'wcnf' else 2}}}\s*", header[3]):
+        if not re.fullmatch(r"(\s+[0-9]{1,30}){2}" + rf"(\s+{_NUMBER})?" * (format == "wcnf") + r"\s*", header[3]):
             raise source.error("the header must be 'p cnf VARIABLES CLAUSES' or 'p wcnf VARIABLES CLAUSES TOP'", line)
-        size, count, top = [*map(int, header[3].split()), None][:3]
-        source.check_size(size or 0, count or 0, line)
+        words = header[3].split()
+        size, count, top = int(words[0]), int(words[1]), Decimal(words[2]) if words[2:] else None
+        source.check_size(size, count, line)
         text = "\n" * (line - 1) + text[header.end() :]
     elif format == "cnf" or not text.strip():
         raise source.error("the header 'p cnf VARIABLES CLAUSES' must come before the clauses, and is missing")
@@ -44,15 +49,28 @@ def read_clauses(request: ReadRequest, format: str) -> ProblemFile:
     return ProblemFile(problem, source.name, format, request.notes)
 
 
-class _ClauseParser:
-    """The numbers after the header, with `_HARD` for `h` and for a top weight too large to hold."""
+def _is_fraction(word: str) -> bool:
+    return (number := Decimal(word)) != number.to_integral_value()
 
-    def __init__(self, source: Source, text: str, weighted: bool, top: int | None) -> None:
+
+class _ClauseParser:
+    """The numbers after the header, with `_HARD` for `h` and for a top weight too large to hold.
+
+    Attributes:
+        numbers: Exact, but with 1 for each fraction.
+        floats: The same with their fractions, if the file has any.
+    """
+
+    def __init__(self, source: Source, text: str, weighted: bool, top: Decimal | None) -> None:
         self.source, self.text, self.weighted, self.top = source, text, weighted, top
+        self.floats = None
         if _SUSPECT.search(text):
             if word := _NOT_A_NUMBER.search(text):
-                raise self._error_at(word.start(), f"{word[0][:40]!r} is not a whole number")
+                raise self._error_at(word.start(), f"{word[0][:40]!r} is not a whole number{' or a weight' * weighted}")
             text = re.sub(r"[^\S\n]", " ", text)
+            if any(map(_is_fraction, _DECIMAL.findall(text))):
+                self.floats = np.fromstring(text.replace("h", "inf").strip(), np.float64, sep=" ")
+            text = _DECIMAL.sub(lambda word: "1" if _is_fraction(word[0]) else f"{Decimal(word[0]):.0f}", text)
         text = re.sub(r"[0-9]{19,}", self._long_number, text).replace("h", str(_HARD))
         self.numbers: NDArray[np.int64] = np.fromstring(text.strip(), np.int64, sep=" ")
 
@@ -70,17 +88,21 @@ class _ClauseParser:
             raise self.source.error(f"the header promises {count:,} clauses, but there are {len(ends):,}")
         firsts = np.append(0, ends + 1)[:-1]
         is_literal = numbers != 0
-        weights = numbers[firsts] if self.weighted else np.ones(len(ends), np.int64)
+        exact = numbers if self.floats is None else self.floats
+        weights = exact[firsts] if self.weighted else np.ones(len(ends), np.int64)
         if (weights < 0).any():
             raise self._error(firsts[np.argmax(weights < 0)], "{} is a negative weight")
         is_literal[firsts] &= not self.weighted
         places = np.flatnonzero(is_literal)
+        if (fractions := exact[places] != numbers[places]).any():
+            raise self._error(places[fractions.argmax()], "{!r} is not a whole number")
         variables = np.abs(numbers[places])
         limit = MAX_VARIABLES if size is None else size
         if (variables > limit).any():
             cause = f"{{}} is not one of the {limit:,} variables that {'Lehr' if size is None else 'the header'} allows"
             raise self._error(places[np.argmax(variables > limit)], cause + "; does every clause end in 0?")
-        hard = weights >= (_HARD if self.top is None else min(self.top, _HARD))
+        top = _HARD if self.top is None else min(self.top, _HARD)
+        hard = weights >= (math.ceil(top) if self.floats is None else float(top))
         size = int(variables.max(initial=0)) if size is None else size
         return MaxSat(size, np.searchsorted(ends, places), numbers[places], weights, hard)
 
@@ -96,7 +118,10 @@ class _ClauseParser:
     def _long_number(self, digits: re.Match[str]) -> str:
         number = int(digits[0].lstrip("0")[:40] or 0)
         if number >= _HARD and (self.top is None or number < self.top):
-            raise self._error_at(digits.start(), f"{digits[0][:40]} is too large; the limit is {_HARD - 1:,}")
+            raise self.source.error(
+                f"{digits[0][:40]} is too large; the limit is {_HARD - 1:,}",
+                digits.string.count("\n", 0, digits.start()) + 1,
+            )
         return str(min(number, _HARD))
 
     def _error(self, place: Any, cause: str) -> FileError:

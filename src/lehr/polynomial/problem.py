@@ -1,6 +1,7 @@
 """`Polynomial`, and the weighted clauses that DIMACS files hold."""
 
 import itertools
+import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -196,7 +197,7 @@ class MaxSat(Polynomial):
         size: The number of variables.
         owners: The clause of each literal, from 0.
         literals: Signed variables, as in a DIMACS file.
-        weights: A whole number that is not negative for each clause. Those of hard clauses are ignored.
+        weights: A number that is not negative for each clause. Those of hard clauses are ignored.
         hard: Whether each clause must hold.
     """
 
@@ -205,13 +206,15 @@ class MaxSat(Polynomial):
     def __init__(
         self, size: int, owners: NDArray[Any], literals: NDArray[Any], weights: NDArray[Any], hard: NDArray[np.bool_]
     ) -> None:
-        self.labels, self.maximize, self.offset, self.rounding = range(1, size + 1), False, 0, 0
+        self.labels, self.maximize, self.offset = range(1, size + 1), False, 0
         self.products = Products.of(size, owners, 2 * (np.abs(literals) - 1) + (literals > 0), len(weights), False)
         self.coefficients, self.hard = np.where(hard, 0, weights), hard
+        self.rounding = float(self.coefficients.sum()) * 2.0**-51 if weights.dtype.kind == "f" else 0
 
-    def evaluate(self, solution: Any) -> int:
+    def evaluate(self, solution: Any) -> float:
         """The weight of the soft clauses that a solution leaves false."""
-        return sum(self.coefficients[self._active(solution)].tolist())
+        weights = self.coefficients[self._active(solution)].tolist()
+        return math.fsum(weights) if self.rounding else sum(weights)
 
     def violations(self, solution: Any) -> dict[Hashable, float]:
         """The hard clauses that a solution leaves false, counted from 1 among all. Each is one true literal short."""
