@@ -36,6 +36,7 @@ METRICS = {
     "CEIL_2D": _DistanceMetric(SPACE, _UP, 2),
     "ATT": _DistanceMetric(SPACE, _UP, 2, 0.1),
     "GEO": _DistanceMetric(SPHERE, _ABOVE, 2, _TSPLIB_EARTH),
+    "GEOM": _DistanceMetric(SPHERE, _ABOVE, 2, 6_378_388.0),
     "MAN_2D": _DistanceMetric(MANHATTAN, _NEAREST, 2),
     "MAN_3D": _DistanceMetric(MANHATTAN, _NEAREST, 3),
     "MAX_2D": _DistanceMetric(CHEBYSHEV, _NEAREST, 2),

@@ -23,20 +23,24 @@ _LARGEST = 1e290
 _LARGEST_ROUNDED = 1e150
 _WHOLE_IN_FLOAT32 = 2**24
 _BLOCK = 256
+# From this size on, as many coordinates as points is hardly ever a coincidence.
+_SURELY_A_MATRIX = 10
 
 
 class Tsp(Solvable):
     """The shortest way to visit every city once. A solution lists the cities in order, numbered from 0.
 
     Args:
-        points: A row of coordinates for each city. No matrix of distances is formed.
+        points: A row of coordinates for each city. No matrix of distances is formed. A data frame is read by its
+            column names, as a file of places is.
         metric: "euclidean", "manhattan", "chebyshev", or "geographic" for kilometres between (latitude, longitude) in
-            degrees. TSPLIB's names, such as "EUC_2D", round as TSPLIB does.
+            degrees. TSPLIB's names, such as "EUC_2D", round as TSPLIB does. By default "geographic" for a frame with
+            a latitude and a longitude, and otherwise "euclidean". Points that look like a matrix of distances need it.
         closed: Whether to return to the first city.
         first: The number of the city to begin at. By default a closed tour is written from city 0.
         last: The city at which an open path ends.
         fixed_edges: Pairs of cities that must follow each other; in that order if distances are asymmetric.
-        labels: The cities' names; by default, a data frame's index.
+        labels: The cities' names; by default, a data frame's column of names, or its index.
 
     Attributes:
         points: The coordinates as given, or `None`.
@@ -59,18 +63,20 @@ class Tsp(Solvable):
         self,
         points: Any,
         *,
-        metric: str = "euclidean",
+        metric: str | None = None,
         closed: bool = True,
         first: int | None = None,
         last: int | None = None,
         fixed_edges: Any = (),
         labels: Sequence[Hashable] | None = None,
     ) -> None:
-        self.metric = one_of("metric", metric, METRICS)
+        stated = None if metric is None else one_of("metric", metric, METRICS)
+        points, names, metric = _as_places(points, stated)
+        self.metric = metric = metric or "euclidean"
         self.whole, self.symmetric = bool(METRICS[metric].rounding), True
         self.points = _as_points(points, _LARGEST_ROUNDED) if self.whole else _as_points(points)
         self.geometry: Geometry = of_points(self.points, metric)
-        self.labels = _as_labels(labels, points, len(self.points))
+        self.labels = _as_labels(names if labels is None else labels, len(self.points))
         self._constrain(closed, first, last, fixed_edges)
 
     @classmethod
@@ -88,24 +94,27 @@ class Tsp(Solvable):
         """A problem in which going from city i to city j costs `matrix[i, j]`. The diagonal is ignored.
 
         Args:
-            matrix: A square array or data frame of finite costs, symmetric or not.
+            matrix: A square array or data frame of finite costs, symmetric or not. A frame's columns are matched to
+                its rows by name; the rows' names are its index or its first column.
             closed: Whether to return to the first city.
             first: The number of the city to begin at.
             last: The city at which an open path ends.
             fixed_edges: Pairs of cities that must follow each other; in that order if the matrix is asymmetric.
-            labels: The cities' names; by default, a data frame's index.
+            labels: The cities' names; by default, those in a data frame.
             points: Coordinates, which are used only for drawing.
         """
         problem = cls.__new__(cls)
-        is_frame = hasattr(matrix, "reindex") and matrix.ndim == 2
-        if is_frame and matrix.index.is_unique and set(matrix.index) == set(matrix.columns):
-            matrix = matrix.reindex(columns=matrix.index)
+        names = None
+        if hasattr(matrix, "columns"):
+            from lehr.tours.frames import read_matrix
+
+            matrix, names = read_matrix(matrix)
         table, problem.whole, problem.symmetric = _as_table(matrix)
         problem.metric, problem.geometry = None, of_table(table)
-        problem.points = None if points is None else _as_points(points)
+        problem.points = None if points is None else _as_points(_as_places(points, "euclidean")[0])
         if problem.points is not None and len(problem.points) != len(table):
             raise InputError(f"there are {len(problem.points):,} points for a matrix of {len(table):,} cities")
-        problem.labels = _as_labels(labels, matrix, len(table))
+        problem.labels = _as_labels(names if labels is None else labels, len(table))
         problem._constrain(closed, first, last, fixed_edges)
         return problem
 
@@ -276,6 +285,31 @@ def _oriented(chains: list[list[int]], first: int | None, last: int | None, *, d
     return chains
 
 
+def _as_places(points: Any, metric: str | None) -> tuple[Any, Any, str | None]:
+    """The coordinates, the names that come with them, and the metric if it is stated or their columns show it."""
+    names = None
+    if hasattr(points, "columns"):
+        from lehr.tours.frames import read_places
+
+        points, names, metric = read_places(points, metric)
+    points = _numbers("points", points)
+    if metric is None and _looks_like_distances(points):
+        raise InputError(
+            f"points is a square of {len(points):,} × {len(points):,}, as a matrix of distances is; use "
+            f'lehr.Tsp.from_matrix for that, or give metric="euclidean" for points in {len(points):,} dimensions'
+        )
+    return points, names, metric
+
+
+def _looks_like_distances(array: NDArray[Any]) -> bool:
+    if array.ndim != 2 or not 2 < len(array) == array.shape[1]:
+        return False
+    if len(array) >= _SURELY_A_MATRIX:
+        return True
+    even_diagonal = len(np.unique(array.diagonal())) == 1
+    return len(np.unique(array)) > 1 and (even_diagonal or np.allclose(array, array.T, atol=0))
+
+
 def _as_points(points: Any, largest: float = _LARGEST) -> NDArray[np.float64]:
     array = _numbers("points", points)
     if array.ndim == 1 and not len(array):
@@ -329,10 +363,8 @@ def _as_cities(name: str, cities: Any, size: int) -> NDArray[np.intp]:
     return array.astype(np.intp)
 
 
-def _as_labels(labels: Any, given: Any, size: int) -> Sequence[Hashable]:
-    """The cities' names: those given, a data frame's index, or their numbers."""
-    if labels is None and hasattr(given, "columns") and hasattr(given, "index"):
-        labels = given.index
+def _as_labels(labels: Any, size: int) -> Sequence[Hashable]:
+    """The cities' names: those given, or their numbers."""
     if labels is None or (isinstance(labels, range) and len(labels) == size):
         return range(size) if labels is None else labels
     if isinstance(labels, str | set) or not hasattr(labels, "__len__") or len(labels) != size:

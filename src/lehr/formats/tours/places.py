@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from lehr.base.errors import InputError
-from lehr.formats.detection import USUAL_NAMES, expected_names
+from lehr.formats.detection import expected_names
 from lehr.formats.request import ReadRequest
 from lehr.formats.tables.cells import as_labels, is_text
 from lehr.formats.tables.table import Table, name_key
 from lehr.formats.tours.cities import Cities, check_count
+from lehr.formats.tours.columns import GLOBE, PLANE, USUAL_NAMES, qualified_axes
 
-PLANE, GLOBE = ("x", "y", "z"), ("latitude", "longitude")
 _ROWS_SAMPLED = 100
 
 
@@ -61,6 +61,18 @@ def _find_axes(table: Table, chosen: Mapping[str, str]) -> dict[str, int]:
         raise table.source.error(
             "there are both x and y, and latitude and longitude; choose with --column x=NAME or --column latitude=NAME"
         )
+    qualified = [
+        axes
+        for axes in qualified_axes(list(map(name_key, table.names)))
+        if all(axes.get(role) == column for role, column in given.items() if role != "name")
+    ]
+    if len(qualified) == 1:
+        return qualified[0]
+    if qualified:
+        choices = [
+            f"--column {role}={table.names[column][:40]}" for axes in qualified for role, column in [*axes.items()][:1]
+        ]
+        raise table.source.error(f"there are several sets of coordinates; choose with {' or '.join(choices[:4])}")
     for roles, axes in zip(systems, found, strict=True):
         if len(lacking := [role for role in roles[:2] if role not in axes]) == 1:
             raise table.source.error(

@@ -11,6 +11,7 @@ from lehr.base.errors import FileError
 from lehr.formats.request import ReadRequest
 from lehr.formats.rows import NumberRows
 from lehr.formats.source import Source
+from lehr.formats.tables.cells import float_or_nan
 from lehr.formats.tours.cities import Cities, check_count
 
 _NUMBERS_BELOW = re.compile(r"\s*+[-+]?\d")
@@ -20,7 +21,7 @@ _KEYWORD = re.compile(
     r"[^\S\n]*+[:=]?(?P<value>.*))",
     re.IGNORECASE,
 )
-_AXES = dict.fromkeys(("EUC_2D", "CEIL_2D", "MAN_2D", "MAX_2D", "ATT", "GEO"), 2) | dict.fromkeys(
+_AXES = dict.fromkeys(("EUC_2D", "CEIL_2D", "MAN_2D", "MAX_2D", "ATT", "GEO", "GEOM"), 2) | dict.fromkeys(
     ("EUC_3D", "MAN_3D", "MAX_3D"), 3
 )
 # Whether the rows are those of the upper triangle, and whether they hold the diagonal. In a symmetric matrix the
@@ -37,6 +38,28 @@ _TRIANGLES = {
 }
 _COORDINATES, _WEIGHTS = "NODE_COORD_SECTION", "EDGE_WEIGHT_SECTION"
 _DISPLAY, _FIXED = "DISPLAY_DATA_SECTION", "FIXED_EDGES_SECTION"
+_READ = {
+    "TYPE",
+    "DIMENSION",
+    "SCALE",
+    "EDGE_WEIGHT_TYPE",
+    "EDGE_WEIGHT_FORMAT",
+    _COORDINATES,
+    _WEIGHTS,
+    _DISPLAY,
+    _FIXED,
+}
+# Keys that describe a file, or repeat what its sections show, and leave the problem as it is.
+_DESCRIPTIVE = re.compile(
+    r"NAME|COMMENTS?|NOTES?|TITLE|DESCRIPTION|AUTHORS?|CREATOR|SOURCE|DATE|VERSION|LICEN[CS]E|HTTPS?|URL"
+    r"|(?:BEST|OPT)(?:IMUM|IMAL|_KNOWN)?(?:_(?:VALUE|LENGTH|SOLUTION|TOUR|COST))?|BKS"
+    r"|NODE_COORD_TYPE|DISPLAY_DATA_TYPE|EDGE_DATA_FORMAT"
+)
+# What is left of a header once its keys are read: a title may be, but not a setting or a section in another spelling.
+_SETTING = re.compile(
+    r"^[^\S\n]*+([A-Z][A-Z0-9_ -]{0,40}(?=[:=])|[A-Z_]{2,40}+(?=\s++[-+]?[\d.]++\s)|(?i:scale(?=\s++[\d.])))",
+    re.MULTILINE,
+)
 
 
 class _KeywordText(NamedTuple):
@@ -45,19 +68,29 @@ class _KeywordText(NamedTuple):
 
 
 class Keywords:
-    """A TSPLIB file's `KEY : value` lines and sections of numbers, by their names in upper case."""
+    """A TSPLIB file's `KEY : value` lines and sections of numbers, by their names in upper case.
+
+    Attributes:
+        unread: What looks like a key or a section, but is spelt as none or stands after EOF, with its line.
+    """
 
     def __init__(self, source: Source) -> None:
         self.source = source
         self.parts: dict[str, _KeywordText] = {}
+        self.unread: dict[str, int] = {}
         text = "\n" + source.text()
         line, position, section = 0, 0, ""
         for match in _KEYWORD.finditer(text):
             if section:
                 self._add(section, _KeywordText(line, text[position : match.start()]))
+            elif setting := _SETTING.search(text, position, match.start() + 1):
+                self.unread[setting[1].strip()] = line + text.count("\n", position, setting.start())
             line += text.count("\n", position, match.end())
             position, section = match.end(), match["section"]
             if match["end"]:
+                if late := next((late for late in _KEYWORD.finditer(text, position) if not late["end"]), None):
+                    name = late["section"] or late["key"]
+                    self.unread[name.upper()] = line + text.count("\n", position, late.end())
                 break
             if match["key"]:
                 self._add(match["key"], _KeywordText(line, match["value"].strip()))
@@ -74,7 +107,7 @@ class Keywords:
 
     def _add(self, name: str, part: _KeywordText) -> None:
         earlier = self.parts.setdefault(name := name.upper(), part)
-        if name.endswith(("SECTION", "TYPE", "FORMAT", "DIMENSION")) and earlier.text != part.text:
+        if name.endswith(("SECTION", "TYPE", "FORMAT", "DIMENSION", "SCALE")) and earlier.text != part.text:
             raise self.source.error(f"{name} is already given on line {earlier.line}", part.line)
 
     def __contains__(self, name: str) -> bool:
@@ -119,13 +152,14 @@ def read(request: ReadRequest) -> Cities:
     if metric != "EXPLICIT" and metric not in _AXES:
         found = f"EDGE_WEIGHT_TYPE {metric} is not supported" if metric else "EDGE_WEIGHT_TYPE is missing"
         raise file.error("EDGE_WEIGHT_TYPE", f"{found}; it must be EXPLICIT or one of {', '.join(_AXES)}")
+    scale = _scale(file, metric)
     if (size := file.dimension()) is not None:
         check_count(file.source, size, matrix=metric == "EXPLICIT", line=file.line("DIMENSION"))
     if metric != "EXPLICIT":
         if _WEIGHTS in file:
             raise file.error(_WEIGHTS, f"{_WEIGHTS} goes with EDGE_WEIGHT_TYPE EXPLICIT, not {metric}")
         labels, points = _read_nodes(file, _COORDINATES, size, _AXES[metric])
-        return Cities(labels, points, metric, fixed_edges=_read_fixed_edges(file, labels))
+        return Cities(labels, points * scale, metric, fixed_edges=_read_fixed_edges(file, labels))
     if size is None:
         raise file.source.error("DIMENSION is missing")
     matrix = _read_matrix(file, size)
@@ -145,8 +179,22 @@ def _check_kind(file: Keywords) -> None:
     if kind not in ("", "TSP", "ATSP"):
         raise file.error("TYPE", f"TYPE {kind} is not supported; only TSP and ATSP are")
     for name in file.parts:
-        if name.endswith("_SECTION") and name not in (_COORDINATES, _WEIGHTS, _DISPLAY, _FIXED):
-            raise file.error(name, f"{name} is not supported")
+        if name not in _READ and not _DESCRIPTIVE.fullmatch(name):
+            remedy = "" if name.endswith("_SECTION") else "; if it leaves the problem as it is, make it a COMMENT"
+            raise file.error(name, f"{name[:40]} is not supported{remedy}")
+    for name, line in file.unread.items():
+        if not _DESCRIPTIVE.fullmatch(name):
+            raise file.source.error(f"{name[:40]} cannot be read here; write KEY : value, above EOF", line)
+
+
+def _scale(file: Keywords, metric: str) -> float:
+    """LKH's factor, by which distances are multiplied before they are rounded."""
+    scale = float_or_nan(file.word("SCALE")) if "SCALE" in file else 1
+    if not 0 < scale < 1e100:
+        raise file.error("SCALE", f"SCALE must be a positive number, not {file.word('SCALE')!r}")
+    if scale != 1 and metric in ("EXPLICIT", "GEO", "GEOM"):
+        raise file.error("SCALE", f"SCALE is not supported with EDGE_WEIGHT_TYPE {metric}")
+    return scale
 
 
 def _read_nodes(
