@@ -50,4 +50,4 @@ class ConstrainedExactSearch:
         return self._pool.summary()
 
     def finish(self) -> Outcome:
-        return self._pool.outcome()
+        return self._pool.outcome(enumerated=self._visited == 2**self._size)

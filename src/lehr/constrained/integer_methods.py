@@ -42,7 +42,7 @@ class _IntegerSearch:
     def finish(self) -> Outcome:
         outcome = self._search.finish()
         top = [self.problem.decoded(bits) for bits in outcome.top]
-        return Outcome(self.problem.decoded(outcome.solution), outcome.values, top)
+        return outcome._replace(solution=self.problem.decoded(outcome.solution), top=top)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._search, name)

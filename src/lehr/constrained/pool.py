@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from lehr.binary.search import summarise
 from lehr.constrained.presolve import PresolvedQubo
+from lehr.run.optimality import resolves
 from lehr.run.stages import Outcome, RunSummary
 
 
@@ -44,7 +45,7 @@ class FeasiblePool:
         entries = sorted({*self._kept, *(entry for states in others for entry in self._scored(states, len(states)))})
         return summarise(self._presolved.problem, (self._solution(state) for *_, state in entries), self._top)
 
-    def outcome(self) -> Outcome:
+    def outcome(self, *, enumerated: bool = False) -> Outcome:
         """A run that met no feasible state has an infinitely bad value."""
         presolved, solution = self._presolved, self.solution()
         energies = np.array(list(self._runs.values()) or [self.best])
@@ -56,13 +57,16 @@ class FeasiblePool:
         allowed = [
             state for violation, _, state in self._kept[: self._top] if not violation and not presolved.infeasible
         ]
-        return Outcome(solution, values, list(map(self._solution, allowed)))
+        problem = presolved.problem
+        proved = enumerated or (self.best <= presolved.floor + problem.rounding and not presolved.coarse)
+        optimal = proved and resolves(problem.rounding, problem.linear, problem.quadratic.data)
+        return Outcome(solution, values, list(map(self._solution, allowed)), optimal=optimal)
 
     def _scored(self, states: NDArray[Any], count: int) -> list[tuple[float, float, bytes]]:
         columns = states.T.astype(np.float64)
         violations, energies = self._presolved.violations(columns), self._presolved.energies(columns)
         order = np.lexsort((energies, violations))[:count]
-        return [(float(violations[k]), float(energies[k]), states[k].astype(np.int8).tobytes()) for k in order]
+        return [(float(violations[k]), energies[k].item(), states[k].astype(np.int8).tobytes()) for k in order]
 
     def _solution(self, state: bytes) -> NDArray[np.int8]:
         return self._presolved.solution(np.frombuffer(state, np.int8))

@@ -21,6 +21,7 @@ class PresolvedQubo:
 
     Attributes:
         infeasible: Whether some row is one that no state could keep.
+        coarse: Whether the objective is of integers that float64 would round.
         largest: The size of each row's largest coefficient.
     """
 
@@ -48,6 +49,8 @@ class PresolvedQubo:
         self.couplings = pairs if len(self.free) == problem.size else pairs[self.free][:, self.free]
         self.couplings.sort_indices()
         self._constant = problem.evaluate(ones)
+        whole_sum = problem.linear.dtype.kind == "i" and np.abs(problem.linear).sum() + abs(problem.quadratic).sum()
+        self.coarse = bool(whole_sum >= 2**52)
 
     @property
     def size(self) -> int:
@@ -73,8 +76,13 @@ class PresolvedQubo:
         strict.largest = np.r_[self.largest, np.ones(pairs.nnz)]
         return strict
 
-    def energies(self, states: NDArray[Any]) -> NDArray[np.float64]:
+    def energies(self, states: NDArray[Any]) -> NDArray[Any]:
         """For a column of bits each."""
+        if self.coarse:
+            problem, x = self.problem, np.repeat((self._known[:, None] == 1).astype(np.int64), states.shape[1] + 1, 1)
+            x[self.free, 1:] = states
+            totals = problem.linear @ x + np.einsum("is,is->s", problem.quadratic @ x, x)
+            return self.sign * (totals[1:] - totals[0])  # type: ignore[no-any-return]
         return self.linear @ states + np.einsum("is,is->s", self.couplings @ states, states) / 2  # type: ignore[no-any-return]
 
     def violations(self, states: NDArray[Any]) -> NDArray[np.float64]:

@@ -101,7 +101,7 @@ class _ClauseParser:
         if (variables > limit).any():
             cause = f"{{}} is not one of the {limit:,} variables that {'Lehr' if size is None else 'the header'} allows"
             raise self._error(places[np.argmax(variables > limit)], cause + "; does every clause end in 0?")
-        top = _HARD if self.top is None else min(self.top, _HARD)
+        top = Decimal(_HARD) if self.top is None else min(self.top, Decimal(_HARD))
         hard = weights >= (math.ceil(top) if self.floats is None else float(top))
         size = int(variables.max(initial=0)) if size is None else size
         return MaxSat(size, np.searchsorted(ends, places), numbers[places], weights, hard)

@@ -82,7 +82,7 @@ class Source:
         found = chardet.detect(self.data, max_bytes=len(self.data) + 1, include_encodings=_ENCODINGS)["encoding"]
         with self.blamed("text", UnicodeError):
             if found is None or "\0" in (text := self.data.decode(found)):
-                raise self.error("this is neither UTF-8, UTF-16 or Windows-1252 text nor an .xlsx workbook")
+                raise self.error("this is neither UTF-8, UTF-16 or Windows-1252 text nor a workbook")
         return text, found
 
     def text(self, *, names: bool = False) -> str:

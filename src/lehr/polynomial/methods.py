@@ -32,6 +32,7 @@ from lehr.polynomial.focused import FocusedTask, as_clauses
 from lehr.polynomial.lanes import TermLayout
 from lehr.polynomial.problem import Polynomial
 from lehr.run.families import Family, SolveOptions
+from lehr.run.optimality import resolves
 from lehr.run.restarts import Restarts, with_listed_steps
 from lehr.run.stages import Outcome, RunSummary, Search, Stage, Status
 
@@ -151,7 +152,11 @@ class PolynomialSearch:
             best, worse = self.problem.evaluate(solutions[0]), min if self.problem.maximize else max
             rounded = self.encoding.value(self._lowest())
             values = [best if value == rounded else worse(value, best) for value in values]
-        return Outcome(solutions[0], np.array(values), solutions[: self.options.top] if allowed else [])
+        enumerated = self._restarts is None and self.tasks[0].evaluations == 2**self.encoding.model.size
+        optimal = (enumerated or self._solved()) and resolves(self.tolerance, self.problem.coefficients)
+        return Outcome(
+            solutions[0], np.array(values), solutions[: self.options.top] if allowed else [], optimal=optimal
+        )
 
     def _lowest(self) -> int:
         return min(map(lowest, self.tasks))

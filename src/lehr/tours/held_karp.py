@@ -22,6 +22,10 @@ class HeldKarpSearch(TourMethod):
         self._shortest = np.zeros((1 << self._others, self._others))
         self.step_seconds = 2e-9 * (10 + self._others**2 / 2)
 
+    @property
+    def complete(self) -> bool:
+        return not self._others or self._done == len(self._shortest)
+
     def next_stage(self, seconds_left: float | None) -> Stage | None:
         if self._done or not self._others:
             return None

@@ -39,6 +39,7 @@ _TOO_FEW = {
 
 # With less time than this for each city, the lists of neighbours may never be finished.
 _HURRIED_SECONDS = 6e-6
+_WIDEST_RANGE = 1e10
 
 
 def _methods_for(problem: Tsp) -> list[str]:
@@ -149,7 +150,19 @@ class _TourSearch:
         )
         values = np.maximum(values, best)
         values[values.argmin()] = best
-        return Outcome(self.problem.canonical(solution), values)
+        return Outcome(self.problem.canonical(solution), values, optimal=self._is_proved(solution, best))
+
+    def _is_proved(self, tour: NDArray[np.intp], length: float) -> bool:
+        job, problem = self._job, self.problem
+        if not (self._method.complete if isinstance(self._method, HeldKarpSearch) else job.solved):
+            return False
+        if len(job.reduction.cities) < problem.size and problem.whole:
+            # Rounded distances break the triangle inequality, so cities that were merged might be better apart.
+            return False
+        edges = np.abs(problem.geometry.between(tour[:-1], tour[1:])) * problem.geometry.unit
+        total = max(abs(length), float(edges.sum()))
+        # Neither whole units nor the shortest edge may be lost in the rounding of the sum.
+        return total < 2**53 and (problem.whole or total < _WIDEST_RANGE * float(edges[edges > 0].min(initial=np.inf)))
 
     def _tours(self, incumbents: list[TourIncumbent]) -> list[NDArray[np.intp]]:
         return [self._tour_of(incumbent.order) for incumbent in incumbents if incumbent.length < math.inf]

@@ -61,4 +61,5 @@ def _errors(request: ReadRequest, sizes: Vector) -> Vector:
         rounded = fits(sixth_digit).all() & ~fits(10 * sixth_digit) & (sizes < 1000)
     if rounded.any():
         request.notes.append("fractions are taken as rounded to six digits")
-    return np.where(rounded, sixth_digit / 2, _TWELVE_DIGITS * sizes * fraction)
+    errors: Vector = np.where(rounded, sixth_digit / 2, _TWELVE_DIGITS * sizes * fraction)
+    return errors

@@ -14,8 +14,7 @@ from lehr.formats.tables import workbook
 from lehr.formats.tables.cells import as_id, is_number, without_guard
 from lehr.formats.tables.table import MAX_TITLE_ROWS, Table, name_key, write_table
 from lehr.formats.tours.cities import Cities
-from lehr.formats.tours.columns import USUAL_NAMES
-from lehr.formats.tours.places import PLANE
+from lehr.formats.tours.columns import PLANE, USUAL_NAMES
 from lehr.formats.tours.tsplib import Keywords
 
 _TOUR = "TOUR_SECTION"
