@@ -26,6 +26,13 @@ def column_options(command: Any) -> Any:
     return categorical_option(_keep_option(command))
 
 
+def check_table_output(out: str | None) -> None:
+    from lehr.formats.tables.table import check_output
+
+    if out is not None:
+        check_output(out, also=[".json", ".npz"])
+
+
 def column_fields(readings: Sequence["ColumnReading"]) -> list[dict[str, Any]]:
     return [each._asdict() for each in readings]
 

@@ -7,7 +7,7 @@ import click
 
 from lehr.base.errors import InputError
 from lehr.cli import options
-from lehr.cli.columns import categorical_option, column_fields, column_lines
+from lehr.cli.columns import categorical_option, check_table_output, column_fields, column_lines
 from lehr.cli.inputs import check_destinations
 from lehr.cli.report import INTERRUPTED, STOPS, summarise, warn, write_output
 
@@ -49,6 +49,7 @@ def complete(
     if probabilities == "-":
         raise InputError("--probabilities needs a file; --json prints them")
     for path in out, probabilities:
+        check_table_output(path)
         check_destinations(table, path, plot, as_json)
     check_outputs([path for path in (out, plot, probabilities, rest["checkpoint"]) if path not in (None, "-")], table)
     reading = "ignore", "categorical", "missing", "header", "instance"

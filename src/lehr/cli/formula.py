@@ -7,7 +7,7 @@ import click
 
 from lehr.base.errors import require
 from lehr.cli import options
-from lehr.cli.columns import column_fields, column_lines, column_options
+from lehr.cli.columns import check_table_output, column_fields, column_lines, column_options
 from lehr.cli.inputs import check_destinations
 from lehr.cli.report import INTERRUPTED, STOPS, output_table, printable, summarise
 
@@ -57,6 +57,7 @@ def formula(
     from lehr.formats.tables.examples import read_examples, read_like, with_predictions
 
     out = out or (None if as_json or new is None else "-")
+    check_table_output(out)
     for file in filter(None, (table, new)):
         check_destinations(file, out, plot, as_json)
     if latex:

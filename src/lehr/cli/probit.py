@@ -9,7 +9,7 @@ import click
 import lehr
 from lehr.base.errors import InputError
 from lehr.cli import options
-from lehr.cli.columns import column_fields, column_lines, column_options
+from lehr.cli.columns import check_table_output, column_fields, column_lines, column_options
 from lehr.cli.inputs import check_destinations
 from lehr.cli.report import INTERRUPTED, output_table, printable, summarise, warn
 
@@ -60,6 +60,7 @@ def probit(
     if out is not None and new is None:
         raise InputError("--out saves the predictions for --new TABLE, which may be the first table again")
     out = out or (None if as_json or new is None else "-")
+    check_table_output(out)
     tails = tails_of(level)
     for file in filter(None, (table, new)):
         check_destinations(file, out, plot, as_json)

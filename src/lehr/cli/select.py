@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lehr.cli import options
-from lehr.cli.columns import column_fields, column_lines, column_options
+from lehr.cli.columns import check_table_output, column_fields, column_lines, column_options
 from lehr.cli.inputs import check_destinations
 from lehr.cli.report import INTERRUPTED, STOPS, output_table, summarise
 
@@ -62,6 +62,7 @@ def select(
     from lehr.selection import choosing
     from lehr.selection.dataset import Dataset
 
+    check_table_output(out)
     check_destinations(table, out, plot, as_json)
     examples = read_examples(
         table,

@@ -133,14 +133,16 @@ class IncompleteTable:
         self.names = [name or str(column + 1) for column, name in enumerate(table.names[: table.width])]
         self.lines, cells = self._records()
         self._ignored = set(map(table.index, ignore))
+        read = [k for k in range(table.width) if k not in self._ignored]
+        table.cells(read)  # Refuses formulas that have no value.
         declared = set(map(table.index, categorical))
         if both := declared & self._ignored:
             raise self.source.error(f"column {self.names[min(both)]!r} cannot be both ignored and used")
         # A column with neither name nor values is a margin.
         self.columns = {
             k: read_column(self.names[k], cells[:, k].tolist(), missing, categorical=k in declared)
-            for k in range(table.width)
-            if k not in self._ignored and (table.names[k] or "".join(cells[:, k]).strip())
+            for k in read
+            if table.names[k] or "".join(cells[:, k]).strip()
         }
         self._add_empty_records()
         self.modelled = [k for k, column in self.columns.items() if len(column.values) > 1]
@@ -150,7 +152,7 @@ class IncompleteTable:
 
     def check(self, suffix: str) -> None:
         """Fail now, before there is a fit to lose, if the table cannot be written in this format."""
-        if suffix == ".xlsx" and self._grid.sheet:
+        if suffix == ".xlsx" and self._grid.editable:
             self.written(self.uniform_probabilities(), suffix)
 
     def uniform_probabilities(self) -> Probabilities:
@@ -164,7 +166,8 @@ class IncompleteTable:
             origins = self.lines[self.columns[gaps.column].origins][gaps.probs.argmax(axis=1)]
             for line, origin in zip(gaps.lines, origins.tolist(), strict=True):
                 copies.setdefault(line, {})[gaps.column] = origin
-        if (suffix == ".xlsx") == bool(self._grid.sheet) and {suffix, self.source.suffix} != {".csv", ".tsv"}:
+        same_kind = self._grid.editable if suffix == ".xlsx" else not self._grid.sheet
+        if same_kind and {suffix, self.source.suffix} != {".csv", ".tsv"}:
             return self._grid.file_with(copies) if copies else self.source.data
         rows = self._grid.rows_with(copies)
         return write_table((list(map(_typed, row)) for row in rows) if suffix == ".xlsx" else rows, suffix)
@@ -195,7 +198,7 @@ class IncompleteTable:
         table.check_rows()
         if not len(table):
             raise self.source.error("the table has no rows below its header")
-        cells, lines = table.cells(range(table.width)), grid.lines[-len(table) :]
+        cells, lines = table.cells(range(table.width), unread=True), grid.lines[-len(table) :]
         records = _are_records(table, cells)
         if grid.delimiter == " " and (short := records & (grid.widths[-len(table) :] < table.width)).any():
             cause = "a cell is missing, and between spaces it is unclear which; write ? for it"
@@ -276,7 +279,7 @@ def _find_table(grid: CellGrid, headed: bool | None) -> Table:
 
 def _are_records(table: Table, cells: NDArray[np.object_]) -> NDArray[np.bool_]:
     """False for notes, a row of units, a repeated header and a last row of totals."""
-    firsts = table.text(0)
+    firsts = table.text(0, unread=True)
     records = np.ones(len(table), bool)
     counts = Counter(firsts)
     # In a column of people's names, a phrase on its own is a record of which nothing else is known.

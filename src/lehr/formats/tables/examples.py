@@ -71,7 +71,7 @@ def read_examples(
         raise table.source.error(f"column {table.names[min(both)]!r} cannot be both ignored and used")
     names = table.names[: table.width]
     # A column with neither name nor values is a margin.
-    others = [k for k, name in enumerate(names) if k != outcome and (name or any(table.text(k)))]
+    others = [k for k, name in enumerate(names) if k != outcome and (name or any(table.text(k, unread=True)))]
     candidates = [k for k in others if k not in (*unused, *grouping)]
     for k in filter(names.__getitem__, candidates):
         table.find(names[k])
@@ -191,7 +191,7 @@ def _numeric_names(examples: TableExamples) -> list[str]:
 
 def _cells(table: Table, column: int, numeric: bool) -> list[Any]:
     """What was read as numbers is written with a decimal point."""
-    cells = table.text(column)
+    cells = table.text(column, unread=True)
     if not numeric:
         return cells
     # Digits beyond a float's, as in a long identifier, must survive.

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.errors import FileError
 from lehr.formats.source import Source
 
 MAX_CELLS = 50_000_000
+UNCALCULATED = "#UNCALCULATED!"
+"""What stands in a grid for a formula that has no saved value."""
 
 Copies = Mapping[int, Mapping[int, int]]
 """Cells to overwrite: by line and then column, the line whose cell in that column is to be copied there."""
@@ -23,9 +26,11 @@ class CellGrid:
         blank_widths: How many cells each empty row has, by its line.
         sheet: The name of the sheet, in a workbook.
         delimiter: What separates the cells, in a text file.
+        editable: Whether it is a workbook that `file_with` can write as `.xlsx`.
     """
 
     sheet = delimiter = ""
+    editable = False
 
     def __init__(self, source: Source, rows: Iterable[tuple[int, list[str]]]) -> None:
         # One flat list takes half the memory of a list for each row, and a fraction of the collector's time.
@@ -69,6 +74,9 @@ class CellGrid:
         cells: NDArray[np.object_] = self._cells[places]
         return cells
 
+    def check_calculated(self, first: int, cells: NDArray[np.object_], columns: Sequence[int]) -> None:
+        """Refuse a `block` that holds a formula with no saved value, which only a workbook can."""
+
     def values(self, row: int) -> list[Any]:
         """A row as the file types it: all text, but for a workbook's numbers, dates and truth values."""
         return self.row(row)
@@ -92,7 +100,14 @@ def as_lines(source: Source, lines: NDArray[np.int64], rows: Iterable[Sequence[s
     """Rows as a file for the readers of plain lists. Each keeps its line, for the sake of messages."""
     gaps = np.diff(lines, prepend=1).tolist()
     text = "".join("\n" * gap + " ".join(";".join(row).split()) for gap, row in zip(gaps, rows, strict=True))
+    if (place := text.find(UNCALCULATED)) >= 0:
+        raise uncalculated_error(source, 1 + text.count("\n", 0, place), "a cell")
     return Source(source.name, f"{text}\n".encode())
+
+
+def uncalculated_error(source: Source, line: int, cell: str) -> FileError:
+    remedy = "open the workbook in a spreadsheet, recalculate and save it, or write values in place of formulas"
+    return source.error(f"{cell} holds a formula with no saved value; {remedy}", line)
 
 
 def check_cells(source: Source, count: int) -> None:

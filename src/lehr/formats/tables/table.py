@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.base.errors import FileError
-from lehr.formats.source import Source
+from lehr.base.errors import FileError, InputError
+from lehr.formats.source import Source, suffix_of
 from lehr.formats.tables import delimited, workbook
 from lehr.formats.tables.cells import (
     CellError,
@@ -35,12 +35,25 @@ MAX_TITLE_ROWS = 50
 _NAMES_SHOWN = 12
 _CELLS_SAMPLED = 20_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+_NOT_WRITTEN = re.compile(
+    r"\.(xl[st][bm]?|xltx|f?ods|numbers|npy|parquet|pq|feather|arrow|orc|avro|h5|hdf5?|nc|mat|pkl|pickle|rds|rdata|dta|"
+    r"sav|sas7bdat|db|sqlite3?|zip|7z|tar|zst|docx?|pdf|png|jpe?g|svg|html?|xml)"
+)
 TOTALS = frozenset({"total", "total:", "totals", "grandtotal", "sum"})
 
 
 def name_key(name: str) -> str:
     """A column's name without letter case, quotes, spacing or a unit in brackets: `Lat_Deg (°N)` is `latdeg`."""
     return re.sub(r"[(\[][^()\[\]]*+[)\]]\s*+$|[\s_.\"'-]", "", name).casefold()
+
+
+def check_output(name: str, also: Collection[str] = ()) -> None:
+    """Refuse, before any work, a name that promises a format that Lehr does not write, or one of `also`."""
+    suffix = suffix_of(name)
+    if suffix == ".xlsx":
+        workbook.require_writer()
+    if suffix in also or _NOT_WRITTEN.fullmatch(suffix):
+        raise InputError(f"{name}: this cannot be saved as {suffix}; end the name in .csv, .tsv or .xlsx")
 
 
 def write_table(rows: Iterable[Sequence[Any]], suffix: str) -> bytes:
@@ -64,6 +77,8 @@ class Table:
         self.source, self.sheet, self.headed = grid.source, grid.sheet, headed
         width = int(grid.widths[top:].max())
         header = grid.row(top) if headed else map(str, range(1, width + 1))
+        if headed:
+            grid.check_calculated(top, np.array([grid.row(top)], object), range(width))
         self.names = [without_guard(name.strip()) for name in header]
         self._numbers: dict[int, NDArray[np.float64]] = {}
 
@@ -151,17 +166,20 @@ class Table:
             " and more" if len(shown) > _NAMES_SHOWN else ""
         )
 
-    def cells(self, columns: Sequence[int]) -> NDArray[np.object_]:
-        """The cells as written, with a row for each of the table's."""
-        return self._grid.block(self._first, columns)
+    def cells(self, columns: Sequence[int], *, unread: bool = False) -> NDArray[np.object_]:
+        """The cells as written, by row. A formula with no saved value is an error, unless they stay `unread`."""
+        cells = self._grid.block(self._first, columns)
+        if not unread:
+            self._grid.check_calculated(self._first, cells, columns)
+        return cells
 
     def row(self, row: int) -> list[str]:
         """A row's cells, without spaces around them."""
         return [cell.strip() for cell in self._grid.row(self._first + row)]
 
-    def text(self, column: int) -> list[str]:
+    def text(self, column: int, *, unread: bool = False) -> list[str]:
         """A column's cells, without spaces around them or an apostrophe that only keeps them text."""
-        return [without_guard(cell.strip()) for cell in self.cells([column])[:, 0]]
+        return [without_guard(cell.strip()) for cell in self.cells([column], unread=unread)[:, 0]]
 
     def numbers(
         self,

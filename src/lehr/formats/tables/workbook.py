@@ -1,20 +1,27 @@
-"""Tables as `.xlsx` workbooks, which need the `xlsx` extra. Only values are read, not styles or formulas."""
+"""Tables as workbooks, which need the `xlsx` extra. The values of any kind are read, and `.xlsx` is written."""
 
 import bisect
 import functools
 import io
-import posixpath
+import itertools
 import re
 import zipfile
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time, timedelta
 from typing import Any
-from xml.etree import ElementTree
+
+import numpy as np
+from numpy.typing import NDArray
 
 from lehr.base.errors import InputError, require
 from lehr.formats.source import ZIP, Source, suffix_of
-from lehr.formats.tables.grid import CellGrid, Copies, check_cells
+from lehr.formats.tables import surveys
+from lehr.formats.tables.grid import UNCALCULATED, CellGrid, Copies, check_cells, uncalculated_error
+from lehr.formats.tables.surveys import SheetSurvey, column_letters, column_number
 
+_OLE, _ODS = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", b"application/vnd.oasis.opendocument.spreadsheet"
+# calamine takes 32 bytes for each cell of the rectangle around a sheet's cells, empty or not.
+_FREE_AREA, _AREA_PER_CELL = 4_000_000, 10
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CHARACTERS = 2**20, 2**14, 2**15 - 1
 _TOO_LARGE = (
     f"a workbook holds at most {_MAX_ROWS:,} rows, {_MAX_COLUMNS:,} columns and "
@@ -31,28 +38,40 @@ _ROW_PLACE = re.compile(r"""\s(?:r|spans)=["'][^"']*["']""")
 
 
 def matches(source: Source) -> bool:
-    return source.data.startswith(ZIP) and (source.suffix == ".xlsx" or b"xl/workbook" in source.data[-(2**16) :])
+    data = source.data
+    named = source.suffix in (".xlsx", ".xlsm", ".xlsb", ".ods")
+    return data.startswith(_OLE) or (
+        data.startswith(ZIP) and (named or b"xl/workbook" in data[-(2**16) :] or _ODS in data[:256])
+    )
 
 
 class SheetGrid(CellGrid):
-    """One sheet. Its cells are spelled as they would be in a CSV file."""
+    """One sheet, from its rows by their line. Its cells are spelled as they would be in a CSV file."""
 
-    def __init__(self, source: Source, sheet: str, values: list[list[Any]], corner: tuple[int, int]) -> None:
-        first_line, self._first_column = corner[0] + 1, corner[1]
+    def __init__(
+        self, source: Source, sheet: str, rows: dict[int, list[Any]], first_column: int, *, editable: bool
+    ) -> None:
         # One stray cell far from the rest makes very many empty rows.
-        rows = (row if row.count("") == len(row) else list(map(_spelling, row)) for row in values)
-        super().__init__(source, enumerate(rows, first_line))
-        self.sheet, self._values, self._first_line = sheet, values, first_line
+        spelled = (row if row.count("") == len(row) else list(map(_spelling, row)) for row in rows.values())
+        super().__init__(source, zip(rows, spelled, strict=True))
+        self.sheet, self.editable, self._first_column = sheet, editable, first_column
+        self._values = [rows[line] for line in self.lines.tolist()]
+        self._uncalculated = any(UNCALCULATED in row for row in self._values)
 
     def values(self, row: int) -> list[Any]:
-        return self._values[int(self.lines[row]) - self._first_line]
+        return self._values[row]
+
+    def check_calculated(self, first: int, cells: NDArray[np.object_], columns: Sequence[int]) -> None:
+        if self._uncalculated and len(found := np.argwhere(cells == UNCALCULATED)):
+            line, column = int(self.lines[first + found[0, 0]]), self._first_column + columns[found[0, 1]] + 1
+            raise uncalculated_error(self.source, line, f"cell {column_letters(column)}{line}")
 
     def file_with(self, copies: Copies) -> bytes:
         """Edit the sheet's XML, since a library that loads and saves it would lose charts and formulas' values."""
         source, first_column = self.source, self._first_column
         file = io.BytesIO()
         with source.blamed(".xlsx", Exception), source.archive() as old, zipfile.ZipFile(file, "w") as new:
-            path = _path_of(old, self.sheet)
+            path = surveys.sheet_paths(old)[self.sheet]
             for member in old.infolist():
                 data = old.read(member)
                 if member.filename == path:
@@ -66,16 +85,53 @@ def read_sheets(source: Source) -> list[CellGrid]:
     """The sheets that are visible and not empty."""
     calamine = require("python_calamine", "xlsx")
     grids: list[CellGrid] = []
-    with source.blamed(".xlsx", Exception):
-        source.archive().close()
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(source.data))
-        for entry in book.sheets_metadata:
+    with source.blamed("workbook", Exception):
+        archive = source.archive() if source.data.startswith(ZIP) else None
+        members = archive.namelist() if archive else []
+        # calamine reads the sheets of these kinds as it opens the file.
+        early = list(surveys.survey_ods(archive) if archive and "content.xml" in members else ())
+        early += () if archive else surveys.survey_xls(source.data)
+        for survey in *early, *(surveys.survey_xlsb(archive) if archive else ()):
+            _check_area(source, survey)
+        try:
+            book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(source.data))
+        except calamine.PasswordError:
+            raise source.error("the workbook needs a password; save a copy that has none") from None
+        xlsx = "xl/workbook.xml" in members
+        editable = xlsx and archive is not None and b"macroEnabled" not in archive.read("[Content_Types].xml")
+        for place, entry in enumerate(book.sheets_metadata):
             if entry.typ == calamine.SheetTypeEnum.WorkSheet and entry.visible == calamine.SheetVisibleEnum.Visible:
+                survey = early[place] if place < len(early) else SheetSurvey()
+                if xlsx and archive:
+                    _check_area(source, survey := surveys.survey_xlsx(archive, entry.name))
                 sheet = book.get_sheet_by_name(entry.name, load_merged_cells=False)
                 check_cells(source, sheet.height * sheet.width)
-                if sheet.start is not None:
-                    grids.append(SheetGrid(source, entry.name, sheet.to_python(), sheet.start))
+                grids.append(SheetGrid(source, entry.name, *_rows_of(sheet, survey), editable=editable))
     return [grid for grid in grids if len(grid)]
+
+
+def _check_area(source: Source, survey: SheetSurvey) -> None:
+    if survey.area > _FREE_AREA + _AREA_PER_CELL * survey.filled:
+        reach = f"row {max(survey.rows):,} and column {column_letters(max(survey.columns))}"
+        raise source.error(
+            f"a sheet reaches to {reach}, but fills only {survey.filled:,} cells; delete those far from the table"
+        )
+    check_cells(source, survey.area)
+
+
+def _rows_of(sheet: Any, survey: SheetSurvey) -> tuple[dict[int, list[Any]], int]:
+    """The rows by their line, with a mark for each formula that has no value, and how many columns precede them."""
+    top, left = sheet.start or (0, 0)
+    margin = min([left, *(column - 1 for _, column in survey.uncalculated)])
+    blank = [""] * (left - margin + sheet.width)
+    # Rows come from the top of the sheet, and their cells from the first column that is used.
+    found = itertools.islice(enumerate(sheet.iter_rows() if sheet.start else (), 1), top, None)
+    rows = {line: blank if row.count("") == len(row) else blank[: left - margin] + row for line, row in found}
+    for line, column in survey.uncalculated:
+        row = rows[line] = blank.copy() if rows.get(line, blank) is blank else rows[line]
+        row += [""] * (column - margin - len(row))
+        row[column - margin - 1] = UNCALCULATED
+    return dict(sorted(rows.items())) if survey.uncalculated else rows, margin
 
 
 def require_writer() -> Any:
@@ -108,18 +164,10 @@ def _spelling(value: Any) -> str:
     return repr(value).removesuffix(".0") if isinstance(value, float) else str(value).replace("\0", "")
 
 
-def _path_of(archive: zipfile.ZipFile, sheet: str) -> str:
-    book, links = (ElementTree.XML(archive.read(f"xl/{name}")) for name in ("workbook.xml", "_rels/workbook.xml.rels"))
-    (entry,) = (each for each in book.iterfind(".//{*}sheet") if each.get("name") == sheet)
-    (link,) = (value for name, value in entry.items() if name.endswith("}id"))
-    (target,) = (each.attrib["Target"] for each in links if each.get("Id") == link)
-    return posixpath.normpath(posixpath.join("/xl", target)).lstrip("/")
-
-
 def _refuse_merged(source: Source, sheet: str, first_column: int, copies: Copies) -> None:
     lines = sorted(copies)
     for left, top, right, bottom in _MERGED.findall(sheet):
-        columns = range(_column(left) - first_column - 1, _column(right) - first_column)
+        columns = range(column_number(left) - first_column - 1, column_number(right) - first_column)
         within = lines[bisect.bisect_left(lines, int(top)) : bisect.bisect_right(lines, int(bottom))]
         if any(column in columns for line in within for column in copies[line]):
             raise source.error(f"cells {left}{top}:{right}{bottom} are merged; unmerge them, or --ignore their column")
@@ -140,7 +188,7 @@ def _edited(source: Source, data: re.Match[str], first_column: int, copies: Copi
             column = first_column + offset + 1
             if column in cells and _FORMULA.search(cells[column][3] or ""):
                 raise source.error(
-                    f"cell {_letters(column)}{line} has no value, but a formula that filling it would destroy; "
+                    f"cell {column_letters(column)}{line} has no value, but a formula that filling it would destroy; "
                     "clear it, --ignore its column, or write a .csv file"
                 )
             cell = origins_cells(origin)[column]
@@ -155,24 +203,14 @@ def _by_place(element: re.Pattern[str], text: str) -> dict[int, re.Match[str]]:
     found, place = {}, 0
     for match in element.finditer(text):
         said = _PLACE.search(match[2] or "")
-        place = place + 1 if not said else _column(said[1]) if said[1] else int(said[2])
+        place = place + 1 if not said else column_number(said[1]) if said[1] else int(said[2])
         found[place] = match
     return found
 
 
 def _placed(cell: re.Match[str], column: int, line: int, content: str | None) -> str:
-    return f'<{cell[1]} r="{_letters(column)}{line}"{_PLACE.sub("", cell[2] or "")}>{content or ""}</{cell[1]}>'
+    return f'<{cell[1]} r="{column_letters(column)}{line}"{_PLACE.sub("", cell[2] or "")}>{content or ""}</{cell[1]}>'
 
 
 def _in_order(elements: dict[int, str]) -> str:
     return "".join(elements[place] for place in sorted(elements))
-
-
-@functools.cache
-def _column(letters: str) -> int:
-    return functools.reduce(lambda number, letter: 26 * number + ord(letter) - ord("A") + 1, letters, 0)
-
-
-@functools.cache
-def _letters(column: int) -> str:
-    return _letters((column - 1) // 26) + chr(ord("A") + (column - 1) % 26) if column else ""
