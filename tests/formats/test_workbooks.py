@@ -118,8 +118,13 @@ def test_every_kind_of_workbook_is_read(write, suffix):
 @pytest.mark.parametrize(("write", "suffix"), WITH_FORMULAS)
 def test_a_formula_with_no_saved_value_is_neither_zero_nor_empty(write, suffix):
     write(f"places.{suffix}", cells_of(PLACES, 2, 1) | {(4, 2): "=1+2"})
-    with pytest.raises(lehr.InputError, match="cell C5 holds a formula with no saved value"):
+    with pytest.raises(lehr.InputError, match=r"line 5: .* holds a formula with no saved value"):
         lehr.read(f"places.{suffix}")
+    write(f"edges.{suffix}", cells_of([["source", "target", "weight"], [1, 2, "=1+2"], [2, 3, 1], [1, 3, 1]]))
+    with pytest.raises(lehr.InputError, match=r"line 2: .*(no saved value|UNCALCULATED)"):
+        lehr.read(f"edges.{suffix}")
+    write(f"extra.{suffix}", cells_of(PLACES) | {(0, 3): "cost", (1, 3): "=1+2"})
+    assert lehr.read(f"extra.{suffix}").size == 4
     write(f"square.{suffix}", cells_of([[1, 2], [2, 1], ["=1+2", "=2+2"]]))
     for format in "matrix", "coo":
         with pytest.raises(lehr.InputError, match="formula with no saved value"):

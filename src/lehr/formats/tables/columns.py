@@ -93,7 +93,7 @@ class ColumnReading(NamedTuple):
 
 
 def gaps_in(cells: Cells) -> NDArray[np.bool_]:
-    return np.isnan(cells) if cells.dtype == float else np.fromiter((c is None for c in cells), bool, len(cells))  # type: ignore[no-any-return]
+    return np.isnan(cells) if cells.dtype == float else np.fromiter((c is None for c in cells), bool, len(cells))
 
 
 def holds_numbers(name: str, cells: Sequence[str]) -> bool:
@@ -177,7 +177,7 @@ def _reading(name: str, cells: Cells, outcomes: Cells, *, categorical: bool, kee
             return ColumnReading(name, "number", "constant" if constant else "counts the rows" * _counts(cells))
     spellings = usual_spellings(_as_text(given))
     categories = sorted(map(tidied, set(spellings.values())), key=lambda category: in_order(key_of(category)))
-    merged = f"from {len(spellings):,} spellings" if len(spellings) > len(categories) else ""
+    merged = "spellings merged" if len(set(map(str.strip, spellings))) > len(categories) else ""
     return ColumnReading(name, "category", "constant" if len(categories) == 1 else merged, tuple(categories))
 
 

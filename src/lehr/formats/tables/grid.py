@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from lehr.base.errors import FileError
 from lehr.formats.source import Source
+from lehr.formats.tables.cells import is_number, is_text
 
 MAX_CELLS = 50_000_000
-UNCALCULATED = "#UNCALCULATED!"
+UNCALCULATED = "UNCALCULATED!"
 """What stands in a grid for a formula that has no saved value."""
 
 Copies = Mapping[int, Mapping[int, int]]
@@ -98,11 +99,20 @@ class CellGrid:
 
 def as_lines(source: Source, lines: NDArray[np.int64], rows: Iterable[Sequence[str]]) -> Source:
     """Rows as a file for the readers of plain lists. Each keeps its line, for the sake of messages."""
+    rows = _calculated(source, lines, rows)
     gaps = np.diff(lines, prepend=1).tolist()
     text = "".join("\n" * gap + " ".join(";".join(row).split()) for gap, row in zip(gaps, rows, strict=True))
-    if (place := text.find(UNCALCULATED)) >= 0:
-        raise uncalculated_error(source, 1 + text.count("\n", 0, place), "a cell")
     return Source(source.name, f"{text}\n".encode())
+
+
+def _calculated(source: Source, lines: NDArray[np.int64], rows: Iterable[Sequence[str]]) -> Iterator[Sequence[str]]:
+    """In a list, a formula's mark could pass for a title or a name. Further right under a header, it may go unread."""
+    headed = False
+    for line, row in zip(lines.tolist(), rows, strict=True):
+        if UNCALCULATED in (row[:2] if headed else row):
+            raise uncalculated_error(source, line, "a cell")
+        headed = headed or (sum(map(is_text, row)) > 2 and not any(map(is_number, row)))
+        yield row
 
 
 def uncalculated_error(source: Source, line: int, cell: str) -> FileError:

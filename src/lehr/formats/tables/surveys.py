@@ -87,7 +87,8 @@ def survey_xlsx(archive: zipfile.ZipFile, sheet: str) -> SheetSurvey:
         # A spreadsheet saves a result of no characters as a string.
         blank = not cell[3] and (stale or not re.search(rb"""\st=["'](str|inlineStr)""", cell[1]))
         spills = re.search(rb"""\st=["']array""", cell[2]) and _REFERENCE.search(cell[2])
-        if (blank or (stale and cell[3] == b"0")) and (place := spills or _REFERENCE.search(cell[1])):
+        zero = stale and cell[3] == b"0" and not re.search(rb"""\st=["']b""", cell[1])
+        if (blank or zero) and (place := spills or _REFERENCE.search(cell[1])):
             top, left = int(place[2]), column_number(place[1])
             bottom, right = int(place[4] or top), column_number(place[3] or place[1])
             rows = range(top, min(bottom, max(survey.rows, default=top)) + 1)
