@@ -68,7 +68,7 @@ def test_the_front_rises_and_every_formula_on_it_prints_as_it_predicts_and_has_n
     model = fitted(ROUGH, steps=40, max_size=30)
     sizes, scores = np.array([(each.size, each.score) for each in model.front_]).T
     assert (np.diff(sizes) > 0).all() and (np.diff(scores) > 0).all() and sizes[-1] <= 30
-    assert model.formula_.score == pytest.approx(model.score(ROWS, ROUGH)) and model.formula_.score > 0.95
+    assert model.formula_.training_score == pytest.approx(model.score(ROWS, ROUGH)) and model.formula_.score > 0.95
     inside = pd.DataFrame(np.random.default_rng(2).uniform(ROWS.min(), ROWS.max(), (20_000, 3)), columns=ROWS.columns)
     for formula in model.front_:
         assert model.predict(ROWS, formula) == pytest.approx(
@@ -96,7 +96,8 @@ def test_only_the_chosen_operators_are_used_and_they_may_be_ones_own():
         law("arctan(2*m)*hypot(r, theta)"),
         operators=["*", "+", np.arctan, {"length": lambda a, b: np.sqrt(a * a + b * b)}],
     )
-    assert "arctan(2*m)" in str(model.formula_) and "length(" in str(model.formula_) and model.stop_ == "target"
+    assert re.search(r"arctan\(-?2\*m\)", str(model.formula_))
+    assert "length(" in str(model.formula_) and model.stop_ == "target"
 
 
 @pytest.mark.parametrize(("unit", "origin", "size"), [(1e-30, 0, 1e60), (1e25, 0, 1e-40), (1, 1.7e9, 1)])

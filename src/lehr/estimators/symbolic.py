@@ -66,6 +66,7 @@ class _Symbolic(Timed):
             find = partial(find_formulas, names, variables, options=options, checkpoint=checkpoint, executor=executor)
             found = self._fit(y, find)
             self.seed_, self.evaluations_ = found[0].seed, sum(each.evaluations for each in found)
+            self.outliers_, self.held_out_ = found[0].outliers, found[0].held_out
         pass_on_ctrl_c(*(each.stop for each in found))
         return self
 
@@ -89,10 +90,13 @@ class SymbolicRegressor(RegressorMixin, _Symbolic):  # type: ignore[misc]
         n_jobs: The number of threads. By default one for each core, unless joblib sets a limit.
 
     Attributes:
-        formula_: The formula that predicts. It prints as text, and has `size`, `score` (R² on the training rows),
+        formula_: The formula that predicts. It prints as text, and has `size`, `score` (R² on the held-out rows),
             `to_sympy()`, `to_latex()` and `to_lisp()`.
         front_: The Pareto front of such formulas, from the smallest to the most accurate.
         stop_: "target" after an exact fit, and otherwise "done", "time" or "interrupted".
+        outliers_: The positions in `X` of the rows that were set aside.
+        held_out_: Those of the rows that formulas were chosen and scored on. Below 30 rows there are none, and
+            scores are those of the training rows.
         evaluations_: How many formulas were fitted.
         seed_: The seed that was used.
         n_features_in_: The number of columns seen in `fit`.
@@ -156,8 +160,11 @@ class SymbolicClassifier(ClassifierMixin, _Symbolic):  # type: ignore[misc]
 
     Attributes:
         classes_: The class labels.
-        formulas_: A formula for each of `classes_`. Its `score` is its accuracy on the training rows.
+        formulas_: A formula for each of `classes_`. Its `score` is its accuracy on the held-out rows.
         fronts_: The Pareto front of accuracy against size for each of `classes_`.
+        outliers_: The positions in `X` of the rows that were set aside.
+        held_out_: Those of the rows that formulas were chosen and scored on. Below 30 rows there are none, and
+            scores are those of the training rows.
         evaluations_: How many formulas were fitted.
         seed_: The seed that was used.
         n_features_in_: The number of columns seen in `fit`.

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lehr.api.methods import MAX_ISLANDS
 from lehr.api.result import Stop
@@ -26,6 +27,7 @@ from lehr.symbolic import variation as v
 from lehr.symbolic.finishing import FormulaFinisher
 from lehr.symbolic.genes import Genes, as_postfix, from_postfix
 from lehr.symbolic.operators import Operators
+from lehr.symbolic.outliers import outlying_rows, sentinel_rows
 from lehr.symbolic.polish import FormulaDataset
 from lehr.symbolic.population import EXACT, STEP_SECONDS, BreedingWeights, FormulaPopulation, FormulaProblem, new_state
 
@@ -45,7 +47,7 @@ _WEIGHTS = {
 _RESTART_BREEDING = BreedingWeights(tournament=2, kinds={kind: pair[0] for kind, pair in _WEIGHTS.items()})
 _MAIN_BREEDING = BreedingWeights(tournament=6, kinds={kind: pair[1] for kind, pair in _WEIGHTS.items()})
 _MAIN_ROWS, _MAIN_NICHE, _MAIN_PARSIMONY = 2048, 4, 0.004
-_RESTART_ROWS, _RESTART_NICHE = 64, 8
+_RESTART_ROWS, _RESTART_NICHE, _TRIMMED_BELOW = 64, 8, 400
 # Each restart draws one of each. Few constants and strong parsimony keep series expansions from crowding out a law.
 _RESTART_CONSTANTS, _RESTART_PARSIMONIES = (1, 2, 3, 8), (0.1, 0.3)
 _SHORTEST_RESTART, _LONGEST_RESTART = 8, 64
@@ -75,6 +77,7 @@ class FormulaIslandTask:
         self._main = FormulaPopulation(problem, rows, state, _MAIN_BREEDING, self._generator)
         self.steps = steps
         self._restarts = self._past_evaluations = 0
+        self._past_fronts: list[list[Genes]] = []
         self._restart, self._restart_steps = self._new_restart()
 
     @property
@@ -86,6 +89,10 @@ class FormulaIslandTask:
 
     def members(self) -> list[Genes]:
         return self._main.members() + [genes for genes, _ in self._restart.front()]
+
+    def contenders(self) -> list[Genes]:
+        """The latest fronts. A restart sees few rows, so it often misses the outlier that misleads the rest."""
+        return [*(genes for genes, _ in self.front() + self._restart.front()), *itertools.chain(*self._past_fronts)]
 
     def restore(self, members: Sequence[Genes]) -> None:
         """Refitting their constants could bring in a pole, and lose a formula."""
@@ -112,7 +119,8 @@ class FormulaIslandTask:
             if restart.state.losses.min() < EXACT:
                 self._restart_steps = min(self._restart_steps, restart.age + 1)
             if restart.age == self._restart_steps:
-                self.receive_migrants([genes for genes, _ in restart.front()])
+                self._past_fronts = [*self._past_fronts[-3:], [genes for genes, _ in restart.front()]]
+                self.receive_migrants(self._past_fronts[-1])
                 self._past_evaluations += restart.evaluations
                 self._restart, self._restart_steps = self._new_restart()
 
@@ -121,7 +129,7 @@ class FormulaIslandTask:
         problem, generator = self._problem, self._generator
         self._restarts += 1
         length = min(self._restarts & -self._restarts, _LONGEST_RESTART // _SHORTEST_RESTART)
-        rows = generator.permutation(len(problem.target))[: _RESTART_ROWS * (1 + (length > 2))]
+        rows = generator.permutation(self._restart_rows())[: _RESTART_ROWS * (1 + (length > 2))]
         # The path to a law may lead through formulas with poles, which the main population bars.
         bars_poles = generator.random() < 0.6
         max_nodes = min(problem.max_nodes, 16 + 3 * length.bit_length())
@@ -131,6 +139,17 @@ class FormulaIslandTask:
         relative = not problem.classifying and generator.random() < 0.5
         population = FormulaPopulation(problem, rows, state, breeding, generator, relative=relative)
         return population, _SHORTEST_RESTART * length
+
+    def _restart_rows(self) -> NDArray[np.intp]:
+        """A sample of a small table cannot miss an outlier, so half the restarts leave out a formula's worst rows."""
+        problem, front = self._problem, self.front()
+        count = len(problem.target)
+        if problem.classifying or not front or count > _TRIMMED_BELOW or self._generator.random() < 0.5:
+            return np.arange(count)
+        # The larger formulas may have fitted the outlier.
+        genes = front[self._generator.integers(min(len(front), 6))][0]
+        rows = FormulaDataset(problem.columns, problem.target, problem.operators, classifying=False)
+        return np.argsort(rows.row_losses(rows.rescaled(genes)), kind="stable")[: count - count // 6]
 
 
 @dataclass(frozen=True)
@@ -164,34 +183,23 @@ class FormulaOptions:
 class FormulaSearch:
     """Migration is between stages. There are no islands if the target or every column is constant.
 
+    The outliers are reviewed each time the steps have doubled, and the islands move to the new rows if they change.
+
     Args:
-        saved: The `summary` to go on from, or an empty one.
+        saved: The `summary` to go on from, or only the `held_out` rows and the `outliers` to begin with.
     """
 
     def __init__(
         self, names: Sequence[str], dataset: FormulaDataset, options: FormulaOptions, saved: RunSummary
     ) -> None:
-        finisher = FormulaFinisher(names, dataset, options.max_size, stream(options.seed, 0))
-        self._dataset, self._finisher, self._options = dataset, finisher, options
-        sample, scaling = finisher.sample, finisher.scaling
-        problem = FormulaProblem(
-            columns=scaling.to_search_units(sample.columns),
-            target=sample.target / sample.spread,
-            box=scaling.to_search_units(finisher.box),
-            classifying=sample.classifying,
-            operators=dataset.operators,
-            max_nodes=options.max_size - _OUTER_NODES,
-            max_depth=options.max_depth,
-        )
-        searchable = len(scaling.varying) and sample.target.min() < sample.target.max()
+        self._names, self._dataset, self._options = names, dataset, options
+        rows = np.arange(len(dataset.target))
+        # A search that was saved without these has seen every row.
+        self._held_out, self._outliers = (np.isin(rows, saved.get(key, [])) for key in ("held_out", "outliers"))
         self._steps = self._migrated_at = saved.get("steps", 0)
-        count = options.islands if searchable else 0
-        self._islands = [FormulaIslandTask(problem, options.seed, k, self._steps) for k in range(count)]
-        for island, texts in zip(itertools.cycle(self._islands), saved.get("populations", ())):
-            island.restore([from_postfix(scaling.in_search_variables(text), options.operators) for text in texts])
-        if saved.get("exact"):
-            finisher.exact = from_postfix(saved["exact"], options.operators)
-        self._earlier_evaluations = saved.get("evaluations", 0) - sum(island.evaluations for island in self._islands)
+        self._reviewed_at = 0
+        self._set_up(saved)
+        finisher = self._finisher
         self._began = options.began - saved.get("seconds", 0)
         self._stalled = 0
         self._timed_out = False
@@ -201,9 +209,59 @@ class FormulaSearch:
         reserve = min(finisher.seconds, allowed / 3)
         self._deadline = options.deadline - reserve
         self._finish_by = options.deadline + _OVERTIME * (allowed - finisher.seconds)
-        if saved:
+        if "seconds" in saved:
             # The time that it took to restore the populations must not cost the front.
             self._finish_by = max(self._finish_by, now() + reserve)
+
+    def _set_up(self, saved: RunSummary) -> None:
+        """Make the finisher and the islands for the rows that are not outliers."""
+        options, kept = self._options, ~self._outliers
+        self._kept = self._dataset.subset(kept) if self._outliers.any() else self._dataset
+        generator = stream(options.seed, 0)
+        finisher = FormulaFinisher(self._names, self._kept, self._held_out[kept], options.max_size, generator)
+        self._finisher, sample, scaling = finisher, finisher.sample, finisher.scaling
+        problem = FormulaProblem(
+            columns=scaling.to_search_units(sample.columns),
+            target=sample.target / sample.spread,
+            box=scaling.to_search_units(finisher.box),
+            classifying=sample.classifying,
+            operators=options.operators,
+            max_nodes=options.max_size - _OUTER_NODES,
+            max_depth=options.max_depth,
+        )
+        searchable = len(scaling.varying) and sample.target.min() < sample.target.max()
+        count = options.islands if searchable else 0
+        self._islands = [FormulaIslandTask(problem, options.seed, k, saved.get("steps", 0)) for k in range(count)]
+        for island, texts in zip(itertools.cycle(self._islands), saved.get("populations", ())):
+            island.restore(self._in_search_variables(texts))
+        if saved.get("exact"):
+            finisher.exact = from_postfix(saved["exact"], options.operators)
+        self._earlier_evaluations = saved.get("evaluations", 0) - sum(island.evaluations for island in self._islands)
+
+    def _in_search_variables(self, texts: Sequence[str]) -> list[Genes]:
+        """Formulas in a column that only outliers made vary are dropped."""
+        scaling, operators = self._finisher.scaling, self._options.operators
+        return [from_postfix(scaling.in_search_variables(text), operators) for text in texts if scaling.covers(text)]
+
+    def _review_outliers(self) -> bool:
+        """Whether they changed."""
+        dataset, scaling, operators = self._dataset, self._finisher.scaling, self._options.operators
+        contenders = [genes for island in self._islands for genes in island.contenders()]
+        if dataset.classifying or self._finisher.exact is not None or not contenders:
+            return False
+        self._reviewed_at = self._steps
+        outliers = sentinel_rows([*dataset.columns, dataset.target])
+        rows = np.flatnonzero(~outliers)
+        columns, target = scaling.to_search_units(dataset.columns[:, rows]), dataset.target[rows] / self._kept.spread
+        outliers[rows] = outlying_rows(contenders, columns, target, operators)
+        if (outliers == self._outliers).all():
+            return False
+        saved, texts = self.summary(), [as_postfix(genes, operators, scaling.variables) for genes in contenders]
+        self._outliers = outliers
+        self._set_up(saved)
+        for island in self._islands:
+            island.receive_migrants(self._in_search_variables(texts))
+        return True
 
     def next_stage(self) -> Stage | None:
         if not self._islands:
@@ -212,6 +270,9 @@ class FormulaSearch:
         total = budget.steps or (math.inf if budget.seconds else _DEFAULT_STEPS)
         left = total - self._steps
         if self._steps:
+            due = self._steps >= 2 * self._reviewed_at and now() < self._deadline
+            if due or self._finisher.near_exact(self._fronts()):
+                self._review_outliers()
             self._stalled += self._finisher.exact is not None
             with stoppable(lambda: now() > self._options.deadline):
                 if self._finisher.look_for_exact(self._fronts(), len(self._islands)):
@@ -228,19 +289,23 @@ class FormulaSearch:
 
     def finish(self, stop: Stop, *, keep_populations: bool) -> RunSummary:
         """The final summary, given why the islands stopped. Only a search that time ended may need its populations."""
-        finisher, options = self._finisher, self._options
+        options = self._options
         deadline = now() + GRACE_SECONDS if stop == "interrupted" else self._finish_by
         with Interrupt() as interrupt, stoppable(lambda: interrupt.requested or now() > deadline):
             interrupt.deferred = True
+            if stop != "interrupted" and self._review_outliers():
+                self._finisher.look_for_exact(self._fronts(), len(self._islands))
+            finisher = self._finisher
             best, front = finisher.finish(self._fronts())
         if interrupt.requested or stop == "interrupted":
             stop = "interrupted"
         elif finisher.exact is not None or not self._islands:
-            stop = "target" if self._dataset.leaves_only_rounding(best.genes) else "done"
+            stop = "target" if self._kept.leaves_only_rounding(best.genes) else "done"
         elif self._timed_out:
             stop = "time"
         texts = [as_postfix(each.genes, options.operators) for each in front]
-        ending = {"stop": stop, "front": texts, "scores": [each.score for each in front], "best": front.index(best)}
+        ending: RunSummary = {"stop": stop, "front": texts, "best": front.index(best)}
+        ending |= {"scores": [each.training_score for each in front], "held_out_scores": [each.score for each in front]}
         return self.summary(populations=keep_populations and stop == "time") | ending
 
     def summary(self, *, populations: bool = True) -> RunSummary:
@@ -250,6 +315,8 @@ class FormulaSearch:
             "steps": min((island.steps for island in self._islands), default=self._steps),
             "evaluations": self._earlier_evaluations + sum(island.evaluations for island in self._islands),
             "seconds": now() - self._began,
+            "held_out": np.flatnonzero(self._held_out).tolist(),
+            "outliers": np.flatnonzero(self._outliers).tolist(),
             "exact": exact and as_postfix(exact, operators),
             "populations": [[as_postfix(each, operators, variables) for each in one.members()] for one in islands],
         }

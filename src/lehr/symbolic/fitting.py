@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from lehr.api.methods import MAX_ISLANDS
 from lehr.api.result import Stop
 from lehr.base.errors import InputError
+from lehr.numerics.random import stream
 from lehr.run.budget import now
 from lehr.run.calls import Call, CheckpointPath, calling
 from lehr.run.driver import run_work
@@ -18,6 +19,7 @@ from lehr.run.stages import RunSummary, Stage
 from lehr.symbolic.evolution import GRACE_SECONDS, FormulaOptions, FormulaSearch
 from lehr.symbolic.formula import Formula
 from lehr.symbolic.genes import from_postfix, scaled, simplified
+from lehr.symbolic.outliers import held_out_rows, spoiled_inputs, suspect_rows
 from lehr.symbolic.polish import FormulaDataset
 
 _MAX_CLASSES = 100
@@ -25,7 +27,12 @@ _DEFAULT_ISLANDS = 2
 
 
 class FormulaResult(NamedTuple):
-    """`best` is one of the `front`, which runs from the smallest formula to the most accurate."""
+    """`best` is one of the `front`, which runs from the smallest formula to the most accurate.
+
+    Attributes:
+        outliers: The rows that were set aside, counted from 0.
+        held_out: The rows that the scores come from. If there are none, the scores are those of the training rows.
+    """
 
     best: Formula
     front: list[Formula]
@@ -33,6 +40,8 @@ class FormulaResult(NamedTuple):
     stop: Stop
     seed: int
     seconds: float
+    outliers: NDArray[np.intp]
+    held_out: NDArray[np.intp]
 
 
 class FormulaTrainer:
@@ -102,12 +111,16 @@ def find_formulas(
             stop = run_work(trainer, budget, "formula", call=call)
         elif saved and saved.inherited:
             trainer.restore(saved.inherit())
+        # All classes share the rows, even if the first were searched by another process.
+        rows = {key: trainer.searches[0].get(key, []) for key in ("held_out", "outliers")}
+        if not trainer.searches[0]:
+            rows = _first_rows(columns, y, call.seed, classify=classify)
         while left := trainer.unfinished:
             if trainer.present is None:
                 target = np.where(y == classes[left[0]], 1.0, -1.0) if classify else y
                 dataset = FormulaDataset(columns, target, options.operators, classifying=classify)
                 own = _share(whole, len(left), halted) if saved or len(classes) > 1 else whole
-                trainer.present = FormulaSearch(names, dataset, own, trainer.searches[left[0]])
+                trainer.present = FormulaSearch(names, dataset, own, trainer.searches[left[0]] or rows)
                 stop = run_work(trainer, own.budget, "formula", call=call)
             trainer.searches[left[0]] = trainer.present.finish(stop, keep_populations=saved is not None)
             trainer.present = None
@@ -120,6 +133,13 @@ def find_formulas(
     return [_negated(found[0]), *found] if count == 2 else found
 
 
+def _first_rows(columns: NDArray[np.float64], y: NDArray[Any], seed: int, *, classify: bool) -> RunSummary:
+    outliers = spoiled_inputs(columns, y) if classify else suspect_rows(columns, y)
+    kept = np.flatnonzero(~outliers)
+    held_out = kept[held_out_rows(columns[:, kept], y[kept], stream(seed, 2), classify=classify)]
+    return {"held_out": held_out.tolist(), "outliers": np.flatnonzero(outliers).tolist()}
+
+
 def _share(whole: FormulaOptions, searches_left: int, halted: float) -> FormulaOptions:
     """After Ctrl-C the other classes get one step, and from 0.05 s on a constant, so that there is a classifier."""
     seconds = whole.budget.seconds and max(whole.deadline - now(), 1e-9) / searches_left
@@ -129,10 +149,13 @@ def _share(whole: FormulaOptions, searches_left: int, halted: float) -> FormulaO
 
 
 def _result(search: RunSummary, names: Sequence[str], options: FormulaOptions) -> FormulaResult:
-    pairs, operators = zip(search["front"], search["scores"], strict=True), options.operators
-    front = [Formula(from_postfix(text, operators), names, operators, score) for text, score in pairs]
-    best = front[search["best"]]
-    return FormulaResult(best, front, search["evaluations"], search["stop"], options.seed, search["seconds"])
+    operators, scores = options.operators, search["scores"]
+    triples = zip(search["front"], search.get("held_out_scores") or scores, scores, strict=True)
+    front = [Formula(from_postfix(text, operators), names, operators, *both) for text, *both in triples]
+    outliers = np.array(search.get("outliers", []), np.intp)
+    held_out = np.setdiff1d(np.array(search.get("held_out", []), np.intp), outliers)
+    spent = search["evaluations"], search["stop"], options.seed, search["seconds"]
+    return FormulaResult(front[search["best"]], front, *spent, outliers, held_out)
 
 
 def _negated(found: FormulaResult) -> FormulaResult:

@@ -1,6 +1,7 @@
 """A finished formula in the data's units and names, and its notations: text, Lisp, SymPy and LaTeX."""
 
 import keyword
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,13 +33,16 @@ class Formula:
         genes: Its nodes in postfix order.
         names: The names of the variables.
         operators: The operators that it was built from.
-        score: R² on the training rows, or for a dichotomizer its accuracy on them.
+        score: R², or a dichotomizer's accuracy, on the held-out rows before its constants were fitted to them too.
+            If no rows were held out, it is `training_score`.
+        training_score: The same on all rows but the outliers.
     """
 
     genes: Genes
     names: Sequence[str]
     operators: Operators
     score: float
+    training_score: float = math.nan
 
     @property
     def size(self) -> int:

@@ -1,5 +1,6 @@
 """Polishing formulas in float64: Levenberg-Marquardt, snapping constants to simple values, and description length."""
 
+import copy
 import math
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ _NODE_COST, _CONSTANT_COST = 4.0, 3.0
 # The most that one snap and all of them may lose, in the same unit.
 _SNAP_COST, _SNAPS_COST = 9.0, 16.0
 _DIFFERENCE_STEP = 1e-7
-_MAX_SAMPLE_ROWS = 8192
+MAX_SAMPLE_ROWS = 8192
 _Nodes = list[tuple[int, float]]
 
 
@@ -38,12 +39,14 @@ class FormulaDataset:
         # A loss that simpler constants may always cost.
         self._slack = 0 if classifying else 1e3 * self._floor
 
+    def subset(self, rows: NDArray[Any]) -> "FormulaDataset":
+        return FormulaDataset(self.columns[:, rows], self.target[rows], self.operators, classifying=self.classifying)
+
     def sample(self, generator: np.random.Generator) -> "FormulaDataset":
         """Rows in random order, but led by the extremes, so that any first few hold more than one value."""
-        order = generator.permutation(len(self.target))[:_MAX_SAMPLE_ROWS]
+        order = generator.permutation(len(self.target))[:MAX_SAMPLE_ROWS]
         extremes = np.unique([self.target.argmin(), self.target.argmax()])
-        rows = np.r_[extremes, order[~np.isin(order, extremes)]]
-        return FormulaDataset(self.columns[:, rows], self.target[rows], self.operators, classifying=self.classifying)
+        return self.subset(np.r_[extremes, order[~np.isin(order, extremes)]])
 
     def values(self, genes: Genes) -> NDArray[np.float64]:
         return compute(genes[0], constants_of(genes), self.columns, self.operators)
@@ -54,12 +57,15 @@ class FormulaDataset:
             loss = float(np.mean(self._errors(self.values(genes)) ** 2))
         return loss if loss < math.inf else math.inf
 
-    def score(self, genes: Genes) -> float:
+    def score(self, genes: Genes, baseline: float | None = None) -> float:
+        """The accuracy, or R² against the mean or else against predicting `baseline`."""
         values = self.values(genes)
         if self.classifying:
             return float(np.mean((values > 0) == (self.target > 0)))
         with np.errstate(all="ignore"):
-            return float(1 - np.mean(((self.target - values) / self.spread) ** 2))
+            variance = 1.0 if baseline is None else np.mean(((self.target - baseline) / self.spread) ** 2) or 1.0
+            loss = np.mean(((self.target - values) / self.spread) ** 2) / variance
+        return float(1 - loss) if loss < math.inf else -math.inf
 
     def is_exact(self, genes: Genes) -> bool:
         """Data written to six digits or so cannot be fitted to float64's, so then simple constants are the evidence."""
@@ -86,24 +92,35 @@ class FormulaDataset:
         errors = rows * math.log(max(self.loss(genes), 1e4 * self._floor) * rows / max(rows - 2 * free, 0.5))
         return errors + _NODE_COST * len(genes[0]) + _CONSTANT_COST * free
 
-    def weight_for_relative_noise(self, genes: Genes) -> bool:
-        """Weigh rows by their size if a formula's errors look like a normal share of it, as measurements' often are."""
+    def relative(self) -> "FormulaDataset":
+        """The same rows, with errors that count as shares of the target."""
+        sizes, weighted = np.abs(self.target), copy.copy(self)
+        weighted.weights = 1 / (sizes + (0.05 * np.median(sizes) or self.spread))
+        return weighted
+
+    def has_relative_noise(self, plain: Genes, relative: Genes) -> bool:
+        """Whether errors look like a normal share of the target, as measurements' often are.
+
+        Args:
+            plain, relative: The best formula with equal weights, and with those of `relative`.
+        """
         sizes = np.abs(self.target)
-        # The outer shift is poorly known from the large rows, and would swamp the small.
+        # Near 0 a share means little.
         large = sizes > np.median(sizes)
         if not large.any():
             return False
         with np.errstate(all="ignore"):
-            errors = (self.target - self.values(genes))[large]
-            shares, plain = errors / sizes[large], errors / self.spread
+            errors = (self.target - self.values(plain))[large] / self.spread
+            shares = (self.target - self.values(relative))[large] / sizes[large]
             variance = np.mean(shares**2)
             # In twice the log-likelihood for each row.
-            gain = np.log(np.mean(plain**2) / variance) - 2 * np.mean(np.log(sizes[large] / self.spread))
+            gain = np.log(np.mean(errors**2) / variance) - 2 * np.mean(np.log(sizes[large] / self.spread))
             light_tailed = np.mean(shares**4) < 4.5 * variance**2
-        relative = bool(len(errors) * gain > 30 and variance < 0.02 and light_tailed)
-        if relative:
-            self.weights = 1 / (sizes + 0.05 * np.median(sizes))
-        return relative
+        return bool(len(errors) * gain > min(30, len(errors)) and variance < 0.02 and light_tailed)
+
+    def row_losses(self, genes: Genes) -> NDArray[np.float64]:
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(self._errors(self.values(genes)) ** 2, nan=np.inf, posinf=np.inf)  # type: ignore[no-any-return]
 
     def rescaled(self, genes: Genes) -> Genes:
         """With the outer scale and shift that fit best, written out even if they are 1 and 0."""
@@ -164,12 +181,15 @@ class FormulaDataset:
         variances = np.abs(np.diag(np.linalg.inv(jacobian @ jacobian.T + 1e-13 * np.eye(len(free)))))
         candidates = []
         for k, tolerance in zip(free.tolist(), np.sqrt(_SNAP_COST * loss * variances) / norms, strict=True):
-            values = [simplest_near(constants[k], tolerance + 1e-10 * abs(constants[k]))]
-            # A constant that others can stand in for may be anything but 0.
+            if (value := simplest_near(constants[k], tolerance + 1e-10 * abs(constants[k]))) is None:
+                continue
+            distance = abs(value - constants[k]) / tolerance
+            candidates.append((distance, k, False, value))
+            # A constant that others can stand in for may be anything but 0. That comes second: beside large values a
+            # term of 1 fits as well as none.
             if tolerance > 1 + abs(constants[k]):
-                values.append(math.copysign(1, constants[k]))
-            candidates += [(abs(value - constants[k]) / tolerance, k, value) for value in values if value is not None]
-        return [(k, value) for _, k, value in sorted(candidates)]
+                candidates.append((distance, k, True, math.copysign(1, constants[k])))
+        return [(k, value) for _, k, _, value in sorted(candidates)]
 
     def _rounded(self, genes: Genes) -> Genes:
         """Drop the digits that move the predictions by far less than their errors."""

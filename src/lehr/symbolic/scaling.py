@@ -27,6 +27,10 @@ class ColumnScaling:
         triples = zip(self.varying.tolist(), self._origins.tolist(), self._units.tolist(), strict=True)
         return [f"${k} {origin} - {unit} /" if origin or unit != 1 else f"${k}" for k, origin, unit in triples]
 
+    def covers(self, text: str) -> bool:
+        """Whether postfix text in the data's columns uses only those that vary."""
+        return set(map(int, re.findall(r"\$(\d+)", text))) <= set(self.varying.tolist())
+
     def in_search_variables(self, text: str) -> str:
         """Postfix text in the data's columns, rewritten in the search's variables. Those that it spells out cancel."""
         variables = self.variables
