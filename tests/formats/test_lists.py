@@ -104,8 +104,6 @@ def test_whole_weights_stay_exact_beyond_float64(read, suffix):
         ("3;2\n1;2;0,5\n2;3;1.200\n", "line 2: a comma here may mark"),
         ("4 3\n1 2\n2 3\n3 4\n", "line 1: this may be a header or an edge"),
         ("1 2 1\n2 3 1\n1 3 1\n", "line 1: this may be a small matrix"),
-        ("weight,u,v\n1,2,3\n1,3,4\n", "line 2: by their names"),
-        (",u,v\n0,2,3\n1,3,4\n", "line 2: by their names"),
         ("a b 1\n" + EDGES, "line 1: 'a' is not a number"),
         ("99999999999 1\n1 2 1\n", "line 1: the header claims 99,999,999,999 variables; the limit is"),
         ("5 99999999999\n1 2 1\n", "line 1: the header claims 99,999,999,999 entries; the limit is"),

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lehr.base.errors import InputError
+from lehr.binary.edge_arguments import frame_edges, is_edge_frame, refuse_edge_list, weight_attribute
 
 MAX_VARIABLES = 50_000_000
 MAX_TERMS = 500_000_000
@@ -42,13 +43,17 @@ class MatrixEntries:
 
 
 def as_terms(name: str, matrix: Any, labels: Labels | None, more_labels: Iterable[Hashable] = ()) -> MatrixEntries:
-    """Read a NumPy or SciPy matrix, a `{(i, j): value}` mapping or a NetworkX graph."""
+    """Read a NumPy or SciPy matrix, a data frame, a `{(i, j): value}` mapping or a NetworkX graph."""
     if labels is not None:
         labels = _checked_labels(labels)
-    if hasattr(matrix, "columns") and labels is None:
-        return _frame_terms(name, matrix)
+    if is_edge_frame(matrix):
+        pairs, values = frame_edges(name, matrix)
+        mentioned = [label for pair in pairs for label in pair]
+        return _labelled_terms(name, pairs, values or [1] * len(pairs), labels, [*mentioned, *more_labels])
+    if hasattr(matrix, "columns"):
+        return _frame_terms(name, matrix, labels)
     if is_graph(matrix):
-        edges = list(matrix.edges(data="weight", default=1))
+        edges = list(matrix.edges(data=weight_attribute(matrix), default=1))
         pairs, values = [edge[:2] for edge in edges], [edge[2] for edge in edges]
         return _labelled_terms(name, pairs, values, labels, [*matrix.nodes, *more_labels])
     if is_mapping(matrix):
@@ -57,6 +62,7 @@ def as_terms(name: str, matrix: Any, labels: Labels | None, more_labels: Iterabl
                 raise InputError(f"the keys of {name} must be pairs (i, j), not {key!r}; a linear term is (i, i)")
         mentioned = [label for pair in matrix for label in pair]
         return _labelled_terms(name, list(matrix), list(matrix.values()), labels, [*mentioned, *more_labels])
+    refuse_edge_list(name, matrix, labels)
     return _matrix_terms(name, matrix, labels)
 
 
@@ -82,13 +88,26 @@ def is_graph(matrix: Any) -> bool:
 
 def by_label(vector: Any, labels: Labels | None) -> Any:
     """A pandas Series as a mapping, unless its index only counts or the variables have no names to match it with."""
-    is_series = hasattr(vector, "to_dict") and getattr(vector, "ndim", 0) == 1
-    if not is_series or list(vector.index) == list(range(len(vector))):
+    if not (hasattr(vector, "to_dict") and getattr(vector, "ndim", 0) == 1):
         return vector
-    unnamed = isinstance(labels, range) and not any(isinstance(label, int) for label in vector.index)
-    if not unnamed and not vector.index.is_unique:
+    index = list(vector.index)
+    if labels is not None and len(index) == len(labels) and (order := _matching(index, labels)) is not None:
+        return vector.iloc[order].to_list()
+    unnamed = isinstance(labels, range) and not any(isinstance(label, int) for label in index)
+    if unnamed or index == list(range(len(index))):
+        return vector
+    if not vector.index.is_unique:
         raise InputError("the index of a Series must name each variable once")
-    return vector if unnamed else vector.to_dict()
+    return vector.to_dict()
+
+
+def _matching(names: Sequence[Hashable], labels: Labels) -> list[int] | None:
+    """Where each label stands among as many names, if they are the same. `read_csv` turns 1 into "1" in a header."""
+    for spell in (lambda name: name), str:
+        places = {spell(name): place for place, name in enumerate(names)}
+        if len(places) == len(names) and places.keys() == set(map(spell, labels)):
+            return [places[spell(label)] for label in labels]
+    return None
 
 
 def as_vector(name: str, vector: Any, labels: Labels) -> NDArray[Any]:
@@ -121,6 +140,8 @@ def as_whole_state(name: str, state: Any, labels: Labels) -> NDArray[Any]:
 
 def one_or_several(states: Any) -> Any:
     """The states of an argument that holds one, or a sequence of them."""
+    if hasattr(states, "iterrows"):
+        return [row for _, row in states.iterrows()]
     listed = (isinstance(states, list | tuple) or np.ndim(states) > 0) and len(states)
     first = next(iter(states)) if listed else None
     return states if np.iterable(first) and not isinstance(first, str) else [states]
@@ -183,12 +204,25 @@ def _labelled_terms(
     return _finite_terms(name, places[0::2], places[1::2], as_scalars(name, values), labels)
 
 
-def _frame_terms(name: str, frame: Any) -> MatrixEntries:
-    """A pandas DataFrame, whose columns name the variables. Rows that bear the same names may be in any order."""
-    labels = _checked_labels(list(frame.columns))
-    if frame.shape[0] == frame.shape[1] and set(frame.index) == set(labels):
-        frame = frame.loc[list(labels)]
-    return _matrix_terms(name, frame.to_numpy(), labels)
+def _frame_terms(name: str, frame: Any, labels: Labels | None) -> MatrixEntries:
+    """A data frame whose columns name the variables. Its rows bear the same names in any order, or only count."""
+    columns, values = _checked_labels(list(frame.columns)), frame.to_numpy()
+    counting = list(range(len(values)))
+    rows = list(getattr(frame, "index", counting))
+    if len(rows) != len(columns):
+        raise InputError(
+            f"{name} must be a square matrix, not of shape {frame.shape}, or have the columns 'source' and 'target'"
+        )
+    if (order := _matching(rows, columns)) is not None:
+        values = values[order]
+    elif rows == counting and getattr(getattr(frame, "index", None), "name", None) is None:
+        refuse_edge_list(name, values, labels)
+    elif list(columns) != counting or any(isinstance(row, int) for row in rows):
+        stray = next((row for row in rows if row not in columns), rows[0])
+        raise InputError(f"the rows and columns of {name} need the same names, but row {stray!r} has no column")
+    if labels is not None and (order := _matching(columns, labels)) is not None:
+        values = values[np.ix_(order, order)]
+    return _matrix_terms(name, values, columns if labels is None else labels)
 
 
 def _matrix_terms(name: str, matrix: Any, labels: Labels | None) -> MatrixEntries:

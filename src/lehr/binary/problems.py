@@ -24,6 +24,7 @@ from lehr.binary.coefficients import (
     sums_exactly,
 )
 from lehr.binary.constraints import ConstrainedResult, as_constraints
+from lehr.binary.edge_arguments import frame_edges, is_edge_frame
 from lehr.run.checkpoints.identity import Identity, described
 from lehr.run.families import Kind, Solvable
 
@@ -151,8 +152,10 @@ class Ising(BinaryProblem):
     Every stored entry of `J` counts, so a symmetric matrix counts each pair twice, and the diagonal is a constant.
 
     Args:
-        J: A NumPy or SciPy matrix, a `{(i, j): value}` mapping with any labels, or a NetworkX graph.
-        h: One field per variable, or a `{label: value}` mapping.
+        J: A NumPy or SciPy matrix, a data frame (square, or of edges), a `{(i, j): value}` mapping with any labels,
+            or a NetworkX graph.
+        h: One field per variable, a `{label: value}` mapping or a Series. By default zero, or the `bias` of a
+            graph's vertices.
         offset: A constant.
         labels: Names for the rows of a matrix, or the order of a mapping's variables.
 
@@ -174,7 +177,9 @@ class Ising(BinaryProblem):
     domain = (-1, 1)
 
     def __init__(self, J: Any, h: Any = None, offset: float = 0, *, labels: Labels | None = None) -> None:
-        h = by_label(h, None) if is_mapping(J) or is_graph(J) else h
+        if h is None and is_graph(J):
+            h = {vertex: bias for vertex, bias in J.nodes(data="bias") if bias is not None}
+        h = by_label(h, None) if is_mapping(J) or is_graph(J) or is_edge_frame(J) else h
         if labels is None and is_mapping(J) and h is not None and not isinstance(h, Mapping):
             labels = range(as_numbers("h", h).size)
         terms = as_terms("J", J, labels, h if isinstance(h, Mapping) else ())
@@ -199,7 +204,8 @@ class Qubo(BinaryProblem):
     Every stored entry of `Q` counts, and the diagonal holds the linear terms.
 
     Args:
-        Q: A NumPy or SciPy matrix, a `{(i, j): value}` mapping with any labels, or a NetworkX graph.
+        Q: A NumPy or SciPy matrix, a data frame (square, or of edges), a `{(i, j): value}` mapping with any labels,
+            or a NetworkX graph, whose vertices may have a linear `bias`.
         offset: A constant.
         maximize: Whether to look for the largest value.
         constraints: A `scipy.optimize.LinearConstraint`, several, or a mapping from names to them. Their columns are
@@ -230,8 +236,11 @@ class Qubo(BinaryProblem):
         if constraints is not None and not (isinstance(constraints, tuple) and not constraints):
             Q, labels = as_square(Q, labels)
         terms = as_terms("Q", Q, labels)
+        linear = terms.diagonal()
+        if is_graph(Q):
+            linear = linear + as_vector("bias", dict(Q.nodes(data="bias", default=0)), terms.labels)
         pairs = terms.fold(terms.rows != terms.columns)
-        super().__init__(terms.labels, terms.diagonal(), pairs, _checked_offset(offset), bool(maximize))
+        super().__init__(terms.labels, linear, pairs, _checked_offset(offset), bool(maximize))
         self._fields = 2 * self.linear + self._pair_totals()
         self._constant = (2 * self.linear.sum() + self.quadratic.sum()).item()
         self.constraints = as_constraints(constraints, self.size)
@@ -277,9 +286,9 @@ class MaxCut(BinaryProblem):
     """Split a graph's vertices into sides 0 and 1 so that the edges between the sides weigh as much as possible.
 
     Args:
-        graph: A symmetric weight matrix or one triangle of it (NumPy or SciPy), a `{(i, j): weight}` mapping that
-            gives each edge once or both ways, or an undirected NetworkX graph, whose edges weigh 1 unless they have
-            a `weight`. Self-loops are never cut, and are dropped.
+        graph: A symmetric weight matrix or one triangle of it (NumPy, SciPy or pandas), a `{(i, j): weight}` mapping
+            or a data frame of edges that gives each edge once or both ways, or an undirected NetworkX graph, whose
+            edges weigh 1 unless they have a `weight`. Self-loops are never cut, and are dropped.
         labels: Names for the rows of a matrix, or the order of a mapping's vertices.
 
     Attributes:
@@ -302,10 +311,10 @@ class MaxCut(BinaryProblem):
             raise InputError(
                 "graph is directed, but Max-Cut is defined on undirected graphs; use graph.to_undirected()"
             )
-        terms = as_terms("graph", graph, labels)
+        terms = as_terms("graph", _edges_once(graph) if is_edge_frame(graph) else graph, labels)
         upper, lower = terms.fold(terms.rows < terms.columns), terms.fold(terms.rows > terms.columns)
         # Sharing no place, the two triangles list each edge once. A matrix may only do that within one triangle.
-        lists_edges = is_graph(graph) or is_mapping(graph)
+        lists_edges = is_graph(graph) or is_mapping(graph) or is_edge_frame(graph)
         if not upper.nnz or not lower.nnz or (lists_edges and not upper.astype(bool).multiply(lower.astype(bool)).nnz):
             edges = upper + lower
         else:
@@ -322,6 +331,18 @@ class MaxCut(BinaryProblem):
 
     def to_qubo(self) -> Qubo:
         return Qubo(self._with_diagonal(-2, self._pair_totals()), maximize=True, labels=self.labels)
+
+
+def _edges_once(frame: Any) -> dict[tuple[Hashable, Hashable], Any]:
+    """As in a file, a repeat is an error, and without weights the two directions of a pair are one edge."""
+    pairs, weights = frame_edges("graph", frame)
+    edges: dict[tuple[Hashable, Hashable], Any] = {}
+    for pair, weight in zip(pairs, weights or [1] * len(pairs), strict=True):
+        if pair in edges:
+            raise InputError(f"graph lists the pair {pair!r} twice; list each pair once, with its total weight")
+        if weights or pair[::-1] not in edges:
+            edges[pair] = weight
+    return edges
 
 
 def _checked_offset(offset: Any) -> float:

@@ -22,7 +22,8 @@ def check(ctx: click.Context, /, file: str, solution: str, as_json: bool, **sett
 
     SOLUTION is what solve wrote with --out or --json, a string such as 0110, a list of values, or lines of a label
     and a value. For a tour it may be a .tour file, a table of the cities in order, or a list of their names or numbers.
-    Either file may be gzipped, or - for standard input. A solution that breaks a constraint exits with status 3.
+    Either file may be compressed with gzip, xz or bzip2, or be - for standard input. A solution that breaks a
+    constraint exits with status 3.
     """
     from lehr.formats.source import Source
 

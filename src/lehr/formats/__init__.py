@@ -9,7 +9,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from lehr.base.errors import InputError
-from lehr.formats.detection import EDGE_NAMES, detect_format, expected_names
+from lehr.formats.detection import EDGE_NAMES, EDGE_ROLES, detect_format, expected_names
 from lehr.formats.request import ProblemFile, ReadRequest
 from lehr.formats.source import Source
 from lehr.formats.tables import workbook
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 __all__ = ["read"]
 
 _TOUR_FORMATS = ("tsplib", "places", "distances")
-FORMATS = ("maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm", "matrix", "lp", "mps", *_TOUR_FORMATS, "cnf", "wcnf")
+_GRAPH_FORMATS = ("edgelist", "adjlist", "dimacs", "metis", "graphml", "gml", "gexf", "pajek", "nodelink")
+_BINARY_FORMATS = ("maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm", "matrix", *_GRAPH_FORMATS)
+FORMATS = (*_BINARY_FORMATS, "lp", "mps", *_TOUR_FORMATS, "cnf", "wcnf")
 
 
 def read(
@@ -35,14 +37,15 @@ def read(
     closed: bool | None = None,
     first: str | int | None = None,
     last: str | int | None = None,
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, str | None] | None = None,
 ) -> "BinaryProblem | IntegerProblem | Polynomial | Tsp":
     """Read an Ising, QUBO, Max-Cut, integer, MaxSAT or travelling-salesman problem from a file.
 
     Args:
-        path: The file, which may be gzipped, or "-" for standard input.
-        format: "maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm" or "matrix"; for models with constraints "lp"
-            or "mps"; for tours "tsplib", "places" or "distances"; for DIMACS clauses "cnf" or "wcnf". By default the
+        path: The file, which may be compressed with gzip, xz or bzip2, or "-" for standard input.
+        format: "maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm" or "matrix"; for graphs also "edgelist", "adjlist",
+            "dimacs", "metis", "graphml", "gml", "gexf", "pajek" or "nodelink"; for models with constraints "lp" or
+            "mps"; for tours "tsplib", "places" or "distances"; for DIMACS clauses "cnf" or "wcnf". By default the
             content and the extension decide, and a file that could mean two things is an error.
         instance: Which problem of an OR-Library bundle, or which sheet of a workbook, counted from 1. It is needed
             only where there are several.
@@ -51,7 +54,8 @@ def read(
         first: The city at which a tour begins, by its name or number in the file. By default any.
         last: The city at which an open path ends, likewise. It needs `closed=False`.
         columns: For a table of places, the names of the columns that hold "x", "y", "z", "latitude", "longitude" or
-            "name", where they are not the usual ones.
+            "name", where they are not the usual ones. For edges, those of "source", "target" or "weight";
+            `{"weight": None}` makes every edge weigh 1.
 
     Returns:
         An `Ising`, `Qubo` or `MaxCut`; a problem in integers for an LP or MPS model that is not binary; a `Polynomial`
@@ -83,7 +87,7 @@ def load(
     with request.source.blamed():
         if workbook.matches(request.source):
             places = expected_names(map(str, request.columns.values())) if format in (None, "places") else []
-            request.open_sheet([*places, *(EDGE_NAMES if format in (None, "maxcut") else ())])
+            request.open_sheet([*places, *(EDGE_NAMES if format in (None, "maxcut", "edgelist", "coo") else ())])
         file = _parse(request, format or detect_format(request))
     if (request.instance or 1) > request.instances:
         raise request.no_such_instance()
@@ -95,7 +99,8 @@ def _parse(request: ReadRequest, format: str | None) -> ProblemFile:
         from lehr.formats.tours.problems import read_tsp
 
         return read_tsp(request, format)
-    if (request.closed, request.first, request.last, request.columns) != (None, None, None, {}):
+    roles = EDGE_ROLES if format in (None, *_BINARY_FORMATS) else set()
+    if (request.closed, request.first, request.last) != (None, None, None) or request.columns.keys() - roles:
         hint = "if this is one, give --format places or distances"
         raise InputError(f"--open, --first, --last and --column are for tours; {hint}")
     if format in ("lp", "mps"):

@@ -4,11 +4,32 @@ from collections.abc import Callable
 from functools import partial
 
 from lehr.binary.problems import BinaryProblem, Ising, MaxCut
-from lehr.formats import bqm, coo, detection, matrix, maxcut, orlib, qbsolv
+from lehr.formats import (
+    bqm,
+    coo,
+    detection,
+    dimacs,
+    edge_lists,
+    matrix,
+    maxcut,
+    metis,
+    networks,
+    orlib,
+    qbsolv,
+    statements,
+)
+from lehr.formats.entries import Entries
 from lehr.formats.request import ProblemFile, ReadRequest
 
+_GRAPH_READERS: dict[str, Callable[[ReadRequest], Entries]] = {
+    "adjlist": edge_lists.read_adjacency,
+    "dimacs": dimacs.read,
+    "metis": metis.read,
+    **{format: partial(networks.read, format=format) for format in networks.FORMATS},
+}
 _READERS: dict[str, Callable[[ReadRequest], BinaryProblem]] = {
     "maxcut": maxcut.read,
+    "edgelist": maxcut.read_edge_list,
     "orlib": orlib.read,
     "biqmac": partial(orlib.read, maximize=False),
     "qbsolv": qbsolv.read,
@@ -19,63 +40,85 @@ _READERS: dict[str, Callable[[ReadRequest], BinaryProblem]] = {
 
 
 def read_binary(request: ReadRequest, format: str | None) -> ProblemFile:
-    source = request.source
+    source, chosen, maximize = request.source, format is not None, request.maximize
+    if format in (None, "maxcut"):
+        format = detection.graph_format(source) or ("metis" if _is_metis(request, chosen) else format)
     format = format or _detect(request)
-    problem = _READERS[format](request) if format else _read_unmarked_graph(request)
-    if isinstance(problem, MaxCut) and request.maximize not in (None, True):
-        raise source.error("this was read as Max-Cut, which cannot be minimised; if it is a QUBO, give its --format")
+    if request.columns and format not in (None, "maxcut", "edgelist", "coo", *networks.FORMATS):
+        raise source.error(f"--column is for a table of places or edges, but this was read as {format}")
+    if format not in ("bqm", *networks.FORMATS):
+        statements.apply(request, maximize=format not in ("biqmac", "qbsolv", "coo", "matrix"))
+    if format in ("orlib", "biqmac", "qbsolv", "matrix") and statements.stated_vartypes(request) - {"BINARY"}:
+        raise source.error(f"a comment sets the vartype, but the variables of {format} are 0 or 1; only coo has spins")
+    problem: BinaryProblem
+    if format is None:
+        problem = maxcut.read_unmarked(request)
+    elif format in _GRAPH_READERS:
+        problem = maxcut.build(_GRAPH_READERS[format](request))
+    else:
+        problem = matrix.read_unmarked(request) if format == "matrix" and not chosen else _READERS[format](request)
+    asked = "" if maximize is not None else " as a comment asks"
+    if isinstance(problem, MaxCut) and (request.maximize not in (None, True) or request.offset):
+        cause = "has no offset, but a comment gives one" if request.offset else f"cannot be minimised{asked}"
+        raise source.error(f"this was read as Max-Cut, which {cause}; if it is a QUBO, give its --format")
     if isinstance(problem, Ising) and request.maximize:
-        raise source.error("this is an Ising problem, which cannot be maximised; negate its biases instead")
+        raise source.error(f"this is an Ising problem, which cannot be maximised{asked}; negate its biases instead")
     return ProblemFile(problem, source.name, format or "maxcut", request.notes)
+
+
+def _is_metis(request: ReadRequest, chosen: bool) -> bool:
+    """Adjacency lists under `n m` look much like edges under `n m`, but edges seldom list each other in return."""
+    source = request.source
+    marked = source.suffix in detection.METIS_SUFFIXES
+    if matrix.is_container(source) or not (marked or metis.may_match(source)) or detection.has_named_ends(source):
+        return False
+    valid = metis.is_valid(request)
+    if not valid and not marked:
+        return False
+    rows = request.rows
+    width = rows.width(1)
+    listed = width in (2, 3) and all(rows.width(row) == width for row in range(2, len(rows)))
+    counted = rows.fields(0)[1:2] == [b"%d" % (len(rows) - 1)]
+    if not valid:
+        return not listed or (width == 2 and rows.fields(0)[0] == b"%d" % (len(rows) - 1))
+    if marked or not (listed and counted):
+        return True
+    if not chosen:
+        raise rows.error(0, "the lines below may be adjacency lists or edges; give --format metis or --format maxcut")
+    return False
 
 
 def _detect(request: ReadRequest) -> str | None:
     """Name the format, or return None for a list of entries that bears no mark of one."""
     source = request.source
-    if matrix.is_container(source):
+    if matrix.is_container(source) or detection.is_named_square(source):
         return "matrix"
     if bqm.matches(source) or source.suffix in (".bqm", ".json"):
         return "bqm"
-    if detection.is_edge_table(source):
-        return "maxcut"
-    rows = request.rows
-    if qbsolv.matches(request):
+    if qbsolv.matches(source):
         return "qbsolv"
-    if coo.stated_vartypes(request):
+    if statements.stated_vartypes(request):
         return "coo"
     if source.suffix in detection.BINARY_SUFFIXES:
         return detection.BINARY_SUFFIXES[source.suffix]
+    if source.suffix in detection.EDGE_LIST_SUFFIXES:
+        return "maxcut" if edge_lists.is_counted(source) else "edgelist"
+    if request.columns or detection.edge_header(source) or detection.has_named_ends(source):
+        return None
+    rows = request.rows
+    if statements.is_zimpl(request) and rows.width(0) == 2:
+        return "biqmac"
     if source.suffix in (".qubo", ".mtx") and rows.width(0) <= 3:
         raise rows.error(0, f"the usual header of a {source.suffix} file is missing; restore it or give --format")
-    if detection.is_plain_edge_list(source):
-        return None
     width = rows.width(0)
     if width == 1 and len(rows) > 1:
         return "orlib"
-    if width == len(rows) == rows.width(len(rows) - 1) <= 3:
+    if width == len(rows) == rows.width(len(rows) - 1) <= 3 and statements.snap_edges(request) is None:
         indices = rows.table(0, width, width)[:, :2]
         if (indices >= 0).all() and (indices % 1 == 0).all():
-            raise rows.error(0, "this may be a small matrix or a list of entries; give --format matrix, maxcut or coo")
+            choices = "matrix or coo for a QUBO, maxcut or edgelist for a graph, or distances for a tour"
+            raise rows.error(0, f"this may be a small matrix or a list of entries; give --format {choices}")
         return "matrix"
     if width == rows.width(1) == 2 and (rows.table(0, 2, 2) % 1).any():
         raise rows.error(0, "fractions cannot number variables; if these are coordinates, give --format places")
     return "matrix" if width > 3 else None
-
-
-def _read_unmarked_graph(request: ReadRequest) -> MaxCut:
-    if (headings := request.sheet_headings()) and not detection.names_edges(headings):
-        raise request.source.error(
-            "the sheet's headings name neither edges nor coordinates; give --format maxcut, or --format places "
-            "with --column x=NAME --column y=NAME"
-        )
-    edges = maxcut.read_edges(request)
-    diagonal = edges.i == edges.j
-    if diagonal.any():
-        choices = "orlib (to maximise) or biqmac (to minimise)" if edges.first else "coo (dimod's list of biases)"
-        raise request.rows.error(
-            edges.first + int(diagonal.argmax()),
-            f"a diagonal entry suggests a QUBO, but not which kind; give --format {choices}, "
-            "or maxcut to ignore self-loops",
-        )
-    request.notes.insert(0, "assumed, as no entry is on the diagonal")
-    return maxcut.build(edges)

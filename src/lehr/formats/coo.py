@@ -1,27 +1,24 @@
 """dimod's COO text: an optional `# vartype=SPIN`, then `i j bias`. A bias with i = j is linear; repeats add."""
 
-import re
 from collections.abc import Hashable, Sequence
 
 from scipy.sparse import coo_array
 
 from lehr.binary.problems import Ising, Qubo
-from lehr.formats.entries import check_headings, read_uncounted
+from lehr.formats import edge_lists
+from lehr.formats.entries import read_uncounted
 from lehr.formats.request import ReadRequest
-
-
-def stated_vartypes(request: ReadRequest) -> set[str]:
-    text = request.rows.comments + b"\n" + b" ".join(request.rows.headings)
-    return {name.decode().upper() for name in re.findall(rb"vartype *[:=] *(?:vartype\.)?(\w+)", text, re.IGNORECASE)}
+from lehr.formats.statements import stated_vartypes
 
 
 def read(request: ReadRequest) -> Ising | Qubo:
     vartypes = stated_vartypes(request)
     if not vartypes:
         request.notes.append("no '# vartype=SPIN' line, so the variables are 0 or 1")
-    check_headings(request.rows)
-    entries = read_uncounted(request)
-    return build(request, " and ".join(sorted(vartypes)) or "BINARY", entries.matrix(), 0, entries.labels)
+    entries = edge_lists.read_named(request) or read_uncounted(request)
+    if entries.weights is None:
+        raise request.source.error("no column holds the biases; name one with --column weight=NAME")
+    return build(request, " and ".join(sorted(vartypes)) or "BINARY", entries.matrix(), request.offset, entries.labels)
 
 
 def build(

@@ -4,8 +4,10 @@ import itertools
 import re
 from collections.abc import Iterable
 
+from lehr.binary.edge_columns import SOURCES, TARGETS, WEIGHTS, column_key, find_ends
 from lehr.formats.request import ReadRequest
 from lehr.formats.source import NPY, ZIP, Source
+from lehr.formats.tables.cells import is_number, is_text
 from lehr.formats.tables.delimited import DELIMITERS
 from lehr.formats.tables.table import MAX_TITLE_ROWS, name_key
 
@@ -22,7 +24,20 @@ TSPLIB = re.compile(
     r"^[ \t]*+(EDGE_WEIGHT_TYPE[ \t]*+:|[A-Z_]{3,20}_SECTION[ \t:]*+($|\d))", re.MULTILINE | re.IGNORECASE
 )
 BINARY_SUFFIXES = {".mc": "maxcut", ".rud": "maxcut", ".sparse": "biqmac", ".coo": "coo"}
-BINARY_SUFFIXES |= {".npy": "matrix", ".npz": "matrix"}
+BINARY_SUFFIXES |= {".npy": "matrix", ".npz": "matrix", ".qs": "biqmac"}
+EDGE_LIST_SUFFIXES = (".edgelist", ".edges", ".edge", ".el", ".wel", ".ncol")
+METIS_SUFFIXES = (".graph", ".metis", ".chaco")
+_GRAPH_SUFFIXES = {".adjlist": "adjlist", ".graphml": "graphml", ".gexf": "gexf", ".gml": "gml"}
+_GRAPH_MARKS = {
+    "dimacs": r"(?:\s*+[c#%].*+)*+\s*+p[ \t,;]++(?!qubo)[a-z]++[ \t,;]++\d++[ \t,;]++\d",
+    "graphml": r"\s*+(?=<)(?s:.*?)<graphml\b",
+    "gexf": r"\s*+(?=<)(?s:.*?)<gexf\b",
+    "gml": r"(?:\s*+(?:#|Creator|Version).*+)*+\s*+graph\s*+\[",
+    "pajek": r"(?:\s*+(?:%|\*network).*+)*+\s*+\*vertices\s",
+    "nodelink": r'\s*+\{(?!(?s:.*?)"BinaryQuadraticModel")(?s:.*?)"(?:nodes|links|edges)"\s*+:\s*+\[\s*+[{\]]',
+    # NetworkX's adjacency lists open with the command, the time and the graph's name.
+    "adjlist": r"#.*+\n# GMT ",
+}
 _AXIS_NAMES = "{0} {0}coord {0}coordinate coord{0} {0}pos pos{0}"
 # What the columns of a table of places are usually called, as `name_key` spells names.
 USUAL_NAMES = {
@@ -34,9 +49,11 @@ USUAL_NAMES = {
     # The earlier of these wins, since a table may well have several.
     "name": ("name", "label", "place", "location", "address", "city", "town", "id"),
 }
-SOURCES, TARGETS, WEIGHTS = ("source", "from"), ("target", "to"), ("weight", "w", "value", "bias")
 EDGE_NAMES = (*SOURCES, *TARGETS, *WEIGHTS)
-_ENDS = ({*SOURCES, *TARGETS}, {"i", "j"}, {"u", "v"})
+EDGE_ROLES = {"source", "target", "weight"}
+# NetworkX writes an edge's attributes as a dict, and a vertex that is a tuple without quotes.
+ATTRIBUTES = re.compile(r"[ \t,;|]\{(?:['\"].*)?\}[ \t]*+$", re.MULTILINE)
+TUPLE = re.compile(r"(?<![^\s,;|])\([^(),\"\n]*+,[^()\"\n]*+\)(?![^\s,;|])")
 _MAX_CELLS = 1000
 _COMMENT = re.compile(r"\s*+(#(?![,;\t])|%|//|c )")
 _DELIMITER = re.compile(f"[{DELIMITERS}]")
@@ -72,12 +89,21 @@ def _tour_format(request: ReadRequest) -> str | None:
     if source.suffix in (".tsp", ".atsp") or TSPLIB.search(source.head):
         return "tsplib"
     if request.columns:
-        return "places"
-    if source.suffix in (*BINARY_SUFFIXES, ".qubo", ".mtx", ".bqm", ".json") or _edge_header(source):
+        return None if request.columns.keys() <= EDGE_ROLES else "places"
+    suffixes = (*BINARY_SUFFIXES, *EDGE_LIST_SUFFIXES, *METIS_SUFFIXES, ".qubo", ".mtx", ".bqm", ".json")
+    if source.suffix in suffixes or graph_format(source) or find_ends(edge_header(source), surely=True):
         return None
-    candidates = [*_headers(source), request.sheet_headings()]
-    tabular = any(map(_names_places, candidates)) or _has_words_throughout(source)
-    return "places" if tabular else None
+    if any(map(_names_places, [*_headers(source), request.sheet_headings()])):
+        return "places"
+    if edge_header(source) or has_named_ends(source) or is_named_square(source):
+        return None
+    return "places" if _has_words_throughout(source) else None
+
+
+def graph_format(source: Source) -> str | None:
+    """Name a format of graphs that shows in the file's opening or extension."""
+    marked = (format for format, mark in _GRAPH_MARKS.items() if re.match(mark, source.head, re.IGNORECASE))
+    return next(marked, _GRAPH_SUFFIXES.get(source.suffix))
 
 
 def _names_places(header: list[str]) -> bool:
@@ -92,39 +118,58 @@ def _names_places(header: list[str]) -> bool:
     return roles >= {"x", "y"} or roles >= {"latitude", "longitude"} or lone
 
 
-def names_edges(headings: list[str]) -> bool:
-    """Whether these headings, as `name_key` spells them, leave no doubt that a list is one of edges."""
-    return any({*headings[:2]} <= ends for ends in _ENDS) or not {*WEIGHTS}.isdisjoint(headings[2:])
+def edge_header(source: Source) -> list[str]:
+    """The row that names the columns of a list of edges, if there is one."""
+    lines, rows = _first_lines(source), first_rows(source)
+    below = {cell for row in rows[1:] for cell in row[:2]}
+    for place, (line, row, after) in enumerate(zip(lines, rows, [*rows[1:], None], strict=False)):
+        names = [cell for cell in row if cell.strip()]
+        if any(map(is_number, names)) or ATTRIBUTES.search(line):
+            continue
+        delimited = bool(_DELIMITER.search(line))
+        # A title may say "from" and "to" as well.
+        if after and (len(after) < min(len(names), 3) if delimited else len(after) != len(row)):
+            continue
+        if find_ends(row, surely=True) and (delimited or not place or is_number(rows[-1][0]) or len(row) > 2):
+            return row
+        weighed = len(names) == 3 and column_key(names[2]) in WEIGHTS and names[0] != "x" and delimited
+        # Vertices may be called u and v themselves.
+        among_names = not is_number(rows[-1][0]) and len(row) == 2 and (place or below.intersection(row))
+        if (find_ends(row) and not among_names) or (weighed and after and not _names_places([*map(name_key, row)])):
+            return row
+    return []
 
 
-def _edge_header(source: Source) -> list[str]:
-    """The names in the row that has a source and a target, if there is one."""
-    rows = (row for row in _headers(source) if {*row} & {*SOURCES} and {*row} & {*TARGETS})
-    return next(rows, [])
+def has_named_ends(source: Source) -> bool:
+    """Whether the lines are edges that a reader of plain numbers would not take: between names, or with attributes."""
+    lines = _first_lines(source)
+    if lines and ATTRIBUTES.search(lines[-1]):
+        return True
+    rows = [[cell for cell in row if cell.strip()] for row in first_rows(source)]
+    rows = [row for row in rows[len(rows) // 2 :] if len(row) > 1]
+    return (
+        bool(rows)
+        and all(len(row) == 2 or (len(row) == 3 and is_number(row[2])) for row in rows)
+        and all(any(is_text(row[end]) for row in rows) for end in (0, 1))
+        and 2 * sum(any(map(is_text, row[:2])) for row in rows) > len(rows)
+    )
 
 
-def is_plain_edge_list(source: Source) -> bool:
-    """Whether a header names just a source, a target and perhaps a weight, in that order."""
-    names = _edge_header(source)
-    return 0 < len(names) <= 3 and all(name in group for name, group in zip(names, (SOURCES, TARGETS), strict=False))
-
-
-def is_edge_table(source: Source) -> bool:
-    """Whether the header needs finding or the columns picking. If not, a plain list is quicker to read."""
-    names = _edge_header(source)
-    if not names or (is_plain_edge_list(source) and names == list(map(name_key, first_rows(source)[0]))):
-        return False
-    known = all(name in (*SOURCES, *TARGETS, "") for name in names)
-    # A title may say "from" and "to" as well.
-    return known or bool({*names} & {*WEIGHTS})
+def is_named_square(source: Source) -> bool:
+    """Whether the names above the columns also begin the rows, as in a data frame of a graph or of distances."""
+    rows = [[cell.strip() for cell in row] for row in first_rows(source) if len(row) > 2]
+    for place, (_, *names) in enumerate(rows[:-2]):
+        if any(map(is_text, names)) and len({*names}) == len(names):
+            beside = [row[0] for row in rows[place + 1 :]]
+            if {*beside} <= {*names} and len({*beside}) == len(beside) and is_number(rows[-1][1]):
+                return True
+    return False
 
 
 def first_rows(source: Source) -> list[list[str]]:
     """The rough cells of the first lines that are not blank or comments. Spaces separate where nothing else does."""
-    return [
-        (_DELIMITER.split(line) if _DELIMITER.search(line) else line.split())[:_MAX_CELLS]
-        for line in _first_lines(source)
-    ]
+    lines = (TUPLE.sub("tuple", line) for line in _first_lines(source))
+    return [(_DELIMITER.split(line) if _DELIMITER.search(line) else line.split())[:_MAX_CELLS] for line in lines]
 
 
 def _headers(source: Source) -> list[list[str]]:

@@ -1,6 +1,6 @@
 """Lists of `i j weight` lines, of which most formats are made."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,42 +8,54 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
-from lehr.formats.detection import SOURCES, TARGETS, WEIGHTS
+from lehr.base.errors import FileError
 from lehr.formats.request import ReadRequest
 from lehr.formats.rows import NumberRows
+from lehr.formats.tables.cells import as_labels
 
 
 @dataclass(frozen=True)
 class Entries:
-    """Entry k comes from row `first + k` of the file. `i` and `j` are positions in `labels`."""
+    """Entry k stands on `line(k)` of the file. `i` and `j` are positions in `labels`. Without `weights`, each is 1."""
 
     request: ReadRequest
-    first: int
+    line: Callable[[int], int | None]
     i: NDArray[np.int64]
     j: NDArray[np.int64]
-    weights: NDArray[Any]
-    labels: Sequence[int]
+    weights: NDArray[Any] | None
+    labels: Sequence[Hashable]
+
+    def error(self, entry: int, cause: str) -> FileError:
+        return self.request.source.error(cause, self.line(entry))
 
     def matrix(self) -> coo_array:
-        return coo_array((self.weights, (self.i, self.j)), shape=(len(self.labels),) * 2)
+        weights = np.ones(len(self.i), np.int64) if self.weights is None else self.weights
+        return coo_array((weights, (self.i, self.j)), shape=(len(self.labels),) * 2)
 
     def symmetric_matrix(self) -> coo_array:
         """Return the matrix in which each entry off the diagonal also stands on the other side."""
-        off = self.i != self.j
+        off, weights = self.i != self.j, self.matrix().data
         i, j = np.append(self.i, self.j[off]), np.append(self.j, self.i[off])
-        return replace(self, i=i, j=j, weights=np.append(self.weights, self.weights[off])).matrix()
+        return replace(self, i=i, j=j, weights=np.append(weights, weights[off])).matrix()
 
     def undirected(self) -> "Entries":
         """Return each pair once, with i <= j.
 
-        A list with every pair in both directions is a whole symmetric matrix. Any other repeat might be meant
-        to add or to replace, so it is an error.
+        A list with every pair in both directions is a whole symmetric matrix, and without weights the two
+        directions of any pair are one edge. Any other repeat might be meant to add or to replace, so it is an error.
         """
         upper = replace(self, i=np.minimum(self.i, self.j), j=np.maximum(self.i, self.j))
         if not upper._repeats():
             return upper
-        above, below = self._select(self.i < self.j), self._select(self.i > self.j)
-        half = self._select(self.i <= self.j)
+        if self.weights is None:
+            self.refuse_repeats()
+            merged = upper.select(np.unique(upper._keys(), return_index=True)[1])
+            self.request.notes.append(
+                f"pairs listed in both directions and taken once: {len(self.i) - len(merged.i):,}"
+            )
+            return merged
+        above, below = self.select(self.i < self.j), self.select(self.i > self.j)
+        half = self.select(self.i <= self.j)
         if len(above.i) != len(below.i) or half._repeats() or (above.matrix() != below.matrix().T).nnz:
             upper.refuse_repeats()
         self.request.notes.append("every pair is listed in both directions and was taken once")
@@ -56,12 +68,9 @@ class Entries:
         order = np.argsort(keys, kind="stable")
         second = int(order[1:][np.diff(keys[order]) == 0].min())
         earlier = int(np.argmax(keys == keys[second]))
-        rows = self.request.rows
-        raise rows.error(
-            self.first + second,
-            f"the pair {self.labels[self.i[second]]} {self.labels[self.j[second]]} is already on line "
-            f"{rows.line(self.first + earlier)}; list each pair once, with its total weight",
-        )
+        pair = f"{self.labels[self.i[second]]} {self.labels[self.j[second]]}"
+        where = f"already on line {line}" if (line := self.line(earlier)) else "listed twice"
+        raise self.error(second, f"the pair {pair[:80]} is {where}; list each pair once, with its total weight")
 
     def _keys(self) -> NDArray[np.int64]:
         return self.i * len(self.labels) + self.j
@@ -69,8 +78,24 @@ class Entries:
     def _repeats(self) -> bool:
         return not np.diff(np.sort(self._keys())).all()
 
-    def _select(self, kept: NDArray[np.bool_]) -> "Entries":
-        return replace(self, i=self.i[kept], j=self.j[kept], weights=self.weights[kept])
+    def select(self, kept: NDArray[Any]) -> "Entries":
+        return replace(
+            self, i=self.i[kept], j=self.j[kept], weights=None if self.weights is None else self.weights[kept]
+        )
+
+
+def between_names(
+    request: ReadRequest, line: Callable[[int], int | None], ends: list[str], weights: Any, vertices: Sequence[str] = ()
+) -> Entries:
+    """Entries from the names of their ends, two for each in turn. `vertices` may add some that no entry has."""
+    names = list(dict.fromkeys([*vertices, *ends]))
+    labels: Any = as_labels(names)
+    if labels is not names:
+        names = [name for _, name in sorted(zip(labels, names, strict=True))]
+        labels = sorted(labels)
+    places = {name: place for place, name in enumerate(names)}
+    pairs = np.fromiter(map(places.__getitem__, ends), np.int64, len(ends))
+    return Entries(request, line, pairs[0::2], pairs[1::2], weights, labels)
 
 
 def read_counted(
@@ -97,17 +122,8 @@ def read_counted(
         if fitting != base:
             request.notes.append(f"numbered from {fitting}")
         base = fitting
-    return Entries(request, first, pairs[:, 0] - base, pairs[:, 1] - base, weights, range(base, base + size))
-
-
-def check_headings(rows: NumberRows) -> None:
-    """Refuse a list whose column names show that it is not `i j weight`."""
-    names = [name.decode(errors="replace").lower() for name in rows.headings]
-    ends = {*SOURCES, *TARGETS, "u", "v"}
-    misplaced = len(names) == 3 and (names[2] in ends or not {*WEIGHTS}.isdisjoint(names[:2]))
-    miscounted = 2 <= len(names) <= 3 and len(names) != rows.width(0) == rows.width(len(rows) - 1)
-    if misplaced or miscounted:
-        raise rows.error(0, "by their names, the columns are not two variables and a weight, in that order")
+    i, j = pairs.T - base
+    return Entries(request, lambda k: rows.line(first + k), i, j, weights, range(base, base + size))
 
 
 def read_uncounted(request: ReadRequest, width: int = 3) -> Entries:
@@ -117,10 +133,10 @@ def read_uncounted(request: ReadRequest, width: int = 3) -> Entries:
     numbers, positions = np.unique(pairs, return_inverse=True)
     low, high = int(numbers[0]), int(numbers[-1])
     labels = range(low, high + 1) if high - low < len(numbers) else numbers.tolist()
-    return Entries(request, 0, positions[:, 0], positions[:, 1], weights, labels)
+    return Entries(request, rows.line, positions[:, 0], positions[:, 1], weights, labels)
 
 
-def _parse(rows: NumberRows, first: int, stop: int, width: int) -> tuple[NDArray[np.int64], NDArray[Any]]:
+def _parse(rows: NumberRows, first: int, stop: int, width: int) -> tuple[NDArray[np.int64], NDArray[Any] | None]:
     table = rows.table(first, stop, width)
     pairs = table[:, :2]
     invalid = pairs < 0
@@ -129,5 +145,5 @@ def _parse(rows: NumberRows, first: int, stop: int, width: int) -> tuple[NDArray
     if invalid.any():
         row, column = np.argwhere(invalid)[0]
         raise rows.error(first + row, f"{pairs[row, column]} cannot number a variable: use whole numbers from 0 or 1")
-    weights = table[:, 2].copy() if width == 3 else np.ones(len(table), np.int64)
+    weights = table[:, 2].copy() if width == 3 else None
     return pairs.astype(np.int64, copy=False), weights

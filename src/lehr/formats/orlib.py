@@ -1,6 +1,6 @@
 """OR-Library's QUBO files: `n m`, then `i j q` for one triangle of a symmetric Q. A bundle starts with its count.
 
-The Biq Mac Library's `.sparse` files have the same layout, and are minimised.
+The Biq Mac Library's `.sparse` files and QOBLIB's `.qs` files have the same layout, and are minimised.
 """
 
 from lehr.binary.problems import Qubo
@@ -13,6 +13,7 @@ def read(request: ReadRequest, *, maximize: bool = True) -> Qubo:
     entries = _read_from_bundle(request) if rows.width(0) == 1 else _read_instance(request, 0, last=True)
     return Qubo(
         entries.undirected().symmetric_matrix(),
+        request.offset,
         maximize=maximize if request.maximize is None else request.maximize,
         labels=entries.labels,
     )

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from lehr.base.errors import FileError
-from lehr.formats.rows import NumberRows
+from lehr.formats.rows import NumberRows, comments_of
 from lehr.formats.source import Source
 from lehr.formats.tables.cells import is_number
 from lehr.formats.tables.grid import CellGrid, as_lines
@@ -40,6 +40,7 @@ class ReadRequest:
     columns: Mapping[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     instances: int = 1
+    offset: float = 0
     sheet: CellGrid | None = None
 
     def open_sheet(self, expected: Collection[str]) -> None:
@@ -67,6 +68,10 @@ class ReadRequest:
     @cached_property
     def rows(self) -> NumberRows:
         return NumberRows(self.source)
+
+    @cached_property
+    def comments(self) -> list[str]:
+        return comments_of(self.source)
 
     def table(self, expected: Collection[str] = ()) -> Table:
         return Table.of(self.sheet or read_grids(self.source)[0], expected)

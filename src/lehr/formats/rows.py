@@ -43,7 +43,7 @@ class NumberRows:
 
     def __init__(self, source: Source, *, titles: bool = True) -> None:
         self.source = source
-        self.comments, self._data = _normalize(source)
+        self._data = _normalize(source)
         codes = np.frombuffer(self._data, np.uint8)
         starts = np.flatnonzero(codes == ord("\n"))
         filled = np.maximum.reduceat(codes, starts) > ord(" ")
@@ -160,27 +160,27 @@ def _quote(field: bytes) -> str:
     return repr(field[:40].decode(errors="replace"))
 
 
-def _normalize(source: Source) -> tuple[bytes, bytes]:
-    """Return the comments, and the data with decimal points, spaces between numbers and line feeds around lines."""
+def _normalize(source: Source) -> bytes:
+    """Return the data with decimal points, spaces between numbers and line feeds around lines."""
     text = source.text()
     if not text.isascii():
         text = re.sub(r"[^\S\r\n\t ]", " ", text).replace("−", "-")
-    comments, data = _split_comments(b"\n%b\n" % text.encode())
+    data = b"\n%b\n" % text.encode()
+    for marker, pattern in _COMMENTS.items():
+        if marker in data:
+            data = re.sub(pattern, b"" if marker == b"#" else b"\n", data)
     if data.count(b"\n") > _MAX_LINES:
         raise source.error(f"the file has more than the limit of {_MAX_LINES:,} lines")
     if (b",," in data or b";;" in data) and (gap := _EMPTY_CELL.search(data)):
         raise source.error("a cell is empty; write 0 if that is meant", data.count(b"\n", 0, gap.start()))
-    return comments, _without_commas(data, source).translate(_SPACES)
+    return _without_commas(data, source).translate(_SPACES)
 
 
-def _split_comments(data: bytes) -> tuple[bytes, bytes]:
-    """Return the text of the comments, one to a line, and the data with its line count unchanged."""
-    comments = []
-    for marker, pattern in _COMMENTS.items():
-        if marker in data:
-            comments += re.findall(pattern, data)[:1000]
-            data = re.sub(pattern, b"" if marker == b"#" else b"\n", data)
-    return b"\n".join(comments), data
+def comments_of(source: Source) -> list[str]:
+    """The text of every comment, without its marker."""
+    data = b"\n%b\n" % source.text().encode()
+    found = ((marker, re.findall(pattern, data)) for marker, pattern in _COMMENTS.items() if marker in data)
+    return [comment.strip().lstrip(marker).decode().strip() for marker, comments in found for comment in comments]
 
 
 def _without_commas(data: bytes, source: Source) -> bytes:
