@@ -14,6 +14,7 @@ from lehr.binary.coefficients import one_or_several, positions
 from lehr.binary.model import FIELD_LIMITS, SpinModel, coupling_strengths
 from lehr.binary.problems import BinaryProblem, MaxCut, TwoValued
 from lehr.jit.decorators import kernel
+from lehr.run.optimality import resolves
 
 # Up to this size speed is no object, and users may well compare the answer with an enumeration.
 ALWAYS_64_BITS = 64
@@ -54,6 +55,11 @@ class SpinEncoding:
     def tolerance(self) -> float:
         """How far `value` may be from the problem's own value of the same state."""
         return self.problem.rounding and 4 * self.problem.rounding + self.slack * self.energy_unit
+
+    @property
+    def faithful(self) -> bool:
+        """Whether a ground state of the model is an optimum of the problem."""
+        return resolves(self.tolerance, self.problem.linear, self.problem.quadratic.data)
 
     @property
     def mirrored(self) -> bool:
@@ -136,6 +142,8 @@ def integer_model(
         coefficients = np.ldexp(coefficients, -exponent, out=coefficients)
         coarsest = math.ldexp(coarsest, -exponent)
         common = _common_unit(coefficients, largest or 1.0) if coarsest > _SAME else None
+        if common and _drops_whole_numbers(coefficients, common, math.ldexp(1, -min(max(exponent, 0), 64))):
+            common = None
         unit = common or _fixed_point_unit(starts, columns, coefficients, coarsest)
         # Rounding errors add up like a random walk; this is seven standard deviations.
         slack = 0 if common else 2 * math.isqrt(len(coefficients)) + 2
@@ -161,6 +169,13 @@ def clamped_states(problem: TwoValued, clamp: Any) -> tuple[NDArray[np.bool_], N
             raise InputError(f"clamp[{label!r}] is {value!r}; it must be {problem.domain[0]} or {problem.domain[1]}")
         fixed[place], up[place] = True, value > 0
     return fixed, up
+
+
+def _drops_whole_numbers(coefficients: NDArray[np.float64], unit: float, one: float) -> bool:
+    """Whether what a common unit takes for noise are whole numbers, as when a cost of 1 stands beside one of 10¹⁵."""
+    if one > 2 * _SAME or (coefficients % one).any():
+        return False
+    return bool(np.abs(coefficients - unit * np.rint(coefficients / unit)).max() >= one)
 
 
 def _greatest_common_divisor(integers: NDArray[np.int64]) -> int:

@@ -151,7 +151,9 @@ class GrayCodeSearch:
         solutions = self._ranked()
         if self.problem.linear.dtype.kind == "f":
             solutions.sort(key=self.problem.evaluate, reverse=self.problem.maximize)
-        return Outcome(solutions[0], np.array([self.problem.evaluate(solutions[0])]), solutions[: self._options.top])
+        values = np.array([self.problem.evaluate(solutions[0])])
+        optimal = all(task.visited == task.length for task in self._tasks) and self.encoding.faithful
+        return Outcome(solutions[0], values, solutions[: self._options.top], optimal=optimal)
 
     def _best(self) -> tuple[int, int]:
         energy, code = min(task.heap[0].tolist() for task in self._tasks)

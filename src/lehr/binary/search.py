@@ -175,7 +175,13 @@ class BinarySearch(ABC):
                 solutions.sort(key=self.problem.evaluate, reverse=self.problem.maximize)
             best, worse = self.problem.evaluate(solutions[0]), min if self.problem.maximize else max
             values = [best, *(worse(value, best) for value in values[1:])]
-        return Outcome(solutions[0], np.array(values)[kinds], solutions[: self.options.top])
+        optimal = self.is_ground(int(distinct[0])) and self.encoding.faithful
+        return Outcome(solutions[0], np.array(values)[kinds], solutions[: self.options.top], optimal=optimal)
+
+    def is_ground(self, energy: int) -> bool:
+        """Whether the lowest energy found is proved to be the model's, as it is if no term is frustrated."""
+        model = self.encoding.model
+        return energy == -int(np.abs(model.weights).sum() + np.abs(model.fields).sum())
 
     def _near_ties(self) -> list[NDArray[np.int8]]:
         states: dict[int, NDArray[np.bool_]] = {}

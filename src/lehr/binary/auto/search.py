@@ -160,6 +160,9 @@ class PortfolioSearch(BinarySearch):
             records += [self.pool.lowest] * ((self.options.budget.runs or 0) - len(records))
         return np.array([self.reduction.energy(energy) for energy in records])
 
+    def is_ground(self, energy: int) -> bool:
+        return (self.phase == "exact" and self.pool.evaluations > 0) or super().is_ground(energy)
+
     def _enter(self, phase: str, stage: Stage) -> Stage:
         self.phase, self.tasks = phase, cast(Sequence[RunsTask], stage.tasks)
         return stage
