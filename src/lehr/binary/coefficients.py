@@ -213,9 +213,10 @@ def _frame_terms(name: str, frame: Any, labels: Labels | None) -> MatrixEntries:
         raise InputError(
             f"{name} must be a square matrix, not of shape {frame.shape}, or have the columns 'source' and 'target'"
         )
-    if (order := _matching(rows, columns)) is not None:
+    unnamed = rows == counting and getattr(getattr(frame, "index", None), "name", None) is None
+    if (order := _matching(rows, columns)) is not None and not (unnamed and list(columns) == counting):
         values = values[order]
-    elif rows == counting and getattr(getattr(frame, "index", None), "name", None) is None:
+    elif unnamed:
         refuse_edge_list(name, values, labels)
     elif list(columns) != counting or any(isinstance(row, int) for row in rows):
         stray = next((row for row in rows if row not in columns), rows[0])

@@ -10,6 +10,7 @@ from lehr.formats.source import NPY, ZIP, Source
 from lehr.formats.tables.cells import is_number, is_text
 from lehr.formats.tables.delimited import DELIMITERS
 from lehr.formats.tables.table import MAX_TITLE_ROWS, name_key
+from lehr.formats.tours.columns import USUAL_NAMES, qualified_axes
 
 # After any comments, a header, or a hard clause of the form that has none.
 _CNF = re.compile(r"(?:\s*+[c#].*+)*+\s*+(?:p[ \t]++(w?cnf)\b|h(?:[ \t]++-?[0-9]++)++(?<=[ \t]0)[ \t]*+\n)", re.I)
@@ -37,17 +38,6 @@ _GRAPH_MARKS = {
     "nodelink": r'\s*+\{(?!(?s:.*?)"BinaryQuadraticModel")(?s:.*?)"(?:nodes|links|edges)"\s*+:\s*+\[\s*+[{\]]',
     # NetworkX's adjacency lists open with the command, the time and the graph's name.
     "adjlist": r"#.*+\n# GMT ",
-}
-_AXIS_NAMES = "{0} {0}coord {0}coordinate coord{0} {0}pos pos{0}"
-# What the columns of a table of places are usually called, as `name_key` spells names.
-USUAL_NAMES = {
-    "x": (*_AXIS_NAMES.format("x").split(), "easting"),
-    "y": (*_AXIS_NAMES.format("y").split(), "northing"),
-    "z": tuple(_AXIS_NAMES.format("z").split()),
-    "latitude": ("latitude", "lat", "latdeg", "latitudedeg", "decimallatitude"),
-    "longitude": ("longitude", "lon", "long", "lng", "londeg", "longitudedeg", "decimallongitude"),
-    # The earlier of these wins, since a table may well have several.
-    "name": ("name", "label", "place", "location", "address", "city", "town", "id"),
 }
 EDGE_NAMES = (*SOURCES, *TARGETS, *WEIGHTS)
 EDGE_ROLES = {"source", "target", "weight"}
@@ -115,7 +105,8 @@ def _names_places(header: list[str]) -> bool:
     lone = len(header) <= 3 and (
         bool({"lat", "latitude", "longitude"} & {*header}) or ("name" in roles and len(roles) > 1)
     )
-    return roles >= {"x", "y"} or roles >= {"latitude", "longitude"} or lone
+    qualified = bool(qualified_axes(header)) and not (len(header) == 3 and header[2] in WEIGHTS)
+    return roles >= {"x", "y"} or roles >= {"latitude", "longitude"} or lone or qualified
 
 
 def edge_header(source: Source) -> list[str]:
@@ -146,7 +137,9 @@ def has_named_ends(source: Source) -> bool:
     if lines and ATTRIBUTES.search(lines[-1]):
         return True
     rows = [[cell for cell in row if cell.strip()] for row in first_rows(source)]
-    rows = [row for row in rows[len(rows) // 2 :] if len(row) > 1]
+    rows = [row for row in rows if len(row) == len(rows[-1])]
+    # The first of these may be a header.
+    rows = rows[1:] if len(rows) > 1 and not any(map(is_number, rows[0])) and is_number(rows[1][-1]) else rows
     return (
         bool(rows)
         and all(len(row) == 2 or (len(row) == 3 and is_number(row[2])) for row in rows)

@@ -32,7 +32,7 @@ def read_archive(source: Source) -> dict[str, Any]:
         for member in archive.infolist():
             if not member.filename.endswith(".npy"):
                 raise source.error(
-                    "this zip archive is neither a .npz file nor an .xlsx workbook; unpack it, or save it as CSV"
+                    "this zip archive is neither a .npz file nor a workbook; unpack it, or save it as CSV"
                 )
             with archive.open(member) as file:
                 arrays[member.filename.removesuffix(".npy")] = _read_member(source, file, member.file_size)
