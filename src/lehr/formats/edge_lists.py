@@ -176,7 +176,7 @@ def _read_bare(request: ReadRequest, chosen: bool) -> Entries:
     if table.width > 2 and not any(map(is_number, first)):
         table = table.with_header(True)
     unsettled = table.width == 2 and not chosen and not request.columns and len(table) > 1
-    if unsettled and {*first[:2]}.isdisjoint(cell.strip() for cell in table.cells([0, 1])[1:].flat):
+    if unsettled and {*first[:2]}.isdisjoint(cell.strip() for cell in table.cells([0, 1])[1:].ravel().tolist()):
         remedy = "give --format edgelist if it is an edge, or head the columns source and target"
         raise source.error(f"this may be a header or an edge; {remedy}", table.line(0))
     return _from_table(request, table)
@@ -194,7 +194,7 @@ def _with_attributes(request: ReadRequest, table: Table, lines: list[str]) -> En
             edges.append(parse(found[0][1:]))
         except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
             raise request.source.error(f"the attributes {found[0][1:80]} are not a Python dict", line) from None
-    ends = [cell.strip() for cell in table.cells([0, 1]).flat]
+    ends = [cell.strip() for cell in table.cells([0, 1]).ravel().tolist()]
     return between_names(request, table.line, ends, attribute_weights(request, edges))
 
 
