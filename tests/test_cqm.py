@@ -131,3 +131,15 @@ def test_what_cannot_be_solved_is_refused_by_name(constraint, options, message):
     cqm.add_constraint(constraint, label="rule", **options)
     with pytest.raises(lehr.InputError, match=message):
         sample_cqm(cqm)
+
+
+@pytest.mark.parametrize(
+    ("weight", "limit", "most"),
+    [(16.666667, 100, 6), (16.6667, 100, 5), (10**7 + 1, 2 * 10**7, 1), (10000.01, 20000.01, 1)],
+)
+def test_fractions_have_dimods_tolerance_and_whole_numbers_and_cents_none(weight, limit, most):
+    cqm, n = dimod.CQM(), dimod.Integer("n", upper_bound=9)
+    cqm.set_objective(-n)
+    cqm.add_constraint(weight * n <= limit)
+    best = sample_cqm(cqm).first
+    assert best.sample == {"n": most} and best.is_feasible and cqm.check_feasible(best.sample)

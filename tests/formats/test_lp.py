@@ -209,3 +209,94 @@ def test_check_names_what_is_violated(run):
 def test_sampling_is_refused(run, name):
     result = run(f"sample {name}")
     assert result.exit_code == 2 and "cannot be sampled" in result.stderr
+
+
+BARE = MPS.replace("*SENSE:Maximize\n", "")
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        (BARE.replace("ROWS", "OBJSENSE MAXIMIZE\nROWS"), 12),
+        (BARE.replace("ROWS", "objsense\n* why\n  Maximise\nROWS"), 12),
+        (BARE.replace("ENDATA", "OBJSENSE MAXIMIZE\nENDATA"), 12),
+        (MPS.replace("ROWS", "OBJSENSE\n MIN\nROWS"), 3),
+        (f"* A plan\n\n{MPS}", 12),
+        (MPS.replace("ROWS", "OBJNAME\n profit\nROWS\n N  spare"), 12),
+        (MPS.replace(" G  band", "LAZYCONS\n G  band"), 12),
+        (MPS.replace(" n  ", " name  "), 12),
+        (MPS.replace("ENDATA", " UI BND n 3.5\nENDATA"), 9),
+        (MPS.replace("ENDATA", " UP BND n 2.9999999999999996\nENDATA"), 9),
+        ("Maximize\n x + y\nSubject To\n bin : x + y <= 9\nBounds\n x <= 4\n y <= 3\nGeneral\n x y\nEnd\n", 7),
+        ("Minimize\n x + y\nBounds\n x free\n -3 <= y <= 1\nBinary x\nGeneral y\nEnd\n", -3),
+        (PLAIN.replace("Binary", "Lazy Constraints 2\n y >= 1\nUser Cuts\n x >= 1\nBinary"), 3),
+    ],
+)
+def test_nothing_that_bears_on_the_problem_is_passed_over(read, text, value):
+    assert lehr.solve(read(text)).value == value
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("ROWS", "SENSE\n MAX\nROWS", "line 3: 'SENSE' is not supported"),
+        ("ROWS", "OBJSENSE\n -1\nROWS", "MAX or MIN, not '-1'"),
+        ("ROWS", "OBJSENSE MAX\nOBJSENSE MIN\nROWS", "more than once"),
+        ("ROWS", "OBJNAME band\nROWS", "no N row"),
+        ("COLUMNS", "GENCONS\nCOLUMNS", "line 6: 'GENCONS' is not a row"),
+        ("band       2.0", "band", "line 8: 'n band' lacks a coefficient"),
+        ("ENDATA", "ENDATA\nQUADOBJ\n n n 2\nENDATA", "line 18: 'QUADOBJ' follows ENDATA"),
+        ("3.0", "-3.0", "PuLP 3.*PuLP 4.*--maximize.*--minimize"),
+    ],
+)
+def test_what_highs_would_pass_over_is_refused_by_name(read, old, new, message):
+    with pytest.raises(lehr.InputError, match=message):
+        read(MPS.replace(old, new), "model.mps")
+
+
+def test_the_option_settles_an_objective_that_may_be_negated(read):
+    values = [lehr.solve(read(MPS.replace("3.0", "-3.0"), maximize=sense)).value for sense in (True, False)]
+    assert values == [-3, -12]
+
+
+def test_subscripts_are_told_from_quadratic_terms(read):
+    problem = read(
+        "Maximize\n x[0] + 4 Constant + [ 6 x[0] * y[a,-1][2] ]/2 + [2 x[0]^2]/2\nSubject To\n"
+        " c[1:2]: x[0] + y[a,-1][2] <= 1\nBounds\n Constant = 1\nBinaries\n x[0] y[a,-1][2]\nEnd\n"
+    )
+    state = {"x[0]": 1, "y[a,-1][2]": 1}
+    assert (list(problem.labels), problem.evaluate(state), problem.violations(state)) == ([*state], 9, {"c[1:2]": 1})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Minimize\n x + st\nBounds\n st <= 4\n x <= 1\nGeneral\n x st\nEnd\n", "line 4: 'st' is a variable"),
+        ("Maximize\n x + y\nBounds\n y <= 4\nBinary\n x\nGenerls\n y\nEnd\n", "line 7: 'Generls' is no section"),
+        (PLAIN.replace("End", "General Constraints\n g: x = MAX ( y )\nEnd"), "line 7: .*'General Constraints'"),
+    ],
+)
+def test_headings_and_variables_are_not_confused(read, text, message):
+    with pytest.raises(lehr.InputError, match=message):
+        read(text, "model.lp")
+
+
+@pytest.mark.parametrize(
+    ("row", "most"),
+    [
+        ("0.166666666667 n <= 1", 6),
+        ("0.166667 n <= 1", 6),
+        ("0.166667 n <= 100", 600),
+        ("0.333333 n = 1", 3),
+        ("1666666.66667 n <= 10000000", 6),
+        ("n <= 2.99999999999", 3),
+        ("n <= 2.999999", 2),
+        ("0.16667 n <= 1", 5),
+        ("10000001 n <= 20000001", 1),
+        ("1234.56 n <= 2469.11", 1),
+    ],
+)
+def test_rounded_rows_hold_and_broken_ones_do_not(read, row, most):
+    problem = read(f"Maximize\n n\nSubject To\n c: {row}\nGeneral\n n\nEnd\n")
+    assert lehr.solve(problem).value == most
+    assert not problem.violations([most]) and problem.violations([most + 1])

@@ -60,6 +60,7 @@ def test_a_file_reads_the_same_however_it_was_typed(read, form):
         ("MAX_3D", "1 2 -7", 7),
         ("ATT", "30 40", 16),
         ("GEO", "0 -0.30", 56),
+        ("GEOM", "0 -0.5", 55662),
     ],
 )
 def test_every_metric(read, metric, point, distance):
@@ -154,3 +155,24 @@ def test_reading_loads_no_other_family_and_no_table_library(tmp_path):
 def test_numbers_under_a_key_that_is_no_section_are_not_dropped(read):
     with pytest.raises(lehr.InputError, match="line 10: numbers follow FIXED_EDGES"):
         read(SQUARE.replace("EOF", "FIXED_EDGES :\n1 3\n-1\nEOF"))
+
+
+@pytest.mark.parametrize(("line", "value"), [("SCALE: 2.5", 350), ("BEST_KNOWN: 140", 140)])
+def test_a_scale_counts_and_a_description_does_not(read, line, value):
+    assert read(f"{line}\n{SQUARE}").evaluate([0, 1, 2, 3]) == value
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"SALESMEN: 2\n{SQUARE}", "line 1: SALESMEN is not supported"),
+        (SQUARE.replace("NODE", "SCALE 10\nNODE"), "line 5: SCALE cannot be read"),
+        (SQUARE.replace("NODE", "SERVICE TIME : 10\nNODE"), "line 5: SERVICE TIME cannot be read"),
+        (f"{SQUARE}FIXED_EDGES_SECTION\n1 3\n-1\n", "line 11: FIXED_EDGES_SECTION cannot be read"),
+        (f"SCALE: -1\n{SQUARE}", "SCALE must be a positive number"),
+        (f"SCALE: 2\n{SQUARE}".replace("EUC_2D", "GEO"), "SCALE is not supported with"),
+    ],
+)
+def test_a_key_that_may_change_the_problem_is_refused_by_name(read, text, message):
+    with pytest.raises(lehr.InputError, match=message):
+        read(text)

@@ -109,3 +109,16 @@ def test_the_commands_solve_check_and_name_false_hard_clauses(saved):
         assert failed.exit_code == 3
         assert "clause 2" in failed.output
     assert run("solve", file, "--maximize").exit_code == run("sample", file, "--temperature", "1").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["p wcnf 2 4 9.5\n9.5 1 2 0\n0.25 -1 0\n1.5e0 -2 0\n0.0 2 0\n", "h 1 2 0\n.25 -1 0\n1.5 -2 0\n"],
+)
+def test_fractional_weights(tmp_path, text):
+    (path := tmp_path / "soft.wcnf").write_text(text)
+    problem = lehr.read(path)
+    for method in "exact", "anneal":
+        result = lehr.solve(problem, method=method, seed=0)
+        assert (result.value, result.solution.tolist()) == (0.25, [1, 0])
+    assert problem.evaluate([1, 1]) == 1.75 and not problem.allows([0, 0])
