@@ -263,3 +263,42 @@ def test_names_go_through_the_commands(tmp_path, monkeypatch, out):
     assert best["value"] == nx.cut_size(graph_of(names), [name for name in names if sides[name]], weight="weight")
     assert run("check", "g.csv", out)["value"] == best["value"]
     assert run("solve", "g.csv", "--method", "descent", "--start", out)["value"] >= best["value"]
+
+
+@pytest.mark.parametrize("first", [1995, 20240101, 1_082_040_961, 1_082_040_961_000])
+@pytest.mark.parametrize(("names", "file"), [("1234", "log.txt"), ("PQRS", "log.txt"), ("1234", "log.edges")])
+def test_bare_times_are_no_weights(read, first, names, file):
+    text = "".join(f"{names[k - 1]} {names[k]} {first + k}\n" for k in range(4))
+    with pytest.raises(lehr.InputError, match="may hold times"):
+        read(text, file)
+    assert read(text, file, columns={"weight": None}).quadratic.sum() == 4
+    assert read(text, file, columns={"weight": "3"}).quadratic.sum() == 4 * first + 6
+
+
+def test_three_words_are_a_header_only_if_the_last_names_a_column(read):
+    edges = "1 2 7\n2 3 7\n3 4 8\n1 4 9\n"
+    assert read(f"My small example\n{edges}").quadratic.sum() == 31
+    with pytest.raises(lehr.InputError, match="'layer' is not named as a weight"):
+        read(f"a b layer\n{edges}")
+
+
+@pytest.mark.parametrize("write", [nx.write_adjlist, nx.write_edgelist, nx.write_weighted_edgelist])
+def test_names_with_spaces_are_not_split(tmp_path, write):
+    write(nx.davis_southern_women_graph(), tmp_path / "women")
+    with pytest.raises(lehr.InputError, match="names with spaces"):
+        lehr.read(tmp_path / "women")
+
+
+def test_columns_that_pandas_merged_need_a_format(read):
+    text = "author_x,author_y\n1,2\n2,3\n3,4\n1,4\n"
+    with pytest.raises(lehr.InputError, match="places or edgelist"):
+        read(text)
+    assert read(text, format="edgelist").quadratic.sum() == 4
+    assert isinstance(read(text, format="places"), lehr.Tsp)
+
+
+@pytest.mark.parametrize("before", ["", "7,"])
+def test_qualified_coordinates_are_no_edges(read, before):
+    rows = "".join(f"{before}{50 + k},{7.5 - k}\n" for k in range(5))
+    problem = read(f"{before and 'people,'}depot_lat,depot_lon\n{rows}")
+    assert (problem.metric, problem.points[1].tolist()) == ("geographic", [51, 6.5])

@@ -1,5 +1,6 @@
 """Files of Ising, QUBO and Max-Cut problems, and which reader each goes to."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -105,6 +106,11 @@ def _detect(request: ReadRequest) -> str | None:
         return "maxcut" if edge_lists.is_counted(source) else "edgelist"
     if request.columns or detection.edge_header(source) or detection.has_named_ends(source):
         return None
+    if len(detection.first_rows(source)) > 2 and not re.search(r"^\W*+\d", source.head, re.MULTILINE):
+        raise source.error(
+            "the file holds no numbers at the start of a line, and is in no format that Lehr reads; "
+            "if these are edges, names with spaces need commas or tabs between them"
+        )
     rows = request.rows
     if statements.is_zimpl(request) and rows.width(0) == 2:
         return "biqmac"

@@ -83,6 +83,8 @@ def _tour_format(request: ReadRequest) -> str | None:
     suffixes = (*BINARY_SUFFIXES, *EDGE_LIST_SUFFIXES, *METIS_SUFFIXES, ".qubo", ".mtx", ".bqm", ".json")
     if source.suffix in suffixes or graph_format(source) or find_ends(edge_header(source), surely=True):
         return None
+    if _may_be_merged(first_rows(source)):
+        raise source.error("the two columns may be coordinates or an edge's ends; give --format places or edgelist")
     if any(map(_names_places, [*_headers(source), request.sheet_headings()])):
         return "places"
     if edge_header(source) or has_named_ends(source) or is_named_square(source):
@@ -94,6 +96,15 @@ def graph_format(source: Source) -> str | None:
     """Name a format of graphs that shows in the file's opening or extension."""
     marked = (format for format, mark in _GRAPH_MARKS.items() if re.match(mark, source.head, re.IGNORECASE))
     return next(marked, _GRAPH_SUFFIXES.get(source.suffix))
+
+
+def _may_be_merged(rows: list[list[str]]) -> bool:
+    """Whether these may be pairs from pandas' merge, which calls its columns `author_x` and `author_y`."""
+    if len(rows) < 2 or any(len(row) != 2 or "." in "".join(row) for row in rows):
+        return False
+    (left, right), keys = rows[0], [*map(name_key, rows[0])]
+    merged = left.endswith("_x") and right == f"{left[:-1]}y" and keys[0] not in USUAL_NAMES["x"]
+    return merged and bool(qualified_axes(keys)) and not {row[0] for row in rows}.isdisjoint(row[1] for row in rows)
 
 
 def _names_places(header: list[str]) -> bool:

@@ -23,6 +23,9 @@ from lehr.formats.tables.table import Table
 _REMEDY = "give --column weight={}, or --column weight=none for every edge to weigh 1"
 # A vertex may be called #tag or c, so here a comment needs its space, and cannot start with c.
 _COMMENT = re.compile(r'^[ \t"]*+(?:#++|%++|//)(?:[ \t].*)?$', re.MULTILINE)
+_NO_WEIGHTS = ("year", "date", "time", "timestamp", "unixts", "id", "type", "label", "class", "layer", "group")
+# Years, dates such as 20240131, and Unix times in seconds and milliseconds.
+_TIMES = ((1800, 2100), (19000101, 21001231), (6e8, 4e9), (6e11, 4e12))
 _ROWS_SAMPLED = 100
 
 
@@ -45,6 +48,18 @@ def read_named(request: ReadRequest, *, chosen: bool = False) -> Entries | None:
     return _read_bare(request, chosen)
 
 
+def refuse_times(edges: Entries) -> None:
+    """SNAP's temporal networks have a time where other lists have a weight, and no header to say so."""
+    request, weights = edges.request, edges.weights
+    if weights is None or not len(weights) or weights.dtype.kind != "i" or "weight" in request.columns:
+        return
+    low, high = weights.min(), weights.max()
+    if any(first <= low < high <= last for first, last in _TIMES) and not (
+        detection.edge_header(request.source) or detection.ATTRIBUTES.search(request.source.head)
+    ):
+        raise edges.error(0, f"the third column may hold times, not weights; {_REMEDY.format(3)}")
+
+
 def is_counted(source: Source) -> bool:
     """Whether `n m` stands above lines of `i j weight`."""
     return [len(row) for row in detection.first_rows(source)[:2]] == [2, 3] and not detection.has_named_ends(source)
@@ -64,6 +79,11 @@ def read_adjacency(request: ReadRequest) -> Entries:
     vertices = [row[0] for row in rows]
     if len({*vertices}) < len(vertices) and any(map(is_text, vertices)):
         raise source.error("several lines start with the same word; names with spaces need another delimiter")
+    # NetworkX gives every vertex a line, which a list written by hand need not do.
+    if "\n# GMT " in source.head and (strays := {*ends}.difference(vertices)):
+        place = next(place for place, end in enumerate(ends) if end in strays)
+        cause = "has no line of its own; the file is cut short, or names with spaces need another delimiter"
+        raise source.error(f"{ends[place][:40]!r} {cause}", lines[place // 2])
     return between_names(request, lines.__getitem__, ends, None, vertices)
 
 
@@ -121,11 +141,11 @@ def _is_numbers(source: Source) -> bool:
 
 
 def _unknown_header(request: ReadRequest) -> list[str]:
-    """Names above three columns of numbers. Words with only spaces between them may as well be a title."""
+    """Names above three columns of numbers. Words with only spaces between them are more often a title."""
     rows = detection.first_rows(request.source)
-    if not detection.has_delimited_words(request.source, 3):
-        return []
+    delimited = detection.has_delimited_words(request.source, 3)
     headers = (row for row, below in itertools.pairwise(rows) if len(row) == len(below) == 3 and all(below))
+    headers = (row for row in headers if delimited or column_key(row[2]) in _NO_WEIGHTS)
     return next((row for row in headers if not any(map(is_number, row)) and any(map(is_text, row))), [])
 
 

@@ -21,7 +21,9 @@ def read(request: ReadRequest) -> MaxCut:
 
 def read_edge_list(request: ReadRequest) -> MaxCut:
     """Read edges with no `n m` above them."""
-    return build(edge_lists.read_named(request, chosen=True) or _read_numbered(request, header=False))
+    edges = edge_lists.read_named(request, chosen=True) or _read_numbered(request, header=False)
+    edge_lists.refuse_times(edges)
+    return build(edges)
 
 
 def read_unmarked(request: ReadRequest) -> MaxCut:
@@ -34,6 +36,8 @@ def read_unmarked(request: ReadRequest) -> MaxCut:
         )
     edges = named or _read_numbered(request)
     counted = not named and len(edges.i) < len(request.rows)
+    if not counted:
+        edge_lists.refuse_times(edges)
     choices = "orlib (to maximise) or biqmac (to minimise)" if counted else "coo (dimod's list of biases)"
     if statements.says_graph(request):
         return build(edges)
