@@ -54,6 +54,7 @@ def fitted(frame, **options):
         *((name, COUNT, "number", "counts the rows") for name in ("dose", "t", "time index", "atomic number")),
         ("year", 1950 + COUNT, "number", ""),
         ("income", 997 * SHUFFLED, "number", ""),
+        ("NO", 13 * SHUFFLED, "number", ""),
         ("lipid", SHUFFLED, "number", ""),
         ("Id", SHUFFLED / 7, "number", ""),
         ("index", SHUFFLED % 5, "number", ""),

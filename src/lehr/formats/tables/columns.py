@@ -31,6 +31,7 @@ _THINGS = (
 )
 _ROW_LABELS = re.compile(r"|row ?(names?|labels?)|unnamed 0( \d+)?|index level \d+")
 _COUNTER = re.compile(rf"index|idx|level 0|no|nr|num|#|s ?(r |l )?no?|seq|key|unnamed \d+|{_THINGS}")
+_MAY_BE_AMOUNTS = re.compile(r"no|nr|num|sn|key|account|invoice|item|sample|ticket|transaction")
 _IDENTIFIER = re.compile(
     rf"(.* )?(id|uid|uuid|guid|identifier)( (no|nr|num|number|code|\d+))?|id .*|seqn|ssn|mrn|"
     rf"({_THINGS}|order|phone) ?(id|no|nr|num|number|#|code|key|index)|zip|(zip|post|postal) ?code"
@@ -133,9 +134,10 @@ def why_left_out(name: str, cells: Cells) -> str:
     if _IDENTIFIER.fullmatch(words) and (kinds > _FEW_CODES or len(given) < _REPEATS * kinds):
         return IDENTIFIERS
     if whole:
-        return (ROW_NUMBERS if _counts(given) else IDENTIFIERS) * bool(
-            kinds == len(given) and _COUNTER.fullmatch(words)
-        )
+        if kinds < len(given) or not _COUNTER.fullmatch(words):
+            return ""
+        scattered = (np.diff(given) < 0).any() and np.ptp(given) > 2 * kinds
+        return "" if scattered and _MAY_BE_AMOUNTS.fullmatch(words) else ROW_NUMBERS if _counts(given) else IDENTIFIERS
     return f"{IDENTIFIERS} or {FREE_TEXT}" if kinds == len(given) or (kinds > FEW and 2 * kinds > len(given)) else ""
 
 
