@@ -37,6 +37,23 @@ def test_the_summary_the_plot_and_predictions():
     assert "The fit" in Path("fit.svg").read_text()
 
 
+def test_outliers_are_named_by_their_lines_in_the_file(falls):
+    falls.loc[3, "t"], falls.loc[10, "depth"] = None, -999
+    falls.loc[50, "depth"] *= 10
+    Path("falls.csv").write_text("Falls in the shaft\n\n" + falls.to_csv(index=False))
+    arguments = *FIND, "depth", "--ignore", "kind", "--drop-incomplete"
+    found = json.loads(lehr(*arguments, "--json").stdout)
+    assert (found["outliers"], found["stop"], found["size"]) == ([14, 54], "target", 6)
+    summary = lehr(*arguments, "--plot", "fit.svg").stdout
+    assert "outliers lines 14, 54;" in summary and f"on {found['held_out']} held-out rows" in summary
+
+
+def test_scores_of_a_small_table_are_said_to_be_from_its_training_rows(falls):
+    falls[:12].to_csv("falls.csv", index=False)
+    summary = lehr(*FIND, "depth", "--ignore", "kind").stdout
+    assert "on the training rows" in summary and "outliers" not in summary
+
+
 def test_text_is_classified(falls):
     done = lehr(*FIND, "kind", "--ignore", "depth", "--out", "all.csv", "--plot", "front.svg")
     assert "kind is =short where" in done.stdout and "100.0% of rows right" in done.stdout

@@ -87,6 +87,14 @@ def test_what_is_left_out_changes_nothing_and_can_be_kept(births):
         fitted(frame, categorical=["rase"])
 
 
+@pytest.mark.parametrize("estimator", [lehr.SymbolicRegressor, lehr.SymbolicClassifier])
+def test_formulas_take_the_same_overrulings(births, estimator):
+    frame = births.assign(id=COUNT, rownames=COUNT, race=SHUFFLED % 3).drop(columns="low")
+    model = estimator(steps=1, categorical=["race"], keep=["id"], random_state=0).fit(frame, births["low"])
+    assert [each.kind for each in model.columns_.values()] == ["number", "category", "number", "left out", "category"]
+    assert np.array_equal(model.predict(frame.drop(columns="rownames")), model.predict(frame))
+
+
 def test_measurements_with_a_unit_are_not_lost_as_identifiers(births):
     with pytest.raises(lehr.InputError, match="'price' has numbers with a unit"):
         fitted(births.assign(price=[f"${k}.50" for k in SHUFFLED]))

@@ -51,7 +51,8 @@ def formula(
 ) -> None:
     """Find a formula for one column of TABLE in terms of the others, which may be numbers or text.
 
-    It lists the best formulas of several sizes, and chooses one that is accurate for its size.
+    It lists the best formulas of several sizes with their scores on held-out rows, chooses one that is accurate for
+    its size, and names the rows that it set aside as outliers.
     """
     from lehr.cli.formula_fit import FormulaFit
     from lehr.formats.tables.examples import read_examples, read_like, with_predictions
@@ -84,7 +85,7 @@ def formula(
         else:
             search = f"{fields['evaluations']:,} formulas in {fitted.seconds:.2f} s"
             stop = "exact fit" if fitted.stop == "target" else STOPS[fitted.stop]
-            read = {"file": table, "rows": examples.counted} | column_lines(examples.readings)
+            read = {"file": table, "rows": examples.counted} | column_lines(examples.readings) | fitted.row_lines()
             summarise(read | {"search": search, "stop": stop, "seed": fitted.seed}, err=out == "-")
             click.echo("\n".join(map(printable, ["", *fitted.lines(predict), *typeset])), err=out == "-")
     if plot is not None:

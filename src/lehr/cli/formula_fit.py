@@ -16,7 +16,7 @@ from lehr.symbolic.fitting import class_probabilities, find_formulas, overall_st
 from lehr.symbolic.formula import Formula
 from lehr.symbolic.operators import CLASSIFICATION_OPERATORS, REGRESSION_OPERATORS
 
-_ROWS_SHOWN, _WIDTH = 12, 100
+_ROWS_SHOWN, _OUTLIERS_SHOWN, _WIDTH = 12, 10, 100
 
 
 class FormulaFit:
@@ -24,6 +24,7 @@ class FormulaFit:
 
     Attributes:
         found: What was found for each class, or under "" for numbers.
+        outliers: The lines of the file whose rows were set aside.
     """
 
     def __init__(self, examples: TableExamples, given: Mapping[str, Any]) -> None:
@@ -42,6 +43,8 @@ class FormulaFit:
         self.found = dict(zip(map(str, self.classes or [""]), found, strict=True))
         self.stop = overall_stop(each.stop for each in found)
         self._outcomes, self.seed, self.seconds = outcomes, found[0].seed, sum(each.seconds for each in found)
+        self.outliers = [examples.table.line(row) for row in examples.rows[found[0].outliers].tolist()]
+        self._kept, self._held_out = np.delete(np.arange(len(outcomes)), found[0].outliers), len(found[0].held_out)
 
     def fields(self) -> dict[str, Any]:
         described = [
@@ -49,11 +52,23 @@ class FormulaFit:
         ]
         evaluations = sum(each.evaluations for each in self.found.values())
         return ({"classes": self.classes, "formulas": described} if self.classes else described[0]) | {
+            "held_out": self._held_out,
+            "outliers": self.outliers,
             "evaluations": evaluations,
             "seconds": self.seconds,
             "seed": self.seed,
             "stop": self.stop,
         }
+
+    def row_lines(self) -> dict[str, str]:
+        """For the summary: which rows were set aside, and which the scores come from."""
+        lines, count = {}, len(self.outliers)
+        if count:
+            shown = ", ".join(map(str, self.outliers[:_OUTLIERS_SHOWN]))
+            more = f" and {count - _OUTLIERS_SHOWN:,} more, which --json lists" if count > _OUTLIERS_SHOWN else ""
+            lines["outliers"] = f"line{'s' * (count > 1)} {shown}{more}; set aside, and in no score"
+        unseen = f"on {self._held_out:,} held-out rows"
+        return lines | {"scores": unseen if self._held_out else "on the training rows, as none can be spared"}
 
     def lines(self, predict: str) -> list[str]:
         if self.classes:
@@ -82,7 +97,8 @@ class FormulaFit:
     def plot(self, path: str) -> None:
         from lehr.plots.formulas import plot_formulas
 
-        fit = None if self.classes else (self._outcomes, self.found[""].best.values(self._columns))
+        rows = self._kept
+        fit = None if self.classes else (self._outcomes[rows], self.found[""].best.values(self._columns[:, rows]))
         plot_formulas({name: (each.best, each.front) for name, each in self.found.items()}, fit, path)
 
 
@@ -97,4 +113,5 @@ def _thinned(front: list[Formula], best: Formula) -> list[Formula]:
 
 
 def _described(formula: Formula) -> dict[str, Any]:
-    return {"formula": str(formula), "lisp": formula.to_lisp(), "size": formula.size, "score": formula.score}
+    scores = {"score": formula.score, "training_score": formula.training_score}
+    return {"formula": str(formula), "lisp": formula.to_lisp(), "size": formula.size} | scores

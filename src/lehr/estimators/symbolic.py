@@ -40,11 +40,14 @@ class _Symbolic(Timed):
         max_depth: int = 16,
         steps: int | None = None,
         islands: int | None = None,
+        categorical: Any = None,
+        keep: Any = None,
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self.seconds, self.operators, self.max_size, self.max_depth = seconds, operators, max_size, max_depth
         self.steps, self.islands, self.random_state, self.n_jobs = steps, islands, random_state, n_jobs
+        self.categorical, self.keep = categorical, keep
 
     def fit(self, X: Any, y: Any, *, checkpoint: CheckpointPath = None, executor: Any = None) -> Self:
         """Evolve the formulas. Ctrl-C raises `KeyboardInterrupt`, and leaves the model fitted to the best so far.
@@ -86,12 +89,14 @@ class SymbolicRegressor(RegressorMixin, _Symbolic):  # type: ignore[misc]
         max_depth: The most levels below the outer scale and shift.
         steps: A limit on work that a seed repeats, whatever the threads. About 100 take a second.
         islands: The number of populations. By default 2, or under a time limit one for each thread or worker.
+        categorical: Names or indices of columns to take as categories, though they hold numbers, dates or identifiers.
+        keep: Names or indices of columns to use though they look like row numbers, identifiers or dates.
         random_state: A seed. By default one is drawn.
         n_jobs: The number of threads. By default one for each core, unless joblib sets a limit.
 
     Attributes:
         formula_: The formula that predicts. It prints as text, and has `size`, `score` (R² on the held-out rows),
-            `to_sympy()`, `to_latex()` and `to_lisp()`.
+            `training_score`, `to_sympy()`, `to_latex()` and `to_lisp()`.
         front_: The Pareto front of such formulas, from the smallest to the most accurate.
         stop_: "target" after an exact fit, and otherwise "done", "time" or "interrupted".
         outliers_: The positions in `X` of the rows that were set aside.
@@ -99,6 +104,7 @@ class SymbolicRegressor(RegressorMixin, _Symbolic):  # type: ignore[misc]
             scores are those of the training rows.
         evaluations_: How many formulas were fitted.
         seed_: The seed that was used.
+        columns_: How each column was taken, by name: its `kind`, its `categories`, and the `reason` if it was left out.
         n_features_in_: The number of columns seen in `fit`.
         feature_names_in_: Their names, if `X` had any.
 
@@ -155,6 +161,8 @@ class SymbolicClassifier(ClassifierMixin, _Symbolic):  # type: ignore[misc]
         max_depth: The most levels below the outer scale and shift.
         steps: A limit on work that a seed repeats, whatever the threads. About 100 take a second.
         islands: The number of populations. By default 2, or under a time limit one for each thread or worker.
+        categorical: Names or indices of columns to take as categories, though they hold numbers, dates or identifiers.
+        keep: Names or indices of columns to use though they look like row numbers, identifiers or dates.
         random_state: A seed. By default one is drawn.
         n_jobs: The number of threads. By default one for each core, unless joblib sets a limit.
 
@@ -167,6 +175,7 @@ class SymbolicClassifier(ClassifierMixin, _Symbolic):  # type: ignore[misc]
             scores are those of the training rows.
         evaluations_: How many formulas were fitted.
         seed_: The seed that was used.
+        columns_: How each column was taken, by name: its `kind`, its `categories`, and the `reason` if it was left out.
         n_features_in_: The number of columns seen in `fit`.
         feature_names_in_: Their names, if `X` had any.
     """
