@@ -27,7 +27,7 @@ from lehr.symbolic import variation as v
 from lehr.symbolic.finishing import FormulaFinisher
 from lehr.symbolic.genes import Genes, as_postfix, from_postfix
 from lehr.symbolic.operators import Operators
-from lehr.symbolic.outliers import outlying_rows, sentinel_rows
+from lehr.symbolic.outliers import TRIMMED_STRIDE, outlying_rows, sentinel_rows, without_regimes
 from lehr.symbolic.polish import FormulaDataset
 from lehr.symbolic.population import EXACT, STEP_SECONDS, BreedingWeights, FormulaPopulation, FormulaProblem, new_state
 
@@ -149,7 +149,7 @@ class FormulaIslandTask:
         # The larger formulas may have fitted the outlier.
         genes = front[self._generator.integers(min(len(front), 6))][0]
         rows = FormulaDataset(problem.columns, problem.target, problem.operators, classifying=False)
-        return np.argsort(rows.row_losses(rows.rescaled(genes)), kind="stable")[: count - count // 6]
+        return np.argsort(rows.row_losses(rows.rescaled(genes)), kind="stable")[: count - count // TRIMMED_STRIDE]
 
 
 @dataclass(frozen=True)
@@ -253,7 +253,9 @@ class FormulaSearch:
         outliers = sentinel_rows([*dataset.columns, dataset.target])
         rows = np.flatnonzero(~outliers)
         columns, target = scaling.to_search_units(dataset.columns[:, rows]), dataset.target[rows] / self._kept.spread
-        outliers[rows] = outlying_rows(contenders, columns, target, operators)
+        # The search lacks a column that only the outliers make vary, and such a one may explain them.
+        wild = outlying_rows(contenders, columns, target, operators)
+        outliers[rows] = without_regimes(wild, dataset.columns[:, rows])
         if (outliers == self._outliers).all():
             return False
         saved, texts = self.summary(), [as_postfix(genes, operators, scaling.variables) for genes in contenders]

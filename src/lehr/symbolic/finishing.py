@@ -142,9 +142,12 @@ class FormulaFinisher:
             rough.append(sample.rescaled(bare))
             if not sample.classifying:
                 others.append(weighted.rescaled(bare))
-        relative = bool(others) and sample.has_relative_noise(
-            min(rough, key=sample.description_length), min(others, key=weighted.description_length)
-        )
+        relative = False
+        if others:
+            best = min(others, key=weighted.description_length)
+            # With equal weights a larger formula can fit the noise of the few largest values, and so hide its kind.
+            plain = min((genes for genes in rough if _size(genes) <= _size(best)), key=sample.description_length)
+            relative = sample.has_relative_noise(plain, best)
         fitted = others if relative else rough
         return [genes for genes in fitted if _size(genes) <= self._max_size and sample.loss(genes) < math.inf], relative
 

@@ -4,6 +4,7 @@ A value that is far from its column's others is only a suspect, since real data 
 from formulas that most rows follow.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from statistics import NormalDist
@@ -21,6 +22,8 @@ Mask = NDArray[np.bool_]
 _NINES = [10.0**digits - rest for digits in range(3, 10) for rest in (1, 0.1, 0.01)]
 _SENTINELS = np.array([-99, -99.9, -99.99, *_NINES, *np.negative(_NINES)])
 _MIN_ROWS = 7
+TRIMMED_STRIDE = 6
+"""In a small table, one row in so many may be an outlier."""
 # One row in so many is held out, from tables of at least the second number, and no more than the third.
 _HELD_OUT_STRIDE, _MIN_SPLIT_ROWS, _MAX_HELD_OUT = 6, 30, 8192
 # Formulas are ranked on so many rows, and so many of the best have a say.
@@ -29,6 +32,8 @@ _RANKING_ROWS, _JURORS = 512, 5
 _PRECISION = 1e-4
 # A real extreme may be missed by this factor, which is half that of a slipped decimal point.
 _EXTREME_FACTOR = 5.0
+# Kuiper's statistic, times the root of the rows' number, exceeds this by chance once in a thousand times.
+_KUIPER_LIMIT = 2.3
 
 
 def held_out_rows(
@@ -68,7 +73,8 @@ def suspect_rows(columns: NDArray[np.float64], y: NDArray[np.float64]) -> Mask:
     """Sentinels, and rows that are far out in an input or in the target alone. One bad cell cannot do both."""
     found = sentinel_rows([*columns, y])
     rows = np.flatnonzero(~found)
-    found[rows] = np.any([_far(column[rows]) for column in columns], axis=0) ^ _far(y[rows])
+    far = np.any([_far(column[rows]) for column in columns], axis=0) ^ _far(y[rows])
+    found[rows] = without_regimes(far, columns[:, rows])
     return found
 
 
@@ -94,7 +100,8 @@ def outlying_rows(
         offsets = y - centre
         precision = _PRECISION * (np.abs(offsets) + (bulk := np.quantile(np.abs(offsets), 0.75)))
         scores = np.nan_to_num(errors / (np.median(errors) + share * sizes + precision), nan=0, posinf=np.inf)
-        wild: Mask = (scores > _tail_limit(scores)) & (errors > 10 * precision) & (bulk > 0)
+        wild: Mask = (scores > _tail_limit(scores)) | _scattered_group(scores, columns)
+        wild &= (errors > 10 * precision) & (bulk > 0)
         if np.mean(errors > precision) > 0.1:
             # An approximation is at its worst on real extremes, but it or an input points their way.
             factors = (predicted - centre) / offsets
@@ -102,7 +109,22 @@ def outlying_rows(
             expected &= np.abs(predicted - centre) > 3 * bulk
             if (extreme := wild & (np.abs(offsets) > 3 * bulk)).any():
                 wild &= ~(extreme & (expected | np.any(list(map(_far, columns)), axis=0)))
-    return wild & ~_regimes(columns, wild)
+    return wild
+
+
+def _scattered_group(scores: NDArray[np.float64], columns: NDArray[np.float64]) -> Mask:
+    """Bad rows that are so many that they pass for a heavy tail. A gap parts them from it, and no input marks them."""
+    top = np.sort(np.minimum(scores, 1e30))[::-1][: len(scores) // TRIMMED_STRIDE + 1]
+    last = int(((top[:-1] + 1) / (top[1:] + 1)).argmax())
+    group: Mask = scores >= top[last]
+    if top[last] <= max(_tail_limit(scores[~group]), 2 * top[last + 1]):
+        return np.zeros_like(group)
+    for column in columns:
+        ranks = np.unique(column, return_inverse=True)[1]
+        excess = np.cumsum(np.bincount(ranks, group / group.sum() - 1 / len(group)))
+        if np.ptp(excess) * math.sqrt(group.sum()) > _KUIPER_LIMIT:
+            return np.zeros_like(group)
+    return group
 
 
 def _jury(
@@ -155,15 +177,23 @@ def _pruned(genes: Genes) -> Iterator[Genes]:
                 )
 
 
-def _regimes(columns: NDArray[np.float64], wild: Mask) -> Mask:
-    """Wild rows that together make up a category, or the end of an input's range, follow a law of their own."""
-    found = np.zeros_like(wild)
-    for column in columns if wild.any() else ():
+def without_regimes(wild: Mask, columns: NDArray[np.float64]) -> Mask:
+    """Wild rows that together make up a category, a pair of them, or the end of a range have their own law."""
+    found = wild.copy()
+    for column in columns if 0 < wild.sum() < len(wild) else ():
         low, high = column[~wild].min(), column[~wild].max()
         reach = (high - low) / 10 or math.inf
         for beyond in column - high, low - column:
-            if (near := (beyond > 0) & (beyond < reach)).sum() >= 2:
-                found |= near
+            count = (near := (beyond > 0) & (beyond < reach)).sum()
+            # Where there are many other wild rows, a few lie at some end by chance.
+            if count >= 2 and 2 * len(columns) * ((wild.sum() - count) / len(wild)) ** count < 0.01:
+                found &= ~near
+    if wild.sum() >= 3:
+        ends = ((column == column.min(), column == column.max()) for column in columns)
+        rarer = (min(pair, key=np.sum) for pair in ends if (pair[0] ^ pair[1]).all())
+        for first, second in itertools.combinations([each for each in rarer if (each & wild).sum() >= 3], 2):
+            if (both := first & second).sum() >= 3 and wild[both].all():
+                found &= ~both
     return found
 
 
@@ -180,7 +210,7 @@ def _tail_limit(sizes: NDArray[np.float64]) -> float:
     """
     if len(sizes) < _MIN_ROWS:
         return math.inf
-    outer = max(len(sizes) // 20, min(len(sizes) // _MIN_ROWS, 4))
+    outer = max(len(sizes) // 20, min(len(sizes) // TRIMMED_STRIDE, 4))
     inner = min(5 * outer, len(sizes) // 2)
     upper, lower = (-np.partition(-sizes, [outer, inner]))[[outer, inner]].tolist()
     if not 0 < lower <= upper < math.inf:

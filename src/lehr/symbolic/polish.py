@@ -225,7 +225,7 @@ class FormulaDataset:
             with np.errstate(all="ignore"):
                 errors = self._errors(compute(genes[0], table, self.columns, self.operators))
                 changes = np.nan_to_num(errors[0] - errors[1:], posinf=0, neginf=0)
-            norms = np.linalg.norm(changes, axis=1) + 1e-100
+                norms = np.linalg.norm(changes, axis=1) + 1e-100
             # A term near 0 beside large ones is moved so little that rounding hides it.
             if attempt == 2 or self.classifying or not (faint := norms < 1e-4 * wanted).any():
                 break
