@@ -302,3 +302,11 @@ def test_qualified_coordinates_are_no_edges(read, before):
     rows = "".join(f"{before}{50 + k},{7.5 - k}\n" for k in range(5))
     problem = read(f"{before and 'people,'}depot_lat,depot_lon\n{rows}")
     assert (problem.metric, problem.points[1].tolist()) == ("geographic", [51, 6.5])
+
+
+@pytest.mark.parametrize("first", ["Ivy,Joe,", "Max,Ned,", "Ivy,Joe", "Ivy,Joe,n/a", "Ivy Joe", "Ivy Joe ?"])
+def test_a_first_edge_without_its_weight_is_no_header(read, first):
+    edges = "Joe Kim 2\nKim Lou 3\nIvy Lou 4\nIvy Kim 5\n".replace(" ", first[3])
+    with pytest.raises(lehr.InputError, match="line 1: this may be an edge"):
+        read(f"{first}\n{edges}")
+    assert read(f"Office feuds\n{edges}").quadratic.sum() == 14

@@ -212,4 +212,4 @@ def has_named_rows(source: Source) -> bool:
 
 def _first_lines(source: Source) -> list[str]:
     lines = (line.replace('"', "") for line in source.head.split("\n") if not _COMMENT.match(line))
-    return list(itertools.islice((line for line in lines if line.strip(f" {DELIMITERS}")), MAX_TITLE_ROWS))
+    return list(itertools.islice((line for line in lines if _DELIMITER.sub("", line).strip()), MAX_TITLE_ROWS))

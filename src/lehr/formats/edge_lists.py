@@ -72,7 +72,7 @@ def read_adjacency(request: ReadRequest) -> Entries:
         raise source.error(
             "multiline adjacency lists are not read; save the graph with write_edgelist or write_graphml"
         )
-    grid = _grid(source, re.sub(r"\A#.*", "", _without_comments(source)))
+    grid = _grid(source, re.sub(r"\A#.*", "", _without_comments(source)), ragged=True)
     rows = [[cell.strip() for cell in grid.row(row) if cell.strip()] for row in range(len(grid))]
     lines = [int(line) for line, row in zip(grid.lines, rows, strict=True) for _ in row[1:]]
     ends = [end for vertex, *neighbours in rows for other in neighbours for end in (vertex, other)]
@@ -171,10 +171,12 @@ def _delimiter(line: str) -> str:
     return next((delimiter for delimiter in "\t;|," if delimiter in bare), " ")
 
 
-def _grid(source: Source, text: str) -> TextGrid:
+def _grid(source: Source, text: str, *, ragged: bool = False) -> TextGrid:
     """The cells of lines without a header, which are too few or too uneven for their delimiter to be guessed."""
     text = detection.TUPLE.sub(r'"\g<0>"', text)
-    longest = max(text[-4096:].split("\n")[-50:], key=len)
+    lines = [line for line in text[-4096:].split("\n") if line.strip()][-50:]
+    # The first may be a title.
+    longest = max(lines[1:] if len(lines) > 2 and not ragged else lines, key=len, default="")
     return TextGrid(Source(source.name, text.encode()), _delimiter(longest))
 
 
@@ -195,11 +197,24 @@ def _read_bare(request: ReadRequest, chosen: bool) -> Entries:
         )
     if table.width > 2 and not any(map(is_number, first)):
         table = table.with_header(True)
+    if len(table):
+        _refuse_skipped_edges(source, grid, table)
     unsettled = table.width == 2 and not chosen and not request.columns and len(table) > 1
     if unsettled and {*first[:2]}.isdisjoint(cell.strip() for cell in table.cells([0, 1])[1:].ravel().tolist()):
         remedy = "give --format edgelist if it is an edge, or head the columns source and target"
         raise source.error(f"this may be a header or an edge; {remedy}", table.line(0))
     return _from_table(request, table)
+
+
+def _refuse_skipped_edges(source: Source, grid: TextGrid, table: Table) -> None:
+    """A first edge whose weight is missing or mistyped looks like a title or a header, but it names a vertex."""
+    for row in itertools.takewhile(lambda row: grid.lines[row] < table.line(0), range(len(grid))):
+        cells = [cell.strip() for cell in grid.row(row) if cell.strip()]
+        gap = len(cells) == 2 and len(grid.row(row)) == table.width == 3
+        vertices = map(str.strip, table.cells([0, 1]).ravel().tolist())
+        if gap or (len(cells) in (2, 3) and {*cells[:2]}.intersection(vertices)):
+            cause = "this may be an edge whose weight is not a number; correct it, or head the ends source and target"
+            raise source.error(cause, int(grid.lines[row]))
 
 
 def _with_attributes(request: ReadRequest, table: Table, lines: list[str]) -> Entries:
