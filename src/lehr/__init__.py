@@ -21,6 +21,8 @@ _EXPORTS = {
     "lehr.ciphers.decryption": "Decryption",
     "lehr.ciphers.keys": "decipher encipher",
     "lehr.ciphers.language": "Language",
+    "lehr.constrained.model": "Model",
+    "lehr.constrained.rows": "Constraint Sos",
     "lehr.drawing.art": "art",
     "lehr.drawing.drawing": "Drawing",
     "lehr.estimators.classifier": "BoltzmannClassifier",
@@ -71,6 +73,9 @@ if TYPE_CHECKING:
     from lehr.ciphers.keys import decipher as decipher
     from lehr.ciphers.keys import encipher as encipher
     from lehr.ciphers.language import Language as Language
+    from lehr.constrained.model import Model as Model
+    from lehr.constrained.rows import Constraint as Constraint
+    from lehr.constrained.rows import Sos as Sos
     from lehr.drawing.art import art as art
     from lehr.drawing.drawing import Drawing as Drawing
     from lehr.estimators.classifier import BoltzmannClassifier as BoltzmannClassifier

@@ -118,6 +118,10 @@ def _family_of(problem: object) -> Family[Any]:
             from lehr.constrained.integer_methods import FAMILY as INTEGER
 
             return INTEGER
+        case Kind.MODEL:
+            from lehr.constrained.model_methods import FAMILY as MODEL
+
+            return MODEL
         case Kind.POLYNOMIAL:
             from lehr.polynomial.methods import FAMILY as POLYNOMIAL
 

@@ -24,6 +24,8 @@ class Result:
         feasible: False if every state tried broke a constraint or a hard clause, or had an infinite cost.
         optimal: True only if the solution is proved best, among those that agree with any `clamp`. False does not
             say that there is a better one.
+        infeasible: True only if it is proved that no solution meets the constraints and any `clamp`.
+        near_misses: If no solution met a model's constraints, some of those that came nearest, a row each.
         values: The best value of each run.
         evaluations: How many moves or candidates were tried.
         seconds: The duration of the call, not counting compilation.
@@ -43,6 +45,8 @@ class Result:
     value: float
     feasible: bool
     optimal: bool = False
+    infeasible: bool = False
+    near_misses: NDArray[Any] | None = None
     values: NDArray[Any]
     evaluations: int
     seconds: float

@@ -12,6 +12,10 @@ class FileError(InputError):
     """An input error whose message names its file."""
 
 
+class UnboundedError(InputError):
+    """A model whose objective can be made as good as one likes."""
+
+
 class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
 

@@ -1,6 +1,7 @@
 """Linear constraints on bits, checked and joined into one sparse matrix."""
 
 import os
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -88,20 +89,32 @@ def as_constraints(given: Any, size: int) -> Constraints | None:
             raise InputError(
                 f"constraints must be scipy.optimize.LinearConstraint(A, lb, ub), not {type(constraint).__name__}"
             )
-        matrix = constraint.A if sparse.issparse(constraint.A) else as_numbers("a constraint's A", constraint.A)
-        blocks.append(sparse.csr_array(matrix.reshape(1, -1) if matrix.ndim < 2 else matrix, dtype=np.float64))
-        rows, columns = blocks[-1].shape
-        if columns != size:
-            raise InputError(f"constraint {name!r} has {columns:,} columns, but there are {size:,} variables")
+        if any(getattr(constraint, part, None) is not None for part in ("Q", "weight", "when")):
+            raise InputError(f"constraint {name!r} is quadratic, soft or conditional, which needs a lehr.Model")
+        blocks.append(as_block(name, constraint.A, size))
+        rows = blocks[-1].shape[0]
         lows.append(np.broadcast_to(constraint.lb, rows))
         highs.append(np.broadcast_to(constraint.ub, rows))
-        names += [name] if rows == 1 else [f"{name}[{row}]" for row in range(rows * named)]
+        names += numbered(name, rows * named)
     count = sum(map(len, lows))
     if not count:
         return None
     return Constraints(
         sparse.vstack(blocks), np.concatenate(lows), np.concatenate(highs), names if named else range(count)
     )
+
+
+def as_block(name: Hashable, A: Any, size: int) -> sparse.csr_array:
+    """The rows of one constraint."""
+    matrix = A if sparse.issparse(A) else as_numbers("a constraint's A", A)
+    block = sparse.csr_array(matrix.reshape(1, -1) if matrix.ndim < 2 else matrix, dtype=np.float64)
+    if block.shape[1] != size:
+        raise InputError(f"constraint {name!r} has {block.shape[1]:,} columns, but there are {size:,} variables")
+    return block
+
+
+def numbered(name: Hashable, rows: int) -> list[Hashable]:
+    return [name] if rows == 1 else [f"{name}[{row}]" for row in range(rows)]
 
 
 def listed(violated: Mapping[Hashable, float]) -> str:
@@ -121,9 +134,23 @@ class ConstrainedResult(Result):
 
     Attributes:
         violated: For each constraint that it breaks, how far its sum is too high, or too low as a negative number.
+        hardest: If it is not feasible, the constraints that the nearest states broke, each with the share of those
+            states that broke it, the most often broken first.
+        penalties: What is paid for each soft constraint that it breaks, the dearest first.
     """
 
     violated: dict[Hashable, float] = field(default_factory=dict)
+    hardest: dict[Hashable, float] = field(default_factory=dict)
+    penalties: dict[Hashable, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, result: Result, problem: Any) -> "ConstrainedResult":
+        """Add what a problem's `violations` say."""
+        violated = problem.violations(result.solution)
+        misses = [violated] if result.near_misses is None else list(map(problem.violations, result.near_misses))
+        counts = Counter(name for broken in misses for name in broken)
+        hardest = {name: count / len(misses) for name, count in counts.most_common()}
+        return cls(**vars(result), violated=violated, hardest=hardest)
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """Draw the best feasible value and the temperature over time, as a Matplotlib figure.

@@ -266,7 +266,7 @@ class Qubo(BinaryProblem):
     def present(self, result: Result) -> Result:
         if self.constraints is None:
             return result
-        return ConstrainedResult(**vars(result), violated=self.violations(result.solution))
+        return ConstrainedResult.of(result, self)
 
     def spin_terms(self) -> tuple[NDArray[Any], int, float]:
         if self.constraints is not None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.anneal import acceptance_rule
-from lehr.constrained.pool import FeasiblePool
+from lehr.constrained.bit_pool import BitPool
 from lehr.constrained.presolve import PresolvedQubo
 from lehr.constrained.structure import LANES, ConstraintStructure
 from lehr.constrained.sweeps import COUNTERS, ConstrainedState, anneal_sweeps, best_found, new_rows
@@ -138,7 +138,7 @@ class ConstrainedAnnealSearch:
         self.problem, self.tolerance = presolved.problem, 1e6 * presolved.problem.rounding
         self._presolved, self._options = presolved, options
         self._structure = ConstraintStructure(presolved)
-        self._pool = FeasiblePool(presolved, options.top, starts)
+        self._pool = BitPool(presolved, options.top, starts)
         self._tried = 0
 
         rule = acceptance_rule(options)

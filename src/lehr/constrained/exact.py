@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.binary.exact import decode, require_enumerable
-from lehr.constrained.pool import FeasiblePool
+from lehr.constrained.bit_pool import BitPool
 from lehr.constrained.presolve import PresolvedQubo
 from lehr.run.stages import Outcome, RunSummary, Stage, Status
 
@@ -25,7 +25,7 @@ class ConstrainedExactSearch:
     def __init__(self, presolved: PresolvedQubo, top: int, starts: NDArray[Any]) -> None:
         require_enumerable(presolved.size, MAX_EXACT)
         self.problem, self._size, self._presolved = presolved.problem, presolved.size, presolved
-        self._pool = FeasiblePool(presolved, top, starts)
+        self._pool = BitPool(presolved, top, starts)
         self._block = 1 << min(self._size, (_BLOCK_CELLS // (1 + self._size + len(presolved.low))).bit_length())
         self._visited: int | None = None
 

@@ -154,7 +154,7 @@ class IntegerProblem(Solvable):
         return {self.bits.labels[bit]: int(bits[bit]) for bit in np.flatnonzero(held[self._owners]).tolist()}
 
     def present(self, result: Result) -> Result:
-        return ConstrainedResult(**vars(result), violated=self.violations(result.solution))
+        return ConstrainedResult.of(result, self)
 
     def decoded(self, bits: NDArray[Any]) -> NDArray[Any]:
         """The values that a state of `bits` stands for."""

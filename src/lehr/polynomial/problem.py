@@ -224,7 +224,7 @@ class MaxSat(Polynomial):
         return not (self._active(solution) & self.hard).any()
 
     def present(self, result: Result) -> Result:
-        return ConstrainedResult(**vars(result), violated=self.violations(result.solution))
+        return ConstrainedResult.of(result, self)
 
     def __repr__(self) -> str:
         return f"<MaxSat: {self.size} variables, {len(self.hard)} clauses, {self.hard.sum()} hard>"

@@ -372,6 +372,8 @@ class _SearchDriver(_Driver[Search]):
             value=value,
             feasible=feasible,
             optimal=bool(outcome.optimal and feasible and stop != "interrupted"),
+            infeasible=outcome.infeasible and not feasible,
+            near_misses=np.array(outcome.misses) if len(outcome.misses) else None,
             values=outcome.values,
             evaluations=status.evaluations,
             seconds=seconds,

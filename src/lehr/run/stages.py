@@ -74,6 +74,8 @@ class Outcome(NamedTuple):
     Attributes:
         runner_up_values: Those of `top` after its first, where they are known and would be slow to find again.
         optimal: Whether the search has proved that no allowed state is better.
+        infeasible: Whether it has proved that no state is allowed.
+        misses: If it found no allowed state, those that came nearest.
     """
 
     solution: Any
@@ -82,6 +84,8 @@ class Outcome(NamedTuple):
     generations: NDArray[np.void] | None = None
     runner_up_values: Sequence[float] | None = None
     optimal: bool = False
+    infeasible: bool = False
+    misses: Sequence[NDArray[Any]] = ()
 
 
 @dataclass

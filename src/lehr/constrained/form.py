@@ -1,0 +1,130 @@
+"""The standard form that presolve leaves and every heuristic searches."""
+
+import dataclasses
+import functools
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from lehr.constrained.rows import Indices, Vector, lifted
+from lehr.run.stages import Evaluable
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class StandardForm:
+    """Minimise the energy, linear · x + ½ xᵀ couplings x + the prices of soft rows, with low ≤ sums ≤ high.
+
+    A row's sum is matrix @ x + products @ (x[pairs[:, 0]] · x[pairs[:, 1]]). There are no indicators, ordered sets,
+    spins or semi-continuous variables. After presolve no variable is fixed, and an integer with two values is 0 or 1.
+
+    Attributes:
+        lower, upper: The variables' bounds, which may be infinite. Those of integers are whole.
+        couplings: Symmetric, with sorted entries, and nothing on the diagonal for a binary variable.
+        pairs: The two variables of each product, the lesser first. No binary variable is squared.
+        low, high: The rows' exact bounds. A row whose sum is always whole has whole bounds on its hard sides.
+        tolerance: How far a sum may pass a hard bound; 0 where sums are whole.
+        under, over: The price of a unit below `low` and above `high`; infinite if that side is hard.
+        squared: Whether a row's prices are for the square of the violation.
+    """
+
+    lower: Vector
+    upper: Vector
+    integer: NDArray[np.bool_]
+    linear: Vector
+    couplings: sparse.csr_array
+    matrix: sparse.csr_array
+    pairs: Indices
+    products: sparse.csr_array
+    low: Vector
+    high: Vector
+    tolerance: Vector
+    under: Vector
+    over: Vector
+    squared: NDArray[np.bool_]
+
+    @property
+    def size(self) -> int:
+        return len(self.linear)
+
+    @property
+    def binary(self) -> NDArray[np.bool_]:
+        return self.integer & (self.lower == 0) & (self.upper == 1)  # type: ignore[no-any-return]
+
+    @property
+    def soft(self) -> NDArray[np.bool_]:
+        """The rows that may be broken on some side, at a price."""
+        return (np.isfinite(self.under) & np.isfinite(self.low)) | (np.isfinite(self.over) & np.isfinite(self.high))
+
+    @property
+    def nonzeros(self) -> int:
+        return int(self.size + self.couplings.nnz + self.matrix.nnz + self.products.nnz)
+
+    @functools.cached_property
+    def largest(self) -> Vector:
+        """The size of each row's largest coefficient, or 1 if it has none."""
+        largest = np.zeros(len(self.low))
+        for part in self.matrix, self.products:
+            filled = np.flatnonzero(np.diff(part.indptr))
+            largest[filled] = np.maximum(largest[filled], np.maximum.reduceat(np.abs(part.data), part.indptr[filled]))
+        return np.where(largest > 0, largest, 1.0)
+
+    def sums(self, columns: NDArray[Any]) -> Vector:
+        """For a state, or a column for each."""
+        sums: Vector = self.matrix @ np.asarray(columns, np.float64)
+        return sums + self.products @ lifted(columns, self.pairs)[self.size :] if len(self.pairs) else sums
+
+    def scores(self, states: NDArray[Any]) -> tuple[Vector, Vector]:
+        """For a state in each row, the hard rows' violation in units of their largest coefficients, and the energy."""
+        columns = np.asarray(states, np.float64).T
+        sums, violations = self.sums(columns).T, np.zeros(len(states))
+        energies = self.linear @ columns + np.einsum("is,is->s", self.couplings @ columns, columns) / 2
+        for excess, prices in (self.low - sums, self.under), (sums - self.high, self.over):
+            hard = np.isinf(prices)
+            violations += np.where(excess > self.tolerance, excess, 0) @ (hard / self.largest)
+            if not hard.all():
+                energies += np.maximum(excess, 0) ** (1 + self.squared) @ np.where(hard, 0, prices)
+        return violations, energies
+
+
+class Presolved(Protocol):
+    """A user's problem as the pool and the portfolio see it. Its states are rows of numbers, and less energy is better.
+
+    Attributes:
+        size: The length of a state.
+        infeasible: Whether it is proved that no state is feasible.
+        floor: An energy that no feasible state is below; −∞ if none is known.
+        resolves: Whether energies are exact enough for a proof about them to hold for the problem.
+        sweep_seconds: A rough time, from sizes alone, for trying a move of every variable. A step stands for it.
+    """
+
+    @property
+    def problem(self) -> Evaluable: ...
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def infeasible(self) -> bool: ...
+
+    @property
+    def floor(self) -> float: ...
+
+    @property
+    def resolves(self) -> bool: ...
+
+    @property
+    def sweep_seconds(self) -> float: ...
+
+    def scores(self, states: NDArray[Any]) -> tuple[Vector, NDArray[Any]]:
+        """For a state in each row, its violation, which is 0 only if its solution is allowed, and its energy."""
+
+    def value(self, energy: Any) -> Any:
+        """The problem's value for an energy, or for an array of them."""
+
+    def solution(self, state: NDArray[Any]) -> NDArray[Any]:
+        """A state as the user gets it, with every variable."""
+
+    def any_state(self) -> NDArray[Any]:
+        """A state within the bounds, feasible or not, of the type in which states are kept."""
