@@ -8,7 +8,7 @@ import pytest
 
 import lehr
 from lehr.drawing import art as module
-from lehr.drawing.tone import BLACK_COVERAGE
+from lehr.drawing.tone import BLACK_COVERAGE, Tone
 from tests.drawing.twins import meetings
 
 RAMP = np.tile(np.linspace(0, 1, 120), (80, 1))
@@ -24,7 +24,7 @@ def written_line(drawing):
 def test_the_ink_on_the_page_follows_the_greys(dots):
     darkness = np.array([0.2, 0.4, 0.6, 0.8, 1])
     steps = np.kron(1 - darkness, np.ones((60, 60)))
-    drawing = lehr.art(steps, page=(150, 30), margin=0, dots=dots, white=1, seed=0)
+    drawing = lehr.art(steps, page=(150, 30), margin=0, dots=dots, white=1, gamma=1, pen=0.5, seed=0)
     ink = 1 - np.asarray(drawing.preview(1500)) / 255
     coverage = ink.reshape(300, 5, 300)[15:-15, :, 15:-15].mean(axis=(0, 2))
     np.testing.assert_allclose(coverage, BLACK_COVERAGE * darkness, atol=0.03)
@@ -37,7 +37,7 @@ def test_the_ink_on_the_page_follows_the_greys(dots):
 )
 @pytest.mark.parametrize("points", [1, 2, 3, 4, 300])
 def test_the_written_line_never_meets_itself_or_the_margin(image, page, points):
-    drawing = lehr.art(image, points=points, page=page, seed=points)
+    drawing = lehr.art(image, points=points, page=page, pen=0.5, seed=points)
     assert drawing.points.shape == (points, 2)
     assert (drawing.points >= 15.25).all() and (drawing.points <= np.array(drawing.page) - 15.25).all()
     if points > 1:
@@ -78,6 +78,40 @@ def test_the_default_number_of_points_follows_the_pen_and_the_tone():
     assert count(pen=2) == pytest.approx(count() / 4, rel=0.05)
     assert count(gamma=2) < count() < count(gamma=0.5)
     assert count(white=0.5) < count()
+
+
+def portrait(lightening):
+    """A pale face with two eyes, on a pale ground, above a dark coat."""
+    y, x = np.mgrid[:256, :256]
+    greys = np.where(np.hypot(x - 128, y - 90) < 40, 0.8, 0.7) + 0.03 * np.sin(x / 2) * np.sin(y / 2)
+    greys[y > 200] = 0.05
+    greys[np.hypot(abs(x - 128) - 15, y - 82) < 4] = 0.55
+    return greys**lightening
+
+
+@pytest.mark.parametrize("lightening", [1, 0.6])
+def test_the_eyes_of_a_light_portrait_get_enough_points_to_show(lightening):
+    drawing = lehr.art(portrait(lightening), steps=1, seed=0)
+    x, y = ((drawing.points - np.array(drawing.page) / 2) * 256 / 180 + 128).T
+    eyes, cheeks = ((np.hypot(abs(x - 128) - 15, y - row) < 4).sum() for row in (82, 102))
+    assert eyes > 100 and eyes > 3 * cheeks > 30
+
+
+@pytest.mark.parametrize("ink", [0, 150])
+def test_line_art_is_drawn_in_full_black_on_blank_paper(ink):
+    greys = np.full((300, 300), 250, np.uint8)
+    greys[100:103] = greys[150:250, 50:200] = ink
+    np.testing.assert_allclose(Tone.of(greys, white=0.96, gamma=None, dots=False).darkness, greys == ink, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "pen"),
+    [({}, 0.3), ({"page": "A2"}, 0.5), ({"page": "A6"}, 0.2), ({"pen": 0.7}, 0.7), ({"points": 50}, 0.5)],
+)
+def test_the_pen_is_the_one_given_or_else_suits_the_page(options, pen):
+    ring = abs(np.hypot(*np.mgrid[-100:100, -100:100]) - 50) > 1
+    drawing = lehr.art(ring, steps=1, seed=0, **options)
+    assert drawing.pen == pen and f'stroke-width="{pen}"' in drawing.svg()
 
 
 def test_a_seed_gives_one_drawing_whatever_the_threads():

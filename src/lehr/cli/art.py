@@ -24,11 +24,11 @@ if TYPE_CHECKING:
 @click.option("--points", type=int, metavar="N", help="The detail. By default it suits the image, page and pen.")
 @click.option("--page", metavar="SIZE", help="A0 to A6, letter, legal, tabloid, or WxH in mm.  [default: A4]")
 @click.option("--margin", type=float, metavar="MM", help="Blank paper around the drawing.  [default: 15]")
-@click.option("--pen", type=float, metavar="MM", help="The width of the line.  [default: 0.5]")
+@click.option("--pen", type=float, metavar="MM", help="The width of your pen. By default it suits the page: 0.3 on A4.")
 @click.option("--dots", is_flag=True, help="Draw only the points, in the order of the line.")
 @click.option("--split", type=float, metavar="MM", help="Divide the drawing into layers of at most this length.")
 @click.option("--white", type=float, metavar="L", help="Lightness, 0 to 1, from which all is paper.  [default: 0.96]")
-@click.option("--gamma", type=float, metavar="G", help="Above 1 lightens the greys, below 1 darkens.  [default: 1]")
+@click.option("--gamma", type=float, metavar="G", help="Above 1 lightens, below 1 darkens. By default it is fitted.")
 @click.option("--seconds", type=float, metavar="S", help="Time limit. The search uses what stippling leaves.")
 @click.option("--steps", type=int, metavar="N", help="Kicks of the search. By default, one for every four points.")
 @options.seed_and_threads

@@ -2,6 +2,7 @@
 
 import math
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 MAX_POINTS = 1_000_000
 _MIN_DEFAULT_POINTS, _MAX_DEFAULT_POINTS = 100, 200_000
+# Common fineliners. A face in a half-length portrait is clear once the picture is about this many lines wide.
+_PENS, _LINES_ACROSS = (0.5, 0.4, 0.3, 0.2), 560
 # Evenly spaced points are easy: more kicks change nothing that the eye can see.
 POINTS_PER_KICK = 4
 _STIPPLING_SHARE = 0.4
@@ -42,11 +45,11 @@ def art(
     points: int | None = None,
     page: str | tuple[float, float] = "A4",
     margin: float = 15,
-    pen: float = 0.5,
+    pen: float | None = None,
     dots: bool = False,
     split: float | None = None,
     white: float = 0.96,
-    gamma: float = 1,
+    gamma: float | None = None,
     seconds: float | None = None,
     steps: int | None = None,
     seed: int | None = None,
@@ -57,16 +60,18 @@ def art(
 
     Args:
         image: The path of an image file, a Pillow image, or an array of greys or colours. Transparency is paper.
-        points: How many points the line visits, up to 1,000,000. By default, as many as give the image its own greys
+        points: How many points the line visits, up to 1,000,000. By default, as many as give the greys
             with this pen, from 100 to 200,000.
         page: "A0" to "A6", "letter", "legal" or "tabloid", turned to suit the image; or a width and a height, as
             `(300, 200)` or "300x200".
         margin: The least distance from the ink to the edge of the page.
-        pen: The width of the line.
+        pen: The width of the line. By default the widest of 0.5, 0.4, 0.3 and 0.2 that shows fine detail at this size,
+            which is 0.3 for most pictures on A4, or that has room for the `points` given. For dots it is 0.5.
         dots: Draw only the points, in the order of the line, at a density that suits dots.
         split: Divide the drawing into layers of at most this length, so that the pen can be changed between them.
         white: The lightness, from 0 to 1, at and above which the image is blank paper.
         gamma: The power to which darkness is raised. Above 1 it lightens the middle greys, and below 1 it darkens them.
+            By default it is chosen for the image, whose contrast is raised too. 1 keeps the image's own greys.
         seconds: A limit on the whole call, less compilation. What stippling leaves is spent on shortening the line.
         steps: How many kicks the search for a short line makes. With no limit given, one for every four points.
         seed: Without `seconds`, a seed gives the same drawing whatever the threads. By default one is drawn.
@@ -83,14 +88,17 @@ def art(
     """
     began = now()
     count = None if points is None else whole_number("points", points, 1, MAX_POINTS)
-    paper, dots = Paper.checked(page, margin, pen), flag("dots", dots)
+    paper, dots = Paper.checked(page, margin, _PENS[0] if pen is None else pen), flag("dots", dots)
     split = None if split is None else positive_number("split", split)
-    white, gamma = share("white", positive_number("white", white)), positive_number("gamma", gamma)
+    white = share("white", positive_number("white", white))
+    gamma = None if gamma is None else positive_number("gamma", gamma)
     budget = Budget.checked(seconds=seconds, steps=steps, runs=None, target=None, threads=threads)
     seed = checked_seed(seed)
     check_reporting(progress, None)
 
     tone = Tone.of(read_greys(image), white=white, gamma=gamma, dots=dots)
+    if pen is None and not dots:
+        paper = replace(paper, pen=_default_pen(tone, paper, count))
     placement = paper.fit(*tone.darkness.shape)
     if count is None:
         count = round(min(max(tone.points_for(paper.pen / placement.scale), _MIN_DEFAULT_POINTS), _MAX_DEFAULT_POINTS))
@@ -106,6 +114,15 @@ def art(
         seed=seed,
         stop=stop,
     )
+
+
+def _default_pen(tone: Tone, paper: Paper, count: int | None) -> float:
+    scale = paper.fit(*tone.darkness.shape).scale
+    if count is None:
+        widest = scale * math.sqrt(tone.darkness.size) / _LINES_ACROSS
+    else:
+        widest = paper.pen * math.sqrt(tone.points_for(paper.pen / scale) / count)
+    return next((pen for pen in _PENS if pen <= widest), _PENS[-1])
 
 
 def _stipple(
