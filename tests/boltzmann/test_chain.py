@@ -9,7 +9,7 @@ from hmmlearn.hmm import CategoricalHMM
 from scipy import stats
 from scipy.special import logsumexp
 
-from lehr import BoltzmannChain, InputError
+from lehr import BoltzmannChain, BoltzmannZipper, InputError
 from lehr.boltzmann.chains import trainer, trellis
 from lehr.formats.models import write_model
 
@@ -303,3 +303,32 @@ def test_every_option_reaches_a_chain_that_is_made_from_weights():
         chain = make([[1]], [[0.5, 0.5]], [1], **options)
         assert {name: getattr(chain, name) for name in options} == options
         assert chain.fit(list("abba")).stop_ == "done"
+
+
+WAITS = np.random.default_rng(0).normal(np.tile([55, 80], 150), 6)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [(WAITS / 20).round(1), WAITS.round(), WAITS.astype(int).reshape(3, -1), [*map(str, WAITS.round(1)), "n/a"]],
+    ids=["tenths", "whole floats", "integers", "text"],
+)
+def test_rounded_measurements_are_not_taken_for_symbols(values):
+    with pytest.raises(InputError, match=r"measurements.*bins"):
+        BoltzmannChain().fit(values)
+    with pytest.raises(InputError, match="measurements"):
+        BoltzmannZipper(rate=1).fit({"fast": np.ravel(values) == 0, "slow": np.ravel(values)})
+
+
+@pytest.mark.parametrize(
+    ("labels", "options"),
+    [
+        (np.arange(300) % 10 / 2, {}),
+        (np.arange(300) % 50, {}),
+        (list(b"the quick brown fox jumps over the lazy dog, and then he sees the three geese " * 3), {}),
+        (WAITS.round(), {"symbols": np.unique(WAITS.round())}),
+    ],
+    ids=["half stars", "codes", "bytes", "listed"],
+)
+def test_numbers_that_are_labels_stay_symbols(labels, options):
+    assert len(BoltzmannChain(n_init=1, max_iter=1, **options).fit(labels).symbols_) == len(set(labels))

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Iterable, Mapping, Set
 from typing import Any, NamedTuple
 
@@ -10,6 +11,11 @@ import numpy as np
 from lehr.base.errors import InputError
 from lehr.boltzmann.bits import is_missing
 from lehr.boltzmann.chains.trellis import Array
+
+# A scale of fractions, such as a rating in half stars, has no more steps than this.
+_MOST_GRADES = 12
+# Whole numbers are in doubt only if they are this many, and each is seen too seldom to be learned on its own.
+_MANY_NUMBERS, _SELDOM = 20, 15
 
 
 class SymbolStream(NamedTuple):
@@ -28,8 +34,12 @@ class SymbolStream(NamedTuple):
             raise InputError("every symbol is missing, so there is nothing to learn")
         if len(found) == len(self.places) and all(isinstance(each, str) and len(each) > 1 for each in found):
             raise InputError("no label occurs twice. If each string is a sequence, pass [list(each) for each in them]")
-        if any(isinstance(each, float) and not each.is_integer() for each in found) and 2 * len(found) > used.sum():
-            raise InputError("the sequences hold measurements, not symbols. Sort them into bins, as np.digitize does")
+        if _are_measurements(dict(zip(self.labels, used.tolist(), strict=True))):
+            raise InputError(
+                f"the sequences hold measurements, not symbols: {len(found):,} different values, such as {found[0]!r}, "
+                "whose order a chain would ignore. Sort them into bins, as pandas.qcut(x, 4, labels=False) does. "
+                "If they are labels, list them in symbols=[...] or number them from 0"
+            )
         with contextlib.suppress(TypeError):
             return sorted(found)
         return found
@@ -88,6 +98,28 @@ def as_labels(symbols: list[Any]) -> Array:
     """An array in which each label keeps its type."""
     plain = set(map(type, symbols)) in ({int}, {float}, {str}, {bool})
     return np.array(symbols) if plain else np.fromiter(symbols, object)
+
+
+def _are_measurements(counts: dict[Any, int]) -> bool:
+    """Whether labels that occur so often are points on a scale. Text counts if it spells fractions."""
+    counts = {label: count for label, count in counts.items() if count and not is_missing(label)}
+    numbers: dict[float, int] = {}
+    for label, count in counts.items():
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            if math.isfinite(number := float(label)):
+                numbers[number] = count
+    # A stray word, such as "n/a", does not make the rest labels.
+    if 2 * len(numbers) <= len(counts):
+        return False
+    steps = sum(counts.values())
+    if not all(number.is_integer() for number in numbers):
+        return len(numbers) > min(_MOST_GRADES, steps / 2)
+    codes = min(numbers) in (0, 1) or all(isinstance(label, str) for label in counts)
+    if codes or len(numbers) <= max(_MANY_NUMBERS, steps / _SELDOM):
+        return False
+    # On a scale, neighbours are about equally common, so their chi-squared is near 1. Those of letters are not.
+    ordered = np.array([numbers[number] for number in sorted(numbers)])
+    return bool((np.diff(ordered) ** 2).sum() < 2 * (ordered[1:] + ordered[:-1]).sum())
 
 
 def _array(sequence: Any) -> Any:
