@@ -1,6 +1,5 @@
 """The probabilities of a table's missing values, from a network that learns from the rest of it."""
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,15 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.api.result import Stop
+from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.fitting import fit_network
 from lehr.boltzmann.inference import Inference, marginal_seconds
-from lehr.boltzmann.network import VariableUnits, new_wiring
+from lehr.boltzmann.network import NetworkModel, VariableUnits, new_wiring
 from lehr.boltzmann.trainer import FitOptions
 from lehr.run.budget import now
 from lehr.run.calls import CheckpointPath
 from lehr.run.interrupt import Interrupt, stoppable
 
 _LEAST_LEARNING_SHARE = 0.5
+_ROWS_AT_ONCE, _MEAN_FIELD_ROUNDS = 1024, 12
 
 
 class Imputation(NamedTuple):
@@ -41,7 +42,7 @@ def impute(
     seed: int | None = None,
     threads: int | None = None,
 ) -> Imputation:
-    """The first Ctrl-C ends the learning but not the filling, and `on_interrupt` hears of it at once."""
+    """Ctrl-C during learning goes on to the filling, and calls `on_interrupt`. During filling it hurries the rest."""
     options = FitOptions.checked(seconds=seconds, seed=seed, threads=threads)
     variables = VariableUnits(sizes)
     signs, gapped, budget = variables.signs(codes), (codes < 0).any(axis=1), options.budget
@@ -52,17 +53,28 @@ def impute(
         options = replace(options, budget=replace(budget, seconds=learning_seconds))
     given = {"call": "complete", "n_hidden": n_hidden, "seconds": budget.seconds, "data": signs}
     fit = fit_network(wiring, signs, np.ones(len(signs)), "auto", options, given=given, checkpoint=checkpoint)
-    learned_at, announce = now(), functools.cache(on_interrupt)
-
-    def never_stopping() -> bool:
-        if interrupt.requested:
-            announce()
-        return False
-
-    with Interrupt() as interrupt, stoppable(never_stopping):
-        interrupt.requested, interrupt.deferred = fit.stop == "interrupted", True
-        never_stopping()
-        means = Inference(fit.network, fit.seed).marginalise(signs[gapped], budget.threads)[1]
+    learned_at, rows = now(), signs[gapped]
+    means = np.zeros(rows.shape)
+    with Interrupt() as interrupt:
+        interrupt.deferred = True
+        if fit.stop == "interrupted":
+            on_interrupt()
+        inference = Inference(fit.network, fit.seed)
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            block, found = slice(first, first + _ROWS_AT_ONCE), None
+            with stoppable(lambda: interrupt.requested):
+                found = inference.marginalise(rows[block], budget.threads)[1]
+            means[block] = _mean_field(fit.network, rows[block]) if found is None else found
         probs = [variables.probs(means, column)[codes[gapped, column] < 0] for column in range(len(sizes))]
     stop = "interrupted" if interrupt.requested else fit.stop
     return Imputation(probs, fit.history, fit.seconds + now() - learned_at, fit.seed, stop)
+
+
+def _mean_field(network: NetworkModel, rows: Signs) -> NDArray[np.float64]:
+    """A quick approximation to the visible units' means. It is damped, as all units move at once."""
+    wiring = network.wiring
+    clamped = wiring.with_hidden(rows)
+    means = wiring.independent(np.broadcast_to(network.base_biases, clamped.shape), clamped)[0]
+    for _ in range(_MEAN_FIELD_ROUNDS):
+        means = (means + wiring.independent(network.fields(means), clamped)[0]) / 2
+    return means[:, : wiring.n_visible]
