@@ -136,6 +136,11 @@ def burnt_in(model: AisModel, patterns: Signs, generator: np.random.Generator) -
     return replicas.states.copy()
 
 
+def least_ais_seconds(sweep_seconds: float) -> float:
+    """How long the roughest estimate of log Z takes."""
+    return 2 * RUNS * _FEWEST_STEPS * sweep_seconds
+
+
 def log_partition(model: AisModel, seconds: float, seed: int, threads: int) -> LogZ:
     """Enumerate the states, or anneal ever more slowly until the error is small, in about so many seconds at most."""
     if (value := model.exact_log_z(seconds, threads)) is not None:

@@ -11,14 +11,15 @@ from lehr.api.result import Stop
 from lehr.base.errors import InputError
 from lehr.base.options import one_of
 from lehr.boltzmann.adam import BIAS_RATE_FACTOR, Adam, MiniBatches
-from lehr.boltzmann.ais import VALIDATION_SECONDS
+from lehr.boltzmann.ais import least_ais_seconds
 from lehr.boltzmann.bits import Signs
+from lehr.boltzmann.gibbs import sweep_seconds
 from lehr.boltzmann.gradients import Contrast, ExactPhase, MeanFieldPhase, Phase, PseudoLikelihood, SampledPhase
 from lehr.boltzmann.inference import marginal_seconds
 from lehr.boltzmann.lbfgs import LbfgsRun, ValueAndGradient
 from lehr.boltzmann.network import NetworkModel, Wiring
 from lehr.boltzmann.saving import stored_array
-from lehr.boltzmann.trainer import MOST_VALIDATED, BoltzmannTrainer, FitOptions, diverged
+from lehr.boltzmann.trainer import BRIEF_EPOCHS, MOST_VALIDATED, BoltzmannTrainer, FitOptions, diverged
 from lehr.boltzmann.training_set import TrainingPatterns
 from lehr.numerics.random import stream
 from lehr.run.budget import MAX_STEPS, now
@@ -28,7 +29,7 @@ from lehr.run.stages import RunSummary
 METHODS = ("auto", "exact", "persistent", "annealed", "mean-field", "pseudo-likelihood")
 # The rough times of an exact gradient that "auto" and "exact" put up with.
 _CHEAP_SECONDS, _BEARABLE_SECONDS = 0.004, 2.0
-_CHAINS = 64
+_CHAINS, _BRIEF_STEPS = 64, 300
 _QUICKLY_ENUMERATED = 22
 _MARGINAL_SECONDS, _FEWEST_VALIDATED = 1.0, 8
 _TRIAL_PASSES, _FINAL_PASSES, _TOLERANCE = 110, 1100, 1e-9
@@ -44,6 +45,7 @@ _HIDDEN_DECAY, _LARGE_HIDDEN_DECAY, _LARGE = 0.1, 0.5, 64
 
 class _NetworkTask:
     patience, usual_prior, overfit_penalty, converges = 2, 1.0, 0.0, False
+    brief_epochs: float = BRIEF_EPOCHS
     method: str
 
     def __init__(
@@ -57,8 +59,9 @@ class _NetworkTask:
         # Rows with many gaps are slow to marginalise, so that fewer of them must do.
         row_seconds = marginal_seconds(data.wiring, data.clamped[:, : data.wiring.n_visible])
         self.validation_rows = int(np.clip(_MARGINAL_SECONDS / row_seconds, _FEWEST_VALIDATED, MOST_VALIDATED))
+        ais_seconds = max(options.ais_seconds, least_ais_seconds(sweep_seconds(data.wiring.size)))
         self.validation_seconds = max(
-            2 * VALIDATION_SECONDS * 2.0 ** min(data.wiring.size - _QUICKLY_ENUMERATED, 0) + 0.003,
+            2 * ais_seconds * 2.0 ** min(data.wiring.size - _QUICKLY_ENUMERATED, 0) + 0.003,
             2 * row_seconds * min(self.validation_rows, len(data.weights)),
         )
         visible = np.arange(data.wiring.size) < data.wiring.n_visible
@@ -98,7 +101,8 @@ class _NetworkTask:
         return NetworkModel(wiring, weights, biases, self._data.base_biases, tables["fantasies"], tables["least_log_z"])
 
     def log_likelihoods(self, model: NetworkModel, at: NDArray[np.intp]) -> NDArray[np.float64]:
-        return self._data.log_likelihoods(model, at, self._options.seed, self._options.budget.threads)
+        options = self._options
+        return self._data.log_likelihoods(model, at, options.ais_seconds, options.seed, options.budget.threads)
 
 
 class LbfgsTask(_NetworkTask):
@@ -204,6 +208,9 @@ class AdamTask(_NetworkTask):
         size = data.wiring.size
         self.step_seconds = gradient.seconds(options.batch_size) + 6e-9 * size**2
         self._rate = options.learning_rate or max(_RATE * self._scale, _STABLE_RATE / size)
+        self.brief_epochs = min(BRIEF_EPOCHS, _BRIEF_STEPS * options.batch_size / len(data.weights))
+        # With no trials to go by, the weights are held the tighter the fewer patterns there are for each unit's links.
+        self.usual_prior = float(np.clip(self._scale**2 * math.sqrt(data.weights.sum()) / 2, self.narrowest_prior, 1))
         self._adams, self._half_links = (Adam(size**2), Adam(size)), data.wiring.links * np.float32(0.5)
 
     def begin(

@@ -17,7 +17,7 @@ from lehr.api.result import Stop
 from lehr.base.errors import InputError
 from lehr.base.files import existing
 from lehr.base.options import finite_number, positive_number, whole_number
-from lehr.boltzmann.ais import systematic_sample
+from lehr.boltzmann.ais import VALIDATION_SECONDS, systematic_sample
 from lehr.numerics.random import checked_seed, stream
 from lehr.run.budget import Budget, now
 from lehr.run.calls import Call, CheckpointPath, calling
@@ -38,6 +38,10 @@ _TRIALS_SHARE, _USUAL_SHARE = 0.6, 0.2
 # A time limit must hold this many validations for trials to be worth it. Without trials, a few draw the learning curve.
 _TRIAL_VALIDATIONS, _CURVE_SHARE, _MOST_CURVE_POINTS = 10, 0.1, 20
 _FEWEST_TO_HOLD_OUT = 20
+# From this part of the final stage on, the rate has fallen far enough for its weights to be better than any trial's.
+_SETTLED = 2 / 3
+# So few passes stop before they overfit, and trials would only take from them.
+BRIEF_EPOCHS = 20
 MOST_VALIDATED = 2000
 
 
@@ -58,6 +62,11 @@ class FitOptions:
     validation: float | None = None
     drawn: bool = False
     began: float = field(default_factory=now)
+
+    @property
+    def ais_seconds(self) -> float:
+        """The work that log Z is worth in a validation. A short time limit gets rough trials rather than none."""
+        return min(VALIDATION_SECONDS, (self.budget.seconds or math.inf) / (4 * _TRIAL_VALIDATIONS))
 
     def budget_left(self) -> Budget:
         seconds = self.budget.seconds
@@ -97,6 +106,7 @@ class LearningTask(Protocol[Model]):
     Attributes:
         epochs: How many passes it has made.
         narrowest_prior, usual_prior: The σ to begin the trials with, and that to use if there are none.
+        brief_epochs: A fit of no more epochs than this has no trials.
         validation_seconds: The rough time that `model` and `log_likelihoods` take.
         validation_rows: How many patterns a validation may score, in training and in validation.
         overfit_penalty: The share of its generalisation gap that is held against a trial. The final stage is longer
@@ -108,6 +118,7 @@ class LearningTask(Protocol[Model]):
     epochs: float
     narrowest_prior: float
     usual_prior: float
+    brief_epochs: float
     validation_seconds: float
     validation_rows: int
     patience: int
@@ -161,7 +172,8 @@ class BoltzmannTrainer(Generic[Model]):
         self._budget = options.budget_left()
         counts, share, seconds = _observations(weights), options.validation, self._budget.seconds or math.inf
         if share is None:
-            share = 0 if options.epochs or seconds < _TRIAL_VALIDATIONS * task.validation_seconds else _USUAL_SHARE
+            fixed = options.epochs and (options.epochs <= task.brief_epochs or options.weight_decay is not None)
+            share = 0 if fixed or seconds < _TRIAL_VALIDATIONS * task.validation_seconds else _USUAL_SHARE
         self._split = _held_out(weights, counts, share, stream(options.seed, 0))
         priors = task.narrowest_prior * 2.0 ** np.arange(1 + math.ceil(math.log2(_WIDEST_PRIOR / task.narrowest_prior)))
         self._decays = 1 / (counts.sum() * priors**2)
@@ -173,6 +185,8 @@ class BoltzmannTrainer(Generic[Model]):
         self._best: Model | None = None
         self._ended: Model | None = None
         self._final = False
+        # Whether the final stage has come so far that its weights supersede the best trial.
+        self._settled = False
         self._curve_points = 0
         # The task's epochs when the present stage began.
         self._stage_start = 0.0
@@ -190,7 +204,7 @@ class BoltzmannTrainer(Generic[Model]):
 
     def run(self, call: Call) -> tuple[Model, Stop]:
         stop = run_work(self, self._budget, "fit", call=call)
-        if self._ended is None and self._best is not None:
+        if self._ended is None and self._best is not None and not self._settled:
             self.decay = float(self._decays[np.argmax(self._scores)])
             return self._best, stop
         return self.task.model() if self._ended is None else self._ended, stop
@@ -198,7 +212,7 @@ class BoltzmannTrainer(Generic[Model]):
     def summary(self) -> RunSummary:
         task = self.task
         fields = {
-            "best_trial": None if self._best is None else task.tables(self._best),
+            "best_trial": None if self._best is None or self._settled else task.tables(self._best),
             "fitted": None if self._ended is None else task.tables(self._ended),
             "trial_decays": self._decays[: len(self._scores)].copy(),
             "trial_scores": np.array(self._scores, float),
@@ -241,8 +255,9 @@ class BoltzmannTrainer(Generic[Model]):
             # Learning goes on from the fitted model, so the present weights supersede it and the trials before it.
             self._best = self._ended = None
         self._final = True
-        # Making the model at the end takes time too.
-        seconds = seconds_left and max(seconds_left - self.task.validation_seconds / 4, 0.9 * seconds_left)
+        # Making the model at the end takes time too, as does comparing it with the trials.
+        closing = self.task.validation_seconds * (1 if self._scores else 0.25)
+        seconds = seconds_left and max(seconds_left - closing, 0.9 * seconds_left)
         return self._stage(self._weights, self.decay, 1 - share * len(self._scores), seconds)
 
     def _is_worth_a_trial(self, seconds_left: float | None) -> bool:
@@ -267,6 +282,7 @@ class BoltzmannTrainer(Generic[Model]):
     def advance(self, first: int, last: int, total: int) -> bool:
         task = self.task
         over = task.advance(first, last, total) or last == total
+        self._settled = self._final and (over or task.converges or last >= _SETTLED * total)
         if not over:
             if last * self._curve_points // total > first * self._curve_points // total:
                 self._validate(task.model(), self._weights[None])
@@ -279,11 +295,11 @@ class BoltzmannTrainer(Generic[Model]):
             self._stage_start = task.epochs
         else:
             self._ended = model = task.model()
-            if self._options.budget.seconds is None and (self._curve_points or self._scores):
+            if self._scores or (self._curve_points and self._options.budget.seconds is None):
                 training = self._validate(model, self._weights[None])[0]
                 # Chains that stuck can spoil a stage. Then its own patterns fare worse than unseen ones did before.
                 if self._scores and training < _WORSE * min(self._rows[np.argmax(self._scores)][2:]):
-                    self._ended = None
+                    self._ended, self._settled = None, False
         return over
 
     def _validate(self, model: Model, weightings: NDArray[np.float64]) -> list[float]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.boltzmann.ais import RUNS, VALIDATION_SECONDS, burnt_in, log_partition, systematic_sample
+from lehr.boltzmann.ais import RUNS, burnt_in, log_partition, systematic_sample
 from lehr.boltzmann.bits import Signs
 from lehr.boltzmann.gradients import ExactPhase
 from lehr.boltzmann.inference import Inference
@@ -92,13 +92,13 @@ class TrainingPatterns:
         return network
 
     def log_likelihoods(
-        self, network: NetworkModel, at: NDArray[np.intp], seed: int, threads: int
+        self, network: NetworkModel, at: NDArray[np.intp], seconds: float, seed: int, threads: int
     ) -> NDArray[np.float64]:
         inference, visible = Inference(network, seed), slice(self.wiring.n_visible)
         sums = inference.marginalise(self.clamped[at, visible], threads, with_means=False)[0]
         if self.outputs is not None:
             return sums - inference.marginalise(self.free[at, visible], threads, with_means=False)[0]  # type: ignore[no-any-return]
-        if (log_z := inference.exact_log_z(VALIDATION_SECONDS, threads)) is None:
+        if (log_z := inference.exact_log_z(seconds, threads)) is None:
             self.prepared_for_ais(network, seed)
-            log_z = log_partition(inference, VALIDATION_SECONDS, seed, threads).cautious
+            log_z = log_partition(inference, seconds, seed, threads).cautious
         return sums - log_z  # type: ignore[no-any-return]

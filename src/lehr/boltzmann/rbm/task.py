@@ -8,7 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.boltzmann.adam import MiniBatches
-from lehr.boltzmann.ais import RUNS, VALIDATION_SECONDS, burnt_in, log_mean_exp, log_partition, systematic_sample
+from lehr.boltzmann.ais import (
+    RUNS,
+    VALIDATION_SECONDS,
+    burnt_in,
+    least_ais_seconds,
+    log_mean_exp,
+    log_partition,
+    systematic_sample,
+)
 from lehr.boltzmann.rbm.model import (
     TILE,
     ActiveUnits,
@@ -21,7 +29,7 @@ from lehr.boltzmann.rbm.model import (
 )
 from lehr.boltzmann.rbm.updates import BLOCK, BiasState, RbmState, train
 from lehr.boltzmann.saving import stored_array
-from lehr.boltzmann.trainer import MOST_VALIDATED, FitOptions, diverged
+from lehr.boltzmann.trainer import BRIEF_EPOCHS, MOST_VALIDATED, FitOptions, diverged
 from lehr.jit.vectors import aligned_zeros
 from lehr.numerics.random import stream
 from lehr.numerics.tempering import Ladder, distances, new_ladder, spaced
@@ -32,6 +40,7 @@ _CHAINS, _LADDERS, _FEWEST_RUNGS, _MOST_RUNGS = 64, 32, 4, 16
 # A small model's chains get as many sweeps between updates as fit into this time.
 _SWEEPING_SECONDS, _MOST_SWEEPS = 4e-4, 16
 _JUMP_COMPONENTS, _BOUND_COMPONENTS, _MIXTURE_CELLS = 256, 2048, 2**18
+_MIXTURE_SECONDS = 0.05
 # A few patterns can be memorised, each in a narrow mode of its own, and then even one jump matters.
 _JUMP_GAP, _ROWS_PER_GAP, _MANY_JUMPS = 6, 50, 0.2
 # More patterns can bear a wider prior, and with plenty its width matters little.
@@ -109,7 +118,8 @@ class RbmTask:
     """A `LearningTask` for a CSR array of patterns, whose `lists` may be at hand already."""
 
     overfit_penalty, converges = 0.25, False
-    validation_seconds, validation_rows = 2 * VALIDATION_SECONDS, MOST_VALIDATED
+    validation_rows = MOST_VALIDATED
+    brief_epochs: float = BRIEF_EPOCHS
 
     def __init__(
         self,
@@ -136,6 +146,9 @@ class RbmTask:
             cold, rungs, self._ladders, self._next_jump = _CHAINS, 1, None, updates + _JUMP_GAP
         self._jump_gap = _JUMP_GAP
         one_sweep = sweep_seconds(n_visible, n_hidden)
+        # With plenty of patterns the usual prior is safe, so a short time limit is better spent on learning.
+        ais_seconds = VALIDATION_SECONDS if patterns.shape[0] > _PLENTY else options.ais_seconds
+        self.validation_seconds = 2 * max(ais_seconds, least_ais_seconds(one_sweep), _MIXTURE_SECONDS)
         all_chains = cold * rungs * one_sweep
         self._sweeps = min(max(int(_SWEEPING_SECONDS / all_chains), 1), _MOST_SWEEPS)
         self.step_seconds = self._sweeps * all_chains + (options.batch_size + cold) * one_sweep / 2
@@ -293,7 +306,7 @@ class RbmTask:
 
     def log_likelihoods(self, model: RbmModel, at: NDArray[np.intp]) -> NDArray[np.float64]:
         seed, threads = self._options.seed, self._options.budget.threads
-        log_z = log_partition(model, VALIDATION_SECONDS, seed, threads).cautious
+        log_z = log_partition(model, self._options.ais_seconds, seed, threads).cautious
         return model.log_sums(self._patterns[at], threads) - log_z
 
 
