@@ -47,7 +47,10 @@ def test_what_is_written_lies_on_the_right_side_of_the_threshold():
 @pytest.mark.parametrize(
     ("model", "given", "cause"),
     [
-        (lehr.BoltzmannMachine(), [pd.DataFrame({"a": pd.to_datetime(["2020", "2021"])})], "holds times"),
+        (lehr.BoltzmannMachine(), [pd.DataFrame({"a": pd.to_datetime(["2020", "2021"])})], "only dates or times"),
+        (lehr.BoltzmannMachine(), [pd.DataFrame({"a": [f"{k % 30 / 10}" for k in range(300)]})], "measurements"),
+        (lehr.BoltzmannMachine(), [pd.DataFrame({"a": [f"{k % 30 + 40}" for k in range(300)]})], "measurements"),
+        (lehr.BoltzmannMachine(), [pd.DataFrame({"a": ["?", *np.arange(300) % 30 / 10]})], "'a' has the text '\\?'"),
         (lehr.BoltzmannClassifier(), [TWINS, ["a", "b", None, "a"]], "no class in row 2"),
         (lehr.BoltzmannClassifier(), [TWINS, ["a", "b", np.nan, "a"]], "no class in row 2"),
         (lehr.RBM(2), [np.ma.array(TWINS, mask=GAP)], "no missing values"),
@@ -58,3 +61,45 @@ def test_what_is_written_lies_on_the_right_side_of_the_threshold():
 def test_what_cannot_be_learned_is_named(model, given, cause):
     with pytest.raises(lehr.InputError, match=cause):
         model.fit(*given)
+
+
+def survey():
+    kinds = np.arange(60) % 2
+    return pd.DataFrame(
+        {
+            "rownames": np.arange(1, 61),
+            "ticket": [f"T-{k * 7}" for k in range(60)],
+            "seen": pd.date_range("2024-01-01", periods=60),
+            "side": ["bow", "STERN ", "Bow\u00a0", "stern", *np.array(["Bow", "Stern"])[kinds[4:]]],
+            "wet": 1.0 * kinds,
+        }
+    )
+
+
+def test_row_numbers_identifiers_and_dates_get_no_units_and_spellings_are_one(tmp_path):
+    lehr.BoltzmannMachine(0, random_state=0).fit(survey()).save(tmp_path / "model")
+    model = lehr.BoltzmannMachine.load(tmp_path / "model")
+    assert model.unit_names_ == ["side=Stern", "wet"]
+    assert [each.kind for each in model.columns_.values()] == [*["left out"] * 3, "category", "number"]
+    assert model.columns_["rownames"].reason == "row numbers"
+    assert model.sample(2)[:, :3].tolist() == [[None] * 3] * 2
+    new = pd.DataFrame({"note": [None, "x"], "wet": [np.nan, 0], "side": [" sTern", None]})
+    assert model.complete(new).equals(new.assign(wet=[1.0, 0.0], side=[" sTern", "Bow"]))
+
+
+def test_a_frame_of_numbers_loses_its_row_numbers_and_is_read_by_name():
+    table = survey()[["rownames", "wet"]].assign(other=np.arange(60) % 3 == 0).astype(float)
+    classes = np.where(table["wet"] > 0, "Yes", "No").astype(object)
+    classes[0] = "no "
+    model = lehr.BoltzmannClassifier(0, random_state=0).fit(table, classes)
+    assert model.unit_names_ == ["wet", "other", "class No", "class Yes"]
+    assert model.predict(table[["other", "wet"]])[:2].tolist() == ["No", "Yes"]
+    rbm = lehr.RBM(2, epochs=1).fit(table[["wet", "other"]])
+    assert np.array_equal(rbm.transform(table[["other", "wet"]]), rbm.transform(table[["wet", "other"]]))
+
+
+def test_a_short_list_of_named_patterns_keeps_its_names():
+    table = pd.DataFrame({"animal": ["cat", "eel", "owl"], "legs": [1, 0, 1], "wings": [0, 0, 1]})
+    assert lehr.BoltzmannMachine(0).fit(table).complete(table.assign(animal=None))["animal"].tolist() == [
+        *table["animal"]
+    ]

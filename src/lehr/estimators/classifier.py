@@ -16,6 +16,7 @@ from lehr.boltzmann.bits import Signs, is_missing
 from lehr.boltzmann.gradients import settled_means
 from lehr.estimators.machine import NetworkEstimator
 from lehr.estimators.patterns import PatternColumns
+from lehr.formats.tables.categories import usual_spellings
 from lehr.numerics.random import stream
 from lehr.run.calls import CheckpointPath
 
@@ -36,8 +37,8 @@ class BoltzmannClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[mi
             gradient takes under 4 ms, and otherwise "persistent".
         weight_decay: The L2 penalty on half the sum of squared weights, beside the mean log-likelihood. By default
             validation chooses it.
-        validation: The share of rows held out to choose the decay. By default 0.2, or none if `epochs` is given.
-        epochs: How many passes to make. By default that follows from the sizes.
+        validation: The share of rows held out to choose the decay. By default 0.2, or none in a very brief fit.
+        epochs: How many passes to make, trials of the decay included. By default that follows from the sizes.
         seconds: How long to learn for.
         batch_size: The rows in a mini-batch.
         learning_rate: Adam's first rate, which falls to zero. By default it follows from the sizes.
@@ -71,6 +72,8 @@ class BoltzmannClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[mi
         with self._fitting() as options:
             _refuse_unlabelled(y)
             y = validate_data(self, y=y)
+            if y.dtype.kind in "OU" and all(isinstance(label, str) for label in y):
+                y = np.array([*map(usual_spellings(y.tolist()).get, y.tolist())], y.dtype)
             columns, features = PatternColumns.of(self, X)
             check_consistent_length(features, y)
             check_classification_targets(y)

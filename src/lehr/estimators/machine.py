@@ -20,6 +20,7 @@ from lehr.boltzmann.trainer import FitOptions
 from lehr.estimators.conventions import PlotPath, weights_of
 from lehr.estimators.learning import BoltzmannEstimator, GenerativeEstimator, read_only, stored_fantasies
 from lehr.estimators.patterns import PatternColumns
+from lehr.formats.tables.columns import ColumnReading
 from lehr.run.calls import CheckpointPath
 
 if TYPE_CHECKING:
@@ -52,6 +53,11 @@ class NetworkEstimator(BoltzmannEstimator):
         """A name for each unit: the visible ones, and then the hidden ones."""
         wiring = self._inference.wiring
         return [*self._visible_names(), *(f"hidden {k}" for k in range(wiring.size - wiring.n_visible))]
+
+    @property
+    def columns_(self) -> dict[str, ColumnReading]:
+        """How each column was taken, by name: its `kind`, its `categories`, and the `reason` if it was left out."""
+        return self._columns.readings(self)
 
     def to_ising(self) -> Ising:
         """The network over all its units, which at temperature 1 has the same distribution."""
@@ -118,6 +124,7 @@ class NetworkEstimator(BoltzmannEstimator):
             "groups": network.wiring.groups.listed(),
             "n_visible": network.wiring.n_visible,
             "categories": self._columns.categories,
+            **({"left_out": self._columns.left_out} if any(self._columns.left_out) else {}),
             "coding": self._columns.coding,
             "method": self.method_,
         }
@@ -125,7 +132,8 @@ class NetworkEstimator(BoltzmannEstimator):
     @classmethod
     def _restored(cls, entries: dict[str, Any]) -> Self:
         model, size, n_visible = super()._restored(entries), len(entries["links"]), entries["n_visible"]
-        model._columns = PatternColumns(entries["categories"], one_of("coding", entries["coding"], CODINGS))  # type: ignore[arg-type]
+        coding: Any = one_of("coding", entries["coding"], CODINGS)
+        model._columns = PatternColumns(entries["categories"], coding, entries.get("left_out", ()))
         wiring = new_wiring(n_visible, size - n_visible, entries["links"], entries["groups"])
         weights = stored_array(entries, "weights", (size, size))
         fantasies = stored_fantasies(entries, (RUNS, size) if entries["fantasies"].size else (0, 0))
@@ -158,8 +166,8 @@ class BoltzmannMachine(NetworkEstimator, GenerativeEstimator):
             gradient takes under 4 ms, and otherwise "persistent".
         weight_decay: The L2 penalty on half the sum of squared weights, beside the mean log-likelihood. By default
             validation chooses it.
-        validation: The share of rows held out to choose the decay. By default 0.2, or none if `epochs` is given.
-        epochs: How many passes to make. By default that follows from the sizes.
+        validation: The share of rows held out to choose the decay. By default 0.2, or none in a very brief fit.
+        epochs: How many passes to make, trials of the decay included. By default that follows from the sizes.
         seconds: How long to learn for.
         batch_size: The rows in a mini-batch.
         learning_rate: Adam's first rate, which falls to zero. By default it follows from the sizes.

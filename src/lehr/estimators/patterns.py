@@ -1,7 +1,7 @@
 """The columns of an array, a list or a data frame, bits and categories, as the units of a network, and back."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -15,9 +15,15 @@ from lehr.base.options import finite_number
 from lehr.boltzmann.bits import Coding, Signs, is_missing, read_bits, unmasked, written_as
 from lehr.boltzmann.network import VariableUnits
 from lehr.estimators.conventions import is_frame
+from lehr.estimators.features import in_fitted_order, places_of
+from lehr.formats.tables.categories import matched, usual_spellings
+from lehr.formats.tables.cells import float_or_nan
+from lehr.formats.tables.columns import DATES, FEW, FREE_TEXT, ColumnReading, holds_numbers, why_left_out
 
 _AS_CATEGORIES = "; for numbered categories, a data frame's dtype 'category'"
 _MISSING, _UNSEEN = -1, -2
+# So few words may each name one pattern of a short list, and so few whole numbers in text are codes.
+_FEW_NAMES = 20
 
 
 class _LabelColumn(NamedTuple):
@@ -35,12 +41,40 @@ class _LabelColumn(NamedTuple):
         seen = {self.values[code] for code in np.unique(self.codes)} - {None}
         return sorted(seen or set(self.values) - {None}, key=lambda value: (isinstance(value, str), value))
 
+    def why_left_out(self, name: str, *, declared: bool) -> str:
+        """The shared rule, but for bits and for short lists of categories. `declared` ones have that dtype."""
+        if not (declared or self.are_words(name)):
+            numbers = self.as_numbers(name)
+            return why_left_out(name, numbers) if (numbers > 1).any() else ""
+        reason = why_left_out(name, self.mapped([each if each is None else str(each) for each in self.values], object))
+        return "" if (declared or FREE_TEXT in reason) and len(self.categories()) <= _FEW_NAMES else reason
+
+    def are_words(self, name: str) -> bool:
+        """Whether it holds text, other than measurements that were read as text."""
+        if not _texts(self.values):
+            return False
+        texts = [str(each) for each in self.categories()]
+        fractional = any(float_or_nan(text) % 1 > 0 for text in texts)
+        return len(texts) <= (FEW if fractional else _FEW_NAMES) or not holds_numbers(name, texts)
+
+    def as_numbers(self, name: str) -> NDArray[np.float64]:
+        if words := [text for text in _texts(self.values) if math.isnan(float_or_nan(text))]:
+            raise InputError(
+                f"column {name!r} has the text {words[0]!r} where numbers are expected; write a missing value as NaN"
+            )
+        return self.mapped([float_or_nan(each) if isinstance(each, str) else each for each in self.values], float)
+
+    def in_usual_spellings(self) -> "_LabelColumn":
+        usual = usual_spellings(_texts(self.mapped(self.values, object)))
+        return _LabelColumn(self.codes, [usual.get(value, value) for value in self.values])
+
 
 class _TableCells(NamedTuple):
-    """All columns as `numbers`, with NaN for gaps and throughout those that hold `labels`."""
+    """All columns as `numbers`, with NaN for gaps and throughout those that hold `labels` or are `left_out`."""
 
     numbers: NDArray[Any]
     labels: dict[int, _LabelColumn]
+    left_out: list[str]
 
     def gaps(self, k: int) -> NDArray[np.bool_]:
         if k in self.labels:
@@ -64,117 +98,141 @@ class PatternColumns:
     """The columns that a network was fitted to.
 
     Attributes:
-        categories: Each column's values, or `None` if it holds bits.
+        categories: Each column's values, or `None` if it holds bits or is left out.
         coding: How the bits were written.
+        left_out: For each column, the reason why it has no units, or "".
+        used: The places of the other columns, which are the network's `variables`.
     """
 
-    def __init__(self, categories: Sequence[list[Any] | None], coding: Coding) -> None:
+    def __init__(self, categories: Sequence[list[Any] | None], coding: Coding, left_out: Sequence[str] = ()) -> None:
         self.categories, self.coding = list(categories), coding
-        self.variables = VariableUnits([2 if values is None else len(values) for values in categories])
-        self._categorical = [values is not None for values in categories]
+        self.left_out = list(left_out) or [""] * len(categories)
+        self.used = [k for k, (_, reason) in enumerate(zip(categories, self.left_out, strict=True)) if not reason]
+        self.variables = VariableUnits([len(categories[k] or (False, True)) for k in self.used])
+        self._all_bits = not any(categories) and not any(self.left_out)
 
     @classmethod
     def of(cls, estimator: Any, table: Any) -> tuple["PatternColumns", Signs]:
         cells = _cells_of(estimator, table)
-        count, width = cells.numbers.shape
-        categories = {k: labels.categories() for k, labels in cells.labels.items()}
-        for k, values in categories.items():
-            if len(values) > max(count / 2, 20):
-                raise InputError(
-                    f"column {k} has {len(values):,} different values in {count:,} rows, "
-                    "too many to be categories; drop it"
-                )
+        if all(cells.left_out):
+            raise InputError(f"no column is left to learn from: X holds only {', '.join(sorted(set(cells.left_out)))}")
         signs, coding = signs_of(cells.numbers, estimator.binarize, _AS_CATEGORIES)
-        columns = cls([categories.get(k) or None for k in range(width)], coding)
+        categories = {k: labels.categories() for k, labels in cells.labels.items()}
+        columns = cls([categories.get(k) or None for k in range(signs.shape[1])], coding, cells.left_out)
         return columns, columns._units(signs, cells)[0]
 
     def read(self, estimator: Any, table: Any) -> tuple[Signs, NDArray[np.bool_]]:
         """The units, and which cells hold a category that the fit never saw. Their units are unknown."""
-        cells = _cells_of(estimator, table, self._categorical)
+        cells = _cells_of(estimator, table, self)
         if self.coding == "±1" and (cells.numbers == 0).any():
             raise InputError(
                 "X has a 0, but the model was fitted to −1 and 1. Use −1 for off, and NaN for a missing value"
             )
         return self._units(signs_of(cells.numbers, estimator.binarize)[0], cells)
 
+    def readings(self, estimator: Any) -> dict[str, ColumnReading]:
+        readings = {}
+        for name, values, reason in zip(_names(estimator), self.categories, self.left_out, strict=True):
+            kind: Any = "left out" if reason else "category" if values else "number"
+            readings[name] = ColumnReading(name, kind, reason, tuple(map(str, values or ())))
+        return readings
+
     def names(self, estimator: Any) -> list[str]:
         """A name for each unit. The one unit of a column with two values stands for the second."""
         names: list[str] = []
-        for k, values in enumerate(self.categories):
-            name = estimator.feature_names_in_[k] if hasattr(estimator, "feature_names_in_") else f"x{k}"
-            names += [name] if values is None else [f"{name}={value}" for value in values[len(values) == 2 :]]
+        for name, values, reason in zip(_names(estimator), self.categories, self.left_out, strict=True):
+            if not reason:
+                names += [name] if values is None else [f"{name}={value}" for value in values[len(values) == 2 :]]
         return names
 
     def written(self, estimator: Any, signs: Signs, coding: Coding | None = None) -> NDArray[Any]:
-        """The table that has these units."""
+        """The table that has these units, with `None` in the columns that are left out."""
         coding = coding or self.coding
-        if not any(self._categorical):
+        if self._all_bits:
             return numbers_of(signs > 0, coding, estimator.binarize)
         table = np.empty((len(signs), len(self.categories)), object)
-        for k, values in enumerate(self.categories):
-            codes = self.variables.probs(signs, k).argmax(axis=1)
-            choices = values or numbers_of(np.array([False, True]), coding, estimator.binarize)
+        for variable, k in enumerate(self.used):
+            codes = self.variables.probs(signs, variable).argmax(axis=1)
+            choices = self.categories[k] or numbers_of(np.array([False, True]), coding, estimator.binarize)
             table[:, k] = np.array(choices, object)[codes]
         return table
 
     def filled(self, estimator: Any, table: Any, signs: Signs) -> Any:
-        """A copy of the table, with these units' values in its gaps."""
-        cells = _cells_of(estimator, table, self._categorical)
+        """A copy of the table, with these units' values in its gaps. A frame keeps its own columns and their order."""
+        cells, places = _cells_of(estimator, table, self), self.used
+        if self.ordered(estimator, table) is not table:
+            names = _names(estimator)
+            places = places_of("X", [names[k] for k in self.used], list(table.columns))
         signed = self.coding == "±1" or (cells.numbers == -1).any()
-        return _with_gaps_filled(table, cells, self.written(estimator, signs, "±1" if signed else "0/1"))
+        values, framed = self.written(estimator, signs, "±1" if signed else "0/1"), is_frame(table)
+        mixed = cells.labels or any(self.left_out)
+        filled: Any = table.copy() if framed else np.array(_dense(table), object if mixed else None)
+        for k, place in zip(self.used, places, strict=True):
+            if not (gaps := cells.gaps(k)).any():
+                continue
+            if framed:
+                filled.isetitem(place, _filled_series(table.iloc[:, place], gaps, values[gaps, k].tolist()))
+            else:
+                filled[gaps, place] = values[gaps, k]
+        return filled
+
+    def ordered(self, estimator: Any, table: Any) -> Any:
+        return in_fitted_order(estimator, table, [not reason for reason in self.left_out])
 
     def _units(self, signs: Signs, cells: _TableCells) -> tuple[Signs, NDArray[np.bool_]]:
-        if not any(self._categorical):
+        if self._all_bits:
             return signs, np.zeros(signs.shape, bool)
         codes = np.where(signs == 0, _MISSING, signs > 0).astype(np.int16)
         for k, labels in cells.labels.items():
             numbering = {value: code for code, value in enumerate(self.categories[k] or ())} | {None: _MISSING}
-            codes[:, k] = labels.mapped([numbering.get(value, _UNSEEN) for value in labels.values], np.int16)
-        return self.variables.signs(codes), codes == _UNSEEN
+            meant = matched(_texts(labels.values), _texts(numbering))
+            found = [numbering.get(each, numbering.get(meant.get(each, each), _UNSEEN)) for each in labels.values]
+            codes[:, k] = labels.mapped(found, np.int16)
+        return self.variables.signs(codes[:, self.used]), codes[:, self.used] == _UNSEEN
 
 
-def _cells_of(estimator: Any, table: Any, categorical: Sequence[bool] | None = None) -> _TableCells:
-    """After the fit, say which columns were `categorical` in it."""
-    reset = categorical is None
+def _cells_of(estimator: Any, table: Any, fitted: PatternColumns | None = None) -> _TableCells:
+    """In a fit each column decides how it is taken, and afterwards the `fitted` ones do."""
+    table = fitted.ordered(estimator, table) if fitted else table
     if is_frame(table):
-        validate_data(estimator, table, reset=reset, skip_check_array=True)
+        validate_data(estimator, table, reset=not fitted, skip_check_array=True)
         dtypes = set(table.dtypes)
         array = table.to_numpy() if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype) else None
     else:
         # NumPy would turn all of a list's numbers into text if any of its cells is text.
         dtype = object if isinstance(table, list | tuple) and np.asarray(table).dtype.kind in "US" else None
         options = {"dtype": dtype, "accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
-        array = _dense(validate_data(estimator, unmasked(table), reset=reset, **options))
-    if array is not None and array.dtype.kind in "biuf" and not any(categorical or ()):
-        return _TableCells(array, {})
-    cells = _TableCells(np.full(table.shape if array is None else array.shape, np.nan, order="F"), {})
-    for k in range(cells.numbers.shape[1]):
+        array = _dense(validate_data(estimator, unmasked(table), reset=not fitted, **options))
+    names = _names(estimator)
+    left_out = list(fitted.left_out) if fitted else [""] * len(names)
+    if array is not None and array.dtype.kind in "biuf":
+        # Numbers are left out only by their column's name, and bits never are.
+        plain = fitted._all_bits if fitted else not hasattr(estimator, "feature_names_in_") or not (array > 1).any()
+        if plain:
+            return _TableCells(array, {}, left_out)
+    cells = _TableCells(np.full(table.shape if array is None else array.shape, np.nan, order="F"), {}, left_out)
+    for k, name in enumerate(names):
+        if left_out[k]:
+            continue
         column = table.iloc[:, k] if array is None else array[:, k]
-        if column.dtype.kind in "mM":
-            raise InputError(f"column {k} holds times, which are neither bits nor categories; drop it, or band it")
-        labels = _labels_of(column)
-        has_text = any(isinstance(value, str) for value in labels.values)
-        if categorical[k] if categorical else has_text or column.dtype.name == "category":
-            cells.labels[k] = labels
-        elif has_text:
-            raise InputError(f"column {k} has text, but held bits when the model was fitted")
+        labels, declared = _labels_of(column), column.dtype.name == "category"
+        if not fitted:
+            left_out[k] = DATES if column.dtype.kind in "mM" else labels.why_left_out(name, declared=declared)
+        if left_out[k]:
+            continue
+        if fitted.categories[k] if fitted else declared or labels.are_words(name):
+            cells.labels[k] = labels if fitted else labels.in_usual_spellings()
         else:
-            cells.numbers[:, k] = labels.mapped(labels.values, float)
+            cells.numbers[:, k] = labels.as_numbers(name)
     return cells
 
 
-def _with_gaps_filled(table: Any, cells: _TableCells, values: NDArray[Any]) -> Any:
-    """A copy of the table that takes from `values` where it has a gap."""
-    framed = is_frame(table)
-    filled: Any = table.copy() if framed else np.array(_dense(table), object if cells.labels else None)
-    for k in range(values.shape[1]):
-        if not (gaps := cells.gaps(k)).any():
-            continue
-        if framed:
-            filled.isetitem(k, _filled_series(table.iloc[:, k], gaps, values[gaps, k].tolist()))
-        else:
-            filled[gaps, k] = values[gaps, k]
-    return filled
+def _names(estimator: Any) -> list[str]:
+    return list(getattr(estimator, "feature_names_in_", [f"x{k}" for k in range(estimator.n_features_in_)]))
+
+
+def _texts(values: Iterable[Any]) -> list[str]:
+    return [value for value in values if isinstance(value, str)]
 
 
 def _dense(table: Any) -> Any:
@@ -184,7 +242,7 @@ def _dense(table: Any) -> Any:
 def _label(cell: Any) -> Any:
     """A number, text or `None`, which can all be sorted and saved. Others, such as intervals, go by their names."""
     cell = cell.item() if isinstance(cell, np.generic) else cell
-    if is_missing(cell) or cell == "":
+    if is_missing(cell) or (isinstance(cell, str) and not cell.strip()):
         return None
     return cell if isinstance(cell, int | float) else float(cell) if isinstance(cell, Number) else str(cell)  # type: ignore[arg-type]
 

@@ -19,6 +19,7 @@ from lehr.boltzmann.rbm.task import METHODS, RbmTask, blank_rbm
 from lehr.boltzmann.saving import stored_array
 from lehr.boltzmann.trainer import HISTORY, BoltzmannTrainer
 from lehr.estimators.conventions import PlotPath
+from lehr.estimators.features import in_fitted_order
 from lehr.estimators.learning import GenerativeEstimator, read_only, stored_fantasies
 from lehr.estimators.patterns import numbers_of, signs_of
 from lehr.run.calls import CheckpointPath
@@ -43,8 +44,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GenerativeEstimator
         method: "persistent" for persistent contrastive divergence, or "tempered" for parallel tempering.
         weight_decay: The L2 penalty on half the sum of squared weights, beside the mean log-likelihood. By default
             validation chooses it.
-        validation: The share of rows held out to choose the decay. By default 0.2, or none if `epochs` is given.
-        epochs: How many passes to make. By default that follows from the sizes.
+        validation: The share of rows held out to choose the decay. By default 0.2, or none in a very brief fit.
+        epochs: How many passes to make, trials of the decay included. By default that follows from the sizes.
         seconds: How long to learn for.
         batch_size: The rows in a mini-batch.
         learning_rate: Adam's first rate, which falls to zero. By default it follows from the sizes.
@@ -138,6 +139,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GenerativeEstimator
     def _patterns(self, X: Any, *, reset: bool = False) -> tuple[Any, Coding]:
         """A CSR array that stores only the units that are on."""
         options = {"accept_sparse": "csr", "dtype": "numeric", "ensure_all_finite": "allow-nan"}
+        X = X if reset else in_fitted_order(self, X)
         X = validate_data(self, unmasked(X), reset=reset, **options)
         # A list with `None` in it comes through as objects.
         X = X.astype(float) if X.dtype == object else X
