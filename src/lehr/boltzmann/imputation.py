@@ -42,7 +42,7 @@ def impute(
     seed: int | None = None,
     threads: int | None = None,
 ) -> Imputation:
-    """Ctrl-C during learning goes on to the filling, and calls `on_interrupt`. During filling it hurries the rest."""
+    """Ctrl-C in learning goes on to the filling, and in filling it hurries the rest. `on_interrupt` hears of one."""
     options = FitOptions.checked(seconds=seconds, seed=seed, threads=threads)
     variables = VariableUnits(sizes)
     signs, gapped, budget = variables.signs(codes), (codes < 0).any(axis=1), options.budget
@@ -65,6 +65,8 @@ def impute(
             with stoppable(lambda: interrupt.requested):
                 found = inference.marginalise(rows[block], budget.threads)[1]
             means[block] = _mean_field(fit.network, rows[block]) if found is None else found
+        if interrupt.requested and fit.stop != "interrupted":
+            on_interrupt()
         probs = [variables.probs(means, column)[codes[gapped, column] < 0] for column in range(len(sizes))]
     stop = "interrupted" if interrupt.requested else fit.stop
     return Imputation(probs, fit.history, fit.seconds + now() - learned_at, fit.seed, stop)
