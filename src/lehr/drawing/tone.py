@@ -90,7 +90,7 @@ def _fitted_levels(levels: NDArray[np.float64], greys: NDArray[np.uint8]) -> NDA
     if not sample.any():
         return levels
     black = max(np.quantile(sample[sample > 0], _BLACK_QUANTILE), _FAINTEST_BLACK)
-    edges = sum(abs(np.diff(sample, axis=axis, prepend=sample.take([0], axis))) for axis in (0, 1))
+    edges = abs(np.diff(sample, axis=0, prepend=sample[:1])) + abs(np.diff(sample, axis=1, prepend=sample[:, :1]))
     # A plain background has no edges, and so no say.
     counted = (edges > 0) & (sample > 0)
     gamma = 1.0
