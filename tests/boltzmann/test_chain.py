@@ -310,8 +310,14 @@ WAITS = np.random.default_rng(0).normal(np.tile([55, 80], 150), 6)
 
 @pytest.mark.parametrize(
     "values",
-    [(WAITS / 20).round(1), WAITS.round(), WAITS.astype(int).reshape(3, -1), [*map(str, WAITS.round(1)), "n/a"]],
-    ids=["tenths", "whole floats", "integers", "text"],
+    [
+        (WAITS / 20).round(1),
+        WAITS.round(),
+        WAITS.astype(int).reshape(3, -1),
+        [*map(str, WAITS.round(1)), "n/a"],
+        (10 * (WAITS - 70)).clip(0).astype(int),
+    ],
+    ids=["tenths", "whole floats", "integers", "text", "rainfall"],
 )
 def test_rounded_measurements_are_not_taken_for_symbols(values):
     with pytest.raises(InputError, match=r"measurements.*bins"):
@@ -332,3 +338,13 @@ def test_rounded_measurements_are_not_taken_for_symbols(values):
 )
 def test_numbers_that_are_labels_stay_symbols(labels, options):
     assert len(BoltzmannChain(n_init=1, max_iter=1, **options).fit(labels).symbols_) == len(set(labels))
+
+
+def test_a_data_frame_of_records_is_not_a_sequence_for_each_row():
+    sky = ["sun", "rain", "sun"] * 10
+    for key in np.arange(30) // 10, pd.date_range("2024", periods=30), [f"day {k}" for k in range(30)]:
+        with pytest.raises(InputError, match="one column of symbols"):
+            BoltzmannChain().fit(pd.DataFrame({"key": key, "sky": sky}))
+    steps = pd.DataFrame({"monday": sky, "tuesday": sky[::-1], "wednesday": np.nan})
+    for table in steps, steps[["monday"]]:
+        assert BoltzmannChain(n_init=1, max_iter=1).fit(table).symbols_.tolist() == ["rain", "sun"]

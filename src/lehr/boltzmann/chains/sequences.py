@@ -60,6 +60,8 @@ def read_stream(sequences: Any, lengths: Any = None, *, cut_later: bool = False)
     """One sequence, a list or matrix of them, or one that `lengths` cuts up. A single column is one sequence."""
     if isinstance(sequences, Mapping | Set) or not isinstance(sequences, Iterable):
         raise InputError(f"sequences must be a sequence of symbols or a list of them, not {type(sequences).__name__}")
+    if hasattr(sequences, "nunique") and sequences.ndim == 2:  # type: ignore[attr-defined]
+        _refuse_records(sequences)
     flat: Any
     given = _array(sequences) if hasattr(sequences, "__array__") else list(sequences)
     if isinstance(given, np.ndarray) and given.ndim != 1:
@@ -114,12 +116,26 @@ def _are_measurements(counts: dict[Any, int]) -> bool:
     steps = sum(counts.values())
     if not all(number.is_integer() for number in numbers):
         return len(numbers) > min(_MOST_GRADES, steps / 2)
-    codes = min(numbers) in (0, 1) or all(isinstance(label, str) for label in counts)
+    numbered = min(numbers) in (0, 1) and 2 * len(numbers) > max(numbers)
+    codes = numbered or all(isinstance(label, str) for label in counts)
     if codes or len(numbers) <= max(_MANY_NUMBERS, steps / _SELDOM):
         return False
     # On a scale, neighbours are about equally common, so their chi-squared is near 1. Those of letters are not.
-    ordered = np.array([numbers[number] for number in sorted(numbers)])
+    # Readings pile up at the ends of a scale, as dry days do.
+    ordered = np.array([numbers[number] for number in sorted(numbers)])[1:-1]
     return bool((np.diff(ordered) ** 2).sum() < 2 * (ordered[1:] + ordered[:-1]).sum())
+
+
+def _refuse_records(frame: Any) -> None:
+    """A data frame is a sequence for each row only if its columns are alike, with no dates or identifiers beside."""
+    filled = frame.dropna(axis="columns", how="all")
+    distinct = filled.nunique()
+    keyed = distinct.max() == len(frame) > max(_MANY_NUMBERS, 2 * distinct.min())
+    if keyed or len({dtype.kind in "biuf" for dtype in filled.dtypes}) > 1:
+        raise InputError(
+            f"each row of a data frame is a sequence, but the columns {list(frame.columns)!r:.100} hold different "
+            "things. Pass the one column of symbols, or only the columns that are steps"
+        )
 
 
 def _array(sequence: Any) -> Any:
