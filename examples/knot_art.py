@@ -46,7 +46,7 @@ def knot_image(size=1000):
 
 if __name__ == "__main__":
     knot_image().save("knot.png")
-    drawing = lehr.art("knot.png", page="200x200", margin=2, pen=0.4, seed=0)
+    drawing = lehr.art("knot.png", page="200x200", margin=2, pen=0.4, gamma=1, seed=0)
     drawing.save("knot.svg")
     drawing.preview(1200).quantize(4).save("art.png", optimize=True)
     print(drawing)
