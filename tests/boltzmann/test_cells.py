@@ -53,6 +53,8 @@ def test_what_is_written_lies_on_the_right_side_of_the_threshold():
         (lehr.BoltzmannMachine(), [pd.DataFrame({"a": ["?", *np.arange(300) % 30 / 10]})], "'a' has the text '\\?'"),
         (lehr.BoltzmannClassifier(), [TWINS, ["a", "b", None, "a"]], "no class in row 2"),
         (lehr.BoltzmannClassifier(), [TWINS, ["a", "b", np.nan, "a"]], "no class in row 2"),
+        (lehr.RBM(2, binarize=0.5), [pd.DataFrame({"id": [1, 2, 3], "a": [0, 1, 0]})], "'id' holds identifiers"),
+        (lehr.RBM(2), [pd.DataFrame({"a": [0, 1, 0], "b": ["y", "n", "y"]})], "'b' holds text"),
         (lehr.RBM(2), [np.ma.array(TWINS, mask=GAP)], "no missing values"),
         (lehr.RBM(2), [[[1, None]]], "no missing values"),
         (lehr.RBM(2), [sparse.csr_array([[1, 0, -1]])], "must hold 0 and 1"),
@@ -98,8 +100,20 @@ def test_a_frame_of_numbers_loses_its_row_numbers_and_is_read_by_name():
     assert np.array_equal(rbm.transform(table[["other", "wet"]]), rbm.transform(table[["wet", "other"]]))
 
 
+def test_the_dtype_category_keeps_a_column_that_would_be_left_out():
+    table = pd.DataFrame({"zip": np.arange(90) % 30 + 10_000, "wet": np.arange(90) % 2})
+    for dtype, kind in (int, "left out"), ("category", "category"):
+        model = lehr.BoltzmannMachine(0, epochs=1).fit(table.astype({"zip": dtype}))
+        assert model.columns_["zip"].kind == kind
+
+
 def test_a_short_list_of_named_patterns_keeps_its_names():
     table = pd.DataFrame({"animal": ["cat", "eel", "owl"], "legs": [1, 0, 1], "wings": [0, 0, 1]})
     assert lehr.BoltzmannMachine(0).fit(table).complete(table.assign(animal=None))["animal"].tolist() == [
         *table["animal"]
     ]
+
+
+def test_no_remarks_are_made_up():
+    table = survey()[["wet"]].assign(Comments=["late", "torn", *[None] * 58])
+    assert lehr.BoltzmannMachine(0).fit(table).complete(table).equals(table)

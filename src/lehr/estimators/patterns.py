@@ -18,7 +18,7 @@ from lehr.estimators.conventions import is_frame
 from lehr.estimators.features import in_fitted_order, places_of
 from lehr.formats.tables.categories import matched, usual_spellings
 from lehr.formats.tables.cells import float_or_nan
-from lehr.formats.tables.columns import DATES, FEW, FREE_TEXT, ColumnReading, holds_numbers, why_left_out
+from lehr.formats.tables.columns import DATES, FEW, FREE_TEXT, IDENTIFIERS, ColumnReading, holds_numbers, why_left_out
 
 _AS_CATEGORIES = "; for numbered categories, a data frame's dtype 'category'"
 _MISSING, _UNSEEN = -1, -2
@@ -42,12 +42,16 @@ class _LabelColumn(NamedTuple):
         return sorted(seen or set(self.values) - {None}, key=lambda value: (isinstance(value, str), value))
 
     def why_left_out(self, name: str, *, declared: bool) -> str:
-        """The shared rule, but for bits and for short lists of categories. `declared` ones have that dtype."""
+        """The shared rule, but for bits, short lists of names, and categories that are `declared` by their dtype."""
         if not (declared or self.are_words(name)):
             numbers = self.as_numbers(name)
             return why_left_out(name, numbers) if (numbers > 1).any() else ""
+        count = len(self.categories())
+        if declared and count <= max(_FEW_NAMES, len(self.codes) / 2):
+            return ""
         reason = why_left_out(name, self.mapped([each if each is None else str(each) for each in self.values], object))
-        return "" if (declared or FREE_TEXT in reason) and len(self.categories()) <= _FEW_NAMES else reason
+        all_differ = IDENTIFIERS in reason and FREE_TEXT in reason
+        return "" if all_differ and count <= _FEW_NAMES else reason
 
     def are_words(self, name: str) -> bool:
         """Whether it holds text, other than measurements that were read as text."""
@@ -225,6 +229,21 @@ def _cells_of(estimator: Any, table: Any, fitted: PatternColumns | None = None) 
         else:
             cells.numbers[:, k] = labels.as_numbers(name)
     return cells
+
+
+def refuse_all_but_numbers(table: Any) -> None:
+    """For a model that has a unit for every column of a data frame, and so can leave none out."""
+    if not is_frame(table):
+        return
+    for k, (name, dtype) in enumerate(table.dtypes.items()):
+        if dtype.kind == "b" or (dtype.kind in "iuf" and not isinstance(name, str)):
+            continue
+        labels = _labels_of(table.iloc[:, k])
+        reason = DATES if dtype.kind in "mM" else labels.why_left_out(str(name), declared=False)
+        if reason and labels.categories():
+            raise InputError(f"column {name!r} holds {reason}, which an RBM cannot learn from; drop it")
+        if any(math.isnan(float_or_nan(text)) for text in _texts(labels.values)):
+            raise InputError(f"column {name!r} holds text; BoltzmannMachine(connections='restricted') takes categories")
 
 
 def _names(estimator: Any) -> list[str]:

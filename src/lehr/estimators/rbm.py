@@ -21,7 +21,7 @@ from lehr.boltzmann.trainer import HISTORY, BoltzmannTrainer
 from lehr.estimators.conventions import PlotPath
 from lehr.estimators.features import in_fitted_order
 from lehr.estimators.learning import GenerativeEstimator, read_only, stored_fantasies
-from lehr.estimators.patterns import numbers_of, signs_of
+from lehr.estimators.patterns import numbers_of, refuse_all_but_numbers, signs_of
 from lehr.run.calls import CheckpointPath
 
 if TYPE_CHECKING:
@@ -139,7 +139,10 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GenerativeEstimator
     def _patterns(self, X: Any, *, reset: bool = False) -> tuple[Any, Coding]:
         """A CSR array that stores only the units that are on."""
         options = {"accept_sparse": "csr", "dtype": "numeric", "ensure_all_finite": "allow-nan"}
-        X = X if reset else in_fitted_order(self, X)
+        if reset:
+            refuse_all_but_numbers(X)
+        else:
+            X = in_fitted_order(self, X)
         X = validate_data(self, unmasked(X), reset=reset, **options)
         # A list with `None` in it comes through as objects.
         X = X.astype(float) if X.dtype == object else X
