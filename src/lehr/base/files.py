@@ -1,16 +1,25 @@
 """Writing files so that a reader finds the old contents or the new, never a part."""
 
+import bz2
 import contextlib
 import gzip
 import hashlib
+import lzma
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from lehr.base.errors import InputError
+
+_COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
+    ".gz": lambda file: gzip.GzipFile("", "wb", 6, file, mtime=0),
+    ".bz2": partial(bz2.BZ2File, mode="wb"),
+    ".xz": partial(lzma.LZMAFile, mode="wb", preset=3),
+}
 
 
 def check_outputs(paths: list[str], input_path: str) -> None:
@@ -35,9 +44,16 @@ def check_writable(path: str | os.PathLike[str]) -> bool:
 
 
 def write_file(path: str | os.PathLike[str], data: bytes) -> None:
-    """Replace a file atomically. A name in `.gz` is gzipped."""
-    with replacing(path) as file:
-        file.write(gzip.compress(data, compresslevel=6, mtime=0) if Path(path).suffix.lower() == ".gz" else data)
+    with writing(path) as file:
+        file.write(data)
+
+
+@contextlib.contextmanager
+def writing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Like `replacing`, but what is written is compressed if the name ends in `.gz`, `.bz2` or `.xz`."""
+    compressing = _COMPRESSORS.get(Path(path).suffix.lower(), contextlib.nullcontext)
+    with replacing(path) as file, compressing(file) as stream:
+        yield stream
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lehr.base.errors import InputError
-from lehr.run.stages import RunSummary, Stage
+from lehr.run.stages import Outcome, RunSummary, Stage
 from lehr.search.job import ProblemJob
 from lehr.search.problem_search import ProblemSearch
 from lehr.search.scoring import CandidateScorer, CostTask
@@ -43,6 +43,8 @@ class SpaceEnumerationSearch(ProblemSearch):
         blocks = -(-count // block)
         length = -(-blocks // min(blocks, _MOST_PARTS if job.compiled else 1)) * block
         spans = job.inherited.get("untried", [(k, min(k + length, count)) for k in range(0, count, length)])
+        # Only the summary vouches for the states that another process tried.
+        self._from_start = "untried" not in job.inherited
         ranges = [range(first, stop, block) for first, stop in spans]
         self._tasks = [_SpaceEnumerationTask(job, blocks) for blocks in ranges]
         self._steps = max(map(len, ranges), default=0)
@@ -53,5 +55,10 @@ class SpaceEnumerationSearch(ProblemSearch):
         return self.stage(self._tasks, steps, None, weight=_BLOCK_NUMBERS) if steps else None
 
     def summary(self) -> RunSummary:
-        untried = [list(task.untried) for task in self._tasks if task.untried[0] < task.untried[1]]
-        return super().summary() | {"untried": untried}
+        return super().summary() | {"untried": self._untried()}
+
+    def finish(self) -> Outcome:
+        return super().finish()._replace(optimal=self._from_start and not self._untried())
+
+    def _untried(self) -> list[list[int]]:
+        return [list(task.untried) for task in self._tasks if task.untried[0] < task.untried[1]]
