@@ -1,6 +1,8 @@
+import bz2
 import dataclasses
 import gzip
 import json
+import lzma
 import os
 import subprocess
 import sys
@@ -49,11 +51,27 @@ def test_json_is_one_strict_object_with_the_fields_of_a_result():
     assert json.loads(run("check ring - --json", input=output).stdout)["value"] == expected.value
 
 
-@pytest.mark.parametrize("out", ["best.txt", "best.json", "best.txt.gz", "best.json.gz"])
+@pytest.mark.parametrize("out", ["best.txt", "best.json", "best.txt.gz", "best.json.gz", "best.xz", "best.csv.bz2"])
 def test_check_reads_what_solve_wrote(out):
     Path("spins").write_text("# vartype=SPIN\n3 3 1\n3 7 -2.5\n")
     assert run(f"solve spins --out {out}").exit_code == 0
     assert summary(run(f"check spins {out}").stdout)["value"] == "-3.5"
+
+
+@pytest.mark.parametrize(("suffix", "library"), [("xz", lzma), ("bz2", bz2)])
+def test_the_name_chooses_the_compression(suffix, library):
+    run(f"solve ring --seed 0 --out best.{suffix}")
+    assert library.decompress(Path(f"best.{suffix}").read_bytes()) == run("solve ring --seed 0 --out -").stdout_bytes
+
+
+@pytest.mark.parametrize(
+    "command", ["solve a.xls", "solve a.npy", "solve a.NPZ", "solve a.ods.gz", "sample a.xls", "sample a.parquet"]
+)
+def test_a_format_that_is_not_written_is_refused_before_the_run(command, monkeypatch):
+    verb, out = command.split()
+    monkeypatch.setattr(lehr, verb, pytest.fail)
+    result = run(f"{verb} ring --out {out}")
+    assert result.exit_code == 2 and "cannot be saved as" in result.stderr and not Path(out).exists()
 
 
 def test_the_saved_form_is_a_label_and_a_value_on_each_line():
@@ -65,7 +83,9 @@ def test_the_saved_form_is_a_label_and_a_value_on_each_line():
 
 def test_a_target_and_a_plot():
     pytest.importorskip("matplotlib")
-    assert summary(run("solve ring --seconds 20 --target 4 --plot ring.png").stdout)["stop"] == "target reached"
+    assert summary(run("solve ring --seconds 20 --target 4 --plot ring.png").stdout)["stop"].startswith(
+        "target reached"
+    )
     assert Path("ring.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -11,6 +11,7 @@ from lehr.cli.complete import complete
 from lehr.cli.crack import crack, decipher, encipher, language
 from lehr.cli.formula import formula
 from lehr.cli.probit import probit
+from lehr.cli.process import safe_output, signals_as_ctrl_c
 from lehr.cli.report import BAD_INPUT, INTERRUPTED, print_error
 from lehr.cli.sample import sample
 from lehr.cli.select import select
@@ -18,6 +19,10 @@ from lehr.cli.solve import solve
 
 
 class _CommandGroup(click.Group):
+    def main(self, *args: Any, **settings: Any) -> Any:
+        with signals_as_ctrl_c(), safe_output():
+            return super().main(*args, **settings)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

@@ -13,17 +13,19 @@ if TYPE_CHECKING:
 _READ_OPTIONS = ("format", "instance", "maximize", "closed", "first", "last")
 
 
-def check_destinations(file: str, out: str | None, plot: str | None, as_json: bool) -> None:
-    from lehr.formats.source import suffix_of
-    from lehr.formats.tables.workbook import require_writer
+def check_destinations(
+    file: str, out: str | None, plot: str | None, as_json: bool, refused: Sequence[str] = ()
+) -> None:
+    """`refused` are the suffixes that another command writes, but not this one."""
+    from lehr.formats.tables.table import check_output
 
-    if out is not None and suffix_of(out) == ".xlsx":
-        require_writer()
     if plot is not None:
         from lehr.plots.figures import picture_format
 
         picture_format(plot)
     writable_paths(file, out, plot, as_json)
+    if out is not None:
+        check_output(out, also=refused)
 
 
 def writable_paths(file: str, out: str | None, plot: str | None, as_json: bool) -> list[str]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import signal
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -21,7 +20,6 @@ def _checkpoint_path(ctx: click.Context, _: object, path: str | None) -> str | N
         raise click.BadParameter("a checkpoint is read back, so it must be a file")
     if path is not None:
         ctx.with_resource(_plain_warnings())
-        ctx.with_resource(_sigterm_as_ctrl_c())
     return path
 
 
@@ -41,16 +39,6 @@ def _dask_client(ctx: click.Context, _: object, address: str | None) -> Any:
     ctx.with_resource(_plain_warnings())
     ctx.call_on_close(client.close)
     return client
-
-
-@contextlib.contextmanager
-def _sigterm_as_ctrl_c() -> Iterator[None]:
-    """Then the best so far is written too."""
-    former = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, former)
 
 
 @contextlib.contextmanager
@@ -75,6 +63,7 @@ problem_file = _together(
         "--format",
         metavar="NAME",
         help="maxcut, orlib, biqmac, qbsolv, coo, bqm, matrix, lp or mps; for tours, tsplib, places or distances. "
+        "For graphs, edgelist, adjlist, dimacs, metis, graphml, gml, gexf, pajek or nodelink. "
         "For DIMACS clauses, cnf or wcnf. By default the content and extension decide.",
     ),
     click.option(
@@ -92,7 +81,8 @@ tour = _together(
         "columns",
         multiple=True,
         metavar="ROLE=NAME",
-        help="The column that holds x, y, z, latitude, longitude or name. May be repeated.",
+        help="The column that holds x, y, z, latitude, longitude or name. For a table of edges, source, target or "
+        "weight; weight=none makes every edge weigh 1. May be repeated.",
     ),
 )
 
@@ -108,7 +98,7 @@ examples = _together(
 
 seed_and_threads = _together(
     click.option("--seed", type=int, metavar="N", help="Seed of the random numbers. By default one is drawn."),
-    click.option("--threads", type=int, metavar="N", help="How many threads to use. By default, every core."),
+    click.option("--threads", type=int, metavar="N", help="How many threads to use. By default, every usable core."),
 )
 
 checkpoint = click.option(

@@ -68,7 +68,7 @@ def solve(
     from lehr.formats.tables import workbook
 
     settings["method"] = _method(settings["method"], moves)
-    check_destinations(file, out, plot, as_json)
+    check_destinations(file, out, plot, as_json, refused=[".npz"])
     adapter, settings = read_problem(file, settings)
     workbook.check_fits(out, 1 + adapter.problem.size, 2)
     result = lehr.solve(adapter.problem, **read_states(adapter, settings))

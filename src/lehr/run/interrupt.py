@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Self
 
+from lehr.base.signals import STOP_SIGNALS
+
 _stopping: ContextVar[Callable[[], bool]] = ContextVar("stopping", default=bool)
 
 
@@ -60,7 +62,7 @@ class Interrupt:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in signal.SIGINT, signal.SIGTERM:
+            for number in signal.SIGINT, *STOP_SIGNALS:
                 handler = signal.getsignal(number)
                 fatal = number == signal.SIGTERM and handler == signal.SIG_DFL
                 if handler is signal.default_int_handler or (fatal and self._saves):

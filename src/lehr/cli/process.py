@@ -1,0 +1,65 @@
+"""What every command needs of its process: signals that stop it gently, and a standard output that loses nothing."""
+
+import contextlib
+import io
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from lehr.base.signals import STOP_SIGNALS
+from lehr.cli.report import BAD_INPUT, print_error
+
+
+@contextlib.contextmanager
+def signals_as_ctrl_c() -> Iterator[None]:
+    """Then the best so far is written too. A signal that is ignored, as under `nohup`, stays so."""
+    main = threading.current_thread() is threading.main_thread()
+    numbers = [number for number in STOP_SIGNALS if main and signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
+class _SpillingOutput(io.FileIO):
+    """Goes on to standard error once its own file takes no more."""
+
+    failed = False
+
+    def write(self, data: Any, /) -> int:
+        if not self.failed:
+            try:
+                return super().write(data)
+            except BrokenPipeError:
+                raise
+            except OSError as error:
+                self.failed = True
+                print_error(f"cannot write to standard output: {error.strerror}; the rest follows on standard error")
+        return os.write(sys.stderr.fileno(), data)
+
+
+@contextlib.contextmanager
+def safe_output() -> Iterator[None]:
+    """Standard output escapes what its encoding lacks, and a failure to write it sets the exit status."""
+    stream = sys.stdout
+    if isinstance(stream, io.TextIOWrapper) and stream.errors != "backslashreplace":
+        stream.reconfigure(errors="backslashreplace")
+    if stream is None or stream is not sys.__stdout__ or stream.isatty():
+        yield
+        return
+    file = _SpillingOutput(stream.fileno(), "w", closefd=False)
+    sys.stdout = spilling = io.TextIOWrapper(io.BufferedWriter(file), stream.encoding, stream.errors)
+    try:
+        yield
+    finally:
+        sys.stdout = stream
+        with contextlib.suppress(BrokenPipeError):
+            spilling.close()
+        if file.failed:
+            sys.exit(BAD_INPUT)
