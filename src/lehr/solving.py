@@ -1,6 +1,8 @@
 """`solve`: check the options, pick the search for the problem and method, and hand it to the driver."""
 
 import functools
+import os
+from dataclasses import replace
 from typing import Any, cast
 
 from lehr.api.methods import TOUR_MOVES, Method
@@ -55,7 +57,7 @@ def solve(
         clamp: `{label: value}` for variables that are held fixed.
         top: Also report this many of the best distinct solutions.
         seed: Without `seconds`, a seed gives the same result whatever the threads. By default one is drawn.
-        threads: How many threads to use; by default, one for each core, or one for plain Python functions.
+        threads: How many threads to use; by default, one for each usable core, or one for plain Python functions.
         progress: Whether to draw a bar on standard error; by default, only on a terminal.
         callback: Called with a `Progress` after every round. A true result stops the search.
         checkpoint: A file that is saved every few seconds, and on Ctrl-C or SIGTERM. The same call resumes from it,
@@ -81,6 +83,9 @@ def solve(
         raise InputError(f"method {name!r} takes no schedule; those that do are {scheduled}")
     count = 0 if top is None else whole_number("top", top, 1, min(MAX_TOP, _MOST_TOP_VALUES // max(problem.size, 1)))
     threads = 1 if threads is None and not problem.parallel else threads
+    # With no time limit the plan owes nothing to the threads, and a small search is over before cores could be counted.
+    capped = threads is None and seconds is None and checkpoint is None and executor is None
+    threads = (os.cpu_count() or 1) if capped else threads
     budget = Budget.checked(seconds=seconds, steps=steps, runs=runs, target=target, threads=threads)
     cooling = as_schedule(schedule)
     check_reporting(progress, callback)
@@ -92,6 +97,7 @@ def solve(
             return problem.present(Result(**fields, labels=cast(Evaluable, problem).labels))
         options = SolveOptions(call.fitted(budget), call.seed, name, settings, cooling, start, clamp, count)
         begin = functools.partial(family.begin_search, problem, rest_of_search(options, call, several=problem.size > 0))
+        call = replace(call, capped=capped)
         return run_search(
             begin, budget, call, method=name, progress=progress, callback=callback, top=count, present=problem.present
         )

@@ -1,6 +1,5 @@
 """How much work a call may do, and the clock that it is held to."""
 
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -47,7 +46,10 @@ class Budget:
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that the process's affinity and its container's CPU quota allow. The first call takes about 25 ms."""
+    import joblib
+
+    return int(joblib.cpu_count())
 
 
 def counted_jobs(n_jobs: object) -> int:

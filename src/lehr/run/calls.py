@@ -29,6 +29,7 @@ class Call:
         seed: The one given, or else the checkpoint's, or else a fresh one.
         threads: How many to use in this process.
         began: When the call began, on its own clock.
+        capped: Whether `threads` is only the machine's count, which the driver lowers to the usable cores.
     """
 
     seed: int
@@ -36,6 +37,7 @@ class Call:
     began: float = field(default_factory=now)
     checkpoint: "Checkpoint | None" = None
     session: "ExecutorSession | None" = None
+    capped: bool = False
 
     def fitted(self, budget: Budget) -> Budget:
         """The budget for a method to plan by, in which each of an executor's workers counts as a thread."""

@@ -129,7 +129,8 @@ class _Driver(Generic[Method]):
     def __init__(self, budget: Budget, call: Call, bar: Bar, callback: Callback | None) -> None:
         self.budget, self.call, self.bar, self.callback = budget, call, bar, callback
         self.began, self.state = now(), DriverState()
-        self.interrupt, self.workers = Interrupt(saves=call.checkpoint is not None), Workers(call.threads)
+        self.interrupt = Interrupt(saves=call.checkpoint is not None)
+        self.workers = Workers(call.threads, capped=call.capped)
         # Whether a step was left halfway, so that no task can go on.
         self._abandoned = False
         self._in_callback = False

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self, TypeVar
 
+from lehr.run.budget import usable_cores
+
 Item = TypeVar("Item")
 
 _HEARTBEAT_SECONDS = 0.02
@@ -18,10 +20,14 @@ def split_evenly(items: Sequence[Item], count: int) -> list[Sequence[Item]]:
 
 
 class Workers:
-    """Runs jobs on the calling thread and on up to `threads - 1` others, which start when first needed."""
+    """Runs jobs on the calling thread and on up to `threads - 1` others, which start when first needed.
 
-    def __init__(self, threads: int) -> None:
-        self.threads = threads
+    Args:
+        capped: Whether to use no more threads than `usable_cores`, which is asked only once there is work to share.
+    """
+
+    def __init__(self, threads: int, *, capped: bool = False) -> None:
+        self.threads, self._capped = threads, capped
         self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> Self:
@@ -46,6 +52,8 @@ class Workers:
             finally:
                 pending.clear()
 
+        if self._capped and not alone and len(pending) > 1:
+            self.threads, self._capped = min(self.threads, usable_cores()), False
         helpers = 0 if alone else min(self.threads, len(pending)) - 1
         if helpers > 0 and self._pool is None:
             self._pool = ThreadPoolExecutor(self.threads - 1, thread_name_prefix="lehr")
