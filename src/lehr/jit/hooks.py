@@ -22,6 +22,8 @@ from lehr.jit.decorators import inline
 Function = Callable[..., Any]
 Adapter = Callable[..., Function]
 
+_KEPT_PER_FUNCTION = 64
+
 # The address of every hook that is written in Python. Its context is then the callable itself.
 PYTHON = 0
 LINK = np.dtype([("address", np.intp), ("context", np.intp)])
@@ -65,9 +67,11 @@ class Hook:
         if not hasattr(self, "_connection"):
             self._connection: tuple[int, int, object]
             if self._compiled:
-                address = _compile(self._adapter, self._parts, numba.typeof(self._bundle), self._numbers)[0]
+                owner = next(filter(_is_transient, self._parts), self._parts[0])
+                kinds = numba.typeof(self._bundle), self._numbers
+                address, code = _compiler_of(owner)(self._adapter, self._parts, *kinds)
                 pinned = _pin(self._bundle)
-                self._connection = address, pinned.data, (pinned, self._bundle)
+                self._connection = address, pinned.data, (pinned, self._bundle, code)
             else:
                 function = functools.partial(self._adapter(*self._parts), self._bundle)
                 self._connection = PYTHON, id(function), function
@@ -92,6 +96,16 @@ def maker(make: Callable[..., Function]) -> Callable[..., Function]:
 
     with_recipe.is_lehr_maker = True  # type: ignore[attr-defined]
     return with_recipe
+
+
+def _compiler_of(function: Function) -> Any:
+    """`_compile` with a cache that a compiled function holds, so that nothing else keeps it and its data alive."""
+    return vars(function).setdefault("lehr_hooks", functools.lru_cache(_KEPT_PER_FUNCTION)(_compile))
+
+
+def _is_transient(function: Function) -> bool:
+    """Whether it is a user's function, or one that was made around it."""
+    return not str(function.__module__).startswith("lehr.") or "<locals>" in function.__qualname__
 
 
 def part(function: Function) -> Function:
@@ -148,7 +162,6 @@ def _call_python(context: Any, builder: Any, function: Any, number: Any, numbers
     return result
 
 
-@functools.cache
 def _compile(adapter: Adapter, parts: tuple[Function, ...], bundle: Any, numbers: type) -> tuple[int, object]:
     """The address of the adapter's machine code, and what keeps it in memory."""
     body = part(adapter(*parts))

@@ -28,5 +28,5 @@ def _attach(error: BaseException, result: Result | Samples) -> None:
     name = "lehr_result" if taken else "result"
     kept = f"the best state so far, of value {result.value}," if isinstance(result, Result) else "the draws so far"
     notes = [note for note in getattr(error, "__notes__", ()) if not note.startswith(_NOTE)]
-    # A frozen dataclass refuses `setattr`, and so `add_note`.
-    vars(error).update({name: result, "__notes__": [*notes, f"{_NOTE}{kept} in this exception's `{name}`."]})
+    setattr(error, name, result)
+    error.__notes__ = [*notes, f"{_NOTE}{kept} in this exception's `{name}`."]

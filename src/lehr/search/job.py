@@ -15,6 +15,8 @@ from lehr.search.problem import Problem
 from lehr.search.states import copied, is_alterable_when_compiled, key_of, private, shown, size_of
 
 MAX_BYTES = 2**33
+# From here on, different integers may be the same float.
+COARSE = 2.0**53
 _DOUBLE_ROUNDING, SINGLE_ROUNDING = 1e-9, 1e-4
 _DEFAULT_RUNS = 8
 _TARGET_RUNS = 2
@@ -38,7 +40,7 @@ class ProblemJob:
         known: The values that it remembers of a slow cost, by `key_of`.
         spent: The share of the whole budget that it had used.
         first: The best start, or a random state. It is the answer if there is no time to find another.
-        first_cost: Its cost, signed so that less is better.
+        first_cost: Its cost, signed so that less is better. `first_value` is as the function gave it.
         cost_scale: The largest finite cost seen in setting up.
         rounding: How far a sum of changes may stray from the cost by rounding alone, relative to that.
         evaluation_seconds: The latest measure of how long a move or a candidate takes.
@@ -58,13 +60,14 @@ class ProblemJob:
             _check_own_state(problem, states[0])
         self.known: dict[str, float] = {}
         self.evaluation_seconds = self.cost_seconds = float(self.inherited.get("cost_seconds", 0))
-        if self.remembers_costs and problem.has_space:
+        if self.remembers_costs and problem.has_space and not problem.origin:
             pairs = zip(self.inherited_states(self.inherited["probes"]), self.inherited["probe_values"], strict=True)
             self.known = {key_of(state): float(value) for state, value in pairs}
-        costs = self._timed_costs(states)
+        values = self._timed_values(states)
         if self.budget.portable and not self.known and SLOW_SECONDS < self.cost_seconds < _LOADING_SECONDS:
-            self._timed_costs(states[:1])
-        order = sorted(range(len(states)), key=costs.__getitem__)
+            self._timed_values(states[:1])
+        order = sorted(range(len(states)), key=values.__getitem__, reverse=problem.maximize)
+        costs, self.first_value = [problem.sign * value for value in values], values[order[0]]
         self.starts = [states[k] for k in order[: len(starts)]]
         self.start_costs = [costs[k] for k in order]
         self.first, self.first_cost = states[order[0]], costs[order[0]]
@@ -81,13 +84,31 @@ class ProblemJob:
         # With only a target, runs grow longer until it is hit.
         return float(self.inherited["fraction"]) if self.budget.steps or self.budget.target is None else 0.0
 
-    def _timed_costs(self, states: list[Any]) -> list[float]:
+    def _timed_values(self, states: list[Any]) -> list[float]:
         began, problem = now(), self.problem
         known = [self.known.get(key_of(state)) if self.known else None for state in states]
         values = [problem.value_of(x) if value is None else value for x, value in zip(states, known, strict=True)]
         if calls := known.count(None):
             self.evaluation_seconds = self.cost_seconds = max((now() - began) / calls, 1e-6)
-        return [problem.sign * value for value in values]
+        return values
+
+    def value(self, cost: float) -> float:
+        """The user's value for a signed cost."""
+        value, origin = self.signed(cost), self.problem.origin
+        return (int(value) if origin and math.isfinite(value) and value % 1 == 0 else value) + origin
+
+    def exact_cost(self, state: Any) -> float:
+        """A state's signed cost from the user's own function, with no origin and as an int if it gives one."""
+        return self.signed(self.problem.unclamped.value_of(self.problem.expand(state)))
+
+    def value_at(self, state: Any, cost: float) -> float:
+        """The user's value for a state's signed cost. Far from an origin that was rounded, so it takes a call."""
+        far = self.problem.origin and COARSE <= abs(cost) < math.inf
+        return self.signed(self.exact_cost(state)) if far else self.value(cost)
+
+    def signed(self, number: float) -> float:
+        """A cost for a value, or a value for a cost. An int stays one."""
+        return 0 - number if self.problem.maximize else number
 
     def summarised_states(self, states: Sequence[Any]) -> Any:
         """As a summary holds them: the rows of an array, or where that cannot be a list."""
@@ -136,7 +157,8 @@ class ProblemJob:
     @property
     def target(self) -> float:
         """The signed cost at which to stop."""
-        return -np.inf if self.budget.target is None else self.problem.sign * self.budget.target
+        target = self.budget.target
+        return -np.inf if target is None else self.problem.sign * (target - self.problem.origin)
 
     @property
     def redraws(self) -> bool:

@@ -19,6 +19,7 @@ from lehr.search.continuous import ContinuousSearch
 from lehr.search.enumeration import SpaceEnumerationSearch
 from lehr.search.genetic.island import GeneticSearch
 from lehr.search.job import ProblemJob
+from lehr.search.large_costs import ShiftedProblem, origin_for
 from lehr.search.local_search import RandomDescentSearch, WalkAnnealingSearch, WalkTemperingSearch
 from lehr.search.own_moves import check_own_moves
 from lehr.search.problem import ClampedProblem, Problem
@@ -90,14 +91,8 @@ def begin_search(problem: Problem, options: SolveOptions) -> Search:
     inherited = options.inherited or {}
     if "solution" in inherited and not problem.has_space:
         starts += inherited["others"]
-    if options.clamp is not None:
-        problem = ClampedProblem(problem, options.clamp)
-        starts = [problem.contract(state) for state in starts]
-        if isinstance(options.settings, Genetic) and options.settings.schema is not None:
-            raise InputError("schema and clamp do not go together")
-    if name in ("random", "exact") and problem.has_space and problem.chose_moves:
-        problem = copy.copy(problem)
-        problem.own_moves, problem.named_moves = [], []
+    given, problem = problem, _searched(problem, options)
+    starts = [problem.contract(state) for state in starts]
     budget = options.budget if name == "tempering" else with_listed_steps(options.budget, options.schedule)
     options = options._replace(budget=budget)
     job = ProblemJob(problem, options, starts, confined="solution" in inherited and inherited["confined"])
@@ -106,6 +101,8 @@ def begin_search(problem: Problem, options: SolveOptions) -> Search:
     infeasible = job.first_cost == math.inf and problem.has_space and not problem.chose_moves
     if infeasible and name not in ("random", "exact") and (found := _feasible_starts(job)):
         job = ProblemJob(problem, options, found, confined=True)
+    if origin := origin_for(job):
+        job = ProblemJob(_searched(ShiftedProblem(given, origin), options), options, job.starts, confined=job.confined)
     check_own_moves(job)
     trivial = problem.has_space and problem.space.count <= (1 if problem.named_moves else 2) and not problem.own_moves
     search = SpaceEnumerationSearch(job) if trivial or "untried" in inherited else _METHODS[name](job)
@@ -114,6 +111,18 @@ def begin_search(problem: Problem, options: SolveOptions) -> Search:
 
 
 FAMILY = Family(begin_search, methods_for, scheduled=("auto", "anneal", "tempering", "genetic", "langevin"))
+
+
+def _searched(problem: Problem, options: SolveOptions) -> Problem:
+    """The problem in its free variables, and without moves if the method makes none."""
+    if options.clamp is not None:
+        problem = ClampedProblem(problem, options.clamp)
+        if isinstance(options.settings, Genetic) and options.settings.schema is not None:
+            raise InputError("schema and clamp do not go together")
+    if options.method in ("random", "exact") and problem.has_space and problem.chose_moves:
+        problem = copy.copy(problem)
+        problem.own_moves, problem.named_moves = [], []
+    return problem
 
 
 def _feasible_starts(job: ProblemJob) -> list[NDArray[Any]]:

@@ -49,6 +49,14 @@ def new_probes(job: ProblemJob, best: Any) -> list[Probe]:
     return found
 
 
+def neighbours(job: ProblemJob, state: Any, count: int) -> list[Any]:
+    """States at several distances from one, from a stream of their own."""
+    generator = job.stream(0, 4)
+    rngs = [rng_for(move, generator) for move in job.problem.own_moves]
+    distances = itertools.islice(itertools.cycle(_DISTANCES), count)
+    return [_neighbour(job, state, distance, generator, rngs) for distance in distances]
+
+
 def _neighbour(job: ProblemJob, state: Any, distance: int, generator: np.random.Generator, rngs: list[Any]) -> Any:
     """Moves that the user chose may keep a constraint that the cost relies on, so no others are made."""
     problem = job.problem

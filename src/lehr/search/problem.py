@@ -22,6 +22,8 @@ from lehr.search.states import copied, is_flat, shown
 
 MAX_MOVES = 32
 _BATCH_ROUNDING = 2e-5
+# Numba holds a function while any compiled caller of it lives, so a wrapper that was cached on its cost would never go.
+_recent = functools.lru_cache(maxsize=4)
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,12 @@ def rng_for(move: Move | Function, generator: np.random.Generator) -> Any:
     return new_random(generator, compiled=is_compiled(move.propose if isinstance(move, Move) else move))
 
 
-@functools.cache
 def _value_alone(cost: Function) -> Function:
-    if not is_compiled(cost):
-        return functools.partial(_first_of, cost)
+    return _compiled_value(cost) if is_compiled(cost) else functools.partial(_first_of, cost)
 
+
+@_recent
+def _compiled_value(cost: Function) -> Function:
     def value(x: Any, *data: Any) -> Any:
         return cost(x, *data)[0]
 
@@ -103,6 +106,8 @@ class Problem(Solvable):
 
     kind = Kind.CUSTOM
     rounding = 0.0
+    # What has been taken off the user's cost.
+    origin = 0
 
     def __init__(
         self,
@@ -347,11 +352,11 @@ class ClampedProblem(Problem):
         cost = _compiled(problem.cost) if problem.compiled else _filling(problem.cost, _filled_in)
         data = self._whole, self._free, self._left, problem.extra
         super().__init__(cost, space.without(self._held), data, problem.maximize, problem.named_moves or None)
-        self.batch, self._outer = problem.batch, problem
+        self.batch, self.origin, self._outer = problem.batch, problem.origin, problem
 
     @property
     def unclamped(self) -> Problem:
-        return self._outer
+        return self._outer.unclamped
 
     def expand(self, state: NDArray[Any]) -> NDArray[Any]:
         return _filled_in(state, self._whole, self._free, self._left)
@@ -389,6 +394,6 @@ def _filling(cost: Function, filled_in: Function) -> Function:
 
 
 @maker
-@functools.cache
+@_recent
 def _compiled(cost: Function) -> Function:
     return numba.njit(_filling(cost, numba.njit(_filled_in_by_loop)))  # type: ignore[no-any-return]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.run.stages import Measured, Outcome, RunSummary, Stage, Status
-from lehr.search.job import ProblemJob
+from lehr.search.job import COARSE, ProblemJob
 from lehr.search.metropolis import ObjectWalkers
 from lehr.search.polish import PolishTask
 from lehr.search.probes import Probe, new_probes, probed_changes
@@ -44,7 +44,9 @@ class ProblemSearch:
         self._polishes = isinstance(space, Reals) and not space.varies and not job.problem.own_moves
         self._polisher: PolishTask | None = None
         self._polished = math.inf
-        self._earlier_costs = self.problem.sign * np.array(job.inherited.get("values", ()), float)
+        self._earlier_costs = self.problem.sign * (
+            np.array(job.inherited.get("values", ()), float) - float(job.problem.origin)
+        )
 
     @functools.cached_property
     def _probed(self) -> dict[str, Any]:
@@ -95,13 +97,17 @@ class ProblemSearch:
 
     def status(self) -> Status:
         evaluations = sum(incumbent.evaluations for incumbent in self.incumbents)
-        return Status(self.problem.sign * self.best, self.temperature(), evaluations)
+        return Status(self.job.value(self.best), self.temperature(), evaluations)
 
     def solution(self) -> Any:
         return self.job.problem.expand(self.best_state())
 
     def best_state(self) -> Any:
         """The best state of the job's problem, which lacks any clamped variables."""
+        if COARSE <= abs(best := self.best) < math.inf:
+            tied = [copied(self.job.first, self.problem.data)] * (self.job.first_cost == best)
+            tied += [incumbent.solution() for incumbent in self.incumbents if incumbent.best == best]
+            return min(tied, key=self.job.exact_cost) if len(tied) > 1 else tied[0]
         leader = min(self.incumbents, key=lambda incumbent: incumbent.best, default=None)
         if leader is None or leader.best >= self.job.first_cost:
             return copied(self.job.first, self.problem.data)
@@ -111,16 +117,19 @@ class ProblemSearch:
         totalled = self.job.problem.incremental and any(isinstance(each, ObjectWalkers) for each in self.incumbents)
         solution, best = self._rescored_best() if totalled else (self.best_state(), self.best)
         top = self._top(solution)
-        known = [self.problem.sign * cost + 0.0 for cost, _ in top[1:]]
+        known = [self.job.signed(cost) for cost, _ in top[1:]]
         states = [self.job.problem.expand(state) for _, state in top]
-        return Outcome(self.job.problem.expand(solution), self._run_values(best), states, self.generations(), known)
+        values = self._run_values(solution, best)
+        return Outcome(self.job.problem.expand(solution), values, states, self.generations(), known)
 
-    def _run_values(self, best: float) -> NDArray[np.float64]:
+    def _run_values(self, solution: Any, best: float) -> NDArray[Any]:
         """Each run's best value, over both parts of a search that went on from a summary."""
         pairs = itertools.zip_longest(self.values(), self._earlier_costs, fillvalue=math.inf)
         costs: NDArray[np.float64] = np.maximum(np.array([min(pair) for pair in pairs] or [best], float), best)
         costs[costs.argmin()] = best
-        return self.problem.sign * costs + 0.0
+        value = self.job.value_at(solution, best)
+        values = np.array([value if cost == best else self.job.value(cost) for cost in costs.tolist()])
+        return values.astype(float) if values.dtype.hasobject else values
 
     def summary(self) -> RunSummary:
         job, sign, best = self.job, self.problem.sign, self.best_state()
@@ -133,13 +142,13 @@ class ProblemSearch:
             "confined": job.confined,
             "cost_seconds": max(job.cost_seconds, job.evaluation_seconds),
             "probes": job.summarised_states([state for state, _ in probes]),
-            "probe_values": np.array([value for _, value in probes], float),
+            "probe_values": np.array([job.value_at(state, sign * value) for state, value in probes], float),
         }
         if len(self.values()) or len(self._earlier_costs):
-            fields["values"] = self._run_values(self.best)
+            fields["values"] = self._run_values(best, self.best)
         if top := self._top(best):
             fields["top"] = job.summarised_states([state for _, state in top])
-            fields["top_values"] = np.array([sign * cost + 0.0 for cost, _ in top])
+            fields["top_values"] = np.array([job.signed(cost) for cost, _ in top], float)
         return fields | dict(self._probed["changes"])
 
     def _leaders(self) -> list[tuple[float, Any]]:
@@ -191,5 +200,6 @@ class ProblemSearch:
         if not self.job.options.top:
             return []
         found = sorted((pair for each in self.incumbents for pair in each.runners_up()), key=lambda pair: pair[0])
-        distinct = {(pair[1] + 0).tobytes(): pair for pair in ((self.best, solution), *found)}
+        best = self.job.signed(self.job.value_at(solution, self.best))
+        distinct = {(pair[1] + 0).tobytes(): pair for pair in ((best, solution), *found)}
         return list(distinct.values())[: self.job.options.top]

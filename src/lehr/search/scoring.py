@@ -19,12 +19,12 @@ from lehr.jit.vectors import CACHE_LINE, aligned_zeros
 from lehr.run.budget import now
 from lehr.run.calls import Call, present_call
 from lehr.run.interrupt import abandon_if_stopping
-from lehr.search.job import ProblemJob
+from lehr.search.job import COARSE, ProblemJob
 from lehr.search.problem import Problem
 from lehr.search.states import key_of
 
 Scorer = TypeVar("Scorer", bound="IncumbentRecord")
-POLL, REVIEW, NAN, KEEP, _NOTE = range(5)
+POLL, REVIEW, NAN, KEEP, _NOTE, _TIE = range(6)
 
 # A stretch with fewer evaluations and seconds than these is mostly the cost of calling the kernel.
 _MIN_TIMED_COUNT, _MIN_TIMED_SECONDS = 128, 3e-4
@@ -52,8 +52,9 @@ def new_struct(dtype: np.dtype[np.void], **fields: float) -> Any:
 
 # Costs are signed so that less is better. Python is told of every cost below the threshold. Another thread sets the
 # alarm, as no count of calls can bound the time that a user's function takes. The first "noted" rows go into `recent`.
+# Python breaks ties from the size "coarse" on. While the hook runs, "pending" is its first place in `rows`, from 1.
 _RECORD = struct_type(
-    floats="best top_threshold target", integers="evaluations alarm best_length unsaved next_copy noted"
+    floats="best top_threshold target coarse", integers="evaluations alarm best_length unsaved next_copy noted pending"
 )
 
 
@@ -69,9 +70,10 @@ class IncumbentRecord:
         records = aligned_zeros((1,), _RECORD)
         self.record, self.alarm = records[0], records["alarm"]
         self.record["best"], self.record["target"] = math.inf, job.target
+        self.record["coarse"] = COARSE
         self.record["top_threshold"] = math.inf if job.options.top > 1 else -math.inf
-        # A heap with the worst on top: minus the cost, and the state's bytes.
-        self._runners_up: list[tuple[float, bytes]] = []
+        # A heap with the worst on top: minus the exact cost, the state's bytes, and the cost as kernels have it.
+        self._runners_up: list[tuple[float, bytes, float]] = []
         self._known: set[bytes] = set()
         # The latest states that a slow cost has scored, with its values, which serve a checkpoint as probes.
         self.recent: list[tuple[Any, float]] = []
@@ -98,7 +100,8 @@ class IncumbentRecord:
         del self.recent[: -self._most_recent]
 
     def runners_up(self) -> list[tuple[float, NDArray[Any]]]:
-        return [(-gain, np.frombuffer(key, self.problem.space.dtype).copy()) for gain, key in self._runners_up]
+        """With their exact costs, which have no origin."""
+        return [(-gain, np.frombuffer(key, self.problem.space.dtype).copy()) for gain, key, _ in self._runners_up]
 
     def run(self, kernel: Callable[..., None], *arguments: Any) -> None:
         """Call a kernel whose last argument is its listener."""
@@ -125,11 +128,21 @@ class IncumbentRecord:
         if key in self._known or cost == math.inf:
             return
         self._known.add(key)
-        heapq.heappush(self._runners_up, (-cost, key))
+        heapq.heappush(self._runners_up, (-self._exact(state, cost), key, cost))
         if len(self._runners_up) > self.job.options.top:
             self._known.remove(heapq.heappop(self._runners_up)[1])
         if len(self._runners_up) == self.job.options.top:
-            self.record["top_threshold"] = -self._runners_up[0][0]
+            worst = self._runners_up[0][2]
+            rounded = abs(worst) >= self.record["coarse"]
+            self.record["top_threshold"] = math.nextafter(worst, math.inf) if rounded else worst
+
+    def _exact(self, state: NDArray[Any], cost: float) -> float:
+        """The cost before it lost its origin and became a float, which takes another call if it may be rounded."""
+        if abs(cost) < self.record["coarse"]:
+            return self.job.signed(self.job.value(cost))
+        if isinstance(exact := self.job.exact_cost(state), float) and not self.problem.origin:
+            self.record["coarse"] = math.inf
+        return exact
 
 
 class CostTask(Generic[Scorer]):
@@ -170,10 +183,15 @@ class CandidateState(NamedTuple):
 def score(buffer: CandidateState, count: int, listener: int) -> None:
     """Find the costs of the first `count` of the rows, signed so that less is better and infinite if forbidden."""
     record, done = buffer.record, 0
+    # If the hook raises, this shows how far it got.
+    for k in range(1, count):
+        buffer.costs[buffer.rows[k]] = math.nan
     while done < count:
         if record["alarm"]:
             notify(listener, POLL, 0)
-        last = np.int64(follow(buffer.hook, done, count))
+        record["pending"], buffer.costs[buffer.rows[done]] = done + 1, math.nan
+        last, undefined = np.int64(follow(buffer.hook, done, count)), -1
+        record["pending"] = 0
         record["evaluations"] += last - done
         while done < last:
             row = buffer.rows[done]
@@ -182,11 +200,18 @@ def score(buffer: CandidateState, count: int, listener: int) -> None:
             if cost < record["best"]:
                 record["best"], record["best_length"] = cost, buffer.lengths[row]
                 copy_range(buffer.genes[row], buffer.best, 0, buffer.lengths[row])
-            if not cost >= record["top_threshold"]:
-                notify(listener, REVIEW if cost == cost else NAN, row)
-            if done < record["noted"]:
+            elif cost == record["best"] and record["coarse"] <= abs(cost) < math.inf:
+                notify(listener, _TIE, row)
+            if cost < record["top_threshold"]:
+                notify(listener, REVIEW, row)
+            if cost != cost:
+                undefined = row if undefined < 0 else undefined
+            elif done < record["noted"]:
                 notify(listener, _NOTE, row)
             done += 1
+        # A NaN ends the run, so the costs that came with it are recorded first.
+        if undefined >= 0:
+            notify(listener, NAN, undefined)
 
 
 @kernel
@@ -255,12 +280,34 @@ class CandidateScorer(IncumbentRecord):
             job.cost_seconds = min(job.cost_seconds, rows * job.evaluation_seconds)
             rows = int(rows * job.evaluation_seconds / _SECONDS_PER_NOTE)
         self.record["noted"] = rows if job.keeps_recent else 0
-        super().run(kernel, *arguments)
+        try:
+            super().run(kernel, *arguments)
+        except BaseException:
+            self._record_pending()
+            raise
+
+    def _record_pending(self) -> None:
+        """Take in the costs that the hook had found before it raised."""
+        first, self.record["pending"] = int(self.record["pending"]) - 1, 0
+        for row in self.buffer.rows[first:] if first >= 0 else ():
+            if math.isnan(cost := self.buffer.costs[row] * self.problem.sign):
+                break
+            self.record["evaluations"] += 1
+            if -math.inf < cost < self.best:
+                self._keep(row, cost)
+
+    def _keep(self, row: int, cost: float) -> None:
+        self.record["best"], self.record["best_length"] = cost, self.buffer.lengths[row]
+        self.buffer.best[:] = self.buffer.genes[row, : len(self.buffer.best)]
 
     def _handle_event(self, event: int, index: int) -> float:
         state, cost = self.state(index), float(self.buffer.costs[index])
         if event == NAN:
             self.problem.number(math.nan, state)
+        elif event == _TIE:
+            best = self.solution()
+            if not np.array_equal(state, best) and self._exact(state, cost) < self._exact(best, cost):
+                self._keep(index, cost)
         elif event == _NOTE:
             self.note(state, self.problem.sign * cost)
         else:
@@ -351,7 +398,9 @@ def _slow_values(
         states = states_of(1)
     else:
         return []
-    key = key_of(states[0])
+    # A cost holds only for the origin that it was measured from.
+    suffix = str(job.problem.origin or "")
+    key = key_of(states[0]) + suffix
     known = saved.cost_of(key) if saved else None
     if (known := job.known.get(key, known)) is not None:
         values = [known]
@@ -364,5 +413,5 @@ def _slow_values(
         job.cost_seconds = max(now() - began, _FADING * job.cost_seconds)
     found = list(zip(states, values, strict=False))
     for k, (state, value) in enumerate(found if saved and logged else ()):
-        saved.note_cost(key_of(state) if k else key, value)  # type: ignore[union-attr]
+        saved.note_cost(key_of(state) + suffix if k else key, value)  # type: ignore[union-attr]
     return found

@@ -197,7 +197,7 @@ class GeneticSearch(ProblemSearch):
             source = k % len(summary["populations"])
             island.scorer.write(self.job.inherited_states(summary["populations"][source]))
             island.state.rates[: island.size] = summary["rates"][source]
-            if island.cache and "fingerprints" in summary:
+            if island.cache and "fingerprints" in summary and not self.job.problem.origin:
                 fill_cache(island.cache, summary["fingerprints"], self.problem.sign * summary["fingerprint_values"])
 
     def summary(self) -> RunSummary:
@@ -209,9 +209,9 @@ class GeneticSearch(ProblemSearch):
             "generation": self._earlier_generations + islands[0].scored,
             "generations": self.generations(),
         }
-        if caches := [
-            (each.cache, (each.cache.keys > 0) & (each.cache.sources == 0)) for each in islands if each.cache
-        ]:
+        caches = [(each.cache, (each.cache.keys > 0) & (each.cache.sources == 0)) for each in islands if each.cache]
+        # The summary's floats cannot hold costs that need an origin.
+        if caches and not self.job.problem.origin:
             keys, first = np.unique(np.concatenate([cache.keys[used] for cache, used in caches]), return_index=True)
             costs = np.concatenate([cache.costs[used] for cache, used in caches])[first]
             fields |= {"fingerprints": keys, "fingerprint_values": self.problem.sign * costs}
@@ -263,5 +263,7 @@ class GeneticSearch(ProblemSearch):
     def generations(self) -> NDArray[np.void]:
         log = self._islands[0].log
         log["generation"] += self._earlier_generations
+        for name in "best", "mean":
+            log[name] += float(self.job.problem.origin)
         log = np.concatenate([self._earlier_log, log])
         return log[::2] if len(log) > _MAX_LOGGED else log
