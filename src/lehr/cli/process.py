@@ -50,7 +50,7 @@ def safe_output() -> Iterator[None]:
     stream = sys.stdout
     if isinstance(stream, io.TextIOWrapper) and stream.errors != "backslashreplace":
         stream.reconfigure(errors="backslashreplace")
-    if stream is None or stream is not sys.__stdout__ or stream.isatty():
+    if stream is not sys.__stdout__ or stream is None or stream.isatty():
         yield
         return
     file = _SpillingOutput(stream.fileno(), "w", closefd=False)

@@ -47,7 +47,7 @@ class Budget:
 
 def usable_cores() -> int:
     """Those that the process's affinity and its container's CPU quota allow. The first call takes about 25 ms."""
-    import joblib
+    import joblib  # type: ignore[import-untyped]
 
     return int(joblib.cpu_count())
 

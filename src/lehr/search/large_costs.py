@@ -53,7 +53,7 @@ def _shifted(cost: Function, origin: int, compiled: bool, batch: bool) -> Functi
 
     def of_machine_integer(x: Any, *data: Any) -> float:
         value = cost(x, *data)
-        return float(np.int64(value) - wrapped) if abs(value - rounded) < 2.0**62 else value - rounded  # type: ignore[no-any-return]
+        return float(np.int64(value) - wrapped) if abs(value - rounded) < 2.0**62 else value - rounded
 
     def of_batch(x: Any, *data: Any) -> Any:
         values = Problem.numbers(cost(x, *data), len(x))
@@ -69,4 +69,4 @@ def _shifted(cost: Function, origin: int, compiled: bool, batch: bool) -> Functi
 
     function = of_machine_integer if compiled else of_batch if batch else of_number
     function.__name__ = name_of(cost)
-    return numba.njit(function) if compiled else function  # type: ignore[no-any-return]
+    return numba.njit(function) if compiled else function
