@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from lehr.base.edge_columns import WEIGHTS, column_key, find_ends, find_weight
 from lehr.base.errors import InputError
-from lehr.binary.edge_columns import WEIGHTS, column_key, find_ends, find_weight
 
 
 def is_edge_frame(frame: Any) -> bool:

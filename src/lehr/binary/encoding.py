@@ -142,7 +142,8 @@ def integer_model(
         coefficients = np.ldexp(coefficients, -exponent, out=coefficients)
         coarsest = math.ldexp(coarsest, -exponent)
         common = _common_unit(coefficients, largest or 1.0) if coarsest > _SAME else None
-        if common and _drops_whole_numbers(coefficients, common, math.ldexp(1, -min(max(exponent, 0), 64))):
+        # Past 64 bits no integer model could hold a 1 beside the largest weight.
+        if common and 0 < exponent <= 64 and _drops_whole_numbers(coefficients, common, math.ldexp(1, -exponent)):
             common = None
         unit = common or _fixed_point_unit(starts, columns, coefficients, coarsest)
         # Rounding errors add up like a random walk; this is seven standard deviations.

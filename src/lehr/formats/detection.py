@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterable
 
-from lehr.binary.edge_columns import SOURCES, TARGETS, WEIGHTS, column_key, find_ends
+from lehr.base.edge_columns import SOURCES, TARGETS, WEIGHTS, column_key, find_ends
 from lehr.formats.request import ReadRequest
 from lehr.formats.source import NPY, ZIP, Source
 from lehr.formats.tables.cells import is_number, is_text

@@ -9,8 +9,8 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
+from lehr.base.edge_columns import WEIGHTS, column_key, find_ends, find_weight
 from lehr.binary.coefficients import as_scalars
-from lehr.binary.edge_columns import WEIGHTS, column_key, find_ends, find_weight
 from lehr.formats import detection
 from lehr.formats.entries import Entries, between_names, read_uncounted
 from lehr.formats.request import ReadRequest
