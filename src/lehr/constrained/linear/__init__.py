@@ -1,0 +1,1 @@
+"""The heuristics that hand linear sub-problems to HiGHS, through SciPy."""
