@@ -46,6 +46,16 @@ def test_the_svg_is_one_polyline_in_millimetres():
     assert STEPS.length == 90
 
 
+@pytest.mark.parametrize("segments", [1, 2, 4])
+def test_a_long_line_goes_on_in_further_polylines(segments, monkeypatch):
+    monkeypatch.setattr("lehr.drawing.drawing._POLYLINE_SEGMENTS", segments)
+    (layer,) = ElementTree.fromstring(STEPS.svg())
+    pieces = [numbers(line.get("points")).reshape(-1, 2) for line in layer]
+    assert max(map(len, pieces)) == segments + 1
+    assert np.array_equal(np.vstack([piece[:-1] for piece in pieces]), STEPS.points[:-1])
+    assert np.array_equal(np.vstack([piece[1:] for piece in pieces]), STEPS.points[1:])
+
+
 def test_dots_are_in_the_order_of_the_line():
     (layer,) = ElementTree.fromstring(changed(dots=True).svg())
     assert np.array_equal([numbers(dot.get("d"))[:2] for dot in layer], STEPS.points)

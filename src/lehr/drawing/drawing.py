@@ -25,6 +25,8 @@ _FORMATS = ("svg", "png", "csv")
 _NUMBER = f"%.{DECIMALS}f"
 # Plotter software drops a stroke of no length, and traces a circle's outline. The shortest stroke makes a true dot.
 _DOT = f'<path d="M{_NUMBER} {_NUMBER}h{10**-DECIMALS}"/>\n'
+# libxml2, which Inkscape and plotter software read with, refuses an attribute of over 10 MB.
+_POLYLINE_SEGMENTS = 200_000
 
 # In pixels. A long segment is inked in pieces, so as not to visit the whole rectangle around it.
 _PIECE = 24
@@ -132,10 +134,15 @@ def drawing_format(path: str | os.PathLike[str]) -> str:
 
 
 def _strokes(points: NDArray[np.float64], dots: bool) -> str:
-    numbers = tuple(points.ravel().tolist())
     if dots or len(points) == 1:
-        return _DOT * len(points) % numbers
-    return f'<polyline points="{" ".join([f"{_NUMBER},{_NUMBER}"] * len(points)) % numbers}"/>\n'
+        return _DOT * len(points) % tuple(points.ravel().tolist())
+    pieces = (points[first : first + _POLYLINE_SEGMENTS + 1] for first in range(0, len(points) - 1, _POLYLINE_SEGMENTS))
+    return "".join(map(_polyline, pieces))
+
+
+def _polyline(points: NDArray[np.float64]) -> str:
+    pairs = " ".join([f"{_NUMBER},{_NUMBER}"] * len(points)) % tuple(points.ravel().tolist())
+    return f'<polyline points="{pairs}"/>\n'
 
 
 def _render(
