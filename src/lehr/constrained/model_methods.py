@@ -6,6 +6,7 @@ import numpy as np
 
 from lehr.binary.coefficients import one_or_several
 from lehr.constrained.heuristic import Fit, Heuristic
+from lehr.constrained.jumps import search as jumps
 from lehr.constrained.linear import whole
 from lehr.constrained.model import Model
 from lehr.constrained.presolved import PresolvedModel
@@ -17,7 +18,7 @@ METHODS = "auto", "anneal", "exact"
 
 Offer = Callable[[PresolvedModel, SolveOptions], Sequence[Heuristic]]
 # Heuristics take their turns in this order. Once a specialist is on offer, no more are asked for.
-OFFERS: list[Offer] = [whole.offer]
+OFFERS: list[Offer] = [jumps.offer, whole.offer]
 
 
 def begin_search(problem: Model, options: SolveOptions) -> Search:
