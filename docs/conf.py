@@ -14,6 +14,7 @@ _ONLY = {
     "Ising": _BINARY,
     "MaxCut": _BINARY,
     "Qubo": f"{_BINARY} violations",
+    "Model": "evaluate penalties size violations",
     "Polynomial": "evaluate size",
     "Tsp": "evaluate from_matrix size",
     "Problem": "evaluate",

@@ -20,7 +20,7 @@ Indices = NDArray[np.int64]
 class Constraint:
     """lb ≤ A @ x + xᵀQx ≤ ub, for a `Model`. It is `scipy.optimize.LinearConstraint` with three more options.
 
-    Attributes:
+    Args:
         A: A vector or a `{label: coefficient}` mapping for one row, or a matrix for several. `None` for no linear part.
         lb: The lower bound, or one for each row.
         ub: The upper bound.
@@ -44,7 +44,7 @@ class Constraint:
 class Sos:
     """A special ordered set, for a `Model`.
 
-    Attributes:
+    Args:
         variables: Their labels, in order.
         type: 1 if at most one may differ from zero; 2 if two may, provided that they are neighbours.
     """
