@@ -32,7 +32,7 @@ def ordered_labels(bqm: Any) -> Sequence[Hashable]:
     """The variables in the order of a sample set's columns: sorted, if they can be compared."""
     if not isinstance(bqm, dimod.BinaryQuadraticModel):
         raise TypeError(f"bqm must be a dimod.BinaryQuadraticModel, not {type(bqm).__name__}")
-    if isinstance(bqm.variables, dimod.variables.IntegerVariables) and bqm.variables.is_range:
+    if isinstance(bqm.variables, dimod.variables.Variables) and bqm.variables.is_range:
         return range(bqm.num_variables)
     try:
         return sorted(bqm.variables)
