@@ -21,6 +21,8 @@ _OBJECTS = {
     "constraints": ("Constraints", ("matrix", "low", "high", "names", "slack")),
     "products": ("Products", ("size", "starts", "literals", "parity")),
 }
+# Format 1's slack had no feasibility tolerance in it.
+_PRESENT_NAMES = {"slack": "rounding"}
 
 
 class _SavedRuns(NamedTuple):
@@ -40,7 +42,8 @@ def identity(given: Mapping[str, Any]) -> Identity:
     entries = []
     for name, (kind, fields) in _OBJECTS.items():
         part = getattr(given["problem"], name, None)
-        old = None if part is None else Instance(kind, {field: getattr(part, field) for field in fields})
+        names = {field: _PRESENT_NAMES.get(field, field) for field in fields}
+        old = None if part is None else Instance(kind, {field: getattr(part, names[field]) for field in fields})
         entries.append((f"problem.{name}", old))
     return described(entries)
 
