@@ -193,7 +193,8 @@ def test_a_search_stopped_under_several_versions_loses_nothing(name, tmp_path):
 @pytest.mark.parametrize("name", ["binary-auto-top", "constrained", "integers", "polynomial", "clauses"])
 def test_more_seconds_go_on(name, tmp_path):
     run = RUNS[name]
-    first, second = (run.call(checkpoint=tmp_path / "run", steps=None, seconds=limit) for limit in (0.05, 0.5))
+    first = run.call(checkpoint=tmp_path / "run", steps=None, seconds=0.05)
+    second = run.call(checkpoint=tmp_path / "run", steps=None, seconds=first.seconds + 0.45)
     assert second.evaluations > first.evaluations
     assert all(no_worse(run, *pair) for pair in zip(second.top_values, first.top_values, strict=False))
     assert no_worse(run, second.value, first.value)

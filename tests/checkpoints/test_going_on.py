@@ -110,17 +110,19 @@ def test_data_that_is_slow_to_digest_is_read_twice_and_puts_no_save_off(path, mo
 
     def slowly(thing, **options):
         if thing is table:
-            readings.append(end := time.thread_time() + 0.2)
+            readings.append(end := time.thread_time() + 0.02)
             while time.thread_time() < end:
                 pass
         return digest(thing, **options)
 
     monkeypatch.setattr(identity, "digest", slowly)
+    # Each reading seems to take an hour, which no busy machine adds to a save.
+    monkeypatch.setattr(time, "perf_counter", lambda clock=time.perf_counter: clock() + 3600 * len(readings))
     given = {"problem": lehr.Problem(lambda x, data: x @ data, lehr.Bits(5), table)}
     with calling(given, seed=0, threads=1, checkpoint=path) as call:
         for blank in True, False, False:
             call.checkpoint.save(None, dict, blank=blank)
-            assert call.checkpoint._save_seconds < 0.2
+            assert call.checkpoint._save_seconds < 3600
     assert len(readings) == 2
 
 

@@ -107,7 +107,8 @@ def test_a_stored_run_that_had_finished_gives_its_result(name, file, tmp_path, m
     path, record = opened(file, tmp_path)
     for field, found in report(RUNS[name].call(checkpoint=path)).items():
         if field == "seconds":
-            assert found >= 0.9 * record["seconds"]
+            # A format 1 file knows only its clock, which was read before the run had ended.
+            assert found >= min(record["clock"], record["seconds"])
         elif field in ("draws", "log_evidence", "log_evidence_error") and found is not None:
             np.testing.assert_allclose(found, record[field], rtol=1e-9)
         else:
