@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lehr.constrained.presolve import PresolvedQubo, extremes
+from lehr.constrained.sparse_rows import SparseRows
 from lehr.jit.decorators import kernel
 from lehr.jit.vectors import aligned_zeros
 
@@ -16,19 +17,6 @@ _DENSE = 8
 # A row is wide if a state on its bound has at least so many of its variables on, and as many off.
 _WIDE = 2.5
 _EXCHANGING = 0.7
-
-
-class SparseRows(NamedTuple):
-    """A sparse matrix by rows, whose entries ascend."""
-
-    starts: NDArray[np.uint32]
-    places: NDArray[np.uint32]
-    values: NDArray[np.float64]
-
-    @classmethod
-    def of(cls, matrix: Any) -> "SparseRows":
-        matrix = sparse.csr_array(matrix).sorted_indices()
-        return cls(matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data)
 
 
 class ConstraintLayout(NamedTuple):

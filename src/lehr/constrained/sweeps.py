@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.constrained.structure import LANES, ConstraintLayout, SparseRows
+from lehr.constrained.sparse_rows import SparseRows
+from lehr.constrained.structure import LANES, ConstraintLayout
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.scalars import copy_range, maximum, minimum, widened
 from lehr.jit.vectors import load, multiply_add, store
