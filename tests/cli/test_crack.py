@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from lehr.cli import main
-from tests.ciphers.passages import ENGLISH, LETTERS, OTHERS, shuffled, substituted
+from tests.ciphers.passages import ENGLISH, LETTERS, OTHERS, letters_of, shuffled, substituted, with_homophones
 from tests.ciphers.test_models import made_up_prose
 
 KEY = "".join(shuffled(LETTERS, 0))
@@ -80,3 +80,15 @@ def test_a_model_is_trained_and_used():
 )
 def test_bad_input_is_named(arguments, message):
     assert message in lehr(*arguments, status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["plain.xls", "plain.xlsx", "plain.docx"])
+@pytest.mark.parametrize("command", [["crack"], ["decipher", "--key", KEY]], ids=lambda command: command[0])
+def test_text_is_not_saved_under_the_name_of_another_format(command, name):
+    assert "only plain text" in lehr(*command, "secret.txt", "--out", name, status=2).stderr
+    assert not Path(name).exists()
+
+
+def test_the_command_says_that_time_ran_out():
+    Path("hard.txt").write_text(" ".join(with_homophones(letters_of(ENGLISH)[:200], range(10, 75))))
+    assert "time ran out" in lehr("crack", "hard.txt", "--seconds", "1e-9", "--seed", "0", status=3).stdout

@@ -18,7 +18,7 @@ Ints = NDArray[np.int32]
 
 # Words are consulted only about a change that the characters put within this much of being accepted.
 _SCREENING_MARGIN = 6 * UNITS
-_TIE = 1e-6
+TIE = 1e-6
 
 
 class Ciphertext(NamedTuple):
@@ -87,7 +87,7 @@ def new_state(text: Ciphertext, key: Ints) -> KeyState:
 
 
 @inline
-def _full_cost(text: Ciphertext, state: KeyState) -> Any:
+def full_cost(text: Ciphertext, state: KeyState) -> Any:
     """Bring a state into line with its key. Returns its cost as characters, and that of choosing among homophones."""
     for place in range(len(state.indices)):
         state.indices[place] = text.offsets[place]
@@ -108,7 +108,7 @@ def _full_cost(text: Ciphertext, state: KeyState) -> Any:
 
 
 @inline
-def _ngram_change(text: Ciphertext, state: KeyState, a: int, b: int, step: int) -> Any:
+def ngram_change(text: Ciphertext, state: KeyState, a: int, b: int, step: int) -> Any:
     """The cost of moving symbol `a` on by `step` characters, and `b` back. The last symbol stands for none."""
     mine, theirs, change = text.powers[a], text.powers[b], 0
     for k in range(text.starts[a], text.starts[a + 1]):
@@ -123,7 +123,7 @@ def _ngram_change(text: Ciphertext, state: KeyState, a: int, b: int, step: int) 
 
 
 @inline
-def _homophone_change(text: Ciphertext, state: KeyState, a: int, b: int, step: int) -> Any:
+def homophone_change(text: Ciphertext, state: KeyState, a: int, b: int, step: int) -> Any:
     moved = text.counts[a] - text.counts[b]
     leaving, joining = state.tallies[state.key[a]], state.tallies[state.key[a] + step]
     entropies = text.entropies
@@ -131,7 +131,7 @@ def _homophone_change(text: Ciphertext, state: KeyState, a: int, b: int, step: i
 
 
 @inline
-def _make_change(text: Ciphertext, state: KeyState, a: int, b: int, step: int) -> None:
+def make_change(text: Ciphertext, state: KeyState, a: int, b: int, step: int) -> None:
     for turn in range(2):
         symbol, shift = (b, -step) if turn else (a, step)
         if symbol < len(state.key) - 1:
@@ -197,10 +197,10 @@ def walk(
 
     Returns the least cost seen. If that is below `least`, its key is left in `best`.
     """
-    characters, homophone_cost = _full_cost(text, state)
+    characters, homophone_cost = full_cost(text, state)
     words = _word_cost(text, state, lexicon) if weight else 0
     cost = (1 - weight) * characters + weight * words + homophone_cost
-    if cost < least - _TIE:
+    if cost < least - TIE:
         least = cost
         copy_range(state.key, best, 0, len(best))
     for temperature in ladder:
@@ -211,20 +211,20 @@ def walk(
             if not step:
                 continue
             limit = temperature * variate(variates, word)
-            ngram_delta = _ngram_change(text, state, a, b, step)
-            change = ngram_delta + _homophone_change(text, state, a, b, step)
+            ngram_delta = ngram_change(text, state, a, b, step)
+            change = ngram_delta + homophone_change(text, state, a, b, step)
             if change > limit + weight * _SCREENING_MARGIN:
                 continue
-            _make_change(text, state, a, b, step)
+            make_change(text, state, a, b, step)
             if weight:
                 reworded = _word_cost(text, state, lexicon)
                 change += weight * (reworded - words - ngram_delta)
                 if change > limit:
-                    _make_change(text, state, a, b, -step)
+                    make_change(text, state, a, b, -step)
                     continue
                 words = reworded
             cost += change
-            if cost < least - _TIE:
+            if cost < least - TIE:
                 least = cost
                 copy_range(state.key, best, 0, len(best))
     return least
@@ -235,7 +235,7 @@ def score_moves(
     text: Ciphertext, lexicon: Lexicon, state: KeyState, key_space: KeySpace, weight: float, reach: float, costs: Any
 ) -> float:
     """Find the cost of every move from the state's key, or infinity if it is surely beyond reach. Returns its own."""
-    characters, homophone_cost = _full_cost(text, state)
+    characters, homophone_cost = full_cost(text, state)
     words = _word_cost(text, state, lexicon)
     cost = (1 - weight) * characters + weight * words + homophone_cost
     for first in range(costs.shape[0]):
@@ -243,11 +243,11 @@ def score_moves(
             costs[first, second] = np.inf
             a, b, step = _move_of(key_space, state.key, first, second)
             if step and (len(key_space.letters) or second > first):
-                ngram_delta = _ngram_change(text, state, a, b, step)
-                change = ngram_delta + _homophone_change(text, state, a, b, step)
+                ngram_delta = ngram_change(text, state, a, b, step)
+                change = ngram_delta + homophone_change(text, state, a, b, step)
                 if change <= reach + weight * _SCREENING_MARGIN:
-                    _make_change(text, state, a, b, step)
+                    make_change(text, state, a, b, step)
                     word_delta = _word_cost(text, state, lexicon) - words
                     costs[first, second] = cost + change + weight * (word_delta - ngram_delta)
-                    _make_change(text, state, a, b, -step)
+                    make_change(text, state, a, b, -step)
     return float(cost)

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from lehr.ciphers.annealing import Ints, new_state, score_moves, walk
+from lehr.ciphers.annealing import Ints, new_state, score_moves
 from lehr.ciphers.hypothesis import WORD_WEIGHT, KeyHypothesis, ScoredKey, TextSample, excerpt
 from lehr.ciphers.ngrams import UNITS, costs_along
-from lehr.numerics.acceptance import variates
-from lehr.numerics.random import new_rng_state, stream
+from lehr.ciphers.word_patterns import pattern_moves, suits_patterns
 
 # The models are surer than they should be, so their differences in nats are divided by this.
 _CALIBRATION = 1.8
+_PHRASE, _MAX_REPETITION = 6, 2.5
 # What the null model is charged beyond its cost, as most texts that people bring are ciphers.
 _NULL_PENALTY = 5.0
 # Keys that cost this many nats more than the best have no weight worth counting.
@@ -26,7 +26,7 @@ _MAX_RIVALS, _MAX_EXPANSIONS, _MAX_STEPS = 24, 24, 300
 _MAX_WORK, _MAX_HOPELESS_WORK = 50_000_000, 15_000
 # Beyond this many letters, fewer keys are expanded in proportion.
 _SHORT = 100
-_SETTLING = 100
+_PATTERN_ROUNDS = 4
 # A reading counts as right if this share of its letters is.
 _RIGHT = 0.95
 # A text in another language, or a key that is half right, can beat the null model by this much a letter.
@@ -57,12 +57,21 @@ def key_posterior(hypothesis: KeyHypothesis) -> KeyPosterior:
     # A sample that seeks out rare symbols is full of names and headings, so the margin is the ordinary one's.
     margin = sample.null_cost - costs[0] if sample is ordinary else hypothesis.margin
     rival = costs[0] + margin + _NULL_PENALTY - max(_NEAR_MISS_PER_LETTER * ordinary.letters - ordinary.key_cost, 0)
-    weights = np.exp((min(costs[0], rival) - np.r_[costs, rival]) / _CALIBRATION)
+    weights = np.exp((min(costs[0], rival) - np.r_[costs, rival]) / (_CALIBRATION * _repetition(ordinary)))
     weights = weights[:-1] / weights.sum()
     confidence = float(weights[sample.agreement(keys, keys[0]) >= _RIGHT].sum())
     if (garbled := _garbled_share(hypothesis, keys[0])) > 1 - _RIGHT:
         confidence = min(confidence, _PART_READ, 1 - garbled)
     return KeyPosterior(keys, weights, confidence, costs[0] < rival)
+
+
+def _repetition(sample: TextSample) -> float:
+    """How many times over the text says things. The models count a repeated phrase as new evidence each time."""
+    symbols = sample.text.symbols
+    if len(symbols) < _PHRASE:
+        return 1.0
+    phrases = sliding_window_view(symbols, _PHRASE)
+    return min(len(phrases) / len(np.unique(phrases, axis=0)), _MAX_REPETITION)
 
 
 def _by_cost(results: Iterable[ScoredKey]) -> list[ScoredKey]:
@@ -76,15 +85,6 @@ def _garbled_share(hypothesis: KeyHypothesis, key: Ints) -> float:
         return 0.0
     costs = costs_along(text.table, text.size, key[stream].astype(np.uint8)) / UNITS
     return float((sliding_window_view(costs, _STRETCH).mean(axis=1) > _GARBLED * math.log(text.size)).mean())
-
-
-def _descended(sample: TextSample, scored: ScoredKey) -> ScoredKey:
-    """Settle the symbols that the search never saw, by characters alone, which is quick."""
-    key, space = scored.key.copy(), sample.key_space(scored.placement)
-    state, steps = new_state(sample.text, key), _SETTLING * space.used
-    rng_state, noise = new_rng_state(stream(0)), variates("metropolis")
-    walk(sample.text, sample.lexicon, state, space, key, rng_state, noise, np.zeros(1), steps, 0.0, np.inf)
-    return sample.score(key, scored.placement)
 
 
 def _explore(hypothesis: KeyHypothesis, sample: TextSample) -> dict[bytes, ScoredKey]:
@@ -101,8 +101,14 @@ def _explore(hypothesis: KeyHypothesis, sample: TextSample) -> dict[bytes, Score
     if sample is hypothesis.sample:
         for scored in list({hypothesis.identity(scored.key): scored for scored in ranked}.values())[:_MAX_RIVALS]:
             admit(scored)
+        for _ in range(_PATTERN_ROUNDS * suits_patterns(hypothesis)):
+            best = frontier[0]
+            for scored in pattern_moves(hypothesis, found[best[1]]):
+                admit(scored)
+            if frontier[0] == best:
+                break
     else:
-        admit(_descended(sample, ranked[0]))
+        admit(sample.descended(ranked[0].key, ranked[0].placement))
     state, least, expansions = new_state(sample.text, ranked[0].key), frontier[0][0], 0
     work = sample.letters * len(hypothesis.layout.names)
     for _ in range(min(max(_MAX_WORK // work, 1), _MAX_STEPS)):

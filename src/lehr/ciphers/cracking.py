@@ -16,7 +16,7 @@ from lehr.ciphers.decryption import Decryption, Verdict
 from lehr.ciphers.hints import Hints
 from lehr.ciphers.hypothesis import KeyHypothesis
 from lehr.ciphers.language import BUILT_IN, Language, as_language
-from lehr.ciphers.layouts import MAX_SYMBOLS, UNLIKELY, CipherLayout, likely_layouts
+from lehr.ciphers.layouts import LINE_BREAKS, MAX_SYMBOLS, UNLIKELY, CipherLayout, likely_layouts
 from lehr.ciphers.lexicon import LONGEST_WORD, mark_words, new_lattice
 from lehr.ciphers.ngrams import costs_along
 from lehr.ciphers.pages import CipherPage, page_of
@@ -33,6 +33,10 @@ _SURE, _MIN_DOUBTFUL, _WORTH_LISTING = 0.9, 0.2, 0.02
 _ALTERNATIVES, _LONGEST_ALTERNATIVE = 5, 2000
 # A text settles a key if it has this many letters for each nat that the key costs.
 _LETTERS_PER_NAT, _MIN_LETTERS = 1.3, 30
+# No time would be enough for a text with fewer letters than this for each symbol.
+_MIN_USES = 1.5
+# The most confidence in a reading that the search had no time to find again.
+_UNCONFIRMED = 0.8
 
 _BLOCK = 20_000
 
@@ -59,7 +63,7 @@ def crack(
         crib: A word or phrase that the plaintext holds somewhere, or a list of them.
         method: "auto" or "anneal" to anneal, or "descent" to climb hills.
         seconds: How long to go on if restarts do not agree. By default under 1 s; up to about 4 s from 150 letters,
-            and 10 s for homophones.
+            and 15 s of one core for homophones.
         seed: Without `seconds`, a seed gives the same result whatever the threads. By default one is drawn.
         threads: How many threads to use; by default, one for each core.
         progress: Whether to draw a bar on standard error; by default, only on a terminal.
@@ -84,13 +88,16 @@ def crack(
     def page() -> CipherPage:
         return page_of(text, first)
 
+    @cache
     def begin() -> KeySearch:
         found = _hypotheses(page().body, first, hints, any_language=language is None)
         return KeySearch(found, budget, seed, anneal=anneal)
 
     result = run_search(begin, budget, Call(seed, budget.threads), method=method, progress=progress, callback=None)
     hypothesis: KeyHypothesis = result.solution
-    posterior, layout = key_posterior(hypothesis), hypothesis.layout
+    posterior, layout, search = key_posterior(hypothesis), hypothesis.layout, begin()
+    if not search.confirmed():
+        posterior = posterior._replace(confidence=min(posterior.confidence, _UNCONFIRMED))
     key, unsure = posterior.keys[0], _unsure(hypothesis, posterior)
 
     def written(key: Ints, marked: Collection[int] = (), most: int | None = None) -> str:
@@ -102,7 +109,7 @@ def crack(
     return Decryption(
         plaintext=plaintext,
         key={name: characters[code] for name, code in zip(layout.names, key, strict=False)},
-        verdict=_verdict(hypothesis, posterior),
+        verdict=_verdict(posterior, search),
         confidence=min(posterior.confidence, 1.0),
         unsure={layout.names[slot]: probabilities for slot, probabilities in unsure.items()},
         marked=written(key, unsure) if unsure else plaintext,
@@ -144,10 +151,15 @@ def _unsure(hypothesis: KeyHypothesis, posterior: KeyPosterior) -> dict[int, dic
     return unsure
 
 
-def _verdict(hypothesis: KeyHypothesis, posterior: KeyPosterior) -> Verdict:
+def _verdict(posterior: KeyPosterior, search: KeySearch) -> Verdict:
     if posterior.confidence >= _MIN_DOUBTFUL:
         return "solved" if posterior.confidence >= _SURE else "doubtful"
-    if hypothesis.layout.counts.sum() < max(_LETTERS_PER_NAT * hypothesis.sample.key_cost, _MIN_LETTERS):
+    # Nothing reads well, so the layout that happens to lead says less about the text than the likeliest one.
+    likeliest = search.likeliest
+    letters = likeliest.layout.counts.sum()
+    if not search.exhausted() and letters >= max(_MIN_USES * len(likeliest.layout.names), _MIN_LETTERS):
+        return "out of time"
+    if letters < max(_LETTERS_PER_NAT * likeliest.sample.key_cost, _MIN_LETTERS):
         return "too short"
     return "doubtful" if posterior.beats_null else "no substitution"
 
@@ -170,7 +182,8 @@ def _render(hypothesis: KeyHypothesis, key: Ints, marked: Collection[int] = (), 
             letter = letter.upper()[0] if all_capitals or (keeps_case and spelling.isupper()) else letter
             spellings.append(f"[{letter}]" if role in marked else letter)
         else:
-            spellings.append(spelling if layout.spacing == "kept" else spelling.strip())
+            as_it_is = layout.spacing == "kept" or (layout.breaks_words and spelling in LINE_BREAKS)
+            spellings.append(spelling if as_it_is else spelling.strip())
     pieces = np.array(spellings, object)[tokens.numbers[:most]]
     if layout.spacing == "removed":
         stream, places = layout.stream

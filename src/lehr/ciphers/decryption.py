@@ -5,7 +5,7 @@ from typing import Literal
 
 from lehr.api.result import Stop
 
-Verdict = Literal["solved", "doubtful", "too short", "no substitution"]
+Verdict = Literal["solved", "doubtful", "out of time", "too short", "no substitution"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +15,7 @@ class Decryption:
     Attributes:
         plaintext: The reading. Unless the text is `readable`, it is only the least bad guess.
         key: The plain character for each symbol that occurs. `decipher` and `encipher` take it.
-        verdict: "solved", "doubtful", "too short" or "no substitution".
+        verdict: "solved", "doubtful", "out of time", "too short" or "no substitution".
         confidence: The estimated probability that at least 95% of the letters are right.
         unsure: For each symbol that the text does not settle, the probabilities of the characters it may be.
         marked: The plaintext with those symbols' letters in square brackets.

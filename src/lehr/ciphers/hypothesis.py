@@ -4,22 +4,27 @@ A key has found something only if it beats the null model, which is the text's d
 """
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.ciphers.annealing import Ints, KeySpace, new_state, new_text, score_moves
+from lehr.ciphers.annealing import Ciphertext, Ints, KeySpace, new_state, new_text, score_moves, walk
+from lehr.ciphers.heat_bath import Proposals, smoothed
 from lehr.ciphers.hints import Hints, Pins
 from lehr.ciphers.language import Language
 from lehr.ciphers.layouts import CipherLayout
 from lehr.ciphers.ngrams import UNITS
+from lehr.numerics.acceptance import variates
+from lehr.numerics.random import new_rng_state, stream
 
 WORD_WEIGHT = 0.7
-_SEARCHED_PER_SYMBOL, _MIN_SEARCHED, _JUDGED = 12, 300, 1500
+_SEARCHED_PER_SYMBOL, _MIN_SEARCHED, JUDGED = 12, 300, 1500
 _PASSAGES, _CONTEXT, _SIGHTINGS = 4, 10, 12
 _NATS_PER_HOMOPHONE = 4.0
 _SCATTER = 0.8
+_SETTLING = 100
 # Readings agree when this share of their letters does.
 _AGREEING = 0.95
 
@@ -70,6 +75,10 @@ class TextSample:
             choices = math.lgamma(layout.characters - known + 1) - math.lgamma(layout.characters - known - unknown + 1)
         self.key_cost = choices + hypothesis.penalty - hypothesis.hints.worth(self.letters)
 
+    @cached_property
+    def smoothed(self) -> tuple[Ciphertext, Proposals]:
+        return smoothed(self.text, self._hypothesis.language)
+
     def key_space(self, placement: int) -> KeySpace:
         if placement not in self._key_spaces:
             layout, pins = self._hypothesis.layout, self._hypothesis.placements[placement]
@@ -87,6 +96,14 @@ class TextSample:
         state, space = new_state(self.text, key), self.key_space(placement)
         units = score_moves(self.text, self.lexicon, state, space, WORD_WEIGHT, 0.0, np.empty((0, 0)))
         return self.scored(units, placement, key)
+
+    def descended(self, key: Ints, placement: int, space: KeySpace | None = None) -> ScoredKey:
+        """Climb from a key by characters alone, which is quick, changing only what `space` allows."""
+        key, space = key.copy(), space or self.key_space(placement)
+        state, steps = new_state(self.text, key), _SETTLING * space.used
+        rng_state, noise = new_rng_state(stream(0)), variates("metropolis")
+        walk(self.text, self.lexicon, state, space, key, rng_state, noise, np.zeros(1), steps, 0.0, np.inf)
+        return self.score(key, placement)
 
     def agreement(self, keys: Ints, key: Ints) -> Ints:
         """The share of the letters that each of some keys reads as this one does."""
@@ -123,7 +140,7 @@ class KeyHypothesis:
         stream, symbols = self.layout.stream[0], len(self.layout.names)
         if len(self.sample.text.symbols) == len(stream):
             return self.sample
-        return TextSample(self, excerpt(stream, max(_JUDGED, 2 * _SEARCHED_PER_SYMBOL * symbols), symbols))
+        return TextSample(self, excerpt(stream, max(JUDGED, 2 * _SEARCHED_PER_SYMBOL * symbols), symbols))
 
     @property
     def best(self) -> ScoredKey | None:
@@ -153,6 +170,32 @@ class KeyHypothesis:
             key[movable[ranks]] = [code for code in np.argsort(costs, kind="stable") if code not in pins.values()]
         key[list(pins)] = list(pins.values())
         return key
+
+    def assign(self, key: Ints, placement: int, letters: dict[int, int]) -> None:
+        """Give slots their letters as far as the hints allow. Without homophones, that is by swapping."""
+        pins = self.placements[placement]
+        for slot, code in letters.items():
+            holder = slot if self.layout.homophonic else key.tolist().index(code)
+            if slot not in pins and holder not in pins:
+                key[holder], key[slot] = key[slot], code
+
+    def adopt(self, other: "KeyHypothesis", generator: np.random.Generator) -> None:
+        """Add the result of climbing from the best key of another layout, as far as the two share their symbols."""
+        if (best := other.best) is None:
+            return
+        placement = best.placement if best.placement < len(self.placements) else 0
+        key = self.random_key(placement, generator)
+        read = dict(zip(other.layout.names, best.key.tolist(), strict=False))
+        # Where symbols compete for a letter the commoner comes later, and keeps it.
+        slots = np.argsort(self.layout.counts, kind="stable").tolist()
+        codes = {slot: read.get(name := self.layout.names[slot], read.get(name.lower())) for slot in slots}
+        characters = self.layout.characters
+        self.assign(key, placement, {k: code for k, code in codes.items() if code is not None and code < characters})
+        self.add(self.sample.descended(key, placement), independent=False)
+
+    def add(self, scored: ScoredKey, *, independent: bool) -> None:
+        self.results.append(scored)
+        self.independent.append(independent)
 
     def identity(self, key: Ints) -> bytes:
         return key[: len(self.layout.names)].tobytes()
@@ -192,10 +235,10 @@ def _null_model_cost(stream: NDArray[np.int32], kinds: int) -> float:
     symbols = np.unique(stream, return_inverse=True)[1]
     kinds = max(kinds, int(symbols.max()) + 1)
     contexts = [np.roll(symbols, 1), *(np.arange(len(symbols)) % period for period in range(1, _LONGEST_PERIOD + 1))]
-    return min(_cost_of_learning(symbols, context, kinds) for context in contexts) + math.log(len(_CONCENTRATIONS))
+    return min(cost_of_learning(symbols, context, kinds) for context in contexts) + math.log(len(_CONCENTRATIONS))
 
 
-def _cost_of_learning(symbols: NDArray[np.intp], contexts: NDArray[np.intp], kinds: int) -> float:
+def cost_of_learning(symbols: NDArray[np.intp], contexts: NDArray[np.intp], kinds: int) -> float:
     """The least cost under a Dirichlet prior on the symbols of each context."""
     together = np.unique(contexts * kinds + symbols, return_counts=True)[1]
     costs = _log_rising(np.bincount(contexts), kinds * _CONCENTRATIONS) - _log_rising(together, _CONCENTRATIONS)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from lehr.base.errors import InputError
 from lehr.ciphers.alphabet import Alphabet
 from lehr.ciphers.lexicon import Lexicon, WordModel, in_trie_order, lexicon_of, stored_words
-from lehr.ciphers.ngrams import NgramModel, learn_ngrams, stored_part
+from lehr.ciphers.ngrams import NgramModel, blended, learn_ngrams, stored_part
 from lehr.ciphers.tokens import checked_text
 
 BUILT_IN = {"en": "English", "de": "German", "fr": "French", "es": "Spanish"}
@@ -32,6 +32,7 @@ class Language:
     def __init__(self, name: str, alphabet: Alphabet, arrays: Mapping[str, NDArray[Any]]) -> None:
         self.name, self.alphabet, self.arrays = name, alphabet, arrays
         self._tables: dict[bool, NDArray[np.uint8]] = {}
+        self._blends: dict[bool, NDArray[np.uint8]] = {}
 
     @classmethod
     def train(cls, text: str, *, alphabet: str | None = None, name: str = "custom") -> Self:
@@ -87,6 +88,12 @@ class Language:
             model = stored_part(self.arrays, "spaced" if spaced else "joined", NgramModel)
             self._tables[spaced] = model.table(len(self.alphabet.characters if spaced else self.alphabet))
         return self._tables[spaced]
+
+    def blended_table(self, *, spaced: bool) -> NDArray[np.uint8]:
+        """`table` with each 5-gram's cost averaged with its last 4-gram's, which is a smoother landscape to search."""
+        if spaced not in self._blends:
+            self._blends[spaced] = blended(self.table(spaced=spaced), len(self.alphabet) + 2 * spaced)
+        return self._blends[spaced]
 
     @functools.cached_property
     def lexicon(self) -> Lexicon:

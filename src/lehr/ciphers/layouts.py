@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -21,12 +21,18 @@ Names = list[str | None]
 MAX_SYMBOLS = 1000
 # The prior penalty, in nats, of a layout that the text does not suggest.
 UNLIKELY = 4.0
-_PUNCTUATION = frozenset('.,;:!?"-()[]«»“”„‘‚—–…¿¡' + APOSTROPHES)  # noqa: RUF001
-_FIGURES = re.compile(r"(?<!\S)\d[\d.,:/-]*(?!\S)")
+# That of a layout for which the text gives some evidence. It is tried even if a likelier one reads well.
+_PLAUSIBLE = 2.0
+LINE_BREAKS = ("\n", "\r")
+PUNCTUATION = frozenset('.,;:!?"-()[]«»“”„‘‚—–…¿¡' + APOSTROPHES)  # noqa: RUF001
+_FIGURES = re.compile(r"(?<!\S)[(\[$£€#]?\d[\d.,:/–-]*[%)\].,;!?]*(?!\S)")  # noqa: RUF001
 _LONGEST_MEAN_WORD, _LONGEST_USUAL_WORD, _MIN_SHARE_OF_SPACES = 9, 16, 0.11
 _MIN_FOR_HOMOPHONES = 150
+_WRAPPING_SAMPLE = 2000
 # Above these shares, capitals, punctuation and anything else that stands within words are likely to be symbols.
-_MIXED_CASE, _INNER_MARKS, _INNER_STRANGERS = 0.12, 0.01, 0.04
+_MIXED_CASE, _INNER_MARKS, _INNER_STRANGERS = 0.06, 0.01, 0.04
+# Prose has at least this share of letters.
+_MOSTLY_LETTERS = 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +43,7 @@ class CipherLayout:
         names: The cipher's symbols.
         roles: For each of the tokens' spellings, its symbol's number, or -1 if it is not enciphered.
         penalty: How much less likely this layout seemed than the best, in nats.
+        breaks_words: Whether a line break stands for a space.
     """
 
     tokens: Tokens
@@ -46,6 +53,7 @@ class CipherLayout:
     spacing: Spacing
     homophonic: bool
     penalty: float
+    breaks_words: bool = False
 
     @property
     def spaced(self) -> bool:
@@ -82,23 +90,47 @@ class CipherLayout:
         clear = "" if self.tokens.coded else alphabet.fold(spelling)
         if self.roles[number] >= 0:
             return [self.roles[number], -1]
-        if not clear and self.spacing == "kept" and (alphabet.elides or spelling.strip() not in set(APOSTROPHES)):
+        if spelling in LINE_BREAKS and not self.tokens.coded:
+            clear = " " * self.breaks_words
+        elif not clear and self.spacing == "kept" and (alphabet.elides or spelling.strip() not in set(APOSTROPHES)):
             clear = " "
         return [*(self.first_clear + alphabet.characters.index(each) for each in clear), -1, -1][:2]
 
 
 def likely_layouts(text: str, alphabet: Alphabet) -> list[CipherLayout]:
     """The layouts worth trying, the likeliest first."""
-    found = []
-    for cut, tokens in enumerate(tokenizations(text)):
+    found, cuts, wrapped = [], tokenizations(text), _is_wrapped(text)
+    for cut, tokens in enumerate(cuts):
+        cut_penalty = 0.0 if not cut else _PLAUSIBLE if tokens.coded and cuts[0].coded else UNLIKELY
+        several_lines = not tokens.coded and "\n" in text.strip()
         for names, base_penalty in _symbol_sets(tokens, alphabet):
-            penalty = UNLIKELY if cut else base_penalty
             for spacing, extended, unlikely in _spacings(tokens, names, alphabet):
-                found += _with_keys(tokens, alphabet, extended, spacing, penalty + UNLIKELY * unlikely)
+                penalty = max(cut_penalty, base_penalty) + UNLIKELY * unlikely
+                for layout in _with_keys(tokens, alphabet, extended, spacing, penalty):
+                    if spacing == "kept" or (spacing == "enciphered" and several_lines and not wrapped):
+                        found.append(replace(layout, breaks_words=True))
+                    if spacing != "kept" or (several_lines and wrapped):
+                        found.append(layout)
     distinct: dict[object, CipherLayout] = {}
     for layout in sorted(found, key=lambda layout: layout.penalty):
-        distinct.setdefault((id(layout.tokens), layout.roles.tobytes(), layout.spacing, layout.homophonic), layout)
-    return list(distinct.values())
+        reading = layout.spacing, layout.homophonic, layout.breaks_words
+        distinct.setdefault((id(layout.tokens), layout.roles.tobytes(), reading), layout)
+    return [layout for layout in distinct.values() if layout.penalty <= 2 * UNLIKELY]
+
+
+def toggled(layout: CipherLayout, mark: str) -> list[CipherLayout]:
+    """The layouts in which a mark that was in clear is a symbol, or the reverse."""
+    names: Names = [layout.names[role] if role >= 0 else None for role in layout.roles.tolist()]
+    names[layout.tokens.spellings.index(mark)] = None if mark in layout.names else mark
+    found = _with_keys(layout.tokens, layout.alphabet, names, layout.spacing, layout.penalty)[:1]
+    found += [replace(each, homophonic=True) for each in found if layout.homophonic and not each.homophonic]
+    return [replace(each, breaks_words=layout.breaks_words) for each in found]
+
+
+def _is_wrapped(text: str) -> bool:
+    """Whether the lines are cut at one width, wherever that falls in a word."""
+    widths = [len(line) for line in text.strip("\r\n")[:_WRAPPING_SAMPLE].splitlines()]
+    return len(set(widths[:-1])) == 1 and widths[-1] <= widths[0]
 
 
 def _with_keys(
@@ -116,30 +148,59 @@ def _with_keys(
     return [simple, shared] if not penalty and simple.counts.sum() >= _MIN_FOR_HOMOPHONES else [simple]
 
 
-def _symbol_sets(tokens: Tokens, alphabet: Alphabet) -> list[tuple[Names, float]]:
-    """Letters only, those with accents too, all but punctuation, or all that shows, each with its penalty."""
-    spellings = tokens.spellings
+def _symbol_sets(tokens: Tokens, alphabet: Alphabet) -> Iterator[tuple[Names, float]]:
+    """Each choice of the characters that are symbols, with case merged or kept, and its penalty."""
     if tokens.coded:
-        return [([spelling if spelling in tokens.codes else None for spelling in spellings], 0.0)]
-    sample = _without_figures(tokens.sample())
+        sample = [each for each in tokens.sample() if each in tokens.codes]
+        choices = [(set(tokens.codes), 0.0)]
+    else:
+        sample = _without_figures(tokens.sample())
+        choices = _enciphered_characters(tokens.spellings, sample, alphabet)
+    # Prose has capitals where words begin. Any other change of case may be one of symbol.
+    triples = zip(sample, sample[1:], [*sample[2:], ""], strict=False)
+    changes = sum(b.isupper() and (a.islower() or (a.isupper() and c.islower())) for a, b, c in triples)
+    mixed = changes > _MIXED_CASE * sum(map(_shows, sample))
+    for chosen, penalty in choices:
+        kept = [each if each in chosen else None for each in tokens.spellings]
+        if tokens.coded and (not changes or max(map(len, chosen)) > 1):
+            yield kept, penalty
+            continue
+        merged = [each and each.lower() for each in kept]
+        # Without homophones a search is quick, so merging costs little to try.
+        needs_homophones = len(set(merged) - {None}) > len(alphabet)
+        if mixed:
+            yield kept, penalty
+        yield merged, penalty + UNLIKELY * (mixed and needs_homophones)
+        if changes and not mixed:
+            yield kept, penalty + _PLAUSIBLE
+
+
+def _enciphered_characters(spellings: list[str], sample: list[str], alphabet: Alphabet) -> list[tuple[set[str], float]]:
+    """Letters; those with accents too, or with digits, or with what stands in words; all but punctuation; or all."""
     shown = [each for each in sample if _shows(each)]
-    triples = list(zip(sample, sample[1:], sample[2:], strict=False))
+    triples = zip(sample, sample[1:], sample[2:], strict=False)
     inner = Counter(b for a, b, c in triples if _shows(a) and _shows(b) and c.isalnum() and b not in APOSTROPHES + "-—")
-    marks = sum(count for each, count in inner.items() if each in _PUNCTUATION)
-    strange = sum(count for each, count in inner.items() if each not in _PUNCTUATION and not alphabet.fold(each))
-    cased = sum(a.islower() and b.isupper() for a, b, _ in triples) > _MIXED_CASE * len(shown)
-    letters = [
-        each.lower() if len(each.lower()) == 1 and each.lower() in alphabet.letters else None for each in spellings
-    ]
-    everything = [(each if cased else each.lower()) if _shows(each) else None for each in spellings]
-    unpunctuated = [None if each in _PUNCTUATION else name for each, name in zip(spellings, everything, strict=True)]
+    marks = sum(count for each, count in inner.items() if each in PUNCTUATION)
+    strange = sum(count for each, count in inner.items() if each not in PUNCTUATION and not alphabet.fold(each))
+    everything = set(filter(_shows, spellings))
+    letters = {each for each in everything if len(each.lower()) == 1 and each.lower() in alphabet.letters}
+    accented = set(filter(alphabet.fold, everything))
+    alphanumeric, unpunctuated = set(filter(str.isalnum, everything)), everything - PUNCTUATION
+    in_words = (unpunctuated if strange else letters) | (everything & set(inner))
     wide, other = (everything, unpunctuated) if marks > _INNER_MARKS * len(shown) else (unpunctuated, everything)
-    if 2 * sum(each.lower() in alphabet.letters for each in shown) < len(shown):
-        return [(wide, 0.0), (other, UNLIKELY)]
-    if cased or strange + marks > _INNER_STRANGERS * len(shown):
-        return [(wide, 0.0), (other, UNLIKELY), (letters, UNLIKELY)]
-    accented = [each.lower() if alphabet.fold(each) else None for each in spellings]
-    return [(letters, 0.0), (accented, UNLIKELY / 2), (wide, UNLIKELY), (other, UNLIKELY)]
+    share = sum(each in letters for each in shown) / max(len(shown), 1)
+    rest = [(wide, UNLIKELY), (other, UNLIKELY), (alphanumeric, UNLIKELY)]
+    if share >= 0.5 and (strange + marks <= _INNER_STRANGERS * len(shown) or (share > _MOSTLY_LETTERS and not strange)):
+        return [(letters, 0.0), (accented, _PLAUSIBLE), (in_words, _PLAUSIBLE), *rest]
+    narrower = [(alphanumeric, UNLIKELY)] * (share >= 0.5)
+    if share >= 0.5:
+        narrower.append((letters, _PLAUSIBLE if share > _MOSTLY_LETTERS or " " in sample else UNLIKELY))
+    return [
+        (wide, 0.0),
+        *[(in_words, _PLAUSIBLE)] * (" " in sample),
+        (other, _PLAUSIBLE if other is everything else UNLIKELY),
+        *narrower,
+    ]
 
 
 def _without_figures(sample: list[str]) -> list[str]:

@@ -42,6 +42,14 @@ class NgramModel(NamedTuple):
         return table
 
 
+def blended(table: NDArray[np.uint8], size: int) -> NDArray[np.uint8]:
+    table, first = table.copy(), len(table) - size**ORDER
+    longest = table[first:].reshape(size, -1)
+    longest >>= 1
+    longest += (table[first - size ** (ORDER - 1) : first] + 1) >> 1
+    return table
+
+
 def stored_part(arrays: Mapping[str, NDArray[Any]], part: str, kind: Any) -> Any:
     """One of a language's models, as a named tuple of this `kind`, whose fields name its arrays in a saved file."""
     return kind(*(arrays[f"{part}.{field}"] for field in kind._fields))

@@ -108,7 +108,13 @@ def tokenizations(text: str) -> list[Tokens]:
     if len(words) > 3 and all(len(word) == 1 for word in words):
         punctuated = any(map(str.isalpha, words)) and not all(map(str.isalnum, words))
         marks_are_rare = sum(not word.isalnum() for word in words) < _MAX_MARKS * len(words)
-        return [coded(text, r"[^\W_]")] * (punctuated and marks_are_rare) + [coded(text, _CODE_GROUP)]
+        found = [coded(text, r"[^\W_]")] * (punctuated and marks_are_rare) + [coded(text, _CODE_GROUP)]
+        # A slash, bar or comma that stands alone may be a symbol too, and probably is among other marks.
+        pieces = sample.split()
+        if (alone := sum(piece in ("/", "|", ",") for piece in pieces)) and max(map(len, pieces)) == 1:
+            among_marks = not marks_are_rare and alone < _MAX_MARKS * len(pieces)
+            found.insert(0 if among_marks else len(found), coded(text, r"\S"))
+        return found
     if not _repeats(words):
         return [characters_of(text)]
     # A song or a nursery rhyme repeats its words too.

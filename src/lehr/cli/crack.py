@@ -17,6 +17,7 @@ from lehr.cli.report import INFEASIBLE, INTERRUPTED, printable, summarise, write
 _VERDICTS = {
     "solved": "solved",
     "doubtful": "doubtful: this reading may be wrong",
+    "out of time": "time ran out before a reading was found. More --seconds, --crib or --known may find one",
     "too short": "too short to crack: many readings fit. More text, --crib or --known would help",
     "no substitution": "not a substitution cipher, as far as can be told; check any hints, or give --language",
 }
@@ -48,11 +49,11 @@ def crack(
     """Print the plaintext and the key of the ciphertext in FILE, or - for standard input.
 
     The symbols may be letters, numbers or anything else, with or without spaces, and several may share a letter. The
-    exit status is 3 if the text is too short, or is no substitution cipher.
+    exit status is 3 if time ran out, or the text is too short or no substitution cipher.
     """
     from lehr.formats.texts import read_text
 
-    writable_paths(file, out, None, as_json)
+    _check_text_output(file, out, as_json)
     result = lehr.crack(read_text(file), known=_known(known), **settings)
     try:
         if result.readable and out is not None:
@@ -113,8 +114,19 @@ def _convert(
     if (key is None) == (key_file is None):
         raise InputError("give either --key or --key-file")
     for given in filter(None, (file, key_file)):
-        writable_paths(given, out, None, False)
+        _check_text_output(given, out, False)
     _write(convert(read_text(file), read_key(key_file) if key_file else key), out)
+
+
+def _check_text_output(file: str, out: str | None, as_json: bool) -> None:
+    writable_paths(file, out, None, as_json)
+    if out is not None:
+        from lehr.formats.tables.table import check_output
+
+        try:
+            check_output(out, also=[".xlsx"])
+        except InputError:
+            raise InputError(f"{out}: only plain text is written; end the name in .txt") from None
 
 
 def _write(text: str, out: str | None) -> None:
@@ -146,6 +158,8 @@ def _summary(result: "lehr.Decryption") -> dict[str, Any]:
 
     kind = "homophonic" if result.homophonic else "simple"
     lines: dict[str, Any] = {"verdict": f"{_VERDICTS[result.verdict]} ({min(result.confidence, 0.99):.0%} sure)"}
+    if result.verdict == "doubtful" and result.stop == "time":
+        lines["stopped"] = "time ran out; more --seconds may find a better reading"
     if not result.readable:
         return lines | {"guess": beginning(result.plaintext), "seed": result.seed}
     lines["cipher"] = f"{kind} substitution of {result.language}, spaces {result.spaces}"
