@@ -114,13 +114,10 @@ def test_a_binary_model_is_a_qubo_with_its_names(read):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (" x y\n", " x\n", "continuous variables: 'y'"),
-        ("Binary", "General", "unbounded.*'x', 'y'"),
         ("Binary", "Bounds\n 0.2 <= x <= 0.8\nBinary", "no value.*'x'"),
         ("x + y >=", "x + [ x * y ] >=", "line 4: quadratic constraints.*'some'"),
         ("x + y >= 1", "x = 1 -> y >= 1", "line 4: indicator constraints.*'some'"),
         ("End", "SOS\n s: S1:: x:1 y:2\nEnd", "line 7: SOS"),
-        ("End", "Semi-continuous\n x\nEnd", "semi-continuous.*'x'"),
         ("x + y >=", "x + y + 3 >=", "line 4: .*constant on its left"),
         ("x + y >=", "1e-13 x + y >=", "1e-12 or less"),
         ("Subject To", "Subjct To", "line 3: .*Subjct"),
@@ -143,8 +140,7 @@ def test_a_file_cut_anywhere_is_refused(read, text, name):
 
 
 def test_pyomos_infinity_in_an_mps_file_is_no_bound(read):
-    with pytest.raises(lehr.InputError, match=r"unbounded.*'n'"):
-        read(MPS.replace("RANGES\n    RNG       band       8.0\n", "").replace("ENDATA", " UI BOUND n 10E20\nENDATA"))
+    assert read(MPS.replace("ENDATA", " UI BOUND n 10E20\nENDATA")).high == [float("inf")]
 
 
 def test_the_missing_extra_is_named(run, monkeypatch):
@@ -182,7 +178,7 @@ def test_the_summary_and_clamps_use_the_models_own_values(run):
     )
     assert run("solve plan.lp --out -").stdout.startswith('"fee" 2.5\n"n" 0\n"units" 4\n')
     assert "from -2 to 7" in run("solve plan.lp --clamp n=8").stderr
-    assert "rule out" in run("solve plan.lp --clamp units=9").stderr
+    assert run("solve plan.lp --clamp units=9").exit_code == 3
     assert "from -2 to 7" in run("check plan.lp -", input="2.5 0.5 4 1 0").stderr
 
 

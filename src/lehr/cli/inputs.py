@@ -51,7 +51,7 @@ def read_problem(file: str, settings: dict[str, Any]) -> tuple["ProblemAdapter",
 
 def open_problem(file: str, **options: Any) -> "ProblemAdapter":
     """Read a problem file, and wrap it in the adapter of its family. No other family is imported."""
-    from lehr.formats import load
+    from lehr.formats import MODEL_FORMATS, load
 
     loaded = load(file, **options)
     if loaded.cities is not None:
@@ -60,7 +60,7 @@ def open_problem(file: str, **options: Any) -> "ProblemAdapter":
         return TourAdapter(**vars(loaded))
     from lehr.cli.binary_adapters import BinaryAdapter, ClauseAdapter, LpAdapter
 
-    adapters = {"lp": LpAdapter, "mps": LpAdapter, "cnf": ClauseAdapter, "wcnf": ClauseAdapter}
+    adapters = dict.fromkeys(MODEL_FORMATS, LpAdapter) | {"cnf": ClauseAdapter, "wcnf": ClauseAdapter}
     return adapters.get(loaded.format, BinaryAdapter)(**vars(loaded))
 
 

@@ -16,7 +16,7 @@ from lehr.formats.tables import workbook
 
 if TYPE_CHECKING:
     from lehr.binary.problems import BinaryProblem
-    from lehr.constrained.integers import IntegerProblem
+    from lehr.constrained.model import Model
     from lehr.polynomial.problem import Polynomial
     from lehr.tours.problem import Tsp
 
@@ -25,7 +25,8 @@ __all__ = ["read"]
 _TOUR_FORMATS = ("tsplib", "places", "distances")
 _GRAPH_FORMATS = ("edgelist", "adjlist", "dimacs", "metis", "graphml", "gml", "gexf", "pajek", "nodelink")
 _BINARY_FORMATS = ("maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm", "matrix", *_GRAPH_FORMATS)
-FORMATS = (*_BINARY_FORMATS, "lp", "mps", *_TOUR_FORMATS, "cnf", "wcnf")
+MODEL_FORMATS = ("lp", "mps", "opb", "wbo", "cqm")
+FORMATS = (*_BINARY_FORMATS, *MODEL_FORMATS, *_TOUR_FORMATS, "cnf", "wcnf")
 
 
 def read(
@@ -38,7 +39,7 @@ def read(
     first: str | int | None = None,
     last: str | int | None = None,
     columns: Mapping[str, str | None] | None = None,
-) -> "BinaryProblem | IntegerProblem | Polynomial | Tsp":
+) -> "BinaryProblem | Model | Polynomial | Tsp":
     """Read an Ising, QUBO, Max-Cut, integer, MaxSAT or travelling-salesman problem from a file.
 
     Args:
@@ -66,7 +67,7 @@ def read(
     """
     tour = {"closed": closed, "first": first, "last": last, "columns": columns}
     file = load(path, format=format, instance=instance, maximize=maximize, **tour)
-    problem: BinaryProblem | IntegerProblem | Polynomial | Tsp = file.problem
+    problem: BinaryProblem | Model | Polynomial | Tsp = file.problem
     return problem
 
 
@@ -107,6 +108,14 @@ def _parse(request: ReadRequest, format: str | None) -> ProblemFile:
         from lehr.formats.lp import read_model
 
         return read_model(request, format)
+    if format in ("opb", "wbo"):
+        from lehr.formats.opb import read_opb
+
+        return read_opb(request, format)
+    if format == "cqm":
+        from lehr.formats.cqm import read_cqm
+
+        return read_cqm(request)
     if format in ("cnf", "wcnf"):
         from lehr.formats.cnf import read_clauses
 
