@@ -1,5 +1,6 @@
 import random
 import secrets
+import signal
 
 import pytest
 
@@ -8,3 +9,9 @@ import pytest
 def repeatable_seeds(request, monkeypatch):
     """The seeds that Lehr draws follow from the test's name, so that the manual's examples repeat without a `seed`."""
     monkeypatch.setattr(secrets, "randbits", random.Random(request.node.nodeid).getrandbits)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def ctrl_c():
+    """Tests press Ctrl-C, and a shell starts a background job with it ignored."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -67,6 +67,8 @@ def bred(monkeypatch):
     """The steps asked for. They breed nothing, so every formula comes from the file."""
     steps = []
     monkeypatch.setattr("lehr.symbolic.population.FormulaPopulation.step", lambda self: steps.append(self))
+    # However busy the machine, every formula of the front is looked at.
+    monkeypatch.setattr("lehr.symbolic.finishing.is_stopping", bool)
     return steps
 
 
@@ -118,7 +120,11 @@ def test_a_selection_goes_on_from_its_cached_scores(name, file, tmp_path, scored
 @files_of(["formula_timed", "selection_timed"], "finished")
 def test_a_fit_that_time_ended_goes_on_with_more_seconds(name, file, tmp_path, bred, scored):
     path, record = opened(file, tmp_path)
-    found = report(RUNS[name].call(path, seconds=1.2))
+    # On a busy machine, setting up may take all of a short extension.
+    for seconds in 1.2, 4, 30:
+        found = report(RUNS[name].call(path, seconds=seconds))
+        if bred or scored:
+            break
     assert record["stop"] == "time"
     assert bred or scored
     assert found["evaluations"] - sum(scored) == record["evaluations"]

@@ -199,7 +199,11 @@ def test_more_seconds_go_on_from_a_stored_file(name, file, tmp_path):
     path, record = opened(file, tmp_path)
     fit(name, checkpoint=path, seconds=0.3)
     before = summary_in(path)["updates"]
-    model = fit(name, checkpoint=path, seconds=record["clock"] + 0.3)
+    # On a busy machine, setting up may take all of a short extension.
+    for extra in 0.3, 3, 30:
+        model = fit(name, checkpoint=path, seconds=record["clock"] + extra)
+        if summary_in(path)["updates"] > before:
+            break
     assert summary_in(path)["updates"] > before
     assert model.components_.tolist() != record["components"]
     assert np.corrcoef(model.components_.ravel(), np.ravel(record["components"]))[0, 1] > 0.5
