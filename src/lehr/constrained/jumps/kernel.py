@@ -22,7 +22,7 @@ _OBJECTIVE, _NONE = -1, -1
 _LEAST_TENURE, _TENURES = 3, 10
 # In entries visited for each entry of the problem.
 _RECOUNT_EVERY, _FIRST_PATIENCE = 1000, 3000
-_PATIENCE_GROWTH = 1.1
+_PATIENCE_GROWTH = 1.2
 _HEAVIEST = 1e50
 _GAIN = 1e-9
 
@@ -185,10 +185,10 @@ def _restart(layout: JumpLayout, state: JumpState, entries: int) -> None:
     for row in state.rows:
         row["weight"] = 1.0
     counters["bump"], counters["weight"] = 1.0, (counters["best"] < math.inf) / layout.scale
-    counters["depth"] = minimum(1 << draw(state, 5), LONGEST_CHAIN) + draw(state, 2)
+    counters["depth"] = 2 + int((LONGEST_CHAIN - 2) ** draw_share(state) ** 1.5)
     counters["breadth"] = 8 << draw(state, 4)
-    counters["growth"] = 1 + 0.02 * 0.01 ** draw_share(state)
-    counters["noise"] = 0.1 * 0.01 ** draw_share(state)
+    counters["growth"] = 1 + 0.003 * 0.002 ** draw_share(state)
+    counters["noise"] = 0.05 * 0.01 ** draw_share(state)
     counters["patience"] = int(_PATIENCE_GROWTH * counters["patience"]) or _FIRST_PATIENCE * entries
     counters["restart_at"], counters["recount_at"] = counters["work"] + counters["patience"], 0
 

@@ -15,7 +15,7 @@ from lehr.jit.vectors import aligned_zeros
 
 Places = NDArray[np.uint32]
 
-LONGEST_CHAIN = 32
+LONGEST_CHAIN = 24
 
 # `low` and `high` include half of the tolerance, `margin`. `unit` scales a violation to coefficients of about 1.
 # `under` and `over` are the prices of soft sides, and negative for hard ones. `place` is in the list of broken or of
