@@ -9,11 +9,21 @@ ViolationLS (2024).
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from lehr.constrained.jumps.layout import LONGEST_CHAIN, JumpLayout, JumpState
-from lehr.constrained.jumps.moves import draw, draw_share, lifting_shift, move_to, recount, shift_cost, tight_shift
+from lehr.constrained.jumps.moves import (
+    draw,
+    draw_share,
+    lifting_shift,
+    move_to,
+    note_change,
+    recount,
+    shift_cost,
+    tight_shift,
+)
 from lehr.jit.decorators import inline, kernel, subroutine
 from lehr.jit.scalars import maximum, minimum, widened
 
@@ -28,7 +38,7 @@ _GAIN = 1e-9
 
 
 @inline
-def _is_tabu(state: JumpState, i: int, shift: float) -> bool:
+def _is_tabu(state: JumpState, i: Any, shift: float) -> bool:
     variable = state.variables[i]
     return (variable["may_rise"] if shift > 0 else variable["may_fall"]) > state.counters["moves"]  # type: ignore[no-any-return]
 
@@ -145,7 +155,7 @@ def _try_chain(layout: JumpLayout, state: JumpState, k: int) -> bool:
             variable["may_fall"] = until
         else:
             variable["may_rise"] = until
-    return least < enough
+    return bool(least < enough)
 
 
 @inline
@@ -176,12 +186,28 @@ def _pick(layout: JumpLayout, state: JumpState) -> int:
 
 
 @inline
+def _kick(state: JumpState, i: Any) -> None:
+    """Give a variable a random value of about its present size. Nothing else is brought up to date."""
+    variable = state.variables[i]
+    span = 2 * (1 + abs(variable["value"]))
+    low, high = (
+        maximum(variable["lower"], variable["value"] - span),
+        minimum(variable["upper"], variable["value"] + span),
+    )
+    value = low + draw_share(state) * (high - low + variable["integer"])
+    variable["value"] = np.floor(value) if variable["integer"] else value
+    note_change(state, i)
+
+
+@inline
 def _restart(layout: JumpLayout, state: JumpState, entries: int) -> None:
-    """Draw new settings, since no one choice suits all problems, and go back to the best state with even weights."""
+    """Set out with even weights from near the best state, and with new settings, as no one choice suits all."""
     counters = state.counters
     for k in range(counters["changes"]):
         state.variables[state.changes[k]]["value"] = state.best[state.changes[k]]
     _save_best(state)
+    for _ in range(int((2 * len(state.variables)) ** draw_share(state)) if counters["patience"] else 0):
+        _kick(state, draw(state, len(state.variables)))
     for row in state.rows:
         row["weight"] = 1.0
     counters["bump"], counters["weight"] = 1.0, (counters["best"] < math.inf) / layout.scale

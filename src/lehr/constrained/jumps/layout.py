@@ -10,7 +10,7 @@ from scipy import sparse
 from lehr.constrained.form import StandardForm
 from lehr.constrained.model import MAX_INTEGER
 from lehr.constrained.rows import Vector
-from lehr.constrained.structure import SparseRows
+from lehr.constrained.sparse_rows import SparseRows
 from lehr.jit.vectors import aligned_zeros
 
 Places = NDArray[np.uint32]
@@ -96,7 +96,8 @@ def lay_out(form: StandardForm) -> JumpLayout:
     first, second = form.pairs[terms.col].T
     columns = form.matrix.T.tocsr()
     columns.sort_indices()
-    partners, squares = sparse.csr_array((form.size, 1)), np.zeros(0)
+    partners = sparse.csr_array((form.size, 1))
+    squares: Any = np.zeros(0)
     if terms.nnz:
         own = np.repeat(np.arange(form.size), np.diff(columns.indptr)) * height + columns.indices
         keys, entries = np.unique(

@@ -43,7 +43,7 @@ def _change_of_sum(layout: JumpLayout, state: JumpState, entry: int, shift: floa
 
 
 @inline
-def shift_cost(layout: JumpLayout, state: JumpState, i: int, shift: float) -> float:
+def shift_cost(layout: JumpLayout, state: JumpState, i: Any, shift: float) -> float:
     """The change in the weighted objective and violations."""
     variable, starts, cost = state.variables[i], layout.columns.starts, 0.0
     energy = shift * (variable["gradient"] + 0.5 * shift * variable["curvature"])
@@ -90,8 +90,15 @@ def set_sum(state: JumpState, k: int, total: float) -> None:
         row["place"] = -counters["paying"]
 
 
+@inline
+def note_change(state: JumpState, i: Any) -> None:
+    if not state.variables[i]["changed"]:
+        state.variables[i]["changed"], state.changes[state.counters["changes"]] = True, i
+        state.counters["changes"] += 1
+
+
 @subroutine
-def move_to(layout: JumpLayout, state: JumpState, i: int, value: float) -> None:
+def move_to(layout: JumpLayout, state: JumpState, i: Any, value: float) -> None:
     variable, counters, following = state.variables[i], state.counters, i + np.uint64(1)
     shift, columns, partners, couplings = value - variable["value"], layout.columns, layout.partners, layout.couplings
     counters["energy"] += shift * (variable["gradient"] + 0.5 * shift * variable["curvature"])
@@ -107,9 +114,7 @@ def move_to(layout: JumpLayout, state: JumpState, i: int, value: float) -> None:
     counters["work"] += 8 + 2 * widened(columns.starts[following] - columns.starts[i])
     counters["work"] += widened(couplings.starts[following] - couplings.starts[i]) // 2
     counters["work"] += widened(partners.starts[following] - partners.starts[i]) // 2
-    if not variable["changed"]:
-        variable["changed"], state.changes[counters["changes"]] = True, i
-        counters["changes"] += 1
+    note_change(state, i)
 
 
 @subroutine
@@ -176,7 +181,7 @@ def tight_shift(layout: JumpLayout, state: JumpState, row: Any, variable: Any, e
 
 
 @inline
-def lifting_shift(layout: JumpLayout, state: JumpState, i: int) -> float:
+def lifting_shift(layout: JumpLayout, state: JumpState, i: Any) -> float:
     """A shift that improves the objective: as far as no row objects, or if one does at once, a random way."""
     variable, columns = state.variables[i], layout.columns
     gradient, curvature, integer = variable["gradient"], variable["curvature"], variable["integer"]
@@ -205,4 +210,4 @@ def lifting_shift(layout: JumpLayout, state: JumpState, i: int) -> float:
         size = span ** (draw_share(state) ** 2)
     else:
         size = span if draw(state, 3) == 0 else span * 1e-4 ** (draw_share(state) ** 2)
-    return sign * (maximum(np.floor(size), 1.0) if integer else size)  # type: ignore[no-any-return]
+    return sign * (maximum(np.floor(size), 1.0) if integer else size)
