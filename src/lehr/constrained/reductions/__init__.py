@@ -1,0 +1,1 @@
+"""Presolve: reductions that rewrite a draft of a model, a module for each kind."""
