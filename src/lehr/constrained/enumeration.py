@@ -91,4 +91,4 @@ class _EnumerationWalk(Walk):
             self._visited += len(codes)
 
     def found(self) -> NDArray[Any]:
-        return self._pool.elites(len(self._pool.kept))
+        return self._pool.elites(len(self._pool.kept) if self._visited else 0)

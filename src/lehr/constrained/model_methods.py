@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from lehr.binary.coefficients import one_or_several
+from lehr.binary.search import is_over
+from lehr.constrained.enumeration import Enumeration, is_small
 from lehr.constrained.heuristic import Fit, Heuristic
 from lehr.constrained.jumps import search as jumps
 from lehr.constrained.linear import whole
@@ -26,6 +28,9 @@ def begin_search(problem: Model, options: SolveOptions) -> Search:
     presolved = PresolvedModel(problem, clamped, keep_all=options.top > 1)
     given = [] if options.start is None else [problem.as_state("start", each) for each in one_or_several(options.start)]
     starts = np.array([presolved.state(each) for each in given])
+    exact = options.method == "exact" and not is_over(options)
+    if exact or not presolved.size or (options.method == "auto" and is_small(presolved)):
+        return ConstrainedSearch(presolved, [Enumeration(presolved)], options, starts, whole=True)
     return ConstrainedSearch(presolved, heuristics_for(presolved, options), options, starts)
 
 

@@ -115,7 +115,7 @@ class PresolvedModel:
         energies: NDArray[np.int64] = self.sign * totals - self._constant
         if isinstance(problem, Model) and not (rows := problem.constraints).hard.all():
             sums = (rows.matrix @ lifted(x, rows.pairs)).T
-            applies = (rows.indicators < 0) | (x[rows.indicators].T == rows.triggers)
+            applies = (rows.indicators < 0) | (rows.triggers == x[rows.indicators].T)
             excess = (np.abs(sums - np.clip(sums, rows.low, rows.high)) * applies)[:, ~rows.hard].astype(np.int64)
             energies += excess ** (1 + rows.squared[~rows.hard]) @ rows.weights[~rows.hard].astype(np.int64)
         return energies

@@ -26,7 +26,7 @@ class InfeasibleError(Exception):
 
 
 class Step(Protocol):
-    """What a reduction leaves behind. It works in place on values, a row for each variable and a column for each state."""
+    """What a reduction leaves behind. It changes values in place: a row for each variable, a column a state."""
 
     def __call__(self, values: Vector) -> None: ...
 

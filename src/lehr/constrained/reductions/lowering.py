@@ -128,9 +128,7 @@ def _semi_continuous(draft: Draft, variables: Indices) -> Conditions:
     switches, signs = draft.add_variables(len(variables)), np.sign(lower)
     draft.forward.append(_Nonzero(switches, variables))
     nearest = np.minimum(np.abs(lower), np.abs(upper))
-    draft.add_rows(
-        linear_sums(len(places), (places, variables, signs), (places, switches, -nearest)), 0, np.inf, _LEAK
-    )
+    draft.add_rows(linear_sums(len(places), (places, variables, signs), (places, switches, -nearest)), 0, np.inf, _LEAK)
     rows = draft.add_rows(linear_sums(len(places), (places, variables, 1)), 0, 0, _LEAK)
     return _suspended(draft, rows, switches, 0)
 

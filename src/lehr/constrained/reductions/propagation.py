@@ -79,10 +79,11 @@ def _propagate(
                 bound = (limit - least + (0.0 if endless else abs(weight) * near)) / abs(weight)
                 if integer[variable]:
                     bound = np.floor(bound + allowance / abs(weight))
-                elif _ROUNDING * size > _CERTAINTY * abs(weight) * (1 + abs(bound)):
-                    continue
-                elif far < math.inf and far - bound < _LEAST_GAIN * (far - near if near > -math.inf else 1 + abs(far)):
-                    continue
+                else:
+                    scale = far - near if near > -math.inf else 1 + abs(far)
+                    uncertain = _ROUNDING * size > _CERTAINTY * abs(weight) * (1 + abs(bound))
+                    if uncertain or (far < math.inf and far - bound < _LEAST_GAIN * scale):
+                        continue
                 bound = near if bound < near else bound
                 if bound < far and abs(bound) < _LARGEST_BOUND:
                     changed = True
