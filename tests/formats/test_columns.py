@@ -61,6 +61,7 @@ def fitted(frame, **options):
         ("height", (SHUFFLED / 8).astype(str), "number", ""),
         ("clinic_id", SHUFFLED % 4, "category", ""),
         ("children", ["0", "1", "2", "3+"] * 15, "category", ""),
+        ("town 2", ["Bow", "Bow.", "\uff22ow", "Ash"] * 15, "category", "spellings merged"),
         ("gene", ["AA", "Aa", "aa"] * 20, "category", ""),
         ("dilution", ["1:10", "1:20", "1:40"] * 20, "category", ""),
     ],

@@ -137,4 +137,5 @@ def _doubtful(values: list[str]) -> list[str]:
 
 
 def _say_interrupted() -> None:
-    click.echo("Interrupted: filling the gaps from the model so far. Ctrl-C again quits and writes nothing.", err=True)
+    choices = "Ctrl-C during filling makes it quick and rough; Ctrl-C again quits."
+    click.echo(f"Interrupted: filling the gaps from the model so far. {choices}", err=True)

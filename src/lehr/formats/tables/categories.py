@@ -13,6 +13,8 @@ Key = str | Decimal
 _DOUBTFUL = frozenset({"none", "-", "."})
 _ANSWERS = frozenset({"y", "n", "yes", "no", "t", "f", "true", "false"})
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_FULL_STOP = re.compile(r"(?<=[^\W\d]{2})\.$")
 # A leading zero makes a code, and this comma may mark thousands.
 _NO_PLAIN_NUMBER = re.compile(r"0\d|[-+−]?[1-9]\d{0,2},\d{3}$")
 
@@ -34,7 +36,8 @@ def key_of(cell: str) -> Key:
 
 
 def folded(key: Key) -> Key:
-    return key.casefold() if isinstance(key, str) else key
+    """Without letter case, the width of letters or a full stop after a word."""
+    return _FULL_STOP.sub("", key.translate(_NARROW).casefold()) if isinstance(key, str) else key
 
 
 def in_order(key: Key) -> tuple[bool, Key]:
@@ -86,7 +89,7 @@ def gaps_among(cells: Collection[str], missing: Collection[str] = ()) -> set[str
 
 def _absent(keys: Collection[Key]) -> set[Key]:
     """In doubt a cell is a value, because a gap gets overwritten or costs its row."""
-    absent: set[Key] = {key.casefold() for key in keys if isinstance(key, str) and is_missing(key)}
+    absent: set[Key] = {folded(key) for key in keys if isinstance(key, str) and is_missing(key)}
     rest = [key for key in keys if folded(key) not in absent]
     values = set(map(folded, rest))
     numeric = all(isinstance(key, Decimal) for key in values)

@@ -147,7 +147,7 @@ def check_fits(name: str | None, rows: int, columns: int) -> None:
 def write(rows: Iterable[Sequence[Any]]) -> bytes:
     """Return a workbook of one sheet, in which text is never a formula or a link."""
     file = io.BytesIO()
-    with require_writer().Workbook(file, {"in_memory": True}) as book:
+    with require_writer().Workbook(file, {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
         styles = {kind: book.add_format({"num_format": form}) for kind, form in _TIME_FORMATS.items()}
         for line, row in enumerate(rows):
