@@ -144,9 +144,12 @@ class FormulaFinisher:
                 others.append(weighted.rescaled(bare))
         relative = False
         if others:
-            best = min(others, key=weighted.description_length)
+            plain, best = min(rough, key=sample.description_length), min(others, key=weighted.description_length)
             # With equal weights a larger formula can fit the noise of the few largest values, and so hide its kind.
-            plain = min((genes for genes in rough if _size(genes) <= _size(best)), key=sample.description_length)
+            # It is a fair rival only if it also fits the larger half of the values far better.
+            large = np.abs(sample.target) >= np.median(np.abs(sample.target))
+            if weighted.row_losses(plain)[large].sum() > weighted.row_losses(best)[large].sum() / 2:
+                plain = min((genes for genes in rough if _size(genes) <= _size(best)), key=sample.description_length)
             relative = sample.has_relative_noise(plain, best)
         fitted = others if relative else rough
         return [genes for genes in fitted if _size(genes) <= self._max_size and sample.loss(genes) < math.inf], relative
