@@ -13,11 +13,20 @@ from lehr.ciphers.hints import Hints
 from lehr.ciphers.hypothesis import KeyHypothesis
 from lehr.ciphers.language import as_language
 from lehr.ciphers.layouts import likely_layouts
-from lehr.ciphers.word_patterns import beam_keys
+from lehr.ciphers.word_patterns import beam_keys, pattern_moves
 from tests.ciphers.passages import ENGLISH, LETTERS, grouped, letters_of, share_right, substituted, with_homophones
 
 JOINED = letters_of(ENGLISH)
 MARKS = string.ascii_uppercase + "abcdefgh0123456789#%+/|@!()=^"
+
+
+def likeliest(cipher):
+    return KeyHypothesis(likely_layouts(cipher, Alphabet())[0], as_language("en"), Hints.checked(None, None), 0.0)
+
+
+def best_reading(cipher, hypothesis, found):
+    codes = min(found, key=lambda scored: scored.cost).key
+    return lehr.decipher(cipher, dict(zip(hypothesis.layout.names, (LETTERS[code] for code in codes), strict=False)))
 
 
 def cut(text, width):
@@ -101,11 +110,18 @@ def test_a_phrase_said_again_is_not_new_evidence():
 
 def test_the_beam_search_alone_spells_a_puzzle_with_a_name_in_it():
     text = "carry the big lantern down to the water when the others are asleep, zbigniew"
-    layout = likely_layouts(substituted(text), Alphabet())[0]
-    hypothesis = KeyHypothesis(layout, as_language("en"), Hints.checked(None, None), 0.0)
-    best = min(beam_keys(hypothesis, np.random.default_rng(0)), key=lambda scored: scored.cost)
-    key = {name: LETTERS[code] for name, code in zip(layout.names, best.key, strict=False)}
-    assert lehr.decipher(substituted(text), key)[14:66] == text[14:66]
+    hypothesis = likeliest(substituted(text))
+    found = beam_keys(hypothesis, np.random.default_rng(0))
+    assert best_reading(substituted(text), hypothesis, found)[14:66] == text[14:66]
+
+
+def test_a_pattern_move_mends_a_whole_word_at_once():
+    text = "the keeper of the harbour light has lost his boat and his quickly mended nets"
+    hypothesis = likeliest(text)
+    key = hypothesis.random_key(0, np.random.default_rng(0))
+    wrong = [name.translate(str.maketrans("qcy", "zvw")) for name in hypothesis.layout.names]
+    hypothesis.assign(key, 0, dict(enumerate(map(LETTERS.index, wrong))))
+    assert best_reading(text, hypothesis, pattern_moves(hypothesis, hypothesis.sample.score(key, 0))) == text
 
 
 def test_a_short_hard_homophonic_cipher_with_slips():

@@ -163,6 +163,10 @@ class KeySpace(NamedTuple):
     used: int
     letters: Ints
 
+    def only(self, chosen: NDArray[np.bool_]) -> "KeySpace":
+        """The space in which just those of `movable` that are `chosen` may change."""
+        return KeySpace(self.movable[chosen], int(chosen[: self.used].sum()), self.letters)
+
 
 @inline
 def _move_of(key_space: KeySpace, key: Ints, first: int, second: int) -> Any:

@@ -135,10 +135,14 @@ class KeyHypothesis:
         self._discounts: dict[bytes, float] = {}
         self.shifts = self._score_shifts()
 
+    @property
+    def is_excerpted(self) -> bool:
+        return len(self.sample.text.symbols) < len(self.layout.stream[0])
+
     def judged_sample(self) -> TextSample:
         """A larger sample, in which every symbol occurs."""
         stream, symbols = self.layout.stream[0], len(self.layout.names)
-        if len(self.sample.text.symbols) == len(stream):
+        if not self.is_excerpted:
             return self.sample
         return TextSample(self, excerpt(stream, max(JUDGED, 2 * _SEARCHED_PER_SYMBOL * symbols), symbols))
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
@@ -31,6 +31,8 @@ _MIN_FOR_HOMOPHONES = 150
 _WRAPPING_SAMPLE = 2000
 # Above these shares, capitals, punctuation and anything else that stands within words are likely to be symbols.
 _MIXED_CASE, _INNER_MARKS, _INNER_STRANGERS = 0.06, 0.01, 0.04
+# Names such as McDonald make up to this share of capitals within words.
+_ODD_CAPITALS = 0.001
 # Prose has at least this share of letters.
 _MOSTLY_LETTERS = 0.85
 
@@ -103,7 +105,11 @@ def likely_layouts(text: str, alphabet: Alphabet) -> list[CipherLayout]:
     for cut, tokens in enumerate(cuts):
         cut_penalty = 0.0 if not cut else _PLAUSIBLE if tokens.coded and cuts[0].coded else UNLIKELY
         several_lines = not tokens.coded and "\n" in text.strip()
+        least: dict[tuple[str | None, ...], float] = {}
         for names, base_penalty in _symbol_sets(tokens, alphabet):
+            if base_penalty >= least.get(tuple(names), np.inf):
+                continue
+            least[tuple(names)] = base_penalty
             for spacing, extended, unlikely in _spacings(tokens, names, alphabet):
                 penalty = max(cut_penalty, base_penalty) + UNLIKELY * unlikely
                 for layout in _with_keys(tokens, alphabet, extended, spacing, penalty):
@@ -159,7 +165,8 @@ def _symbol_sets(tokens: Tokens, alphabet: Alphabet) -> Iterator[tuple[Names, fl
     # Prose has capitals where words begin. Any other change of case may be one of symbol.
     triples = zip(sample, sample[1:], [*sample[2:], ""], strict=False)
     changes = sum(b.isupper() and (a.islower() or (a.isupper() and c.islower())) for a, b, c in triples)
-    mixed = changes > _MIXED_CASE * sum(map(_shows, sample))
+    shown = sum(map(_shows, sample))
+    mixed = changes > _MIXED_CASE * shown
     for chosen, penalty in choices:
         kept = [each if each in chosen else None for each in tokens.spellings]
         if tokens.coded and (not changes or max(map(len, chosen)) > 1):
@@ -172,7 +179,7 @@ def _symbol_sets(tokens: Tokens, alphabet: Alphabet) -> Iterator[tuple[Names, fl
             yield kept, penalty
         yield merged, penalty + UNLIKELY * (mixed and needs_homophones)
         if changes and not mixed:
-            yield kept, penalty + _PLAUSIBLE
+            yield kept, penalty + (_PLAUSIBLE if changes > _ODD_CAPITALS * shown else UNLIKELY)
 
 
 def _enciphered_characters(spellings: list[str], sample: list[str], alphabet: Alphabet) -> list[tuple[set[str], float]]:
@@ -210,6 +217,7 @@ def _without_figures(sample: list[str]) -> list[str]:
     return characters_of(rest).sample() if rest != text and any(map(str.isalpha, rest)) else sample
 
 
+@lru_cache(MAX_SYMBOLS)
 def _shows(character: str) -> bool:
     return not character.isspace() and unicodedata.category(character[0]) not in ("Cc", "Cf")
 

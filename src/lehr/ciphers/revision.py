@@ -17,13 +17,13 @@ from lehr.ciphers.layouts import PUNCTUATION, CipherLayout, toggled
 
 # What a character in clear costs, in nats: a common mark where prose has it, another at a word's edge, and the rest.
 _COMMON, _AT_EDGE, _WITHIN_WORD = 2.5, 4.5, 8.0
-_FEW = 0.02
+_FEW, _SEEN = 0.02, 4
 
 
 def revised(leader: KeyHypothesis, rivals: Iterable[KeyHypothesis], generator: np.random.Generator) -> KeyHypothesis:
     """The best of the hypotheses, and then, if not only letters are symbols, of taking each mark the other way."""
     tokens = leader.layout.tokens
-    rivals = [each for each in rivals if each is not leader and _comparable(each, leader)]
+    rivals = [each for each in rivals if each is not leader and comparable(each, leader)]
     if tokens.coded or not (rivals or _has_marks(leader.layout)):
         return leader
     for each in rivals:
@@ -35,7 +35,11 @@ def revised(leader: KeyHypothesis, rivals: Iterable[KeyHypothesis], generator: n
             return np.inf
         layout = replace(hypothesis.layout, tokens=passages)
         sample = TextSample(hypothesis, layout.stream[0])
-        climbed = sample.descended(best.key, best.placement)
+        # Only symbols that the search hardly saw are left to settle.
+        space = sample.key_space(best.placement)
+        climbed = sample.descended(
+            best.key, best.placement, space.only(hypothesis.sample.counts[space.movable] < _SEEN)
+        )
         if _ignores_case(hypothesis.layout, climbed.key):
             return np.inf
         return min(climbed.cost, sample.score(best.key, best.placement).cost) + _cost_in_clear(layout)
@@ -53,7 +57,7 @@ def revised(leader: KeyHypothesis, rivals: Iterable[KeyHypothesis], generator: n
     return leader
 
 
-def _comparable(one: KeyHypothesis, other: KeyHypothesis) -> bool:
+def comparable(one: KeyHypothesis, other: KeyHypothesis) -> bool:
     a, b = one.layout, other.layout
     same_cut = a.tokens is b.tokens and (a.spacing, a.breaks_words) == (b.spacing, b.breaks_words)
     return same_cut and one.language is other.language

@@ -16,7 +16,7 @@ from lehr.ciphers.heat_bath import Proposals, sweep
 from lehr.ciphers.hypothesis import WORD_WEIGHT, KeyHypothesis, ScoredKey
 from lehr.ciphers.layouts import UNLIKELY
 from lehr.ciphers.ngrams import UNITS
-from lehr.ciphers.revision import revised
+from lehr.ciphers.revision import comparable, revised
 from lehr.ciphers.word_patterns import beam_keys, suits_patterns
 from lehr.numerics.acceptance import variates
 from lehr.numerics.random import new_rng_state, stream
@@ -200,9 +200,18 @@ class KeySearch:
 
     def solution(self) -> KeyHypothesis:
         """Layouts differ in what they leave out of the text, so one that was not likely must be clearly better."""
-        best = max(self._hypotheses, key=self.evaluate)
-        likely = max(self._plausible, key=lambda each: each.margin - _CLEAR_LEAD * (each not in self._likely))
+        # Margins on excerpts of different lengths cannot be compared, so those layouts wait for `revised`.
+        waits = self.likeliest.is_excerpted and _is_fluent(self.likeliest)
+        running = [each for each in self._hypotheses if not (waits and self._awaits_revision(each))]
+        best = max(running, key=self.evaluate)
+        plausible = [each for each in running if each in self._plausible]
+        likely = max(plausible, key=lambda each: each.margin - _CLEAR_LEAD * (each not in self._likely))
         return likely if _is_fluent(likely) and likely.margin > _NEARLY_AS_GOOD * best.margin else best
+
+    def _awaits_revision(self, hypothesis: KeyHypothesis) -> bool:
+        return (
+            hypothesis in self._plausible and hypothesis not in self._likely and comparable(hypothesis, self.likeliest)
+        )
 
     def exhausted(self) -> bool:
         """Whether the search did enough for its finding nothing to count against there being anything to find."""
@@ -252,7 +261,7 @@ class KeySearch:
         if fresh and _is_fluent(leader) and self._is_settled(leader):
             self._adopted.add(leader)
             for each in self._plausible:
-                if each is not leader:
+                if each is not leader and not (leader.is_excerpted and comparable(each, leader)):
                     each.adopt(leader, self._generator)
 
     def _next_hypotheses(self, leader: KeyHypothesis, *, others_due: bool) -> list[KeyHypothesis]:

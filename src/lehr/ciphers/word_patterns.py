@@ -109,8 +109,7 @@ def pattern_moves(hypothesis: KeyHypothesis, scored: ScoredKey) -> Iterator[Scor
         spellings, prices = _words_like(lexicon, word, cost + _RARER, distinct=not layout.homophonic)
         changes = (spellings != key[list(word)]).sum(axis=1)
         ranked = np.argsort(prices + _CHANGE * changes, kind="stable")
-        free = ~np.isin(space.movable, word)
-        rest = space._replace(movable=space.movable[free], used=int(free[: space.used].sum()))
+        rest = space.only(~np.isin(space.movable, word))
         for spelling in spellings[ranked[changes[ranked] > 0][:_CANDIDATES]].tolist():
             changed = key.copy()
             hypothesis.assign(changed, placement, dict(zip(word, spelling, strict=True)))
