@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from importlib import resources
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,13 @@ from benchmarks.harness import benchmark, command, figure, spread, timed
 from lehr.ciphers.alphabet import Alphabet
 
 _PASSAGES, _PEERS_PASSAGES, _PEERS_ROUNDS = 100, 20, 100
+_QUOTATIONS = 600
+_FORTUNES = "education literature people politics wisdom work love platitudes science art humorists law".split()  # noqa: SIM905
+_CONFIDENCES = (0, 0.2, 0.5, 0.7, 0.9, 0.99, 1)
+_ZODIAC = {
+    "zodiac408": "ilikekillingpeoplebecauseitissomuchfun",
+    "zodiac340_untransposed": "ihopeyouarehavinglotsoffanintryingtocatchme",
+}
 _LOADING = """
 import time, lehr.ciphers.cracking
 from lehr.ciphers.language import as_language
@@ -87,6 +95,45 @@ def ciphers(settings):
         debates = [text[first : first + 20_000] for text in debates for first in range(0, len(text) - 20_000, 20_000)]
         passages = list(_passages(debates, 75, _PASSAGES // 2, spaced=False, elides=name == "French"))
         yield _row(f"{name}, 75 letters, no spaces", passages, language=name)
+
+
+def _quotations(settings):
+    """Every second quotation of 30 to 150 letters, with its attribution. The others were used in development."""
+    files = [(settings.data / "fortunes" / name).read_text(encoding="utf-8") for name in _FORTUNES]
+    texts = [" ".join(text.split()).upper() for file in files for text in file.split("\n%\n")]
+    plain = [text for text in texts if text.isascii() and text.isprintable()]
+    texts = [text for text in plain if 30 <= sum(map(str.isalpha, text)) <= 150][1::2]
+    return [texts[number] for number in np.random.default_rng(0).permutation(len(texts))[:_QUOTATIONS]]
+
+
+@benchmark(cores=1)
+def ciphers_calibration(settings):
+    texts = _quotations(settings)
+    results = [lehr.crack(_enciphered(text, seed), seed=seed) for seed, text in enumerate(texts)]
+    right = np.array([_is_right(result.plaintext, text) for result, text in zip(results, texts, strict=True)])
+    confidences = np.array([result.confidence for result in results])
+    bands = np.digitize(confidences, _CONFIDENCES[1:-1])
+    for band, (low, high) in enumerate(pairwise(_CONFIDENCES)):
+        yield {
+            "confidence": f"{low} to {high}",
+            "puzzles": str((bands == band).sum()),
+            "expected right": f"{confidences[bands == band].sum():.1f}",
+            "right": str(right[bands == band].sum()),
+        }
+
+
+@benchmark(cores=1)
+def ciphers_zodiac(settings):
+    for name, opening in _ZODIAC.items():
+        cipher = (settings.data / "ciphers" / f"{name}.txt").read_text()
+        results = [lehr.crack(cipher, seed=seed) for seed in range(10)]
+        right = sum(_is_right(result.plaintext.replace(" ", "")[: len(opening)], opening) for result in results)
+        yield {
+            "cipher": name,
+            "opening read": f"{right} of {len(results)}",
+            "seconds": spread(result.seconds for result in results),
+            "longest": figure(max(result.seconds for result in results)),
+        }
 
 
 @benchmark(cores=1, peers=["subbreaker"])
