@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import math
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,11 @@ def triangle(tmp_path, monkeypatch):
 
 def run(*arguments, file="triangle.txt"):
     return CliRunner().invoke(main, ["sample", file, "--seed", "0", *arguments], catch_exceptions=False)
+
+
+def written(samples, suffix):
+    draws.write(file := io.BytesIO(), samples, suffix)
+    return file.getvalue()
 
 
 def test_every_output_holds_the_librarys_draws():
@@ -49,10 +55,10 @@ def test_every_output_holds_the_librarys_draws():
 
 def test_spins_and_awkward_labels_survive_a_table():
     samples = lehr.sample(lehr.Ising({("=1+1", "a,\nb"): 0.5, ("value", -3): 1}), draws=4, seed=0)
-    heading, *rows = csv.reader(io.StringIO(draws.as_table(samples).decode()))
+    heading, *rows = csv.reader(io.StringIO(written(samples, ".csv").decode()))
     assert heading == ["chain", "draw", "value", "'=1+1", "a,\nb", "'value", "-3"]
     assert [list(map(int, row[3:])) for row in rows] == samples.draws.reshape(16, 4).tolist()
-    assert json.loads(draws.as_json(samples))["draws"] == samples.draws.tolist()
+    assert json.loads(written(samples, ".json"))["draws"] == samples.draws.tolist()
 
 
 def test_failed_diagnostics_are_a_warning_on_standard_error():
@@ -70,11 +76,31 @@ def test_bad_options_exit_with_one_message(arguments):
     assert (result.exit_code, result.stdout, len(result.stderr.splitlines())) == (2, "", 1)
 
 
-def test_draws_that_cannot_be_saved_go_to_standard_output(monkeypatch):
-    def refuse(path, data):
-        raise lehr.InputError("cannot write: the disk is full")
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv.gz", "a.json"])
+def test_saving_takes_a_small_share_of_the_draws_memory(name, monkeypatch):
+    samples = lehr.sample(lehr.Ising(np.zeros((500, 500))), method="gibbs", draws=5000, warmup=1, thin=1, seed=0)
+    samples.draws[:] = -1
+    monkeypatch.setattr(lehr, "sample", lambda *_, **__: tracemalloc.reset_peak() or samples)
+    run("--out", name)
+    tracemalloc.start()
+    run("--out", name)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < samples.draws.nbytes / 2
 
-    monkeypatch.setattr(files, "write_file", refuse)
+
+def test_long_chains_survive_json_and_a_gzipped_archive():
+    printed = json.loads(run("--draws", "5000", "--json", "--out", "a.npz.gz").stdout)
+    with np.load(io.BytesIO(gzip.decompress(Path("a.npz.gz").read_bytes()))) as arrays:
+        assert (arrays["values"].tolist(), arrays["draws"].tolist()) == (printed["values"], printed["draws"])
+
+
+@pytest.mark.parametrize("error", [OSError(28, "No space left on device"), MemoryError()])
+def test_draws_that_cannot_be_saved_go_to_standard_output(monkeypatch, error):
+    def refuse(descriptor):
+        raise error
+
+    monkeypatch.setattr(files.os, "fsync", refuse)
     result = run("--draws", "2", "--out", "a.csv")
     assert (result.exit_code, len(result.stdout.splitlines())) == (2, 9)
 

@@ -142,11 +142,11 @@ def test_solutions_and_draws_are_tables_in_which_names_stay_text(suffix):
     problem = lehr.Qubo(np.eye(len(labels)), labels=labels)
     assert read_solution(Source(f"best{suffix}", saved), problem, []).tolist() == state.tolist()
     samples = SimpleNamespace(labels=labels, values=np.array([[2.5]]), draws=state.astype(np.int8)[None, None])
-    drawn = draws.as_table(samples, suffix)
-    table = Table.read(Source(f"draws{suffix}", drawn), ["chain", "draw"])
+    draws.write(drawn := io.BytesIO(), samples, suffix)
+    table = Table.read(Source(f"draws{suffix}", drawn.getvalue()), ["chain", "draw"])
     assert table.names[3:] == list(map(str, labels))
     assert table.numbers(range(table.width)).tolist() == [[0, 0, 2.5, *state]]
-    for data in saved, drawn:
+    for data in saved, drawn.getvalue():
         if suffix == ".xlsx":
             assert b"<f>" not in zipfile.ZipFile(io.BytesIO(data)).read("xl/worksheets/sheet1.xml")
         else:

@@ -1,6 +1,10 @@
 """`lehr sample`."""
 
+import contextlib
+import gzip
+import sys
 import warnings
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,7 +13,7 @@ import lehr
 from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations, read_problem, read_states
-from lehr.cli.report import BAD_INPUT, INTERRUPTED, print_error, problem_lines, summarise, warn, write_output
+from lehr.cli.report import BAD_INPUT, INTERRUPTED, print_error, problem_lines, summarise, warn
 
 if TYPE_CHECKING:
     from lehr.cli.adapter import ProblemAdapter
@@ -60,11 +64,10 @@ def sample(
     except InputError as error:
         print_error(f"{error}; the draws are on standard output")
         status, out = status or BAD_INPUT, "-"
-    if as_json:
-        click.echo(draws.as_json(samples, **adapter.fields()))
-    else:
-        if out == "-":
-            click.echo(draws.as_table(samples), nl=False)
+    if as_json or out == "-":
+        draws.write(sys.stdout.buffer, samples, ".json" if as_json else ".csv", **adapter.fields())
+        sys.stdout.buffer.flush()
+    if not as_json:
         kept = {None: "not saved; use --out FILE or --json", "-": "on standard output"}.get(out, f"saved in {out}")
         lines = problem_lines(adapter) | _sample_lines(samples) | {"draws": kept if samples.values.size else "none"}
         summarise(lines, err=out == "-")
@@ -79,11 +82,21 @@ def _save(adapter: "ProblemAdapter", samples: "lehr.Samples", out: str) -> None:
     from lehr.formats import draws
     from lehr.formats.source import suffix_of
 
-    suffix = suffix_of(out)
-    if suffix == ".json":
-        write_output(out, f"{draws.as_json(samples, **adapter.fields())}\n".encode())
-    else:
-        write_output(out, draws.as_arrays(samples) if suffix == ".npz" else draws.as_table(samples, suffix))
+    try:
+        with _writing(out) as file:
+            draws.write(file, samples, suffix_of(out), **adapter.fields())
+    except MemoryError:
+        raise InputError(f"cannot write {out}: out of memory") from None
+
+
+@contextlib.contextmanager
+def _writing(path: str) -> Iterator[Any]:
+    from lehr.base.files import replacing
+
+    with replacing(path) as file:
+        zipped = path.lower().endswith(".gz")
+        with gzip.GzipFile("", "wb", 6, file, mtime=0) if zipped else contextlib.nullcontext(file) as stream:
+            yield stream
 
 
 def _sample_lines(samples: "lehr.Samples") -> dict[str, Any]:

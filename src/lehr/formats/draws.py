@@ -1,12 +1,12 @@
-"""Samples as files: a table, JSON or NumPy arrays."""
+"""Samples as files: a table, JSON or NumPy arrays, written a draw at a time."""
 
 import dataclasses
-import io
 import itertools
 import json
 import math
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from lehr.api.samples import Samples
 
 _OWN_COLUMNS = ("chain", "draw", "value")
+_VALUES_AT_ONCE = 4096
 
 
 def check_fits(name: str | None, draws: int, variables: int) -> None:
@@ -25,41 +26,65 @@ def check_fits(name: str | None, draws: int, variables: int) -> None:
     workbook.check_fits(name, 1 + draws, len(_OWN_COLUMNS) + variables)
 
 
-def as_table(samples: "Samples", suffix: str = ".csv") -> bytes:
-    """Return a table with a row for each draw: its chain, its number, its value and then its variables."""
+def write(file: BinaryIO, samples: "Samples", suffix: str, /, **context: Any) -> None:
+    """Write in the format that a file name's suffix asks for. `context` goes into JSON alone."""
+    if suffix == ".json":
+        _write_json(file, samples, context)
+    elif suffix == ".npz":
+        _write_arrays(file, samples)
+    else:
+        _write_rows(file, samples, suffix)
+
+
+def _write_rows(file: BinaryIO, samples: "Samples", suffix: str) -> None:
+    """A table with a row for each draw: its chain, its number, its value and then its variables."""
     heading = [*_OWN_COLUMNS, *map(_heading, samples.labels)]
     draws = (
-        (chain, draw, value, samples.draws[chain, draw])
-        for chain, values in enumerate(samples.values.tolist())
+        (chain, draw, value.item(), samples.draws[chain, draw])
+        for chain, values in enumerate(samples.values)
         for draw, value in enumerate(values)
     )
     if suffix == ".xlsx":
-        return write_table(itertools.chain([heading], ([*own, *state.tolist()] for *own, state in draws)), suffix)
-    rows = b"".join(f"{chain},{draw},{value}".encode() + _cells(state) + b"\n" for chain, draw, value, state in draws)
-    return write_table([heading], suffix) + (rows.replace(b",", b"\t") if suffix == ".tsv" else rows)
+        rows = ([*own, *state.tolist()] for *own, state in draws)
+        file.write(write_table(itertools.chain([heading], rows), suffix))
+        return
+    file.write(write_table([heading], suffix))
+    for chain, draw, value, state in draws:
+        row = f"{chain},{draw},{value}".encode() + _cells(state) + b"\n"
+        file.write(row.replace(b",", b"\t") if suffix == ".tsv" else row)
 
 
-def as_json(samples: "Samples", **context: Any) -> str:
-    """Return one JSON object with `context` and the fields of the samples."""
-    fields = {
-        field.name: getattr(samples, field.name) for field in dataclasses.fields(samples) if field.default is not None
-    }
+def _write_json(file: BinaryIO, samples: "Samples", context: dict[str, Any]) -> None:
+    """One object with `context` and the fields of the samples."""
+    names = [field.name for field in dataclasses.fields(samples) if field.default is not None]
+    fields = {name: getattr(samples, name) for name in names if name not in ("values", "draws")}
     fields["labels"] = list(samples.labels)
     if samples.log_evidence is not None and not math.isfinite(samples.log_evidence):
         fields["log_evidence"] = None
-    # Lists of Python numbers would take forty times the memory of the draws.
-    chains = (b",".join(b"[%b]" % _cells(state)[1:] for state in chain) for chain in fields.pop("draws"))
-    draws = b",".join(b"[%b]" % chain for chain in chains).decode()
-    return f'{json.dumps(context | fields, default=lambda value: value.tolist())[:-1]}, "draws": [{draws}]}}'
+    file.write(json.dumps(context | fields, default=lambda value: value.tolist())[:-1].encode())
+    file.write(b', "values": [')
+    for chain, values in enumerate(samples.values):
+        file.write(b",[" if chain else b"[")
+        for first in range(0, len(values), _VALUES_AT_ONCE):
+            piece = json.dumps(values[first : first + _VALUES_AT_ONCE].tolist())[1:-1]
+            file.write((f", {piece}" if first else piece).encode())
+        file.write(b"]")
+    file.write(b'], "draws": [')
+    for chain, states in enumerate(samples.draws):
+        file.write(b",[" if chain else b"[")
+        for draw, state in enumerate(states):
+            file.write((b",[%b]" if draw else b"[%b]") % _cells(state)[1:])
+        file.write(b"]")
+    file.write(b"]}\n")
 
 
-def as_arrays(samples: "Samples") -> bytes:
-    """Return an `.npz` archive of `draws`, `values` and `labels`. Labels that are not all integers become text."""
+def _write_arrays(file: BinaryIO, samples: "Samples") -> None:
+    """An `.npz` archive of `draws`, `values` and `labels`. Labels that are not all integers become text."""
     plain = all(isinstance(label, int) and abs(label) < 2**63 for label in samples.labels)
     labels = np.array([label if plain else str(label) for label in samples.labels])
-    archive = io.BytesIO()
-    np.savez(archive, draws=samples.draws, values=samples.values, labels=labels)
-    return archive.getvalue()
+    # A gzipped file claims that it can seek, and then fails when the archive goes back to a member's header.
+    unseekable: Any = SimpleNamespace(read=None, write=file.write, flush=file.flush)
+    np.savez(unseekable, draws=samples.draws, values=samples.values, labels=labels)
 
 
 def _cells(state: NDArray[np.int8]) -> bytes:
