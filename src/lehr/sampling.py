@@ -42,9 +42,9 @@ def sample(
         target: A `Density`, whose energy is minus its log; or an `Ising`, `Qubo` or `MaxCut`, whose objective is the
             energy, or minus the energy if it is maximised.
         method: For a density, "metropolis", "langevin", "mala", "hmc" or "tempering", or one of those with settings;
-            "auto" is "hmc" if there is a gradient and otherwise "metropolis". For the others, "exact" weighs every
-            state, "gibbs" is the heat bath, and "tempering" is for cold or frustrated problems; "auto" takes the first
-            of these that will do.
+            "auto" is "tempering" if it finds separate modes, else "hmc" if there is a gradient, else "metropolis". For
+            the others, "exact" weighs every state, "gibbs" is the heat bath, and "tempering" is for cold or frustrated
+            problems; "auto" takes the first of these that will do.
         draws: How many states to keep from each chain.
         chains: How many independent chains to run.
         warmup: Sweeps or steps before the first draw. By default, as many as the chains turn out to need.

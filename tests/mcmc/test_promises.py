@@ -125,10 +125,9 @@ def test_chains_in_a_wide_mode_are_not_moved_to_a_spike_with_less_mass():
     def log_prob(x):
         return np.logaddexp(-x @ x / 2, 10 * math.log(1e4) - 5 - (x - 1) @ (x - 1) / 2e-8)
 
+    density, start = lehr.Density(log_prob, 10), np.r_[np.zeros((3, 10)), np.ones((1, 10))]
     with pytest.warns(lehr.ConvergenceWarning):
-        samples = lehr.sample(
-            lehr.Density(log_prob, 10), start=np.r_[np.zeros((3, 10)), np.ones((1, 10))], warmup=4000, thin=10, seed=0
-        )
+        samples = lehr.sample(density, method="metropolis", start=start, warmup=4000, thin=10, seed=0)
     assert samples.draws[:3].std() == pytest.approx(1, abs=0.2)
 
 
@@ -145,6 +144,8 @@ def test_plots_and_arviz(tmp_path):
     data = samples.to_arviz()
     assert data.posterior["b"].shape == (4, 300, 2)
     assert not data.sample_stats["diverging"].any()
+    bfmi = arviz.bfmi(data)
+    assert (bfmi if isinstance(bfmi, np.ndarray) else bfmi["energy"]).min() > 0.5
     assert float(arviz.ess(data)["$a_"]) == pytest.approx(samples.summary().ess[1], rel=0.05)
 
 
@@ -189,7 +190,11 @@ def test_jax_supplies_a_gradient_in_double_precision():
 @pytest.mark.parametrize(
     ("density", "options", "message"),
     [
-        (lehr.Density(two_modes, 4, 20.0), {"start": [[0] * 4, [10] * 4] * 2}, "have not converged.*tempering"),
+        (
+            lehr.Density(two_modes, 4, 20.0),
+            {"method": "metropolis", "start": [[0] * 4, [10] * 4] * 2},
+            "have not converged.*tempering",
+        ),
         (lehr.Density(two_modes, 4, 20.0), {"method": "tempering", "thin": 1, "draws": 30}, "replicas made the trip"),
         (
             lehr.Density(lambda x: (-x @ x / 2, -x * [1, 1.3]), ["a", "b"], gradient=True),

@@ -157,9 +157,10 @@ def test_summary_plot_and_arviz(tmp_path):
     assert len(repr(summary).splitlines()) == 4
     samples.plot(tmp_path / "chains.png")
     assert (tmp_path / "chains.png").read_bytes().startswith(b"\x89PNG")
-    pytest.importorskip("arviz")
+    arviz = pytest.importorskip("arviz")
+    assert len(arviz.summary(samples.to_arviz())) == 3
     posterior = samples.to_arviz().posterior
-    assert (posterior["state"].sel(variable="a").values == samples.draws[:, :, 0]).all()
+    assert (posterior["state"].sel(state_dim_0="a").values == samples.draws[:, :, 0]).all()
     assert (posterior["value"].values == samples.values).all()
 
 

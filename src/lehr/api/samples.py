@@ -100,6 +100,7 @@ class Samples:
         labels: The variables' names.
         divergent: With gradients, whether a trajectory diverged just before each draw.
         parameters: Where a density's named parameters lie among the variables. `samples[name]` gives one's draws.
+        energy: With "hmc", the Hamiltonian at each draw.
     """
 
     draws: NDArray[Any]
@@ -118,6 +119,7 @@ class Samples:
     labels: Sequence[Hashable]
     divergent: NDArray[np.bool_] | None = None
     parameters: Mapping[str, int | slice] | None = None
+    energy: NDArray[np.float64] | None = None
 
     @property
     def divergences(self) -> int:
@@ -176,8 +178,8 @@ class Samples:
     def _states_for_arviz(self) -> tuple[dict[str, Any], dict[str, Any]]:
         numbered = all(isinstance(each, int | np.integer) for each in self.labels)
         labels = [each if numbered else str(each) for each in self.labels]
-        axes = {"dims": {"state": ["variable"]}, "coords": {"variable": labels}}
-        return {"posterior": {"state": self.draws, "value": self.values}}, axes
+        # The axis has ArviZ's default name, as its summary fails on one called "variable" or "label".
+        return {"posterior": {"state": self.draws, "value": self.values}}, {"coords": {"state_dim_0": labels}}
 
     def _parameters_for_arviz(self, places: Mapping[str, int | slice]) -> tuple[dict[str, Any], dict[str, Any]]:
         posterior, coords = {}, {}
@@ -192,6 +194,8 @@ class Samples:
         statistics: dict[str, Any] = {"lp": self.values / self.temperature}
         if self.divergent is not None:
             statistics["diverging"] = self.divergent
+        if self.energy is not None:
+            statistics["energy"] = self.energy
         return {"posterior": posterior, "sample_stats": statistics}, {"coords": coords}
 
     def __repr__(self) -> str:

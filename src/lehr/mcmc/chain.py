@@ -1,5 +1,6 @@
 """One Markov chain, or one ladder of them, as a task."""
 
+import contextlib
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -12,9 +13,11 @@ from lehr.jit.decorators import by_class, holding_gil, kernel
 from lehr.jit.hooks import Hook, new_links
 from lehr.jit.scalars import copy_range
 from lehr.jit.vectors import aligned_zeros
-from lehr.mcmc.density import Density
+from lehr.mcmc.climbs import ClimbState, climb, evaluate_each, measure_widths
+from lehr.mcmc.density import NUMERICAL_ERRORS, Density
 from lehr.mcmc.hamiltonian import LangevinKernel, NutsKernel, langevin_step, nuts_step
 from lehr.mcmc.metropolis import ProposalKernel, RandomWalkKernel, StepSizeState, proposal_step, random_walk_step
+from lehr.mcmc.mixture import no_mixture
 from lehr.mcmc.parameters import Bounds, Floats
 from lehr.mcmc.preconditioner import Preconditioner, new_preconditioner
 from lehr.mcmc.target import (
@@ -34,11 +37,14 @@ from lehr.mcmc.target import (
     evaluate,
     locate,
 )
+from lehr.mcmc.user_hooks import take_failure
 from lehr.numerics.random import RngState, new_rng_state, uniform
 from lehr.numerics.tempering import Ladder, exchange, new_ladder
 from lehr.run.interrupt import abandon_if_stopping
 
 _REFERENCE_BATCH = 256
+# A failure does no harm beyond where the log density has fallen by this much, and by a half for each parameter.
+_HARMLESS_DROP = 20.0
 _transition_step = by_class(
     {
         NutsKernel: nuts_step,
@@ -57,6 +63,7 @@ class ChainLog(NamedTuple):
         points: The whole points, during warm-up only.
         energies: Those on every rung, under tempering only.
         divergent: Whether a trajectory diverged since the draw before.
+        hamiltonians: The total energies, under NUTS only.
     """
 
     thin: int
@@ -65,6 +72,7 @@ class ChainLog(NamedTuple):
     points: Floats
     energies: Floats
     divergent: NDArray[np.bool_]
+    hamiltonians: Floats
 
 
 class ChainState(NamedTuple):
@@ -93,6 +101,8 @@ class ChainTask:
     """A task whose steps each move every rung once.
 
     Attributes:
+        climbs: Until the next `begin`, each step is one of these instead.
+        tolerant: Whether to rule out points at which the density fails, unless that could change the draws.
         kept_alive: A hook that must live as long as the chain.
         draw_reference: Under tempering, makes so many draws from the reference in preconditioned coordinates.
     """
@@ -115,10 +125,12 @@ class ChainTask:
             with_gradient=False,
             inverse_temperature=np.ones(1),
             radius=0.0,
+            mixture=no_mixture(),
             reference=new_links(),
             x=x,
             gradient=gradient,
             scratch=aligned_zeros((4, size), float),
+            hamiltonian=np.zeros(1),
             counters=aligned_zeros((5,), np.int64),
             listener=self._listener.link,
         )
@@ -128,6 +140,8 @@ class ChainTask:
         self._rng_state = new_rng_state(generator)
         self.draw_reference: Callable[[int, np.random.Generator], Floats] | None = None
         self.kept_alive: object = None
+        self.climbs: ClimbState | None = None
+        self.tolerant = False
         self.begin(None, np.zeros((1, 1)), 0, 1)
 
     @property
@@ -162,12 +176,20 @@ class ChainTask:
     ) -> None:
         """Set up a stage of `draws` × `thin` steps. Any `gain` makes it part of the warm-up."""
         size, rungs = self.density.size, len(self.points)
-        self._transition, self._stale = transition, True
+        self._transition, self._stale, self.climbs = transition, True, None
         self.target = self.target._replace(with_gradient=isinstance(transition, NutsKernel | LangevinKernel))
         self.target.counters[[DIVERGED, AT_MAX_DEPTH, STEPS_TAKEN]] = 0
         points = np.zeros((draws if gain else 0, 2 * size + 4))
         energies = np.zeros((draws if rungs > 1 else 0, rungs))
-        self.log = ChainLog(thin, np.zeros((draws, size)), np.zeros(draws), points, energies, np.zeros(draws, np.bool_))
+        self.log = ChainLog(
+            thin=thin,
+            draws=np.zeros((draws, size)),
+            values=np.zeros(draws),
+            points=points,
+            energies=energies,
+            divergent=np.zeros(draws, np.bool_),
+            hamiltonians=np.full(draws if isinstance(transition, NutsKernel) and rungs == 1 else 0, np.nan),
+        )
         self.state = ChainState(
             points=self.points,
             ladder=self.ladder,
@@ -180,6 +202,29 @@ class ChainTask:
             rng_state=self._rng_state,
         )
 
+    def begin_climbs(self, climbs: ClimbState) -> None:
+        self.climbs = climbs
+        self.target = self.target._replace(with_gradient=bool(self.density.gradient))
+
+    def evaluated(self, rows: Floats) -> Floats:
+        """The whole points that have these coordinates."""
+        points = np.zeros((len(rows), self.points.shape[1]))
+        points[:, : self.density.size] = rows
+        self._run(evaluate_each, points)
+        return points
+
+    def widths(self, centre: Floats, directions: Floats) -> tuple[Floats, float]:
+        """The density's standard deviation along each direction, and the most that its log rose from the centre."""
+        widths, (point, trial) = np.zeros(len(directions)), np.zeros((2, self.points.shape[1]))
+        point[: len(centre)] = centre
+        return widths, self._run(measure_widths, point, np.array(directions, order="C"), widths, trial)
+
+    def _run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        if self.density.compiled:
+            return function(self.target, *arguments)
+        with np.errstate(all="ignore") if self.tolerant else contextlib.nullcontext():
+            return holding_gil(function)(self.target, *arguments)
+
     def prefill(self, kept: Mapping[str, NDArray[Any]], made: int) -> None:
         """After `begin`, take the first `made` rows of the log, by field, as drawn already."""
         for name, rows in kept.items():
@@ -188,20 +233,22 @@ class ChainTask:
         self.target.counters[STEPS_TAKEN] = made * self.log.thin
 
     def advance(self, first: int, last: int, total: int) -> None:
-        take_steps = _take_steps if self.density.compiled else holding_gil(_take_steps)
+        if self.climbs:
+            self._run(climb, self.climbs, first, last)
+            return
         while first < last:
             stop = last
             if self.draw_reference:
                 stop = min(last, (first // _REFERENCE_BATCH + 1) * _REFERENCE_BATCH)
                 if self._stale or not first % _REFERENCE_BATCH:
                     self.state.reference_draws[:] = self.draw_reference(_REFERENCE_BATCH, self.generator)
-            take_steps(self.target, self._transition, self.state, self.log, first, stop, total, self._stale)
+            self._run(_take_steps, self._transition, self.state, self.log, first, stop, total, self._stale)
             first, self._stale = stop, False
 
     def nudge(self) -> None:
         self.target.counters[POLL_DUE] = 1
 
-    def _listen(self, event: int, _: int) -> float:
+    def _listen(self, event: int, heated: int) -> float:
         x = self.target.x.astype(self._dtype)
         if event == UNCOVERED:
             raise InputError(
@@ -211,12 +258,30 @@ class ChainTask:
         if event == NAN_RATIO:
             raise InputError(f"propose returned a log ratio of NaN with {self.density.shown(x)}")
         if event == FAULT:
-            # This names the fault, unless the function gives another answer the second time.
-            self.density.value_and_gradient(x)
-            raise self.density.fault(x, math.nan)
+            self._judge_fault(x, exploring=bool(heated or self.climbs))
+            return 0.0
         abandon_if_stopping()
         self.target.counters[POLL_DUE] = 0
         return 0.0
+
+    def _judge_fault(self, x: NDArray[Any], *, exploring: bool) -> None:
+        """Raise an error, unless the point may be ruled out. Climbs and hot rungs go where no function need work."""
+        failure = take_failure()
+        if self.tolerant and exploring:
+            return
+        if self.tolerant and (failure is None or isinstance(failure, NUMERICAL_ERRORS)):
+            drop = (_HARMLESS_DROP + len(x) / 2) / self.target.inverse_temperature[0]
+            if self.state.gain or (
+                math.isnan(self.density.value_or_nan(x))
+                and self.density.is_negligible_before(self.parameters(), self.point[VALUE], x, drop)
+            ):
+                self.target.counters[DIVERGED] = self.target.with_gradient
+                return
+        if failure:
+            raise failure
+        # This names the fault, unless the function gives another answer the second time.
+        self.density.value_and_gradient(x)
+        raise self.density.fault(x, math.nan)
 
 
 @kernel
@@ -267,6 +332,8 @@ def _take_steps(
             copy_range(target.x, log.draws[row], 0, size)
             log.values[row], log.divergent[row] = point[VALUE], target.counters[DIVERGED]
             target.counters[DIVERGED] = 0
+            if len(log.hamiltonians):
+                log.hamiltonians[row] = target.hamiltonian[0]
             if len(log.points):
                 copy_range(point, log.points[row], 0, len(point))
             for rung in range(rungs * (rungs > 1)):

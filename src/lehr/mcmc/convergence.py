@@ -3,15 +3,15 @@
 import numpy as np
 
 from lehr.mcmc.density import Density
-from lehr.mcmc.parameters import Bounds
+from lehr.mcmc.parameters import Bounds, Floats
 from lehr.numerics.diagnostics import by_ranks
 from lehr.run.stages import Drawn
 
 _MAX_R_HAT, _MIN_ESS, _MIN_TRIPS = 1.02, 200, 50
 _MAX_MONITORED, _MAX_NAMED = 200, 5
 _MAX_AT_MAX_DEPTH = 0.1
-# A divergence or two in a thousand trajectories is usual even where the draws match a reference.
-_MAX_DIVERGENT = 0.003
+# Below this E-BFMI (Betancourt, 2016), trajectories are slow to reach both ends of a funnel.
+_MIN_BFMI = 0.3
 _MAX_AT_LIMITS = 0.002
 # Tuned steps are taken at least once in ten tries, wherever their scale fits.
 _STALL, _MAX_STALLED = 500, 0.003
@@ -43,10 +43,15 @@ def convergence_warnings(drawn: Drawn, bounds: Bounds, at_max_depth: int, remedy
             f"the draws of {labels[crowding.argmax()]} are cut off where floating point ends, at a bound or far from "
             "it; the density is improper there, or needs that parameter on a log scale"
         )
-    if drawn.divergent is not None and drawn.divergent.mean() > _MAX_DIVERGENT:
+    if drawn.divergent is not None and drawn.divergent.any():
         found.append(
             f"{drawn.divergent.sum():,} of {count:,} draws followed a divergence, so part of the distribution may be "
             f"missed. Try {remedy}"
+        )
+    elif drawn.energy is not None and drawn.energy.shape[1] > 100 and (bfmi := _bfmi(drawn.energy)) < _MIN_BFMI:
+        found.append(
+            f"the energy changes slowly (E-BFMI {bfmi:.2f}), as it does in a funnel, so part of the distribution may "
+            "be missed. Try parameters whose scale varies less, such as non-centred ones"
         )
     if at_max_depth > _MAX_AT_MAX_DEPTH * count * drawn.thin:
         found.append(
@@ -67,6 +72,10 @@ def convergence_warnings(drawn: Drawn, bounds: Bounds, at_max_depth: int, remedy
             "the distribution may be missed. Try parameters whose scale varies less, such as non-centred ones"
         )
     return found
+
+
+def _bfmi(energy: Floats) -> float:
+    return float(np.mean(np.diff(energy) ** 2) / energy.var())
 
 
 def gradient_warnings(density: Density, drawn: Drawn, generator: np.random.Generator) -> list[str]:

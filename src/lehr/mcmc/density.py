@@ -20,11 +20,14 @@ from lehr.numerics.user_random import new_random
 from lehr.run.budget import now
 from lehr.run.stages import RunSummary
 
+# Python's `math` and NumPy's linear algebra raise a ValueError where the result would be NaN.
+NUMERICAL_ERRORS = ArithmeticError, ValueError
 _PLAIN_SECONDS, _COMPILED_SECONDS, _SECONDS_PER_NUMBER = 1e-5, 2e-7, 6e-9
 _STEPS = 10.0 ** -np.arange(3, 9)
 _TOLERANCE = 1e-4
 _MAX_SHOWN = 50
 _PROBES = 3
+_HALVINGS = 100
 _TRIES, _TRIES_PER_SCALE = 1000, 50
 _START_SCALES = (2.0, 0.5, 10.0, 0.05, 100.0)
 _MAX_NEIGHBOURS, _MAX_NUMBERS, _PROBING_SECONDS = 200, 2**16, 0.005
@@ -62,7 +65,7 @@ class Density:
     1
     """
 
-    divergence_remedy = "lehr.Hmc(acceptance=0.95), or parameters whose scale varies less"
+    divergence_remedy = "lehr.Hmc(acceptance=0.99), or parameters whose scale varies less, such as non-centred ones"
     jax_data: Any = None
 
     def __init__(
@@ -129,6 +132,23 @@ class Density:
 
     def value_and_gradient(self, x: NDArray[Any]) -> tuple[float, Floats | None]:
         """What the user's functions return, checked. A point that is ruled out needs no gradient."""
+        value, gradient = self._call(x)
+        if _is_faulty(value, gradient):
+            raise self.fault(x, value)
+        return value, gradient
+
+    def value_or_nan(self, x: NDArray[Any]) -> float:
+        """NaN stands for any failure of the arithmetic."""
+        try:
+            with np.errstate(all="ignore"):
+                value, gradient = self._call(x)
+        except InputError:
+            raise
+        except NUMERICAL_ERRORS:
+            return math.nan
+        return math.nan if _is_faulty(value, gradient) else value
+
+    def _call(self, x: NDArray[Any]) -> tuple[float, Floats | None]:
         gradient: Any = None
         value = call_explaining(self.log_prob, x.copy(), *self.extra)
         if self.gradient is True:
@@ -144,10 +164,17 @@ class Density:
             gradient = call_explaining(self.gradient, x.copy(), *self.extra)
         if self.gradient and np.shape(gradient) != x.shape:
             raise InputError(f"the gradient must have the shape {x.shape}, not {np.shape(gradient)}")
-        gradient = np.array(gradient, float) if self.gradient else None
-        if not value < math.inf or (gradient is not None and np.isnan(gradient).any()):
-            raise self.fault(x, float(value))
-        return float(value), gradient
+        return float(value), np.array(gradient, float) if self.gradient else None
+
+    def is_negligible_before(self, x: Floats, value: float, fault: Floats, drop: float) -> bool:
+        """Whether the log density falls by `drop` from its `value` at `x` before it fails, on the way to `fault`."""
+        for _ in range(_HALVINGS):
+            middle = (x + fault) / 2
+            found = self.value_or_nan(middle)
+            if found < value - drop:
+                return True
+            x, fault = (x, middle) if math.isnan(found) else (middle, fault)
+        return False
 
     def fault(self, x: NDArray[Any], value: float) -> InputError:
         what = f"log_prob is {value}" if not value < math.inf else "the gradient has a NaN"
@@ -244,6 +271,10 @@ class Density:
         return None
 
 
+def _is_faulty(value: float, gradient: Floats | None) -> bool:
+    return not value < math.inf or (gradient is not None and bool(np.isnan(gradient).any()))
+
+
 def _count(data: Any) -> int:
     parts = data.values() if isinstance(data, Mapping) else data if isinstance(data, tuple) else None
     return int(getattr(data, "size", 0)) if parts is None else sum(map(_count, parts))
@@ -273,12 +304,17 @@ def given_starts(density: Density, start: Any, chains: int, *, discrete: bool) -
 def random_start(density: Density, generator: np.random.Generator) -> Floats:
     """A point near the origin of the unconstrained coordinates, at which the density is above zero."""
     x, scratch = np.zeros(density.size), np.zeros((2, density.size))
+    failed = None
     for attempt in range(_TRIES):
         scale = _START_SCALES[attempt // _TRIES_PER_SCALE % len(_START_SCALES)]
         # Where a constraint is not in the bounds, it is most often that everything is positive.
         y = generator.uniform(-scale * (attempt % 5 < 4), scale, density.size)
-        if constrain_one(density.bounds, y, x, *scratch) > -math.inf and density.value_and_gradient(x)[0] > -math.inf:
-            return x
+        if constrain_one(density.bounds, y, x, *scratch) > -math.inf:
+            if (value := density.value_or_nan(x)) > -math.inf:
+                return x
+            failed = x.copy() if math.isnan(value) else failed
+    if failed is not None:
+        density.value_and_gradient(failed)
     raise InputError(f"log_prob is -inf at all of {_TRIES:,} random points; give bounds, or a start")
 
 

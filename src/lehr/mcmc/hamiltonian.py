@@ -129,6 +129,7 @@ def nuts_step(
     for side in range(2):
         copy_range(point, ends[side], 0, width)
     weight, acceptance_sum, leapfrogs, ended = 1.0, 0.0, 0, False
+    target.hamiltonian[0] = candidate_energy = -start
     for depth in range(nuts.depth):
         side = pick(rng_state, 2)
         copy_range(momenta[1 - side], trees[0, _FIRST], 0, size)
@@ -147,6 +148,7 @@ def nuts_step(
             height += 1
             if uniform(rng_state) * subtree_weight <= share:
                 copy_range(ends[side], ends[2], 0, width)
+                candidate_energy = -start - change
             for row in range(3):
                 copy_range(momenta[side], trees[height, row], 0, size)
             # Parts merge as the bits of a counter carry.
@@ -160,6 +162,7 @@ def nuts_step(
             break
         if uniform(rng_state) * weight < subtree_weight:
             copy_range(ends[2], point, 0, width)
+            target.hamiltonian[0] = candidate_energy
         weight += subtree_weight
         ended = _merge_subtrees(trees[0], trees[1])
         if ended:

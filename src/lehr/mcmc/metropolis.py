@@ -8,8 +8,9 @@ import numpy as np
 from lehr.jit.decorators import inline
 from lehr.jit.hooks import follow
 from lehr.jit.scalars import copy_range, maximum, minimum
+from lehr.mcmc.mixture import log_student
 from lehr.mcmc.parameters import Bounds, Floats
-from lehr.mcmc.target import LOG_DENSITY, NAN_RATIO, VALUE, TargetState, evaluate, log_student, squared_length
+from lehr.mcmc.target import LOG_DENSITY, NAN_RATIO, VALUE, TargetState, evaluate, squared_length
 from lehr.numerics.random import RngState, normal, uniform
 
 # The step sizes of a rung: a random walk's, a Crank-Nicolson step's, and then one for each coordinate.

@@ -93,9 +93,8 @@ def fitted_to_gradients(old: Preconditioner, draws: Floats, gradients: Floats, m
     size, centre = draws.shape[2], old.to_unconstrained(draws.mean(axis=(0, 1)))
     draws, gradients = old.stretched(_centred(draws), 1), old.stretched(_centred(gradients), -1)
     spreads, gradient_spreads = draws.std(axis=0), gradients.std(axis=0)
-    with np.errstate(all="ignore"):
-        # Where the density is flat or straight, only the draws have a scale.
-        scales = np.where(gradient_spreads * spreads > _RIDGE, np.sqrt(spreads / gradient_spreads), spreads)
+    # Where the density is flat or straight, only the draws have a scale.
+    scales = np.where(gradient_spreads * spreads > _RIDGE, np.sqrt(spreads / gradient_spreads), spreads)
     scales = np.where(np.isfinite(scales) & (scales > 0), scales, 1.0)
     if metric == "diagonal" or size == 1:
         return new_preconditioner(centre, old.scales * scales)

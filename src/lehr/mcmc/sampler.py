@@ -1,4 +1,4 @@
-"""The sampler that the driver sees: the chains' warm-ups, one stage of draws, and what to warn of."""
+"""The sampler that the driver sees: a search for modes, the warm-ups, one stage of draws, and what to warn of."""
 
 import math
 from collections.abc import Callable
@@ -16,10 +16,12 @@ from lehr.mcmc.convergence import convergence_warnings, gradient_warnings
 from lehr.mcmc.density import Density, given_starts, probes_near, random_start
 from lehr.mcmc.hamiltonian import new_langevin, new_nuts
 from lehr.mcmc.metropolis import ProposalKernel
+from lehr.mcmc.mixture import new_mixture
+from lehr.mcmc.modes import MAX_SEARCHED, Mode, ModeSearch, are_connected
 from lehr.mcmc.parameters import Bounds, Floats, constrain_one
 from lehr.mcmc.preconditioner import MAX_DENSE, fitted_to_covariance, new_preconditioner
 from lehr.mcmc.target import AT_MAX_DEPTH, VALUE
-from lehr.mcmc.tempering import TemperingWarmup
+from lehr.mcmc.tempering import TemperingWarmup, mixture_of
 from lehr.mcmc.user_hooks import proposal_hook
 from lehr.mcmc.warmup import GradientWarmup, RandomWalkWarmup, Warmup, preconditioner_in
 from lehr.numerics.random import stream
@@ -32,7 +34,7 @@ _UNTUNED_WARMUP = 1000
 # The unadjusted step is tuned until MALA would accept this share of proposals.
 _ULA_ACCEPTANCE = 0.95
 _WARMUP_SHARE = 0.3
-_LOGGED = "draws", "values", "divergent", "energies"
+_LOGGED = "draws", "values", "divergent", "energies", "hamiltonians"
 
 
 def _settings_for(density: Density, method: Any) -> DensityMethod:
@@ -69,7 +71,13 @@ class DensitySampler:
         ]
         for chain in self._chains:
             chain.target.inverse_temperature[0] = 1 / options.temperature
-        self._warmup = self._first_warmup()
+            chain.tolerant = not self._propose
+        self._modes: list[Mode] = []
+        self._separate_modes = 0
+        self._keeps_starts = options.start is not None or bool(earlier)
+        self._search = self._new_search() if not (earlier and earlier["thin"]) else None
+        # Until the search is over, this stands in for the real warm-up.
+        self._warmup = Warmup(self._chains, tuple, np.zeros((1, 1)), 0) if self._search else self._first_warmup(None)
         self._thin, self._share = 0, _WARMUP_SHARE
         self._drawing: Stage | None = None
         self._earlier_evaluations = 0
@@ -81,14 +89,18 @@ class DensitySampler:
         """A warm-up that was not over begins again, from the chains' positions and their preconditioner."""
         self._earlier_evaluations = earlier["evaluations"]
         if not earlier["thin"]:
-            self._warmup.move_to(preconditioner_in(earlier["tuning"]))
+            if not self._search:
+                self._warmup.move_to(preconditioner_in(earlier["tuning"]))
             return
-        if isinstance(self._settings, Tempering):
-            self._warmup = TemperingWarmup(self._chains, self._settings, 0)
+        self._separate_modes = earlier.get("separate_modes", 0)
+        if earlier["method"] == Tempering.name:
+            mixture = earlier["tuning"].get("mixture")
+            self._settings = self._settings if isinstance(self._settings, Tempering) else Tempering()
+            self._warmup = TemperingWarmup(self._chains, self._settings, 0, mixture and new_mixture(**mixture))
         self._warmup.restore(earlier["tuning"])
         stage = self._begin_drawing(earlier["thin"], 1.0)
         for k, chain in enumerate(self._chains):
-            chain.prefill({name: earlier[name][k] for name in _LOGGED}, int(earlier["made"][k]))
+            chain.prefill({name: earlier[name][k] for name in _LOGGED if name in earlier}, int(earlier["made"][k]))
         self._chains[0].target.counters[AT_MAX_DEPTH] = earlier["at_max_depth"]
         self._chains[0].ladder.counts[1:] = earlier["round_trips"]
         self._drawing = begun_at(stage, (earlier["made"] * self._thin).tolist())
@@ -103,7 +115,26 @@ class DensitySampler:
             return [normal.to_unconstrained(generator.standard_normal(density.size)) for generator in generators]
         return [random_start(density, generator) for generator in generators]
 
-    def _first_warmup(self) -> Warmup:
+    def _new_search(self) -> ModeSearch | None:
+        """Chains with a start, and a method that stays in one mode, are taken to be meant for that mode."""
+        options, settings = self._options, self._settings
+        local = options.start is not None and options.method != "auto" and not isinstance(settings, Tempering)
+        untuned = options.warmup == 0 or getattr(settings, "step", None)
+        if local or untuned or self._approximation or self._density.size > MAX_SEARCHED:
+            return None
+        return ModeSearch(self._chains, stream(options.seed, options.chains), from_origin=not self._keeps_starts)
+
+    def _end_search(self, search: ModeSearch) -> None:
+        self._search, self._modes, size = None, search.modes, self._density.size
+        starts = search.starts(keep=self._keeps_starts)
+        for chain, start in zip(self._chains, starts, strict=True):
+            chain.points[0, :size] = start
+        self._starts = [chain.parameters() for chain in self._chains]
+        best = self._modes[0] if self._modes else None
+        self._warmup = self._first_warmup(best if best and best.is_typical(starts) else None)
+
+    def _first_warmup(self, mode: Mode | None) -> Warmup:
+        """If the chains have settled in a `mode`, it gives the first preconditioner."""
         density, settings, chains, size = self._density, self._settings, self._chains, self._density.size
         length = self._options.warmup
         length = length and length // 2 if isinstance(settings, Tempering) else length
@@ -111,7 +142,7 @@ class DensitySampler:
         if self._propose:
             return Warmup(chains, self._proposal_kernels(self._propose), np.zeros((1, 1)), untuned)
         hmc = settings if isinstance(settings, Hmc) else Hmc()
-        new_nuts_kernel = partial(new_nuts, size, hmc.acceptance, hmc.depth)
+        new_nuts_kernel = partial(new_nuts, size, acceptance=hmc.acceptance, depth=hmc.depth)
         transition: Callable[[], Any] = new_nuts_kernel
         if isinstance(settings, Langevin | Mala):
             adjusted = isinstance(settings, Mala)
@@ -120,11 +151,20 @@ class DensitySampler:
             if settings.step:
                 return Warmup(chains, transition, np.full((1, 1), math.log(2 * settings.step) / 2), untuned)
         elif isinstance(settings, Metropolis) or not density.gradient:
-            return RandomWalkWarmup(chains, length)
+            walk = RandomWalkWarmup(chains, length, settled=bool(mode))
+            if mode:
+                walk.move_to(mode.preconditioner())
+            return walk
         approximated = bool(self._approximation) and hmc.metric == "auto"
-        warmup = GradientWarmup(chains, transition, new_nuts_kernel, length, hmc.metric, approximated=approximated)
-        if self._approximation:
-            warmup.move_to(self._approximation)
+        normal = mode.preconditioner() if mode else self._approximation
+        if mode and hmc.metric == "diagonal":
+            normal = None
+        settled = bool(mode and normal)
+        warmup = GradientWarmup(
+            chains, transition, new_nuts_kernel, length, hmc.metric, approximated=approximated, settled=settled
+        )
+        if normal:
+            warmup.move_to(normal)
         else:
             centre = np.mean([chain.point[:size] for chain in chains], axis=0)
             warmup.move_to(new_preconditioner(centre, _scales_at(density, self._starts)))
@@ -143,12 +183,12 @@ class DensitySampler:
         if self._thin:
             stage, self._drawing = self._drawing, None
             return stage
+        if self._search:
+            if climbs := self._search.next_round():
+                return Stage(self._chains, climbs, share=0.0, measured=True)
+            self._end_search(self._search)
+        steps = self._warmup.next_window() or self._begin_tempering()
         options, settings = self._options, self._settings
-        steps = self._warmup.next_window()
-        if not steps and isinstance(settings, Tempering) and not isinstance(self._warmup, TemperingWarmup):
-            length = options.warmup and options.warmup - options.warmup // 2
-            self._warmup = TemperingWarmup(self._chains, settings, length)
-            steps = self._warmup.next_window()
         share, self._share = self._share / 6, self._share * 5 / 6
         if steps:
             return Stage(self._chains, steps, share=share, measured=True)
@@ -156,6 +196,23 @@ class DensitySampler:
         # Thinning a trajectory gains little, as its draws are as good as independent wherever that is cheap.
         thin = 1 if isinstance(settings, Hmc) else max(1, round(wanted))
         return self._begin_drawing(options.thin or thin, share + self._share + 1 - _WARMUP_SHARE)
+
+    def _begin_tempering(self) -> int:
+        """Go on from the first warm-up to a ladder, if one was asked for or is needed. Returns its first steps."""
+        options, warmup, modes = self._options, self._warmup, self._modes
+        if isinstance(warmup, TemperingWarmup):
+            return 0
+        if len(modes) > 1:
+            points = warmup.preconditioner.to_unconstrained(warmup.points()[:, :, : warmup.size])
+            if not are_connected(modes, points):
+                self._separate_modes = len(modes)
+                self._settings = Tempering() if options.method == "auto" else self._settings
+        if not isinstance(self._settings, Tempering):
+            return 0
+        length = options.warmup and options.warmup - options.warmup // 2
+        mixture = mixture_of(modes) if len(modes) > 1 else None
+        self._warmup = TemperingWarmup(self._chains, self._settings, length, mixture)
+        return self._warmup.next_window()
 
     def _begin_drawing(self, thin: int, share: float) -> Stage:
         self._thin = thin
@@ -189,6 +246,7 @@ class DensitySampler:
             "tuning": self._warmup.tuning(),
             "at_max_depth": self._at_max_depth,
             "round_trips": self._round_trips,
+            "separate_modes": self._separate_modes,
         }
 
     def _logged(self, rows: int) -> dict[str, NDArray[Any]]:
@@ -217,6 +275,7 @@ class DensitySampler:
             thin=self._thin or 1,
             divergent=kept["divergent"] if chains[0].target.with_gradient else None,
             parameters=density.places,
+            energy=kept["hamiltonians"] if isinstance(self._settings, Hmc) else None,
         )
         if not made:
             return drawn
@@ -224,6 +283,11 @@ class DensitySampler:
             evidence, error = warmup.evidence(made)
             drawn = drawn._replace(log_evidence=evidence, log_evidence_error=error, round_trips=self._round_trips)
         found = []
+        if self._separate_modes and not isinstance(warmup, TemperingWarmup):
+            found.append(
+                f"the density has {self._separate_modes} separate modes, which {drawn.method!r} cannot weigh; "
+                "use method='auto' or 'tempering'"
+            )
         if chains[0].target.with_gradient and not self._approximation:
             found += gradient_warnings(density, drawn, stream(self._options.seed))
         at_max_depth = self._at_max_depth if isinstance(self._settings, Hmc) else 0

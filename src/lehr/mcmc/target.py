@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from lehr.jit.decorators import by_class, inline, subroutine
 from lehr.jit.hooks import follow
+from lehr.mcmc.mixture import REFERENCE_DF, Mixture, log_mixture, log_student
 from lehr.mcmc.parameters import Bounds, Floats, constrain
 from lehr.mcmc.preconditioner import Preconditioner, stretch
 from lehr.mcmc.user_hooks import HookedDensity
@@ -19,8 +20,6 @@ from lehr.mcmc.user_hooks import HookedDensity
 LOG_DENSITY, REFERENCE, ENERGY, VALUE = range(-4, 0)
 POLL_DUE, EVALUATIONS, DIVERGED, AT_MAX_DEPTH, STEPS_TAKEN = range(5)
 POLL, FAULT, UNCOVERED, NAN_RATIO = range(4)
-# The default reference is Student's t with so many degrees of freedom, to reach modes far outside its radius.
-REFERENCE_DF = 5.0
 
 
 class TargetState(NamedTuple):
@@ -31,10 +30,13 @@ class TargetState(NamedTuple):
         with_gradient: Whether gradients are wanted.
         inverse_temperature: Multiplies the user's value on every rung. A rung's own beta then tempers the result.
         radius: The scale of the default reference, or 0.
+        mixture: The reference if several modes are known, and otherwise empty.
         reference: The link to the user's reference, whose context is 0 if there is none.
         scratch: Two vectors of scratch, and the dx/dy and the gradient of the log Jacobian that `locate` leaves.
+        hamiltonian: The total energy at the point that the last NUTS transition chose.
         counters: A flag at `POLL_DUE`, set when the driver wants to be polled, and then counts of events.
-        listener: The link to the Python function that handles a `POLL`, or raises the error for a fault at `x`.
+        listener: The link to the Python function that handles a `POLL`, or a fault at `x`. Unless it raises an
+            error, that point is ruled out.
     """
 
     source: Any
@@ -43,10 +45,12 @@ class TargetState(NamedTuple):
     with_gradient: bool
     inverse_temperature: Floats
     radius: float
+    mixture: Mixture
     reference: Any
     x: Floats
     gradient: Floats
     scratch: Floats
+    hamiltonian: Floats
     counters: NDArray[np.int64]
     listener: Any
 
@@ -79,12 +83,6 @@ def squared_length(vector: Floats, size: int) -> float:
     return total
 
 
-@inline
-def log_student(squared: float, size: int, df: float) -> float:
-    """Student's log density, less its constant, at a squared distance from its centre."""
-    return -(df + size) / 2 * math.log1p(squared / df)
-
-
 @subroutine
 def evaluate(target: TargetState, point: Floats, beta: float) -> Any:
     """Fill in a point from its coordinates, and return its log density."""
@@ -96,11 +94,17 @@ def evaluate(target: TargetState, point: Floats, beta: float) -> Any:
     if target.radius:
         squared = squared_length(point, size) / target.radius**2
         point[REFERENCE] = log_student(squared, size, REFERENCE_DF)
+    if len(target.mixture.weights):
+        point[REFERENCE] = log_mixture(target.mixture, target.scratch[0], target.scratch[1])
     if jacobian > -math.inf:
         counters[EVALUATIONS] += 1
         value = _call_source(target.source, target.x, target.gradient, target.with_gradient)
-        if not value < math.inf:
-            follow(target.listener, FAULT, 0)
+        faulty = not value < math.inf
+        for k in range(size if target.with_gradient and value > -math.inf else 0):
+            faulty |= math.isnan(target.gradient[k])
+        if faulty:
+            follow(target.listener, FAULT, np.int64(beta < 1))
+            value = -math.inf
         if target.reference["context"]:
             point[REFERENCE] = follow(target.reference, 0, 0) + jacobian
             # Hotter rungs go so far out that a reference's density may merely have underflowed.
@@ -116,8 +120,6 @@ def evaluate(target: TargetState, point: Floats, beta: float) -> Any:
     if target.with_gradient:
         scaled, gradient = target.scratch[0], point[size : 2 * size]
         for k in range(size):
-            if math.isnan(target.gradient[k]):
-                follow(target.listener, FAULT, 0)
             unconstrained = inverse_temperature * target.gradient[k] * target.scratch[2, k] + target.scratch[3, k]
             scaled[k] = beta * target.preconditioner.scales[k] * unconstrained
         stretch(target.preconditioner, scaled, gradient, target.scratch[1])

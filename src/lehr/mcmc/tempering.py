@@ -13,8 +13,9 @@ from lehr.jit.hooks import Hook
 from lehr.mcmc.chain import ChainTask
 from lehr.mcmc.hamiltonian import new_nuts
 from lehr.mcmc.metropolis import new_random_walk
+from lehr.mcmc.mixture import Mixture, log_student_normaliser, new_mixture, standard_student
+from lehr.mcmc.modes import Mode
 from lehr.mcmc.parameters import Floats
-from lehr.mcmc.target import REFERENCE_DF
 from lehr.mcmc.warmup import Warmup
 from lehr.numerics.tempering import bridge_evidence, distances, new_ladder, rungs_for, spaced
 from lehr.run.stages import RunSummary
@@ -26,6 +27,8 @@ _DEPTH, _ACCEPTANCE = 4, 0.7
 # Up to this dimension, a few steps of a random walk do more for their cost than a trajectory.
 _LARGEST_WALKED = 12
 _DRAWS_PER_TRIP = 1.5
+# The weight, in a mixture, of a wide component that may reach modes which no climb found.
+_WIDE_SHARE = 0.2
 
 
 class TemperingWarmup(Warmup):
@@ -33,11 +36,15 @@ class TemperingWarmup(Warmup):
 
     usual_seconds = 5.0
 
-    def __init__(self, chains: Sequence[ChainTask], settings: Tempering, length: int | None) -> None:
+    def __init__(
+        self, chains: Sequence[ChainTask], settings: Tempering, length: int | None, mixture: Mixture | None
+    ) -> None:
+        """A `mixture` takes the place of the default reference."""
+        mixture = mixture if settings.reference is None else None
         density = chains[0].density
         size = density.size
         self._settings = settings
-        with_gradient = bool(density.gradient) and settings.reference is None and size > _LARGEST_WALKED
+        with_gradient = bool(density.gradient) and settings.reference is None and not mixture and size > _LARGEST_WALKED
         transition: Callable[[], Any] = partial(new_random_walk, size, moves=2 + size // 2)
         if with_gradient:
             transition = partial(new_nuts, size, _ACCEPTANCE, _DEPTH)
@@ -49,7 +56,9 @@ class TemperingWarmup(Warmup):
         self.move_to(self.preconditioner._replace(centre=self.preconditioner.to_unconstrained(places.mean(axis=0))))
         radius = max(_RADIUS, float(np.linalg.norm(places - places.mean(axis=0), axis=1).max()) / math.sqrt(size))
         for chain in chains:
-            if settings.reference is None:
+            if mixture:
+                chain.target = chain.target._replace(mixture=mixture)
+            elif settings.reference is None:
                 chain.target = chain.target._replace(radius=radius)
             else:
                 hook = chain.kept_alive = Hook.to(partial(_log_reference, settings.reference, chain.target.x))
@@ -58,6 +67,7 @@ class TemperingWarmup(Warmup):
         if settings.reference is not None:
             tried = _draw_reference(settings.reference, chains[0], 100, chains[0].generator)
             radius = max(float(np.median(np.abs(tried))), 1)
+        radius = 2 if mixture else radius
         count = settings.rungs or min(6 + round(math.sqrt(size) * math.log(radius)), MAX_RUNGS)
         self._betas = np.r_[0, np.geomspace(1, 0.3 / radius**2, count - 1)[::-1]]
         usual = size**-0.25 if with_gradient else 2.4 / math.sqrt(size)
@@ -66,7 +76,9 @@ class TemperingWarmup(Warmup):
 
     def tuning(self) -> RunSummary:
         points = np.array([chain.points[chain.ladder.replicas, : self.size] for chain in self.chains])
-        ladder = {"betas": self._betas, "radius": self.chains[0].target.radius}
+        ladder: RunSummary = {"betas": self._betas, "radius": self.chains[0].target.radius}
+        if len((mixture := self.chains[0].target.mixture).weights):
+            ladder["mixture"] = {name: getattr(mixture, name) for name in ("weights", "centres", "whitenings")}
         return super().tuning() | ladder | {"rung_points": self.preconditioner.to_unconstrained(points)}
 
     def restore(self, tuning: RunSummary) -> None:
@@ -106,19 +118,28 @@ class TemperingWarmup(Warmup):
     def evidence(self, made: int) -> tuple[float, float]:
         """The log marginal likelihood, by bridge sampling between the rungs, and its standard error."""
         ratio, error = bridge_evidence(self._betas, np.array([chain.log.energies[:made] for chain in self.chains]))
-        if self._settings.reference is not None:
-            return ratio, error
-        size, radius = self.size, self.chains[0].target.radius
-        log_gammas = math.lgamma(REFERENCE_DF / 2) - math.lgamma((REFERENCE_DF + size) / 2)
-        log_normaliser = log_gammas + size / 2 * math.log(REFERENCE_DF * math.pi * radius**2)
-        return ratio + log_normaliser + self.preconditioner.log_volume, error
+        if radius := self.chains[0].target.radius:
+            ratio += log_student_normaliser(self.size) + self.size * math.log(radius) + self.preconditioner.log_volume
+        return ratio, error
+
+
+def mixture_of(modes: Sequence[Mode]) -> Mixture:
+    """A component for each mode. Half of their weight goes by their estimated masses, which may be far out."""
+    masses = np.exp([mode.log_mass - modes[0].log_mass for mode in modes])
+    weights = (1 - _WIDE_SHARE) * (masses / masses.sum() + 1 / len(modes)) / 2
+    centres = np.array([mode.centre for mode in modes])
+    widths = np.max([np.linalg.norm(mode.axes, axis=0) for mode in modes], axis=0)
+    wide = np.diag(1 / np.maximum(np.ptp(centres, axis=0), 3 * widths))
+    whitenings = np.array([*(mode.whitening for mode in modes), wide])
+    return new_mixture(np.r_[weights, _WIDE_SHARE], np.r_[centres, [centres.mean(axis=0)]], whitenings)
 
 
 def _draw_reference(reference: Any, chain: ChainTask, count: int, generator: np.random.Generator) -> Floats:
     target, size = chain.target, chain.density.size
+    if len(target.mixture.weights):
+        return target.preconditioner.from_unconstrained(target.mixture.draw(count, generator))
     if reference is None:
-        widths = target.radius * np.sqrt(REFERENCE_DF / generator.chisquare(REFERENCE_DF, (count, 1)))
-        return widths * generator.standard_normal((count, size))
+        return target.radius * standard_student(count, size, generator)
     try:
         # A distribution of one number serves for each entry.
         shape = (count, size) if np.size(reference.logpdf(np.ones(size))) == size else count

@@ -1,6 +1,8 @@
 """The hooks through which kernels call a user's density and proposals."""
 
 import contextlib
+import math
+from contextvars import ContextVar
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ from lehr.mcmc.parameters import Floats
 from lehr.numerics.user_random import new_random
 
 _TRIED_WITH_FLOATS = 20
+_failure: ContextVar[Exception | None] = ContextVar("failure", default=None)
 
 
 class HookedDensity(NamedTuple):
@@ -25,11 +28,22 @@ class HookedDensity(NamedTuple):
 def density_hook(
     functions: tuple[Function, ...], extra: tuple[Any, ...], x: Floats, gradient: Floats, dtype: Any, *, paired: bool
 ) -> Hook:
-    """`functions` are the log density and perhaps its gradient. If `paired`, the first returns both."""
+    """`functions` are the log density and perhaps its gradient. If `paired`, the first returns both.
+
+    An exception in them makes the value NaN, so that the chain can decide whether it matters.
+    """
     compiled = all(map(is_compiled, functions))
     adapter = _together if paired else _apart if len(functions) == 2 else _value_alone
-    parts = (*functions, *(_COMPILED if compiled else _PLAIN))
-    return Hook(adapter, parts, (x, gradient, np.zeros(len(x), dtype), extra), int, compiled=compiled)
+    parts = (adapter, *functions, *(_COMPILED if compiled else _PLAIN))
+    guard = _guarded_compiled if compiled else _guarded_plain
+    return Hook(guard, parts, (x, gradient, np.zeros(len(x), dtype), extra), int, compiled=compiled)
+
+
+def take_failure() -> Exception | None:
+    """The exception that made a plain density's last value NaN in this thread, if one did."""
+    failure = _failure.get()
+    _failure.set(None)
+    return failure
 
 
 def proposal_hook(
@@ -92,6 +106,31 @@ def _assigned(array: NDArray[Any], values: Any) -> None:
 
 # How to give the user's function its own copy of a state, and how to keep an array that it returns.
 _COMPILED, _PLAIN = (_filled, _filled), (_fresh, _assigned)
+
+
+def _guarded_plain(adapter: Function, *parts: Function) -> Function:
+    evaluate = adapter(*parts)
+
+    def guarded(bundle: Any, first: int, second: int) -> Any:
+        try:
+            return evaluate(bundle, first, second)
+        except Exception as error:
+            _failure.set(error)
+            return math.nan
+
+    return guarded
+
+
+def _guarded_compiled(adapter: Function, *parts: Function) -> Function:
+    evaluate = part(adapter(*parts))
+
+    def guarded(bundle: Any, first: int, second: int) -> Any:
+        try:
+            return evaluate(bundle, first, second)
+        except Exception:
+            return math.nan
+
+    return guarded
 
 
 def _value_alone(log_prob: Function, copy: Function, _: Function) -> Function:

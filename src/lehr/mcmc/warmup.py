@@ -1,5 +1,6 @@
 """Windowed adaptation of step sizes and the preconditioner, pooled over all chains."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,6 +10,7 @@ import numpy as np
 
 from lehr.mcmc.chain import ChainTask
 from lehr.mcmc.metropolis import COORDINATES, PCN, WALK, new_random_walk
+from lehr.mcmc.modes import NEGLIGIBLE, NEGLIGIBLE_PER_DIMENSION
 from lehr.mcmc.parameters import Floats
 from lehr.mcmc.preconditioner import Preconditioner, fitted_to_draws, fitted_to_gradients, new_preconditioner
 from lehr.mcmc.target import LOG_DENSITY
@@ -24,8 +26,9 @@ _LONG_TRAJECTORY = 10
 _LEAPFROGS_PER_TRAJECTORY = 6
 _SWEEPS, _MAX_COMPONENTWISE_WINDOWS, _MAX_KEPT = 40, 6, 500
 _MAX_MONITORED = 20
-# A mode this much lower than another would need to be 150 times as wide as it seems in every direction to matter.
-_NEGLIGIBLE, _NEGLIGIBLE_PER_DIMENSION = 20.0, 5.0
+# A funnel shows in a log density that varies this many times as much as a normal's, or in this share of divergences.
+_FUNNEL_VARIANCE, _FUNNEL_DIVERGENT = 3.0, 0.015
+_FUNNEL_ACCEPTANCES = 0.95, 0.99
 # The preconditioned width that a chain is taken to have if it never moved.
 _NARROWEST = 1e-9
 
@@ -97,6 +100,13 @@ class Warmup:
         for chain in self.chains:
             chain.move_to(preconditioner)
 
+    def refit(self, fit: Callable[..., Preconditioner], *arguments: Any) -> None:
+        """The old preconditioner stays if the fit overflows, as it may while a chain is far from the typical set."""
+        with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
+            fitted = fit(self.preconditioner, *arguments)
+            if math.isfinite(fitted.log_volume + fitted.centre.sum() + fitted.outward.sum()):
+                self.move_to(fitted)
+
     def tuning(self) -> RunSummary:
         """What has been learnt, for a checkpoint's summary."""
         tuning = {name: getattr(self.preconditioner, name) for name in ("centre", "scales", "directions")}
@@ -116,7 +126,7 @@ class Warmup:
         # A low mode that is wide may hold more mass than a high one that is narrow.
         volumes = np.log(np.maximum(points[:, :, : self.size].std(axis=1), _NARROWEST)).sum(axis=1)
         masses = log_densities.max(axis=1) + np.maximum(volumes - volumes[best], 0)
-        lost = np.flatnonzero(masses < log_densities[best].min() - _NEGLIGIBLE - _NEGLIGIBLE_PER_DIMENSION * self.size)
+        lost = np.flatnonzero(masses < log_densities[best].min() - NEGLIGIBLE - NEGLIGIBLE_PER_DIMENSION * self.size)
         for chain in lost.tolist():
             self.chains[chain].points[:] = self.chains[best].points
         return bool(len(lost))
@@ -146,18 +156,25 @@ class GradientWarmup(Warmup):
         metric: str,
         *,
         approximated: bool,
+        settled: bool,
     ) -> None:
-        """`new_nuts` makes the kernels that fit the metric, as Langevin steps overshoot far from the mode."""
+        """`new_nuts` makes the kernels that fit the metric, as Langevin steps overshoot far from the mode.
+
+        Chains that are `settled` are in the typical set, and their preconditioner is about right.
+        """
         super().__init__(chains, new_transition, np.full((1, 1), -math.log(chains[0].density.size) / 4), length)
         scale = max(1, math.sqrt(4 / len(chains))) if length is None else length / (sum(_WINDOWS) + _LAST_WINDOW)
         steps_per_trajectory = 1 if new_transition is new_nuts else _LEAPFROGS_PER_TRAJECTORY
         self._plan = [steps for each in _WINDOWS if (steps := round(each * scale)) >= 5]
+        if settled and length is None:
+            del self._plan[:2]
         self._last = round(_LAST_WINDOW * scale * steps_per_trajectory) if length is None else length - sum(self._plan)
         self._longest = _LONGEST_WINDOW * scale if length is None else 0
         self._new_nuts, self._metric = new_nuts, metric
         self._trying_approximation = approximated and length is None
         self._fit_steps = self._windows = 0
         self._over = False
+        self._acceptances = list(_FUNNEL_ACCEPTANCES) if length is None and new_transition is new_nuts else []
 
     def next_window(self) -> int:
         if self._windows:
@@ -169,6 +186,9 @@ class GradientWarmup(Warmup):
             self._trying_approximation = False
             diverged = any(chain.log.divergent.any() for chain in self.chains)
             self._over = self.evaluations_per_step < _LONG_TRAJECTORY and not diverged
+        if self._over and self._fit_steps and (acceptance := self._higher_acceptance()):
+            self.new_transition = partial(self._new_nuts, acceptance=acceptance)
+            return self.window(4 * self._last, _LATE_GAIN * 2, decay_steps=20)
         if self._over:
             self.effective_draws()
             return 0
@@ -181,7 +201,7 @@ class GradientWarmup(Warmup):
             points = self.points()[:, self._fit_steps // self.chains[0].log.thin // 5 :]
             metric = "diagonal" if len(self._plan) >= len(_WINDOWS) - 1 else self._metric
             draws, gradients = points[:, :, : self.size], points[:, :, self.size : 2 * self.size]
-            self.move_to(fitted_to_gradients(self.preconditioner, draws, gradients, metric))
+            self.refit(fitted_to_gradients, draws, gradients, metric)
             self.log_steps = np.maximum(self.log_steps, -math.log(self.size) / 4 - 1.5)
         if self._plan:
             self._fit_steps = self._plan.pop(0)
@@ -189,17 +209,29 @@ class GradientWarmup(Warmup):
         self._over = True
         return self._last and self.window(self._last, _LATE_GAIN * 2, decay_steps=5)
 
+    def _higher_acceptance(self) -> float | None:
+        """A target that makes the steps smaller, if the last window shows that they are too large for a funnel."""
+        # The step size swings widely at first.
+        divergent = np.mean([chain.log.divergent[len(chain.log.divergent) // 3 :] for chain in self.chains])
+        variance = self.points()[:, :, LOG_DENSITY].var(axis=1).mean()
+        first = len(self._acceptances) == len(_FUNNEL_ACCEPTANCES)
+        if not (divergent > _FUNNEL_DIVERGENT * first or (first and variance > _FUNNEL_VARIANCE * (self.size + 1) / 2)):
+            return None
+        self._acceptances = [each for each in self._acceptances if each > self.new_transition().acceptance]
+        return self._acceptances.pop(0) if self._acceptances else None
+
 
 class RandomWalkWarmup(Warmup):
     """Adaptive Metropolis: componentwise moves find the scales, then windows grow until the covariance is known."""
 
-    def __init__(self, chains: Sequence[ChainTask], length: int | None) -> None:
+    def __init__(self, chains: Sequence[ChainTask], length: int | None, *, settled: bool) -> None:
+        """Chains that are `settled` have their scales already."""
         size = chains[0].density.size
         super().__init__(chains, self._new_random_walk, np.zeros((1, COORDINATES + size)), length)
         self._fixed = length is not None
         self._pcn_share = 0.5
         self._componentwise_windows = self._steps = self._spent = 0
-        self._closing = False
+        self._closing, self._settled = False, settled
         self._wanted_ess = (30 if chains[0].density.compiled else 10) * (size + 5)
 
     def _new_random_walk(self) -> Any:
@@ -223,7 +255,7 @@ class RandomWalkWarmup(Warmup):
             if self._componentwise_windows:
                 self._take_scales()
             extensible = not self._fixed and self._componentwise_windows < _MAX_COMPONENTWISE_WINDOWS
-            if not self._componentwise_windows or (extensible and self._is_density_rising()):
+            if (extensible and self._is_density_rising()) if self._componentwise_windows else not self._settled:
                 self._componentwise_windows += 1
                 sweeps = _SWEEPS if self._left is None else min(_SWEEPS, max(self._left // 10, 1))
                 componentwise = partial(new_random_walk, self.size, componentwise=True)
@@ -263,7 +295,7 @@ class RandomWalkWarmup(Warmup):
         known = not self.rescue() and effective >= self._wanted_ess * (1 if self.has_converged() else 4)
         self._closing = not self._fixed and (known or self._spent + 2 * self._steps > self.affordable_steps())
         points = self.points()
-        self.move_to(fitted_to_draws(self.preconditioner, points[:, points.shape[1] // 5 :, : self.size], effective))
+        self.refit(fitted_to_draws, points[:, points.shape[1] // 5 :, : self.size], effective)
         self._pcn_share = 0.85 if self.log_steps[0, PCN] > math.log(0.8) else 0.5
         self.log_steps[0, WALK] = math.log(2.4 / math.sqrt(self.size))
         self._steps = self._steps // 2 if self._closing else self._steps * 3 // 2

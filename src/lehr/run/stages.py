@@ -310,6 +310,7 @@ class Drawn(NamedTuple):
     warnings: tuple[str, ...] = ()
     divergent: NDArray[np.bool_] | None = None
     parameters: Mapping[str, int | slice] | None = None
+    energy: NDArray[np.float64] | None = None
 
 
 class Sampler(Work, Protocol):

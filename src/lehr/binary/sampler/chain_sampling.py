@@ -250,8 +250,8 @@ class SpinChainSampler:
             return (f"Hardly any replica came all the way down the ladder, so states may have been missed. {remedy}.",)
         if self._tuning and self._tuning.has_trapped_replica:
             return (
-                "Some replicas stayed in a valley that the others never entered, so the draws may be biased. "
-                "Try clamping the variables that tell the valleys apart, and weighing each by its log Z.",
+                "Some replicas stayed in a mode that the others never entered, so the draws may be biased. "
+                "Try clamping the variables that tell the modes apart, and weighing each by its log Z.",
             )
         effective = self._options.chains * made * self._thin / mixing.time
         if effective < min(_MIN_EFFECTIVE_DRAWS, self._options.chains * made / 8):
