@@ -10,6 +10,7 @@ from scipy import stats
 
 import lehr
 from tests.checkpoints.storing import STORED, Run, fields_of, files_of, interrupted, numbers, opened, summary_in
+from tests.mcmc.targets import two_modes
 
 pytestmark = pytest.mark.filterwarnings("ignore::lehr.ConvergenceWarning")
 
@@ -43,8 +44,9 @@ def counts(limit=np.inf):
 
 
 def report(samples):
-    """One number stands for each draw, which keeps the records small."""
-    return fields_of(samples) | {"draws": samples.draws @ np.arange(1, 1 + samples.draws.shape[2])}
+    """One number stands for each draw, which keeps the records small. They hold no Hamiltonians."""
+    fields = {name: value for name, value in fields_of(samples).items() if name != "energy"}
+    return fields | {"draws": samples.draws @ np.arange(1, 1 + samples.draws.shape[2])}
 
 
 def sampling(target, share, **options):
@@ -203,6 +205,15 @@ def test_the_rest_of_a_densitys_draws_follow_it_with_no_new_warm_up(method, upgr
     assert (np.abs(rest.mean - [stats.halfnorm.mean(scale=3), 0, 9, 9]) < 5 * rest.error).all()
     if method == "tempering":
         assert abs(samples.log_evidence - np.log(9 * np.pi)) < 5 * samples.log_evidence_error
+
+
+def test_the_rest_of_the_draws_keep_the_weights_of_separate_modes(upgraded, tmp_path):
+    call = partial(lehr.sample, lehr.Density(two_modes, 1, 40.0), draws=2000, seed=0, checkpoint=tmp_path / "run")
+    stop_at(call, 0.35)
+    assert 0 < summary_in(tmp_path / "run")["made"].max() < 1000
+    samples = call()
+    assert (samples.draws[:, 1000:] > 20).mean() == pytest.approx(0.2, abs=0.04)
+    assert abs(samples.log_evidence) < 5 * samples.log_evidence_error
 
 
 @pytest.mark.parametrize("method", ["auto", "gibbs", "tempering"])

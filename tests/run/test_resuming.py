@@ -111,6 +111,7 @@ SAMPLINGS = {
     **{name: (compiled, {"method": name, "warmup": 150}) for name in ("metropolis", "langevin", "mala", "hmc")},
     "plain": (plain, {"warmup": 100}),
     "ladder": (compiled, {"method": "tempering", "warmup": 200}),
+    "modes": (lehr.Density(lambda x: -min(abs(x[0]), abs(x[0] - 30)), 1), {"warmup": 120, "thin": 1}),
     "reference": (compiled, {"method": lehr.Tempering(reference=stats.norm(0, 2), rungs=3), "warmup": 40, "thin": 1}),
     "proposals": (
         lehr.Density(lambda x: -abs(x).sum() / 1.0, 2),

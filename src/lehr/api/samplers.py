@@ -65,7 +65,8 @@ class Hmc:
     Args:
         metric: The mass matrix: "diagonal", "low-rank" or "dense". "auto" is dense for up to 300 parameters if a
             warm-up window has 8 draws for each, and otherwise low-rank.
-        acceptance: The target acceptance rate of the step size's adaptation. Raise it against divergences.
+        acceptance: The target acceptance rate of the step size's adaptation. Raise it against divergences; the
+            adaptive warm-up does so itself if it meets a funnel.
         depth: The maximum tree depth, up to 20. A trajectory has fewer than 2 to this power steps.
     """
 
@@ -86,7 +87,8 @@ class Tempering:
 
     Args:
         reference: A proper distribution that covers the density, such as the prior: anything with SciPy's `rvs` and
-            `logpdf`. By default, a Student's t 15 times as wide as the mode that the chains settle in.
+            `logpdf`. By default, a mixture of Student's t distributions on the modes found, or one that is 15 times as
+            wide as the only mode.
         rungs: How many temperatures, from 2 to 200. By default, so many that about half of all swaps are accepted.
     """
 

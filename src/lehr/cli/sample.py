@@ -1,10 +1,7 @@
 """`lehr sample`."""
 
-import contextlib
-import gzip
 import sys
 import warnings
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -79,24 +76,15 @@ def sample(
 
 
 def _save(adapter: "ProblemAdapter", samples: "lehr.Samples", out: str) -> None:
+    from lehr.base.files import writing
     from lehr.formats import draws
     from lehr.formats.source import suffix_of
 
     try:
-        with _writing(out) as file:
+        with writing(out) as file:
             draws.write(file, samples, suffix_of(out), **adapter.fields())
     except MemoryError:
         raise InputError(f"cannot write {out}: out of memory") from None
-
-
-@contextlib.contextmanager
-def _writing(path: str) -> Iterator[Any]:
-    from lehr.base.files import replacing
-
-    with replacing(path) as file:
-        zipped = path.lower().endswith(".gz")
-        with gzip.GzipFile("", "wb", 6, file, mtime=0) if zipped else contextlib.nullcontext(file) as stream:
-            yield stream
 
 
 def _sample_lines(samples: "lehr.Samples") -> dict[str, Any]:

@@ -205,6 +205,11 @@ class ChainTask:
     def begin_climbs(self, climbs: ClimbState) -> None:
         self.climbs = climbs
         self.target = self.target._replace(with_gradient=bool(self.density.gradient))
+        self.place(self.point[: self.density.size])
+
+    def place(self, coordinates: Floats) -> None:
+        """Put the chain there, with its value, which a checkpoint may ask for before any step."""
+        self.points[:] = self.evaluated(coordinates[None])
 
     def evaluated(self, rows: Floats) -> Floats:
         """The whole points that have these coordinates."""

@@ -160,7 +160,8 @@ class ModeSearch:
         offsets[:, 2:] *= shells[:, None, None] / np.linalg.norm(offsets[:, 2:], axis=2, keepdims=True)
         offsets = offsets.reshape(-1, self._size) @ mode.axes
         farthest = np.abs(offsets[:, self._bounded]).max(axis=1, keepdims=True, initial=_FARTHEST_BOUNDED)
-        return mode.centre + offsets * _FARTHEST_BOUNDED / farthest
+        starts: Floats = mode.centre + offsets * _FARTHEST_BOUNDED / farthest
+        return starts
 
     def _collect(self) -> None:
         size, preconditioner = self._size, self._chains[0].target.preconditioner
@@ -194,11 +195,11 @@ class ModeSearch:
                 if heights[k] < nearest.height + _BARRIER:
                     continue
                 self.found = [mode for mode in self.found if mode is not nearest]
-            mode = self._laplace(ends[k], float(heights[k]))
-            failures += not (mode and mode.is_peak)
-            if mode:
-                self.found = sorted([*self.found, mode], key=lambda mode: -mode.log_mass)
-                pending &= ~(mode.squared_distances(ends) < 1)
+            new = self._laplace(ends[k], float(heights[k]))
+            failures += not (new and new.is_peak)
+            if new:
+                self.found = sorted([*self.found, new], key=lambda mode: -mode.log_mass)
+                pending &= ~(new.squared_distances(ends) < 1)
 
     def _is_negligible(self, end: Floats, height: float) -> bool:
         """Whether it would have no mass even if it were much wider than the best mode, or reached as far as that."""

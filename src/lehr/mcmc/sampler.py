@@ -76,8 +76,8 @@ class DensitySampler:
         self._separate_modes = 0
         self._keeps_starts = options.start is not None or bool(earlier)
         self._search = self._new_search() if not (earlier and earlier["thin"]) else None
-        # Until the search is over, this stands in for the real warm-up.
-        self._warmup = Warmup(self._chains, tuple, np.zeros((1, 1)), 0) if self._search else self._first_warmup(None)
+        # Until the search is over, an empty warm-up stands in for the real one.
+        self._warmup = RandomWalkWarmup(self._chains, 0, settled=False) if self._search else self._first_warmup(None)
         self._thin, self._share = 0, _WARMUP_SHARE
         self._drawing: Stage | None = None
         self._earlier_evaluations = 0
@@ -125,10 +125,10 @@ class DensitySampler:
         return ModeSearch(self._chains, stream(options.seed, options.chains), from_origin=not self._keeps_starts)
 
     def _end_search(self, search: ModeSearch) -> None:
-        self._search, self._modes, size = None, search.modes, self._density.size
+        self._search, self._modes = None, search.modes
         starts = search.starts(keep=self._keeps_starts)
         for chain, start in zip(self._chains, starts, strict=True):
-            chain.points[0, :size] = start
+            chain.place(start)
         self._starts = [chain.parameters() for chain in self._chains]
         best = self._modes[0] if self._modes else None
         self._warmup = self._first_warmup(best if best and best.is_typical(starts) else None)

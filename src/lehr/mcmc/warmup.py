@@ -151,7 +151,7 @@ class GradientWarmup(Warmup):
         self,
         chains: Sequence[ChainTask],
         new_transition: Callable[[], Any],
-        new_nuts: Callable[[], Any],
+        new_nuts: Callable[..., Any],
         length: int | None,
         metric: str,
         *,
