@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.base.ordering import category_order
 from lehr.formats.source import Source
-from lehr.formats.tables.categories import Key, category_keys, folded, gaps_among, in_order, key_of
+from lehr.formats.tables.categories import Key, category_keys, folded, gaps_among, key_of
 from lehr.formats.tables.cells import is_missing, is_number, is_text, without_guard
 from lehr.formats.tables.columns import FEW, ColumnReading, why_left_out
 from lehr.formats.tables.grid import CellGrid
@@ -68,7 +69,7 @@ def read_column(name: str, cells: list[str], missing: Sequence[str], *, categori
     if not obstacle and len(totals) > _MAX_CATEGORIES:
         obstacle = f"more than {_MAX_CATEGORIES} different values"
     commonest = {} if obstacle else {keys[cell]: cell for cell, _ in counts.most_common()[::-1] if cell in keys}
-    order = sorted(commonest, key=in_order)
+    order = sorted(commonest, key=lambda key: category_order(str(key)))
     numbers = {key: number for number, key in enumerate(order)}
     codes = {cell: numbers.get(key, 0) for cell, key in keys.items()} | dict.fromkeys(gaps, -1)
     return Column(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.base.errors import InputError
-from lehr.formats.tables.categories import in_order, key_of
+from lehr.base.ordering import category_order
 from lehr.mcmc.parameters import Floats
 
 MAX_COLUMNS, MAX_CELLS = 2000, 10**9
@@ -65,4 +65,4 @@ class Design:
 
 
 def _categories(column: NDArray[Any]) -> list[str]:
-    return sorted(set(column), key=lambda category: in_order(key_of(category)))
+    return sorted(set(column), key=category_order)

@@ -40,11 +40,6 @@ def folded(key: Key) -> Key:
     return _FULL_STOP.sub("", key.translate(_NARROW).casefold()) if isinstance(key, str) else key
 
 
-def in_order(key: Key) -> tuple[bool, Key]:
-    """Sorts numbers by value, and before text."""
-    return isinstance(key, str), key
-
-
 def category_keys(cells: Iterable[str]) -> dict[str, Key]:
     """For each spelling, a key that those of one category share."""
     keys = {cell: key_of(cell) for cell in cells}

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.base.errors import InputError
-from lehr.formats.tables.categories import category_keys, in_order, key_of, matched, tidied, usual_spellings
+from lehr.base.ordering import category_order
+from lehr.formats.tables.categories import category_keys, matched, tidied, usual_spellings
 from lehr.formats.tables.cells import as_written, is_missing, is_number
 
 Cells = NDArray[Any]
@@ -178,7 +179,7 @@ def _reading(name: str, cells: Cells, outcomes: Cells, *, categorical: bool, kee
             constant = len(given) and given.min() == given.max()
             return ColumnReading(name, "number", "constant" if constant else "counts the rows" * _counts(cells))
     spellings = usual_spellings(_as_text(given))
-    categories = sorted(map(tidied, set(spellings.values())), key=lambda category: in_order(key_of(category)))
+    categories = sorted(map(tidied, set(spellings.values())), key=category_order)
     merged = "spellings merged" if len(set(map(str.strip, spellings))) > len(categories) else ""
     return ColumnReading(name, "category", "constant" if len(categories) == 1 else merged, tuple(categories))
 
