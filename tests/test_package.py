@@ -47,6 +47,7 @@ LAYERS = [
 SIDEWAYS = {
     ("dimod", "formats"),  # A dimod model becomes a problem in one way, whether it came in a file or not.
     ("drawing", "formats"),  # Images are opened like any other input.
+    ("estimators", "formats"),  # The columns of a data frame are taken as those of a file are.
     ("estimators", "plots"),  # Estimators have `plot` methods.
 }
 # These must stand inside functions, so that loading a layer never loads one above it.
