@@ -12,6 +12,7 @@ from lehr.constrained.jumps import search as jumps
 from lehr.constrained.linear import whole
 from lehr.constrained.model import Model
 from lehr.constrained.presolved import PresolvedModel
+from lehr.constrained.scheduling import search as scheduling
 from lehr.constrained.search import ConstrainedSearch
 from lehr.run.families import Family, SolveOptions
 from lehr.run.stages import Search
@@ -20,7 +21,7 @@ METHODS = "auto", "anneal", "exact"
 
 Offer = Callable[[PresolvedModel, SolveOptions], Sequence[Heuristic]]
 # Heuristics take their turns in this order. Once a specialist is on offer, no more are asked for.
-OFFERS: list[Offer] = [jumps.offer, whole.offer]
+OFFERS: list[Offer] = [scheduling.offer, jumps.offer, whole.offer]
 
 
 def begin_search(problem: Model, options: SolveOptions) -> Search:
