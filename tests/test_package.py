@@ -60,6 +60,8 @@ UPWARD = {
     # Models have `save` and `load` methods.
     ("ciphers", "formats"),
     ("boltzmann", "formats"),
+    # A data frame of places is read as a file is.
+    ("tours", "formats"),
 }
 REACHING_UP = re.compile(r"plot|save|load")
 # Shell examples that install something, or need a cluster or whole books.

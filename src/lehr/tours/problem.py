@@ -106,7 +106,7 @@ class Tsp(Solvable):
         problem = cls.__new__(cls)
         names = None
         if hasattr(matrix, "columns"):
-            from lehr.tours.frames import read_matrix
+            from lehr.formats.tours.frames import read_matrix
 
             matrix, names = read_matrix(matrix)
         table, problem.whole, problem.symmetric = _as_table(matrix)
@@ -289,7 +289,7 @@ def _as_places(points: Any, metric: str | None) -> tuple[Any, Any, str | None]:
     """The coordinates, the names that come with them, and the metric if it is stated or their columns show it."""
     names = None
     if hasattr(points, "columns"):
-        from lehr.tours.frames import read_places
+        from lehr.formats.tours.frames import read_places
 
         points, names, metric = read_places(points, metric)
     points = _numbers("points", points)

@@ -100,7 +100,7 @@ class ShopHeuristic(Heuristic):
     def _new_walk(self, turn: Turn, index: int) -> ShopWalk:
         generator, times = turn.generator(index), turn.pool.elites()[:, ~self.binary]
         if turn.pool.best == math.inf:
-            return ShopWalk(self, generator.random(times.shape[1]), generator, turn.goal)
+            return ShopWalk(self, generator.random(len(self.graph.first)), generator, turn.goal)
         # The mean of two schedules keeps every order on which they agree.
         return ShopWalk(self, times[0] + times[generator.integers(len(times))], generator, turn.goal)
 
