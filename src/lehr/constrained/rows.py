@@ -67,7 +67,7 @@ class OrderedSet(NamedTuple):
         return float(np.delete(sizes, kept).sum())
 
 
-class Products(NamedTuple):
+class ProductTerms(NamedTuple):
     """Terms `values[k] * x[first[k]] * x[second[k]]` of row `rows[k]`, in any order and perhaps repeated."""
 
     rows: Any
@@ -108,7 +108,7 @@ class Rows(Constraints):
         names: Sequence[Hashable],
         tolerance: Any = None,
         *,
-        products: Products | None = None,
+        products: ProductTerms | None = None,
         weights: Any = np.inf,
         squared: Any = False,
         indicators: Any = -1,
@@ -176,7 +176,7 @@ def as_rows(given: Any, labels: Labels) -> tuple[Rows, list[OrderedSet]]:
     matrix = sparse.csr_array((values, columns, np.r_[0, np.cumsum(lengths)]), (len(names), len(labels)))
     low, high, *more = (np.concatenate([[], *part]) for part in zip(*fields or [[()] * 6], strict=True))
     options = dict(zip(("weights", "squared", "indicators", "triggers"), more, strict=True))
-    terms = Products(*map(np.concatenate, zip(*products, strict=True))) if products else None
+    terms = ProductTerms(*map(np.concatenate, zip(*products, strict=True))) if products else None
     return Rows(matrix, low, high, names if named else range(len(names)), products=terms, **options), sets
 
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from lehr.base.errors import require
 from lehr.binary.constraints import TOLERANCE
 from lehr.constrained.model import INTEGER, REAL, SPIN, Model
-from lehr.constrained.rows import Indices, Products, Rows, Vector
+from lehr.constrained.rows import Indices, ProductTerms, Rows, Vector
 from lehr.formats.programs import model_file, open_ended
 from lehr.formats.request import ProblemFile, ReadRequest
 from lehr.formats.source import Source
@@ -83,7 +83,7 @@ def _rows(cqm: Any, labels: list[Hashable], numbered: bool) -> Rows:
     )
 
 
-def _terms(expressions: Sequence[Any], size: int) -> tuple[sparse.csr_array, Products]:
+def _terms(expressions: Sequence[Any], size: int) -> tuple[sparse.csr_array, ProductTerms]:
     """A row for each expression, from the arrays that dimod saves. Its public iterators take thirty times as long."""
     indices = [expression._iindices() for expression in expressions]
     columns = np.concatenate([np.zeros(0, np.int64), *indices])
@@ -94,7 +94,7 @@ def _terms(expressions: Sequence[Any], size: int) -> tuple[sparse.csr_array, Pro
     u, v, values = (np.concatenate([starts[:0], *(block[field] for block in blocks)]) for field in ("u", "v", "bias"))
     rows = _owners(counts)
     matrix = sparse.csr_array((biases, columns, starts), (len(expressions), size))
-    return matrix, Products(rows, columns[starts[rows] + u], columns[starts[rows] + v], values)
+    return matrix, ProductTerms(rows, columns[starts[rows] + u], columns[starts[rows] + v], values)
 
 
 def _owners(counts: Any) -> Indices:

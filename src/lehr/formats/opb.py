@@ -12,7 +12,7 @@ from scipy import sparse
 
 from lehr.base.errors import FileError
 from lehr.constrained.model import INTEGER, Model
-from lehr.constrained.rows import Indices, Products, Rows, Vector
+from lehr.constrained.rows import Indices, ProductTerms, Rows, Vector
 from lehr.formats.programs import model_file
 from lehr.formats.request import ProblemFile, ReadRequest
 from lehr.formats.source import Source
@@ -30,14 +30,14 @@ _BROKEN = "broken"
 
 
 class _Terms(NamedTuple):
-    """Products of two literals. Literal 2k is variable k, 2k + 1 is its negation, and −1 is true."""
+    """ProductTerms of two literals. Literal 2k is variable k, 2k + 1 is its negation, and −1 is true."""
 
     rows: Indices
     first: Indices
     second: Indices
     values: Vector
 
-    def expanded(self, height: int, size: int) -> tuple[Vector, sparse.csr_array, Products]:
+    def expanded(self, height: int, size: int) -> tuple[Vector, sparse.csr_array, ProductTerms]:
         """Each row's constant, its linear terms and its products, with 1 − x for a negation."""
         rows, first, second, values = self
         (i, not_i), (j, not_j) = np.divmod(first, 2), np.divmod(second, 2)
@@ -46,7 +46,7 @@ class _Terms(NamedTuple):
         linear = np.r_[values * sign_i * not_j + both * (i == j), values * sign_j * not_i]
         used, paired = linear != 0, (both != 0) & (i != j)
         matrix = sparse.csr_array((linear[used], (np.r_[rows, rows][used], np.r_[i, j][used])), (height, size))
-        products = Products(rows[paired], i[paired], j[paired], both[paired])
+        products = ProductTerms(rows[paired], i[paired], j[paired], both[paired])
         return np.bincount(rows, values * not_i * not_j, height).astype(np.float64), matrix, products
 
 
@@ -165,7 +165,7 @@ class _Statements:
         return sorted(counted if counted.issuperset(labels) else labels, key=lambda label: (len(label), label))
 
     def _conjunction(self, factors: list[int]) -> int:
-        """The literal of a new variable that is the product of these. Products that begin alike share variables."""
+        """The literal of a new variable that is the product of these. ProductTerms that begin alike share variables."""
         product = factors[0]
         for factor in factors[1:]:
             if (product, factor) not in self.definitions:
@@ -209,7 +209,7 @@ def _model(statements: _Statements, top: float) -> Model:
         (low - constants)[1:],
         (high - constants)[1:],
         names[1:],
-        products=Products(rows[~own] - 1, first[~own], second[~own], values[~own]),
+        products=ProductTerms(rows[~own] - 1, first[~own], second[~own], values[~own]),
         weights=weights[1:],
         indicators=indicators[1:],
         triggers=0,
