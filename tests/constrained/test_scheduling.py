@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import lehr
+from benchmarks.constrained.shop_models import FORMS, random_shop, shop_model
 from lehr import Constraint, Model
 from lehr.constrained.presolved import PresolvedModel
 from lehr.constrained.scheduling.search import ShopWalk, offer
-from tests.constrained.shops import FORMS, random_shop, shop_model
 
 
 def offered(model):

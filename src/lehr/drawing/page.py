@@ -12,7 +12,7 @@ from lehr.base.options import finite_number
 # Points lie on a grid of micrometres, which files give exactly.
 DECIMALS = 3
 PER_MILLIMETRE = 10**DECIMALS
-# ProductTerms of two coordinates on that grid must fit in 64 bits.
+# Products of two coordinates on that grid must fit in 64 bits.
 MAX_SIDE = 100_000
 _SIZES = {
     "A0": (841, 1189),

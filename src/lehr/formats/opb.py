@@ -30,7 +30,7 @@ _BROKEN = "broken"
 
 
 class _Terms(NamedTuple):
-    """ProductTerms of two literals. Literal 2k is variable k, 2k + 1 is its negation, and −1 is true."""
+    """Products of two literals. Literal 2k is variable k, 2k + 1 is its negation, and −1 is true."""
 
     rows: Indices
     first: Indices
@@ -165,7 +165,7 @@ class _Statements:
         return sorted(counted if counted.issuperset(labels) else labels, key=lambda label: (len(label), label))
 
     def _conjunction(self, factors: list[int]) -> int:
-        """The literal of a new variable that is the product of these. ProductTerms that begin alike share variables."""
+        """The literal of a new variable that is the product of these. Products that begin alike share variables."""
         product = factors[0]
         for factor in factors[1:]:
             if (product, factor) not in self.definitions:

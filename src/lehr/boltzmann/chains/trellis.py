@@ -22,7 +22,7 @@ from lehr.run.interrupt import abandon_if_stopping
 
 Array = NDArray[Any]
 
-# ProductTerms in one call of a kernel, so that Ctrl-C is answered.
+# Products in one call of a kernel, so that Ctrl-C is answered.
 _PIECE = 2**23
 _AGREEMENT = 1e-11
 LANES = 8

@@ -44,7 +44,7 @@ def nonlinear_pairs(form: StandardForm) -> Indices:
 
 
 def linearised(form: StandardForm) -> LinearProgram:
-    """ProductTerms get McCormick's rows, and soft rows get slack columns. There must be no `nonlinear_pairs`."""
+    """Products get McCormick's rows, and soft rows get slack columns. There must be no `nonlinear_pairs`."""
     hard_low, hard_high = np.where(form.under > 0, form.low, -np.inf), np.where(form.over > 0, form.high, np.inf)
     program = LinearProgram(form.linear, form.matrix, hard_low, hard_high, form.lower, form.upper, form.integer, True)
     if form.couplings.nnz or len(form.pairs):
