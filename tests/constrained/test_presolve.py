@@ -43,6 +43,8 @@ def check_whole(model):
         check_promises(presolved.form)
         states = every_state(presolved.form)
         violations, energies = presolved.scores(states)
+        mended, gained = presolved.scores(presolved.completed(states))
+        assert (mended <= violations + 1e-9).all() and (gained <= energies + 1e-9)[violations == 0].all()
         states, energies = states[violations == 0], energies[violations == 0]
         assert bool(len(states)) == bool(len(solutions))
         if not len(solutions):
@@ -81,7 +83,7 @@ def test_the_form_of_a_model_of_integers_has_its_optimum_and_on_request_all_its_
         check_whole(random_model(seed, KINDS[kind]))
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in [*WHOLE, "endless"]])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in WHOLE])
 def test_a_model_with_reals_keeps_the_optimum_that_highs_finds(kind):
     for seed in SEEDS:
         check_mixed(random_model(seed, KINDS[kind]))

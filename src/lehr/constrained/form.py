@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lehr.constrained.reductions.completion import Extrema
 from lehr.constrained.rows import Indices, Vector, lifted
 from lehr.run.stages import Evaluable
 
@@ -69,6 +70,15 @@ class StandardForm:
             filled = np.flatnonzero(np.diff(part.indptr))
             largest[filled] = np.maximum(largest[filled], np.maximum.reduceat(np.abs(part.data), part.indptr[filled]))
         return np.where(largest > 0, largest, 1.0)
+
+    @functools.cached_property
+    def extrema(self) -> Extrema:
+        """The variables that stand for the maximum or the minimum of some rows, such as a makespan or an OR."""
+        return Extrema(self)
+
+    def completed(self, states: NDArray[Any]) -> NDArray[Any]:
+        """For a state in each row, one that is no worse, in which the `extrema` have their best values."""
+        return self.extrema.completed(states)
 
     def sums(self, columns: NDArray[Any]) -> Vector:
         """For a state, or a column for each."""

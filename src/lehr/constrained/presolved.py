@@ -42,10 +42,10 @@ class PresolvedModel:
         model = problem if isinstance(problem, Model) else Model.from_qubo(problem)
         magnitude = _magnitude(model) if problem.rounding == 0 else 0
         self.coarse, self._in_int64 = magnitude >= 2**52, 2**52 <= magnitude < 2**63
-        self.infeasible = self._hopeless = False
+        self.infeasible, self._hopeless, self._keep_all = False, False, keep_all or self.coarse
         try:
             draft = lowered(model, clamped, keep_all=keep_all)
-            reduce(draft, keep_all=keep_all or self.coarse)
+            reduce(draft, keep_all=self._keep_all)
         except InfeasibleError:
             draft = lowered(model, clamped, keep_all=keep_all)
             self.infeasible, self._hopeless = True, not tidy(draft)
@@ -71,6 +71,9 @@ class PresolvedModel:
         if self._unbounded and not violations.all():
             raise UnboundedError("the model is unbounded: its objective can be made as good as one likes; add bounds")
         return violations, self._exact_energies(states) if self._in_int64 else energies
+
+    def completed(self, states: NDArray[Any]) -> NDArray[Any]:
+        return states if self._keep_all else self.form.completed(states)
 
     def value(self, energy: Any) -> Any:
         return self.sign * (energy + self._constant) + self.problem.offset

@@ -6,8 +6,10 @@ import numpy as np
 
 from lehr.constrained.form import StandardForm
 from lehr.constrained.model import Model
+from lehr.constrained.reductions.completion import Completion
 from lehr.constrained.reductions.terms import (
     Mask,
+    Sums,
     Terms,
     cancelled,
     marked,
@@ -42,21 +44,6 @@ class Affine(NamedTuple):
         values[self.variables] = self.scale[:, None] * values[self.variables] + self.shift[:, None]
 
 
-class Sums(NamedTuple):
-    """Copies of some rows' terms, for a `Step` to evaluate."""
-
-    terms: Terms
-    products: Terms
-    height: int
-
-    def at(self, values: Vector) -> Vector:
-        sums: Vector = self.terms.as_csr(self.height, len(values)) @ values
-        if self.products.size:
-            first, second = self.products.factors
-            np.add.at(sums, self.products.rows, self.products.values[:, None] * values[first] * values[second])
-        return sums
-
-
 class Draft:
     """The fields of a `StandardForm`, open to change. Variables and rows keep their numbers until `form` is called.
 
@@ -67,6 +54,7 @@ class Draft:
         forward: The steps that lead from the model's variables to the draft's.
         backward: Those that lead back, to be taken from the last to the first.
         edits: A count that grows whenever a reduction has made way for others.
+        most_terms: How many linear terms substitution may leave.
         unbounded: Whether the objective has no limit if any state is feasible.
     """
 
@@ -85,7 +73,7 @@ class Draft:
         self.under, self.over, self.squared = rows.weights.copy(), rows.weights.copy(), rows.squared.copy()
         self.forward: list[Step] = []
         self.backward: list[Step] = []
-        self.edits, self.unbounded = 0, False
+        self.edits, self.unbounded, self.most_terms = 0, False, 2 * terms.size + 1000
 
     @property
     def size(self) -> int:
@@ -117,6 +105,20 @@ class Draft:
         """The variables that are in a product in some row."""
         return marked(np.concatenate(self.products.factors), self.size)
 
+    @property
+    def plain(self) -> Mask:
+        """The active variables that are in no product, in a row or in the objective."""
+        return self.active & ~self.multiplied & ~marked(self.couplings.rows, self.size)
+
+    @property
+    def degrees(self) -> Indices:
+        """The number of linear terms that each variable is in."""
+        return np.bincount(self.terms.columns, minlength=self.size)
+
+    def is_most_of_objective(self, count: int) -> bool:
+        """Whether so many terms are enough to change the model's kind for, say from linear to quadratic."""
+        return 2 * count >= np.count_nonzero(self.linear) + np.count_nonzero(~self.hard)
+
     def whole_rows(self) -> Mask:
         """The rows whose sums are whole at every state."""
         terms, products = self.terms, self.products
@@ -142,6 +144,24 @@ class Draft:
 
     def sums(self, rows: Indices, factors: Any = 1.0) -> Sums:
         return Sums(self.terms.picked(rows, factors), self.products.picked(rows, factors), len(rows))
+
+    def others(self, rows: Indices, variables: Indices, factors: Any = 1.0) -> Terms:
+        """Multiples of some rows' linear terms, each without one variable."""
+        terms = self.terms.picked(rows, factors)
+        return terms.where(terms.columns != variables[terms.rows])
+
+    def completion(self, variables: Indices, wishes: Vector, entries: Terms, *sides: Vector) -> Completion:
+        """The step that takes variables as near to their wishes as the rows of some of their entries allow.
+
+        Args:
+            variables: In order.
+            sides: The low and the high bound that each entry keeps to; by default its row's.
+        """
+        rows, lines = np.unique(entries.rows, return_inverse=True)
+        low, high = sides or (self.low[entries.rows], self.high[entries.rows])
+        local = Terms(lines, np.searchsorted(variables, entries.columns), entries.values)
+        domains = self.lower[variables], self.upper[variables], self.integer[variables]
+        return Completion(variables, wishes, *domains, self.sums(rows), local, low, high, self.tolerance[entries.rows])
 
     def add_variables(self, count: int, lower: Any = 0, upper: Any = 1, integer: Any = True) -> Indices:
         """By default they are binary."""
@@ -247,9 +267,3 @@ class Draft:
             self.products = Terms(rows, codes, values).where(values != 0)
         self.low -= settled
         self.high -= settled
-
-
-def linear_sums(height: int, *parts: tuple[Any, Any, Any]) -> Sums:
-    """From parts of rows, columns and values, the last of which may be one number."""
-    terms = (Terms(rows, columns, np.full(len(rows), values, float)) for rows, columns, values in parts)
-    return Sums(no_terms().plus(*terms), no_terms(), height)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lehr.constrained.model import SEMI_CONTINUOUS, SEMI_INTEGER, SPIN, Model
-from lehr.constrained.reductions.draft import Draft, InfeasibleError, Sums, linear_sums
+from lehr.constrained.reductions.draft import Draft, InfeasibleError
 from lehr.constrained.reductions.propagation import implied_bounds
-from lehr.constrained.reductions.terms import Terms, no_terms, pair_code
+from lehr.constrained.reductions.terms import Sums, Terms, linear_sums, no_terms, pair_code
 from lehr.constrained.rows import Indices, OrderedSet, Vector
 
 # With a larger big-M, rounding would swamp a row's tolerance.
@@ -35,7 +35,7 @@ def lowered(model: Model, clamped: Vector, *, keep_all: bool) -> Draft:
         given = np.flatnonzero(rows.indicators >= 0)
         semi = np.isin(model.integrality, (SEMI_CONTINUOUS, SEMI_INTEGER)) & ~held
         parts = [
-            _suspended(draft, given, rows.indicators[given], rows.triggers[given]),
+            suspended(draft, given, rows.indicators[given], rows.triggers[given]),
             _semi_continuous(draft, np.flatnonzero(semi)),
             _ordered_sets(draft, model.sets, keep_all),
         ]
@@ -106,7 +106,7 @@ def _name_quadratic_sums(draft: Draft, rows: Indices) -> None:
     draft.products = draft.products.where(~np.isin(draft.products.rows, rows))
 
 
-def _suspended(draft: Draft, rows: Indices, switches: Indices, triggers: Vector | Indices | int) -> Conditions:
+def suspended(draft: Draft, rows: Indices, switches: Indices, triggers: Vector | Indices | int) -> Conditions:
     """Take the bounds off some rows, so that propagation does not rely on them."""
     conditions = Conditions(rows, switches, np.full(len(rows), triggers, float), draft.low[rows], draft.high[rows])
     draft.low[rows], draft.high[rows] = -np.inf, np.inf
@@ -130,7 +130,7 @@ def _semi_continuous(draft: Draft, variables: Indices) -> Conditions:
     nearest = np.minimum(np.abs(lower), np.abs(upper))
     draft.add_rows(linear_sums(len(places), (places, variables, signs), (places, switches, -nearest)), 0, np.inf, _LEAK)
     rows = draft.add_rows(linear_sums(len(places), (places, variables, 1)), 0, 0, _LEAK)
-    return _suspended(draft, rows, switches, 0)
+    return suspended(draft, rows, switches, 0)
 
 
 class _Windows(NamedTuple):
@@ -165,7 +165,7 @@ def _ordered_sets(draft: Draft, sets: Sequence[OrderedSet], keep_all: bool) -> C
         codes = np.concatenate(apart)
         draft.add_rows(Sums(no_terms(), Terms(np.arange(len(codes)), codes, np.ones(len(codes))), len(codes)), 0, 0)
     if not windows:
-        return _suspended(draft, none, none, 0)
+        return suspended(draft, none, none, 0)
     ends = np.cumsum([count for _, count in windows])
     choices = np.split(draft.add_variables(ends[-1]), ends[:-1])
     draft.add_rows(_counts(choices), 1, 1)
@@ -182,7 +182,7 @@ def _ordered_sets(draft: Draft, sets: Sequence[OrderedSet], keep_all: bool) -> C
     draft.forward.append(_Named(either, in_windows))
     draft.add_rows(in_windows._replace(terms=in_windows.terms.plus(Terms(places, either, -np.ones(len(either))))), 0, 0)
     rows = draft.add_rows(linear_sums(len(members), (np.arange(len(members)), members, 1)), 0, 0, _LEAK)
-    return _suspended(draft, rows, switches, 0)
+    return suspended(draft, rows, switches, 0)
 
 
 def _counts(groups: Sequence[Indices]) -> Sums:

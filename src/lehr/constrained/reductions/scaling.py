@@ -20,6 +20,10 @@ def normalise_rows(draft: Draft) -> None:
     draft.low = np.where(whole & np.isinf(draft.under), np.ceil(draft.low - draft.tolerance) + 0.0, draft.low)
     draft.high = np.where(whole & np.isinf(draft.over), np.floor(draft.high + draft.tolerance) + 0.0, draft.high)
     draft.tolerance[whole] = 0
+    if len(rows := np.flatnonzero((draft.low > draft.high) & ~draft.hard)):
+        # A hard side has been rounded past a soft one.
+        draft.add_rows(draft.sums(rows), -np.inf, draft.high[rows], like=rows)
+        draft.high[rows] = np.inf
 
 
 def _divisors(draft: Draft) -> Vector:

@@ -78,6 +78,28 @@ class Terms(NamedTuple):
         return sparse.csr_array(parts, (height, width))
 
 
+class Sums(NamedTuple):
+    """Copies of some rows' terms."""
+
+    terms: Terms
+    products: Terms
+    height: int
+
+    def at(self, values: Vector) -> Vector:
+        """For a row of values for each variable, a row of sums for each row."""
+        sums: Vector = self.terms.as_csr(self.height, len(values)) @ values
+        if self.products.size:
+            first, second = self.products.factors
+            np.add.at(sums, self.products.rows, self.products.values[:, None] * values[first] * values[second])
+        return sums
+
+
+def linear_sums(height: int, *parts: tuple[Any, Any, Any]) -> Sums:
+    """From parts of rows, columns and values, the last of which may be one number."""
+    terms = (Terms(rows, columns, np.full(len(rows), values, float)) for rows, columns, values in parts)
+    return Sums(no_terms().plus(*terms), no_terms(), height)
+
+
 def no_terms() -> Terms:
     return Terms(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
 
@@ -97,6 +119,16 @@ def marked(places: Any, size: int) -> Mask:
     mask = np.zeros(size, np.bool_)
     mask[places] = True
     return mask
+
+
+def scattered(size: int) -> Vector:
+    """Numbers between −1 and 1 with no pattern, for hashing and for breaking ties."""
+    return np.sin(np.arange(1.0, size + 1) ** 2)
+
+
+def unbeaten(one: Indices, other: Indices, ranks: Vector) -> Mask:
+    """Of items with distinct ranks, those that outrank all that they are paired with."""
+    return ~marked(np.where(ranks[one] < ranks[other], one, other), len(ranks))
 
 
 def cancelled(sums: Vector, sizes: Vector) -> Vector:

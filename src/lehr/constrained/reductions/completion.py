@@ -1,0 +1,119 @@
+"""Computing the variables whose best values follow from those of the others."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.constrained.reductions.terms import Mask, Sums, Terms, marked, pair_code
+from lehr.constrained.rows import Indices, Vector
+
+if TYPE_CHECKING:
+    from lehr.constrained.form import StandardForm
+
+
+class Completion(NamedTuple):
+    """Gives each variable the value nearest to its wish that its rows allow, and its bounds before all.
+
+    Attributes:
+        wishes: May be infinite.
+        entries: The variables' terms: rows of `sums`, and places in `variables`.
+        low, high, tolerance: For each entry.
+    """
+
+    variables: Indices
+    wishes: Vector
+    lower: Vector
+    upper: Vector
+    integer: Mask
+    sums: Sums
+    entries: Terms
+    low: Vector
+    high: Vector
+    tolerance: Vector
+
+    def __call__(self, values: Vector) -> None:
+        """Two variables in one row each take the other to have its wish."""
+        values[self.variables] = np.where(np.isfinite(self.wishes), self.wishes, 0)[:, None]
+        values[self.variables] = self.best(values)
+
+    def best(self, values: Vector) -> Vector:
+        least, most = self.limits(values)
+        wishes, lower, upper = self.wishes[:, None], self.lower[:, None], self.upper[:, None]
+        return np.clip(np.maximum(np.minimum(wishes, most), least), lower, upper)
+
+    def limits(self, values: Vector) -> tuple[Vector, Vector]:
+        """The least and the most that the rows allow each variable, given the values of all others."""
+        rows, places, weights = self.entries.rows, self.entries.columns, self.entries.values[:, None]
+        others = self.sums.at(values)[rows] - weights * values[self.variables[places]]
+        one, other = (self.low[:, None] - others) / weights, (self.high[:, None] - others) / weights
+        allowance = (self.integer[places] * self.tolerance)[:, None] / np.abs(weights)
+        least, most = (np.full((len(self.variables), values.shape[1]), end) for end in (-np.inf, np.inf))
+        np.maximum.at(least, places, np.minimum(one, other) - allowance)
+        np.minimum.at(most, places, np.maximum(one, other) + allowance)
+        whole = self.integer[:, None]
+        return np.where(whole, np.ceil(least), least), np.where(whole, np.floor(most), most)
+
+
+def ranks(integer: Mask, binary: Mask) -> Indices:
+    """Of the variables in a row, one of a higher rank is likelier to stand for the others: a real, then an integer."""
+    return 3 - integer.astype(np.int64) - binary
+
+
+def unrivalled(rows: Indices, rank: Indices, competing: Mask) -> Mask:
+    """The entries that do not compete, or outrank all others of their row that do."""
+    counts = np.bincount((4 * rows + rank)[competing], minlength=4 * rows.max(initial=0) + 4).reshape(-1, 4)
+    return ~competing | (np.cumsum(counts[:, ::-1], axis=1)[rows, 3 - rank] == 1)  # type: ignore[no-any-return]
+
+
+class Extrema:
+    """The variables that the objective pushes one way, against hard inequalities that hold back no rival.
+
+    Attributes:
+        variables: Their places in the form.
+    """
+
+    def __init__(self, form: "StandardForm") -> None:
+        self.variables, chosen = np.zeros(0, np.int64), (form.linear != 0) & (np.diff(form.couplings.indptr) == 0)
+        chosen[form.pairs] = False
+        chosen[form.matrix.indices[np.repeat(form.low == form.high, np.diff(form.matrix.indptr))]] = False
+        if not chosen.any():
+            return
+        terms = Terms.of(form.matrix)
+        rows, columns, values = entries = terms.where(chosen[terms.columns])
+        falls = values * form.linear[columns] > 0
+        blocks = np.where(falls, np.isfinite(form.low)[rows], np.isfinite(form.high)[rows])
+        opposes = marked(columns[(np.isfinite(form.low) & np.isfinite(form.high))[rows] | ~blocks], form.size)
+        alone = unrivalled(rows, ranks(form.integer, form.binary)[columns], blocks)
+        chosen &= marked(columns[blocks], form.size)
+        chosen[columns[~alone | (blocks & form.soft[rows])]] = False
+        if not chosen.any():
+            return
+        self.variables = variables = np.flatnonzero(chosen)
+        blocks &= chosen[columns]
+        (rows, columns, values), falls = entries.where(blocks), falls[blocks]
+        products = Terms.of(form.products)
+        products = products._replace(columns=pair_code(*form.pairs[products.columns].T))
+        self._opposed, self._costs = opposes[variables, None], form.linear[variables, None]
+        self._completion = Completion(
+            variables,
+            -np.inf * form.linear[variables],
+            form.lower[variables],
+            form.upper[variables],
+            form.integer[variables],
+            Sums(terms.picked(rows), products.picked(rows), len(rows)),
+            Terms(np.arange(len(rows)), np.searchsorted(variables, columns), values),
+            np.where(falls, form.low[rows], -np.inf),
+            np.where(falls, np.inf, form.high[rows]),
+            form.tolerance[rows],
+        )
+
+    def completed(self, states: NDArray[Any]) -> NDArray[Any]:
+        if not len(self.variables):
+            return states
+        values = np.ascontiguousarray(states.T, np.float64)
+        old, new = values[self.variables], self._completion.best(values)
+        completed = states.copy()
+        # To go against the objective mends rows, but may break those that hold a variable from the other side.
+        completed[:, self.variables] = np.where(self._opposed & (self._costs * (new - old) > 0), old, new).T
+        return completed
