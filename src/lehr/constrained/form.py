@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -138,3 +138,11 @@ class Presolved(Protocol):
 
     def any_state(self) -> NDArray[Any]:
         """A state within the bounds, feasible or not, of the type in which states are kept."""
+
+
+@runtime_checkable
+class Completing(Protocol):
+    """A `Presolved` some of whose variables are best computed from the others. The pool does that for every state."""
+
+    def completed(self, states: NDArray[Any]) -> NDArray[Any]:
+        """For a state in each row, one that is no worse."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.constrained.form import Presolved
+from lehr.constrained.form import Completing, Presolved
 
 _ELITES = 8
 
@@ -61,6 +61,8 @@ class FeasiblePool:
         """The best of some states, in order."""
         if not len(states):
             return []
+        if isinstance(self._presolved, Completing):
+            states = self._presolved.completed(np.asarray(states))
         # Adding zero turns −0.0 into 0.0, which has other bytes.
         states = np.asarray(states).astype(self._dtype) + np.zeros(1, self._dtype)
         violations, energies = self._presolved.scores(states)

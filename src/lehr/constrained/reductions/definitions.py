@@ -108,8 +108,7 @@ def _pivots(draft: Draft, keep_all: bool) -> tuple[Terms, Vector]:
     copies, lengths = degrees[variables] - 1, draft.lengths[rows]
     reals = terms.totals(~draft.integer[terms.columns], draft.height)[rows] - ~draft.integer[variables]
     steady = np.abs(weights) >= _LEAST_PIVOT * terms.totals(np.abs(terms.values), draft.height)[rows]
-    unit = (np.abs(weights) == 1) & draft.whole_rows()[rows] & (levels == np.rint(levels))
-    fit = np.isfinite(levels) & np.where(draft.integer[variables], unit, steady | (copies == 0))
+    fit = np.isfinite(levels) & draft.unit_steps(entries) & (steady | draft.integer[variables] | (copies == 0))
     cheap = (copies == 1) | (lengths == 2) | ((reals == 0) & (copies <= _MOST_COPIES))
     fit &= (copies == 0) | (cheap & ~draft.quadratic_rows[rows])
 

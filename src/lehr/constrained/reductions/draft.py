@@ -128,6 +128,13 @@ class Draft:
             whole[products.rows[(products.values % 1 != 0) | ~self.integer[first] | ~self.integer[second]]] = False
         return whole
 
+    def unit_steps(self, entries: Terms) -> Mask:
+        """The entries whose variable, even as an integer, can bring its row exactly to either bound."""
+        if not (integer := self.integer[entries.columns]).any():
+            return ~integer
+        whole = self.whole_rows() & (self.low == np.rint(self.low)) & (self.high == np.rint(self.high))
+        return ~integer | ((np.abs(entries.values) == 1) & whole[entries.rows])  # type: ignore[no-any-return]
+
     def activities(self, lower: Vector | None = None, upper: Vector | None = None) -> tuple[Vector, Vector]:
         """Bounds on each row's sum, from the variables' own bounds or from the given ones."""
         lower, upper = self.lower if lower is None else lower, self.upper if upper is None else upper

@@ -29,7 +29,7 @@ def price_slacks(draft: Draft) -> None:
     chosen = sound & unrivalled(rows, rank, raises) & unrivalled(rows, rank, lowers)
     if not chosen.any():
         return
-    chosen &= ~draft.integer[variables] | ((np.abs(weights) == 1) & (rests % 1 == 0) & draft.whole_rows()[rows])
+    chosen &= draft.unit_steps(entries) & (~draft.integer[variables] | (rests % 1 == 0))
     # A row's two prices are both squared, or neither.
     chosen &= ~(squared & marked(rows[chosen & ~squared], draft.height)[rows])
     # An equation with one slack simply defines it.
@@ -87,7 +87,7 @@ def price_absolute_values(draft: Draft) -> None:
     divisors = weights * np.sign(draft.linear[variables])
     floors, ceilings = scaled_range(1 / divisors, draft.low[rows], draft.high[rows])
     fit = np.isfinite(floors) & np.isinf(ceilings) & (draft.hard & ~draft.quadratic_rows)[rows]
-    fit &= ~draft.integer[variables] | ((np.abs(weights) == 1) & draft.whole_rows()[rows])
+    fit &= draft.unit_steps(entries)
     ends = np.argsort(variables, kind="stable").reshape(-1, 2)
     lengths = draft.lengths[rows[ends]]
     ends = ends[fit[ends].all(axis=1) & (lengths[:, 0] == lengths[:, 1]) & (lengths[:, 0] > 1)]
