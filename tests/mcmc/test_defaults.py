@@ -43,9 +43,16 @@ def test_separate_modes_get_their_weights(centre, width, method):
 
 
 def test_a_narrow_mode_is_found_from_most_seeds():
-    """Climbs from single random points find it about once in eight runs."""
+    """Its basin is so small that climbs from single random points seldom reach it."""
     density = lehr.Density(unequal_modes, 5, (np.full(5, 8.0), 0.55), gradient=True)
     assert sum(lehr.sample(density, seed=seed).method == "tempering" for seed in range(12)) >= 8
+
+
+def test_one_chains_start_reveals_a_mode_that_no_search_would_find():
+    centre = np.full(20, 5.0)
+    density = lehr.Density(unequal_modes, 20, (centre, 0.2), gradient=True)
+    samples = lehr.sample(density, start=[0 * centre] * 3 + [centre], seed=0)
+    assert (samples.draws.mean(axis=2) > 2.5).mean() == pytest.approx(0.25, abs=0.045)
 
 
 @pytest.mark.parametrize("start", [None, [0, 0]])
@@ -73,6 +80,12 @@ def test_a_spike_does_not_hide_the_slab_below_it(size, share, centre):
 def test_heavy_tails_are_no_slab():
     density = lehr.Density(lambda x: -math.log1p((100 * x[0]) ** 2), 1)
     assert lehr.sample(density, start=[1.0], thin=10, seed=0).method == "metropolis"
+
+
+def test_rare_jumps_between_modes_do_not_prolong_the_warm_up():
+    """A random walk that has jumped once seems to mix slowly, and would tune itself for ten million steps."""
+    density = lehr.Density(two_modes, 1, 20.0)
+    assert max(lehr.sample(density, draws=100, seed=seed).evaluations for seed in range(20)) < 200_000
 
 
 def test_a_named_method_warns_of_modes_unless_it_is_started_in_one():

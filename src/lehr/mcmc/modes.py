@@ -15,8 +15,8 @@ from lehr.mcmc.target import LOG_DENSITY
 
 MAX_SEARCHED = 200
 _MAX_MODES, _MAX_FAILURES, _MAX_ROUNDS = 64, 2, 8
-# A round's starts, and its evaluations for each parameter without a gradient. Two rounds cost about a tenth of a run.
-_STARTS, _EVALUATIONS, _EVALUATIONS_PER_PARAMETER = 48, 900, 250
+# A round's starts, and its evaluations of the gradient: the user's, or by differences. Two cost a tenth of a run.
+_STARTS, _GRADIENTS, _NUMERICAL_GRADIENTS = 48, 900, 220
 # Starts lie so many units from the origin, or so many widths from a mode. A bounded parameter is on a log scale.
 _NEAR, _FAR, _FARTHEST_BOUNDED = 2.0, 300.0, 5.0
 # A narrow mode has a small basin, so some climbs start from the best of many points, so many widths from a mode.
@@ -113,7 +113,7 @@ class ModeSearch:
             return 0
         effort = 1 if self._rounds < 2 else 8 if growing else 2
         count = -(-_STARTS * effort // len(self._chains))
-        evaluations = _EVALUATIONS if self._chains[0].density.gradient else _EVALUATIONS_PER_PARAMETER * size
+        evaluations = _GRADIENTS if self._chains[0].density.gradient else _NUMERICAL_GRADIENTS * (size + 1)
         around = modes[self._rounds // 2 % len(modes)] if modes and self._rounds % 2 else None
         preconditioner = around.preconditioner() if around else self._unit
         candidates = np.tile([1, 1, min(2 * size**3, _CANDIDATES)], -(-count // 2)) if around else np.ones(count, int)
@@ -154,10 +154,10 @@ class ModeSearch:
         """Each group is a pair on opposite sides, of which one faces any other mode, and then a shell of candidates."""
         offsets = self._generator.standard_normal((groups, 2 + candidates, self._size))
         offsets[:, 0] *= self._radii(groups)
-        offsets[:, 1] = -offsets[:, 0]
         strata = (self._generator.permutation(groups) + self._generator.random(groups)) / groups
         shells = _NEAREST_SHELL * (_FARTHEST_SHELL / _NEAREST_SHELL) ** strata
         offsets[:, 2:] *= shells[:, None, None] / np.linalg.norm(offsets[:, 2:], axis=2, keepdims=True)
+        offsets[:, 1::2] = -offsets[:, ::2]
         offsets = offsets.reshape(-1, self._size) @ mode.axes
         farthest = np.abs(offsets[:, self._bounded]).max(axis=1, keepdims=True, initial=_FARTHEST_BOUNDED)
         starts: Floats = mode.centre + offsets * _FARTHEST_BOUNDED / farthest

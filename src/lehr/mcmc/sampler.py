@@ -34,6 +34,8 @@ _UNTUNED_WARMUP = 1000
 # The unadjusted step is tuned until MALA would accept this share of proposals.
 _ULA_ACCEPTANCE = 0.95
 _WARMUP_SHARE = 0.3
+# In steps for each parameter: four times a random walk's first window.
+_LONG_WINDOW = 40
 _LOGGED = "draws", "values", "divergent", "energies", "hamiltonians"
 
 
@@ -187,7 +189,7 @@ class DensitySampler:
             if climbs := self._search.next_round():
                 return Stage(self._chains, climbs, share=0.0, measured=True)
             self._end_search(self._search)
-        steps = self._warmup.next_window() or self._begin_tempering()
+        steps = (0 if self._is_held_up() else self._warmup.next_window()) or self._begin_tempering()
         options, settings = self._options, self._settings
         share, self._share = self._share / 6, self._share * 5 / 6
         if steps:
@@ -197,16 +199,27 @@ class DensitySampler:
         thin = 1 if isinstance(settings, Hmc) else max(1, round(wanted))
         return self._begin_drawing(options.thin or thin, share + self._share + 1 - _WARMUP_SHARE)
 
+    def _has_separate_modes(self) -> bool:
+        warmup = self._warmup
+        if len(self._modes) < 2 or isinstance(warmup, TemperingWarmup):
+            return False
+        points = warmup.preconditioner.to_unconstrained(warmup.points()[:, :, : warmup.size])
+        return not are_connected(self._modes, points)
+
+    def _is_held_up(self) -> bool:
+        """Whether the first warm-up is waiting in vain for chains to mix between modes that a ladder will join."""
+        tempers = self._options.method == "auto" or isinstance(self._settings, Tempering)
+        long = self._warmup.window_steps > _LONG_WINDOW * (self._density.size + 5)
+        return tempers and long and self._has_separate_modes()
+
     def _begin_tempering(self) -> int:
         """Go on from the first warm-up to a ladder, if one was asked for or is needed. Returns its first steps."""
         options, warmup, modes = self._options, self._warmup, self._modes
         if isinstance(warmup, TemperingWarmup):
             return 0
-        if len(modes) > 1:
-            points = warmup.preconditioner.to_unconstrained(warmup.points()[:, :, : warmup.size])
-            if not are_connected(modes, points):
-                self._separate_modes = len(modes)
-                self._settings = Tempering() if options.method == "auto" else self._settings
+        if self._has_separate_modes():
+            self._separate_modes = len(modes)
+            self._settings = Tempering() if options.method == "auto" else self._settings
         if not isinstance(self._settings, Tempering):
             return 0
         length = options.warmup and options.warmup - options.warmup // 2
