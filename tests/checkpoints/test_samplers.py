@@ -191,7 +191,7 @@ def test_the_rest_of_a_densitys_draws_follow_it_with_no_new_warm_up(method, upgr
     call = partial(
         lehr.sample, density, method=method, draws=1500, chains=2, thin=2, seed=0, checkpoint=tmp_path / "run"
     )
-    stop_at(call, 0.35)
+    stop_at(call, 0.3)
     before = summary_in(tmp_path / "run")
     assert before["made"].max() < 750
     samples = call()
@@ -209,7 +209,7 @@ def test_the_rest_of_a_densitys_draws_follow_it_with_no_new_warm_up(method, upgr
 
 def test_the_rest_of_the_draws_keep_the_weights_of_separate_modes(upgraded, tmp_path):
     call = partial(lehr.sample, lehr.Density(two_modes, 1, 40.0), draws=2000, seed=0, checkpoint=tmp_path / "run")
-    stop_at(call, 0.35)
+    stop_at(call, 0.3)
     assert 0 < summary_in(tmp_path / "run")["made"].max() < 1000
     samples = call()
     assert (samples.draws[:, 1000:] > 20).mean() == pytest.approx(0.2, abs=0.04)
