@@ -101,7 +101,9 @@ def sample(
 
 def _family_of(target: object) -> SamplerFamily[Any]:
     """Only the target's own family is loaded, which keeps start-up short."""
-    if isinstance(target, Solvable) and target.kind in (Kind.BINARY, Kind.CONSTRAINED):
+    if isinstance(target, Solvable) and target.kind is Kind.MODEL:
+        raise InputError("a Model, or a Qubo with constraints, can be solved but not sampled")
+    if isinstance(target, Solvable) and target.kind is Kind.BINARY:
         from lehr.binary.sampler.methods import FAMILY as BINARY
 
         return BINARY

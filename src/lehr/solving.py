@@ -116,10 +116,6 @@ def _family_of(problem: object) -> Family[Any]:
             from lehr.binary.methods import FAMILY as BINARY
 
             return BINARY
-        case Kind.CONSTRAINED:
-            from lehr.constrained.methods import FAMILY as CONSTRAINED
-
-            return CONSTRAINED
         case Kind.INTEGER:
             from lehr.constrained.integer_methods import FAMILY as INTEGER
 

@@ -5,16 +5,11 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
 from scipy.optimize import LinearConstraint
 
 import lehr
 from benchmarks.constrained import instances
-from lehr.constrained.annealing import ConstrainedAnnealTask, StageParameters, natural_ladder, pilot_ladder
-from lehr.constrained.methods import begin_search
-from lehr.constrained.presolve import PresolvedQubo
-from lehr.constrained.structure import ConstraintStructure
-from lehr.numerics.acceptance import variates
+from lehr.constrained.model_methods import begin_search
 from lehr.run.budget import Budget
 from lehr.run.families import SolveOptions
 
@@ -68,10 +63,6 @@ def case(kind, seed, density=1.0):
     return problem, np.sort(np.einsum("si,ij,sj->s", allowed, matrix, allowed) + 3)[:: -1 if problem.maximize else 1]
 
 
-def structure_of(problem):
-    return ConstraintStructure(PresolvedQubo(problem, *np.zeros((2, problem.size), bool)))
-
-
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", range(4))
 def test_annealing_and_listing_find_the_best_feasible_state(kind, seed):
@@ -80,48 +71,6 @@ def test_annealing_and_listing_find_the_best_feasible_state(kind, seed):
     result = lehr.solve(problem, method="anneal", steps=2000, seed=seed)
     assert (result.value, result.feasible, result.violated) == (values[0], True, {})
     assert lehr.solve(problem, method="anneal", steps=2000, top=3, seed=seed).top_values.tolist() == values[:3].tolist()
-
-
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("density", [1, 0.04])
-def test_running_totals_stay_true_and_moves_keep_the_structure(kind, density):
-    structure = structure_of(case(kind, 5, density)[0])
-    problem, layout = structure.problem, structure.layout
-    run = ConstrainedAnnealTask(
-        StageParameters(structure, np.geomspace(30, 1, 8), variates("metropolis"), -np.inf),
-        np.random.default_rng(0),
-        None,
-    )
-    for step in range(0, 200, 5):
-        run.advance(step, step + 5, 200)
-        bits, counters = run.state.bits, run.state.counters
-        sums = sparse.csr_array(layout.rows[::-1], (len(layout.low), problem.size)) @ bits
-        assert run.state.rows["sum"] == pytest.approx(sums)
-        assert counters["broken"] == ((sums < layout.low) | (sums > layout.high)).sum()
-        assert (counters["broken"] == 0) == (problem.violations(bits[:, None])[0] == 0)
-        assert counters["energy"] == problem.energies(bits[:, None])[0]
-        assert counters["best"] in (np.inf, problem.energies(run.state.best[:, None])[0])
-
-
-@pytest.mark.parametrize(
-    ("problem", "groups", "slots", "soft", "wide"),
-    [
-        (instances.quadratic_assignment(5, 0), 5, 5, 0, 0),
-        (instances.colouring(20, 0), 20, 0, 0, 0),
-        (instances.portfolio(30, 0, 10), 0, 0, 1, 1),
-        (instances.generalised_assignment(40, 0, 4), 40, 0, 4, 4),
-        (instances.independent_set(20, 0), 0, 0, 60, 0),
-    ],
-)
-def test_structure_is_found(problem, groups, slots, soft, wide):
-    structure = structure_of(problem)
-    layout = structure.layout
-    assert (len(layout.groups.starts) - 1, structure.n_slots, len(layout.low), len(layout.wide)) == (
-        groups,
-        slots,
-        soft,
-        wide,
-    )
 
 
 @pytest.mark.parametrize("kind", instances.KNAPSACKS)
@@ -141,25 +90,6 @@ def test_a_search_that_nothing_could_improve_is_done_however_long_it_was_given()
     for each in problem, lehr.Qubo(np.zeros(50), constraints=problem.constraints):
         result = lehr.solve(each, seconds=1000, runs=3, schedule=lehr.Schedule(hot=1, cold=0.01))
         assert (result.value, result.stop) == (each.linear.clip(max=0).sum(), "done")
-
-
-def test_the_distances_of_a_tour_are_not_taken_for_conflicts():
-    legs = sparse.kron(np.roll(np.eye(6), 1, 1), np.arange(36).reshape(6, 6) * (1 - np.eye(6)))
-    tour = lehr.Qubo(legs, constraints=instances.quadratic_assignment(6, 0).constraints)
-    assert structure_of(tour).problem.without_conflicts() is None
-    assert structure_of(instances.colouring(20, 0)).problem.without_conflicts() is not None
-
-
-@pytest.mark.parametrize("sweeps", [0, 5, 20])
-def test_a_pilot_cut_short_still_gives_temperatures_that_freeze(sweeps):
-    structure, costs = structure_of(instances.colouring(2000, 0)), np.arange(1.0, 4)
-    run = ConstrainedAnnealTask(
-        StageParameters(structure, pilot_ladder(6), variates("metropolis"), -np.inf), np.random.default_rng(0), None
-    )
-    if sweeps:
-        run.advance(0, sweeps, sweeps)
-    ladder = natural_ladder([run], costs)
-    assert ladder[-1] < 0.3 < ladder[0] < 3
 
 
 def test_even_one_sweep_keeps_cardinalities_and_permutations():
@@ -239,4 +169,4 @@ def test_constraints_are_never_dropped_silently():
 def test_a_time_limit_leaves_out_the_runs_that_could_hardly_begin():
     problem = lehr.Qubo(np.arange(40), maximize=True, constraints=LinearConstraint(np.arange(40), ub=100))
     search = begin_search(problem, SolveOptions(Budget(0.1, runs=10**5), 0, "anneal"))
-    assert 1 <= len(search._runs) < 1000
+    assert 1 <= search._runs < 1000

@@ -245,7 +245,7 @@ class Qubo(BinaryProblem):
         self._constant = (2 * self.linear.sum() + self.quadratic.sum()).item()
         self.constraints = as_constraints(constraints, self.size)
         if self.constraints is not None:
-            self.kind = Kind.CONSTRAINED
+            self.kind = Kind.MODEL
 
     def violations(self, solution: Any) -> dict[Hashable, float]:
         """For each constraint that a solution breaks, how far its sum is too high, or too low as a negative number.

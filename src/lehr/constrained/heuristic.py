@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,11 +94,15 @@ class Turn:
 
     def stage(self, walks: Sequence[Walk], seconds_left: float | None, share: float = 1.0) -> Stage:
         """A stage that takes a share of the turn, but no more than what is left of it, and ends at the goal."""
-        settled = partial(_any_at_goal, walks, self.goal)
         if seconds_left is not None:
-            return Stage(walks, None, min(share * self.seconds, seconds_left), settled=settled)
+            return self.until_goal(Stage(walks, None, min(share * self.seconds, seconds_left)))
         steps = share * self.seconds * min(self.runs / len(walks), 1) / max(walk.step_seconds for walk in walks)
-        return Stage(walks, max(1, round(steps)), settled=settled)
+        return self.until_goal(Stage(walks, max(1, round(steps))))
+
+    def until_goal(self, stage: Stage) -> Stage:
+        """A stage of walks, made to end for all of them once one has reached the goal."""
+        stage.settled = partial(_any_at_goal, cast(Sequence[Walk], stage.tasks), self.goal)
+        return stage
 
 
 def _any_at_goal(walks: Sequence[Walk], goal: float) -> bool:
@@ -113,11 +117,12 @@ class Heuristic:
     Attributes:
         bound: An energy that it has proved no feasible state to be below; ∞ if it has proved that none is feasible.
         exhausted: Whether it has nothing more to offer, and wants no more turns.
+        whole: Whether it is a specialist that plans the whole search itself, alone and in one turn.
     """
 
     fit = Fit.POSSIBLE
     bound = -math.inf
-    exhausted = False
+    exhausted = whole = False
 
     def walks(self, turn: Turn) -> Sequence[Walk]:
         raise NotImplementedError
@@ -129,3 +134,10 @@ class Heuristic:
             seconds_left: What is left of a timed turn.
         """
         return None if stages_done else turn.stage(self.walks(turn), seconds_left)
+
+    def watched(self, stage: Stage) -> Sequence[Walk]:
+        """The walks that tell how one of its stages is going."""
+        return cast(Sequence[Walk], stage.tasks)
+
+    def finish(self, pool: FeasiblePool) -> None:
+        """Add to the pool what it has kept for the end of the search."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from lehr.binary import methods as unconstrained
 from lehr.binary.coefficients import one_or_several
-from lehr.constrained import methods
+from lehr.constrained import model_methods as methods
 from lehr.constrained.integers import IntegerProblem
 from lehr.run.families import Family, SolveOptions
 from lehr.run.stages import Outcome, RunSummary, Search, Summarised

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,8 +49,9 @@ class ConstrainedSearch:
     ) -> None:
         budget = options.budget
         self.problem, self.tolerance = presolved.problem, 1e6 * presolved.problem.rounding
-        self._presolved, self._options, self._whole = presolved, options, whole
+        self._presolved, self._options = presolved, options
         self._heuristics = [each for each in heuristics if each.fit == Fit.SPECIALIST] or list(heuristics)
+        self._whole = whole = whole or self._heuristics[0].whole
         self._pool = FeasiblePool(presolved, options.top, starts)
         runs = budget.runs or (budget.threads if budget.seconds else USUAL_RUNS)
         self._runs = min(runs, most_tasks(budget, presolved.sweep_seconds))
@@ -81,7 +82,7 @@ class ConstrainedSearch:
             begins = left is None or left > 0 or not self._stages_done
             stage = self._heuristics[self._current].next_stage(turn, self._stages_done, left) if begins else None
             if stage:
-                self._walks = cast(Sequence[Walk], stage.tasks)
+                self._walks = self._heuristics[self._current].watched(stage)
                 self._stages_done += 1
                 self._tried -= sum(walk.evaluations for walk in self._walks)
                 return stage if self._whole else self._within_search(stage, turn, seconds_left)
@@ -175,6 +176,7 @@ class ConstrainedSearch:
     def finish(self) -> Outcome:
         """A run that met no feasible state has an infinitely bad value."""
         self._collect()
+        self._heuristics[self._current].finish(self._pool)
         presolved, pool, problem, top = self._presolved, self._pool, self.problem, self._options.top
         if pool.best == math.inf:
             misses = [presolved.solution(state) for state in pool.elites()]

@@ -1,0 +1,113 @@
+"""The annealing runs of one form: a pilot that finds the temperatures, and independent runs down a ladder."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.binary.anneal import acceptance_rule
+from lehr.constrained.annealing.spelling import Spelling
+from lehr.constrained.annealing.state import AnnealState, best_found, new_state
+from lehr.constrained.annealing.structure import AnnealStructure
+from lehr.constrained.annealing.sweeps import anneal_sweeps
+from lehr.constrained.annealing.temperatures import natural_ladder, pilot_ladder, uphill_costs
+from lehr.constrained.form import StandardForm
+from lehr.constrained.heuristic import Turn, Walk
+from lehr.constrained.rows import Vector
+from lehr.constrained.search import MOST_KEPT, USUAL_RUNS
+from lehr.numerics.acceptance import variates
+from lehr.numerics.random import stream
+from lehr.numerics.schedules import quench, temperature_after
+from lehr.run.families import SolveOptions
+
+FEWEST_PILOT_SWEEPS, MOST_PILOT_SWEEPS = 64, 4096
+_QUENCH = 0.005
+SHARE = 0.0
+
+
+class StageParameters(NamedTuple):
+    """What the runs of a stage are to do. They stop at a feasible state whose energy is down to the `goal`."""
+
+    spelling: Spelling
+    structure: AnnealStructure
+    ladder: Vector
+    variates: NDArray[np.float32]
+    goal: float
+    top: int = 0
+
+
+class AnnealWalk(Walk):
+    """Its steps are sweeps. It sets out from `start`, or from a random state, when it is first advanced."""
+
+    def __init__(self, parameters: StageParameters, generator: np.random.Generator, start: NDArray[Any] | None) -> None:
+        self.parameters, self._generator, self._start = parameters, generator, start
+        self.state: AnnealState | None = None
+
+    @property
+    def step_seconds(self) -> float:
+        return self.parameters.structure.sweep_seconds
+
+    @property
+    def best(self) -> float:
+        return float(self.state.counters["best"]) + self.parameters.spelling.constant if self.state else math.inf
+
+    @property
+    def evaluations(self) -> int:
+        return int(self.state.counters["tried"]) if self.state else 0
+
+    def advance(self, first: int, last: int, total: int) -> bool:
+        spelling, structure, ladder, variates, goal, top = self.parameters
+        if not self.state:
+            bits = structure.initial_state(self._generator, None if self._start is None else spelling.bits(self._start))
+            self.state = new_state(structure, bits, self._generator, ladder[0] or 1.0, top)
+            self.state.counters["share"] = SHARE
+        anneal_sweeps(structure.layout, self.state, variates, ladder, goal - spelling.constant, first, last, total)
+        self.temperature = temperature_after(ladder, last, total)
+        return self.best <= goal
+
+    def found(self) -> NDArray[Any]:
+        size = self.parameters.structure.form.size
+        return self.parameters.spelling.states(best_found(self.state) if self.state else np.zeros((0, size)))
+
+
+class AnnealRuns:
+    """Makes the walks of each stage.
+
+    Attributes:
+        has_objective: Whether the energy differs from state to state.
+        needs_pilot: Whether the schedule leaves a temperature to be found.
+    """
+
+    def __init__(self, form: StandardForm, options: SolveOptions) -> None:
+        self._spelling, self._schedule, self._rule = Spelling(form), options.schedule, acceptance_rule(options)
+        self.structure = AnnealStructure(self._spelling.form)
+        self._uphill = uphill_costs(self.structure, stream(options.seed, 0))
+        self.has_objective, schedule = len(self._uphill) > 0, options.schedule
+        self.needs_pilot = self.has_objective and not schedule.own_steps and None in (schedule.hot, schedule.cold)
+        self._natural = np.ones(1)
+        self._pilots: Sequence[AnnealWalk] = ()
+
+    def pilots(self, turn: Turn, key: int) -> Sequence[AnnealWalk]:
+        self._pilots = self._walks(turn, key, pilot_ladder(self._uphill), min(turn.runs, USUAL_RUNS))
+        return self._pilots
+
+    def cooling(self, turn: Turn, key: int) -> Sequence[AnnealWalk]:
+        """From a warm start, the temperatures that the pilot found are halved."""
+        if self._pilots:
+            states, self._pilots = [walk.state for walk in self._pilots if walk.state], ()
+            self._natural = natural_ladder(states, self._uphill) / (2 if turn.pool.warm else 1)
+        return self._walks(turn, key, self.ladder(None), turn.runs)
+
+    def ladder(self, steps: int | None) -> Vector:
+        ladder = self._schedule.ladder(self._natural, self._uphill, steps)
+        if self._schedule.is_default and self.has_objective:
+            quench(ladder, _QUENCH)
+        return ladder
+
+    def _walks(self, turn: Turn, key: int, ladder: Vector, count: int) -> Sequence[AnnealWalk]:
+        top = min(turn.top, MOST_KEPT)
+        parameters = StageParameters(self._spelling, self.structure, ladder, variates(self._rule), turn.goal, top)
+        starts = turn.pool.elites(count) if turn.pool.warm else [None]
+        return [AnnealWalk(parameters, turn.generator(key, k), starts[k % len(starts)]) for k in range(count)]

@@ -1,0 +1,113 @@
+"""The constrained annealer: its running totals, the structure that it finds, and its temperatures."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import lehr
+from benchmarks.constrained import instances
+from lehr.constrained.annealing.runs import AnnealWalk, StageParameters
+from lehr.constrained.annealing.search import without_conflicts
+from lehr.constrained.annealing.spelling import Spelling
+from lehr.constrained.annealing.structure import AnnealStructure
+from lehr.constrained.annealing.temperatures import natural_ladder, pilot_ladder
+from lehr.constrained.presolved import PresolvedModel
+from lehr.numerics.acceptance import variates
+from tests.constrained import random_models
+from tests.constrained.test_constrained import KINDS, case
+
+
+def form_of(problem):
+    return PresolvedModel(problem, np.full(problem.size, np.nan), keep_all=True).form
+
+
+def walk_over(form, ladder):
+    spelling = Spelling(form)
+    parameters = StageParameters(spelling, AnnealStructure(spelling.form), ladder, variates("metropolis"), -np.inf)
+    return AnnealWalk(parameters, np.random.default_rng(0), None)
+
+
+def check_running_totals(form):
+    walk = walk_over(form, np.geomspace(30, 1, 8))
+    spelling, structure, *_ = walk.parameters
+    for step in range(0, 200, 5):
+        walk.advance(step, step + 5, 200)
+        bits, counters = walk.state.bits, walk.state.counters
+        assert walk.state.rows["sum"] == pytest.approx(spelling.form.sums(bits)[structure.rows], abs=1e-9)
+        (violation, nearest), (energy, best) = form.scores(np.vstack([spelling.states(bits[None]), walk.found()]))
+        assert (counters["broken"] == 0) == (violation == 0)
+        assert counters["energy"] + spelling.constant == pytest.approx(energy, abs=1e-9)
+        assert walk.best == (np.inf if nearest else pytest.approx(best, abs=1e-9))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("density", [1, 0.04])
+def test_running_totals_stay_true_and_moves_keep_the_structure(kind, density):
+    check_running_totals(form_of(case(kind, 5, density)[0]))
+
+
+WHOLE_KINDS = "spin", "quadratic", "products", "logic", "soft", "indicator", "idioms"
+
+
+@pytest.mark.parametrize("kind", WHOLE_KINDS)
+def test_running_totals_stay_true_with_integers_products_and_soft_rows(kind):
+    forms = [form_of(random_models.random_model(seed, random_models.KINDS[kind], 8)) for seed in range(8)]
+    for form in forms:
+        if form.size:
+            check_running_totals(form)
+
+
+@pytest.mark.parametrize("kind", WHOLE_KINDS)
+def test_annealing_finds_the_optimum_of_a_small_model(kind):
+    for seed in range(12):
+        model = random_models.random_model(seed, random_models.KINDS[kind])
+        result, best = lehr.solve(model, method="anneal", steps=300, seed=seed), random_models.optimum(model)
+        assert result.feasible == (best is not None)
+        assert best is None or random_models.judged(model, result.solution) == (True, pytest.approx(best))
+
+
+def test_integers_are_spelled_and_read_back():
+    bounds = [-3, 0, 2, 0], [4, 1, 12, 1000]
+    spelling = Spelling(form_of(lehr.Model(np.ones(4), integrality=1, bounds=bounds)))
+    for state in *bounds, *np.random.default_rng(0).integers(*bounds, (50, 4), endpoint=True):
+        assert spelling.states(spelling.bits(np.array(state))[None]).tolist() == [list(state)]
+
+
+@pytest.mark.parametrize("options", [{"method": "anneal"}, {"schedule": "linear"}])
+@pytest.mark.parametrize(("integrality", "high", "cause"), [(0, 9, "real variables"), (1, None, "unbounded integers")])
+def test_what_cannot_be_annealed_is_refused(options, integrality, high, cause):
+    model = lehr.Model([-3, -5], Q=[[2, -1], [0, 2]], integrality=integrality, bounds=(0, high))
+    with pytest.raises(lehr.InputError, match=cause):
+        lehr.solve(model, **options)
+
+
+@pytest.mark.parametrize(
+    ("problem", "groups", "slots", "penalised", "wide"),
+    [
+        (instances.quadratic_assignment(5, 0), 5, 5, 0, 0),
+        (instances.colouring(20, 0), 20, 0, 0, 0),
+        (instances.portfolio(30, 0, 10), 0, 0, 1, 1),
+        (instances.generalised_assignment(40, 0, 4), 40, 0, 4, 4),
+        (instances.independent_set(20, 0), 0, 0, 60, 0),
+    ],
+)
+def test_structure_is_found(problem, groups, slots, penalised, wide):
+    structure = AnnealStructure(form_of(problem))
+    found = len(structure.layout.groups.starts) - 1, structure.n_slots, len(structure.rows), len(structure.layout.wide)
+    assert found == (groups, slots, penalised, wide)
+
+
+def test_the_distances_of_a_tour_are_not_taken_for_conflicts():
+    legs = sparse.kron(np.roll(np.eye(6), 1, 1), np.arange(36).reshape(6, 6) * (1 - np.eye(6)))
+    tour = lehr.Qubo(legs, constraints=instances.quadratic_assignment(6, 0).constraints)
+    assert without_conflicts(form_of(tour)) is None
+    assert without_conflicts(form_of(instances.colouring(20, 0))) is not None
+
+
+@pytest.mark.parametrize("sweeps", [0, 5, 20])
+def test_a_pilot_cut_short_still_gives_temperatures_that_freeze(sweeps):
+    costs = np.arange(1.0, 4)
+    walk = walk_over(form_of(instances.colouring(2000, 0)), pilot_ladder(costs))
+    walk.advance(0, sweeps, max(sweeps, 1))
+    ladder = natural_ladder([walk.state], costs)
+    assert ladder[-1] < 0.3 < ladder[0] < 3
