@@ -52,6 +52,12 @@ def packed_qubo(scale=1.0, size=150):
     return lehr.Qubo(rng.integers(-99, 100, (size, size)) * scale, maximize=True, constraints=rules)
 
 
+def fixed_qubo(scale=1.0):
+    """Presolve leaves no rows of this one."""
+    matrix = np.random.default_rng(0).integers(-99, 100, (400, 400)) * scale
+    return lehr.Qubo(matrix, constraints=LinearConstraint(np.ones(400), ub=400))
+
+
 def few_packed(scale=1.0):
     return lehr.Qubo(np.arange(1, 13) ** 2 * -scale, constraints=LinearConstraint(np.arange(3, 15), ub=60))
 
@@ -118,6 +124,8 @@ CASES = [
     Case("exact", small_qubo, endless=False),
     Case("auto", small_qubo, endless=False),
     Case("auto", packed_qubo, steps=60, tiny=tiny_constrained, scatter=0.02),
+    Case("anneal", packed_qubo, steps=60, tiny=tiny_constrained, scatter=0.02),
+    Case("auto", fixed_qubo, steps=600),
     Case("exact", few_packed, tiny=tiny_constrained, endless=False),
     Case("auto", polynomials.cubic_glass, steps=60, tiny=polynomials.tiny),
     Case("auto", polynomials.weighted_clauses, steps=20, tiny=polynomials.tiny),

@@ -44,7 +44,7 @@ class RowEntries(NamedTuple):
             columns, entries = sparse.csr_array((values, keys % height, starts), columns.shape), entries[len(own) :]
             partners = sparse.csr_array((np.tile(terms.data, 2), (np.r_[second, first], entries)), (size, len(keys)))
             if (first == second).any():
-                squares = np.bincount(entries[: terms.nnz], terms.data * (first == second), len(keys))
+                squares = np.bincount(entries[: terms.nnz], terms.data * (first == second), len(keys)).astype(float)
         by_row = sparse.csr_array((np.arange(columns.nnz), columns.indices, columns.indptr), columns.shape).T.tocsr()
         return cls(
             columns=SparseRows.of(columns),

@@ -80,8 +80,8 @@ class CountingRows:
 
     def touching(self, variables: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """The rows that have a linear term in any of some variables."""
-        before = np.r_[0, np.cumsum(variables[self._matrix.indices])]
-        return np.diff(before[self._matrix.indptr]).astype(bool)
+        before: NDArray[np.int64] = np.r_[0, np.cumsum(variables[self._matrix.indices])]
+        return before[self._matrix.indptr[1:]] > before[self._matrix.indptr[:-1]]  # type: ignore[no-any-return]
 
     def packing(self, fitting: NDArray[np.bool_]) -> Packing:
         """Some of these rows that share no variable, and cover many."""

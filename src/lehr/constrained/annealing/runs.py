@@ -51,7 +51,7 @@ class AnnealWalk(Walk):
 
     @property
     def best(self) -> float:
-        return float(self.state.counters["best"]) + self.parameters.spelling.constant if self.state else math.inf
+        return float(self.state.counters["best"] + self.parameters.spelling.constant) if self.state else math.inf
 
     @property
     def evaluations(self) -> int:

@@ -34,9 +34,7 @@ class Spelling:
         self._counts = counts = np.frexp(spans)[1].astype(np.int64)
         self._starts, terms = np.r_[0, np.cumsum(counts)], form.couplings.tocoo()
         if counts[terms.row] @ counts[terms.col] / 2 + counts[form.pairs].prod(axis=1).sum() > MAX_TERMS // 10:
-            raise InputError(
-                f"annealing takes at most {MAX_TERMS // 10:,} products of the integers' bits; {_REMEDY}"
-            )
+            raise InputError(f"annealing takes at most {MAX_TERMS // 10:,} products of the integers' bits; {_REMEDY}")
         self._owners, self._places = _runs(counts)
         sizes = np.minimum(2.0**self._places, spans[self._owners] + 1 - 2.0**self._places)
         self._weights = sparse.csr_array((sizes, np.arange(len(sizes)), self._starts), (form.size, len(sizes)))
@@ -45,7 +43,7 @@ class Spelling:
 
     def states(self, bits: NDArray[Any]) -> NDArray[Any]:
         """For a row of bits each."""
-        return bits if self._weights is None else self._lower + bits @ self._weights.T
+        return bits if self._weights is None else np.asarray(self._lower + bits @ self._weights.T)
 
     def bits(self, state: NDArray[Any]) -> NDArray[Any]:
         if self._weights is None:
