@@ -47,7 +47,7 @@ class AnnealWalk(Walk):
 
     @property
     def step_seconds(self) -> float:
-        return self.parameters.structure.sweep_seconds
+        return float(self.parameters.structure.sweep_seconds)
 
     @property
     def best(self) -> float:

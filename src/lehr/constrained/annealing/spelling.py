@@ -51,7 +51,7 @@ class Spelling:
         rest, last = (state - self._lower)[self._owners], self._counts[self._owners] - 1
         needs_last = rest >= 2**last
         rest = (rest - needs_last * self._weights.data[self._starts[self._owners] + last]).astype(np.int64)
-        return np.where(self._places == last, needs_last, rest >> self._places & 1)
+        return np.array(np.where(self._places == last, needs_last, rest >> self._places & 1), np.int8)
 
     def _spelled(self, form: StandardForm, weights: sparse.csr_array) -> StandardForm:
         size, (first, second), lower = weights.shape[1], form.pairs.T, form.lower
