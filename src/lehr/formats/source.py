@@ -48,8 +48,9 @@ class Source:
                 data = sys.stdin.buffer.read(MAX_BYTES + 1)
             else:
                 with Path(name).open("rb") as file:
-                    too_large = os.fstat(file.fileno()).st_size > MAX_BYTES
-                    data = None if too_large else file.read(MAX_BYTES + 1)
+                    # A pipe has no size. Asking for the limit reserves that much address space.
+                    size = os.fstat(file.fileno()).st_size
+                    data = None if size > MAX_BYTES else file.read(-1 if size else MAX_BYTES + 1)
         except OSError as error:
             raise FileError(f"{name}: cannot be read: {error.strerror}") from error
         if data and len(data) <= MAX_BYTES:
