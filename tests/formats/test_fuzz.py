@@ -167,10 +167,20 @@ def test_damaged_tables_of_examples_and_gaps(tmp_path, suffix):
 def test_damaged_models_with_constraints(read):
     pytest.importorskip("highspy")
     generator = random.Random(0)
-    lp = b"Maximize\n p: 5 a + [ 2 a * b ] / 2\nSubject To\n w: a + 5 b <= 6\n"
-    lp += b"Bounds\n b <= 3\nBinary\n a\nGeneral\n b\nEnd\n"
-    mps = b"NAME m\nROWS\n N p\n L w\nCOLUMNS\n a p 5 w 2\nRHS\n R w 6\nBOUNDS\n BV B a\nENDATA\n"
-    for format, data in [("lp", lp), ("mps", mps)] * 100:
+    lp = b"Maximize\n p: 5 a + [ 2 a * b ] / 2\nSubject To\n w: a + 5 b - [ b ^ 2 ] <= 6\n a = 1 -> b >= 1\n"
+    lp += b"Bounds\n b <= 3\nBinary\n a\nGeneral\n b\nSOS\n s: S2:: a:1 b:2\nEnd\n"
+    mps = b"NAME m\nROWS\n N p\n L w\nCOLUMNS\n a p 5 w 2\nRHS\n R w 6\nBOUNDS\n BV B a\n SC B b 3\n"
+    mps += b"SOS\n S1 s\n a 1\n b 2\nQCMATRIX w\n a b 1\nINDICATORS\n IF w a 1\nENDATA\n"
+    opb = b"* #variable= 3 #constraint= 1\nmin: -3 x1 +2 ~x1 x2 x3 ;\n+1 x1 -2 x2 x3 >= -1 ;\n"
+    wbo = b"soft: 5 ;\n[3] +2 x1 +1 ~x2 >= 2 ;\n[4] +1 x2 = 1 ;\n"
+    qplib = b"m\nQGQ\nminimize\n2\n1\n1\n2 1 4\n1\n0\n3\n1\n1 2 2 1\n1\n1 1 2\n1e9\n0\n0\n5\n0\n"
+    qplib += b"0\n0\n4\n0\n0\n1\n2 1\n0\n0\n0\n0\n0\n0\n1\n1 a\n0\n"
+    dimod = pytest.importorskip("dimod")
+    cqm = dimod.CQM()
+    cqm.add_constraint(dimod.Binary("a") * dimod.Integer("b") <= 1, "w", weight=2)
+    samples = {"lp": lp, "mps": mps, "opb": opb, "wbo": wbo, "qplib": qplib, "cqm": cqm.to_file().read()}
+    assert all(read(data).size for data in samples.values())
+    for format, data in [*samples.items()] * 200:
         try:
             problem = read(damaged(data, generator), format=format)
         except lehr.InputError as error:

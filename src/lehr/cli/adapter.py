@@ -6,6 +6,7 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from lehr.cli.report import json_keys
 from lehr.formats.request import ProblemFile
 from lehr.formats.source import Source, suffix_of
 
@@ -63,7 +64,9 @@ class ProblemAdapter(ProblemFile):
         fields["labels"] = list(result.labels)
         fields["values"] = _finite(result.values)
         fields["trace"] = {name: _finite(result.trace[name]) for name in result.trace.dtype.names or ()}
+        fields |= {name: json_keys(fields[name]) for name in ("violated", "hardest", "penalties") if name in fields}
         fields |= self._json_fields(result)
+        fields.pop("near_misses", None)
         if not result.feasible:
             fields |= {"solution": None, "value": None, "nearest": result.solution}
         return json.dumps(self.fields() | fields, default=lambda value: value.tolist())

@@ -1,4 +1,4 @@
-"""How the commands describe binary problems, clauses and integer models, and show, save and read their solutions."""
+"""How the commands describe binary problems and clauses, and show, save and read their solutions."""
 
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lehr.base.errors import InputError
-from lehr.binary.problems import MaxCut, Qubo
+from lehr.binary.problems import MaxCut
 from lehr.cli.adapter import ProblemAdapter
-from lehr.cli.report import plural
 from lehr.formats import solutions
 from lehr.formats.source import Source
 from lehr.formats.tables.cells import as_written, float_or_nan
@@ -34,11 +33,11 @@ class BinaryAdapter(ProblemAdapter):
         clamp: dict[Hashable, Any] = {}
         for assignment in assignments:
             name, equals, text = assignment.rpartition("=")
-            if not equals or not (value := float_or_nan(text)).is_integer():
+            if not equals or not np.isfinite(value := float_or_nan(text)):
                 raise InputError(f"--clamp takes LABEL=VALUE, such as 7=1, not {assignment!r}")
             if name not in labels:
                 raise InputError(f"--clamp names {name!r}, which is not a variable of the problem")
-            if clamp.setdefault(labels[name], int(value)) != value:
+            if clamp.setdefault(labels[name], as_written(value)) != value:
                 raise InputError(f"--clamp gives {name!r} two different values")
         return clamp
 
@@ -60,22 +59,3 @@ class ClauseAdapter(BinaryAdapter):
 
     def check_sampling(self) -> None:
         raise InputError(f"{self.name}: clauses can be solved, but not sampled")
-
-
-class LpAdapter(BinaryAdapter):
-    def _size(self) -> str:
-        variable = "binary variable" if isinstance(self.problem, Qubo) else "integer variable"
-        return f"{plural(self.problem.size, variable)}, {plural(len(self.problem.constraints or ()), 'constraint')}"
-
-    def read_solution(self, source: Source) -> Any:
-        values = solutions.read_numbers(source, self.problem.labels)
-        with source.blamed():
-            return self.problem.as_state("solution", values)
-
-    def check_sampling(self) -> None:
-        if not isinstance(self.problem, Qubo) or self.problem.constraints:
-            raise InputError(f"{self.name}: a model with constraints or integers cannot be sampled; use lehr solve")
-
-    def solution_line(self, result: "Result") -> str:
-        shown = [f"{label}={as_written(value)}" for label, value in result.as_dict().items() if value]
-        return " ".join(shown if len(shown) == len(result.labels) else [*shown, solutions.OTHERS_ARE_ZERO])

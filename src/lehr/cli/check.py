@@ -8,7 +8,7 @@ import click
 from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import read_problem
-from lehr.cli.report import INFEASIBLE, print_error, problem_lines, summarise
+from lehr.cli.report import INFEASIBLE, constraint_lines, json_keys, print_error, problem_lines, summarise
 
 
 @click.command(short_help="Score a saved solution.")
@@ -34,11 +34,14 @@ def check(ctx: click.Context, /, file: str, solution: str, as_json: bool, **sett
     state = adapter.read_solution(Source.open(solution))
     value = problem.evaluate(state)
     violated = problem.violations(state) if hasattr(problem, "violations") else {}
+    penalties = problem.penalties(state) if hasattr(problem, "penalties") else {}
     if as_json:
-        verdict = {"value": value, "feasible": not violated} | ({"violated": violated} if violated else {})
+        named = {name: json_keys(each) for name, each in (("violated", violated), ("penalties", penalties)) if each}
+        verdict = {"value": value, "feasible": not violated} | named
         click.echo(json.dumps(adapter.fields() | verdict))
     else:
-        summarise(problem_lines(adapter) | {"value": f"{value}, but not feasible" if violated else value})
+        lines = problem_lines(adapter) | {"value": f"{value}, but not feasible" if violated else value}
+        summarise(lines | constraint_lines(violated, penalties=penalties))
     if violated:
         from lehr.binary.constraints import listed
 

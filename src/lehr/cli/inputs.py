@@ -58,10 +58,13 @@ def open_problem(file: str, **options: Any) -> "ProblemAdapter":
         from lehr.cli.tour_adapter import TourAdapter
 
         return TourAdapter(**vars(loaded))
-    from lehr.cli.binary_adapters import BinaryAdapter, ClauseAdapter, LpAdapter
+    if loaded.format in MODEL_FORMATS:
+        from lehr.cli.model_adapter import ModelAdapter
 
-    adapters = dict.fromkeys(MODEL_FORMATS, LpAdapter) | {"cnf": ClauseAdapter, "wcnf": ClauseAdapter}
-    return adapters.get(loaded.format, BinaryAdapter)(**vars(loaded))
+        return ModelAdapter(**vars(loaded))
+    from lehr.cli.binary_adapters import BinaryAdapter, ClauseAdapter
+
+    return (ClauseAdapter if loaded.format in ("cnf", "wcnf") else BinaryAdapter)(**vars(loaded))
 
 
 def read_states(adapter: "ProblemAdapter", settings: dict[str, Any]) -> dict[str, Any]:

@@ -62,14 +62,15 @@ problem_file = _together(
     click.option(
         "--format",
         metavar="NAME",
-        help="maxcut, orlib, biqmac, qbsolv, coo, bqm, matrix, lp or mps; for tours, tsplib, places or distances. "
+        help="maxcut, orlib, biqmac, qbsolv, coo, bqm or matrix; for tours, tsplib, places or distances. "
+        "For models, lp, mps, opb, wbo, qplib or cqm. "
         "For graphs, edgelist, adjlist, dimacs, metis, graphml, gml, gexf, pajek or nodelink. "
         "For DIMACS clauses, cnf or wcnf. By default the content and extension decide.",
     ),
     click.option(
         "--instance", type=int, metavar="N", help="Which problem of a bundle, or sheet of a workbook, from 1."
     ),
-    click.option("--maximize/--minimize", default=None, help="The sense of a QUBO, in place of its format's own."),
+    click.option("--maximize/--minimize", default=None, help="The sense of a QUBO or model, in place of its file's."),
 )
 
 tour = _together(

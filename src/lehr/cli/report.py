@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 BAD_INPUT = 2
 INFEASIBLE = 3
 INTERRUPTED = 130
+_CONSTRAINTS_SHOWN = 10
 STOPS = {"done": "finished", "time": "time limit", "target": "target reached", "interrupted": "interrupted"}
 
 
@@ -48,6 +49,30 @@ def problem_lines(adapter: "ProblemAdapter") -> dict[str, str]:
     """Say how a file was read and in which sense."""
     notes = f" ({'; '.join(adapter.notes)})" if adapter.notes else ""
     return {"file": adapter.name, "format": adapter.format + notes, "problem": adapter.description()}
+
+
+def constraint_lines(violated: Any = None, hardest: Any = None, penalties: Any = None) -> dict[str, str]:
+    """Name the constraints that are broken, those that were broken most often, and those that are paid for."""
+    entries = {
+        "broken": [f"{name} is {abs(by):.6g} too {'high' if by > 0 else 'low'}" for name, by in _named(violated)],
+        "hardest": [f"{name} in {share:.0%}" for name, share in _named(hardest)],
+        "paid": [f"{cost:.10g} for {name}" for name, cost in _named(penalties)],
+    }
+    lines = {}
+    for heading, parts in entries.items():
+        if parts:
+            more = len(parts) - _CONSTRAINTS_SHOWN
+            lines[heading] = ", ".join(parts[:_CONSTRAINTS_SHOWN]) + f", and {more:,} more (see --json)" * (more > 0)
+    return lines
+
+
+def json_keys(by_constraint: Any) -> dict[str, Any]:
+    """JSON's keys are text, but dimod's labels may be tuples."""
+    return dict(_named(by_constraint))
+
+
+def _named(by_constraint: Any) -> list[tuple[str, Any]]:
+    return [(str(name), value) for name, value in (by_constraint or {}).items()]
 
 
 def plural(count: int, noun: str, nouns: str = "") -> str:

@@ -1,11 +1,12 @@
 """`lehr solve`."""
 
+import json
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import lehr
-from lehr.base.errors import InputError
+from lehr.base.errors import InputError, UnboundedError
 from lehr.cli import options
 from lehr.cli.inputs import check_destinations, read_problem, read_states
 from lehr.cli.report import (
@@ -13,6 +14,7 @@ from lehr.cli.report import (
     INFEASIBLE,
     INTERRUPTED,
     STOPS,
+    constraint_lines,
     plural,
     print_error,
     problem_lines,
@@ -71,7 +73,14 @@ def solve(
     check_destinations(file, out, plot, as_json, refused=[".npz"])
     adapter, settings = read_problem(file, settings)
     workbook.check_fits(out, 1 + adapter.problem.size, 2)
-    result = lehr.solve(adapter.problem, **read_states(adapter, settings))
+    try:
+        result = lehr.solve(adapter.problem, **read_states(adapter, settings))
+    except UnboundedError:
+        if as_json:
+            click.echo(json.dumps(adapter.fields() | {"unbounded": True, "solution": None, "value": None}))
+        else:
+            summarise(problem_lines(adapter) | {"solution": "none is best, proved unbounded"}, err=out == "-")
+        raise
 
     status = INTERRUPTED if result.stop == "interrupted" else 0 if result.feasible else INFEASIBLE
     if not result.feasible:
@@ -116,12 +125,14 @@ def _report_failure(
     """Nothing is saved or drawn, so that no file holds a state that could be taken for an answer."""
     from lehr.binary.constraints import listed
 
+    violated, hardest = getattr(result, "violated", None), getattr(result, "hardest", None)
     if as_json:
         click.echo(adapter.as_json(result))
     else:
-        summarise(problem_lines(adapter) | _search_lines(result) | {"solution": "none found"}, err=out == "-")
-    message = "no feasible solution was found"
-    if violated := getattr(result, "violated", None):
+        lines = problem_lines(adapter) | _search_lines(result) | constraint_lines(violated, hardest)
+        summarise(lines | {"solution": "none exists" if result.infeasible else "none found"}, err=out == "-")
+    message = "it is proved that no solution is feasible" if result.infeasible else "no feasible solution was found"
+    if violated:
         message += f"; in the nearest state, constraint {listed(violated)}"
     if unwritten := [path for path in (out, plot) if path not in (None, "-")]:
         message += f"; nothing was written to {' or '.join(map(str, unwritten))}"
@@ -132,11 +143,12 @@ def _search_lines(result: "lehr.Result") -> dict[str, Any]:
     runs = plural(len(result.values), "run")
     return {
         "search": f"{result.method}, {runs}, {result.evaluations:.3g} moves in {result.seconds:.2f} s",
-        "stop": STOPS[result.stop] + ", proved optimal" * result.optimal,
+        "stop": STOPS[result.stop] + ", proved optimal" * result.optimal + ", proved infeasible" * result.infeasible,
         "seed": result.seed,
     }
 
 
 def _result_lines(result: "lehr.Result") -> dict[str, Any]:
     top = {"top": ", ".join(map(str, result.top_values.tolist()))} if len(result.top_values) else {}
-    return _search_lines(result) | {"value": result.value} | top
+    paid = constraint_lines(penalties=getattr(result, "penalties", None))
+    return _search_lines(result) | {"value": result.value} | paid | top

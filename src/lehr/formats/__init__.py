@@ -25,7 +25,7 @@ __all__ = ["read"]
 _TOUR_FORMATS = ("tsplib", "places", "distances")
 _GRAPH_FORMATS = ("edgelist", "adjlist", "dimacs", "metis", "graphml", "gml", "gexf", "pajek", "nodelink")
 _BINARY_FORMATS = ("maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm", "matrix", *_GRAPH_FORMATS)
-MODEL_FORMATS = ("lp", "mps", "opb", "wbo", "cqm")
+MODEL_FORMATS = ("lp", "mps", "opb", "wbo", "qplib", "cqm")
 FORMATS = (*_BINARY_FORMATS, *MODEL_FORMATS, *_TOUR_FORMATS, "cnf", "wcnf")
 
 
@@ -40,17 +40,17 @@ def read(
     last: str | int | None = None,
     columns: Mapping[str, str | None] | None = None,
 ) -> "BinaryProblem | Model | Polynomial | Tsp":
-    """Read an Ising, QUBO, Max-Cut, integer, MaxSAT or travelling-salesman problem from a file.
+    """Read an Ising, QUBO, Max-Cut, constrained, MaxSAT or travelling-salesman problem from a file.
 
     Args:
         path: The file, which may be compressed with gzip, xz or bzip2, or "-" for standard input.
         format: "maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm" or "matrix"; for graphs also "edgelist", "adjlist",
-            "dimacs", "metis", "graphml", "gml", "gexf", "pajek" or "nodelink"; for models with constraints "lp" or
-            "mps"; for tours "tsplib", "places" or "distances"; for DIMACS clauses "cnf" or "wcnf". By default the
-            content and the extension decide, and a file that could mean two things is an error.
+            "dimacs", "metis", "graphml", "gml", "gexf", "pajek" or "nodelink"; for models with constraints "lp", "mps",
+            "opb", "wbo", "qplib" or "cqm"; for tours "tsplib", "places" or "distances"; for DIMACS clauses "cnf" or
+            "wcnf". By default the content and the extension decide, and a file that could mean two things is an error.
         instance: Which problem of an OR-Library bundle, or which sheet of a workbook, counted from 1. It is needed
             only where there are several.
-        maximize: Whether to maximise a QUBO or an LP or MPS model. By default its file or format decides.
+        maximize: Whether to maximise a QUBO or a model. By default its file or format decides.
         closed: Whether a tour returns to its first city, as it does by default.
         first: The city at which a tour begins, by its name or number in the file. By default any.
         last: The city at which an open path ends, likewise. It needs `closed=False`.
@@ -59,8 +59,8 @@ def read(
             `{"weight": None}` makes every edge weigh 1.
 
     Returns:
-        An `Ising`, `Qubo` or `MaxCut`; a problem in integers for an LP or MPS model that is not binary; a `Polynomial`
-        for clauses; or a `Tsp`. Its `labels` are the file's own numbers or names.
+        An `Ising`, `Qubo` or `MaxCut`; a `Model` for a model that is more than bits under hard linear constraints;
+        a `Polynomial` for clauses; or a `Tsp`. Its `labels` are the file's own numbers or names.
 
     Raises:
         InputError: With the file, the line and the cause, if the file is damaged, ambiguous or over a limit.
@@ -112,6 +112,10 @@ def _parse(request: ReadRequest, format: str | None) -> ProblemFile:
         from lehr.formats.opb import read_opb
 
         return read_opb(request, format)
+    if format == "qplib":
+        from lehr.formats.qplib import read_qplib
+
+        return read_qplib(request)
     if format == "cqm":
         from lehr.formats.cqm import read_cqm
 

@@ -21,6 +21,7 @@ _LP = re.compile(
 )
 _MPS = re.compile(r"^ROWS[ \t]*+\n[ \t]*+[NLGE][ \t]", re.MULTILINE)
 _OPB = re.compile(r"\* *#variable=|(?:\s*+\*.*+)*+\s*+(?:soft ?:|(?:m(?:in|ax) ?:)?\s*+[-+]?\d++ ++~?x\d++[ ;])")
+_QPLIB = re.compile(r"(?:\s*+[#!%].*+)*+\s*+\S.*+\s++[LDCQ][CBMIG][NBLDCQ]\b.*+\s++m(?:in|ax)imi[sz]e\b", re.I)
 # A table may have a column called road_section, but other names follow it.
 TSPLIB = re.compile(
     r"^[ \t]*+(EDGE_WEIGHT_TYPE[ \t]*+:|[A-Z_]{3,20}_SECTION[ \t:]*+($|\d))", re.MULTILINE | re.IGNORECASE
@@ -70,10 +71,12 @@ def _clause_format(source: Source) -> str | None:
 def _model_format(source: Source) -> str | None:
     if source.data.startswith((b"DIMODCQM", b"DIMODQM", b"DIMODDQM")):
         return "cqm"
-    if source.suffix in (".lp", ".mps", ".opb", ".wbo", ".cqm"):
+    if source.suffix in (".lp", ".mps", ".opb", ".wbo", ".qplib", ".cqm"):
         return source.suffix[1:]
     if _OPB.match(source.head):
         return "opb"
+    if _QPLIB.match(source.head):
+        return "qplib"
     return "lp" if _LP.match(source.head) else "mps" if _MPS.search(source.head) else None
 
 

@@ -22,7 +22,7 @@ _COMMENT = re.compile(r"\*(?<![^\n]\*).*+")
 _OPENING = re.compile(r"\s*+(min|max|soft)[ \t]*+:")
 _TOP = re.compile(rf"\s*+({_NUMBER})?\s*+;")
 # Each group is one kind of word.
-_WORD = re.compile(rf"({_NUMBER})|(~?[^\W\d][^\s~<>=:+]*+)|(>=)|(<=)|(=)|(;)|\[({_NUMBER})\]")
+_WORD = re.compile(rf"({_NUMBER})|(~?[^\W\d][^\s~<>=:+#]*+)|(>=)|(<=)|(=)|(;)|\[({_NUMBER})\]")
 _OTHER, _COEFFICIENT, _LITERAL, _AT_LEAST, _AT_MOST, _EQUAL, _END, _WEIGHT = range(8)
 _SPACED = {";": " ; ", "≥": ">=", "≤": "<=", "=": " = ", "> =": " >=", "< =": " <=", "*": " ", "+ ": "+", "- ": "-"}
 _CHUNK = re.compile(r"(?s:.{1,1000000})\S*+")
@@ -77,11 +77,11 @@ def read_opb(request: ReadRequest, format: str) -> ProblemFile:
 
 def completed(model: Any, given: dict[str, Any]) -> dict[str, Any]:
     """A solution in the file's own variables, with those that the reader added."""
-    state = dict.fromkeys(model.labels, 0) | given
-    added = [label for label in model.labels if label not in given]
+    added = [label for label in model.labels if label not in given and ("*" in label or "#" in label)]
+    state = dict.fromkeys(added, 0) | given
     for label in added:
         if "*" in label:
-            state[label] = int(all(state[name.lstrip("~")] != (name[0] == "~") for name in label.split("*")))
+            state[label] = int(all(state.get(name.lstrip("~")) != (name[0] == "~") for name in label.split("*")))
     if switches := [label for label in added if label.startswith(f"{_BROKEN}#")]:
         broken = model.violations(state)
         state |= {label: int(label.removeprefix(_BROKEN) in broken) for label in switches}
@@ -225,5 +225,5 @@ def _rescale(request: ReadRequest, model: Model) -> None:
     scale, offset = float(stated.get("scale", 1)), float(stated.get("offset", 0))
     if (scale, offset) != (1, 0):
         model.linear, model.quadratic = scale * model.linear, scale * model.quadratic
-        model.offset, model.maximize = scale * model.offset + offset, model.maximize != (scale < 0)
-        request.notes.append(f"the objective has the scale {scale:g} and the offset {offset:g} that comments give")
+        model.offset, model.maximize = scale * (model.offset + offset), model.maximize != (scale < 0)
+        request.notes.append("the objective is scaled and shifted as SCIP's comments say")

@@ -1,4 +1,4 @@
-"""Solutions of binary and integer problems: the forms that Lehr writes, and those that people have."""
+"""Solutions of binary problems and models: the forms that Lehr writes, and those that people have."""
 
 import json
 import re
@@ -22,11 +22,12 @@ if TYPE_CHECKING:
 _TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"|#.*|[^\s,;:=()\[\]]+')
 _WORD = re.compile(r'"?(?!nan)[^\W\d]', re.IGNORECASE)
 _PAIR = re.compile(r"(\S+?)(?:\s*+[,;:=]\s*+|\s++)([-+.\w]++)")
+_ASSIGNMENT = re.compile(r'(?:"(?:[^"\\\n]|\\.)*+")?\S++')
 _SIGNS = {"0": "0", "1": "1", "+": "1", "-": "-1"}
 _HEADER = ("variable", "value")
 # A comment or a bracketed list, which tables do not have.
 _FREE_FORM = re.compile(r"^#(?![,;\t])|[ \t]# |\A\s*+[\[(]", re.MULTILINE)
-OTHERS_ARE_ZERO = "(all others are 0)"
+_OTHERS_ARE_ZERO = "(all others are 0)"
 _INTEGRALITY_TOLERANCE = 1e-6
 
 _LabelledValues = tuple[list[str] | None, list[Any], list[int] | None]
@@ -39,6 +40,13 @@ def as_file(result: "Result", suffix: str) -> bytes:
     if suffix in TABLE_SUFFIXES:
         return write_table([_HEADER, *((_cell(label), value) for label, value in pairs)], suffix)
     return "".join(f"{_spelling(label)} {value}\n" for label, value in pairs).encode(errors="backslashreplace")
+
+
+def as_line(result: "Result") -> str:
+    """`name=value` for each variable that is not 0. A name is quoted unless it is one plain word."""
+    pairs = zip(result.labels, result.solution.tolist(), strict=True)
+    shown = [f"{_word(label)}={as_written(value)}" for label, value in pairs if value]
+    return " ".join(shown if len(shown) == len(result.labels) else [*shown, _OTHERS_ARE_ZERO])
 
 
 def read_solution(source: Source, problem: BinaryProblem, notes: list[str]) -> NDArray[np.int8]:
@@ -64,15 +72,19 @@ def read_solution(source: Source, problem: BinaryProblem, notes: list[str]) -> N
     return np.where(state > 0, high, low).astype(np.int8)
 
 
-def read_numbers(source: Source, names: Sequence[Hashable]) -> NDArray[np.float64]:
-    """Read a number for each variable of a model whose names, like `x(1,2)`, hold no spaces."""
+def read_numbers(source: Source, names: Sequence[Hashable], integer: Any) -> NDArray[np.float64]:
+    """Read a number for each variable of a model, whose names may be like `x(1,2)`. `integer` marks the whole ones."""
     text = "" if workbook.matches(source) else source.text(names=True).strip()
-    known = dict.fromkeys(map(str, names), "0")
-    pairs = [word.rpartition("=") for word in text.removesuffix(OTHERS_ARE_ZERO).split()]
-    if text.endswith(OTHERS_ARE_ZERO) or (pairs and all(equals and name in known for name, equals, _ in pairs)):
+    known = dict.fromkeys(map(_word, names), "0")
+    pairs = [word.rpartition("=") for word in _ASSIGNMENT.findall(text.removesuffix(_OTHERS_ARE_ZERO))]
+    if text.endswith(_OTHERS_ARE_ZERO) or (pairs and all(equals and name in known for name, equals, _ in pairs)):
         given = [(name, value) for name, _, value in pairs]
-        given += (known.items() - {(name, "0") for name, _ in given}) if text.endswith(OTHERS_ARE_ZERO) else []
-        entries: _LabelledValues = [_spelling(name) for name, _ in given], [value for _, value in given], None
+        given += (known.items() - {(name, "0") for name, _ in given}) if text.endswith(_OTHERS_ARE_ZERO) else []
+        entries: _LabelledValues = (
+            [_spelling(_unquoted(name)) for name, _ in given],
+            [value for _, value in given],
+            None,
+        )
     else:
         entries = _entries(source, names, known)
     labels, values, lines = entries
@@ -80,20 +92,34 @@ def read_numbers(source: Source, names: Sequence[Hashable]) -> NDArray[np.float6
     if not np.isfinite(state).all():
         place = int(np.isfinite(state).argmin())
         raise source.error(f"{str(values[place])[:40]!r} is not a number", lines[place] if lines else None)
+    state = _ordered(source, state, names, labels, lines)
     # MIP solvers report integers only to a tolerance.
-    state = np.where(np.abs(state - np.rint(state)) <= _INTEGRALITY_TOLERANCE, np.rint(state), state)
-    return _ordered(source, state, names, labels, lines)
+    return np.where(integer & (np.abs(state - np.rint(state)) <= _INTEGRALITY_TOLERANCE), np.rint(state), state)
 
 
 def without_solver_lines(source: Source) -> Source:
     """Turn the `v` lines of a SAT or MaxSAT solver, of signed variables or bits, into what `read_solution` takes."""
-    text = "" if workbook.matches(source) else source.text()
-    words = " ".join(re.findall(r"^v[ \t]+(.*)", text, re.MULTILINE)).split()
-    if not words:
+    if not (words := _solver_words(source)):
         return source
     if len(words) > 1 or words[0].startswith("-"):
         words = [f"{word.removeprefix('-')} {int(word[0] != '-')}" for word in words if word != "0"]
     return Source(source.name, "\n".join(words).encode())
+
+
+def solver_literals(source: Source) -> dict[str, int]:
+    """The values in the `v` lines of a pseudo-Boolean solver, such as `v x1 -x2`."""
+    words = [word for word in _solver_words(source) if not is_number(word)]
+    return {word.lstrip("-~"): int(word[0] not in "-~") for word in words}
+
+
+def _solver_words(source: Source) -> list[str]:
+    text = "" if workbook.matches(source) else source.text()
+    return " ".join(re.findall(r"^v[ \t]+(.*)", text, re.MULTILINE)).split()
+
+
+def _word(label: Hashable) -> str:
+    text = label_text(label)
+    return text if text.isprintable() and text.split() == [text] and text[0] != '"' else json.dumps(text)
 
 
 def label_text(label: Hashable) -> str:

@@ -55,14 +55,10 @@ def _explained(source: Source, text: str, message: str, format: str) -> InputErr
     cause = re.sub(r"^\w+: *", "", unescaped(message.partition("\n")[0])).strip()
     place = re.search(r"--> the file:(\d+):(\d+)", message)
     line = int(place[1]) if place else None
+    if "quadratic constraints are not supported" in cause:
+        return source.error("only the objective's [ ] is divided by 2; in a constraint, leave that out", line)
     if "not supported by HiGHS" in cause:
-        cause = cause.replace(" by HiGHS", "")
-        if place and not cause.startswith("SOS"):
-            *before, last = text.split("\n")[:line]
-            above = "\n".join([*before, last[: int(place[2])]])
-            if name := re.search(r"(?<!\S)([^\s:]++)\s*+:[^:<>=]*+(?:=[^:<>=]*+)?\Z", above):
-                cause += f": {unescaped(name[1])!r}"
-        return source.error(f"{cause}; use linear constraints, or a MIP solver", line)
+        return source.error(cause.replace(" by HiGHS", ""), line)
     if "left-hand side of a constraint is ignored" in cause:
         return source.error("a constraint has a constant on its left-hand side; move it to the right", line)
     if "more warnings were not shown" in cause:

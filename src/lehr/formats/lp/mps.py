@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from lehr.formats.lp.extensions import Extensions
 from lehr.formats.lp.highs import error_at, escaped, parse
+from lehr.formats.lp.mps_extensions import without_extensions
 from lehr.formats.request import ReadRequest
 from lehr.formats.source import Source
 
@@ -27,18 +29,19 @@ _NO_VALUE = re.compile(r"^[ \t]*+(?:\S++[ \t]++\S++[ \t]*+){1,2}+$", re.MULTILIN
 _KEYWORD_AS_NAME = re.compile(r"(?<=[ \t])(?:OBJSENSE|QSECTION|QCMATRIX|CSECTION)(?!\S)|(?<!\S)NAME(?!\S)", _FLAGS)
 
 
-def parse_mps(request: ReadRequest, text: str) -> tuple[Any, bool]:
-    """Return the `HighsModel`, and whether the file maximises."""
+def parse_mps(request: ReadRequest, text: str, extensions: Extensions) -> tuple[Any, bool]:
+    """Return the `HighsModel` and whether the file maximises, and add to `extensions` what that cannot hold."""
     source, commented = request.source, bool(_SENSE_COMMENT.search(text))
     text, sense = _without_setting(source, _MORE_ROWS.sub("", _COMMENT.sub("", text)), "OBJSENSE")
     text, objective = _without_setting(source, text, "OBJNAME")
     if sense is not None and sense.upper() not in _SENSES:
         raise source.error(f"OBJSENSE must be MAX or MIN, not {sense[:40]!r}")
-    rows, columns, end = (_heading(source, text, name) for name in ("ROWS", "COLUMNS", "ENDATA"))
-    _check_sections(source, text, rows, columns, end)
+    rows, columns = _heading(source, text, "ROWS"), _heading(source, text, "COLUMNS")
     declared = _objective_first(request, text[rows.start() : columns.start()], objective)
-    body = _KEYWORD_AS_NAME.sub(escaped, declared + text[columns.start() :])
-    model = parse(source, f"NAME\n{body}", "mps")
+    _check_sections(source, text, rows, columns, _heading(source, text, "ENDATA"))
+    body = "\n" * text.count("\n", 0, rows.start()) + _KEYWORD_AS_NAME.sub(escaped, declared + text[columns.start() :])
+    free = _FREE_ROW.search(body)
+    model = parse(source, "NAME\n" + without_extensions(source, body, free[1] if free else "", extensions), "mps")
     if sense is None:
         if commented and _is_negated(request, text, model.lp_):
             model.lp_.col_cost_, model.lp_.offset_ = 0 - np.array(model.lp_.col_cost_), 0 - model.lp_.offset_

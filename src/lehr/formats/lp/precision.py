@@ -24,6 +24,7 @@ def widen_tolerance(request: ReadRequest, model: Model) -> None:
     """
     rows = model.constraints
     matrix, whole = rows.matrix, (model.integrality == INTEGER) | (model.low == model.high)
+    whole = np.r_[whole, whole[rows.pairs].all(axis=1)]
     discrete = abs(matrix) @ ~whole == 0
     if not discrete.any():
         return
@@ -33,7 +34,8 @@ def widen_tolerance(request: ReadRequest, model: Model) -> None:
     if not errors.any():
         return
     errors, bound_errors = errors[: matrix.nnz], errors[matrix.nnz :].reshape(bounds.shape)
-    low, high = model.low, model.high
+    reach = np.maximum(np.abs(model.low), np.abs(model.high)).clip(max=1e100)[rows.pairs].prod(axis=1)
+    low, high = np.r_[model.low, -reach], np.r_[model.high, reach]
     low, high = np.nan_to_num(tightened(rows, low, high, whole & (high > low + 1)), posinf=0, neginf=0)
 
     def by_row(values: Vector) -> sparse.csr_array:
