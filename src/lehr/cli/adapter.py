@@ -3,10 +3,9 @@
 import dataclasses
 import json
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from lehr.cli.report import json_keys
 from lehr.formats.request import ProblemFile
 from lehr.formats.source import Source, suffix_of
 
@@ -76,6 +75,11 @@ class ProblemAdapter(ProblemFile):
 
     def _file_contents(self, result: "Result", suffix: str) -> bytes:
         raise NotImplementedError
+
+
+def json_keys(by_constraint: Mapping[Hashable, float]) -> dict[str, float]:
+    """JSON's keys are text, but dimod's labels may be tuples."""
+    return {str(name): value for name, value in by_constraint.items()}
 
 
 def _finite(values: Any) -> list[float | None]:

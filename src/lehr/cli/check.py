@@ -8,7 +8,7 @@ import click
 from lehr.base.errors import InputError
 from lehr.cli import options
 from lehr.cli.inputs import read_problem
-from lehr.cli.report import INFEASIBLE, constraint_lines, json_keys, print_error, problem_lines, summarise
+from lehr.cli.report import INFEASIBLE, constraint_lines, print_error, problem_lines, summarise
 
 
 @click.command(short_help="Score a saved solution.")
@@ -25,6 +25,7 @@ def check(ctx: click.Context, /, file: str, solution: str, as_json: bool, **sett
     Either file may be compressed with gzip, xz or bzip2, or be - for standard input. A solution that breaks a
     constraint exits with status 3.
     """
+    from lehr.cli.adapter import json_keys
     from lehr.formats.source import Source
 
     if file == solution == "-":

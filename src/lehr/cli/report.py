@@ -54,9 +54,11 @@ def problem_lines(adapter: "ProblemAdapter") -> dict[str, str]:
 def constraint_lines(violated: Any = None, hardest: Any = None, penalties: Any = None) -> dict[str, str]:
     """Name the constraints that are broken, those that were broken most often, and those that are paid for."""
     entries = {
-        "broken": [f"{name} is {abs(by):.6g} too {'high' if by > 0 else 'low'}" for name, by in _named(violated)],
-        "hardest": [f"{name} in {share:.0%}" for name, share in _named(hardest)],
-        "paid": [f"{cost:.10g} for {name}" for name, cost in _named(penalties)],
+        "broken": [
+            f"{name} is {abs(by):.6g} too {'high' if by > 0 else 'low'}" for name, by in (violated or {}).items()
+        ],
+        "hardest": [f"{name} in {share:.0%}" for name, share in (hardest or {}).items()],
+        "paid": [f"{cost:.10g} for {name}" for name, cost in (penalties or {}).items()],
     }
     lines = {}
     for heading, parts in entries.items():
@@ -64,15 +66,6 @@ def constraint_lines(violated: Any = None, hardest: Any = None, penalties: Any =
             more = len(parts) - _CONSTRAINTS_SHOWN
             lines[heading] = ", ".join(parts[:_CONSTRAINTS_SHOWN]) + f", and {more:,} more (see --json)" * (more > 0)
     return lines
-
-
-def json_keys(by_constraint: Any) -> dict[str, Any]:
-    """JSON's keys are text, but dimod's labels may be tuples."""
-    return dict(_named(by_constraint))
-
-
-def _named(by_constraint: Any) -> list[tuple[str, Any]]:
-    return [(str(name), value) for name, value in (by_constraint or {}).items()]
 
 
 def plural(count: int, noun: str, nouns: str = "") -> str:

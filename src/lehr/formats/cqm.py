@@ -84,7 +84,7 @@ def _rows(cqm: Any, labels: list[Hashable], numbered: bool) -> Rows:
 
 
 def _terms(expressions: Sequence[Any], size: int) -> tuple[sparse.csr_array, ProductTerms]:
-    """A row for each expression, from the arrays that dimod saves. Its public iterators take thirty times as long."""
+    """A row for each expression, from the arrays that dimod saves. Its public iterators go term by term."""
     indices = [expression._iindices() for expression in expressions]
     columns = np.concatenate([np.zeros(0, np.int64), *indices])
     starts = np.fromiter(itertools.accumulate(map(len, indices), initial=0), np.int64)

@@ -29,7 +29,7 @@ _CHUNK = re.compile(r"(?s:.{1,1000000})\S*+")
 _BROKEN = "broken"
 
 
-class _Terms(NamedTuple):
+class _LiteralProducts(NamedTuple):
     """Products of two literals. Literal 2k is variable k, 2k + 1 is its negation, and −1 is true."""
 
     rows: Indices
@@ -124,7 +124,7 @@ class _Statements:
         for term in np.flatnonzero(degrees > 2).tolist():
             *factors, second[term] = sorted(literals[heads[term] + 1 :][: degrees[term]].tolist())
             first[term] = self._conjunction(factors)
-        self.terms = _Terms(rows, first, second, numbers[codes[heads]])
+        self.terms = _LiteralProducts(rows, first, second, numbers[codes[heads]])
         self.totals = np.bincount(rows, np.abs(self.terms.values), len(ends))
         if len(huge := np.flatnonzero(self.totals[1:] >= 2**53)):
             raise self.error(ends[huge[0] + 1], "the coefficients add up to 2**53 or more, where sums are not exact")
@@ -181,7 +181,11 @@ def _model(statements: _Statements, top: float) -> Model:
     names: list[Hashable] = [*(f"#{row}" for row in range(count)), *labels[len(labels) - added :]]
     first, second, defined = np.array([(*pair, y) for pair, y in statements.definitions.items()], int).reshape(-1, 3).T
     rows, true = count + np.arange(added), np.full(added, -1)
-    parts = [statements.terms, _Terms(rows, first, second, np.ones(added)), _Terms(rows, defined, true, true * 1.0)]
+    parts = [
+        statements.terms,
+        _LiteralProducts(rows, first, second, np.ones(added)),
+        _LiteralProducts(rows, defined, true, true * 1.0),
+    ]
     low = np.r_[np.where(relations == _AT_MOST, -np.inf, statements.limits), np.zeros(added)]
     high = np.r_[np.where(relations == _AT_LEAST, np.inf, statements.limits), np.zeros(added)]
 
@@ -194,14 +198,14 @@ def _model(statements: _Statements, top: float) -> Model:
     switched = np.flatnonzero(soft & (capped | ~whole | (miss > 1)))
     switches, true = len(labels) + np.arange(len(switched)), np.full(len(switched), -1)
     labels = [*labels, *(f"{_BROKEN}{names[row]}" for row in switched.tolist())]
-    parts.append(_Terms(0 * switched, 2 * switches, true, weights[switched]))
+    parts.append(_LiteralProducts(0 * switched, 2 * switches, true, weights[switched]))
     if capped:
-        parts.append(_Terms(0 * switched + len(names), 2 * switches, true, weights[switched]))
+        parts.append(_LiteralProducts(0 * switched + len(names), 2 * switches, true, weights[switched]))
         names, low, high = [*names, "top"], np.r_[low, -np.inf], np.r_[high, top - 1]
     weights, indicators = np.r_[weights, np.full(len(names) - count, np.inf)], np.full(len(names), -1)
     weights[switched], indicators[switched] = np.inf, switches
 
-    terms = _Terms(*map(np.concatenate, zip(*parts, strict=True)))
+    terms = _LiteralProducts(*map(np.concatenate, zip(*parts, strict=True)))
     constants, matrix, (rows, first, second, values) = terms.expanded(len(names), len(labels))
     own = rows == 0
     constraints = Rows(

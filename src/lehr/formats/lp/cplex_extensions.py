@@ -20,14 +20,14 @@ _NEXT_WORDS = re.compile(r"\s*+(.{0,40})")
 
 def without_extensions(source: Source, text: str, extensions: Extensions) -> str:
     """Move these parts of a text that has no comments or subscripts to `extensions`."""
-    text = _Reader(source, text, extensions).without_sets()
+    text = _LpText(source, text, extensions).without_sets()
     if "->" in text or "<-" in text:
-        text = _INDICATOR.sub(_Reader(source, text, extensions).indicator, text)
-    return _BRACKET.sub(_Reader(source, text, extensions).bracket, text)
+        text = _INDICATOR.sub(_LpText(source, text, extensions).indicator, text)
+    return _BRACKET.sub(_LpText(source, text, extensions).bracket, text)
 
 
 @dataclass
-class _Reader:
+class _LpText:
     source: Source
     text: str
     extensions: Extensions

@@ -12,8 +12,9 @@ from lehr.formats.request import ReadRequest
 from lehr.formats.source import Source
 
 _FLAGS = re.IGNORECASE | re.MULTILINE
-_COMMENT = re.compile(r"^\*.*+", re.MULTILINE)
-_SENSE_COMMENT = re.compile(r"^\*[ \t]*+SENSE[ \t]*+:[ \t]*+MAX", _FLAGS)
+# Patterns that go through the whole file begin with a plain character, which is many times faster to search for.
+_COMMENT = re.compile(r"\*(?<![^\n]\*).*+")
+_SENSE_COMMENT = re.compile(r"\*(?<![^\n]\*)[ \t]*+(?i:SENSE[ \t]*+:[ \t]*+MAX)")
 _SENSES = dict.fromkeys(("MAX", "MAXIMIZE", "MAXIMISE", "MAXIMUM"), True)
 _SENSES |= dict.fromkeys(("MIN", "MINIMIZE", "MINIMISE", "MINIMUM"), False)
 # Both write twelve decimals, but PuLP 3 has 1e+00 and 1e-01 where PuLP 4 has 1e0 and 1e-1.
@@ -21,10 +22,11 @@ _PULP_3 = re.compile(r"\.\d{12}e(?:\+\d|-0)\d")
 _PULP_4 = re.compile(r"\.\d{12}e(?:\d++|-\d)\b")
 _NAME = re.compile(r"^[ \t]*+NAME\b.*+", _FLAGS)
 # These only tell a MIP solver when to look at a row.
-_MORE_ROWS = re.compile(r"^[ \t]*+(?:LAZYCONS(?:[ \t]++\d)?|USERCUTS)[ \t]*+$", _FLAGS)
+_MORE_ROWS = re.compile(r"\n[ \t]*+(?i:LAZYCONS(?:[ \t]++\d)?|USERCUTS)[ \t]*+(?=\n)")
 _NO_ROW = re.compile(r"^[ \t]*+(?![NLGE][ \t]++\S++[ \t]*+$)\S.*+", re.MULTILINE)
 _FREE_ROW = re.compile(r"^[ \t]*+N[ \t]++(\S++)", re.MULTILINE)
-_NO_VALUE = re.compile(r"^[ \t]*+(?:\S++[ \t]++\S++[ \t]*+){1,2}+$", re.MULTILINE)
+# Among the columns, a line has three words or five. Any other ends them, and must be a heading.
+_NO_COLUMN = re.compile(r"\n[ \t]*+(\S++)(?:[ \t]++(\S++)(?:[ \t]++\S++[ \t]++\S++)?)?[ \t]*+(?=\n|\Z)")
 # HiGHS takes a line that begins with one of these for a heading, and skips the rest of the section.
 _KEYWORD_AS_NAME = re.compile(r"(?<=[ \t])(?:OBJSENSE|QSECTION|QCMATRIX|CSECTION)(?!\S)|(?<!\S)NAME(?!\S)", _FLAGS)
 
@@ -32,14 +34,16 @@ _KEYWORD_AS_NAME = re.compile(r"(?<=[ \t])(?:OBJSENSE|QSECTION|QCMATRIX|CSECTION
 def parse_mps(request: ReadRequest, text: str, extensions: Extensions) -> tuple[Any, bool]:
     """Return the `HighsModel` and whether the file maximises, and add to `extensions` what that cannot hold."""
     source, commented = request.source, bool(_SENSE_COMMENT.search(text))
-    text, sense = _without_setting(source, _MORE_ROWS.sub("", _COMMENT.sub("", text)), "OBJSENSE")
+    text, sense = _without_setting(source, _MORE_ROWS.sub("\n", _COMMENT.sub("", text)), "OBJSENSE")
     text, objective = _without_setting(source, text, "OBJNAME")
     if sense is not None and sense.upper() not in _SENSES:
         raise source.error(f"OBJSENSE must be MAX or MIN, not {sense[:40]!r}")
     rows, columns = _heading(source, text, "ROWS"), _heading(source, text, "COLUMNS")
     declared = _objective_first(request, text[rows.start() : columns.start()], objective)
     _check_sections(source, text, rows, columns, _heading(source, text, "ENDATA"))
-    body = "\n" * text.count("\n", 0, rows.start()) + _KEYWORD_AS_NAME.sub(escaped, declared + text[columns.start() :])
+    body = "\n" * text.count("\n", 0, rows.start()) + declared + text[columns.start() :]
+    if any(map(body.upper().__contains__, ("NAME", "OBJSENSE", "SECTION", "QCMATRIX"))):
+        body = _KEYWORD_AS_NAME.sub(escaped, body)
     free = _FREE_ROW.search(body)
     model = parse(source, "NAME\n" + without_extensions(source, body, free[1] if free else "", extensions), "mps")
     if sense is None:
@@ -55,7 +59,7 @@ def parse_mps(request: ReadRequest, text: str, extensions: Extensions) -> tuple[
 def _without_setting(source: Source, text: str, section: str) -> tuple[str, str | None]:
     """Take out a section of one word, which may share its heading's line."""
     pattern = re.compile(rf"^[ \t]*+{section}\s++(\S++)[ \t]*+$", _FLAGS)
-    words = pattern.findall(text)
+    words = pattern.findall(text) if section in text.upper() else []
     if len({*words}) > 1:
         raise source.error(f"{section} is given more than once, as {' and '.join(word[:40] for word in words[:2])}")
     if not words:
@@ -72,11 +76,12 @@ def _heading(source: Source, text: str, name: str) -> re.Match[str]:
 def _check_sections(source: Source, text: str, rows: re.Match[str], columns: re.Match[str], end: re.Match[str]) -> None:
     above = _NAME.sub(lambda line: " " * len(line[0]), text[: rows.start()])
     words = re.compile(r"[^\s\x1a].*+")
-    next_heading = re.compile(r"^[ \t]*+\S++[ \t]*+$|^Q[A-Z]++[ \t]", re.MULTILINE).search(text, columns.end()) or end
+    last = _NO_COLUMN.search(text, columns.end())
+    short = last and last[2] and last[1].upper() not in ("QCMATRIX", "QSECTION") and words.match(text, last.start(1))
     for found, cause in (
         (words.search(above), "is not supported above ROWS, where only NAME, OBJSENSE and OBJNAME may stand"),
         (_NO_ROW.search(text, rows.end(), columns.start()), "is not a row: N, L, G or E, and a name without spaces"),
-        (_NO_VALUE.search(text, columns.end(), next_heading.start()), "lacks a coefficient, or is an unknown section"),
+        (short, "lacks a coefficient, or is an unknown section"),
         (words.search(text, end.end()), "follows ENDATA, which must end the file"),
     ):
         if found:
