@@ -15,7 +15,7 @@ from lehr.constrained.annealing import search as annealing
 from lehr.constrained.enumeration import Enumeration, is_small
 from lehr.constrained.heuristic import Fit, Heuristic
 from lehr.constrained.jumps import search as jumps
-from lehr.constrained.linear import whole
+from lehr.constrained.linear import turns as linear
 from lehr.constrained.model import Model
 from lehr.constrained.presolved import PresolvedModel
 from lehr.constrained.rows import Vector
@@ -29,7 +29,8 @@ METHODS = "auto", "anneal", "exact"
 
 Offer = Callable[[PresolvedModel, SolveOptions], Sequence[Heuristic]]
 # Heuristics take their turns in this order. Once a specialist is on offer, no more are asked for.
-OFFERS: list[Offer] = [unconstrained.offer, scheduling.offer, annealing.offer, jumps.offer, whole.offer]
+# `linear` is last, so that it polishes the reals of whatever the others find.
+OFFERS: list[Offer] = [unconstrained.offer, scheduling.offer, annealing.offer, jumps.offer, linear.offer]
 
 
 def begin_search(problem: Model | Qubo, options: SolveOptions) -> Search:

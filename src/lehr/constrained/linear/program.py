@@ -1,5 +1,6 @@
 """A standard form as a mixed-integer linear program."""
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from lehr.constrained.rows import Indices, Vector
 
 # A squared violation becomes a broken line with these corners, in units of 1 if the row's sum is whole.
 _CORNERS = np.r_[0:9, 12, 16, 24, 32, 64, 256, 4096].astype(np.float64)
-_WHOLE_CORNERS = 8
+_WHOLE_CORNERS, _USUAL_TOLERANCE = 8, 1.05e-6
 
 
 class LinearProgram(NamedTuple):
@@ -43,10 +44,19 @@ def nonlinear_pairs(form: StandardForm) -> Indices:
     return pairs[~(form.binary[pairs].any(axis=1) & bounded[pairs].all(axis=1))]  # type: ignore[no-any-return]
 
 
+def tangent(form: StandardForm, state: Vector) -> StandardForm:
+    """With the objective's gradient at a state in place of its products."""
+    flat = sparse.csr_array(form.couplings.shape)
+    return dataclasses.replace(form, linear=form.linear + form.couplings @ state, couplings=flat)
+
+
 def linearised(form: StandardForm) -> LinearProgram:
     """Products get McCormick's rows, and soft rows get slack columns. There must be no `nonlinear_pairs`."""
-    hard_low, hard_high = np.where(form.under > 0, form.low, -np.inf), np.where(form.over > 0, form.high, np.inf)
-    program = LinearProgram(form.linear, form.matrix, hard_low, hard_high, form.lower, form.upper, form.integer, True)
+    # A row of integers may have been given a wider tolerance than HiGHS's, for coefficients of few digits.
+    wide = (form.tolerance > _USUAL_TOLERANCE) & (abs(form.matrix) @ ~form.integer == 0)
+    low = np.where(form.under > 0, form.low - (wide & np.isinf(form.under)) * form.tolerance, -np.inf)
+    high = np.where(form.over > 0, form.high + (wide & np.isinf(form.over)) * form.tolerance, np.inf)
+    program = LinearProgram(form.linear, form.matrix, low, high, form.lower, form.upper, form.integer, True)
     if form.couplings.nnz or len(form.pairs):
         program = _with_products(program, form)
     return _with_slacks(program, form) if form.soft.any() else program

@@ -11,17 +11,19 @@ from lehr.constrained.rows import Indices, Vector
 
 
 class Restriction(NamedTuple):
-    """A form over the `free` variables. Rows that hold none of them are left out, whether or not they are broken.
+    """A form over the `free` variables. Rows that hold none of them are left out.
 
     Attributes:
         held: The values of the fixed variables, and 0 for the free ones.
         offset: What the whole form's energy has more than this one's.
+        broken: Whether a hard row that was left out is broken.
     """
 
     form: StandardForm
     free: Indices
     held: Vector
     offset: float
+    broken: bool
 
     def whole(self, values: Vector) -> Vector:
         """A state of the whole form, from values that begin with the free variables'."""
@@ -35,12 +37,9 @@ def restricted(form: StandardForm, lower: Vector, upper: Vector) -> Restriction:
     """With narrower bounds, where a variable whose two are equal is fixed."""
     moves = lower < upper
     free, held = np.flatnonzero(moves), np.where(moves, 0, lower)
-    matrix, sums, both = form.matrix, form.sums(held), moves[form.pairs].all(axis=1)
-    if len(form.pairs):
-        # A product with one fixed factor is linear in the other.
-        entries = held[form.pairs[:, ::-1]].ravel(), (np.arange(len(form.pairs)).repeat(2), form.pairs.ravel())
-        matrix = matrix + form.products @ sparse.csr_array(entries, (len(form.pairs), form.size))
-    matrix, products = matrix[:, free], form.products[:, np.flatnonzero(both)]
+    sums, both = form.sums(held), moves[form.pairs].all(axis=1)
+    # A product with one fixed factor is linear in the other.
+    matrix, products = jacobian(form, held)[:, free], form.products[:, np.flatnonzero(both)]
     rows = np.flatnonzero(np.diff(matrix.indptr) + np.diff(products.indptr))
     part = dataclasses.replace(
         form,
@@ -57,4 +56,15 @@ def restricted(form: StandardForm, lower: Vector, upper: Vector) -> Restriction:
         **{name: getattr(form, name)[rows] for name in ("tolerance", "under", "over", "squared")},
     )
     offset = form.scores(held[None])[1][0] - part.scores(np.zeros((1, len(free))))[1][0]
-    return Restriction(part, free, held, float(offset))
+    broken = (np.isinf(form.under) & (form.low - sums > form.tolerance)) | (
+        np.isinf(form.over) & (sums - form.high > form.tolerance)
+    )
+    return Restriction(part, free, held, float(offset), bool(np.delete(broken, rows).any()))
+
+
+def jacobian(form: StandardForm, state: Vector) -> sparse.csr_array:
+    """The gradient of each row's sum."""
+    if not len(form.pairs):
+        return form.matrix
+    entries = state[form.pairs[:, ::-1]].ravel(), (np.arange(len(form.pairs)).repeat(2), form.pairs.ravel())
+    return form.matrix + form.products @ sparse.csr_array(entries, (len(form.pairs), form.size))

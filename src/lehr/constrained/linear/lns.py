@@ -1,0 +1,257 @@
+"""Adaptive large-neighbourhood search, whose sub-problems go to HiGHS."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lehr.constrained.form import StandardForm
+from lehr.constrained.linear import highs
+from lehr.constrained.linear.neighbourhoods import (
+    Mask,
+    Neighbourhood,
+    RowGraph,
+    cheapness,
+    covering,
+    foremost,
+    fractional,
+    propagated,
+)
+from lehr.constrained.linear.program import linearised, nonlinear_pairs
+from lehr.constrained.linear.relaxation import Relaxation
+from lehr.constrained.linear.restriction import Restriction, restricted
+from lehr.constrained.linear.subproblems import SubproblemWalk, elastic
+from lehr.constrained.rows import Vector
+
+_FIRST_SECONDS, _MOST_SECONDS, _SLOWING, _LEAST_SECONDS = 0.12, 1.5, 1.06, 0.01
+_FIRST_NONZEROS, _FIRST_SHARE, _FIRST_RATE, _LEAST_RATE = 4000, 0.3, 0.7, 0.15
+_LEAST_WEIGHT, _DECAY = 0.15, 0.7
+# With more coefficients on reals than this, only those near the free integers are free.
+_MOST_REAL_NONZEROS = 40_000
+# A sub-problem may have this many times the coefficients that are estimated to fit, as presolve removes many.
+_OVERSIZE = 8
+_DIVE_LPS, _MOST_DIVE_LPS, _LPS_FOR_THE_WHOLE = 12, 30, 8
+_NEEDING_THE_RELAXATION = Neighbourhood.CORE, Neighbourhood.DIVE
+
+
+@dataclass
+class NeighbourhoodRecord:
+    """How a kind of neighbourhood has done.
+
+    Attributes:
+        share: Its size, which grows while HiGHS closes it quickly, by a factor of 1 + `rate`.
+        due: The seconds that it has had, each divided by its `weight` at the time. The least goes next.
+    """
+
+    share: float
+    due: float
+    rate: float = _FIRST_RATE
+    weight: float = 1.0
+    grew: bool | None = None
+
+    def resize(self, *, grows: bool, times: int = 1) -> None:
+        if self.grew is not None and grows != self.grew:
+            self.rate = max(self.rate * _DECAY, _LEAST_RATE)
+        odds = self.share / (1 - self.share) * (1 + self.rate) ** (times if grows else -times)
+        self.share, self.grew = min(odds / (1 + odds), 0.99), grows
+
+
+class NeighbourhoodWalk(SubproblemWalk):
+    """Solves sub-problems until its allowance is spent. The first of the walks also tries the whole form.
+
+    Attributes:
+        relaxed: The root relaxation, and `lp_seconds` the time that it took.
+        elites: The pool's states when the stage began.
+        peers: In a timed turn, the stage's walks, whose incumbents it takes up.
+        whole_share: The part of its allowance that it may give to the whole form.
+    """
+
+    def __init__(
+        self, form: StandardForm, step: float, judge: StandardForm | None, graph: RowGraph, number: int
+    ) -> None:
+        super().__init__(form, step, judge)
+        self._graph, self._nonlinear = graph, nonlinear_pairs(form)
+        self._many_reals = np.count_nonzero(~form.integer[form.matrix.indices]) > _MOST_REAL_NONZEROS
+        share = min(_FIRST_SHARE, _FIRST_NONZEROS / form.nonzeros)
+        # Walks begin with different kinds.
+        self._records = {kind: NeighbourhoodRecord(share, 1e-6 * ((kind - 1 - number) % 6)) for kind in Neighbourhood}
+        self._records[Neighbourhood.DIVE].share = _FIRST_SHARE
+        self._limit, self._tries = _FIRST_SECONDS, 0
+        self._whole_seconds, self._whole_size = 0.0, math.inf
+        self.relaxed: Relaxation | None = None
+        self.peers: Sequence[NeighbourhoodWalk] = ()
+        self.elites = np.zeros((0, form.size))
+        self.lp_seconds, self.whole_share, self.goal = math.inf, 0.0, -math.inf
+
+    def work(self) -> None:
+        while self.allowance.left > _LEAST_SECONDS:
+            self.incumbent = min((walk.incumbent for walk in (self, *self.peers)), key=lambda each: each[:2])
+            if self.best <= self.goal or any(walk.closed for walk in (self, *self.peers)):
+                return
+            if self.energy < math.inf and not len(self._nonlinear):
+                self.check_rays()
+            bounds = self.relaxed.narrowed(self.form, self._cutoff()) if self.relaxed else None
+            lower, upper = bounds or (self.form.lower, self.form.upper)
+            if not self._try_whole(lower, upper):
+                self._try_neighbourhood(lower, upper)
+
+    def take(self, part: Restriction, answer: highs.HighsAnswer) -> None:
+        """Rounding may have broken a row, and not all reals may have been at their best."""
+        if answer.values is not None:
+            before, found = self.incumbent, self.consider(part.whole(answer.values))
+            rough = found.violation or before.violation or len(self._nonlinear) or self.form.squared.any()
+            if rough and part.form.integer.any() and (before.violation or found.energy < before.energy):
+                self.polish(found.state)
+
+    def _cutoff(self) -> float:
+        """The most energy that a better state has."""
+        return self.energy - (0.99 * self.step or self.gap(self.energy)) if self.energy < math.inf else math.inf
+
+    def _try_whole(self, lower: Vector, upper: Vector) -> bool:
+        """It is worth another try with twice the time, or half the size."""
+        form, seconds = self.form, self.whole_share * self.allowance.left
+        size = np.count_nonzero((lower < upper)[form.matrix.indices]) + 1
+        lp_seconds = min(self.lp_seconds * size / (form.matrix.nnz + 1), highs.lp_seconds(form.matrix))
+        large = size > _FIRST_NONZEROS and self.relaxed is not None
+        if len(self._nonlinear) or seconds < _LPS_FOR_THE_WHOLE * lp_seconds or (large and self._tries < 2):
+            return False
+        if seconds < 2 * self._whole_seconds and 2 * size > self._whole_size:
+            return False
+        self._whole_seconds, self._whole_size = seconds, size
+        self._solve(restricted(form, lower, upper), seconds, whole=True)
+        return True
+
+    def _try_neighbourhood(self, lower: Vector, upper: Vector) -> None:
+        before, left = self.incumbent, self.allowance.left
+        kind = min(filter(self._suits, Neighbourhood), key=lambda kind: self._records[kind].due)
+        record, repairs = self._records[kind], bool(before.violation) and kind not in _NEEDING_THE_RELAXATION
+        if kind == Neighbourhood.DIVE:
+            part = self._dive(lower, upper, record.share)
+        else:
+            part = self._around(kind, lower, upper, record.share, repairs=repairs)
+        limit = max(self._limit, 2 * self.lp_seconds if kind in _NEEDING_THE_RELAXATION else 0)
+        seconds, began = min(limit, self.allowance.left), self.allowance.left
+        closed = self._solve(part, seconds, repairs=repairs)
+        self.allowance.charge(1e-3 + 5e-8 * self.form.nonzeros)
+        if closed and began - self.allowance.left < limit / 2:
+            record.resize(grows=True, times=1 + (began - self.allowance.left < limit / 8))
+        elif not closed and seconds > limit / 2:
+            record.resize(grows=False)
+        improved = self.incumbent.violation < 0.999 * before.violation or self.energy < before.energy - self.gap(
+            before.energy
+        )
+        record.weight = 1.0 if improved else max(_DECAY * record.weight, _LEAST_WEIGHT)
+        record.due += (left - self.allowance.left) / record.weight
+        slower = _SLOWING ** ((left - self.allowance.left) / self._limit)
+        self._limit = (
+            max(self._limit / _SLOWING, _FIRST_SECONDS) if improved else min(self._limit * slower, _MOST_SECONDS)
+        )
+        self._tries += 1
+
+    def _suits(self, kind: Neighbourhood) -> bool:
+        if kind == Neighbourhood.DIVE:
+            return self.relaxed is not None and _DIVE_LPS * self.lp_seconds < 2 * self.allowance.left
+        if kind == Neighbourhood.CORE:
+            return self.relaxed is not None
+        return kind == Neighbourhood.GROWN or kind == Neighbourhood.RELEASED or self.energy < math.inf
+
+    def _around(self, kind: Neighbourhood, lower: Vector, upper: Vector, share: float, *, repairs: bool) -> Restriction:
+        form, rng, state, relaxed = self.form, self.rng, self.incumbent.state, self.relaxed
+        # Reduced-cost fixing may exclude the state's own values, but the neighbourhood must have room to leave them.
+        strays, cheap = (state < lower) | (state > upper), cheapness(relaxed, form.size, rng)
+        movable, used = form.integer & ((lower < upper) | strays), state != np.clip(0, form.lower, form.upper)
+        if kind == Neighbourhood.CORE:
+            assert relaxed
+            loose = fractional(form, relaxed.values)
+            state = np.clip(np.where(form.integer, np.rint(relaxed.values), relaxed.values), lower, upper)
+            free = loose | foremost(cheap, movable & ~loose, share)
+        elif kind == Neighbourhood.INDUCED:
+            other = relaxed.values if relaxed and rng.random() < 0.7 else rng.choice(self.elites)
+            differs = form.integer & (np.abs(other - state) > 0.01)
+            near = self._graph.grown(differs, form.size, rng).argsort().argsort() / form.size
+            free = foremost(np.where(differs, 1 + near, cheap), movable, share)
+        elif kind == Neighbourhood.ROWS:
+            free = foremost(self._graph.by_rows(rng), movable, share)
+        else:
+            near = self._graph.grown(self._seeds(used), int(4 * share * form.size), rng)
+            if kind == Neighbourhood.GROWN:
+                free = foremost(near, movable, share)
+            else:
+                free = foremost(near, movable & used, share) | (movable & ~used)
+        free |= self._reals_near(free, share)
+        free &= ~covering(self._nonlinear, free, rng)
+        lower, upper = np.where(free, lower, state), np.where(free, upper, state)
+        return restricted(form, *((lower, upper) if repairs else propagated(form, lower, upper)))
+
+    def _seeds(self, used: Mask) -> Mask:
+        """The variables of broken rows if there are any, and otherwise at times those of rows that are paid for."""
+        form = self.form
+        if self.incumbent.violation or (form.soft.any() and self.rng.random() < 0.5):
+            broken = _broken(form, self.incumbent.state) & (~form.soft | (not self.incumbent.violation))
+            return broken @ self._graph.holds > 0  # type: ignore[no-any-return]
+        return used
+
+    def _reals_near(self, free: Mask, share: float) -> Mask:
+        reals = ~self.form.integer
+        if not self._many_reals:
+            return reals
+        near = self._graph.closeness(np.flatnonzero(free), 0)
+        return foremost(near, reals, min(2 * share, 1))
+
+    def _dive(self, lower: Vector, upper: Vector, share: float) -> Restriction:
+        """Until no more than a share of the relaxation's fractions are left."""
+        assert self.relaxed
+        form, values = self.form, self.relaxed.values
+        first, part = np.count_nonzero(fractional(form, values)), restricted(form, lower, upper)
+        batch = math.ceil(first / (4 * _DIVE_LPS))
+        for _ in range(_MOST_DIVE_LPS):
+            loose = np.flatnonzero(fractional(form, values) & (lower < values) & (values < upper))
+            if len(loose) <= share * first or self.allowance.left < self._limit:
+                break
+            parts = values[loose] % 1
+            order = np.argsort(-parts * self.rng.uniform(0.8, 1, len(loose)), kind="stable")[:batch]
+            # Two that are more than half way seldom exclude each other.
+            chosen = loose[order[(parts[order] > 0.5) | (order == order[0])]]
+            raised = lower.copy()
+            raised[chosen] = np.ceil(values[chosen])
+            bounds = propagated(form, raised, upper)
+            trial = restricted(form, *bounds)
+            usable = len(trial.free) and not trial.broken
+            answer = self.charged(highs.solve_lp(linearised(trial.form), self.allowance.time_limit)) if usable else None
+            if answer and answer.values is not None and answer.cost + trial.offset <= self._cutoff():
+                (lower, upper), part, values = bounds, trial, trial.held.copy()
+                values[trial.free] = answer.values[: len(trial.free)]
+            elif len(chosen) > 1:
+                batch = len(chosen) // 2
+            else:
+                break
+        return part
+
+    def _solve(self, part: Restriction, seconds: float, *, whole: bool = False, repairs: bool = False) -> bool:
+        """Returns whether HiGHS closed it."""
+        form, cutoff = part.form, self._cutoff() - part.offset
+        if not form.size or (part.broken and not repairs):
+            self.consider(part.held) if not form.size else None
+            return True
+        if repairs:
+            form = elastic(form, _broken(form, self.incumbent.state[part.free]))
+        program = linearised(form)
+        nodes = highs.nodes_within(program.matrix, seconds)
+        if highs.nodes_within(program.matrix, seconds * (_OVERSIZE if self.allowance.timed else 2)) < 1:
+            return False
+        answer = highs.solve_milp(
+            program,
+            nodes=None if self.allowance.timed else max(nodes, 10),
+            seconds=seconds if self.allowance.timed else math.inf,
+            cutoff=cutoff if program.exact else math.inf,
+            seed=int(self.rng.integers(2**30)),
+        )
+        self.charged(answer)
+        self.conclude(part, program, answer) if whole else self.take(part, answer)
+        return answer.closed
+
+
+def _broken(form: StandardForm, state: Vector) -> Mask:
+    sums = form.sums(state)
+    return np.maximum(form.low - sums, sums - form.high) > form.tolerance  # type: ignore[no-any-return]
