@@ -133,7 +133,7 @@ class ConstrainedSearch:
         )
 
     def _bound(self) -> float:
-        return max(self._presolved.floor, *(each.bound for each in self._heuristics))
+        return max([self._presolved.floor, *(each.bound for each in self._heuristics)])
 
     def _goal(self) -> float:
         """The energy at which to stop: the target's, or one that cannot be beaten unless the k best are wanted."""

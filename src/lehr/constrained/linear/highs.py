@@ -121,7 +121,7 @@ def _scaled_rows(program: LinearProgram) -> tuple[sparse.csr_array, Vector, Vect
     matrix = program.matrix
     largest = abs(matrix).max(axis=1).toarray().ravel() if matrix.nnz else np.zeros(len(program.low))
     largest = np.where(largest > 0, largest, 1)
-    scales = 2 ** np.round(np.log2(np.clip(largest, 1, _LARGEST_ENTRY) / largest))
+    scales: Vector = np.exp2(np.round(np.log2(np.clip(largest, 1, _LARGEST_ENTRY) / largest)), dtype=np.float64)
     data = matrix.data * scales.repeat(np.diff(matrix.indptr))
     entries = data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
     return sparse.csr_array(entries, matrix.shape), program.low * scales, program.high * scales, scales

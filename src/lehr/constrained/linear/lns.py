@@ -111,7 +111,7 @@ class NeighbourhoodWalk(SubproblemWalk):
     def _try_whole(self, lower: Vector, upper: Vector) -> bool:
         """It is worth another try with twice the time, or half the size."""
         form, seconds = self.form, self.whole_share * self.allowance.left
-        size = np.count_nonzero((lower < upper)[form.matrix.indices]) + 1
+        size = int((lower < upper)[form.matrix.indices].sum()) + 1
         lp_seconds = min(self.lp_seconds * size / (form.matrix.nnz + 1), highs.lp_seconds(form.matrix))
         large = size > _FIRST_NONZEROS and self.relaxed is not None
         if len(self._nonlinear) or seconds < _LPS_FOR_THE_WHOLE * lp_seconds or (large and self._tries < 2):
@@ -133,7 +133,7 @@ class NeighbourhoodWalk(SubproblemWalk):
         limit = max(self._limit, 2 * self.lp_seconds if kind in _NEEDING_THE_RELAXATION else 0)
         seconds, began = min(limit, self.allowance.left), self.allowance.left
         closed = self._solve(part, seconds, repairs=repairs)
-        self.allowance.charge(1e-3 + 5e-8 * self.form.nonzeros)
+        self.allowance.charge(4e-3 + 5e-8 * self.form.nonzeros)
         if closed and began - self.allowance.left < limit / 2:
             record.resize(grows=True, times=1 + (began - self.allowance.left < limit / 8))
         elif not closed and seconds > limit / 2:
@@ -244,7 +244,7 @@ class NeighbourhoodWalk(SubproblemWalk):
             program,
             nodes=None if self.allowance.timed else max(nodes, 10),
             seconds=seconds if self.allowance.timed else math.inf,
-            cutoff=cutoff if program.exact else math.inf,
+            cutoff=cutoff,
             seed=int(self.rng.integers(2**30)),
         )
         self.charged(answer)
@@ -254,4 +254,4 @@ class NeighbourhoodWalk(SubproblemWalk):
 
 def _broken(form: StandardForm, state: Vector) -> Mask:
     sums = form.sums(state)
-    return np.maximum(form.low - sums, sums - form.high) > form.tolerance  # type: ignore[no-any-return]
+    return np.maximum(form.low - sums, sums - form.high) > form.tolerance

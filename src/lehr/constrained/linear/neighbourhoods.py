@@ -75,7 +75,7 @@ def cheapness(relaxed: Relaxation | None, size: int, rng: np.random.Generator) -
 
 
 def fractional(form: StandardForm, values: Vector) -> Mask:
-    return form.integer & (np.abs(values - np.rint(values)) > FRACTIONAL)  # type: ignore[no-any-return]
+    return form.integer & (np.abs(values - np.rint(values)) > FRACTIONAL)
 
 
 def foremost(priority: Vector, among: Mask, share: float) -> Mask:

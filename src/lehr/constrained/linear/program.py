@@ -10,16 +10,16 @@ from scipy import sparse
 from lehr.constrained.form import StandardForm
 from lehr.constrained.rows import Indices, Vector
 
-# A squared violation becomes a broken line with these corners, in units of 1 if the row's sum is whole.
-_CORNERS = np.r_[0:9, 12, 16, 24, 32, 64, 256, 4096].astype(np.float64)
-_WHOLE_CORNERS, _USUAL_TOLERANCE = 8, 1.05e-6
+# A squared violation becomes a broken line below it, which touches it at these points. If the row's sum is whole they
+# are in units of 1, and the line touches at the next whole numbers too.
+_POINTS = np.r_[0:8, 9:16:2, 19, 24, 32, 48, 64, 128, 512, 4096].astype(np.float64)
+_POINTS_PER_COEFFICIENT, _USUAL_TOLERANCE = 8, 1.05e-6
 
 
 class LinearProgram(NamedTuple):
     """Minimise costs · x, with low ≤ matrix @ x ≤ high. The form's own variables and rows come first.
 
-    Attributes:
-        exact: Whether its least cost for every state is that state's energy.
+    Its least cost for a state is that state's energy, or less if a row with a squared penalty is broken by much.
     """
 
     costs: Vector
@@ -29,7 +29,6 @@ class LinearProgram(NamedTuple):
     lower: Vector
     upper: Vector
     integer: NDArray[np.bool_]
-    exact: bool
 
 
 def factors(form: StandardForm) -> Indices:
@@ -41,7 +40,7 @@ def factors(form: StandardForm) -> Indices:
 def nonlinear_pairs(form: StandardForm) -> Indices:
     """The products that no linear rows can stand for: all but those of a binary variable and a bounded one."""
     pairs, bounded = factors(form), np.isfinite(form.upper - form.lower)
-    return pairs[~(form.binary[pairs].any(axis=1) & bounded[pairs].all(axis=1))]  # type: ignore[no-any-return]
+    return pairs[~(form.binary[pairs].any(axis=1) & bounded[pairs].all(axis=1))]
 
 
 def tangent(form: StandardForm, state: Vector) -> StandardForm:
@@ -56,7 +55,7 @@ def linearised(form: StandardForm) -> LinearProgram:
     wide = (form.tolerance > _USUAL_TOLERANCE) & (abs(form.matrix) @ ~form.integer == 0)
     low = np.where(form.under > 0, form.low - (wide & np.isinf(form.under)) * form.tolerance, -np.inf)
     high = np.where(form.over > 0, form.high + (wide & np.isinf(form.over)) * form.tolerance, np.inf)
-    program = LinearProgram(form.linear, form.matrix, low, high, form.lower, form.upper, form.integer, True)
+    program = LinearProgram(form.linear, form.matrix, low, high, form.lower, form.upper, form.integer)
     if form.couplings.nnz or len(form.pairs):
         program = _with_products(program, form)
     return _with_slacks(program, form) if form.soft.any() else program
@@ -95,7 +94,7 @@ def _with_products(program: LinearProgram, form: StandardForm) -> LinearProgram:
 
 
 def _with_slacks(program: LinearProgram, form: StandardForm) -> LinearProgram:
-    exact, height = True, len(form.low)
+    height = len(form.low)
     for sign, prices, limits in (1, form.under, program.low[:height]), (-1, form.over, program.high[:height]):
         soft = np.isfinite(prices) & np.isfinite(limits)
         rows, squared = np.flatnonzero(soft & ~form.squared), np.flatnonzero(soft & form.squared)
@@ -106,14 +105,15 @@ def _with_slacks(program: LinearProgram, form: StandardForm) -> LinearProgram:
             worst = sign * (limits[squared] - np.bincount(terms.row, terms.data * ends, len(squared)))
             whole_columns = np.r_[form.integer, form.integer[form.pairs].all(axis=1)]
             fractions = np.bincount(terms.row, (terms.data % 1 != 0) | ~whole_columns[terms.col], len(squared))
-            whole = (fractions == 0) & (limits[squared] % 1 == 0)
-            exact &= bool((whole & (worst <= _WHOLE_CORNERS)).all())
-            corners = np.where(whole, 1, form.largest[squared] / _WHOLE_CORNERS)[:, None] * _CORNERS
+            whole = ((fractions == 0) & (limits[squared] % 1 == 0))[:, None]
+            points = np.where(whole, 1, form.largest[squared, None] / _POINTS_PER_COEFFICIENT) * _POINTS
+            corners = np.c_[
+                np.zeros(len(squared)), (points[:, :-1] + points[:, 1:] + whole) / 2, np.full(len(squared), np.inf)
+            ]
             row, piece = np.nonzero(corners[:, :-1] < worst[:, None])
-            start, end = corners[row, piece], corners[row, piece + 1]
-            rows, costs = np.r_[rows, squared[row]], np.r_[costs, prices[squared[row]] * (start + end)]
-            widths = np.r_[widths, np.where(piece + 2 < len(_CORNERS), end - start, np.inf)]
+            rows, widths = np.r_[rows, squared[row]], np.r_[widths, np.diff(corners)[row, piece]]
+            costs = np.r_[costs, prices[squared[row]] * (2 * points + whole)[row, piece]]
         entries = np.full(len(rows), float(sign)), (rows, np.arange(len(rows)))
         block = sparse.csr_array(entries, (len(program.low), len(rows)))
         program = _with_columns(program, block, costs, np.array([np.zeros(len(rows)), widths]))
-    return program._replace(exact=exact)
+    return program

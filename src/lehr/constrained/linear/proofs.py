@@ -41,7 +41,7 @@ def is_well_scaled(program: LinearProgram, step: float) -> bool:
     numbers = np.abs(np.r_[sizes, program.low, program.high, program.lower, program.upper])
     finest = step or costs.min(initial=1)
     modest = (np.isinf(numbers) | (numbers <= _LARGEST_NUMBER)).all()
-    return bool(program.exact and narrow and modest and finest >= _FINEST_COST * cost_unit(program.costs))
+    return bool(narrow and modest and finest >= _FINEST_COST * cost_unit(program.costs))
 
 
 def may_be_unbounded(form: StandardForm) -> bool:

@@ -51,7 +51,7 @@ def relaxation(form: StandardForm, seconds: float = math.inf) -> Relaxation | No
     # A dual of the wrong sign is within HiGHS's tolerance of zero.
     duals = np.where(np.isfinite(np.where(answer.duals > 0, program.low, program.high)), answer.duals, 0)
     costs, bound = _lagrangian(program, duals)
-    rows, bound = duals[: len(form.low)], bound if program.exact else -math.inf
+    rows = duals[: len(form.low)]
     return Relaxation(
         answer.values[: form.size], rows, costs[: form.size], bound - float(np.abs(rows) @ form.tolerance)
     )

@@ -140,15 +140,16 @@ class SubproblemWalk(Walk):
         if not len(part.free) or (part.broken and self.energy < math.inf):
             return
         program = None if len(nonlinear_pairs(part.form)) else linearised(part.form)
+        exact = program and not (part.form.squared & part.form.soft).any()
         if program and self._affords(highs.lp_seconds(program.matrix)):
             answer = self.charged(highs.solve_lp(program, self.allowance.time_limit))
-            if form.integer.any() or not program.exact:
+            if form.integer.any() or not exact:
                 state = state if answer.values is None else self.consider(part.whole(answer.values)).state
             else:
                 self.conclude(part, program, answer)
             if answer.values is None and self.energy == math.inf:
                 self._repair_reals(part)
-        if not (program and program.exact) and self._affords(local_seconds(part.form)):
+        if not exact and self._affords(local_seconds(part.form)):
             self._calls += 1
             self.allowance.charge(local_seconds(part.form))
             self.consider(part.whole(local_optimum(part.form, state[part.free], self.allowance.deadline)))
@@ -159,7 +160,7 @@ class SubproblemWalk(Walk):
         trusted = proofs.is_well_scaled(program, self.step)
         if self.energy < math.inf:
             # HiGHS may owe a lower cost to its tolerances, as with an integer of 1e-6 beside a large coefficient.
-            if answer.closed and program.exact and self.energy - self.gap(self.energy) * 2 < answer.cost + part.offset:
+            if answer.closed and self.energy - self.gap(self.energy) * 2 < answer.cost + part.offset:
                 self.closed = True
                 self.bound = self.energy + _ROUNDING * abs(self.energy) * (not self.step) if trusted else self.bound
         elif answer.values is None and (answer.closed or self._checks_rays) and self.allowance.left > 0:

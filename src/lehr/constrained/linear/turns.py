@@ -29,7 +29,7 @@ _LEAST_LIMIT_TO_IMPORT = 1.0
 _SHORTEST_STAGE, _LONGEST_STAGE = 0.05, 3.0
 # When no limit is given: the least work for the last turn, and the most for the reals of one state or of a whole LP.
 _USUAL_SECONDS, _POLISHING_SECONDS, _LP_SECONDS = 1.0, 5.0, 60.0
-_UNTIMED_WALKS, _SLIGHT = 2, 0.05
+_SMALL, _SLIGHT = 4000, 0.05
 
 
 def offer(presolved: PresolvedModel, options: SolveOptions) -> Sequence[Heuristic]:
@@ -148,7 +148,8 @@ class LinearHeuristic(Heuristic):
         return zlib.crc32((state if local else state[form.integer]).astype(np.float64).tobytes())
 
     def _width(self, turn: Turn) -> int:
-        return min(turn.runs, self._budget.threads if turn.timed else _UNTIMED_WALKS)
+        """Without the clock, a second walk cannot learn that the first has closed a small form."""
+        return min(turn.runs, self._budget.threads if turn.timed else 1 + (self._form.nonzeros > _SMALL))
 
     def _searchers(self, turn: Turn, stages_done: int, left: float) -> list[SubproblemWalk]:
         form, elites, root = self._searched, turn.pool.elites(), self._root
