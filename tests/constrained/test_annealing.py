@@ -6,7 +6,7 @@ from scipy import sparse
 
 import lehr
 from benchmarks.constrained import instances
-from lehr.constrained.annealing.runs import AnnealWalk, StageParameters
+from lehr.constrained.annealing.runs import STRICT, AnnealWalk, StageParameters
 from lehr.constrained.annealing.search import without_conflicts
 from lehr.constrained.annealing.spelling import Spelling
 from lehr.constrained.annealing.structure import AnnealStructure
@@ -23,7 +23,9 @@ def form_of(problem):
 
 def walk_over(form, ladder):
     spelling = Spelling(form)
-    parameters = StageParameters(spelling, AnnealStructure(spelling.form), ladder, variates("metropolis"), -np.inf)
+    parameters = StageParameters(
+        spelling, AnnealStructure(spelling.form), STRICT, ladder, variates("metropolis"), -np.inf
+    )
     return AnnealWalk(parameters, np.random.default_rng(0), None)
 
 

@@ -92,7 +92,6 @@ def try_chain(layout: AnnealLayout, state: AnnealState, variates: NDArray[np.flo
                     waiting += 1
         counters["credit"] -= 1 + 2 * count * layout.flip_work
         if allowed >= 0:
-            counters["accepted"] += length > count
             return True
         i = -1
         while waiting and i < 0:

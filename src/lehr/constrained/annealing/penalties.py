@@ -34,7 +34,7 @@ def penalty_of(row: Any, total: float) -> float:
 
 @inline
 def update_penalties(
-    layout: AnnealLayout, state: AnnealState, temperature: float, progress: float, rate: float
+    layout: AnnealLayout, state: AnnealState, laxity: float, temperature: float, progress: float, rate: float
 ) -> None:
     rows, counters, broken, distance = state.rows[: layout.hard], state.counters, 0.0, 0.0
     for k in range(len(rows) * (counters["broken"] > 0)):
@@ -48,6 +48,7 @@ def update_penalties(
         save_best(state)
     fewest = minimum(_LAST_BROKEN, _MOST_BROKEN * maximum(len(rows), 1))
     wanted = fewest * maximum(_FIRST_BROKEN * len(rows) / fewest, 1.0) ** maximum(1 - progress / 0.8, 0.0)
+    wanted *= laxity
     factor = math.exp(rate * (minimum((broken - wanted) / wanted, 1.0) - broken / maximum(len(rows), 1)))
     for row in rows:
         row["weight"] = minimum(maximum(row["weight"] * factor, LEAST_WEIGHT * temperature), _MOST_WEIGHT * temperature)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lehr.binary.anneal import acceptance_rule
 from lehr.constrained.annealing.spelling import Spelling
-from lehr.constrained.annealing.state import AnnealState, best_found, new_state
+from lehr.constrained.annealing.state import AnnealState, Style, best_found, new_state
 from lehr.constrained.annealing.structure import AnnealStructure
 from lehr.constrained.annealing.sweeps import anneal_sweeps
 from lehr.constrained.annealing.temperatures import natural_ladder, pilot_ladder, uphill_costs
@@ -24,7 +24,11 @@ from lehr.run.families import SolveOptions
 
 FEWEST_PILOT_SWEEPS, MOST_PILOT_SWEEPS = 64, 4096
 _QUENCH = 0.005
-SHARE = 0.0
+# Passing through infeasible states suits loose rows, such as capacities and covers. Where a few broken rows can buy a
+# great deal, as in flows and orderings, a run must stay nearly feasible and move by chains.
+LAX, STRICT = Style(1.0, 0.75), Style(0.1, 4.0)
+# One row is mended well enough by the sweep's own pairs of flips.
+_PLAIN = Style(1.0, 0.0)
 
 
 class StageParameters(NamedTuple):
@@ -32,6 +36,7 @@ class StageParameters(NamedTuple):
 
     spelling: Spelling
     structure: AnnealStructure
+    style: Style
     ladder: Vector
     variates: NDArray[np.float32]
     goal: float
@@ -47,7 +52,7 @@ class AnnealWalk(Walk):
 
     @property
     def step_seconds(self) -> float:
-        return float(self.parameters.structure.sweep_seconds)
+        return float(self.parameters.structure.sweep_seconds * (1 + self.parameters.style.chaining))
 
     @property
     def best(self) -> float:
@@ -58,12 +63,12 @@ class AnnealWalk(Walk):
         return int(self.state.counters["tried"]) if self.state else 0
 
     def advance(self, first: int, last: int, total: int) -> bool:
-        spelling, structure, ladder, variates, goal, top = self.parameters
+        spelling, structure, style, ladder, variates, goal, top = self.parameters
         if not self.state:
             bits = structure.initial_state(self._generator, None if self._start is None else spelling.bits(self._start))
             self.state = new_state(structure, bits, self._generator, ladder[0] or 1.0, top)
-            self.state.counters["share"] = SHARE
-        anneal_sweeps(structure.layout, self.state, variates, ladder, goal - spelling.constant, first, last, total)
+        aim = goal - spelling.constant
+        anneal_sweeps(structure.layout, self.state, style, variates, ladder, aim, first, last, total)
         self.temperature = temperature_after(ladder, last, total)
         return self.best <= goal
 
@@ -73,21 +78,38 @@ class AnnealWalk(Walk):
 
 
 class AnnealRuns:
-    """Makes the walks of each stage.
+    """Makes the walks of each stage, in one style.
 
     Attributes:
         has_objective: Whether the energy differs from state to state.
         needs_pilot: Whether the schedule leaves a temperature to be found.
     """
 
-    def __init__(self, form: StandardForm, options: SolveOptions) -> None:
-        self._spelling, self._schedule, self._rule = Spelling(form), options.schedule, acceptance_rule(options)
-        self.structure = AnnealStructure(self._spelling.form)
+    def __init__(self, spelling: Spelling, structure: AnnealStructure, style: Style, options: SolveOptions) -> None:
+        self._spelling, self.structure, self._style = spelling, structure, style
+        self._schedule, self._rule = options.schedule, acceptance_rule(options)
+        self.sweep_seconds = structure.sweep_seconds * (1 + style.chaining)
         self._uphill = uphill_costs(self.structure, stream(options.seed, 0))
         self.has_objective, schedule = len(self._uphill) > 0, options.schedule
         self.needs_pilot = self.has_objective and not schedule.own_steps and None in (schedule.hot, schedule.cold)
         self._natural = np.ones(1)
         self._pilots: Sequence[AnnealWalk] = ()
+
+    @classmethod
+    def in_each_style(cls, form: StandardForm, options: SolveOptions) -> list["AnnealRuns"]:
+        """Those that may suit the form, the strictest last."""
+        spelling = Spelling(form)
+        structure = AnnealStructure(spelling.form)
+        layout = structure.layout
+        plain = layout.hard == 0 or (layout.hard == 1 and not len(layout.groups.places))
+        return [cls(spelling, structure, style, options) for style in ([_PLAIN] if plain else [LAX, STRICT])]
+
+    @property
+    def pilot_score(self) -> tuple[float, float]:
+        """The total violation of the pilots that found nothing feasible, and the total energy of all."""
+        counters = [walk.state.counters for walk in self._pilots if walk.state]
+        missed = [each["nearest"] for each in counters if each["best"] == math.inf]
+        return sum(missed), sum(each["best"] for each in counters)
 
     def pilots(self, turn: Turn, key: int) -> Sequence[AnnealWalk]:
         self._pilots = self._walks(turn, key, pilot_ladder(self._uphill), min(turn.runs, USUAL_RUNS))
@@ -107,7 +129,7 @@ class AnnealRuns:
         return ladder
 
     def _walks(self, turn: Turn, key: int, ladder: Vector, count: int) -> Sequence[AnnealWalk]:
-        top = min(turn.top, MOST_KEPT)
-        parameters = StageParameters(self._spelling, self.structure, ladder, variates(self._rule), turn.goal, top)
+        top, table = min(turn.top, MOST_KEPT), variates(self._rule)
+        parameters = StageParameters(self._spelling, self.structure, self._style, ladder, table, turn.goal, top)
         starts = turn.pool.elites(count) if turn.pool.warm else [None]
         return [AnnealWalk(parameters, turn.generator(key, k), starts[k % len(starts)]) for k in range(count)]

@@ -18,6 +18,8 @@ from lehr.run.stages import Stage
 
 # The pilot's share of the sweeps of a last turn, and of an earlier one.
 _PILOT_SHARE, _EARLY_PILOT_SHARE = 0.06, 0.5
+# With so many couplings and hardly a row to mend, no other heuristic is worth a turn.
+_MANY_COUPLINGS = 2000
 _MOST_CONFLICTS = 20
 # Charges of more sizes than this are distances or costs, which no state is likely to avoid altogether.
 _MOST_CHARGES = 3
@@ -30,15 +32,15 @@ def _pilot_sweeps(wanted: float) -> int:
 class AnnealHeuristic(Heuristic):
     """Each turn is a run from hot to cold. A pilot goes first, and again whenever a far longer one is affordable."""
 
-    def __init__(self, form: StandardForm, options: SolveOptions, fit: Fit) -> None:
-        self._form, self._options, self.fit = form, options, fit
-        self._runs: AnnealRuns | None = None
-        self._piloted, self._share_left = 0, 0.0
+    fit = Fit.GOOD
+
+    def __init__(self, runs: AnnealRuns) -> None:
+        self._runs, self._piloted, self._share_left = runs, 0, 0.0
 
     def next_stage(self, turn: Turn, stages_done: int, seconds_left: float | None) -> Stage | None:
-        self._runs = runs = self._runs or AnnealRuns(self._form, self._options)
+        runs = self._runs
         if not stages_done:
-            self._share_left, affordable = 1.0, turn.seconds / runs.structure.sweep_seconds
+            self._share_left, affordable = 1.0, turn.seconds / runs.sweep_seconds
             sweeps = _pilot_sweeps(affordable * (_PILOT_SHARE if turn.last else _EARLY_PILOT_SHARE))
             if runs.needs_pilot and sweeps > 4 * self._piloted:
                 self._piloted, self._share_left = sweeps, max(1 - sweeps / affordable, 0.5)
@@ -49,25 +51,28 @@ class AnnealHeuristic(Heuristic):
 
 
 class AnnealingAlone(Heuristic):
-    """A pilot, and then the restarts that the budget calls for. `steps` are the sweeps of each run."""
+    """A pilot in each style, and in the best of them the restarts that the budget calls for. `steps` counts sweeps."""
 
     fit, whole = Fit.SPECIALIST, True
 
-    def __init__(self, presolved: PresolvedModel, options: SolveOptions) -> None:
-        self._runs, self._budget = AnnealRuns(presolved.form, options), options.budget
-        self._usual, budget, has_objective = usual_sweeps(presolved), options.budget, self._runs.has_objective
+    def __init__(self, presolved: PresolvedModel, options: SolveOptions, styles: Sequence[AnnealRuns] = ()) -> None:
+        self._styles, self._budget = styles or AnnealRuns.in_each_style(presolved.form, options), options.budget
+        self._usual, budget, has_objective = usual_sweeps(presolved), options.budget, self._styles[0].has_objective
         # With no objective, the first feasible state is the target.
         self._restarts = Restarts(budget if has_objective else dataclasses.replace(budget, target=0), self._usual)
         unlimited = (budget.seconds, budget.steps, budget.target) == (None, None, None)
         self._persists = has_objective and unlimited and not presolved.infeasible
 
     def next_stage(self, turn: Turn, stages_done: int, seconds_left: float | None) -> Stage | None:
-        runs, budget = self._runs, self._budget
-        if runs.needs_pilot and not stages_done:
-            steps = budget.steps or (budget.seconds / runs.structure.sweep_seconds if budget.seconds else self._usual)
+        styles, budget = self._styles, self._budget
+        if styles[0].needs_pilot and stages_done < len(styles):
+            runs = styles[stages_done]
+            steps = budget.steps or (budget.seconds / runs.sweep_seconds if budget.seconds else self._usual)
             sweeps, seconds = _pilot_sweeps(_PILOT_SHARE * steps), seconds_left and 3 * _PILOT_SHARE * seconds_left
-            return turn.until_goal(Stage(runs.pilots(turn, 0), sweeps, seconds, share=0, closing=False))
-        walks = runs.cooling(turn, stages_done)
+            return turn.until_goal(Stage(runs.pilots(turn, stages_done), sweeps, seconds, share=0, closing=False))
+        # With no pilots to judge by, the strictest style is the surest to end feasible.
+        runs = min(reversed(styles), key=lambda each: each.pilot_score)
+        self._styles, walks = [runs], runs.cooling(turn, stages_done)
         stage = self._restarts.next_stage(walks, seconds_left)
         if not stage and self._persists and turn.pool.best == math.inf:
             # Before saying that nothing is feasible, it tries once more for longer.
@@ -104,5 +109,9 @@ def offer(presolved: PresolvedModel, options: SolveOptions) -> Sequence[Heuristi
     form = presolved.form
     if not form.binary.all():
         return []
-    strict = without_conflicts(form)
-    return [AnnealHeuristic(each, options, Fit.GOOD) for each in (strict, form) if each]
+    styles, strict = AnnealRuns.in_each_style(form, options), without_conflicts(form)
+    if strict:
+        styles.insert(0, AnnealRuns.in_each_style(strict, options)[-1])
+    if len(styles) == 1 and form.couplings.nnz >= _MANY_COUPLINGS:
+        return [AnnealingAlone(presolved, options, styles)]
+    return [AnnealHeuristic(each) for each in styles]

@@ -22,14 +22,26 @@ _STEP = 0.2
 # `noted` the flips since the best state was last saved. `quota` is how many more may join the k best in this sweep.
 # `credit` is the work that is left for chains, in moves tried.
 _COUNTERS = np.dtype(
-    [(name, np.float64) for name in ("energy", "best", "nearest", "gain_temperature", "cutoff", "credit", "share")]
-    + [(name, np.int64) for name in ("broken", "noted", "flips", "tried", "sweeps", "quota", "chains", "accepted")]
+    [(name, np.float64) for name in ("energy", "best", "nearest", "gain_temperature", "cutoff", "credit")]
+    + [(name, np.int64) for name in ("broken", "noted", "flips", "tried", "sweeps", "quota", "chains")]
     + [("word", np.uint64)]
 )
 # `pending` is a move's change in the sum. The multiplier is `rho` times `shift`, and any violation costs `step`.
 _ROW = np.dtype(
     [(name, np.float64) for name in ("sum", "pending", "low", "high", "unit", "weight", "rho", "shift", "step", "cost")]
 )
+
+
+class Style(NamedTuple):
+    """How a run deals with hard rows.
+
+    Attributes:
+        laxity: A factor on the number of rows that it aims to have broken.
+        chaining: The work of chains after each sweep, as a multiple of the sweep's.
+    """
+
+    laxity: float
+    chaining: float
 
 
 class AnnealState(NamedTuple):

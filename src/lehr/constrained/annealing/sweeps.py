@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from lehr.constrained.annealing.chains import try_chain
 from lehr.constrained.annealing.moves import flip, flip_cost, move_cost, other_member, partner, reassignment
 from lehr.constrained.annealing.penalties import recount, update_penalties
-from lehr.constrained.annealing.state import AnnealState, note_state
+from lehr.constrained.annealing.state import AnnealState, Style, note_state
 from lehr.constrained.annealing.structure import AnnealLayout
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.scalars import maximum, minimum, widened
@@ -64,6 +64,7 @@ def _sweep(layout: AnnealLayout, state: AnnealState, variates: NDArray[np.float3
 def anneal_sweeps(
     layout: AnnealLayout,
     state: AnnealState,
+    style: Style,
     variates: NDArray[np.float32],
     ladder: NDArray[np.float64],
     goal: float,
@@ -82,7 +83,7 @@ def anneal_sweeps(
         counters["quota"] = _FEWEST_LISTED + _LISTED_BITS // len(state.bits)
         _sweep(layout, state, variates, ladder[rung])
         counters["sweeps"] += 1
-        counters["credit"] += counters["share"] * len(state.bits)
+        counters["credit"] += style.chaining * len(state.bits)
         while counters["credit"] > 0:
             before = counters["energy"]
             if try_chain(layout, state, variates, ladder[rung]):
@@ -90,7 +91,7 @@ def anneal_sweeps(
                 note_state(state)
         # A quench leaves the penalties as they stand.
         if ladder[rung] > 0:
-            update_penalties(layout, state, ladder[rung], step / total, rate)
+            update_penalties(layout, state, style.laxity, ladder[rung], step / total, rate)
         part = rung * len(state.activity) // len(ladder)
         state.activity[part, 0] += counters["flips"] - flips
         state.activity[part, 1] += 1
