@@ -40,7 +40,7 @@ class AnnealHeuristic(Heuristic):
     def next_stage(self, turn: Turn, stages_done: int, seconds_left: float | None) -> Stage | None:
         runs = self._runs
         if not stages_done:
-            self._share_left, affordable = 1.0, turn.seconds / runs.sweep_seconds
+            self._share_left, affordable = 1.0, max(turn.seconds / runs.sweep_seconds, 1)
             sweeps = _pilot_sweeps(affordable * (_PILOT_SHARE if turn.last else _EARLY_PILOT_SHARE))
             if runs.needs_pilot and sweeps > 4 * self._piloted:
                 self._piloted, self._share_left = sweeps, max(1 - sweeps / affordable, 0.5)
