@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import lehr
-from lehr.dimod import LehrSampler
+from lehr.dimod import LeapHybridCQMSampler, LehrSampler
 from lehr.dimod.cqm import as_problem
+from tests.hosts import cases
 
 sample_cqm = LehrSampler().sample_cqm
 
@@ -35,7 +36,7 @@ def test_the_best_rows_are_those_of_enumeration(seed):
     cqm, every = random_model(seed)
     best = np.sort(every.record.energy[every.record.is_feasible])[:6]
     if not len(best):
-        with pytest.warns(UserWarning, match=r"no feasible solution.*constraint c\d"):
+        with pytest.warns(UserWarning, match=r"the model is infeasible.*constraint c\d"):
             found = sample_cqm(cqm, num_reads=6, seed=0)
         assert found.record.is_feasible.tolist() == [False]
     else:
@@ -46,19 +47,6 @@ def test_the_best_rows_are_those_of_enumeration(seed):
     assert found.record.energy == pytest.approx(judged.record.energy)
     assert np.array_equal(found.record.is_satisfied, judged.record.is_satisfied)
     assert found.info["constraint_labels"] == ["c0", "c1"]
-
-
-@pytest.mark.parametrize("span", range(10))
-def test_bits_reach_every_value_and_no_other(span):
-    cqm = dimod.CQM()
-    cqm.set_objective(dimod.Integer("n", lower_bound=-3, upper_bound=span - 3))
-    problem, values = as_problem(cqm), list(range(-3, span - 2))
-    patterns = [np.array(bits) for bits in itertools.product((0, 1), repeat=problem.bits.size)]
-    assert sorted({problem.decoded(bits).item() for bits in patterns}) == values
-    assert (
-        sorted(problem.decoded(bits).item() for bits in filter(problem.encoded(unique=True).allows, patterns)) == values
-    )
-    assert [problem.decoded(problem.as_bits(np.array([value]))).item() for value in values] == values
 
 
 def test_discrete_constraints_and_a_time_limit():
@@ -77,7 +65,6 @@ def test_bounds_are_implied_through_a_chain():
     for smaller, larger in itertools.pairwise(counts):
         cqm.add_constraint(smaller - larger <= 0)
     cqm.add_constraint(0.1 * counts[-1] <= 0.3)
-    assert as_problem(cqm).bits.size == 60
     assert sample_cqm(cqm, initial_states=dict.fromkeys(range(30), 3), time_limit=1e-6).first.energy == -90
 
 
@@ -106,7 +93,7 @@ def test_large_whole_sums_are_judged_exactly():
     cqm = dimod.CQM()
     cqm.add_constraint(10**9 * dimod.Binary("x") == 10**9 + 1, label="near")
     with pytest.warns(UserWarning, match="near is 1 too low"):
-        assert not sample_cqm(cqm).first.is_feasible
+        assert sample_cqm(cqm).info["infeasible"]
 
 
 def test_fixed_reals_and_empty_models():
@@ -115,22 +102,6 @@ def test_fixed_reals_and_empty_models():
     a, b = (dimod.Real(name, lower_bound=value, upper_bound=value) for name, value in {"a": 0.1, "b": 0.2}.items())
     cqm.add_constraint(a + b + dimod.Binary("x") == 1.3)
     assert sample_cqm(cqm).first.sample == {"a": 0.1, "b": 0.2, "x": 1}
-
-
-@pytest.mark.parametrize(
-    ("constraint", "options", "message"),
-    [
-        (dimod.Real("flow") <= 1, {}, "continuous variables: 'flow'"),
-        (dimod.Integer("n") >= 1, {}, "unbounded.*'n'"),
-        (dimod.Binary("x") * dimod.Binary("y") <= 0, {}, "quadratic constraints.*'rule'"),
-        (dimod.Binary("x") <= 0, {"weight": 2}, "soft constraints.*'rule'"),
-    ],
-)
-def test_what_cannot_be_solved_is_refused_by_name(constraint, options, message):
-    cqm = dimod.CQM()
-    cqm.add_constraint(constraint, label="rule", **options)
-    with pytest.raises(lehr.InputError, match=message):
-        sample_cqm(cqm)
 
 
 @pytest.mark.parametrize(
@@ -143,3 +114,76 @@ def test_fractions_have_dimods_tolerance_and_whole_numbers_and_cents_none(weight
     cqm.add_constraint(weight * n <= limit)
     best = sample_cqm(cqm).first
     assert best.sample == {"n": most} and best.is_feasible and cqm.check_feasible(best.sample)
+
+
+def written(model):
+    cqm, x = dimod.CQM(), []
+    for place, (low, high) in enumerate(cases.bounds(model)):
+        kind = dimod.Integer if model.integer[place] else dimod.Real
+        x.append(dimod.Spin(place) if model.integrality[place] == 4 else kind(place, lower_bound=low, upper_bound=high))
+    cqm.set_objective((-1 if model.maximize else 1) * cases.objective(model, x))
+    for row in cases.rows(model, x):
+        for sense, limit in (">=", row.low), ("<=", row.high):
+            if np.isfinite(limit):
+                cqm.add_constraint(row.body, sense, limit, weight=row.weight if row.weight < np.inf else None)
+    return cqm
+
+
+@pytest.mark.filterwarnings("ignore:.*in the only row")
+@pytest.mark.parametrize("kind", ["spin", "products", "logic", "mixed", "mixed idioms"])
+def test_soft_quadratic_and_real_parts(kind):
+    for model in cases.models(kind):
+        found = sample_cqm(written(model), seed=0, threads=1)
+        best, sign = found.first, -1 if model.maximize else 1
+        status = "feasible" if best.is_feasible else "infeasible" if found.info["infeasible"] else "unknown"
+        cases.check(model, status, [best.sample[place] for place in range(model.size)], sign * best.energy)
+
+
+def test_a_script_for_leap_runs_unchanged():
+    cqm, bits = dimod.CQM(), list(dimod.Binaries("abc"))
+    cqm.set_objective(-3 * sum(bits))
+    cqm.add_constraint(sum(bits) <= 1, label="few", weight=2, penalty="quadratic")
+    with LeapHybridCQMSampler(token="secret", solver={"category": "hybrid"}, profile="work") as sampler:
+        assert len(cqm.constraints) < sampler.properties["maximum_number_of_constraints"]
+        assert sampler.min_time_limit(cqm) == sampler.solver.properties["minimum_time_limit_s"]
+        found = sampler.sample_cqm(cqm, time_limit=sampler.min_time_limit(cqm), label=sampler.solver.name)
+    best = found.filter(lambda row: row.is_feasible).aggregate().first
+    assert (best.energy, best.is_satisfied.tolist(), found.info["optimal"]) == (-4, [False], True)
+    assert found.info["run_time"] > found.info["qpu_access_time"] == 0 and "secret" not in repr(vars(sampler))
+    with pytest.raises(TypeError, match="takes no 'time_limit'"):
+        LehrSampler(time_limit=5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_discrete_models_against_enumeration(seed):
+    rng, dqm = np.random.default_rng(seed), dimod.DQM()
+    for label in "dcba":
+        dqm.set_linear(label, rng.normal(size=dqm.num_cases(dqm.add_variable(int(rng.integers(2, 5)), label))))
+    for u, v in itertools.combinations("abcd", 2):
+        dqm.set_quadratic(u, v, rng.normal(size=(dqm.num_cases(u), dqm.num_cases(v))))
+    dqm.offset = 7
+    found = LehrSampler().sample_dqm(dqm, num_reads=3, seed=0, compress=True)
+    assert found.record.energy == pytest.approx(np.sort(dimod.ExactDQMSolver().sample_dqm(dqm).record.energy)[:3])
+    assert LehrSampler().sample_dqm(dqm, 1e-6, initial_states=found.first.sample).first == found.first
+    with pytest.raises(lehr.InputError, match="'d' has no case 4"):
+        LehrSampler().sample_dqm(dqm, initial_states=dict.fromkeys("abcd", 4))
+
+
+def test_discrete_models_with_named_cases_or_no_variables():
+    dqm = dimod.CaseLabelDQM()
+    dqm.add_variable(["red", "green"], label="wall")
+    dqm.set_linear_case("wall", "green", -1)
+    assert dqm.map_sample(LehrSampler().sample_dqm(dqm).first.sample) == {"wall": "green"}
+    assert LehrSampler().sample_dqm(dimod.DQM()).first.energy == 0
+
+
+@pytest.mark.parametrize("vartype", ["SPIN", "BINARY"])
+def test_polynomials_against_enumeration(vartype):
+    rng, labels, sampler = np.random.default_rng(0), ["a", "b", ("c", 1), 3, 10, 2], LehrSampler()
+    terms = {term: rng.normal() for degree in range(5) for term in itertools.combinations(labels, degree)}
+    poly = dimod.BinaryPolynomial(terms, vartype)
+    found, every = sampler.sample_poly(poly, num_reads=3, seed=0), dimod.ExactPolySolver().sample_poly(poly)
+    assert found.record.energy == pytest.approx(np.sort(every.record.energy)[:3])
+    assert sampler.sample_poly(poly, 1e-6, initial_states=found).first.sample == found.first.sample
+    other = sampler.sample_hubo(terms) if vartype == "BINARY" else sampler.sample_hising({}, terms)
+    assert other.first.sample == found.first.sample

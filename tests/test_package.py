@@ -32,8 +32,8 @@ TREES = {module: ast.parse(file.read_bytes()) for module, file in FILES.items()}
 LAYERS = [
     ["__main__"],
     ["cli"],
-    ["formats", "plots", "dimod", "drawing", "estimators"],
-    ["probit", "boltzmann", "symbolic", "selection"],
+    ["formats", "plots", "dimod", "pulp", "pyomo", "cpmpy", "drawing", "estimators"],
+    ["probit", "boltzmann", "symbolic", "selection", "hosts"],
     ["solving", "sampling"],
     ["polynomial", "constrained"],
     ["binary", "search", "tours", "ciphers"],

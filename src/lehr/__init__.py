@@ -110,8 +110,8 @@ else:
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("lehr")
-    if name == "dimod":
-        return importlib.import_module("lehr.dimod")
+    if name in ("cpmpy", "dimod", "pulp", "pyomo"):
+        return importlib.import_module(f"lehr.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'lehr' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)

@@ -7,4 +7,15 @@ require("dimod", "dimod")
 from lehr.dimod.annealing import Neal, SimulatedAnnealingSampler, default_beta_range  # noqa: E402
 from lehr.dimod.auto import LehrSampler  # noqa: E402
 
-__all__ = ["LehrSampler", "Neal", "SimulatedAnnealingSampler", "default_beta_range"]
+LeapHybridSampler = LeapHybridBQMSampler = LeapHybridCQMSampler = LeapHybridDQMSampler = LehrSampler
+
+__all__ = [
+    "LeapHybridBQMSampler",
+    "LeapHybridCQMSampler",
+    "LeapHybridDQMSampler",
+    "LeapHybridSampler",
+    "LehrSampler",
+    "Neal",
+    "SimulatedAnnealingSampler",
+    "default_beta_range",
+]
