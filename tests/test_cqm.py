@@ -171,7 +171,7 @@ def test_discrete_models_against_enumeration(seed):
 
 def test_discrete_models_with_named_cases_or_no_variables():
     dqm = dimod.CaseLabelDQM()
-    dqm.add_variable(["red", "green"], label="wall")
+    dqm.add_variable(["red", "green"], label="wall", shared_labels=True)
     dqm.set_linear_case("wall", "green", -1)
     assert dqm.map_sample(LehrSampler().sample_dqm(dqm).first.sample) == {"wall": "green"}
     assert LehrSampler().sample_dqm(dimod.DQM()).first.energy == 0

@@ -23,6 +23,7 @@ from pyomo.core.base.component import ActiveComponent
 from pyomo.core.staleflag import StaleFlagManager
 from pyomo.gdp import Disjunct, Disjunction
 from pyomo.repn.quadratic import QuadraticRepnVisitor
+from pyomo.repn.util import OrderedVarRecorder
 
 __all__ = ["LehrSolver"]
 
@@ -139,8 +140,10 @@ class _CopiedModel(HostModel):
             raise TypeError(f"model must be a pyomo.environ model or block, not {type(model).__name__}")
         if not model.is_constructed():
             raise InputError("the model is abstract; solve what its create_instance() gives")
-        self._visitor, self._rows = QuadraticRepnVisitor({}), list[Any]()
+        recorder = OrderedVarRecorder({}, {}, pyo.SortComponents.UNSORTED)
+        self._visitor, self._rows = QuadraticRepnVisitor({}, var_recorder=recorder), list[Any]()
         self._place_of: dict[int, int] = collections.defaultdict(itertools.count().__next__)
+        self._singles: dict[int, Any] = {}
         objectives = list(model.component_data_objects(pyo.Objective, active=True))
         if len(objectives) > 1:
             raise InputError(f"{objectives[0].name} and {objectives[1].name} are both active; keep one objective")
@@ -148,7 +151,7 @@ class _CopiedModel(HostModel):
             self.set_objective(self._expanded(each, each.expr), maximize=each.sense == pyo.maximize)
         self._add_block(model, None)
         self.names = _ComponentNames(self._rows)
-        self.variables = list(map(self._visitor.var_map.__getitem__, self._place_of))
+        self.variables = list(map((recorder.var_map | self._singles).__getitem__, self._place_of))
         self._add_domains()
 
     def _add_block(self, block: Any, when: tuple[int, int] | None) -> None:
@@ -185,7 +188,7 @@ class _CopiedModel(HostModel):
 
     def _place(self, variable: Any) -> int:
         """A set or a disjunct needs a place even for a variable that is fixed."""
-        self._visitor.var_map[id(variable)] = variable
+        self._singles[id(variable)] = variable
         return self._place_of[id(variable)]
 
     def _add_domains(self) -> None:

@@ -4,6 +4,7 @@ import cpmpy as cp
 import numpy as np
 import pytest
 from cpmpy.expressions.globalfunctions import FloatSum
+from cpmpy.expressions.utils import argval
 
 from lehr.cpmpy import LehrSolver
 from tests.hosts import cases
@@ -46,7 +47,7 @@ RULES = {
     "element": lambda x, b: cp.cpm_array([2, 0, 1])[x[0]] == x[1],
     "cumulative": lambda x, b: cp.Cumulative(x, [1, 1, 2], x + np.array([1, 1, 2]), [2, 1, 1], 2),
     "count": lambda x, b: cp.Count(x, 1) + ~b == 2,
-    "division": lambda x, b: x[0] // x[1] + x[2] % 2 == 2,
+    "division": lambda x, b: (x[0] // x[1] == 2 - x[2] % 2) | (b & (x[2] == 0)),
     "cubic": lambda x, b: x[0] * x[1] * x[2] > 1 + b,
     "reified product": lambda x, b: b == (x[0] * x[1] < x[2]),
     "implied product": lambda x, b: (~b).implies((x[0] - 1) * (x[1] + b) >= 1),
@@ -62,9 +63,9 @@ def test_global_constraints_against_enumeration(name, sign):
     for state in itertools.product(range(3), range(3), range(3), (False, True)):
         for each, value in zip([*x, b], state, strict=True):
             each._value = value
-        values += [cost.value()] if rule.value() else []
+        values += [cost.value()] if argval(rule) else []
     assert solved(solver := LehrSolver(cp.Model(rule, minimize=cost))) in ("optimal", "feasible")
-    assert rule.value() and solver.objective_value() == min(values)
+    assert argval(rule) and solver.objective_value() == min(values)
 
 
 def test_constraints_and_objectives_change_between_solves():
