@@ -1,29 +1,26 @@
-"""Shift scheduling for 9 people and 4 weeks. The cost counts violated constraints in NumPy, for a batch of rotas."""
+"""A roster for ten nurses and four weeks, in CPMpy. Rules on rest are hard; cover is soft, through slack variables."""
 
-import numpy as np
+import cpmpy as cp
+import matplotlib.pyplot as plt
 
-import lehr
+from lehr.cpmpy import LehrSolver
 
-PEOPLE, DAYS = 9, 28
-OFF, EARLY, LATE, NIGHT = range(4)
-NEEDED = {EARLY: 3, LATE: 2, NIGHT: 1}
-LEAVE = {0: [4, 5, 6], 3: [10, 11], 7: [20, 21, 22]}
+NURSES, NEEDED, DAYS = ["Ada", "Ben", "Cleo", "Dev", "Eve", "Finn", "Gus", "Hana", "Ivo", "Jo"], [3, 2, 2], 28
+on = cp.boolvar((len(NURSES), DAYS, 3))  # Is this nurse, on this day, on the early, the late or the night shift?
+short, works = cp.intvar(0, 3, (DAYS, 3)), on.sum(axis=2)
+model = cp.Model(on.sum(axis=0) + short == cp.cpm_array(NEEDED), minimize=short.sum(axis=0).dot([1, 2, 4]))
+model += [works <= 1, works.sum(axis=1) <= 20, on[..., 2].sum(axis=1) <= 7]  # contracts
+model += [works[0, 7:14] == 0, works[3, 9:16] == 0, works[7, 11:21] == 0]  # leave
+model += [on[:, :-1, late] + on[:, 1:, early] <= 1 for late in (1, 2) for early in range(late)]  # rest between shifts
+model += [works[:, day : day + 6].sum(axis=1) <= 5 for day in range(DAYS - 5)]  # at most five days running
+model += works[:, 1:-1] <= works[:, :-2] + works[:, 2:]  # no lone day at work
+model += [works[:, 5::7] == works[:, 6::7], works[:, 5::7].sum(axis=1) <= 3]  # whole weekends, and one of them free
+(solver := LehrSolver(model)).solve(time_limit=5)
 
-
-def violations(rows):
-    rota = rows.reshape(len(rows), PEOPLE, DAYS)
-    working, today, tomorrow = rota != OFF, rota[..., :-1], rota[..., 1:]
-    cover = sum(abs((rota == shift).sum(axis=1) - needed).sum(axis=1) for shift, needed in NEEDED.items())
-    short_rest = ((tomorrow != OFF) & (tomorrow < today)).sum(axis=(1, 2))
-    six_running = np.logical_and.reduce([working[..., k : DAYS - 5 + k] for k in range(6)]).sum(axis=(1, 2))
-    unfair = np.maximum(working.sum(axis=2) - 19, 0).sum(axis=1)
-    return cover + short_rest + six_running + unfair
-
-
-on_leave = {person * DAYS + day: OFF for person, days in LEAVE.items() for day in days}
-problem = lehr.Problem(violations, lehr.Integers(OFF, NIGHT, PEOPLE * DAYS), batch=True)
-result = lehr.solve(problem, clamp=on_leave, target=0, seconds=60)
-
-print(f"{result.value} violations after {result.seconds:.1f} s")
-for person, shifts in enumerate(result.solution.reshape(PEOPLE, DAYS)):
-    print(person, "".join(".ELN"[shift] for shift in shifts))
+figure, axes = plt.subplots(figsize=(9, 3.4), layout="constrained")
+image = axes.pcolormesh(on.value() @ [1, 2, 3], cmap=plt.get_cmap("YlGnBu", 4), vmin=-0.5, vmax=3.5, edgecolor="white")
+figure.colorbar(image).set_ticks(range(4), labels=["off", "early", "late", "night"])
+axes.set_yticks([row + 0.5 for row in range(len(NURSES))], NURSES)
+axes.set_xticks([day + 0.5 for day in range(DAYS)], list("MTWTFSS") * 4)
+axes.set_title(f"{short.value().sum()} of {DAYS * sum(NEEDED)} shifts are left open")
+figure.savefig("rota.png", dpi=90)
