@@ -4,7 +4,6 @@ import functools
 import inspect
 
 import lehr
-import lehr.dimod
 
 # Lehr makes these itself, so their constructors are no part of the interface.
 RETURNED = ["Decryption", "Drawing", "Language", "Progress", "Result", "Samples"]
@@ -23,7 +22,8 @@ _ONLY = {
     **dict.fromkeys(["Bits", "Integers", "Permutation", "Reals", "Schedule"], ""),
 }
 PUBLIC = {f"lehr.{name}": getattr(lehr, name) for name in lehr._HOMES}
-PUBLIC |= {f"lehr.dimod.{name}": getattr(lehr.dimod, name) for name in lehr.dimod.__all__}
+for adapter in lehr.dimod, lehr.pulp, lehr.pyomo, lehr.cpmpy:
+    PUBLIC |= {f"{adapter.__name__}.{name}": getattr(adapter, name) for name in adapter.__all__}
 
 
 def public_members(cls):

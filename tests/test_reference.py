@@ -83,6 +83,7 @@ def test_every_fitted_attribute_property_and_field_of_a_result_is_described(name
 
 
 def test_no_signature_hides_its_settings():
-    # dimod requires its samplers to accept unknown keywords.
-    targets = {name: each for name, each in (CALLS | METHODS).items() if not name.startswith("lehr.dimod.")}
+    # dimod and Pyomo require their solvers to accept unknown keywords.
+    open_ended = "lehr.dimod.", "lehr.pyomo."
+    targets = {name: each for name, each in (CALLS | METHODS).items() if not name.startswith(open_ended)}
     assert not [name for name, call in targets.items() if any(p.kind == p.VAR_KEYWORD for p in parameters(call))]

@@ -9,7 +9,7 @@ from typing import Any
 import lehr
 from lehr.base.errors import require
 from lehr.binary.constraints import ConstrainedResult
-from lehr.hosts import HostModel, Quadratic, Verdict
+from lehr.hosts import HostModel, LazyNames, Quadratic, Verdict
 from lehr.run.budget import now
 
 require("cpmpy", "cpmpy")
@@ -51,7 +51,8 @@ class LehrSolver(SolverInterface):  # type: ignore[misc]
         subsolver: Lehr has none.
 
     Attributes:
-        result: The `lehr.Result` of the last solve.
+        result: The `lehr.Result` of the last solve, in which constraints go by their text or description.
+        objective_value_: What `objective_value()` gives.
         supported_global_constraints, supported_reified_global_constraints: What CPMpy need not decompose.
     """
 
@@ -60,6 +61,7 @@ class LehrSolver(SolverInterface):  # type: ignore[misc]
 
     def __init__(self, cpm_model: Any = None, subsolver: None = None) -> None:
         self._host, self._variables, self._hints = HostModel(), list[Any](), dict[int, float]()
+        self._host.names = self._names = LazyNames(str)
         self._objective: Any = None
         self.result: ConstrainedResult | None = None
         super().__init__("lehr", cpm_model, subsolver)
@@ -72,7 +74,7 @@ class LehrSolver(SolverInterface):  # type: ignore[misc]
     @classmethod
     def version(cls) -> str:
         """Lehr's version."""
-        return lehr.__version__
+        return str(lehr.__version__)
 
     def solver_var(self, cpm_var: Any) -> Any:
         """The place of the variable `cpm_var` in Lehr's model."""
@@ -186,6 +188,8 @@ class LehrSolver(SolverInterface):  # type: ignore[misc]
             self._add_row(rule.args[1], self._literal(rule.args[0]))
         else:
             raise _NotQuadraticError
+        if when is None:
+            self._names.constraints.append(rule)
 
     def _literal(self, variable: Any) -> tuple[int, int]:
         """A place, and 0 if the variable there is negated or else 1."""

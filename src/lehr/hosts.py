@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -61,13 +61,26 @@ class Quadratic(NamedTuple):
     products: Sequence[tuple[int, int, float]] = ()
 
 
+class LazyNames(Sequence[str]):
+    """A host's constraints as their names, which take longer to work out than the rows do to copy."""
+
+    def __init__(self, name_of: Callable[[Any], str]) -> None:
+        self._name_of, self.constraints = name_of, list[Any]()
+
+    def __len__(self) -> int:
+        return len(self.constraints)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._name_of(self.constraints[place])
+
+
 class HostModel:
     """A model as it is copied from a modelling library.
 
     Attributes:
         low, high, integer: An entry for each variable. A bound may be `None`.
         labels: The variables' names, if they are cheap to get.
-        names: The rows' names, likewise.
+        names: The rows' names.
     """
 
     def __init__(self) -> None:
@@ -75,7 +88,7 @@ class HostModel:
         self.high: list[float | None] = []
         self.integer: list[bool] = []
         self.labels: Sequence[Hashable] | None = None
-        self.names: Sequence[Hashable] | None = None
+        self.names: Sequence[Hashable] = ()
         self.set_objective(Quadratic(), maximize=False)
         self._places: list[int] = []
         self._coefficients: list[float] = []
@@ -124,7 +137,7 @@ class HostModel:
             sparse.csr_array(entries, (count, size)),
             np.minimum(*sides),
             sides[1],
-            range(count) if self.names is None else self.names,
+            self.names,
             products=ProductTerms(*np.array(self._products, np.float64).reshape(-1, 4).T),
             indicators=indicators,
             triggers=triggers,
@@ -156,7 +169,7 @@ class HostModel:
         start, limit = _allowed(model, hints), None
         try:
             if 0 < len(start) < model.size:
-                brief = options | {"steps": _COMPLETING_SWEEPS, "runs": 1, "progress": False}
+                brief: dict[str, Any] = options | {"steps": _COMPLETING_SWEEPS, "runs": 1, "progress": False}
                 completed = solve(model, clamp=start, seconds=left(_COMPLETING_SHARE), **brief)
                 start, limit = completed.as_dict(), _LEAST_SECONDS if completed.stop == "interrupted" else None
             result = cast(ConstrainedResult, solve(model, start=start or None, seconds=limit or left(1), **options))

@@ -6,13 +6,13 @@ import itertools
 import logging
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import lehr
 from lehr.base.errors import InputError, require
 from lehr.binary.constraints import ConstrainedResult
-from lehr.hosts import Answer, HostModel, Quadratic, Verdict
+from lehr.hosts import Answer, HostModel, LazyNames, Quadratic, Verdict
 from lehr.run.budget import now
 
 require("pyomo.environ", "pyomo")
@@ -118,19 +118,6 @@ class LehrSolver(opt.OptSolver):  # type: ignore[misc]
 opt.SolverFactory.register("lehr", doc="Lehr's stochastic search, for linear and quadratic models")(LehrSolver)
 
 
-class _ComponentNames(Sequence[str]):
-    """Pyomo works each name out when it is asked, which takes longer than copying the row."""
-
-    def __init__(self, components: list[Any]) -> None:
-        self._components = components
-
-    def __len__(self) -> int:
-        return len(self._components)
-
-    def __getitem__(self, place: Any) -> Any:
-        return self._components[place].name
-
-
 class _CopiedModel(HostModel):
     """The active part of a Pyomo model. Its `variables` are those that this part uses; fixed ones are constants."""
 
@@ -141,7 +128,8 @@ class _CopiedModel(HostModel):
         if not model.is_constructed():
             raise InputError("the model is abstract; solve what its create_instance() gives")
         recorder = OrderedVarRecorder({}, {}, pyo.SortComponents.UNSORTED)
-        self._visitor, self._rows = QuadraticRepnVisitor({}, var_recorder=recorder), list[Any]()
+        self._visitor = QuadraticRepnVisitor({}, var_recorder=recorder)
+        self.names: LazyNames = LazyNames(str)
         self._place_of: dict[int, int] = collections.defaultdict(itertools.count().__next__)
         self._singles: dict[int, Any] = {}
         objectives = list(model.component_data_objects(pyo.Objective, active=True))
@@ -150,7 +138,6 @@ class _CopiedModel(HostModel):
         for each in objectives:
             self.set_objective(self._expanded(each, each.expr), maximize=each.sense == pyo.maximize)
         self._add_block(model, None)
-        self.names = _ComponentNames(self._rows)
         self.variables = list(map((recorder.var_map | self._singles).__getitem__, self._place_of))
         self._add_domains()
 
@@ -177,7 +164,7 @@ class _CopiedModel(HostModel):
 
     def _add(self, component: Any, body: Any, low: float, high: float, when: tuple[int, int] | None) -> None:
         self.add_row(self._expanded(component, body), low, high, when)
-        self._rows.append(component)
+        self.names.constraints.append(component)
 
     def _expanded(self, component: Any, expression: Any) -> Quadratic:
         terms, place = self._visitor.walk_expression(expression), self._place_of.__getitem__
@@ -210,7 +197,7 @@ def _results(copied: _CopiedModel, answer: Answer) -> Any:
     solver.name, solver.termination_condition, solver.termination_message = "Lehr", ending, str(answer)
     solver.status = opt.TerminationCondition.to_solver_status(ending)
     problem.sense = pyo.maximize if copied.maximize else pyo.minimize
-    problem.number_of_variables, problem.number_of_constraints = len(copied.variables), len(copied.names or ())
+    problem.number_of_variables, problem.number_of_constraints = len(copied.variables), len(copied.names)
     if answer.result and answer.result.feasible:
         value, proved = answer.result.value, answer.result.optimal
         problem.lower_bound = value if proved or copied.maximize else -math.inf

@@ -81,6 +81,13 @@ def test_constraints_and_objectives_change_between_solves():
     assert solved(LehrSolver(cp.Model(False))) == "infeasible"
 
 
+def test_the_result_names_a_constraint_by_its_description():
+    x, short = cp.boolvar(2), cp.intvar(0, 9)
+    (cover := cp.sum(x) + short >= 3).set_description("cover")
+    solved(solver := LehrSolver(cp.Model(x[0].implies(x[0] + x[1] <= 1), cover, minimize=5 * short)))
+    assert solver.result.penalties == {"cover": 10}
+
+
 def test_all_solutions():
     assert LehrSolver(cp.Model(cp.sum(cp.boolvar(4)) == 2)).solveAll(call_from_model=True) == 6
 

@@ -15,6 +15,8 @@ from lehr.run.calls import CheckpointPath
 from lehr.run.families import Solvable
 
 _LEAST_SECONDS = 1e-6
+# About what dimod takes to judge a constraint once the search is over.
+_JUDGING_SECONDS = 1.5e-5
 
 
 class LehrSampler(dimod.Sampler, dimod.PolySampler):  # type: ignore[misc]
@@ -129,6 +131,7 @@ class LehrSampler(dimod.Sampler, dimod.PolySampler):  # type: ignore[misc]
         began = now()
         self.remove_unknown_kwargs(**unknown)
         problem = as_problem(cqm, numbered=checkpoint is not None)
+        began -= _JUDGING_SECONDS * len(cqm.constraints)
         start = given_values(initial_states, problem.labels)
         options = {"target": target, "seed": seed, "threads": threads, "checkpoint": checkpoint, "executor": executor}
         states, info = _search(problem, start, began, time_limit, num_reads=num_reads, label=label, **options)
