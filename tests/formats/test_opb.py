@@ -70,7 +70,7 @@ def test_every_state_is_judged_as_written(read, seed):
         SMALL.replace(" ;", ";").replace(">= ", ">="),
         SMALL.replace("\n", "\r\n").encode("utf-8-sig"),
         SMALL.replace("-3 x1 -2 x2", "-3*x1\n- 2 * x2").replace(">=", "≥"),
-        SMALL.replace(";\n-1", ";\n* why; x >= 1\n-1"),
+        SMALL.replace(";\n-1", ";\n* why\n  * +1 x1 >= 2 ;\n-1"),
     ],
 )
 def test_other_ways_of_writing(read, text):
@@ -91,6 +91,8 @@ def test_whole_numbers_are_exact(read):
         ("-1 ;", "-1", "line 4: ';' is missing before '.2'"),
         ("-1 x1 -1", "x1 -1", "line 3: 'x1' has no coefficient"),
         ("-1 x1 -1", "-1 -1", "line 3: '-1' multiplies no variable"),
+        ("-1 x1 -1", "[-2] -1 x1 -1", "line 3: .*whole .weight"),
+        ("min:", "min: [2]", "line 2: the weight .2. must begin a constraint"),
         (">= -1", "> -1", "line 3: '>' is not"),
         (">= -1", ">= x1", "line 3: a number must follow"),
         (">= -1", "", "line 3: the constraint ends without"),

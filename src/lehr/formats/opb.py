@@ -18,11 +18,11 @@ from lehr.formats.request import ProblemFile, ReadRequest
 from lehr.formats.source import Source
 
 _NUMBER = r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]{1,2})?"
-_COMMENT = re.compile(r"\*(?<![^\n]\*).*+")
+_COMMENT = re.compile(r"^[ \t]*+\*.*+", re.MULTILINE)
 _OPENING = re.compile(r"\s*+(min|max|soft)[ \t]*+:")
-_TOP = re.compile(rf"\s*+({_NUMBER})?\s*+;")
+_TOP = re.compile(r"\s*+([0-9]{1,99})?\s*+;")
 # Each group is one kind of word.
-_WORD = re.compile(rf"({_NUMBER})|(~?[^\W\d][^\s~<>=:+#]*+)|(>=)|(<=)|(=)|(;)|\[({_NUMBER})\]")
+_WORD = re.compile(rf"({_NUMBER})|(~?[^\W\d][^\s~<>=:+#]*+)|(>=)|(<=)|(=)|(;)|\[([0-9]{{1,99}})\]")
 _OTHER, _COEFFICIENT, _LITERAL, _AT_LEAST, _AT_MOST, _EQUAL, _END, _WEIGHT = range(8)
 _SPACED = {";": " ; ", "≥": ">=", "≤": "<=", "=": " = ", "> =": " >=", "< =": " <=", "*": " ", "+ ": "+", "- ": "-"}
 _CHUNK = re.compile(r"(?s:.{1,1000000})\S*+")
@@ -65,8 +65,8 @@ def read_opb(request: ReadRequest, format: str) -> ProblemFile:
     text = text.replace(";", " = 0;", 1) if kind in ("min", "max") else f"= 0; {text}"
     statements = _Statements(source, text)
     soft = np.isfinite(statements.weights).any()
-    if soft and request.maximize:
-        raise source.error("the weight of broken constraints is minimised; --maximize does not apply")
+    if soft and (request.maximize or kind == "max"):
+        raise source.error("the weight of broken constraints is minimised, so the objective cannot be maximised")
     if (np.abs(np.r_[statements.terms.values, np.nan_to_num(statements.weights, posinf=0)]) > 2**53).any():
         request.notes.append("costs beyond 2**53 are rounded to 16 digits")
     model = _model(statements, top)
@@ -139,12 +139,12 @@ class _Statements:
             (each >= _AT_LEAST) & (each <= _EQUAL) for each in (kinds, before, twice_before)
         )
         for faulty, cause in (
-            (kinds == _OTHER, "{!r} is not a coefficient, a variable, >=, <=, = or ;"),
+            (kinds == _OTHER, "{!r} is not a coefficient, a variable, a whole [weight], >=, <=, = or ;"),
             (after_relation & (kinds != _COEFFICIENT), "a number must follow the relation, not {!r}"),
             (after_limit & (kinds != _END), "';' is missing before {!r}"),
             (~after_limit & (kinds == _END), "the constraint ends without >=, <= or = and a number"),
             ((kinds == _LITERAL) & (before != _LITERAL) & (before != _COEFFICIENT), "{!r} has no coefficient"),
-            ((kinds == _WEIGHT) & (before != _END), "the weight {} must begin its constraint"),
+            ((kinds == _WEIGHT) & ((before != _END) | (twice_before == _END)), "the weight {} must begin a constraint"),
         ):
             if faulty.any():
                 raise self.error(faulty.argmax(), cause)

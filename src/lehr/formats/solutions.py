@@ -72,7 +72,7 @@ def read_solution(source: Source, problem: BinaryProblem, notes: list[str]) -> N
     return np.where(state > 0, high, low).astype(np.int8)
 
 
-def read_numbers(source: Source, names: Sequence[Hashable], integer: Any) -> NDArray[np.float64]:
+def read_numbers(source: Source, names: Sequence[Hashable], integer: Any = True) -> NDArray[np.float64]:
     """Read a number for each variable of a model, whose names may be like `x(1,2)`. `integer` marks the whole ones."""
     text = "" if workbook.matches(source) else source.text(names=True).strip()
     known = dict.fromkeys(map(_word, names), "0")
