@@ -65,7 +65,6 @@ class ProblemAdapter(ProblemFile):
         fields["trace"] = {name: _finite(result.trace[name]) for name in result.trace.dtype.names or ()}
         fields |= {name: json_keys(fields[name]) for name in ("violated", "hardest", "penalties") if name in fields}
         fields |= self._json_fields(result)
-        fields.pop("near_misses", None)
         if not result.feasible:
             fields |= {"solution": None, "value": None, "nearest": result.solution}
         return json.dumps(self.fields() | fields, default=lambda value: value.tolist())
