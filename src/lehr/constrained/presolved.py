@@ -55,8 +55,9 @@ class PresolvedModel:
         self.resolves &= self._in_int64 or not self.coarse
         self.sweep_seconds = 1e-7 + 1.5e-8 * self.size + 4e-9 * (form.matrix.nnz + form.products.nnz)
         self._kept, self._forward, self._backward = draft.active, draft.forward, draft.backward
-        self._constant = round(draft.constant) if self._in_int64 else draft.constant
         self._unbounded, self._all_integer = draft.unbounded, bool(model.integer.all())
+        self._whole = problem.rounding == 0 and self._all_integer
+        self._constant = round(draft.constant) if self._whole else draft.constant
         if self._unbounded:
             self.scores(self.any_state()[None])
 
@@ -70,7 +71,9 @@ class PresolvedModel:
             violations[feasible] = np.where(allowed, 0, _NEARLY)
         if self._unbounded and not violations.all():
             raise UnboundedError("the model is unbounded: its objective can be made as good as one likes; add bounds")
-        return violations, self._exact_energies(states) if self._in_int64 else energies
+        if self._in_int64:
+            return violations, self._exact_energies(states)
+        return violations, np.rint(energies) if self._whole else energies
 
     def completed(self, states: NDArray[Any]) -> NDArray[Any]:
         return states if self._keep_all else self.form.completed(states)

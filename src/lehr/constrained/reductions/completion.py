@@ -11,6 +11,8 @@ from lehr.constrained.rows import Indices, Vector
 if TYPE_CHECKING:
     from lehr.constrained.form import StandardForm
 
+_RANKS = 7
+
 
 class Completion(NamedTuple):
     """Gives each variable the value nearest to its wish that its rows allow, and its bounds before all.
@@ -62,8 +64,9 @@ def ranks(integer: Mask, binary: Mask) -> Indices:
 
 def unrivalled(rows: Indices, rank: Indices, competing: Mask) -> Mask:
     """The entries that do not compete, or outrank all others of their row that do."""
-    counts = np.bincount((4 * rows + rank)[competing], minlength=4 * rows.max(initial=0) + 4).reshape(-1, 4)
-    return ~competing | (np.cumsum(counts[:, ::-1], axis=1)[rows, 3 - rank] == 1)  # type: ignore[no-any-return]
+    counts = np.bincount((_RANKS * rows + rank)[competing], minlength=_RANKS * (rows.max(initial=0) + 1))
+    as_high = np.cumsum(counts.reshape(-1, _RANKS)[:, ::-1], axis=1)[rows, _RANKS - 1 - rank]
+    return ~competing | (as_high == 1)  # type: ignore[no-any-return]
 
 
 class Extrema:
@@ -84,7 +87,7 @@ class Extrema:
         falls = values * form.linear[columns] > 0
         blocks = np.where(falls, np.isfinite(form.low)[rows], np.isfinite(form.high)[rows])
         opposes = marked(columns[(np.isfinite(form.low) & np.isfinite(form.high))[rows] | ~blocks], form.size)
-        alone = unrivalled(rows, ranks(form.integer, form.binary)[columns], blocks)
+        alone = unrivalled(rows, (2 * ranks(form.integer, form.binary) - opposes)[columns], blocks)
         chosen &= marked(columns[blocks], form.size)
         chosen[columns[~alone | (blocks & form.soft[rows])]] = False
         if not chosen.any():

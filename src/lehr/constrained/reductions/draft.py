@@ -71,6 +71,7 @@ class Draft:
         # Half of the allowance for rounding is left for the search's own sums.
         self.tolerance = rows.tolerance + rows.rounding / 2
         self.under, self.over, self.squared = rows.weights.copy(), rows.weights.copy(), rows.squared.copy()
+        self._counted, self._lengths = no_terms(), np.zeros(0, np.int64)
         self.forward: list[Step] = []
         self.backward: list[Step] = []
         self.edits, self.unbounded, self.most_terms = 0, False, 2 * terms.size + 1000
@@ -94,7 +95,13 @@ class Draft:
     @property
     def lengths(self) -> Indices:
         """The number of linear terms in each row."""
-        return np.diff(self.terms.starts(self.height))
+        if self._counted is not self.terms or len(self._lengths) != self.height:
+            self._counted, self._lengths = self.terms, np.bincount(self.terms.rows, minlength=self.height)
+        return self._lengths
+
+    @property
+    def starts(self) -> Indices:
+        return np.concatenate([[0], np.cumsum(self.lengths)])
 
     @property
     def quadratic_rows(self) -> Mask:
@@ -182,8 +189,8 @@ class Draft:
         for name, value in zip(_ROW_FIELDS, (low, high, tolerance, *prices), strict=True):
             self._extend(name, sums.height, value)
         rows = np.arange(self.height - sums.height, self.height)
-        self.terms = self.terms.plus(sums.terms.moved(rows))
-        self.products = self.products.plus(sums.products.moved(rows))
+        self.terms = self.terms.above(sums.terms.moved(rows))
+        self.products = self.products.above(sums.products.moved(rows))
         self.edits += sums.height
         return rows
 

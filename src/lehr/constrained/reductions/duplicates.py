@@ -8,8 +8,7 @@ from lehr.constrained.rows import Indices, Vector
 
 
 def merge_duplicate_rows(draft: Draft) -> None:
-    terms, starts = draft.terms, draft.terms.starts(draft.height)
-    lengths = np.diff(starts)
+    terms, starts, lengths = draft.terms, draft.starts, draft.lengths
     rows = np.flatnonzero((lengths > 0) & ~draft.quadratic_rows)
     leading = np.ones(draft.height)
     leading[rows] = terms.values[starts[rows]]

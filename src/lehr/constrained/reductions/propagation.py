@@ -24,7 +24,7 @@ def implied_bounds(draft: Draft) -> tuple[Vector, Vector]:
     low = np.where(np.isinf(draft.under), draft.low, -np.inf) - most
     high = np.where(np.isinf(draft.over), draft.high, np.inf) - least
     passes = _PASSES + _ENTRIES // (terms.size + draft.height + 1000)
-    rows = terms.starts(draft.height), terms.columns, terms.values, low, high, draft.tolerance
+    rows = draft.starts, terms.columns, terms.values, low, high, draft.tolerance
     if not _propagate(*rows, lower, upper, draft.integer, passes):
         raise InfeasibleError
     return lower, upper

@@ -15,6 +15,10 @@ def normalise_rows(draft: Draft) -> None:
     """A row whose sum is whole gets whole bounds on its hard sides, and needs no tolerance."""
     if (draft.terms.values != 1).any() and ((divisors := _divisors(draft)) != 1).any():
         _divide(draft, divisors)
+    if not (
+        draft.tolerance.any() or (draft.low != np.rint(draft.low)).any() or (draft.high != np.rint(draft.high)).any()
+    ):
+        return
     sizes = sum(each.totals(np.abs(each.values), draft.height) for each in (draft.terms, draft.products))
     whole = draft.whole_rows() & (sizes > 0) & (sizes < 2**53)
     draft.low = np.where(whole & np.isinf(draft.under), np.ceil(draft.low - draft.tolerance) + 0.0, draft.low)
@@ -29,9 +33,8 @@ def normalise_rows(draft: Draft) -> None:
 def _divisors(draft: Draft) -> Vector:
     """For linear rows of integers, the common factor, or the least coefficient if it divides the others."""
     rows, columns, values = draft.terms
-    heads, sizes = np.flatnonzero(changes(rows)), np.abs(values)
-    divisors, filled = np.ones(draft.height), rows[heads]
-    divisors[filled] = np.minimum.reduceat(sizes, heads)
+    divisors, filled = np.ones(draft.height), np.flatnonzero(draft.lengths)
+    divisors[filled] = np.minimum.reduceat(np.abs(values), draft.starts[filled])
     divisors[rows[~draft.integer[columns]]] = 1
     odd = draft.terms.where((divisors != 1)[rows])
     if odd.size:
@@ -42,6 +45,9 @@ def _divisors(draft: Draft) -> Vector:
         common = np.gcd.reduceat(np.where(whole, sizes, 1).astype(np.int64), heads)
         fractional = np.where(np.logical_or.reduceat(uneven, heads), 1, least)
         divisors[odd.rows[heads]] = np.where(np.logical_and.reduceat(whole, heads), common, fractional)
+    for bounds, prices in (draft.low, draft.under), (draft.high, draft.over):
+        # Prices that are whole should stay so.
+        divisors[np.isfinite(prices) & (divisors > 1) & (bounds / divisors != np.rint(bounds / divisors))] = 1
     divisors[filled] *= np.where(marked(rows[values > 0], draft.height)[filled], 1, -1)
     divisors[draft.products.rows] = 1
     return divisors

@@ -53,6 +53,10 @@ class Terms(NamedTuple):
             rows, columns, values = rows[heads], columns[heads], sums
         return Terms(rows, columns, values).where(values != 0)
 
+    def above(self, other: "Terms") -> "Terms":
+        """With later rows added."""
+        return Terms(*map(np.concatenate, zip(self, other, strict=True))) if other.size else self
+
     def starts(self, height: int) -> Indices:
         """Where each row begins, and the last ends."""
         return np.searchsorted(self.rows, np.arange(height + 1))

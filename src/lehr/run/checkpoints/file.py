@@ -170,12 +170,14 @@ class Checkpoint:
                 raise self._refusal(f"has format version {heading['version']}, and needs a newer Lehr")
             self.seed, saved = whole_number("seed", heading["seed"], 0), heading["identity"]
             self.spent, self._recalled = float(heading["clock"]), dict(heading["costs"])
+            if heading["version"] == 1:
+                from lehr.run.checkpoints.version1 import migration
+
+                saved = migration.renamed(saved)
             self._compare(saved, {name: self._identity.get(name) for name in ("call", "problem")})
             saved = saved | {"seed": self.seed}
             present = self._identity | {"seed": self.seed if seed is None else seed}
             if heading["version"] == 1:
-                from lehr.run.checkpoints.version1 import migration
-
                 self._compare(saved, present | migration.identity_of(saved, given))
                 summary = migration.summary_of(archive, heading, given, self._parts)
             else:

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
-from lehr.run.checkpoints.digests import Instance
+from lehr.run.checkpoints.digests import Instance, digest
 from lehr.run.checkpoints.identity import Identity, described
+from lehr.run.checkpoints.version1 import integers
 from lehr.run.checkpoints.version1.nodes import Node
 from lehr.run.stages import RunSummary
 
@@ -48,12 +50,33 @@ def identity(given: Mapping[str, Any]) -> Identity:
     return described(entries)
 
 
+def respelt(saved: Identity, problem: Any) -> Identity:
+    """Entries whose digests owe something to the way that a model was put together, in the way that format 1 did."""
+    entries = integers.identity(saved, problem) if "problem.kinds" in saved else {}
+    options: dict[str, Iterable[Any]] = {"problem.quadratic": _with_any_index_type(problem.quadratic)}
+    if (rows := getattr(problem, "constraints", None)) is not None:
+        fields = {"low": rows.low, "high": rows.high, "slack": rows.rounding}
+        options["problem.constraints"] = (
+            Instance("Constraints", fields | {"matrix": matrix, "names": names})
+            for matrix in _with_any_index_type(rows.matrix)
+            for names in (rows.names, list(rows.names))
+        )
+    return entries | {name: saved[name] for name, each in options.items() if saved.get(name) in map(digest, each)}
+
+
+def _with_any_index_type(matrix: sparse.csr_array) -> Iterator[sparse.csr_array]:
+    for dtype in np.int32, np.int64:
+        copy = matrix.copy()
+        copy.indices, copy.indptr = matrix.indices.astype(dtype), matrix.indptr.astype(dtype)
+        yield copy
+
+
 def summary(state: Any, given: Mapping[str, Any]) -> RunSummary:
     (search, standing), problem, top = state, given["problem"], given["top"]
     if not standing.begun:
         return {}
     in_bits = search.class_ == "_Decoding"
-    search = search._search if in_bits else search
+    search, decoded = (search._search, integers.decoder(problem)) if in_bits else (search, None)
     readers = {"Auto": _auto, "Enumeration": _gray_code, "PolynomialSearch": _polynomial}
     readers |= {"Annealing": _constrained, "Listing": _constrained}
     saved = readers.get(search.class_, _batches)(search)
@@ -61,7 +84,7 @@ def summary(state: Any, given: Mapping[str, Any]) -> RunSummary:
     mirrored = type(problem).__name__ == "MaxCut" and not given["clamp"]
     distinct: dict[bytes, NDArray[Any]] = {}
     for up in itertools.islice(saved.states, max(top, _MOST_OTHERS)):
-        solution = problem.decoded(up) if in_bits else np.where(up, 1, problem.domain[0]).astype(np.int8)
+        solution = decoded(up) if decoded else np.where(up, 1, problem.domain[0]).astype(np.int8)
         distinct.setdefault((solution ^ solution[:1] if mirrored else solution).tobytes(), solution)
     solutions = list(distinct.values())
     worst = -math.inf if problem.maximize else math.inf

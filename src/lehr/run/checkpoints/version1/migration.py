@@ -22,8 +22,17 @@ class Extractor(Protocol):
         """The family's fields, from the search, sampler or fit and the driver's state."""
 
 
+def renamed(saved: Identity) -> Identity:
+    """With the problem's class as it is called today."""
+    return saved | {"problem": "Model"} if saved.get("problem") == "IntegerProblem" else saved
+
+
 def identity_of(saved: Identity, given: Mapping[str, Any]) -> Identity:
-    return {DATA: digest(getattr(given.get("problem"), "data", None))} | _extractor(saved).identity(given)
+    problem, extractor = given.get("problem"), _extractor(saved)
+    identity = {DATA: digest(getattr(problem, "data", None))} | extractor.identity(given)
+    return (
+        identity | binary.respelt(saved, problem) if extractor is binary and hasattr(problem, "quadratic") else identity
+    )
 
 
 def summary_of(
