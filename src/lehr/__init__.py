@@ -21,6 +21,7 @@ _EXPORTS = {
     "lehr.ciphers.decryption": "Decryption",
     "lehr.ciphers.keys": "decipher encipher",
     "lehr.ciphers.language": "Language",
+    "lehr.constrained.assignment.problem": "QuadraticAssignment",
     "lehr.constrained.model": "Model",
     "lehr.constrained.rows": "Constraint Sos",
     "lehr.drawing.art": "art",
@@ -73,6 +74,7 @@ if TYPE_CHECKING:
     from lehr.ciphers.keys import decipher as decipher
     from lehr.ciphers.keys import encipher as encipher
     from lehr.ciphers.language import Language as Language
+    from lehr.constrained.assignment.problem import QuadraticAssignment as QuadraticAssignment
     from lehr.constrained.model import Model as Model
     from lehr.constrained.rows import Constraint as Constraint
     from lehr.constrained.rows import Sos as Sos

@@ -47,7 +47,8 @@ def solve(
         method: "auto", "anneal", "descent" or "exact"; "tempering" but for a `Tsp`; "mean-field" or "tabu" for the
             first three; "genetic" or "random" for the last two; "lin-kernighan" or "nearest" for a `Tsp`;
             "langevin" for `Reals` with a gradient; or an `Anneal`, `Descent`, `MeanField`, `Tabu` or `Genetic`.
-            A `Polynomial` of degree 3 or more takes "auto", "anneal" and "exact".
+            A `Polynomial` of degree 3 or more takes "auto", "anneal" and "exact", and a `QuadraticAssignment` "auto"
+            and "exact".
         seconds: A limit on the whole call, less compilation. Schedules are fitted to it.
         steps: Sweeps, moves or generations per run. With no limit given, the work follows the problem's size.
         runs: How many runs to make.
@@ -80,7 +81,7 @@ def solve(
         raise InputError(f"the moves {', '.join(TOUR_MOVES)} are for tours, not for a {type(problem).__name__}")
     if schedule is not None and name not in family.scheduled:
         scheduled = ", ".join(repr(each) for each in family.scheduled if each in fitting)
-        raise InputError(f"method {name!r} takes no schedule; those that do are {scheduled}")
+        raise InputError(f"method {name!r} takes no schedule" + f"; those that do are {scheduled}" * bool(scheduled))
     count = 0 if top is None else whole_number("top", top, 1, min(MAX_TOP, _MOST_TOP_VALUES // max(problem.size, 1)))
     threads = 1 if threads is None and not problem.parallel else threads
     # With no time limit the plan owes nothing to the threads, and a small search is over before cores could be counted.
@@ -124,6 +125,10 @@ def _family_of(problem: object) -> Family[Any]:
             from lehr.constrained.model_methods import FAMILY as MODEL
 
             return MODEL
+        case Kind.ASSIGNMENT:
+            from lehr.constrained.assignment.methods import FAMILY as ASSIGNMENT
+
+            return ASSIGNMENT
         case Kind.POLYNOMIAL:
             from lehr.polynomial.methods import FAMILY as POLYNOMIAL
 

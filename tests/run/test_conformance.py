@@ -18,6 +18,7 @@ from scipy.optimize import LinearConstraint
 
 import lehr
 from lehr.jit.decorators import compile_seconds
+from tests.constrained import assignments
 from tests.instances import random_problem, spin_glass
 from tests.polynomial import problems as polynomials
 from tests.search import problems as own
@@ -127,6 +128,10 @@ CASES = [
     Case("anneal", packed_qubo, steps=60, tiny=tiny_constrained, scatter=0.02),
     Case("auto", fixed_qubo, steps=600),
     Case("exact", few_packed, tiny=tiny_constrained, endless=False),
+    Case("auto", assignments.layout, steps=40, tiny=assignments.tiny, scatter=0.02),
+    Case("exact", assignments.few_items, tiny=assignments.tiny, endless=False),
+    Case("auto", assignments.layout_in_bits, steps=20, tiny=tiny_constrained, clamps=False, scatter=0.02),
+    Case("auto", assignments.tour_in_bits, steps=20, tiny=tiny_constrained, clamps=False, scatter=0.02),
     Case("auto", polynomials.cubic_glass, steps=60, tiny=polynomials.tiny),
     Case("auto", polynomials.weighted_clauses, steps=20, tiny=polynomials.tiny),
     Case("exact", polynomials.quartic_bits, tiny=polynomials.tiny, endless=False),
@@ -295,7 +300,9 @@ def test_a_warm_start_is_never_lost(case):
 def test_clamped_variables_keep_their_values(case):
     problem = case.build()
     found = case.solve(problem).solution
-    opposite = found[::-1] if isinstance(problem, lehr.Problem) else sum(problem.domain) - found
+    opposite = (
+        found[::-1] if isinstance(problem, lehr.Problem | lehr.QuadraticAssignment) else sum(problem.domain) - found
+    )
     clamp = {label: opposite[label] for label in problem.labels[::3]}
     result = case.solve(problem, clamp=clamp, top=3)
     assert (result.top_solutions[:, ::3] == opposite[::3]).all()

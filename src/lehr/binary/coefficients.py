@@ -45,7 +45,7 @@ class MatrixEntries:
 def as_terms(name: str, matrix: Any, labels: Labels | None, more_labels: Iterable[Hashable] = ()) -> MatrixEntries:
     """Read a NumPy or SciPy matrix, a data frame, a `{(i, j): value}` mapping or a NetworkX graph."""
     if labels is not None:
-        labels = _checked_labels(labels)
+        labels = checked_labels(labels)
     if is_edge_frame(matrix):
         pairs, values = frame_edges(name, matrix)
         mentioned = [label for pair in pairs for label in pair]
@@ -91,7 +91,7 @@ def by_label(vector: Any, labels: Labels | None) -> Any:
     if not (hasattr(vector, "to_dict") and getattr(vector, "ndim", 0) == 1):
         return vector
     index = list(vector.index)
-    if labels is not None and len(index) == len(labels) and (order := _matching(index, labels)) is not None:
+    if labels is not None and len(index) == len(labels) and (order := matching(index, labels)) is not None:
         return vector.iloc[order].to_list()
     unnamed = isinstance(labels, range) and not any(isinstance(label, int) for label in index)
     if unnamed or index == list(range(len(index))):
@@ -101,7 +101,7 @@ def by_label(vector: Any, labels: Labels | None) -> Any:
     return vector.to_dict()
 
 
-def _matching(names: Sequence[Hashable], labels: Labels) -> list[int] | None:
+def matching(names: Sequence[Hashable], labels: Labels) -> list[int] | None:
     """Where each label stands among as many names, if they are the same. `read_csv` turns 1 into "1" in a header."""
     for spell in (lambda name: name), str:
         places = {spell(name): place for place, name in enumerate(names)}
@@ -183,7 +183,7 @@ def positions(name: str, wanted: Iterable[Hashable], labels: Labels) -> NDArray[
         raise InputError(f"{name} names {error.args[0]!r}, which is not a variable of the problem") from None
 
 
-def _checked_labels(labels: Labels) -> Labels:
+def checked_labels(labels: Labels) -> Labels:
     if isinstance(labels, range):
         return labels
     labels = tuple(labels.tolist() if isinstance(labels, np.ndarray) else labels)
@@ -206,7 +206,7 @@ def _labelled_terms(
 
 def _frame_terms(name: str, frame: Any, labels: Labels | None) -> MatrixEntries:
     """A data frame whose columns name the variables. Its rows bear the same names in any order, or only count."""
-    columns, values = _checked_labels(list(frame.columns)), frame.to_numpy()
+    columns, values = checked_labels(list(frame.columns)), frame.to_numpy()
     counting = list(range(len(values)))
     rows = list(getattr(frame, "index", counting))
     if len(rows) != len(columns):
@@ -214,14 +214,14 @@ def _frame_terms(name: str, frame: Any, labels: Labels | None) -> MatrixEntries:
             f"{name} must be a square matrix, not of shape {frame.shape}, or have the columns 'source' and 'target'"
         )
     unnamed = rows == counting and getattr(getattr(frame, "index", None), "name", None) is None
-    if (order := _matching(rows, columns)) is not None and not (unnamed and list(columns) == counting):
+    if (order := matching(rows, columns)) is not None and not (unnamed and list(columns) == counting):
         values = values[order]
     elif unnamed:
         refuse_edge_list(name, values, labels)
     elif list(columns) != counting or any(isinstance(row, int) for row in rows):
         stray = next((row for row in rows if row not in columns), rows[0])
         raise InputError(f"the rows and columns of {name} need the same names, but row {stray!r} has no column")
-    if labels is not None and (order := _matching(columns, labels)) is not None:
+    if labels is not None and (order := matching(columns, labels)) is not None:
         values = values[np.ix_(order, order)]
     return _matrix_terms(name, values, columns if labels is None else labels)
 

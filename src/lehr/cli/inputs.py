@@ -58,6 +58,10 @@ def open_problem(file: str, **options: Any) -> "ProblemAdapter":
         from lehr.cli.tour_adapter import TourAdapter
 
         return TourAdapter(**vars(loaded))
+    if loaded.format == "qaplib":
+        from lehr.cli.assignment_adapter import AssignmentAdapter
+
+        return AssignmentAdapter(**vars(loaded))
     if loaded.format in MODEL_FORMATS:
         from lehr.cli.model_adapter import ModelAdapter
 

@@ -65,7 +65,7 @@ problem_file = _together(
         help="maxcut, orlib, biqmac, qbsolv, coo, bqm or matrix; for tours, tsplib, places or distances. "
         "For models, lp, mps, opb, wbo, qplib or cqm. "
         "For graphs, edgelist, adjlist, dimacs, metis, graphml, gml, gexf, pajek or nodelink. "
-        "For DIMACS clauses, cnf or wcnf. By default the content and extension decide.",
+        "For DIMACS clauses, cnf or wcnf. For assignments, qaplib. By default the content and extension decide.",
     ),
     click.option(
         "--instance", type=int, metavar="N", help="Which problem of a bundle, or sheet of a workbook, from 1."

@@ -12,6 +12,7 @@ from lehr.binary.problems import Qubo
 from lehr.binary.search import is_over
 from lehr.constrained import unconstrained
 from lehr.constrained.annealing import search as annealing
+from lehr.constrained.assignment import offers as assignment
 from lehr.constrained.enumeration import Enumeration, is_small
 from lehr.constrained.heuristic import Fit, Heuristic
 from lehr.constrained.jumps import search as jumps
@@ -30,7 +31,14 @@ METHODS = "auto", "anneal", "exact"
 Offer = Callable[[PresolvedModel, SolveOptions], Sequence[Heuristic]]
 # Heuristics take their turns in this order. Once a specialist is on offer, no more are asked for.
 # `linear` is last, so that it polishes the reals of whatever the others find.
-OFFERS: list[Offer] = [unconstrained.offer, scheduling.offer, annealing.offer, jumps.offer, linear.offer]
+OFFERS: list[Offer] = [
+    unconstrained.offer,
+    scheduling.offer,
+    assignment.offer,
+    annealing.offer,
+    jumps.offer,
+    linear.offer,
+]
 
 
 def begin_search(problem: Model | Qubo, options: SolveOptions) -> Search:

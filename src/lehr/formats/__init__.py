@@ -16,6 +16,7 @@ from lehr.formats.tables import workbook
 
 if TYPE_CHECKING:
     from lehr.binary.problems import BinaryProblem
+    from lehr.constrained.assignment.problem import QuadraticAssignment
     from lehr.constrained.model import Model
     from lehr.polynomial.problem import Polynomial
     from lehr.tours.problem import Tsp
@@ -26,7 +27,7 @@ _TOUR_FORMATS = ("tsplib", "places", "distances")
 _GRAPH_FORMATS = ("edgelist", "adjlist", "dimacs", "metis", "graphml", "gml", "gexf", "pajek", "nodelink")
 _BINARY_FORMATS = ("maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm", "matrix", *_GRAPH_FORMATS)
 MODEL_FORMATS = ("lp", "mps", "opb", "wbo", "qplib", "cqm")
-FORMATS = (*_BINARY_FORMATS, *MODEL_FORMATS, *_TOUR_FORMATS, "cnf", "wcnf")
+FORMATS = (*_BINARY_FORMATS, *MODEL_FORMATS, *_TOUR_FORMATS, "cnf", "wcnf", "qaplib")
 
 
 def read(
@@ -39,7 +40,7 @@ def read(
     first: str | int | None = None,
     last: str | int | None = None,
     columns: Mapping[str, str | None] | None = None,
-) -> "BinaryProblem | Model | Polynomial | Tsp":
+) -> "BinaryProblem | Model | Polynomial | QuadraticAssignment | Tsp":
     """Read an Ising, QUBO, Max-Cut, constrained, MaxSAT or travelling-salesman problem from a file.
 
     Args:
@@ -47,7 +48,8 @@ def read(
         format: "maxcut", "orlib", "biqmac", "qbsolv", "coo", "bqm" or "matrix"; for graphs also "edgelist", "adjlist",
             "dimacs", "metis", "graphml", "gml", "gexf", "pajek" or "nodelink"; for models with constraints "lp", "mps",
             "opb", "wbo", "qplib" or "cqm"; for tours "tsplib", "places" or "distances"; for DIMACS clauses "cnf" or
-            "wcnf". By default the content and the extension decide, and a file that could mean two things is an error.
+            "wcnf"; for a quadratic assignment "qaplib". By default the content and the extension decide, and a file
+            that could mean two things is an error.
         instance: Which problem of an OR-Library bundle, or which sheet of a workbook, counted from 1. It is needed
             only where there are several.
         maximize: Whether to maximise a QUBO or a model. By default its file or format decides.
@@ -60,14 +62,15 @@ def read(
 
     Returns:
         An `Ising`, `Qubo` or `MaxCut`; a `Model` for a model that is more than bits under hard linear constraints;
-        a `Polynomial` for clauses; or a `Tsp`. Its `labels` are the file's own numbers or names.
+        a `Polynomial` for clauses; a `QuadraticAssignment`; or a `Tsp`.
+        Its `labels` are the file's own numbers or names.
 
     Raises:
         InputError: With the file, the line and the cause, if the file is damaged, ambiguous or over a limit.
     """
     tour = {"closed": closed, "first": first, "last": last, "columns": columns}
     file = load(path, format=format, instance=instance, maximize=maximize, **tour)
-    problem: BinaryProblem | Model | Polynomial | Tsp = file.problem
+    problem: BinaryProblem | Model | Polynomial | QuadraticAssignment | Tsp = file.problem
     return problem
 
 
@@ -116,6 +119,10 @@ def _parse(request: ReadRequest, format: str | None) -> ProblemFile:
         from lehr.formats.qplib import read_qplib
 
         return read_qplib(request)
+    if format == "qaplib":
+        from lehr.formats.qaplib import read_assignment
+
+        return read_assignment(request)
     if format == "cqm":
         from lehr.formats.cqm import read_cqm
 

@@ -77,7 +77,24 @@ def _model_format(source: Source) -> str | None:
         return "opb"
     if _QPLIB.match(source.head):
         return "qplib"
+    if _is_qaplib(source):
+        return "qaplib"
     return "lp" if _LP.match(source.head) else "mps" if _MPS.search(source.head) else None
+
+
+def _is_qaplib(source: Source) -> bool:
+    """Whether a size is followed by two matrices, or in a `.dat` file by more than one, as if it were damaged."""
+    if source.suffix not in (".dat", ".qap", ".txt", ""):
+        return False
+    rows = [[*filter(str.strip, row)] for row in first_rows(source)]
+    if len(rows) < 2 or not re.fullmatch(r"\d{1,4}( \d+){0,2}", " ".join(rows[0])) or not all(map(is_number, rows[1])):
+        return False
+    size, named = int(rows[0][0]), source.suffix in (".dat", ".qap")
+    # Lists of edges have short lines.
+    if len(rows[1]) < 4 and not (named and len(rows[1]) == size and len(rows) == 1 + 2 * size):
+        return False
+    count = sum(len(line.split()) for line in source.text().split("\n") if not _COMMENT.match(line)) - len(rows[0])
+    return count == 2 * size**2 or (named and len(rows[0]) < 3 and count > size**2 + size)
 
 
 def _tour_format(request: ReadRequest) -> str | None:

@@ -315,11 +315,11 @@ for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.i
 
 @intrinsic
 def smallest(_: Any, vector: Any) -> Any:
-    """The minimum of the lanes of a vector of signed integers."""
+    """The minimum of the lanes of a vector of floats or signed integers."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = arguments[0].type
-        name = f"llvm.vector.reduce.smin.v{vector.lanes}i{vector.dtype.bitwidth}"
+        kind, (operation, letter) = arguments[0].type, ("fmin", "f") if vector.is_float else ("smin", "i")
+        name = f"llvm.vector.reduce.{operation}.v{vector.lanes}{letter}{vector.dtype.bitwidth}"
         function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind.element, [kind]), name)
         return builder.call(function, arguments)
 

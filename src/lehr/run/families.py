@@ -20,6 +20,7 @@ class Kind(enum.Enum):
     BINARY = enum.auto()
     INTEGER = enum.auto()
     MODEL = enum.auto()
+    ASSIGNMENT = enum.auto()
     POLYNOMIAL = enum.auto()
     TOUR = enum.auto()
     CUSTOM = enum.auto()

@@ -1,0 +1,1 @@
+"""Quadratic assignment: stored as its matrices, whether it was posed so or multiplied out over a grid of bits."""
