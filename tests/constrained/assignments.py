@@ -1,5 +1,7 @@
 """Quadratic assignments, as matrices and multiplied out."""
 
+import functools
+
 import numpy as np
 from scipy import sparse
 from scipy.optimize import LinearConstraint
@@ -41,8 +43,9 @@ def layout_in_bits(scale=1.0):
     return in_bits(*matrices(18, 19, 0, scale=scale))
 
 
+@functools.cache
 def tour_in_bits(scale=1.0):
-    return in_bits(np.roll(np.eye(16), 1, axis=1) * scale, matrices(16, 16, 0)[1], np.zeros((16, 16)))
+    return in_bits(np.roll(np.eye(36), 1, axis=1) * scale / 3, matrices(36, 36, 0)[1], np.zeros((36, 36)))
 
 
 def tiny():

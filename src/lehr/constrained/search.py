@@ -31,6 +31,10 @@ def usual_sweeps(presolved: Presolved) -> int:
     return max(min(_SWEEPS_PER_VARIABLE * presolved.size, affordable), _FEWEST_SWEEPS)
 
 
+def _evaluations(walks: Sequence[Walk]) -> int:
+    return sum(walk.evaluations for walk in walks)
+
+
 class ConstrainedSearch:
     """A `Search` by some heuristics. If there are specialists among them, the others are left out.
 
@@ -66,6 +70,8 @@ class ConstrainedSearch:
 
         self._turn: Turn | None = None
         self._walks: Sequence[Walk] = ()
+        # The last stage's walks. Another family's search may count their work only after the stage.
+        self._counted: Sequence[Walk] = ()
         self._current = self._turns = self._stages_done = self._tried = 0
         self._turn_ends = 0.0
 
@@ -84,7 +90,8 @@ class ConstrainedSearch:
             if stage:
                 self._walks = self._heuristics[self._current].watched(stage)
                 self._stages_done += 1
-                self._tried -= sum(walk.evaluations for walk in self._walks)
+                self._tried += _evaluations(self._counted) - _evaluations(self._walks)
+                self._counted = self._walks
                 return stage if self._whole else self._within_search(stage, turn, seconds_left)
             self._turn = None
         return None
@@ -150,7 +157,6 @@ class ConstrainedSearch:
         record = self._pool.kept[0]
         for index, walk in enumerate(self._walks):
             self._pool.add(walk.found(), index % self._runs)
-            self._tried += walk.evaluations
         self._walks = ()
         if self._pool.kept[0][:2] < (record.violation, record.energy - self.problem.rounding):
             self._planner.improved(self._current)
@@ -158,7 +164,7 @@ class ConstrainedSearch:
     def status(self) -> Status:
         walks = self._walks
         energy = math.inf if self._presolved.infeasible else min([self._pool.best, *(walk.best for walk in walks)])
-        tried = self._tried + sum(walk.evaluations for walk in walks)
+        tried = self._tried + _evaluations(self._counted)
         return Status(self._presolved.value(energy), walks[0].temperature if walks else math.nan, tried)
 
     def solution(self) -> NDArray[Any]:

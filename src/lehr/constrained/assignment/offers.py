@@ -8,6 +8,7 @@ from lehr.constrained.assignment.costs import AssignmentCosts
 from lehr.constrained.assignment.exact import heuristics_for, is_easy
 from lehr.constrained.assignment.factors import factored
 from lehr.constrained.assignment.grid import assignment_grid
+from lehr.constrained.assignment.search import tabu_searches
 from lehr.constrained.assignment.tours import as_tour
 from lehr.constrained.delegation import SearchHeuristic
 from lehr.constrained.heuristic import Heuristic
@@ -17,11 +18,14 @@ from lehr.run.families import SolveOptions
 
 def offer(presolved: PresolvedModel, options: SolveOptions) -> Sequence[Heuristic]:
     form = presolved.form
-    grid = None if presolved.coarse or presolved.infeasible else assignment_grid(form)
+    grid = None if presolved.infeasible else assignment_grid(form)
     terms = None if grid is None else factored(form.couplings, grid)
     if grid is None or terms is None:
         return []
     costs = AssignmentCosts.of_terms(terms, grid.spread(form.linear, np.inf))
+    if presolved.coarse:
+        # The others would prove their answers for rounded costs.
+        return tabu_searches(costs, grid)
     if options.top < 2 and not is_easy(costs, options.top) and (tour := as_tour(costs, grid)):
         return [SearchHeuristic(tour, options._replace(top=0))]
     return heuristics_for(costs, grid, options.top)
