@@ -63,6 +63,12 @@ def test_indicators_and_ordered_sets():
     assert model.violations([1, 5, 1, 2]) == {"one": 2, "two": 2}
 
 
+def test_what_a_set_takes_for_zero_cannot_meet_a_row():
+    model = Model([0, 0], constraints={"set": Sos([0, 1]), "product": Constraint(Q={(0, 1): 1}, lb=1)})
+    assert model.violations([1e-9, 1e9]) == {"product": -1}
+    assert not lehr.solve(model, seed=0, steps=2000).feasible
+
+
 def test_large_whole_values_are_exact():
     model = Model([1, 1], Q=[[3, 0], [0, 0]], integrality=1, offset=1)
     assert model.evaluate([10**11 + 1, 1]) == 3 * (10**11 + 1) ** 2 + 10**11 + 3

@@ -244,6 +244,10 @@ class Model(Solvable):
         nearest = np.clip(np.where(self.integer, np.rint(values), values), self.low, self.high)
         semi = np.isin(self.integrality, (SEMI_CONTINUOUS, SEMI_INTEGER))
         nearest[semi & (np.abs(values) <= TOLERANCE)] = 0
+        for each in self.sets:
+            # What an ordered set takes for zero must be zero in the rows too, where a huge factor may multiply it.
+            if 0 < each.excess(nearest) <= TOLERANCE:
+                nearest[each.surplus(nearest)] = 0
         fits = (np.abs(values - nearest) <= TOLERANCE) & ((self.integrality != SPIN) | (nearest != 0))
         if len(faults := np.flatnonzero(given & ~(fits & (~self.integer | (np.abs(nearest) < 2**53))))):
             place = faults[0]

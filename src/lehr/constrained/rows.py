@@ -60,11 +60,14 @@ class OrderedSet(NamedTuple):
     members: Indices
     type: int
 
-    def excess(self, state: NDArray[Any]) -> float:
-        """The least total of values that would have to become zero."""
+    def surplus(self, state: NDArray[Any]) -> Indices:
+        """The variables, least in total, that must be zero for the set to hold."""
         sizes = np.abs(np.r_[state[self.members], 0.0])
-        kept = np.arange(self.type) + int((sizes[:-1] + (self.type == 2) * sizes[1:]).argmax())
-        return float(np.delete(sizes, kept).sum())
+        first = int((sizes[:-1] + (self.type == 2) * sizes[1:]).argmax())
+        return np.delete(self.members, slice(first, first + self.type))
+
+    def excess(self, state: NDArray[Any]) -> float:
+        return float(np.abs(state[self.surplus(state)]).sum())
 
 
 class ProductTerms(NamedTuple):
