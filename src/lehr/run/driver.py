@@ -364,6 +364,8 @@ class _SearchDriver(_Driver[Search]):
             stop = "interrupted"
         elif target is not None and allowed and _reaches(problem, value, target):
             stop = "target"
+        elif outcome.optimal and feasible:
+            stop = "done"
         status, seconds = self.status(), self.seconds
         trace = self.state.trace.ending_with(seconds, value if allowed else status.value, status.temperature)
         # Running totals of rounded weights may look a hair better than the recomputed value.

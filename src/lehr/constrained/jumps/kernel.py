@@ -46,8 +46,8 @@ def _is_tabu(state: JumpState, i: Any, shift: float) -> bool:
 @subroutine
 def _best_shift(layout: JumpLayout, state: JumpState, k: int, length: int) -> tuple[int, float, float]:
     """Of some variables of row k or of the objective, the best to shift that is not in the chain; and its cost."""
-    first = 0 if k == _OBJECTIVE else widened(layout.row_starts[k])
-    count = len(layout.priced) if k == _OBJECTIVE else widened(layout.row_starts[k + 1]) - first
+    first = 0 if k == _OBJECTIVE else widened(layout.entries.row_starts[k])
+    count = len(layout.priced) if k == _OBJECTIVE else widened(layout.entries.row_starts[k + 1]) - first
     best, best_shift, least = _NONE, 0.0, math.inf
     at, wanted, visited = draw(state, count), state.counters["breadth"], 0
     while visited < count and wanted:
@@ -56,7 +56,10 @@ def _best_shift(layout: JumpLayout, state: JumpState, k: int, length: int) -> tu
             i = np.uint64(layout.priced[np.uint64(at)])
             shift = lifting_shift(layout, state, i)
         else:
-            i, entry = np.uint64(layout.row_variables[np.uint64(first + at)]), layout.row_entries[np.uint64(first + at)]
+            i, entry = (
+                np.uint64(layout.entries.row_variables[np.uint64(first + at)]),
+                layout.entries.row_entries[np.uint64(first + at)],
+            )
             shift = tight_shift(layout, state, state.rows[k], state.variables[i], entry)
         if shift == 0 or _is_tabu(state, i, shift):
             continue

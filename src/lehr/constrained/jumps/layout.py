@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lehr.constrained.entries import RowEntries
 from lehr.constrained.form import StandardForm
 from lehr.constrained.model import MAX_INTEGER
 from lehr.constrained.rows import Vector
@@ -42,24 +43,15 @@ COUNTERS = np.dtype(
 
 
 class JumpLayout(NamedTuple):
-    """A row has one entry for each variable in it, whose slope depends on the other factors of its products.
+    """The rows and the objective.
 
     Attributes:
-        columns: The entries by variable, with their rows and their linear coefficients.
-        row_starts, row_variables, row_entries: The same by row, with each one's place among the entries of `columns`.
-        squares: For each entry, the coefficient of its variable's square; empty if there are no squares.
-        partners: For each variable, the entries whose slopes it bears on, and by how much for each unit.
         couplings: The objective's, less its diagonal.
         priced: The variables that are in the objective.
         scale: A usual change of the energy by one move.
     """
 
-    columns: SparseRows
-    row_starts: Places
-    row_variables: Places
-    row_entries: Places
-    squares: Vector
-    partners: SparseRows
+    entries: RowEntries
     couplings: SparseRows
     linear: Vector
     priced: Places
@@ -92,32 +84,9 @@ class JumpState(NamedTuple):
 
 
 def lay_out(form: StandardForm) -> JumpLayout:
-    height, terms = max(len(form.low), 1), form.products.tocoo()
-    first, second = form.pairs[terms.col].T
-    columns = form.matrix.T.tocsr()
-    columns.sort_indices()
-    partners = sparse.csr_array((form.size, 1))
-    squares: Any = np.zeros(0)
-    if terms.nnz:
-        own = np.repeat(np.arange(form.size), np.diff(columns.indptr)) * height + columns.indices
-        keys, entries = np.unique(
-            np.r_[own, first * height + terms.row, second * height + terms.row], return_inverse=True
-        )
-        values = np.bincount(entries[: len(own)], columns.data, len(keys)).astype(np.float64)
-        starts = np.searchsorted(keys, np.arange(form.size + 1) * height)
-        columns, entries = sparse.csr_array((values, keys % height, starts), columns.shape), entries[len(own) :]
-        partners = sparse.csr_array((np.tile(terms.data, 2), (np.r_[second, first], entries)), (form.size, len(keys)))
-        if (first == second).any():
-            squares = np.bincount(entries[: terms.nnz], terms.data * (first == second), len(keys))
-    by_row = sparse.csr_array((np.arange(columns.nnz), columns.indices, columns.indptr), columns.shape).T.tocsr()
     couplings = form.couplings - sparse.diags_array(form.couplings.diagonal())
     return JumpLayout(
-        columns=SparseRows.of(columns),
-        row_starts=by_row.indptr.astype(np.uint32),
-        row_variables=by_row.indices.astype(np.uint32),
-        row_entries=by_row.data.astype(np.uint32),
-        squares=squares,
-        partners=SparseRows.of(partners),
+        entries=RowEntries.of(form.matrix, form.products, form.pairs),
         couplings=SparseRows.of(couplings),
         linear=form.linear,
         priced=np.flatnonzero((form.linear != 0) | (np.diff(form.couplings.indptr) > 0)).astype(np.uint32),
@@ -150,7 +119,9 @@ def new_state(form: StandardForm, layout: JumpLayout, start: NDArray[Any], gener
     return JumpState(
         variables=variables,
         rows=rows,
-        slopes=layout.columns.values.copy() if len(layout.partners.places) else layout.columns.values,
+        slopes=layout.entries.columns.values.copy()
+        if len(layout.entries.partners.places)
+        else layout.entries.columns.values,
         broken=np.zeros(len(rows) + 1, np.uint32),
         paying=np.zeros(len(rows) + 1, np.uint32),
         fresh=np.zeros(8 * LONGEST_CHAIN, np.uint32),

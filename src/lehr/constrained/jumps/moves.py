@@ -39,16 +39,18 @@ def _charges(row: Any, total: float) -> tuple[float, float]:
 
 @inline
 def _change_of_sum(layout: JumpLayout, state: JumpState, entry: int, shift: float) -> float:
-    return shift * (state.slopes[entry] + (shift * layout.squares[entry] if len(layout.squares) else 0.0))  # type: ignore[no-any-return]
+    return shift * (
+        state.slopes[entry] + (shift * layout.entries.squares[entry] if len(layout.entries.squares) else 0.0)
+    )  # type: ignore[no-any-return]
 
 
 @inline
 def shift_cost(layout: JumpLayout, state: JumpState, i: Any, shift: float) -> float:
     """The change in the weighted objective and violations."""
-    variable, starts, cost = state.variables[i], layout.columns.starts, 0.0
+    variable, starts, cost = state.variables[i], layout.entries.columns.starts, 0.0
     energy = shift * (variable["gradient"] + 0.5 * shift * variable["curvature"])
     for entry in range(starts[i], starts[i + np.uint64(1)]):
-        row = state.rows[layout.columns.places[entry]]
+        row = state.rows[layout.entries.columns.places[entry]]
         before, paid = _charges(row, row["sum"])
         after, due = _charges(row, row["sum"] + _change_of_sum(layout, state, entry, shift))
         cost += row["weight"] * (after - before + _STEP * (after > 0) - _STEP * (before > 0))
@@ -100,7 +102,12 @@ def note_change(state: JumpState, i: Any) -> None:
 @subroutine
 def move_to(layout: JumpLayout, state: JumpState, i: Any, value: float) -> None:
     variable, counters, following = state.variables[i], state.counters, i + np.uint64(1)
-    shift, columns, partners, couplings = value - variable["value"], layout.columns, layout.partners, layout.couplings
+    shift, columns, partners, couplings = (
+        value - variable["value"],
+        layout.entries.columns,
+        layout.entries.partners,
+        layout.couplings,
+    )
     counters["energy"] += shift * (variable["gradient"] + 0.5 * shift * variable["curvature"])
     variable["value"] = value
     variable["gradient"] += shift * variable["curvature"]
@@ -120,8 +127,8 @@ def move_to(layout: JumpLayout, state: JumpState, i: Any, value: float) -> None:
 @subroutine
 def recount(layout: JumpLayout, state: JumpState) -> None:
     """Work everything out afresh from the values, so that rounding cannot build up."""
-    variables, counters, columns = state.variables, state.counters, layout.columns
-    partners, couplings, energy = layout.partners, layout.couplings, 0.0
+    variables, counters, columns = state.variables, state.counters, layout.entries.columns
+    partners, couplings, energy = layout.entries.partners, layout.couplings, 0.0
     for entry in range(len(state.slopes) * (len(partners.places) > 0)):
         state.slopes[entry] = columns.values[entry]
     for i in range(len(variables)):
@@ -136,10 +143,12 @@ def recount(layout: JumpLayout, state: JumpState) -> None:
     distance = 0.0
     for k in range(len(state.rows)):
         total = 0.0
-        for at in range(layout.row_starts[k], layout.row_starts[k + 1]):
-            entry = layout.row_entries[at]
+        for at in range(layout.entries.row_starts[k], layout.entries.row_starts[k + 1]):
+            entry = layout.entries.row_entries[at]
             # A product is in the slopes of both its factors.
-            total += variables[layout.row_variables[at]]["value"] * (state.slopes[entry] + columns.values[entry]) / 2
+            total += (
+                variables[layout.entries.row_variables[at]]["value"] * (state.slopes[entry] + columns.values[entry]) / 2
+            )
         set_sum(state, k, total)
         broken, paid = _charges(state.rows[k], total)
         distance, energy = distance + broken, energy + paid
@@ -158,7 +167,7 @@ def tight_shift(layout: JumpLayout, state: JumpState, row: Any, variable: Any, e
     gap = (row["low"] if rises else row["high"]) - row["sum"]
     if not variable["integer"]:
         gap += row["margin"] if rises else -row["margin"]
-    square = layout.squares[entry] if len(layout.squares) else 0.0
+    square = layout.entries.squares[entry] if len(layout.entries.squares) else 0.0
     if square:
         radicand = slope * slope + 4 * square * gap
         if radicand < 0:
@@ -183,7 +192,7 @@ def tight_shift(layout: JumpLayout, state: JumpState, row: Any, variable: Any, e
 @inline
 def lifting_shift(layout: JumpLayout, state: JumpState, i: Any) -> float:
     """A shift that improves the objective: as far as no row objects, or if one does at once, a random way."""
-    variable, columns = state.variables[i], layout.columns
+    variable, columns = state.variables[i], layout.entries.columns
     gradient, curvature, integer = variable["gradient"], variable["curvature"], variable["integer"]
     sign = -1.0 if gradient > 0 or (gradient == 0 and draw(state, 2)) else 1.0
     reach = abs(within_bounds(variable, sign * math.inf))
@@ -205,7 +214,7 @@ def lifting_shift(layout: JumpLayout, state: JumpState, i: Any) -> float:
     span = minimum(reach, 4 * (1 + abs(variable["value"])))
     if free > 1e-7 * span:
         # A curved row may object sooner than its tangent.
-        size = free if not len(layout.squares) or draw(state, 2) else free * draw_share(state) ** 4
+        size = free if not len(layout.entries.squares) or draw(state, 2) else free * draw_share(state) ** 4
     elif integer:
         size = span ** (draw_share(state) ** 2)
     else:
