@@ -3,10 +3,11 @@ import math
 
 import numpy as np
 import pytest
-from scipy.optimize import linear_sum_assignment, quadratic_assignment
+from scipy.optimize import LinearConstraint, linear_sum_assignment, quadratic_assignment
 
 import lehr
 from lehr.constrained.assignment.costs import AssignmentCosts
+from lehr.constrained.assignment.lawler import LawlerCosts
 from lehr.constrained.assignment.offers import offer
 from lehr.constrained.assignment.search import Coding, TabuHeuristic, TabuWalk, tabu_searches
 from lehr.constrained.delegation import SearchHeuristic
@@ -163,8 +164,28 @@ def test_one_stray_coupling_is_not_lost():
     assert (result.value, result.optimal) == (cost(*given, best) + 1, True)
 
 
-def test_couplings_that_do_not_factor_are_declined():
-    assert not offered(in_bits(*matrices(6, 6, 0), extra=np.random.default_rng(0).integers(0, 9, (36, 36))))
+@pytest.mark.parametrize(("items", "places", "share", "scale"), [(9, 9, 1, 1), (9, 9, 0.7, 0.3), (5, 11, 0.8, 1)])
+def test_couplings_that_do_not_factor_are_searched_as_they_are(items, places, share, scale):
+    rng, given = np.random.default_rng(0), matrices(items, places, 0)
+    extra, kept = rng.integers(-500, 500, (items * places,) * 2) * scale, rng.random((items, places)) < share
+    problem = in_bits(*given, extra=extra, kept=kept)
+    heuristic = offered(problem)[1]
+    assert isinstance(heuristic.costs, LawlerCosts)
+    walk = TabuWalk(heuristic, np.arange(places), rng)
+    walk.advance(0, 3000, 3000)
+    objective = np.kron(*given[:2]) + np.diag(np.where(kept, given[2], 1e9).ravel()) + extra
+    cells = np.array(list(itertools.permutations(range(places), items))).T + places * np.arange(items)[:, None]
+    best = sum(objective[one, other] for one in cells for other in cells).min()
+    assert [walk.best, problem.evaluate(walk.found()[0])] == pytest.approx([best, best])
+
+
+@pytest.mark.parametrize("rule", [{"ub": 3}, {"lb": 1}])
+def test_a_grid_with_another_row_is_declined(rule):
+    problem = in_bits(*matrices(9, 9, 0))
+    rows, more = problem.constraints, LinearConstraint(np.arange(81) % 4 == 0, **rule)
+    assert not offered(
+        lehr.Qubo(problem.quadratic, constraints=[LinearConstraint(rows.matrix, rows.low, rows.high), more])
+    )
 
 
 @pytest.mark.parametrize("places", [20, 26])

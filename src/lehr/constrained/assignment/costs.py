@@ -1,7 +1,8 @@
 """The costs of giving items distinct places, as sums of products of a flow and a distance."""
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,8 @@ MAX_PLACES = 3000
 _BLOCK_CELLS = 2**18
 
 
-class AssignmentCosts(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class AssignmentCosts:
     """With item i at place p[i], the energy is Σ linear[i, p[i]] + ½ Σ flows[t, i, j] · distances[t, p[i], p[j]].
 
     All matrices are square: items that cost nothing stand on the places that stay empty.
@@ -29,7 +31,7 @@ class AssignmentCosts(NamedTuple):
     signs: Indices
     linear: Vector
     items: int
-    ceiling: float = math.inf
+    ceiling: float
 
     @classmethod
     def of(cls, flow: NDArray[Any], distance: NDArray[Any], linear: NDArray[Any]) -> "AssignmentCosts":
@@ -40,8 +42,12 @@ class AssignmentCosts(NamedTuple):
         return cls.of_terms(terms, linear)
 
     @classmethod
-    def of_terms(cls, terms: list[tuple[Vector, Vector, int]], linear: Vector) -> "AssignmentCosts":
-        """The diagonals of the terms are ignored. A cell whose linear cost is infinite is forbidden."""
+    def of_terms(cls, terms: list[tuple[Vector, Vector, int]], linear: Vector, more: float = 0) -> "AssignmentCosts":
+        """The diagonals of the terms are ignored. A cell whose linear cost is infinite is forbidden.
+
+        Args:
+            more: The most that any other terms add to the energy, or take from it.
+        """
         items, size = linear.shape
         flows, distances = np.zeros((2, max(len(terms), 1), size, size))
         for t, (flow, distance, _) in enumerate(terms):
@@ -53,7 +59,7 @@ class AssignmentCosts(NamedTuple):
         padded[:items] = linear
         if (forbidden := np.isinf(padded)).any():
             pairs = np.abs(flows).sum(axis=(1, 2)) @ np.abs(distances).max(axis=(1, 2)) / 2
-            ceiling = math.ceil(pairs + np.abs(np.where(forbidden, 0, padded)).max(axis=1).sum()) or 1
+            ceiling = math.ceil(more + pairs + np.abs(np.where(forbidden, 0, padded)).max(axis=1).sum()) or 1
             padded[forbidden], ceiling = 4 * ceiling, 2 * ceiling
         return cls(flows, distances, signs, padded, items, ceiling)
 
@@ -64,6 +70,11 @@ class AssignmentCosts(NamedTuple):
     @property
     def is_linear(self) -> bool:
         return not (self.flows.any() and self.distances.any())
+
+    @property
+    def move_seconds(self) -> float:
+        """A rough time for a move of tabu search."""
+        return 1e-7 + len(self.signs) * self.size * (2e-9 + 6e-11 * self.items)
 
     def energies(self, rows: NDArray[Any]) -> Vector:
         """Given the real items' places in each row."""

@@ -156,6 +156,7 @@ def _next_episode(layout: SwapLayout, state: MemeticState, breeding: Breeding) -
     if layout.never == math.inf:
         # Going back to the first table keeps rounding errors from adding up.
         copy_range(layout.first_table, table.costs, 0, len(table.costs))
+        copy_range(layout.first_fields, table.fields, 0, len(table.fields))
         counters["cost"] = layout.first_cost
         for item in range(size):
             table.places[item] = item

@@ -12,7 +12,7 @@ from lehr.binary.search import is_over
 from lehr.constrained.assignment.costs import AssignmentCosts
 from lehr.constrained.assignment.exact import MAX_ASSIGNMENTS, ExactAssignment, count_of, heuristics_for, is_easy
 from lehr.constrained.assignment.problem import QuadraticAssignment
-from lehr.constrained.assignment.search import Coding, move_seconds
+from lehr.constrained.assignment.search import Coding
 from lehr.constrained.heuristic import Heuristic
 from lehr.constrained.rows import Vector
 from lehr.constrained.search import ConstrainedSearch
@@ -41,7 +41,7 @@ class PresolvedAssignment:
             self._sign * linear[np.ix_(items, places)],
         )
         self.size = len(items)
-        self.sweep_seconds = min(max(self.size, 1) * move_seconds(self.costs), _LONGEST_SWEEP)
+        self.sweep_seconds = min(max(self.size, 1) * self.costs.move_seconds, _LONGEST_SWEEP)
 
     @property
     def resolves(self) -> bool:

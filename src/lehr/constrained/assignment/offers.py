@@ -8,6 +8,7 @@ from lehr.constrained.assignment.costs import AssignmentCosts
 from lehr.constrained.assignment.exact import heuristics_for, is_easy
 from lehr.constrained.assignment.factors import factored
 from lehr.constrained.assignment.grid import assignment_grid
+from lehr.constrained.assignment.lawler import lawler_costs
 from lehr.constrained.assignment.search import tabu_searches
 from lehr.constrained.assignment.tours import as_tour
 from lehr.constrained.delegation import SearchHeuristic
@@ -19,10 +20,14 @@ from lehr.run.families import SolveOptions
 def offer(presolved: PresolvedModel, options: SolveOptions) -> Sequence[Heuristic]:
     form = presolved.form
     grid = None if presolved.infeasible else assignment_grid(form)
-    terms = None if grid is None else factored(form.couplings, grid)
-    if grid is None or terms is None:
+    if grid is None:
         return []
-    costs = AssignmentCosts.of_terms(terms, grid.spread(form.linear, np.inf))
+    terms, linear = factored(form.couplings, grid), grid.spread(form.linear, np.inf)
+    costs = (
+        lawler_costs(form.couplings, grid.cells, linear) if terms is None else AssignmentCosts.of_terms(terms, linear)
+    )
+    if costs is None:
+        return []
     if presolved.coarse:
         # The others would prove their answers for rounded costs.
         return tabu_searches(costs, grid)

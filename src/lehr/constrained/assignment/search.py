@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.constrained.assignment.costs import AssignmentCosts
+from lehr.constrained.assignment.lawler import LawlerCosts, lawler_layout
 from lehr.constrained.assignment.memetic import COUNTERS, Breeding, MemeticState, memetic_moves
 from lehr.constrained.assignment.table import SwapLayout, SwapTable
 from lehr.constrained.heuristic import Fit, Heuristic, Turn, Walk
@@ -30,10 +31,6 @@ class Coding:
     def places(self, state: NDArray[Any]) -> NDArray[Any]:
         """Distinct places, even for a state that is not feasible."""
         return state
-
-
-def move_seconds(costs: AssignmentCosts) -> float:
-    return 1e-7 + len(costs.signs) * costs.size * (2e-9 + 6e-11 * costs.items)
 
 
 class TabuWalk(Walk):
@@ -63,7 +60,7 @@ class TabuWalk(Walk):
 
     @property
     def step_seconds(self) -> float:
-        return move_seconds(self._costs)
+        return self._costs.move_seconds
 
     @property
     def best(self) -> float:
@@ -118,5 +115,5 @@ class TabuHeuristic(Heuristic):
 
 def tabu_searches(costs: AssignmentCosts, coding: Coding) -> list[Heuristic]:
     """Iterated tabu search suits random matrices, and crossover those with structure. The portfolio tells which."""
-    layout = SwapLayout.of(costs)
+    layout = lawler_layout(costs) if isinstance(costs, LawlerCosts) else SwapLayout.of(costs)
     return [TabuHeuristic(costs, layout, coding, population) for population in (1, _MEMBERS)]

@@ -54,7 +54,7 @@ class AssignmentTour:
 
 
 def as_tour(costs: AssignmentCosts, grid: AssignmentGrid) -> AssignmentTour | None:
-    if not grid.is_full or costs.items < costs.size or costs.is_linear:
+    if not grid.is_full or costs.items < costs.size or not costs.flows.any():
         return None
     for transposed in False, True:
         links, lengths = (costs.distances, costs.flows) if transposed else (costs.flows, costs.distances)
