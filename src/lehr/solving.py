@@ -117,10 +117,6 @@ def _family_of(problem: object) -> Family[Any]:
             from lehr.binary.methods import FAMILY as BINARY
 
             return BINARY
-        case Kind.INTEGER:
-            from lehr.constrained.integer_methods import FAMILY as INTEGER
-
-            return INTEGER
         case Kind.MODEL:
             from lehr.constrained.model_methods import FAMILY as MODEL
 

@@ -18,7 +18,6 @@ class Kind(enum.Enum):
     """The family of a problem. A problem only names it, so that making one loads no method."""
 
     BINARY = enum.auto()
-    INTEGER = enum.auto()
     MODEL = enum.auto()
     ASSIGNMENT = enum.auto()
     POLYNOMIAL = enum.auto()
