@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from lehr.constrained.reductions.completion import Extrema
+from lehr.constrained.reductions.completion import Completion, ranks, unrivalled
+from lehr.constrained.reductions.terms import Sums, Terms, marked, pair_code
 from lehr.constrained.rows import Indices, Vector, lifted
 from lehr.run.stages import Evaluable
 
@@ -72,7 +73,7 @@ class StandardForm:
         return np.where(largest > 0, largest, 1.0)
 
     @functools.cached_property
-    def extrema(self) -> Extrema:
+    def extrema(self) -> "Extrema":
         """The variables that stand for the maximum or the minimum of some rows, such as a makespan or an OR."""
         return Extrema(self)
 
@@ -96,6 +97,59 @@ class StandardForm:
             if not hard.all():
                 energies += np.maximum(excess, 0) ** (1 + self.squared) @ np.where(hard, 0, prices)
         return violations, energies
+
+
+class Extrema:
+    """The variables that the objective pushes one way, against hard inequalities that hold back no rival.
+
+    Attributes:
+        variables: Their places in the form.
+    """
+
+    def __init__(self, form: StandardForm) -> None:
+        self.variables, chosen = np.zeros(0, np.int64), (form.linear != 0) & (np.diff(form.couplings.indptr) == 0)
+        chosen[form.pairs] = False
+        chosen[form.matrix.indices[np.repeat(form.low == form.high, np.diff(form.matrix.indptr))]] = False
+        if not chosen.any():
+            return
+        terms = Terms.of(form.matrix)
+        rows, columns, values = entries = terms.where(chosen[terms.columns])
+        falls = values * form.linear[columns] > 0
+        blocks = np.where(falls, np.isfinite(form.low)[rows], np.isfinite(form.high)[rows])
+        opposes = marked(columns[(np.isfinite(form.low) & np.isfinite(form.high))[rows] | ~blocks], form.size)
+        alone = unrivalled(rows, (2 * ranks(form.integer, form.binary) - opposes)[columns], blocks)
+        chosen &= marked(columns[blocks], form.size)
+        chosen[columns[~alone | (blocks & form.soft[rows])]] = False
+        if not chosen.any():
+            return
+        self.variables = variables = np.flatnonzero(chosen)
+        blocks &= chosen[columns]
+        (rows, columns, values), falls = entries.where(blocks), falls[blocks]
+        products = Terms.of(form.products)
+        products = products._replace(columns=pair_code(*form.pairs[products.columns].T))
+        self._opposed, self._costs = opposes[variables, None], form.linear[variables, None]
+        self._completion = Completion(
+            variables,
+            -np.inf * form.linear[variables],
+            form.lower[variables],
+            form.upper[variables],
+            form.integer[variables],
+            Sums(terms.picked(rows), products.picked(rows), len(rows)),
+            Terms(np.arange(len(rows)), np.searchsorted(variables, columns), values),
+            np.where(falls, form.low[rows], -np.inf),
+            np.where(falls, np.inf, form.high[rows]),
+            form.tolerance[rows],
+        )
+
+    def completed(self, states: NDArray[Any]) -> NDArray[Any]:
+        if not len(self.variables):
+            return states
+        values = np.ascontiguousarray(states.T, np.float64)
+        old, new = values[self.variables], self._completion.best(values)
+        completed = states.copy()
+        # To go against the objective mends rows, but may break those that hold a variable from the other side.
+        completed[:, self.variables] = np.where(self._opposed & (self._costs * (new - old) > 0), old, new).T
+        return completed
 
 
 class Presolved(Protocol):

@@ -1,15 +1,11 @@
 """Computing the variables whose best values follow from those of the others."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from lehr.constrained.reductions.terms import Mask, Sums, Terms, marked, pair_code
+from lehr.constrained.reductions.terms import Mask, Sums, Terms
 from lehr.constrained.rows import Indices, Vector
-
-if TYPE_CHECKING:
-    from lehr.constrained.form import StandardForm
 
 _RANKS = 7
 
@@ -67,56 +63,3 @@ def unrivalled(rows: Indices, rank: Indices, competing: Mask) -> Mask:
     counts = np.bincount((_RANKS * rows + rank)[competing], minlength=_RANKS * (rows.max(initial=0) + 1))
     as_high = np.cumsum(counts.reshape(-1, _RANKS)[:, ::-1], axis=1)[rows, _RANKS - 1 - rank]
     return ~competing | (as_high == 1)  # type: ignore[no-any-return]
-
-
-class Extrema:
-    """The variables that the objective pushes one way, against hard inequalities that hold back no rival.
-
-    Attributes:
-        variables: Their places in the form.
-    """
-
-    def __init__(self, form: "StandardForm") -> None:
-        self.variables, chosen = np.zeros(0, np.int64), (form.linear != 0) & (np.diff(form.couplings.indptr) == 0)
-        chosen[form.pairs] = False
-        chosen[form.matrix.indices[np.repeat(form.low == form.high, np.diff(form.matrix.indptr))]] = False
-        if not chosen.any():
-            return
-        terms = Terms.of(form.matrix)
-        rows, columns, values = entries = terms.where(chosen[terms.columns])
-        falls = values * form.linear[columns] > 0
-        blocks = np.where(falls, np.isfinite(form.low)[rows], np.isfinite(form.high)[rows])
-        opposes = marked(columns[(np.isfinite(form.low) & np.isfinite(form.high))[rows] | ~blocks], form.size)
-        alone = unrivalled(rows, (2 * ranks(form.integer, form.binary) - opposes)[columns], blocks)
-        chosen &= marked(columns[blocks], form.size)
-        chosen[columns[~alone | (blocks & form.soft[rows])]] = False
-        if not chosen.any():
-            return
-        self.variables = variables = np.flatnonzero(chosen)
-        blocks &= chosen[columns]
-        (rows, columns, values), falls = entries.where(blocks), falls[blocks]
-        products = Terms.of(form.products)
-        products = products._replace(columns=pair_code(*form.pairs[products.columns].T))
-        self._opposed, self._costs = opposes[variables, None], form.linear[variables, None]
-        self._completion = Completion(
-            variables,
-            -np.inf * form.linear[variables],
-            form.lower[variables],
-            form.upper[variables],
-            form.integer[variables],
-            Sums(terms.picked(rows), products.picked(rows), len(rows)),
-            Terms(np.arange(len(rows)), np.searchsorted(variables, columns), values),
-            np.where(falls, form.low[rows], -np.inf),
-            np.where(falls, np.inf, form.high[rows]),
-            form.tolerance[rows],
-        )
-
-    def completed(self, states: NDArray[Any]) -> NDArray[Any]:
-        if not len(self.variables):
-            return states
-        values = np.ascontiguousarray(states.T, np.float64)
-        old, new = values[self.variables], self._completion.best(values)
-        completed = states.copy()
-        # To go against the objective mends rows, but may break those that hold a variable from the other side.
-        completed[:, self.variables] = np.where(self._opposed & (self._costs * (new - old) > 0), old, new).T
-        return completed
