@@ -15,7 +15,7 @@ from lehr.constrained.rows import Vector
 _OPTIMAL, _INFEASIBLE = 0, 2
 _LARGEST_COST, _LARGEST_ENTRY = 1e7, 2.0**30
 # With more rows and columns than this, the interior-point method is the safer choice.
-_MOST_FOR_SIMPLEX = 1000
+_MOST_FOR_SIMPLEX = 500
 _CALL_SECONDS, _ROOT_SECONDS, _NODE_SECONDS = 3e-3, 4e-5, 6e-7
 # These searches within a search would repeat ours, and no node limit bounds them.
 _LEAN = {

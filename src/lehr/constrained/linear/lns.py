@@ -30,8 +30,10 @@ _LEAST_WEIGHT, _DECAY = 0.15, 0.7
 # With more coefficients on reals than this, only those near the free integers are free.
 _MOST_REAL_NONZEROS = 40_000
 # A sub-problem may have this many times the coefficients that are estimated to fit, as presolve removes many.
-_OVERSIZE = 8
-_DIVE_LPS, _MOST_DIVE_LPS, _LPS_FOR_THE_WHOLE = 12, 30, 8
+_OVERSIZE, _UNTIMED_OVERSIZE = 30, 3
+# A dive has a few variables for each row, and rounds one in so many of the fractions at a time.
+_DIVE_CORE, _DIVE_BATCHES, _MOST_DIVE_LPS = 4, 40, 20
+_LPS_FOR_THE_WHOLE, _WHOLE_PER_CLOSED = 8, 2
 _NEEDING_THE_RELAXATION = Neighbourhood.CORE, Neighbourhood.DIVE
 
 
@@ -45,7 +47,7 @@ class NeighbourhoodRecord:
     """
 
     share: float
-    due: float
+    due: float = 0.0
     rate: float = _FIRST_RATE
     weight: float = 1.0
     grew: bool | None = None
@@ -57,27 +59,28 @@ class NeighbourhoodRecord:
         self.share, self.grew = min(odds / (1 + odds), 0.99), grows
 
 
+def first_records(form: StandardForm) -> dict[Neighbourhood, NeighbourhoodRecord]:
+    share = min(_FIRST_SHARE, _FIRST_NONZEROS / form.nonzeros)
+    return {kind: NeighbourhoodRecord(_FIRST_SHARE if kind == Neighbourhood.DIVE else share) for kind in Neighbourhood}
+
+
 class NeighbourhoodWalk(SubproblemWalk):
     """Solves sub-problems until its allowance is spent. The first of the walks also tries the whole form.
 
     Attributes:
         relaxed: The root relaxation, and `lp_seconds` the time that it took.
+        records: Those of the neighbourhoods.
         elites: The pool's states when the stage began.
         peers: In a timed turn, the stage's walks, whose incumbents it takes up.
         whole_share: The part of its allowance that it may give to the whole form.
     """
 
-    def __init__(
-        self, form: StandardForm, step: float, judge: StandardForm | None, graph: RowGraph, number: int
-    ) -> None:
+    def __init__(self, form: StandardForm, step: float, judge: StandardForm | None, graph: RowGraph) -> None:
         super().__init__(form, step, judge)
         self._graph, self._nonlinear = graph, nonlinear_pairs(form)
         self._many_reals = np.count_nonzero(~form.integer[form.matrix.indices]) > _MOST_REAL_NONZEROS
-        share = min(_FIRST_SHARE, _FIRST_NONZEROS / form.nonzeros)
-        # Walks begin with different kinds.
-        self._records = {kind: NeighbourhoodRecord(share, 1e-6 * ((kind - 1 - number) % 6)) for kind in Neighbourhood}
-        self._records[Neighbourhood.DIVE].share = _FIRST_SHARE
-        self._limit, self._tries = _FIRST_SECONDS, 0
+        self.records = first_records(form)
+        self._limit, self._tries, self._dives, self._largest_closed = _FIRST_SECONDS, 0, 0, 0
         self._whole_seconds, self._whole_size = 0.0, math.inf
         self.relaxed: Relaxation | None = None
         self.peers: Sequence[NeighbourhoodWalk] = ()
@@ -113,8 +116,10 @@ class NeighbourhoodWalk(SubproblemWalk):
         form, seconds = self.form, self.whole_share * self.allowance.left
         size = int((lower < upper)[form.matrix.indices].sum()) + 1
         lp_seconds = min(self.lp_seconds * size / (form.matrix.nnz + 1), highs.lp_seconds(form.matrix))
-        large = size > _FIRST_NONZEROS and self.relaxed is not None
-        if len(self._nonlinear) or seconds < _LPS_FOR_THE_WHOLE * lp_seconds or (large and self._tries < 2):
+        # HiGHS takes long to get going on a large form, so smaller ones must first have gone well.
+        hopeful = size <= max(_FIRST_NONZEROS, _WHOLE_PER_CLOSED * self._largest_closed)
+        hopeful |= self.energy == math.inf and self._tries >= len(Neighbourhood) / 2
+        if len(self._nonlinear) or seconds < _LPS_FOR_THE_WHOLE * lp_seconds or not hopeful:
             return False
         if seconds < 2 * self._whole_seconds and 2 * size > self._whole_size:
             return False
@@ -124,8 +129,10 @@ class NeighbourhoodWalk(SubproblemWalk):
 
     def _try_neighbourhood(self, lower: Vector, upper: Vector) -> None:
         before, left = self.incumbent, self.allowance.left
-        kind = min(filter(self._suits, Neighbourhood), key=lambda kind: self._records[kind].due)
-        record, repairs = self._records[kind], bool(before.violation) and kind not in _NEEDING_THE_RELAXATION
+        kind = min(filter(self._suits, Neighbourhood), key=lambda kind: self.records[kind].due)
+        record, repairs = self.records[kind], bool(before.violation) and kind not in _NEEDING_THE_RELAXATION
+        # Walks may share their records, and should not all choose alike.
+        record.due += _LEAST_SECONDS
         if kind == Neighbourhood.DIVE:
             part = self._dive(lower, upper, record.share)
         else:
@@ -134,6 +141,8 @@ class NeighbourhoodWalk(SubproblemWalk):
         seconds, began = min(limit, self.allowance.left), self.allowance.left
         closed = self._solve(part, seconds, repairs=repairs)
         self.allowance.charge(4e-3 + 5e-8 * self.form.nonzeros)
+        if closed and kind in (Neighbourhood.CORE, Neighbourhood.INDUCED):
+            self._largest_closed = max(self._largest_closed, part.form.matrix.nnz)
         if closed and began - self.allowance.left < limit / 2:
             record.resize(grows=True, times=1 + (began - self.allowance.left < limit / 8))
         elif not closed and seconds > limit / 2:
@@ -151,7 +160,7 @@ class NeighbourhoodWalk(SubproblemWalk):
 
     def _suits(self, kind: Neighbourhood) -> bool:
         if kind == Neighbourhood.DIVE:
-            return self.relaxed is not None and _DIVE_LPS * self.lp_seconds < 2 * self.allowance.left
+            return self.relaxed is not None and self.lp_seconds < self.allowance.left
         if kind == Neighbourhood.CORE:
             return self.relaxed is not None
         return kind == Neighbourhood.GROWN or kind == Neighbourhood.RELEASED or self.energy < math.inf
@@ -172,11 +181,11 @@ class NeighbourhoodWalk(SubproblemWalk):
             near = self._graph.grown(differs, form.size, rng).argsort().argsort() / form.size
             free = foremost(np.where(differs, 1 + near, cheap), movable, share)
         elif kind == Neighbourhood.ROWS:
-            free = foremost(self._graph.by_rows(rng), movable, share)
+            free = foremost(self._graph.grouped(self._graph.by_rows(rng)), movable, share)
         else:
             near = self._graph.grown(self._seeds(used), int(4 * share * form.size), rng)
             if kind == Neighbourhood.GROWN:
-                free = foremost(near, movable, share)
+                free = foremost(self._graph.grouped(near), movable, share)
             else:
                 free = foremost(near, movable & used, share) | (movable & ~used)
         free |= self._reals_near(free, share)
@@ -200,33 +209,48 @@ class NeighbourhoodWalk(SubproblemWalk):
         return foremost(near, reals, min(2 * share, 1))
 
     def _dive(self, lower: Vector, upper: Vector, share: float) -> Restriction:
-        """Until no more than a share of the relaxation's fractions are left."""
+        """Within a core, until no more than a share of the relaxation's fractions are left."""
         assert self.relaxed
         form, values = self.form, self.relaxed.values
-        first, part = np.count_nonzero(fractional(form, values)), restricted(form, lower, upper)
-        batch = math.ceil(first / (4 * _DIVE_LPS))
+        rounded, loose = np.clip(np.rint(values), lower, upper), fractional(form, values)
+        first, movable = int(loose.sum()), form.integer & (lower < upper)
+        core = _DIVE_CORE * len(form.low) * self.rng.uniform(1, 2) / max(movable.sum(), 1)
+        dear = movable & ~foremost(cheapness(self.relaxed, form.size, self.rng), movable, core) & ~loose
+        dear &= self.relaxed.reduced_costs != 0
+        lower, upper = np.where(dear, rounded, lower), np.where(dear, rounded, upper)
+        part, batch = restricted(form, lower, upper), math.ceil(first / _DIVE_BATCHES)
+        # Keeping what is already whole makes the LPs shrink fast, but leaves less choice.
+        keeps = self._dives % 2 == 0
+        self._dives += 1
         for _ in range(_MOST_DIVE_LPS):
-            loose = np.flatnonzero(fractional(form, values) & (lower < values) & (values < upper))
-            if len(loose) <= share * first or self.allowance.left < self._limit:
+            places = np.flatnonzero((loose := fractional(form, values)) & (lower < values) & (values < upper))
+            if len(places) <= share * first or self.allowance.left < _FIRST_SECONDS / 2:
                 break
-            parts = values[loose] % 1
-            order = np.argsort(-parts * self.rng.uniform(0.8, 1, len(loose)), kind="stable")[:batch]
+            parts = values[places] % 1
+            order = np.argsort(-parts * self.rng.uniform(0.8, 1, len(places)), kind="stable")[:batch]
             # Two that are more than half way seldom exclude each other.
-            chosen = loose[order[(parts[order] > 0.5) | (order == order[0])]]
-            raised = lower.copy()
+            chosen = places[order[(parts[order] > 0.5) | (order == order[0])]]
+            raised = np.where(keeps & form.binary & ~loose, np.clip(np.rint(values), lower, upper), lower)
             raised[chosen] = np.ceil(values[chosen])
             bounds = propagated(form, raised, upper)
-            trial = restricted(form, *bounds)
-            usable = len(trial.free) and not trial.broken
-            answer = self.charged(highs.solve_lp(linearised(trial.form), self.allowance.time_limit)) if usable else None
-            if answer and answer.values is not None and answer.cost + trial.offset <= self._cutoff():
-                (lower, upper), part, values = bounds, trial, trial.held.copy()
-                values[trial.free] = answer.values[: len(trial.free)]
+            if (relaxed := self._relaxed(trial := restricted(form, *bounds))) is not None:
+                (lower, upper), part, values = bounds, trial, relaxed
             elif len(chosen) > 1:
                 batch = len(chosen) // 2
             else:
                 break
         return part
+
+    def _relaxed(self, part: Restriction) -> Vector | None:
+        """The optimum of a restriction's LP, if it is within the cutoff."""
+        if part.broken or not len(part.free):
+            return None
+        answer = self.charged(highs.solve_lp(linearised(part.form), self.allowance.time_limit))
+        if answer.values is None or answer.cost + part.offset > self._cutoff():
+            return None
+        values = part.held.copy()
+        values[part.free] = answer.values[: len(part.free)]
+        return values
 
     def _solve(self, part: Restriction, seconds: float, *, whole: bool = False, repairs: bool = False) -> bool:
         """Returns whether HiGHS closed it."""
@@ -238,7 +262,7 @@ class NeighbourhoodWalk(SubproblemWalk):
             form = elastic(form, _broken(form, self.incumbent.state[part.free]))
         program = linearised(form)
         nodes = highs.nodes_within(program.matrix, seconds)
-        if highs.nodes_within(program.matrix, seconds * (_OVERSIZE if self.allowance.timed else 2)) < 1:
+        if highs.nodes_within(program.matrix, seconds * (_OVERSIZE if self.allowance.timed else _UNTIMED_OVERSIZE)) < 1:
             return False
         answer = highs.solve_milp(
             program,

@@ -14,14 +14,14 @@ Mask = NDArray[np.bool_]
 
 FRACTIONAL = 1e-6
 _FEWEST_SPREADS, _MOST_SPREADS, _MOST_SEEDS, _FADING = 3, 40, 4, 0.5
-_LUBY_ROUNDS = 4
+_LUBY_ROUNDS, _LARGEST_GROUP = 4, 24
 
 
 class Neighbourhood(enum.IntEnum):
-    # RENS: the relaxation's fractional integers and those of least reduced cost, with the rest as they are there.
-    CORE = enum.auto()
     # Integers are rounded up a few at a time, with the relaxation solved again, and the rest are free.
     DIVE = enum.auto()
+    # RENS: the relaxation's fractional integers and those of least reduced cost, with the rest as they are there.
+    CORE = enum.auto()
     # RINS and crossover: where the state differs from the relaxation or from another good state.
     INDUCED = enum.auto()
     # Those that are close to a few variables, through the rows.
@@ -40,6 +40,17 @@ class RowGraph:
         places = np.r_[terms.row, products.row.repeat(2)], np.r_[terms.col, form.pairs[products.col].ravel()]
         self.holds = sparse.csr_array((np.ones(len(places[0]), np.float32), places), form.matrix.shape)
         self._lengths, self._degrees = np.maximum(self.holds.sum(axis=1), 1), np.maximum(self.holds.sum(axis=0), 1)
+        # A variable can leave its value only together with others of its shortest equation of integers.
+        equations = np.flatnonzero((form.low == form.high) & ~form.soft & (self.holds @ ~form.integer == 0))
+        members = self.holds[equations[np.argsort(-self._lengths[equations], kind="stable")]].tocoo()
+        self._groups, short = np.arange(form.size), np.bincount(members.row)[members.row] <= _LARGEST_GROUP
+        np.maximum.at(self._groups, members.col[short], form.size + members.row[short])
+
+    def grouped(self, priority: Vector) -> Vector:
+        """Each variable gets the highest priority in its group."""
+        highest = np.zeros(self._groups.max() + 1)
+        np.maximum.at(highest, self._groups, priority)
+        return highest[self._groups]
 
     def closeness(self, seeds: Indices, wanted: int) -> Vector:
         """A random walk from the seeds, which prefers short rows, until it has reached so many variables."""
@@ -55,8 +66,9 @@ class RowGraph:
         return total
 
     def grown(self, among: Mask, wanted: int, rng: np.random.Generator) -> Vector:
-        """Closeness to a few variables, with some noise."""
-        seeds = rng.choice(np.flatnonzero(among) if among.any() else len(among), rng.integers(_MOST_SEEDS) + 1)
+        """Closeness to a few variables, drawn by their numbers of rows, with some noise."""
+        weights = (among + 1e-12) * self._degrees
+        seeds = rng.choice(len(among), rng.integers(_MOST_SEEDS) + 1, p=weights / weights.sum())
         return (self.closeness(seeds, wanted) + 1e-200) * rng.uniform(0.5, 1, len(among))
 
     def by_rows(self, rng: np.random.Generator) -> Vector:

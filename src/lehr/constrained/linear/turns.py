@@ -26,7 +26,7 @@ from lehr.run.stages import Stage
 _FEW_PRODUCTS, _PRODUCTS_PER_VARIABLE, _MOST_PRODUCTS = 100, 3, 100_000
 _LEAST_LIMIT_TO_IMPORT = 1.0
 # A stage is one step, so callbacks and checkpoints wait for its end.
-_SHORTEST_STAGE, _LONGEST_STAGE = 0.05, 3.0
+_SHORTEST_STAGE, _LONGEST_STAGE, _LPS_OF_FIRST_STAGE = 0.03, 3.0, 4
 # When no limit is given: the least work for the last turn, and the most for the reals of one state or of a whole LP.
 _USUAL_SECONDS, _POLISHING_SECONDS, _LP_SECONDS = 1.0, 5.0, 60.0
 _SMALL, _SLIGHT = 4000, 0.05
@@ -94,8 +94,12 @@ class LinearHeuristic(Heuristic):
             unlimited = turn.last and not self._budget.steps and not turn.timed
             self._work_left = max(turn.seconds, _USUAL_SECONDS * unlimited)
         left = self._work_left if seconds_left is None else seconds_left
-        if self._curved and turn.pool.best < math.inf and self._searches:
-            self._searches = _is_nearly_linear(self._form, turn.pool.elites(1)[0].astype(np.float64))
+        if self._curved and self._searches:
+            slight = _is_nearly_linear(self._form, turn.pool.elites(1)[0].astype(np.float64))
+            self._searches, self.fit = slight or turn.pool.best == math.inf, Fit.GOOD if slight else self.fit
+        if turn.timed and self._root and self._root.relaxed and not self._walks:
+            # A first turn with no room for a dive would show nothing, and earn no longer one.
+            left = max(left, min(_LPS_OF_FIRST_STAGE * self._root.seconds, self._limit_left() / 4))
         searches = self._searches and left >= _SHORTEST_STAGE and not any(walk.closed for walk in self._walks)
         if searches and not self._root and not self._walks:
             self._searched = tangent(self._form, turn.pool.elites(1)[0]) if self._curved else self._form
@@ -112,10 +116,13 @@ class LinearHeuristic(Heuristic):
     def _judge(self) -> StandardForm | None:
         return self._form if self._curved else None
 
+    def _limit_left(self) -> float:
+        return (self._budget.seconds or 0) - (now() - self._began)
+
     def _opening(self, turn: Turn, left: float, *, searches: bool) -> list[SubproblemWalk]:
         """An LP that is cut short is lost, so these may outlast the turn."""
         form, elites, walks = self._form, turn.pool.elites(), list[SubproblemWalk]()
-        limit = (self._budget.seconds or 0) - (now() - self._began)
+        limit = self._limit_left()
         patience = max(left, limit / 4) if turn.timed else 2 * left
         if (
             searches
@@ -155,8 +162,11 @@ class LinearHeuristic(Heuristic):
         form, elites, root = self._searched, turn.pool.elites(), self._root
         if not self._walks:
             graph = RowGraph(form)
-            self._walks = [NeighbourhoodWalk(form, self._step, self._judge, graph, k) for k in range(self._width(turn))]
+            self._walks = [NeighbourhoodWalk(form, self._step, self._judge, graph) for _ in range(self._width(turn))]
             self._walks[0].whole_share = 1.0 if len(self._walks) > 1 else 0.5
+            if turn.timed and not self._budget.portable:
+                for walk in self._walks:
+                    walk.records = self._walks[0].records
         seconds = left / math.ceil(left / _LONGEST_STAGE)
         self._work_left -= seconds
         if turn.timed:
