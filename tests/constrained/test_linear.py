@@ -283,6 +283,20 @@ def test_a_huge_relaxation_is_not_attempted(monkeypatch):
     assert result.value < model.linear.sum()
 
 
+@pytest.mark.parametrize("limit", [{"steps": 10_000}, {"seconds": 0.5}])
+def test_a_search_of_neighbourhoods_repeats_and_resumes(limit, tmp_path, monkeypatch):
+    monkeypatch.setattr(model_methods, "OFFERS", [turns.offer])
+    model, path, rounds = Model(**facilities(1, 20, 60)), tmp_path / "run.lehr", itertools.count()
+    options = limit | {"seed": 0, "checkpoint": path}
+    assert lehr.solve(model, callback=lambda _: next(rounds) == 1, threads=2, **options).stop == "interrupted"
+    resumed = lehr.solve(model, threads=2, **options)
+    assert resumed.stop != "interrupted"
+    if "steps" in limit:
+        unbroken = lehr.solve(model, seed=0, threads=1, **limit)
+        assert (resumed.value, resumed.evaluations) == (unbroken.value, unbroken.evaluations)
+        assert resumed.evaluations > 5
+
+
 def test_a_stop_does_not_wait_for_highs():
     release, after = threading.Event(), []
     began = threading.Event()

@@ -59,6 +59,14 @@ def fixed_qubo(scale=1.0):
     return lehr.Qubo(matrix, constraints=LinearConstraint(np.ones(400), ub=400))
 
 
+def mixed_knapsack(scale=1.0):
+    """Its reals go to HiGHS, which is far from closing the whole."""
+    rng = np.random.default_rng(0)
+    weights = rng.integers(1, 1000, (12, 110))
+    profits, rule = weights.mean(axis=0) + rng.integers(500, size=110), LinearConstraint(weights, ub=14_000)
+    return lehr.Model(profits * scale, integrality=np.arange(110) < 107, bounds=(0, 1), constraints=rule, maximize=True)
+
+
 def few_packed(scale=1.0):
     return lehr.Qubo(np.arange(1, 13) ** 2 * -scale, constraints=LinearConstraint(np.arange(3, 15), ub=60))
 
@@ -127,6 +135,7 @@ CASES = [
     Case("auto", packed_qubo, steps=60, tiny=tiny_constrained, scatter=0.02),
     Case("anneal", packed_qubo, steps=60, tiny=tiny_constrained, scatter=0.02),
     Case("auto", fixed_qubo, steps=600),
+    Case("auto", mixed_knapsack, steps=300, tiny=tiny_constrained, clamps=False, tops=False, scatter=0.02),
     Case("exact", few_packed, tiny=tiny_constrained, endless=False),
     Case("auto", assignments.layout, steps=40, tiny=assignments.tiny, scatter=0.02),
     Case("exact", assignments.few_items, tiny=assignments.tiny, endless=False),
