@@ -210,3 +210,10 @@ def test_whole_values_past_2_to_the_53_are_told_apart():
     rows = [Constraint([1, 0, 0], 1), Constraint([0, 1, 1], 1, weight=3)]
     result = lehr.solve(Model([2.0**60, 2, 1], integrality=1, bounds=(0, 1), constraints=rows))
     assert result.value == 2**60 + 1
+
+
+def test_a_member_that_is_switched_off_may_not_leak_into_a_product():
+    rows = [Sos(["m", "r"]), Constraint(lb=1, Q={("m", "r"): 1})]
+    presolved = presolve(model_of(rows, m=(0, 1, 0, None), r=(0, 0, 0, 2)))
+    state = presolved.state(np.array([1, 1, 0, 0, 0, 1e11, 1e-10]))
+    assert presolved.form.scores(state[None])[0] > 0

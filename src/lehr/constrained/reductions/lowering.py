@@ -14,8 +14,9 @@ from lehr.constrained.rows import Indices, OrderedSet, Vector
 
 # With a larger big-M, rounding would swamp a row's tolerance.
 LARGEST_BIG_M = 1e8
-# How far from zero a variable that is switched off may be.
-_LEAK = 1e-9
+# A variable that is switched off must be zero, or a large factor could make something of it. A tolerance of 0 would
+# say that the row's sum is whole.
+_OFF_TOLERANCE, _ON_TOLERANCE = 1e-100, 1e-9
 
 
 class Conditions(NamedTuple):
@@ -128,8 +129,10 @@ def _semi_continuous(draft: Draft, variables: Indices) -> Conditions:
     switches, signs = draft.add_variables(len(variables)), np.sign(lower)
     draft.forward.append(_Nonzero(switches, variables))
     nearest = np.minimum(np.abs(lower), np.abs(upper))
-    draft.add_rows(linear_sums(len(places), (places, variables, signs), (places, switches, -nearest)), 0, np.inf, _LEAK)
-    rows = draft.add_rows(linear_sums(len(places), (places, variables, 1)), 0, 0, _LEAK)
+    draft.add_rows(
+        linear_sums(len(places), (places, variables, signs), (places, switches, -nearest)), 0, np.inf, _ON_TOLERANCE
+    )
+    rows = draft.add_rows(linear_sums(len(places), (places, variables, 1)), 0, 0, _OFF_TOLERANCE)
     return suspended(draft, rows, switches, 0)
 
 
@@ -181,7 +184,7 @@ def _ordered_sets(draft: Draft, sets: Sequence[OrderedSet], keep_all: bool) -> C
     in_windows = linear_sums(len(either), (places, first[shared], 1), (places, second[shared], 1))
     draft.forward.append(_Named(either, in_windows))
     draft.add_rows(in_windows._replace(terms=in_windows.terms.plus(Terms(places, either, -np.ones(len(either))))), 0, 0)
-    rows = draft.add_rows(linear_sums(len(members), (np.arange(len(members)), members, 1)), 0, 0, _LEAK)
+    rows = draft.add_rows(linear_sums(len(members), (np.arange(len(members)), members, 1)), 0, 0, _OFF_TOLERANCE)
     return suspended(draft, rows, switches, 0)
 
 
