@@ -1,6 +1,5 @@
-"""The quadratic assignment problem (QAP): departments in a grid of rooms. A swap's change in cost takes O(n)."""
+"""The quadratic assignment problem (QAP): departments in a grid of rooms, with traffic between them."""
 
-import numba
 import numpy as np
 
 import lehr
@@ -16,41 +15,7 @@ flow = np.triu(generator.integers(1, 10, distance.shape) * (distance[np.ix_(plan
 flow += flow.T
 optimum = flow.sum()
 
-
-@numba.njit
-def cost(room, data):
-    flow, distance = data
-    total = 0
-    for i in range(len(room)):
-        for j in range(len(room)):
-            total += flow[i, j] * distance[room[i], room[j]]
-    return total
-
-
-@numba.njit
-def two_departments(room, rng, data):
-    return rng.randrange(len(room)), rng.randrange(len(room))
-
-
-@numba.njit
-def swap_change(room, move, data):
-    (flow, distance), (i, j) = data, move
-    change = 0
-    for k in range(len(room)):
-        if k != i and k != j:
-            change += (flow[i, k] - flow[j, k]) * (distance[room[j], room[k]] - distance[room[i], room[k]])
-    return 2 * change
-
-
-@numba.njit
-def swap(room, move, data):
-    i, j = move
-    room[i], room[j] = room[j], room[i]
-
-
-move = lehr.Move(two_departments, swap_change, swap)
-problem = lehr.Problem(cost, lehr.Permutation(len(rooms)), data=(flow, distance), move=move)
-result = lehr.solve(problem, target=optimum, seconds=30)
+result = lehr.solve(lehr.QuadraticAssignment(flow, distance), target=optimum, seconds=30)
 
 print(f"cost {result.value}, where the optimum is {optimum}, after {result.seconds:.2f} s")
 print(result.solution.argsort().reshape(SIDE, SIDE))

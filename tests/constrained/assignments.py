@@ -43,6 +43,11 @@ def layout_in_bits(scale=1.0):
     return in_bits(*matrices(18, 19, 0, scale=scale))
 
 
+def couplings_in_bits(scale=1.0):
+    extra = np.random.default_rng(0).integers(0, 900, (18 * 18, 18 * 18))
+    return in_bits(*matrices(18, 18, 0, scale=scale), extra=extra * scale)
+
+
 @functools.cache
 def tour_in_bits(scale=1.0):
     return in_bits(np.roll(np.eye(36), 1, axis=1) * scale / 3, matrices(36, 36, 0)[1], np.zeros((36, 36)))

@@ -140,6 +140,7 @@ CASES = [
     Case("auto", assignments.layout, steps=40, tiny=assignments.tiny, scatter=0.02),
     Case("exact", assignments.few_items, tiny=assignments.tiny, endless=False),
     Case("auto", assignments.layout_in_bits, steps=20, tiny=tiny_constrained, clamps=False, scatter=0.02),
+    Case("auto", assignments.couplings_in_bits, steps=300, tiny=tiny_constrained, clamps=False, scatter=0.02),
     Case("auto", assignments.tour_in_bits, steps=700, tiny=tiny_constrained, clamps=False, scatter=0.02),
     Case("auto", polynomials.cubic_glass, steps=60, tiny=polynomials.tiny),
     Case("auto", polynomials.weighted_clauses, steps=20, tiny=polynomials.tiny),

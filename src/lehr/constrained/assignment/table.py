@@ -104,7 +104,7 @@ class SwapLayout(NamedTuple):
 
 
 def _lanes(dtype: Any) -> int:
-    return CACHE_LINE // np.dtype(dtype).itemsize
+    return CACHE_LINE // int(np.dtype(dtype).itemsize)
 
 
 def _width(size: int, dtype: Any) -> int:
