@@ -15,9 +15,9 @@ from lehr.run.budget import now
 require("cpmpy", "cpmpy")
 
 from cpmpy.exceptions import NotSupportedError
-from cpmpy.expressions.core import BoolVal, Comparison
+from cpmpy.expressions.core import BoolVal, Comparison, Expression
 from cpmpy.expressions.globalfunctions import FloatSum
-from cpmpy.expressions.utils import flatlist, is_num
+from cpmpy.expressions.utils import argval, flatlist, is_num
 from cpmpy.expressions.variables import NegBoolView, _BoolVarImpl, _IntVarImpl
 from cpmpy.solvers.solver_interface import ExitStatus, SolverInterface, SolverStatus
 from cpmpy.transformations import comparison, flatten_model, linearize, negation, reification, safening
@@ -158,8 +158,7 @@ class LehrSolver(SolverInterface):  # type: ignore[misc]
         self.cpm_status = SolverStatus(self.name)
         self.cpm_status.exitstatus = _STATUSES.get(verdict, ExitStatus.UNKNOWN)
         self.cpm_status.solve_time = now() - began
-        valued = values is not None and self.has_objective()
-        self.objective_value_ = getattr(self._objective, "value", lambda: self._objective)() if valued else None
+        self.objective_value_ = argval(self._objective) + 0 if values is not None and self.has_objective() else None
         return values is not None
 
     def _flattened(self, objective: Any) -> Any:
@@ -181,7 +180,11 @@ class LehrSolver(SolverInterface):  # type: ignore[misc]
 
     def _add_row(self, rule: Any, when: tuple[int, int] | None = None) -> None:
         if isinstance(rule, Comparison) and rule.name in _SIDES:
-            self._host.add_row(self._weighted((1, -1), rule.args), *_SIDES[rule.name], when)
+            (left, right), (low, high) = rule.args, _SIDES[rule.name]
+            if type(right) is int:
+                self._host.add_row(self._expanded(left), low + right, high + right, when)
+            else:
+                self._host.add_row(self._weighted((1, -1), rule.args), low, high, when)
         elif isinstance(rule, BoolVal):
             self._host.add_row(self._expanded(rule), 1, 1, when)
         elif when is None and rule.name == "->" and isinstance(rule.args[0], _BoolVarImpl):
@@ -199,8 +202,8 @@ class LehrSolver(SolverInterface):  # type: ignore[misc]
     def _expanded(self, expr: Any) -> Quadratic:
         if type(expr) in _VARIABLES:
             return Quadratic([self.solver_var(expr)], [1])
-        if isinstance(expr, BoolVal) or is_num(expr):
-            return Quadratic(constant=int(expr.value()) if isinstance(expr, BoolVal) else float(expr))
+        if not isinstance(expr, Expression) or isinstance(expr, BoolVal):
+            return Quadratic(constant=float(argval(expr)))
         if isinstance(expr, NegBoolView):
             return Quadratic([self.solver_var(expr._bv)], [-1], 1)
         match expr.name, expr.args:

@@ -66,12 +66,15 @@ class LazyNames(Sequence[str]):
 
     def __init__(self, name_of: Callable[[Any], str]) -> None:
         self._name_of, self.constraints = name_of, list[Any]()
+        self._known: dict[int, str] = {}
 
     def __len__(self) -> int:
         return len(self.constraints)
 
     def __getitem__(self, place: Any) -> Any:
-        return self._name_of(self.constraints[place])
+        if place not in self._known:
+            self._known[place] = self._name_of(self.constraints[place])
+        return self._known[place]
 
 
 class HostModel:

@@ -1,8 +1,10 @@
 """Lehr as a solver for PuLP 3 and 4."""
 
+import collections
 import copy
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from lehr.base.errors import require
@@ -70,6 +72,8 @@ class LehrSolver(pulp.LpSolver):  # type: ignore[misc, name-defined]
         host.low, host.high = [each.lowBound for each in variables], [each.upBound for each in variables]
         host.integer = [bool(self.mip) and each.cat != pulp.LpContinuous for each in variables]
         host.labels = [each.name for each in variables]
+        if len(set(host.labels)) < len(variables):
+            lp.checkDuplicateVars()
         given = (each.varValue for each in variables) if self.optionsDict.get("warmStart") else ()
         hints = {place: value for place, value in enumerate(given) if value is not None}
         options = {name: self.optionsDict.get(name) for name in ("seed", "threads")}
@@ -96,23 +100,26 @@ def _assign_status_3(lp: Any, answer: Answer) -> Any:
 
 def _copy_3(lp: Any, host: HostModel) -> tuple[list[Any], list[Any]]:
     """Copy the objective, the rows and the sets, and return the variables and the rows."""
-    sets = [(type, name, weights) for type, kind in enumerate((lp.sos1, lp.sos2), 1) for name, weights in kind.items()]
-    known = {id(each): each for group in (lp.variables(), *(weights for *_, weights in sets)) for each in group}
-    places = {key: place for place, key in enumerate(known)}
+    # `lp.variables()` would go through every coefficient in Python, and take as long as all of this.
+    met: list[Any] = []
+    places: dict[int, int] = collections.defaultdict(itertools.count().__next__)
 
-    def placed(expression: Any) -> Iterator[int]:
-        return map(places.__getitem__, map(id, expression.keys()))
+    def placed(variables: Iterable[Any]) -> Iterator[int]:
+        met.extend(variables)
+        return map(places.__getitem__, map(id, variables))
 
-    # From 3.3.1, reading `constraints` as a mapping is deprecated, but unnamed rows have their names only there.
+    # Reading `constraints` as a mapping is deprecated, but unnamed rows have their names only there.
     rows = lp._constraints if hasattr(lp, "_constraints") else lp.constraints
-    objective = pulp.LpAffineExpression(lp.objective)
+    objective = lp.objective if isinstance(lp.objective, dict) else pulp.LpAffineExpression(lp.objective)
     host.set_objective(Quadratic(placed(objective), objective.values(), objective.constant), maximize=_maximizes(lp))
     for row in rows.values():
-        host.add_row(Quadratic(placed(row), row.values(), row.constant), *_SIDES[row.sense])
+        host.add_row(Quadratic(placed(row.keys()), row.values(), row.constant), *_SIDES[row.sense])
     host.names = list(rows)
-    for type, name, weights in sets:
-        host.add_set(f"SOS{type} {name}", dict(zip(placed(weights), weights.values(), strict=True)), type)
-    return list(known.values()), list(rows.values())
+    for type, sets in enumerate((lp.sos1, lp.sos2), 1):
+        for name, weights in sets.items():
+            host.add_set(f"SOS{type} {name}", dict(zip(placed(weights), weights.values(), strict=True)), type)
+    met += lp._variables
+    return list(dict(zip(map(id, met), met, strict=True)).values()), list(rows.values())
 
 
 def _copy_4(lp: Any, host: HostModel) -> tuple[list[Any], list[Any]]:

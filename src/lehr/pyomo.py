@@ -6,7 +6,7 @@ import itertools
 import logging
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import lehr
@@ -20,7 +20,7 @@ require("pyomo.environ", "pyomo")
 import pyomo.environ as pyo
 from pyomo import opt
 from pyomo.core.base.component import ActiveComponent
-from pyomo.core.staleflag import StaleFlagManager
+from pyomo.core.base.PyomoModel import ModelSolutions
 from pyomo.gdp import Disjunct, Disjunction
 from pyomo.repn.quadratic import QuadraticRepnVisitor
 from pyomo.repn.util import OrderedVarRecorder
@@ -93,7 +93,8 @@ class LehrSolver(opt.OptSolver):  # type: ignore[misc]
             Pyomo's `SolverResults`.
         """
         began = now()
-        given = {**self.options, **(options or {}), **settings}
+        more = settings.pop("solver_options", None)  # The name of `options` in Pyomo's newer interfaces.
+        given = {**self.options, **(options or {}), **(more or {}), **settings}
         if unknown := [name for name in given if name not in (*_OPTIONS, *_IGNORED, "timelimit")]:
             raise InputError(f"Lehr has no option {unknown[0]!r}; it has {', '.join(_OPTIONS)}")
         limits = timelimit, given.get("time_limit"), given.get("timelimit")
@@ -106,9 +107,11 @@ class LehrSolver(opt.OptSolver):  # type: ignore[misc]
         self.result, results = answer.result, _results(copied, answer)
         if tee:
             print(f"Lehr: {answer}")
-        if answer.values is not None:
-            pairs = zip(copied.variables, map(float, answer.values), strict=True)
-            _load(pairs) if load_solutions else _store(pairs, results)
+        if (found := answer.values) is not None:
+            _store(copied.variables, found, results)
+            if load_solutions:
+                (model.solutions if isinstance(model, pyo.Model) else ModelSolutions(model)).load_from(results)
+                results.solution.clear()
         elif load_solutions:
             logging.getLogger("pyomo.solvers").warning("Lehr has no solution to load: %s", answer)
         results.problem.name, results.solver.wallclock_time = model.name, now() - began
@@ -179,16 +182,20 @@ class _CopiedModel(HostModel):
         return self._place_of[id(variable)]
 
     def _add_domains(self) -> None:
-        whole: dict[int, bool] = {}
+        domains: dict[int, tuple[bool, tuple[float | None, float | None]]] = {}
         for each in self.variables:
-            if (domain := id(each.domain)) not in whole:
+            if (key := id(each.domain)) not in domains:
                 if not (each.is_integer() or each.is_continuous()):
                     raise InputError(f"the domain of {each.name} must be a range of reals or of consecutive integers")
-                whole[domain] = each.is_integer()
-            low, high = (pyo.value(each),) * 2 if each.fixed else each.bounds
+                domains[key] = each.is_integer(), each.domain.bounds()
+            whole, (low, high) = domains[key]
+            if each.fixed:
+                low = high = pyo.value(each)
+            elif each._lb is not None or each._ub is not None:  # `bounds` is slow, and most have only their domain's.
+                low, high = each.bounds
             self.low.append(low)
             self.high.append(high)
-            self.integer.append(whole[domain])
+            self.integer.append(whole)
 
 
 def _results(copied: _CopiedModel, answer: Answer) -> Any:
@@ -205,18 +212,11 @@ def _results(copied: _CopiedModel, answer: Answer) -> Any:
     return results
 
 
-def _load(pairs: Iterator[tuple[Any, float]]) -> None:
-    StaleFlagManager.mark_all_as_stale()
-    for variable, value in pairs:
-        if not variable.fixed:
-            variable.set_value(value, skip_validation=True)
-    StaleFlagManager.mark_all_as_stale(delayed=True)
-
-
-def _store(pairs: Iterator[tuple[Any, float]], results: Any) -> None:
-    solution, symbols = opt.Solution(), pyo.SymbolMap()
+def _store(variables: list[Any], values: list[float], results: Any) -> None:
+    """Put the solution where Pyomo loads it from."""
+    solution, symbols, names = opt.Solution(), pyo.SymbolMap(), list(map(str, range(len(values))))
     solution.status = opt.SolutionStatus(results.solver.termination_condition.value)
-    for variable, value in pairs:
-        solution.variable[symbols.getSymbol(variable, lambda each: each.name)] = {"Value": value}
+    symbols.addSymbols(zip(variables, names, strict=True))
+    solution.variable.update({name: {"Value": float(value)} for name, value in zip(names, values, strict=True)})
     results.solution.insert(solution)
     results._smap = symbols
