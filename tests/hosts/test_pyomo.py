@@ -67,7 +67,7 @@ def test_a_model_is_solved_again_after_each_change():
     assert pyo.check_optimal_termination(results) and solver.result.seed == 3
     assert (m.chairs.value, m.tables.value, m.unused.value, m.chairs.stale) == (4, 3, None, False)
     assert (results.problem.lower_bound, results.problem.upper_bound) == (147, 147)
-    m.solutions.store_to(results)
+    m.solutions.store_to(results, skip_stale_vars=True)
     assert results.solution(0).variable["chairs"] == {"Value": 4}
     m.stock = 4
     assert (solved(m, warmstart=True), m.profit()) == ("optimal", 110)
