@@ -102,6 +102,8 @@ def solve_milp(
     """Look for values that cost no more than the cutoff."""
     (matrix, low, high, _), unit = _scaled_rows(program), cost_unit(program.costs)
     options = _LEAN | {"node_limit": nodes, "time_limit": max(seconds, 0.0), "presolve": presolve, "threads": 1}
+    # An LP that passes its cutoff ends with a status that SciPy does not know.
+    cutoff = cutoff if program.integer.any() else math.inf
     options |= {"mip_rel_gap": 0.0, "objective_bound": cutoff / unit, "random_seed": seed}
     result = apart(partial(_milp, program, unit, (matrix, low, high) if len(low) else None, options))
     closed = result.status in (_OPTIMAL, _INFEASIBLE)

@@ -59,6 +59,10 @@ class NeighbourhoodRecord:
         self.share, self.grew = min(odds / (1 + odds), 0.99), grows
 
 
+def has_many_reals(form: StandardForm) -> bool:
+    return bool(np.count_nonzero(~form.integer[form.matrix.indices]) > _MOST_REAL_NONZEROS)
+
+
 def first_records(form: StandardForm) -> dict[Neighbourhood, NeighbourhoodRecord]:
     share = min(_FIRST_SHARE, _FIRST_NONZEROS / form.nonzeros)
     return {kind: NeighbourhoodRecord(_FIRST_SHARE if kind == Neighbourhood.DIVE else share) for kind in Neighbourhood}
@@ -78,7 +82,7 @@ class NeighbourhoodWalk(SubproblemWalk):
     def __init__(self, form: StandardForm, step: float, judge: StandardForm | None, graph: RowGraph) -> None:
         super().__init__(form, step, judge)
         self._graph, self._nonlinear = graph, nonlinear_pairs(form)
-        self._many_reals = np.count_nonzero(~form.integer[form.matrix.indices]) > _MOST_REAL_NONZEROS
+        self._many_reals = has_many_reals(form)
         self.records = first_records(form)
         self._limit, self._tries, self._dives, self._largest_closed = _FIRST_SECONDS, 0, 0, 0
         self._whole_seconds, self._whole_size = 0.0, math.inf
@@ -205,7 +209,10 @@ class NeighbourhoodWalk(SubproblemWalk):
         reals = ~self.form.integer
         if not self._many_reals:
             return reals
-        near = self._graph.closeness(np.flatnonzero(free), 0)
+        if free.any():
+            near = self._graph.closeness(np.flatnonzero(free), 0)
+        else:
+            near = self._graph.grown(self._seeds(reals), int(4 * share * len(reals)), self.rng)
         return foremost(near, reals, min(2 * share, 1))
 
     def _dive(self, lower: Vector, upper: Vector, share: float) -> Restriction:

@@ -23,6 +23,7 @@ from lehr.run.budget import now
 
 # Energies count as equal within HiGHS's absolute gap, or this share of their size.
 _ABSOLUTE_GAP, _RELATIVE_GAP, _ROUNDING = 1e-6, 1e-9, 1e-13
+_OPTIMISM = 4
 
 
 class Allowance:
@@ -59,7 +60,10 @@ class SubproblemWalk(Walk):
         step: What every energy is a multiple of, or 0.
         bound: As a heuristic's.
         closed: Whether HiGHS has solved the whole form, though its word may not count as proof.
+        too_slow: A floor on the estimate for polishing, once an LP has run out of time.
     """
+
+    too_slow = 0.0
 
     def __init__(self, form: StandardForm, step: float, judge: StandardForm | None = None) -> None:
         self._judge = judge
@@ -147,7 +151,9 @@ class SubproblemWalk(Walk):
                 state = state if answer.values is None else self.consider(part.whole(answer.values)).state
             else:
                 self.conclude(part, program, answer)
-            if answer.values is None and self.energy == math.inf:
+            if not answer.closed and self.allowance.time_limit <= 0:
+                self.too_slow = 2 * _OPTIMISM * self._seconds
+            elif answer.values is None and self.energy == math.inf:
                 self._repair_reals(part)
         if not exact and self._affords(local_seconds(part.form)):
             self._calls += 1
@@ -185,12 +191,20 @@ class SubproblemWalk(Walk):
         self.take(part, self.charged(highs.solve_lp(program, self.allowance.time_limit)))
 
     def _affords(self, seconds: float) -> bool:
-        return self.allowance.left > (0 if self.allowance.timed else seconds)
+        """The clock will cut short what was underestimated, so then more is risked."""
+        return self.allowance.left * (_OPTIMISM if self.allowance.timed else 1) > max(seconds, self.too_slow)
 
 
 class PolishingWalk(SubproblemWalk):
+    """Polishes one state. It is not `finished` if it ran out of time, or could not begin."""
+
+    def __init__(self, form: StandardForm, start: NDArray[Any], too_slow: float) -> None:
+        super().__init__(form, 0.0)
+        self.start, self.too_slow, self.finished = start.astype(np.float64), too_slow, False
+
     def work(self) -> None:
-        self.polish(self.incumbent.state)
+        self.polish(self.start)
+        self.finished = self.allowance.time_limit > 0 and (self._calls > 0 or bool(self.form.integer.all()))
 
 
 class RelaxationWalk(SubproblemWalk):

@@ -13,7 +13,7 @@ from lehr.constrained.form import StandardForm
 from lehr.constrained.heuristic import Fit, Heuristic, Turn
 from lehr.constrained.linear import proofs
 from lehr.constrained.linear.highs import lp_seconds
-from lehr.constrained.linear.lns import NeighbourhoodWalk
+from lehr.constrained.linear.lns import NeighbourhoodWalk, has_many_reals
 from lehr.constrained.linear.neighbourhoods import RowGraph
 from lehr.constrained.linear.program import nonlinear_pairs, tangent
 from lehr.constrained.linear.subproblems import Allowance, PolishingWalk, RelaxationWalk, SubproblemWalk
@@ -47,9 +47,10 @@ def _are_few(products: int, form: StandardForm) -> bool:
 
 
 def _has_linear_neighbourhoods(form: StandardForm) -> bool:
-    """A variable that is squared in a row is never free."""
+    """A variable that is squared in a row is never free. Reals alone are taken in parts only if they are many."""
     squared = form.pairs[form.pairs[:, 0] == form.pairs[:, 1], 0]
-    return bool(len(form.low) and _are_few(len(form.pairs), form) and np.delete(form.integer, squared).any())
+    parts = np.delete(form.integer, squared).any() or has_many_reals(form)
+    return bool(len(form.low) and _are_few(len(form.pairs), form) and parts)
 
 
 def _is_nearly_linear(form: StandardForm, state: Vector) -> bool:
@@ -72,8 +73,8 @@ class LinearHeuristic(Heuristic):
         self._root: RelaxationWalk | None = None
         self._polishers: list[PolishingWalk] = []
         self._walks: list[NeighbourhoodWalk] = []
-        self._polished: dict[int, None] = {}
-        self._work_left = 0.0
+        self._polished: set[int] = set()
+        self._work_left = self._too_slow = 0.0
 
     @property
     def bound(self) -> float:  # type: ignore[override]
@@ -139,13 +140,16 @@ class LinearHeuristic(Heuristic):
             patience = patience if turn.timed else max(patience, _POLISHING_SECONDS)
         else:
             patience = max(left, 0.75 * limit) if turn.timed else _LP_SECONDS
-        self._polished |= dict.fromkeys(self._key(walk.incumbent.state) for walk in self._polishers)
-        fresh = {key: state for state in elites if (key := self._key(state)) not in self._polished}
-        self._polishers = []
-        for key, state in list(fresh.items())[: self._width(turn) - len(walks) or 1]:
-            self._polished[key] = None
-            self._polishers.append(PolishingWalk(form, 0.0))
-            self._polishers[-1].prepare(state, Allowance(patience, timed=turn.timed), turn.generator(1, key))
+        fresh: dict[int, NDArray[Any]] = {}
+        for state in elites:
+            fresh.setdefault(self._key(state), state)
+        for walk in self._polishers:
+            self._polished |= {self._key(walk.start), self._key(walk.incumbent.state)} if walk.finished else set()
+        self._too_slow = max([self._too_slow, *(walk.too_slow for walk in self._polishers)])
+        keys = [key for key in fresh if key not in self._polished][: self._width(turn) - len(walks) or 1]
+        self._polishers = [PolishingWalk(form, fresh[key], self._too_slow) for key in keys]
+        for key, walk in zip(keys, self._polishers, strict=True):
+            walk.prepare(fresh[key], Allowance(patience, timed=turn.timed), turn.generator(1, key))
         return walks + self._polishers
 
     def _key(self, state: NDArray[Any]) -> int:
