@@ -1,0 +1,1 @@
+"""Colourings, and other one-hot groups that clash in pairs."""
