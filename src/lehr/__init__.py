@@ -22,6 +22,7 @@ _EXPORTS = {
     "lehr.ciphers.keys": "decipher encipher",
     "lehr.ciphers.language": "Language",
     "lehr.constrained.assignment.problem": "QuadraticAssignment",
+    "lehr.constrained.graphs.problem": "GraphProblem",
     "lehr.constrained.model": "Model",
     "lehr.constrained.rows": "Constraint Sos",
     "lehr.drawing.art": "art",
@@ -75,6 +76,7 @@ if TYPE_CHECKING:
     from lehr.ciphers.keys import encipher as encipher
     from lehr.ciphers.language import Language as Language
     from lehr.constrained.assignment.problem import QuadraticAssignment as QuadraticAssignment
+    from lehr.constrained.graphs.problem import GraphProblem as GraphProblem
     from lehr.constrained.model import Model as Model
     from lehr.constrained.rows import Constraint as Constraint
     from lehr.constrained.rows import Sos as Sos

@@ -125,6 +125,10 @@ def _family_of(problem: object) -> Family[Any]:
             from lehr.constrained.assignment.methods import FAMILY as ASSIGNMENT
 
             return ASSIGNMENT
+        case Kind.GRAPH:
+            from lehr.constrained.graphs.methods import FAMILY as GRAPH
+
+            return GRAPH
         case Kind.POLYNOMIAL:
             from lehr.polynomial.methods import FAMILY as POLYNOMIAL
 

@@ -13,6 +13,7 @@ from lehr.cli.report import INFEASIBLE, constraint_lines, print_error, problem_l
 
 @click.command(short_help="Score a saved solution.")
 @options.problem_file
+@options.graph
 @options.tour
 @click.argument("solution")
 @options.as_json

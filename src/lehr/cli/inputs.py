@@ -10,7 +10,7 @@ from lehr.base.errors import InputError
 if TYPE_CHECKING:
     from lehr.cli.adapter import ProblemAdapter
 
-_READ_OPTIONS = ("format", "instance", "maximize", "closed", "first", "last")
+_READ_OPTIONS = ("format", "instance", "maximize", "closed", "first", "last", "find", "colours")
 
 
 def check_destinations(
@@ -58,6 +58,10 @@ def open_problem(file: str, **options: Any) -> "ProblemAdapter":
         from lehr.cli.tour_adapter import TourAdapter
 
         return TourAdapter(**vars(loaded))
+    if options.get("find") or options.get("colours"):
+        from lehr.cli.graph_adapter import GraphAdapter
+
+        return GraphAdapter(**vars(loaded))
     if loaded.format == "qaplib":
         from lehr.cli.assignment_adapter import AssignmentAdapter
 

@@ -87,6 +87,13 @@ tour = _together(
     ),
 )
 
+graph = _together(
+    click.option(
+        "--find", metavar="WHAT", help="In a graph, a colouring, independent-set or clique in place of a largest cut."
+    ),
+    click.option("--colours", "--colors", type=int, metavar="K", help="Colour a graph with at most K colours."),
+)
+
 examples = _together(
     click.argument("table"),
     click.option("--predict", required=True, metavar="COLUMN", help="The column to predict."),

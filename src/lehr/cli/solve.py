@@ -46,6 +46,7 @@ def _number(text: str) -> float:
 @click.option("--moves", metavar="LIST", help="Any of swap,cycle,reverse, for a tour by anneal or descent.")
 @options.run
 @options.problem_file
+@options.graph
 @options.tour
 @click.option(
     "--out", metavar="FILE", help="Save the solution: as .csv, .tsv or .xlsx, a tour as .tour, everything as .json."

@@ -13,8 +13,10 @@ from lehr.binary.search import is_over
 from lehr.constrained import unconstrained
 from lehr.constrained.annealing import search as annealing
 from lehr.constrained.assignment import offers as assignment
+from lehr.constrained.colouring import structure as colouring
 from lehr.constrained.enumeration import Enumeration, is_small
 from lehr.constrained.heuristic import Fit, Heuristic
+from lehr.constrained.independent import structure as independent
 from lehr.constrained.jumps import search as jumps
 from lehr.constrained.linear import turns as linear
 from lehr.constrained.model import Model
@@ -35,6 +37,8 @@ OFFERS: list[Offer] = [
     unconstrained.offer,
     scheduling.offer,
     assignment.offer,
+    colouring.offer,
+    independent.offer,
     annealing.offer,
     jumps.offer,
     linear.offer,

@@ -17,6 +17,7 @@ from lehr.formats.tables import workbook
 if TYPE_CHECKING:
     from lehr.binary.problems import BinaryProblem
     from lehr.constrained.assignment.problem import QuadraticAssignment
+    from lehr.constrained.graphs.problem import GraphProblem
     from lehr.constrained.model import Model
     from lehr.polynomial.problem import Polynomial
     from lehr.tours.problem import Tsp
@@ -40,7 +41,9 @@ def read(
     first: str | int | None = None,
     last: str | int | None = None,
     columns: Mapping[str, str | None] | None = None,
-) -> "BinaryProblem | Model | Polynomial | QuadraticAssignment | Tsp":
+    find: str | None = None,
+    colours: int | None = None,
+) -> "BinaryProblem | GraphProblem | Model | Polynomial | QuadraticAssignment | Tsp":
     """Read an Ising, QUBO, Max-Cut, constrained, MaxSAT or travelling-salesman problem from a file.
 
     Args:
@@ -59,18 +62,21 @@ def read(
         columns: For a table of places, the names of the columns that hold "x", "y", "z", "latitude", "longitude" or
             "name", where they are not the usual ones. For edges, those of "source", "target" or "weight";
             `{"weight": None}` makes every edge weigh 1.
+        find: For a graph, "colouring", "independent-set" or "clique" in place of a largest cut. A set is weighted if
+            the file gives its vertices weights.
+        colours: The most colours that a colouring may use. It implies `find="colouring"`.
 
     Returns:
         An `Ising`, `Qubo` or `MaxCut`; a `Model` for a model that is more than bits under hard linear constraints;
-        a `Polynomial` for clauses; a `QuadraticAssignment`; or a `Tsp`.
+        a `Polynomial` for clauses; a `QuadraticAssignment`; with `find`, a `GraphProblem`; or a `Tsp`.
         Its `labels` are the file's own numbers or names.
 
     Raises:
         InputError: With the file, the line and the cause, if the file is damaged, ambiguous or over a limit.
     """
     tour = {"closed": closed, "first": first, "last": last, "columns": columns}
-    file = load(path, format=format, instance=instance, maximize=maximize, **tour)
-    problem: BinaryProblem | Model | Polynomial | QuadraticAssignment | Tsp = file.problem
+    file = load(path, format=format, instance=instance, maximize=maximize, find=find, colours=colours, **tour)
+    problem: BinaryProblem | GraphProblem | Model | Polynomial | QuadraticAssignment | Tsp = file.problem
     return problem
 
 
@@ -99,6 +105,10 @@ def load(
 
 
 def _parse(request: ReadRequest, format: str | None) -> ProblemFile:
+    if request.find is not None or request.colours is not None:
+        from lehr.formats.graph_problems import read_graph_problem
+
+        return read_graph_problem(request, format)
     if format in _TOUR_FORMATS:
         from lehr.formats.tours.problems import read_tsp
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+from lehr.base.errors import FileError
 from lehr.binary.problems import BinaryProblem, Ising, MaxCut
 from lehr.formats import (
     bqm,
@@ -45,6 +46,10 @@ def read_binary(request: ReadRequest, format: str | None) -> ProblemFile:
     if format in (None, "maxcut"):
         format = detection.graph_format(source) or ("metis" if _is_metis(request, chosen) else format)
     format = format or _detect(request)
+    if request.find and format == "matrix":
+        format = "maxcut"
+    if request.find and format not in (None, "maxcut", "edgelist", *_GRAPH_READERS):
+        raise not_a_graph(request, format)
     if request.columns and format not in (None, "maxcut", "edgelist", "coo", *networks.FORMATS):
         raise source.error(f"--column is for a table of places or edges, but this was read as {format}")
     if format not in ("bqm", *networks.FORMATS):
@@ -65,6 +70,12 @@ def read_binary(request: ReadRequest, format: str | None) -> ProblemFile:
     if isinstance(problem, Ising) and request.maximize:
         raise source.error(f"this is an Ising problem, which cannot be maximised{asked}; negate its biases instead")
     return ProblemFile(problem, source.name, format or "maxcut", request.notes)
+
+
+def not_a_graph(request: ReadRequest, format: str | None) -> FileError:
+    return request.source.error(
+        f"--find and --colours are for graphs, but this was read as {format}; if it is one, give its --format"
+    )
 
 
 def _is_metis(request: ReadRequest, chosen: bool) -> bool:

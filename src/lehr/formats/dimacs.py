@@ -1,14 +1,18 @@
-"""DIMACS graphs: `p edge n m`, then `e i j` for each edge, perhaps with a weight."""
+"""DIMACS graphs: `p edge n m`, then `e i j` for each edge, perhaps with a weight, and `n i w` for a vertex's."""
 
+import math
 import re
 from dataclasses import replace
 
 from lehr.formats.entries import Entries, read_counted
 from lehr.formats.request import ReadRequest
 from lehr.formats.source import Source
+from lehr.formats.tables.cells import float_or_nan
 
 # Those of the challenges on cliques and colouring, on shortest paths, and of PACE.
 _KINDS = ("edge", "edges", "col", "clq", "sp", "tw", "td")
+# A line of `v` with more numbers holds coordinates.
+_VERTEX_WEIGHT = re.compile(r"\n[ \t]*+((?:n|v(?=(?:[ \t]++\S++){2}[ \t]*+$))[ \t]++(\S*+)(.*))", re.MULTILINE)
 
 
 def read(request: ReadRequest) -> Entries:
@@ -20,9 +24,11 @@ def read(request: ReadRequest) -> Entries:
     if header[1].lower() not in _KINDS:
         line = text.count("\n", 0, header.end())
         raise source.error(f"'p {header[1][:40]}' is a kind of DIMACS problem that Lehr does not read", line)
+    weights = list(_VERTEX_WEIGHT.finditer(text)) if request.weighs_vertices else []
+    whole_text = text
     text, weighted = re.subn(r"\n[ \t]*+[nv][ \t].*", "\n", text.replace(header[0], "\n", 1))
-    if weighted:
-        request.notes.append("vertex weights and coordinates ignored, as a cut has none")
+    if weighted > len(weights):
+        request.notes.append("coordinates ignored" if weights else "vertex weights and coordinates ignored")
     text = re.sub(r"\n[ \t]*+[ea][ \t,;]", "\n", text)
     request = replace(request, source=Source(source.name, text[1:].encode()))
     rows = request.rows
@@ -33,4 +39,11 @@ def read(request: ReadRequest) -> Entries:
     edges = read_counted(request, 0, size, listed if count in (2 * listed, listed / 2) else count, width=width)
     if width == 2 and count == listed / 2 != len(replace(edges, request=replace(request, notes=[])).undirected().i):
         raise rows.error(0, f"the header promises {count:,} entries, but {listed:,} follow")
+    for found in weights:
+        vertex, weight = float_or_nan(found[2]), float_or_nan(found[3])
+        known = vertex.is_integer() and int(vertex) in edges.labels
+        if not known or not math.isfinite(weight) or vertex in request.vertex_weights:
+            cause = f"'{found[1][:40]}' should give one of the {size:,} vertices a weight, and only once"
+            raise source.error(cause, whole_text.count("\n", 0, found.end()))
+        request.vertex_weights[int(vertex)] = weight
     return edges

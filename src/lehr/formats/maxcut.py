@@ -1,5 +1,7 @@
 """Graphs as in Gset, rudy and Biq Mac: `n m`, then `i j w` for each edge. Header and weights are optional."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lehr.binary.problems import MaxCut
@@ -39,7 +41,7 @@ def read_unmarked(request: ReadRequest) -> MaxCut:
     if not counted:
         edge_lists.refuse_times(edges)
     choices = "orlib (to maximise) or biqmac (to minimise)" if counted else "coo (dimod's list of biases)"
-    if statements.says_graph(request):
+    if statements.says_graph(request) or request.find:
         return build(edges)
     if (diagonal := edges.i == edges.j).any() and not (named and edges.weights is None):
         cause = f"a diagonal entry suggests a QUBO, but not which kind; give --format {choices}"
@@ -61,7 +63,13 @@ def _is_small_matrix(request: ReadRequest) -> bool:
 
 
 def build(edges: Entries) -> MaxCut:
-    if edges.weights is None and len(edges.i):
+    if edges.request.find:
+        # An edge is there or not, so its weight, its direction and any repeats of it say nothing.
+        if edges.weights is not None:
+            edges.request.notes.append("edge weights ignored")
+        keys = np.minimum(edges.i, edges.j) * len(edges.labels) + np.maximum(edges.i, edges.j)
+        edges = replace(edges, weights=None).select(np.unique(keys, return_index=True)[1])
+    elif edges.weights is None and len(edges.i):
         edges.request.notes.append("no weights, so each is 1")
     if loops := np.count_nonzero(edges.i == edges.j):
         edges.request.notes.append(f"self-loops ignored: {loops:,}")

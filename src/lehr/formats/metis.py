@@ -26,7 +26,7 @@ def may_match(source: Source) -> bool:
 
 def is_valid(request: ReadRequest) -> bool:
     try:
-        read(replace(request, notes=[]))
+        read(replace(request, notes=[], find=None))
     except InputError:
         return False
     return True
@@ -42,8 +42,12 @@ def read(request: ReadRequest) -> Entries:
     source.check_size(size, count, top)
     sized, vertex_weights, weighted = map(int, (header[3] or "").zfill(3))
     skipped = sized + vertex_weights * int(header[4] or 1)
-    if skipped:
-        request.notes.append("vertex sizes and weights ignored, as a cut has none")
+    weighs = bool(vertex_weights and request.weighs_vertices)
+    if weighs and skipped > sized + 1:
+        raise source.error(f"each vertex has {header[4]} weights, but a set is weighed by one", top)
+    if skipped > weighs:
+        request.notes.append("vertex sizes ignored" if weighs else "vertex sizes and weights ignored")
+    own_weights = []
     lines, degrees, fields = [], [], []
     for line, content in enumerate(text[header.end() :].rstrip().split("\n")[1:], top + 1):
         if not content.lstrip().startswith(("%", "#")):
@@ -55,6 +59,7 @@ def read(request: ReadRequest) -> Entries:
             lines.append(line)
             degrees.append((len(row) - skipped) // (1 + weighted))
             fields += row[skipped:]
+            own_weights += row[sized:skipped] * weighs
     if len(lines) > size or sum(degrees) != 2 * count:
         raise source.error(
             f"the METIS header promises {size:,} lists with {2 * count:,} neighbours in all, "
@@ -77,4 +82,5 @@ def read(request: ReadRequest) -> Entries:
     if len(a):
         cause = f"vertices {labels[a[0]]} and {labels[b[0]]} do not list each other alike, as METIS requires"
         raise source.error(cause, lines[a[0]])
+    request.vertex_weights.update(zip(labels, map(float, own_weights), strict=False))
     return edges.select(i < edges.j)

@@ -9,6 +9,7 @@ from lehr.formats.edge_lists import attribute_weights
 from lehr.formats.entries import Entries, between_names
 from lehr.formats.request import ReadRequest
 from lehr.formats.source import Source
+from lehr.formats.tables.cells import as_labels
 
 FORMATS = ("graphml", "gml", "gexf", "pajek", "nodelink")
 
@@ -24,13 +25,17 @@ def read(request: ReadRequest, format: str) -> Entries:
         names = {vertex: str(label) for vertex, label in graph.nodes(data="label")}
     if len({*names.values()}) < len(names):
         raise source.error("two vertices have ids that are spelled alike, such as 1 and '1'")
-    if any("bias" in attributes for _, attributes in graph.nodes(data=True)):
+    if not request.find and any("bias" in attributes for _, attributes in graph.nodes(data=True)):
         raise source.error("the vertices have a 'bias', which a cut has not; save the model with dimod's to_file()")
     edges = list(graph.edges(data=True))
     weights = attribute_weights(request, [graph.graph.get("edge_default", {}) | edge[2] for edge in edges])
     ends = [names[end] for edge in edges for end in edge[:2]]
     entries = between_names(request, lambda _: None, ends, weights, [*names.values()])
-    if len({edge[:2] for edge in edges}) == len(edges):
+    if request.weighs_vertices:
+        usual = graph.graph.get("node_default", {}).get("weight")
+        given = zip(as_labels([*names.values()]), graph.nodes(data="weight", default=usual), strict=True)
+        request.vertex_weights.update((label, weight) for label, (_, weight) in given if weight is not None)
+    if request.find or len({edge[:2] for edge in edges}) == len(edges):
         return entries
     request.notes.append("parallel edges added up")
     summed = entries.matrix().tocsr().tocoo()

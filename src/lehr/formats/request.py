@@ -1,6 +1,6 @@
 """What every reader of problems is handed, and what it returns."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -29,7 +29,10 @@ class ProblemFile:
 
 @dataclass
 class ReadRequest:
-    """A file and the caller's options. A reader adds to `notes` whatever it had to decide."""
+    """A file and the caller's options. A reader adds to `notes` whatever it had to decide.
+
+    It fills `vertex_weights` only if it `weighs_vertices`.
+    """
 
     source: Source
     instance: int | None = None
@@ -38,10 +41,17 @@ class ReadRequest:
     first: str | int | None = None
     last: str | int | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
+    find: str | None = None
+    colours: int | None = None
     notes: list[str] = field(default_factory=list)
+    vertex_weights: dict[Hashable, Any] = field(default_factory=dict)
     instances: int = 1
     offset: float = 0
     sheet: CellGrid | None = None
+
+    @property
+    def weighs_vertices(self) -> bool:
+        return self.find not in (None, "colouring")
 
     def open_sheet(self, expected: Collection[str]) -> None:
         """Let one sheet stand for the workbook, so that it is recognised and read as its CSV file would be."""

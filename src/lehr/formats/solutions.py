@@ -28,6 +28,7 @@ _HEADER = ("variable", "value")
 # A comment or a bracketed list, which tables do not have.
 _FREE_FORM = re.compile(r"^#(?![,;\t])|[ \t]# |\A\s*+[\[(]", re.MULTILINE)
 _OTHERS_ARE_ZERO = "(all others are 0)"
+_VERTICES = "vertices:"
 _INTEGRALITY_TOLERANCE = 1e-6
 
 _LabelledValues = tuple[list[str] | None, list[Any], list[int] | None]
@@ -95,6 +96,29 @@ def read_numbers(source: Source, names: Sequence[Hashable], integer: Any = True)
     state = _ordered(source, state, names, labels, lines)
     # MIP solvers report integers only to a tolerance.
     return np.where(integer & (np.abs(state - np.rint(state)) <= _INTEGRALITY_TOLERANCE), np.rint(state), state)
+
+
+def vertex_line(result: "Result", *, chosen: bool) -> str:
+    """The vertices that are `chosen`, or each with its colour."""
+    pairs = result.as_dict().items()
+    if chosen:
+        return " ".join([_VERTICES, *(_spelling(label) for label, value in pairs if value)])
+    return " ".join(f"{_word(label)}={value}" for label, value in pairs)
+
+
+def read_vertices(source: Source, labels: Sequence[Hashable], *, chosen: bool) -> NDArray[np.float64]:
+    """Read a number for each vertex, or if some are to be `chosen`, perhaps just a list of those."""
+    text = "" if workbook.matches(source) or source.head.lstrip().startswith("{") else source.text(names=True).strip()
+    listed = text.startswith(_VERTICES)
+    tokens = [token for token in _TOKEN.findall(text) if token[0] != "#"][listed:]
+    known = {label_text(label): place for place, label in enumerate(labels)}
+    places = [known.get(_unquoted(token), -1) for token in tokens]
+    # Values repeat, as vertices in a list do not, unless there are no more than two.
+    if chosen and (listed or (len(labels) > 2 and places and -1 not in places and len({*places}) == len(places))):
+        if -1 in places:
+            raise source.error(f"{tokens[places.index(-1)][:40]} is not a vertex of the graph")
+        return np.isin(np.arange(len(labels)), places).astype(np.float64)
+    return read_numbers(source, labels)
 
 
 def without_solver_lines(source: Source) -> Source:

@@ -20,6 +20,7 @@ class Kind(enum.Enum):
     BINARY = enum.auto()
     MODEL = enum.auto()
     ASSIGNMENT = enum.auto()
+    GRAPH = enum.auto()
     POLYNOMIAL = enum.auto()
     TOUR = enum.auto()
     CUSTOM = enum.auto()

@@ -86,7 +86,7 @@ def _copy(source: Numbers, copy: Numbers) -> None:
 
 
 @inline
-def _set_clashing(state: ColouringState, vertex: Any, clashes: bool) -> None:
+def _set_clashing(state: ColouringState, vertex: Any, clashes: Any) -> None:
     place, counters = state.positions[np.uint64(vertex)], state.counters
     if clashes and place < 0:
         state.positions[np.uint64(vertex)] = counters["clashing"]
@@ -144,7 +144,9 @@ def _prices(state: ColouringState, row: int, colour: int, aspiration: int) -> An
     prices = load(state.table, row + colour, LANES) | load(state.closed, colour, LANES)
     if aspiration >= BARRED:
         return prices
-    return where((load(state.tabu, row + colour, LANES) <= state.counters["moves"]) | (prices < aspiration), prices, BARRED)
+    return where(
+        (load(state.tabu, row + colour, LANES) <= state.counters["moves"]) | (prices < aspiration), prices, BARRED
+    )
 
 
 @inline
@@ -344,7 +346,9 @@ def _drop_colour(graph: ClashGraph, state: ColouringState) -> None:
                 least = colour
         if least != last:
             for vertex in range(len(target)):
-                target[vertex] = least if target[vertex] == last else last if target[vertex] == least else target[vertex]
+                target[vertex] = (
+                    least if target[vertex] == last else last if target[vertex] == least else target[vertex]
+                )
             sizes[least], sizes[last] = sizes[last], sizes[least]
         if sizes[last]:
             break

@@ -97,7 +97,9 @@ class ColouringWalk(Walk):
         state, counters = self.state, self.state.counters
         if counters["kept_cost"] < counters["best_cost"]:
             return self._coding.state_of(state.kept, int(counters["active"]))[None]
-        return self._coding.state_of(state.best, int(counters["best_colours"]))[None][: int(counters["best_cost"] < NEVER)]
+        return self._coding.state_of(state.best, int(counters["best_colours"]))[None][
+            : int(counters["best_cost"] < NEVER)
+        ]
 
 
 class ColouringHeuristic(Heuristic):

@@ -115,7 +115,7 @@ def recognise(form: StandardForm) -> tuple[ClashGraph, OneHotCoding, float] | No
     edges = _by_cell(clashes, coding.cells) if edges is None else edges
     energies = least.sum() + np.r_[0, np.cumsum(np.r_[form.linear, 0][coding.used])]
     table = np.r_[fields, BARRED].astype(np.int32)[coding.cells]
-    graph = ClashGraph.of(edges, table, np.count_nonzero(coding.used < 0), energies, unit)
+    graph = ClashGraph.of(edges, table, int((coding.used < 0).sum()), energies, unit)
     return _with_bound(graph, edges, coding, usage)
 
 
@@ -131,7 +131,9 @@ def _with_bound(
     exact = not priced.any()
     if graph.shared and graph.free[priced].all() and not exact:
         linked = np.r_[np.diff(usage.links.indptr) > 0, True][coding.cells[:, priced]].all(axis=1)
-        exact = linked[np.diff(edges.indptr) > 0].all() and (np.diff(graph.energies, 2) > -1e-9 * graph.energies[-1]).all()
+        exact = (
+            linked[np.diff(edges.indptr) > 0].all() and (np.diff(graph.energies, 2) >= -1e-12 * np.ptp(graph.energies)).all()
+        )
         exact = exact and (linked.all() or (coding.cells[~linked] >= 0).all())
     if usage.witnesses.nnz:
         # Colours are then used exactly when they are paid for, which the search sees to only if they are all alike.

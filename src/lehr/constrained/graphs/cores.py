@@ -87,7 +87,13 @@ def _first_fit(starts: Indices, ends: NDArray[np.int32], order: Indices, colours
 
 @kernel
 def _grow(
-    starts: Indices, ends: NDArray[np.int32], worths: Vector, marks: Indices, best: Indices, heaviest: Vector, visits: int
+    starts: Indices,
+    ends: NDArray[np.int32],
+    worths: Vector,
+    marks: Indices,
+    best: Indices,
+    heaviest: Vector,
+    visits: int,
 ) -> int:
     """Each vertex lists its earlier neighbours in order. One joins the clique if it lists all who joined before."""
     record, best_size = 0.0, 0

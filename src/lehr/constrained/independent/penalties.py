@@ -35,7 +35,7 @@ class PenalisedSet:
     def state(self, solution: NDArray[Any]) -> NDArray[Any]:
         members = solution.astype(bool)
         members[self._lighter[members[self._heavier]]] = False
-        return (members ^ self._flipped).astype(np.int8)
+        return np.array(members ^ self._flipped, np.int8)
 
     def solution(self, state: NDArray[Any]) -> NDArray[Any]:
-        return (state != self._flipped).astype(np.int8)
+        return np.array(state != self._flipped, np.int8)

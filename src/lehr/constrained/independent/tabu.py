@@ -17,8 +17,7 @@ from lehr.jit.vectors import from_bits, load, lowest_bit, smallest, splat, store
 from lehr.numerics.random import below, next_word
 
 COUNTERS = np.dtype(
-    [("best", np.float64), ("word", np.uint64)]
-    + [(name, np.int64) for name in ("weight", "heaviest", "moves")]
+    [("best", np.float64), ("word", np.uint64)] + [(name, np.int64) for name in ("weight", "heaviest", "moves")]
 )
 LANES, STEP_MOVES = 64, 256
 # Every tenure is shorter than this, which is a power of two.

@@ -1,0 +1,140 @@
+"""Colourings written as models: what is recognised, and the kernel's table against recomputation."""
+
+import itertools
+import math
+
+import networkx as nx
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.optimize import milp
+
+import lehr
+from lehr.constrained.colouring.clashes import CHOSEN, ClashGraph
+from lehr.constrained.colouring.kernel import METROPOLIS, TABU, WEIGHTING
+from lehr.constrained.colouring.search import ColouringWalk
+from lehr.constrained.colouring.structure import recognise
+from lehr.constrained.presolved import PresolvedModel
+
+SIZE, COLOURS = 14, 7
+
+
+def written(form, seed):
+    """A random graph's colouring, with its variables and rows shuffled."""
+    rng, graph = np.random.default_rng(seed), nx.gnp_random_graph(SIZE, 0.45, seed=seed)
+    vertices, colours = range(SIZE), range(COLOURS)
+    clashes = [((u, c), (v, c)) for u, v in graph.edges for c in colours]
+    costs, bounds, Q = dict.fromkeys(itertools.product(vertices, colours), 0), {}, None
+    most = np.inf if "at least" in form else 1
+    rows = [lehr.Constraint({(v, c): 1 for c in colours}, 1, most) for v in vertices]
+    if "fewest" in form:
+        costs |= dict.fromkeys(colours, 1)
+    if "bandwidth" in form:
+        clashes += [((u, c), (v, c + 1)) for u, v in graph.edges for c in colours[:-1]]
+    if "counted" in form:
+        weights = {edge: int(rng.integers(1, 4)) if "weighted" in form else 0.1 for edge in graph.edges}
+        Q = {(one, other): weights[one[0], other[0]] for one, other in clashes}
+    elif "cliques" in form:
+        rows += [lehr.Constraint({(v, c): 1 for v in each}, ub=1) for each in nx.find_cliques(graph) for c in colours]
+    elif "products" in form:
+        rows += [lehr.Constraint(Q={pair: 1}, lb=0, ub=0) for pair in clashes]
+    elif "soft" in form:
+        rows += [lehr.Constraint(dict.fromkeys(pair, 1), ub=1, weight=2) for pair in clashes]
+    elif "fewest" in form and "linked" not in form:
+        rows += [lehr.Constraint({one: -1, other: -1, one[1]: 1}, lb=0) for one, other in clashes]
+    else:
+        rows += [lehr.Constraint(dict.fromkeys(pair, 1), ub=1) for pair in clashes]
+    if "linked singly" in form:
+        rows += [lehr.Constraint({(v, c): 1, c: -1}, ub=0) for v in vertices for c in colours]
+    if "linked by sums" in form:
+        rows += [lehr.Constraint({(v, c): 1 for v in vertices} | {c: -SIZE}, ub=0) for c in colours]
+    if "ordered" in form:
+        rows += [lehr.Constraint({c: 1, c + 1: -1}, lb=0) for c in colours[:-1]]
+    if "witnessed" in form:
+        rows += [lehr.Constraint({(v, c): 1 for v in vertices} | {c: -1}, lb=0) for c in colours]
+    if "fixed" in form:
+        bounds = {(v, c): (1, 1) for c, v in enumerate(next(nx.find_cliques(graph)))}
+    if "lists" in form:
+        bounds = {(v, int(c)): (0, 0) for v in vertices for c in rng.choice(COLOURS, 2)}
+    labels = [list(costs)[k] for k in rng.permutation(len(costs))]
+    bounds = dict.fromkeys(labels, (0, 1)) | bounds
+    return lehr.Model(costs, Q=Q, integrality=1, bounds=bounds, constraints=list(rng.permutation(rows)), labels=labels)
+
+
+def by_highs(model):
+    rows = model.constraints
+    limits = (rows.matrix, rows.low, rows.high)
+    return round(milp(model.linear, integrality=1, bounds=(model.low, model.high), constraints=limits).fun)
+
+
+FORMS = ["pairs", "pairs, at least", "cliques", "products", "soft", "counted", "counted, weighted", "pairs, lists"]
+FORMS += ["pairs, fixed", "counted, fixed", "pairs, bandwidth", "counted, bandwidth", "fewest", "fewest, ordered"]
+FORMS += ["fewest, linked singly", "fewest, linked by sums, cliques", "fewest, ordered, witnessed"]
+FORMS += ["fewest, ordered, fixed", "fewest, lists"]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("seed", range(2))
+def test_each_way_of_writing_it_is_recognised_and_solved(form, seed):
+    model = written(form, seed)
+    presolved = PresolvedModel(model, model.clamped({}), keep_all=False)
+    graph, coding, bound = recognise(presolved.form)
+    assert graph.shared == ("bandwidth" not in form) or "fixed" in form
+    walk = ColouringWalk(graph, coding, np.full(len(graph.order), -1), np.random.default_rng(seed), TABU)
+    walk.advance(0, 100, 100)
+    solution = presolved.solution(presolved.completed(walk.found())[0])
+    assert model.allows(solution)
+    least = by_highs(model) if "fewest" in form else 0
+    assert presolved.value(bound) <= least + 1e-9
+    if form != "fewest, lists":
+        assert model.evaluate(solution) == pytest.approx(presolved.value(walk.best)) == least
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lehr.Constraint({(v, 0): 1 for v in range(SIZE)}, ub=2),
+        lehr.Constraint({(0, 0): 1, (1, 1): -1, (2, 1): -1}, ub=0),
+        lehr.Constraint({0: 1, 1: 1}, ub=1),
+        lehr.Constraint({0: 1, 1: 1, 2: 1}, lb=2),
+    ],
+)
+def test_any_other_row_is_not_overlooked(row):
+    model = written("fewest", 0)
+    rows = [lehr.Constraint(model.constraints.matrix, model.constraints.low, model.constraints.high), row]
+    model = lehr.Model(model.linear, integrality=1, bounds=(0, 1), constraints=rows, labels=model.labels)
+    assert recognise(PresolvedModel(model, model.clamped({}), keep_all=False).form) is None
+
+
+def test_a_clique_proves_that_the_colours_are_too_few():
+    model = written("pairs", 1)
+    result = lehr.solve(model, clamp={(v, c): 0 for v in range(SIZE) for c in range(3, COLOURS)}, steps=20, seed=0)
+    assert nx.max_weight_clique(nx.gnp_random_graph(SIZE, 0.45, seed=1), None)[1] > 3
+    assert result.infeasible
+
+
+@pytest.mark.parametrize("search", [TABU, WEIGHTING, METROPOLIS])
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize("width", [3, 18])
+def test_the_table_stays_true_however_the_steps_are_cut(search, shared, width):
+    edges = nx.to_scipy_sparse_array(nx.gnp_random_graph(40, 0.95, seed=0))
+    cells = sparse.kron(edges, sparse.eye_array(width), "csr")
+    graph = ClashGraph.of(edges if shared else cells, np.zeros((40, width), np.int32), width, np.zeros(width + 1), 1.0)
+    whole, cut = (ColouringWalk(graph, None, np.full(40, -1), np.random.default_rng(0), search) for _ in range(2))
+    whole.advance(0, 60, 60)
+    for step in range(60):
+        cut.advance(step, step + 1, 60)
+        state, chosen = cut.state, (cut.state.colours[:, None] == np.arange(width)).ravel() * 1
+        weights = sparse.csr_array((state.weights, graph.places // (width if shared else 1), graph.starts))
+        weights = sparse.kron(weights, sparse.eye_array(width)) if shared else weights
+        assert (state.table[: chosen.size] == weights @ chosen + CHOSEN * chosen).all()
+        assert state.counters["cost"] == chosen @ cells @ chosen / 2
+        assert {*state.clashing[: state.counters["clashing"]]} == {*np.flatnonzero(chosen * (cells @ chosen)) // width}
+    assert (whole.state.table == cut.state.table).all()
+    assert whole.best == cut.best < math.inf
+
+
+def test_a_random_graph_gets_nearly_its_chromatic_number():
+    """Random graphs of this kind have chromatic numbers of 28 or 29, and a greedy colouring takes about 40."""
+    problem = lehr.GraphProblem(nx.gnp_random_graph(250, 0.5, seed=0), "colouring")
+    assert lehr.solve(problem, steps=1000, runs=1, seed=0).value <= 30
