@@ -18,7 +18,7 @@ from scipy.optimize import LinearConstraint
 
 import lehr
 from lehr.jit.decorators import compile_seconds
-from tests.constrained import assignments
+from tests.constrained import assignments, graphs
 from tests.instances import random_problem, spin_glass
 from tests.polynomial import problems as polynomials
 from tests.search import problems as own
@@ -102,6 +102,8 @@ class Case:
     tops: bool = True
     # Where rounding breaks ties, a scaled problem takes another path to an answer that is about as good.
     scatter: float = 1e-9
+    # A count of colours has no scale.
+    scales: bool = True
 
     def solve(self, problem=None, **options):
         defaults = {"method": self.method, "seed": 0} | ({} if "seconds" in options else {"steps": self.steps})
@@ -142,6 +144,10 @@ CASES = [
     Case("auto", assignments.layout_in_bits, steps=20, tiny=tiny_constrained, clamps=False, scatter=0.02),
     Case("auto", assignments.couplings_in_bits, steps=300, tiny=tiny_constrained, clamps=False, scatter=0.02),
     Case("auto", assignments.tour_in_bits, steps=700, tiny=tiny_constrained, clamps=False, scatter=0.02),
+    Case("auto", graphs.map_to_colour, steps=300, tiny=graphs.tiny, clamps=False, tops=False, scales=False),
+    Case("auto", graphs.heavy_clique, steps=10, tiny=graphs.tiny, clamps=False, tops=False, scatter=0.02),
+    Case("auto", graphs.sparse_set, steps=300, tiny=graphs.tiny, clamps=False, tops=False, scatter=0.02),
+    Case("auto", graphs.counted_clashes, steps=100, tiny=tiny_constrained, clamps=False, scatter=0.05),
     Case("auto", polynomials.cubic_glass, steps=60, tiny=polynomials.tiny),
     Case("auto", polynomials.weighted_clauses, steps=20, tiny=polynomials.tiny),
     Case("exact", polynomials.quartic_bits, tiny=polynomials.tiny, endless=False),
@@ -214,7 +220,7 @@ def test_a_drawn_seed_is_reported_and_no_global_state_is_touched(case):
     before = random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
     first, second = case.solve(seed=None, steps=3), case.solve(seed=None, steps=3)
     assert first.seed != second.seed
-    assert any(case.solve(seed=None, steps=3).values.tolist() != first.values.tolist() for _ in range(8))
+    assert any(outcome(case.solve(seed=None, steps=3)) != outcome(first) for _ in range(8))
     assert outcome(case.solve(seed=first.seed, steps=3)) == outcome(first)
     assert (random.getstate(), np.random.get_state()[1].tolist()) == before  # noqa: NPY002
 
@@ -291,7 +297,7 @@ def test_empty_and_one_variable_problems_end_at_once(case):
         assert (result.value, len(result.solution), result.stop) == (value, problem.size, "done")
 
 
-@every_case
+@over([case for case in CASES if case.scales])
 @pytest.mark.parametrize("scale", [1e-9, 1e9])
 def test_scale_does_not_change_the_quality(case, scale):
     assert case.solve(case.build(scale)).value / scale == pytest.approx(case.solve().value, rel=case.scatter)

@@ -131,10 +131,9 @@ def _with_bound(
     exact = not priced.any()
     if graph.shared and graph.free[priced].all() and not exact:
         linked = np.r_[np.diff(usage.links.indptr) > 0, True][coding.cells[:, priced]].all(axis=1)
-        exact = (
-            linked[np.diff(edges.indptr) > 0].all() and (np.diff(graph.energies, 2) >= -1e-12 * np.ptp(graph.energies)).all()
-        )
-        exact = exact and (linked.all() or (coding.cells[~linked] >= 0).all())
+        cheapest_first = (np.diff(graph.energies, 2) >= -1e-12 * np.ptp(graph.energies)).all()
+        exact = cheapest_first and linked[np.diff(edges.indptr) > 0].all()
+        exact = exact and (coding.cells[~linked] >= 0).all()
     if usage.witnesses.nnz:
         # Colours are then used exactly when they are paid for, which the search sees to only if they are all alike.
         counts = np.diff(usage.witnesses.indptr)[coding.used[priced]]
