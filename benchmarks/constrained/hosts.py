@@ -1,15 +1,18 @@
 """Models from modelling libraries: how soon a large one is searched, and the CQMs of D-Wave's example programs."""
 
+import logging
 import lzma
 import multiprocessing
 import resource
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from unittest import mock
 
 import numpy as np
 
 from benchmarks.harness import benchmark, figure, spread
+from lehr import Model
 
 ROW_LENGTH = 20
 # A search makes its first moves even if its time is up.
@@ -91,14 +94,29 @@ HOSTS = {"PuLP": in_pulp, "Pyomo": in_pyomo, "CPMpy": in_cpmpy, "dimod": in_dimo
 def measured(host, nonzeros):
     """CPU seconds and peak megabytes, for building the model and then for a call that stops at its first moves."""
     warnings.simplefilter("ignore")
+    logging.disable()
     HOSTS[host](*covering(200_000))()  # This compiles or loads the kernels.
+    present, moved = Model.present, []
 
-    def cost(call):
-        began = time.process_time()
-        return call(), time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    def timed_present(model, result):
+        moved.append(time.process_time())
+        return present(model, result)
 
-    solve, *building = cost(lambda: HOSTS[host](*covering(nonzeros)))
-    return *building, *cost(solve)[1:]
+    def peak():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+    began = time.process_time()
+    solve = HOSTS[host](*covering(nonzeros))
+    built, hosts_peak = time.process_time(), peak()
+    with mock.patch.object(Model, "present", timed_present):
+        solve()
+    return {
+        "building, s": built - began,
+        "to the first moves, s": moved[0] - built,
+        "whole call, s": time.process_time() - built,
+        "peak before, MB": hosts_peak,
+        "peak after, MB": peak(),
+    }
 
 
 @benchmark(cores=1, peers=("pulp", "pyomo", "cpmpy", "dimod"))
@@ -107,10 +125,7 @@ def host_start_up(settings):
         for nonzeros in 10**6, 10**7:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 figures = process.submit(measured, host, nonzeros).result()
-            headings = "building, s", "peak by then, MB", "Lehr's call, s", "peak by its end, MB"
-            yield {"library": host, "nonzeros": f"{nonzeros:,}"} | dict(
-                zip(headings, map(figure, figures), strict=True)
-            )
+            yield {"library": host, "nonzeros": f"{nonzeros:,}"} | {key: figure(each) for key, each in figures.items()}
 
 
 @benchmark(cores=2, peers=("dimod",))

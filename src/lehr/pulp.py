@@ -110,7 +110,7 @@ def _copy_3(lp: Any, host: HostModel) -> tuple[list[Any], list[Any]]:
 
     # Reading `constraints` as a mapping is deprecated, but unnamed rows have their names only there.
     rows = lp._constraints if hasattr(lp, "_constraints") else lp.constraints
-    objective = lp.objective if isinstance(lp.objective, dict) else pulp.LpAffineExpression(lp.objective)
+    objective: Any = lp.objective if isinstance(lp.objective, dict) else pulp.LpAffineExpression(lp.objective)
     host.set_objective(Quadratic(placed(objective), objective.values(), objective.constant), maximize=_maximizes(lp))
     for row in rows.values():
         host.add_row(Quadratic(placed(row.keys()), row.values(), row.constant), *_SIDES[row.sense])
