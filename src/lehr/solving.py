@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
@@ -15,7 +16,7 @@ from lehr.run.calls import CheckpointPath, calling
 from lehr.run.driver import Callback, check_reporting, run_search
 from lehr.run.families import Family, Kind, Solvable, SolveOptions
 from lehr.run.resuming import finished_fields, rest_of_search
-from lehr.run.stages import Evaluable
+from lehr.run.stages import Evaluable, Search
 
 MAX_TOP = 100_000
 _MOST_TOP_VALUES = 10**9
@@ -97,11 +98,25 @@ def solve(
         if fields := finished_fields(call):
             return problem.present(Result(**fields, labels=cast(Evaluable, problem).labels))
         options = SolveOptions(call.fitted(budget), call.seed, name, settings, cooling, start, clamp, count)
-        begin = functools.partial(family.begin_search, problem, rest_of_search(options, call, several=problem.size > 0))
+        begin_search = (
+            _default_search(problem, family) if name == "auto" and cooling.is_default else family.begin_search
+        )
+        begin = functools.partial(begin_search, problem, rest_of_search(options, call, several=problem.size > 0))
         call = replace(call, capped=capped)
         return run_search(
             begin, budget, call, method=name, progress=progress, callback=callback, top=count, present=problem.present
         )
+
+
+def _default_search(problem: Solvable, family: Family[Any]) -> Callable[[Any, SolveOptions], Search]:
+    if problem.kind is Kind.BINARY:
+        from lehr.binary.penalty_screen import may_have_penalties
+
+        if may_have_penalties(problem):
+            from lehr.constrained.penalties.search import begin_search
+
+            return begin_search
+    return family.begin_search
 
 
 def _family_of(problem: object) -> Family[Any]:

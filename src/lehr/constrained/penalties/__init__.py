@@ -1,0 +1,1 @@
+"""Constraints that were baked into a QUBO as penalties: finding them, and searching within them."""
