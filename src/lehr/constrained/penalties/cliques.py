@@ -44,7 +44,7 @@ def cliques(graph: sparse.csr_array) -> sparse.csr_array | None:
     """Maximal cliques that cover the edges, a row each; or `None` if they overlap too much to be listed quickly."""
     size = graph.shape[0]
     reads = _READS_PER_EDGE * graph.nnz + 1000
-    starts, members = np.zeros(graph.nnz // 2 + 1, np.int64), np.zeros(2 * graph.nnz + size, np.int64)
+    starts, members = np.zeros(graph.nnz + 1, np.int64), np.zeros(2 * graph.nnz + size, np.int64)
     covered, links = np.zeros(graph.nnz, np.int8), np.zeros(size, np.int64)
     count = _cover(SparseRows.of(graph), covered, links, starts, members, reads)
     if count < 0:

@@ -46,7 +46,8 @@ class BitEnergy(NamedTuple):
             return self
         products = (rows.T @ (rows * weights[:, None])).tocsr()
         squares = products.diagonal()
-        pairs = 2 * (products - sparse.diags_array(squares))
+        # Rounding leaves the products not quite symmetric.
+        pairs = products + products.T - sparse.diags_array(2 * squares)
         pairs.sort_indices()
         rest = self.couplings - pairs
         linear = self.linear - squares + 2 * (weights * sums) @ rows
