@@ -10,7 +10,7 @@ from benchmarks.constrained.instances import one_each
 
 
 def with_penalties(problem, weight=None):
-    """By `cqm_to_bqm`, whose default weight is ten times the largest coefficient. The first labels are the problem's."""
+    """By `cqm_to_bqm`, whose default weight is ten times the largest coefficient."""
     sign, rows, pairs = -1 if problem.maximize else 1, problem.constraints, problem.quadratic.tocoo()
     cqm = dimod.ConstrainedQuadraticModel()
     terms = pairs.row, pairs.col, sign * pairs.data

@@ -65,6 +65,10 @@ def mixed_knapsack(scale=1.0):
     weights = rng.integers(1, 1000, (12, 110))
     profits, rule = weights.mean(axis=0) + rng.integers(500, size=110), LinearConstraint(weights, ub=14_000)
     return lehr.Model(profits * scale, integrality=np.arange(110) < 107, bounds=(0, 1), constraints=rule, maximize=True)
+def penalised_qubo(scale=1.0):
+    """Forty one-hot groups of five, written as penalties."""
+    groups = np.kron(np.eye(40), np.ones((5, 5))) - 2 * np.eye(200)
+    return lehr.Qubo((np.random.default_rng(0).integers(-99, 100, (200, 200)) + 5000 * groups) * scale)
 
 
 def few_packed(scale=1.0):
@@ -138,6 +142,7 @@ CASES = [
     Case("anneal", packed_qubo, steps=60, tiny=tiny_constrained, scatter=0.02),
     Case("auto", fixed_qubo, steps=600),
     Case("auto", mixed_knapsack, steps=300, tiny=tiny_constrained, clamps=False, tops=False, scatter=0.02),
+    Case("auto", penalised_qubo, steps=60, scatter=0.02),
     Case("exact", few_packed, tiny=tiny_constrained, endless=False),
     Case("auto", assignments.layout, steps=40, tiny=assignments.tiny, scatter=0.02),
     Case("exact", assignments.few_items, tiny=assignments.tiny, endless=False),

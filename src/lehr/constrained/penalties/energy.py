@@ -35,11 +35,6 @@ class BitEnergy(NamedTuple):
         totals = pairs.sum(axis=1)
         return cls(2 * (linear - totals), 4 * pairs, float(problem.offset + totals.sum() / 2 - linear.sum()))
 
-    @property
-    def floor(self) -> float:
-        """The sum of the least that each term can be."""
-        return float(self.offset + np.minimum(self.linear, 0).sum() + np.minimum(self.couplings.data, 0).sum() / 2)
-
     def less_squares(self, rows: sparse.csr_array, sums: Floats, weights: Floats) -> "BitEnergy":
         """The energy less Σ weights (rows @ x − sums)²."""
         if not len(sums):

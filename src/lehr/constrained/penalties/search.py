@@ -83,16 +83,20 @@ class PenaltySearch(BinarySearch):
         self._inner: Search | None = None
         self._opening: Stage | None = None
         self._turns = self._tried = self._side = self._leader = 0
-        self._ends, self._share, self._last, self._proved = math.inf, 0.0, False, False
+        self._ends, self._share = math.inf, 0.0
+        self._last = self._proved = self._repeated = False
         self._runs = np.zeros(0, np.int64)
 
     def plan(self, seconds_left: float | None) -> Stage | None:
         began = now()
         while self._inner or self._begin_turn(seconds_left and seconds_left - (now() - began)):
             assert self._inner
-            left = None if seconds_left is None else min(self._ends, began + seconds_left) - now()
+            asked = now()
+            left = None if seconds_left is None else min(self._ends, began + seconds_left) - asked
             if (left is None or left > 0 or not self._opening) and (stage := self._inner.next_stage(left)):
-                self._opening = self._opening or stage
+                if not self._opening:
+                    # A short turn would show nothing if set-up and imports counted against it.
+                    self._opening, self._ends = stage, self._ends + now() - asked
                 stage.share, stage.closing = stage.share * self._share, stage.closing and self._last
                 return stage
             self._end_turn()
@@ -129,8 +133,11 @@ class PenaltySearch(BinarySearch):
             self._sides, shortest = [Heuristic(), Heuristic()], _set_up_seconds(self.problem) / 4
             self._planner = TurnPlanner(self._sides, shortest, to_target=self.options.budget.target is not None)
             seconds_left = max(seconds_left, 1e-9)
-        else:
-            self._planner.improved(self._leader)
+        elif self._side == _WITHIN:
+            # Within the constraints there is little to gain once a value comes up again, or if values are not exact.
+            stalled = self._leader == _WITHIN and (self._repeated or not self._recovered.exact)
+            for side in (_WITHIN, _ORDINARY) if stalled else (self._leader,):
+                self._planner.improved(side)
         return self._planner.next(seconds_left)
 
     def _is_easy(self) -> bool:
@@ -162,6 +169,7 @@ class PenaltySearch(BinarySearch):
         if inner and self._begun:
             self._tried += inner.status().evaluations
             runs = self._collect_ordinary(inner) if isinstance(inner, PortfolioSearch) else self._collect_within(inner)
+            self._repeated = self._turns > 2 and runs.min() == record
             if self._pool.lowest < record or not len(self._runs):
                 self._leader, self._runs = self._side, runs
         self._inner = self._opening = None
@@ -171,7 +179,7 @@ class PenaltySearch(BinarySearch):
         for energy, state in reversed(list(itertools.islice(inner.leaders(), self._pool.capacity))):
             self._pool.add(energy, state)
         self._proved = inner.is_ground(self._pool.lowest)
-        return runs[runs != NOT_STARTED]
+        return np.extract(runs != NOT_STARTED, runs)
 
     def _collect_within(self, inner: Search) -> NDArray[np.int64]:
         outcome = inner.finish()

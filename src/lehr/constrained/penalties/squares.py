@@ -143,7 +143,7 @@ def _find_twins(closed: SparseRows, twins: NDArray[np.int64]) -> None:
         if twins[i] != i or length < 3:
             continue
         # Where one comparison failed, the next is likely to.
-        origin = 0
+        origin = np.int64(0)
         for j in closed.places[start : start + length]:
             other = np.int64(closed.starts[j])
             if j <= i or twins[j] != j or closed.starts[j + 1] - other != length:
