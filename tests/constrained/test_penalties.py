@@ -68,6 +68,26 @@ def test_the_rows_come_back_and_the_objective_is_the_energy_on_them(name, vartyp
         assert linear @ x + x @ couplings @ x / 2 + offset == pytest.approx(energy, abs=0.01)
 
 
+def test_whatever_is_found_by_accident_keeps_the_energy():
+    rng, checked = np.random.default_rng(0), 0
+    states = np.array(list(itertools.product([False, True], repeat=10)))
+    for _ in range(80):
+        matrix = rng.integers(-1, 4, (10, 10)) * (rng.random((10, 10)) < rng.choice([0.03, 0.3]))
+        for _ in range(rng.integers(1, 4)):
+            row = rng.integers(rng.choice([-2, 0]), rng.choice([2, 5]), 10) * (rng.random(10) < rng.choice([0.5, 1]))
+            matrix += rng.integers(1, 30) * (np.outer(row, row) - 2 * rng.integers(4) * np.diag(row))
+        if not (found := recover(BitEnergy.of(lehr.Qubo(matrix)), np.ones(10, bool))) or not found.exact:
+            continue
+        x = states[:, found.kept]
+        x = x[((found.low <= x @ found.rows.T) & (x @ found.rows.T <= found.high)).all(axis=1)]
+        (linear, couplings, offset), whole = found.objective, found.completed(x)
+        assert x @ linear + (x @ couplings * x).sum(axis=1) / 2 + offset == pytest.approx(
+            (whole @ matrix * whole).sum(1)
+        )
+        checked += len(x) > 0
+    assert checked > 20
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_slack_bits_of_either_sign_are_put_back(sign):
     rng = np.random.default_rng(0)
@@ -152,10 +172,12 @@ def test_a_weak_penalty_is_broken_and_the_ordinary_search_is_never_beaten(weight
 def test_problems_without_penalties_fail_the_screen():
     graph = nx.to_scipy_sparse_array(nx.gnp_random_graph(200, 0.06, seed=0))
     cuts = [lehr.MaxCut(graph), lehr.MaxCut(graph).to_ising(), lehr.MaxCut(graph).to_qubo()]
-    weighted = lehr.Ising(np.triu(np.random.default_rng(0).random((80, 80)), 1))
+    rng = np.random.default_rng(0)
+    repelling = [lehr.Ising(np.triu(rng.random((80, 80)), 1), h) for h in (None, rng.normal(9, size=80))]
+    repelling.append(lehr.Ising(graph, rng.normal(size=200)))
     grid = itertools.product((50, 100), range(5), ("qubo", "ising"), (0.1, 1))
     drawn = [random_problem(size, seed, form=form, density=density) for size, seed, form, density in grid]
-    assert not any(map(may_have_penalties, [*cuts, weighted, spin_glass(7, 0), *drawn]))
+    assert not any(map(may_have_penalties, [*cuts, *repelling, spin_glass(7, 0), *drawn]))
 
 
 def test_a_problem_without_penalties_loads_nothing_for_them():

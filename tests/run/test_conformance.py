@@ -65,6 +65,8 @@ def mixed_knapsack(scale=1.0):
     weights = rng.integers(1, 1000, (12, 110))
     profits, rule = weights.mean(axis=0) + rng.integers(500, size=110), LinearConstraint(weights, ub=14_000)
     return lehr.Model(profits * scale, integrality=np.arange(110) < 107, bounds=(0, 1), constraints=rule, maximize=True)
+
+
 def penalised_qubo(scale=1.0):
     """Forty one-hot groups of five, written as penalties."""
     groups = np.kron(np.eye(40), np.ones((5, 5))) - 2 * np.eye(200)

@@ -7,7 +7,7 @@ from lehr.binary.problems import Ising, Qubo
 # Up to this size "auto" enumerates.
 _SMALL = 26
 _SAMPLE, _ROWS = 256, 4
-_MOSTLY = 0.65
+_MOSTLY, _EVEN = 0.65, 0.4
 
 
 def may_have_penalties(problem: object) -> bool:
@@ -25,6 +25,11 @@ def may_have_penalties(problem: object) -> bool:
         sample, head = -sample, -head
     if np.count_nonzero(sample > 0) < _MOSTLY * len(sample) and head[head.argmax()] < -2 * head[head.argmin()]:
         return False
-    if np.count_nonzero(problem.spin_terms()[0][:: size // _SAMPLE | 1]):
-        return True
-    return len(couplings) > size * size / 4 and bool(sample.mean() > _MOSTLY * sample.max())
+    fields = problem.spin_terms()[0][:: size // _SAMPLE | 1]
+    largest, mean = max(head.max(), sample.max()), sample.mean()
+    if len(couplings) > size * size / 4:
+        # Random weights fill their range evenly.
+        even = mean > _EVEN * largest and sample.min() < largest / 10
+        return bool(mean > _MOSTLY * largest or (fields.any() and not even))
+    # An antiferromagnet's couplings are all alike too, but its fields point either way.
+    return bool(fields.any() and (mean < _MOSTLY * largest or abs(fields.sum()) > np.abs(fields).sum() / 2))

@@ -96,7 +96,8 @@ def less_counts(energy: BitEnergy, rows: sparse.csr_array, totals: Floats) -> Bi
     for k in np.argsort(-np.diff(several.indptr), kind="stable"):
         places = several.indices[several.indptr[k] : several.indptr[k + 1]]
         # The pairs of a few members tell the usual coupling. If most have no other, the rest becomes sparse.
-        usual = np.quantile(energy.couplings[places[:: len(places) // 32 + 1]][:, places].data, 0.5, method="lower")
+        block = energy.couplings[places[:: len(places) // 32 + 1]][:, places].toarray()
+        usual = np.quantile(block, 0.5, method="higher")
         energy = energy.less_squares(several[[k]], totals[totals > 1][[k]], np.array([usual / 2]))
     groups, linear, offset = rows[totals == 1], energy.linear.copy(), energy.offset
     waiting, touched = np.split(groups.indices, groups.indptr[1:])[:-1], np.zeros(len(linear), np.bool_)
@@ -125,7 +126,8 @@ def exclusions(energy: BitEnergy, rest: sparse.csr_array) -> sparse.csr_array:
     ends: NDArray[np.int64] = np.repeat(np.arange(size), np.diff(rest.indptr))
     chosen = (rest.data > 0) & (rest.data * (1 + NOISE) >= np.minimum(gains[ends], gains[rest.indices]))
     if not chosen.all():
-        chosen &= rest.data >= rest.data.max() * (1 - NOISE)
+        largest = rest.data >= rest.data.max() - NOISE * abs(rest.data.max())
+        chosen &= largest & (chosen[largest].mean() > _MOSTLY)
     if chosen.sum() < size:
         return sparse.csr_array((0, size))
     graph = edges_where(rest, chosen)
