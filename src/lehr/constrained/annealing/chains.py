@@ -95,10 +95,15 @@ def try_chain(layout: AnnealLayout, state: AnnealState, variates: NDArray[np.flo
             return True
         i = -1
         while waiting and i < 0:
-            row = state.rows[state.fresh[waiting - 1]]
+            # Taking the rows at random lets both ends of a broken path move, and so meet.
+            counters["word"] = next_word(counters["word"])
+            k = below(counters["word"], waiting)
+            row = state.rows[state.fresh[k]]
             if violation_of(row, row["sum"]) > 0:
-                i = _best_mending(layout, state, widened(state.fresh[waiting - 1]), variates, temperature)
-            waiting -= i < 0
+                i = _best_mending(layout, state, widened(state.fresh[k]), variates, temperature)
+            if i < 0:
+                waiting -= 1
+                state.fresh[k] = state.fresh[waiting]
     for k in range(length):
         flip(layout, state, state.trail[length - 1 - k])
     counters["energy"] = energy

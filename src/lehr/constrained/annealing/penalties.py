@@ -64,6 +64,13 @@ def update_penalties(
 
 
 @inline
+def raise_walls(layout: AnnealLayout, state: AnnealState, wall: float) -> None:
+    for row in state.rows[: layout.hard]:
+        row["weight"], row["step"], row["rho"], row["cost"] = wall, 1.0, 0.0, 0.0
+    state.counters["walled"] = 1
+
+
+@inline
 def recount(layout: AnnealLayout, state: AnnealState) -> None:
     """Add up the rows afresh, so that rounding cannot build up in them. A product is in the slopes of both factors."""
     entries, broken = layout.entries, 0

@@ -25,8 +25,9 @@ from lehr.run.families import SolveOptions
 FEWEST_PILOT_SWEEPS, MOST_PILOT_SWEEPS = 64, 4096
 _QUENCH = 0.005
 # Passing through infeasible states suits loose rows, such as capacities and covers. Where a few broken rows can buy a
-# great deal, as in flows and orderings, a run must stay nearly feasible and move by chains.
-LAX, STRICT = Style(1.0, 0.75), Style(0.1, 4.0)
+# great deal, as in flows and orderings, a run must stay feasible and move by chains. Its wall is given here in
+# units of the dearest flip.
+LAX, STRICT = Style(1.0, 0.75), Style(0.1, 3.0, wall=1e3)
 # One row is mended well enough by the sweep's own pairs of flips.
 _PLAIN = Style(1.0, 0.0)
 
@@ -86,10 +87,11 @@ class AnnealRuns:
     """
 
     def __init__(self, spelling: Spelling, structure: AnnealStructure, style: Style, options: SolveOptions) -> None:
-        self._spelling, self.structure, self._style = spelling, structure, style
+        self._spelling, self.structure = spelling, structure
         self._schedule, self._rule = options.schedule, acceptance_rule(options)
         self.sweep_seconds = structure.sweep_seconds * (1 + style.chaining)
         self._uphill = uphill_costs(self.structure, stream(options.seed, 0))
+        self._style = style._replace(wall=style.wall * float(self._uphill.max(initial=0)))
         self.has_objective, schedule = len(self._uphill) > 0, options.schedule
         self.needs_pilot = self.has_objective and not schedule.own_steps and None in (schedule.hot, schedule.cold)
         self._natural = np.ones(1)
@@ -131,5 +133,7 @@ class AnnealRuns:
     def _walks(self, turn: Turn, key: int, ladder: Vector, count: int) -> Sequence[AnnealWalk]:
         top, table = min(turn.top, MOST_KEPT), variates(self._rule)
         parameters = StageParameters(self._spelling, self.structure, self._style, ladder, table, turn.goal, top)
+        # Walls cut a tight packing into islands, so every second run does without them.
+        plans = parameters, parameters._replace(style=self._style._replace(wall=0.0))
         starts = turn.pool.elites(count) if turn.pool.warm else [None]
-        return [AnnealWalk(parameters, turn.generator(key, k), starts[k % len(starts)]) for k in range(count)]
+        return [AnnealWalk(plans[k % 2], turn.generator(key, k), starts[k % len(starts)]) for k in range(count)]

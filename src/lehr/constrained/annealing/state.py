@@ -23,7 +23,7 @@ _STEP = 0.2
 # `credit` is the work that is left for chains, in moves tried.
 _COUNTERS = np.dtype(
     [(name, np.float64) for name in ("energy", "best", "nearest", "gain_temperature", "cutoff", "credit")]
-    + [(name, np.int64) for name in ("broken", "noted", "flips", "tried", "sweeps", "quota", "chains")]
+    + [(name, np.int64) for name in ("broken", "noted", "flips", "tried", "sweeps", "quota", "chains", "walled")]
     + [("word", np.uint64)]
 )
 # `pending` is a move's change in the sum. The multiplier is `rho` times `shift`, and any violation costs `step`.
@@ -38,10 +38,12 @@ class Style(NamedTuple):
     Attributes:
         laxity: A factor on the number of rows that it aims to have broken.
         chaining: The work of chains after each sweep, as a multiple of the sweep's.
+        wall: If not 0, what breaking a row costs from the first sweep that ends feasible, so that the run stays so.
     """
 
     laxity: float
     chaining: float
+    wall: float = 0.0
 
 
 class AnnealState(NamedTuple):
@@ -55,7 +57,7 @@ class AnnealState(NamedTuple):
         others, energies: The best distinct feasible states, if wanted. One must be below `cutoff` to join them.
         move: The variables of the move that is being tried.
         trail, stamps, fresh: The flips of the present chain, the last chain to flip each variable, and rows to mend.
-        activity: The flips and the sweeps made on each rung.
+        activity: For each rung, the flips and the sweeps made, and the total energy and number of those within walls.
     """
 
     bits: NDArray[np.int8]
@@ -109,7 +111,7 @@ def new_state(
         trail=np.zeros(LONGEST_CHAIN, np.int64),
         stamps=np.zeros(form.size, np.int64),
         fresh=np.zeros(2 * LONGEST_CHAIN, np.uint32),
-        activity=np.zeros((PILOT_RUNGS, 2)),
+        activity=np.zeros((PILOT_RUNGS, 4)),
         counters=counters,
     )
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from lehr.constrained.annealing.chains import try_chain
 from lehr.constrained.annealing.moves import flip, flip_cost, move_cost, other_member, partner, reassignment
-from lehr.constrained.annealing.penalties import recount, update_penalties
+from lehr.constrained.annealing.penalties import raise_walls, recount, update_penalties
 from lehr.constrained.annealing.state import AnnealState, Style, note_state
 from lehr.constrained.annealing.structure import AnnealLayout
 from lehr.jit.decorators import inline, kernel
@@ -89,11 +89,15 @@ def anneal_sweeps(
             if try_chain(layout, state, variates, ladder[rung]):
                 counters["flips"] += counters["energy"] != before
                 note_state(state)
+        if style.wall and not counters["walled"] and not counters["broken"]:
+            raise_walls(layout, state, style.wall)
         # A quench leaves the penalties as they stand.
-        if ladder[rung] > 0:
+        if ladder[rung] > 0 and not counters["walled"]:
             update_penalties(layout, state, style.laxity, ladder[rung], step / total, rate)
         part = rung * len(state.activity) // len(ladder)
         state.activity[part, 0] += counters["flips"] - flips
         state.activity[part, 1] += 1
+        state.activity[part, 2] += counters["walled"] * counters["energy"]
+        state.activity[part, 3] += counters["walled"]
         if counters["best"] < best:
             counters["gain_temperature"] = ladder[rung]
