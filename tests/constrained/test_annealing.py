@@ -1,12 +1,15 @@
 """The constrained annealer: its running totals, the structure that it finds, and its temperatures."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.optimize import LinearConstraint
 
 import lehr
 from benchmarks.constrained import instances
-from lehr.constrained.annealing.runs import STRICT, AnnealWalk, StageParameters
+from lehr.constrained.annealing.runs import LAX, STRICT, AnnealWalk, StageParameters
 from lehr.constrained.annealing.search import without_conflicts
 from lehr.constrained.annealing.spelling import Spelling
 from lehr.constrained.annealing.structure import AnnealStructure
@@ -21,16 +24,16 @@ def form_of(problem):
     return PresolvedModel(problem, np.full(problem.size, np.nan), keep_all=True).form
 
 
-def walk_over(form, ladder):
+def walk_over(form, ladder, style=LAX):
     spelling = Spelling(form)
     parameters = StageParameters(
-        spelling, AnnealStructure(spelling.form), STRICT, ladder, variates("metropolis"), -np.inf
+        spelling, AnnealStructure(spelling.form), style, ladder, variates("metropolis"), -np.inf
     )
     return AnnealWalk(parameters, np.random.default_rng(0), None)
 
 
-def check_running_totals(form):
-    walk = walk_over(form, np.geomspace(30, 1, 8))
+def check_running_totals(form, style):
+    walk = walk_over(form, np.geomspace(30, 1, 8), style)
     spelling, structure, *_ = walk.parameters
     for step in range(0, 200, 5):
         walk.advance(step, step + 5, 200)
@@ -43,9 +46,9 @@ def check_running_totals(form):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("density", [1, 0.04])
-def test_running_totals_stay_true_and_moves_keep_the_structure(kind, density):
-    check_running_totals(form_of(case(kind, 5, density)[0]))
+@pytest.mark.parametrize(("density", "style"), [(1, LAX), (0.04, STRICT)])
+def test_running_totals_stay_true_and_moves_keep_the_structure(kind, density, style):
+    check_running_totals(form_of(case(kind, 5, density)[0]), style)
 
 
 WHOLE_KINDS = "spin", "quadratic", "products", "logic", "soft", "indicator", "idioms"
@@ -54,9 +57,9 @@ WHOLE_KINDS = "spin", "quadratic", "products", "logic", "soft", "indicator", "id
 @pytest.mark.parametrize("kind", WHOLE_KINDS)
 def test_running_totals_stay_true_with_integers_products_and_soft_rows(kind):
     forms = [form_of(random_models.random_model(seed, random_models.KINDS[kind], 8)) for seed in range(8)]
-    for form in forms:
+    for form, style in zip(forms, itertools.cycle([LAX, STRICT])):
         if form.size:
-            check_running_totals(form)
+            check_running_totals(form, style)
 
 
 @pytest.mark.parametrize("kind", WHOLE_KINDS)
@@ -66,6 +69,35 @@ def test_annealing_finds_the_optimum_of_a_small_model(kind):
         result, best = lehr.solve(model, method="anneal", steps=300, seed=seed), random_models.optimum(model)
         assert result.feasible == (best is not None)
         assert best is None or random_models.judged(model, result.solution) == (True, pytest.approx(best))
+
+
+def shortest_path(side, seed):
+    """Across a grid, with a cost for each pair of arcs; and the least cost of all its paths."""
+    nodes = np.arange(side**2).reshape(side, side)
+    arcs = [
+        *zip(nodes[:-1].flat, nodes[1:].flat, strict=True),
+        *zip(nodes[:, :-1].flat, nodes[:, 1:].flat, strict=True),
+    ]
+    ends, costs = np.eye(side**2), np.random.default_rng(seed).integers(1, 10, (len(arcs),) * 2)
+    balance, supply = np.transpose([ends[tail] - ends[head] for tail, head in arcs]), ends[0] - ends[-1]
+    least = np.inf
+    for downs in itertools.combinations(range(2 * side - 2), side - 1):
+        visits = np.cumsum([0, *(side if step in downs else 1 for step in range(2 * side - 2))])
+        used = [arcs.index(arc) for arc in itertools.pairwise(visits)]
+        least = min(least, costs[np.ix_(used, used)].sum())
+    return lehr.Qubo(costs, constraints=LinearConstraint(balance, supply, supply)), least
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_chains_move_a_flow_that_walls_keep_feasible(seed):
+    problem, least = shortest_path(6, seed)
+    presolved = PresolvedModel(problem, np.full(problem.size, np.nan), keep_all=True)
+    walk = walk_over(presolved.form, np.geomspace(60, 5, 8), STRICT._replace(wall=1e5))
+    walk.advance(0, 200, 2000)
+    for step in range(200, 2000, 20):
+        walk.advance(step, step + 20, 2000)
+        assert problem.allows(presolved.solution(walk.state.bits))
+    assert presolved.value(walk.best) == least == lehr.solve(problem, method="anneal", steps=2000, seed=seed).value
 
 
 def test_integers_are_spelled_and_read_back():
