@@ -13,6 +13,10 @@ MAX_PLACES = 3000
 _BLOCK_CELLS = 2**18
 
 
+def are_whole(*arrays: NDArray[Any]) -> bool:
+    return all(np.array_equal(each, np.rint(each)) for each in arrays)
+
+
 @dataclass(frozen=True, eq=False)
 class AssignmentCosts:
     """With item i at place p[i], the energy is Σ linear[i, p[i]] + ½ Σ flows[t, i, j] · distances[t, p[i], p[j]].

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lehr.constrained.assignment.costs import are_whole
 from lehr.constrained.assignment.grid import AssignmentGrid
 from lehr.constrained.rows import Indices, Vector
 from lehr.jit.decorators import kernel
@@ -69,7 +70,7 @@ def _in_lowest_terms(flow: Vector, distance: Vector, sign: int) -> Term:
     np.fill_diagonal(flow, 0)
     np.fill_diagonal(distance, 0)
     flow = _snapped(flow)
-    whole = not (flow % 1).any() and np.abs(flow).max() < 2**53
+    whole = are_whole(flow) and np.abs(flow).max() < 2**53
     unit = (np.gcd.reduce(flow.astype(np.int64), axis=None) if whole else np.abs(flow).max()) or 1
     return flow / unit, _snapped(2 * unit * distance) / 2, sign
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lehr.base.errors import InputError
 from lehr.binary.coefficients import one_or_several
 from lehr.binary.search import is_over
-from lehr.constrained.assignment.costs import AssignmentCosts
+from lehr.constrained.assignment.costs import AssignmentCosts, are_whole
 from lehr.constrained.assignment.exact import MAX_ASSIGNMENTS, ExactAssignment, count_of, heuristics_for, is_easy
 from lehr.constrained.assignment.problem import QuadraticAssignment
 from lehr.constrained.assignment.search import Coding
@@ -50,8 +50,7 @@ class PresolvedAssignment:
             return True
         matrices = self.problem.flow, self.problem.distance, self.problem.linear
         flow, distance, linear = (float(np.abs(each[each != 0]).min(initial=np.inf)) for each in matrices)
-        whole = not any((each % 1).any() for each in matrices)
-        return self.problem.rounding < (0.5 if whole else min(flow * distance, linear))
+        return self.problem.rounding < (0.5 if are_whole(*matrices) else min(flow * distance, linear))
 
     def scores(self, states: NDArray[Any]) -> tuple[Vector, Vector]:
         return np.zeros(len(states)), self.costs.energies(states)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lehr.base.errors import InputError
 from lehr.binary.coefficients import as_numbers, as_whole_state, by_label, checked_labels, matching, positions
 from lehr.binary.problems import LARGEST_TOTAL
-from lehr.constrained.assignment.costs import MAX_PLACES
+from lehr.constrained.assignment.costs import MAX_PLACES, are_whole
 from lehr.run.checkpoints.identity import Identity, described
 from lehr.run.families import Kind, Solvable
 
@@ -73,7 +73,9 @@ class QuadraticAssignment(Solvable):
         if not total < LARGEST_TOTAL:
             raise InputError(f"the costs add up to more than {LARGEST_TOTAL:g}; scale the problem down")
         matrices = flow, distance, linear
-        whole = total < _EXACT_TOTAL and not any((each % 1).any() or (abs(each) > 2**53).any() for each in matrices)
+        whole = (
+            total < _EXACT_TOTAL and are_whole(*matrices) and not any((abs(each) > 2**53).any() for each in matrices)
+        )
         self.flow, self.distance, self.linear = (each.astype(np.int64 if whole else np.float64) for each in matrices)
         self.maximize, self.rounding = bool(maximize), 0 if whole else total * 2.0**-48
 

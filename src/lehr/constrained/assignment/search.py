@@ -15,7 +15,7 @@ from lehr.constrained.heuristic import Fit, Heuristic, Turn, Walk
 from lehr.constrained.rows import Indices
 from lehr.jit.vectors import aligned_zeros
 
-_MOST_MEMBERS, _MEMBERS = 100, 10
+_MOST_MEMBERS, _MEMBERS, _MOST_SHUFFLED = 100, 10, 200
 # For each item: an episode's moves, the swaps of a mutation, and the places in which members should differ.
 _EPISODE, _MUTATION, _CROWDING = 4, 0.2, 0.1
 # The longest tenure for each item, alone and in a population.
@@ -104,13 +104,18 @@ class TabuHeuristic(Heuristic):
             given = turn.pool.elites(turn.runs) if turn.pool.warm else ()
             for index in range(turn.runs):
                 generator = turn.generator(index)
-                start = (
-                    self.coding.places(given[index]) if index < len(given) else generator.permutation(self.costs.size)
-                )
+                start = self.coding.places(given[index]) if index < len(given) else self._random_start(generator)
                 self._walks.append(TabuWalk(self, self.costs.completed(start), generator))
         for walk in self._walks:
             walk.goal, walk.top = turn.goal, turn.top
         return self._walks
+
+    def _random_start(self, generator: np.random.Generator) -> Indices:
+        """Each item that is shuffled costs a move, so a large problem begins with only some of them."""
+        places = np.arange(self.costs.size)
+        chosen = generator.permutation(places)[:_MOST_SHUFFLED]
+        places[np.sort(chosen)] = chosen
+        return places
 
 
 def tabu_searches(costs: AssignmentCosts, coding: Coding) -> list[Heuristic]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.constrained.assignment.costs import AssignmentCosts
+from lehr.constrained.assignment.costs import AssignmentCosts, are_whole
 from lehr.constrained.rows import Indices, Vector
 from lehr.jit.decorators import by_class, inline
 from lehr.jit.scalars import minimum, widened
@@ -69,11 +69,11 @@ class SwapLayout(NamedTuple):
     @classmethod
     def of(cls, costs: AssignmentCosts) -> "SwapLayout":
         # Making a matrix symmetric brings halves.
-        scale = 2 if (costs.distances % 1).any() or (costs.linear % 1).any() else 1
+        scale = 1 if are_whole(costs.distances, costs.linear) else 2
         # Only differences along a row count, and a penalty for the row's own rule may be far larger than they are.
         linear = costs.linear - costs.linear.min(axis=1, keepdims=True)
         flows, distances, linear = parts = costs.flows, scale * costs.distances, scale * linear.T
-        whole = not any((part % 1).any() or np.abs(part).max() >= _NO_INTEGER for part in parts)
+        whole = are_whole(*parts) and all(np.abs(part).max() < _NO_INTEGER for part in parts)
         # Sums may wrap around on their way, as long as each swap's cost fits.
         dtype = np.int32 if whole and scale * costs.widest_swap() < _NO_INTEGER else np.float64
         short = dtype == np.int32 and np.abs(flows).max() < 2**15

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.constrained.assignment.costs import AssignmentCosts
+from lehr.constrained.assignment.costs import AssignmentCosts, are_whole
 from lehr.constrained.assignment.grid import AssignmentGrid
 from lehr.constrained.rows import Indices, Vector
 from lehr.run.families import Family
@@ -92,6 +92,6 @@ def _legs(links: Vector, lengths: Vector, linear: Vector, order: Indices) -> Vec
     legs[-1, :-1], legs[:-1, -1] = linear[0], linear[0 if np.abs(linear[0] - linear[-1]).max() <= noise else -1]
     # The depot's legs are known only up to a constant, and the search for tours does best on true distances.
     shift = (legs[:-1, :-1] - linear[0, :, None] - linear[0])[~np.eye(len(order), dtype=bool)].max() / 2
-    legs[-1, :-1] += np.ceil(shift) if not (legs % 1).any() else shift
+    legs[-1, :-1] += np.ceil(shift) if are_whole(legs) else shift
     legs[:-1, -1] += legs[-1, 0]
     return legs
