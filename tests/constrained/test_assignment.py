@@ -93,10 +93,14 @@ def test_costs_are_scipys_and_no_worse_than_its_own():
 
 
 def test_twins_do_not_hold_the_search_on_a_plateau():
-    """A path of 12 items among 52 that have no flow, on a grid: every link can have length 1."""
-    flow, cells = np.pad(np.eye(12, k=1), (0, 52)), np.array(list(np.ndindex(8, 8)))
-    problem = lehr.QuadraticAssignment(flow, np.abs(cells[:, None] - cells).sum(axis=2))
-    assert lehr.solve(problem, seed=0, target=11).value == 11
+    """52 of the 64 items have no flow, so there is always a swap that costs nothing and is not tabu."""
+    flow, distance, _ = matrices(12, 64, 0)
+    heuristic = tabu_searches(AssignmentCosts.of(np.pad(flow, (0, 52)), distance, np.zeros((64, 64))), Coding())[0]
+    walk, costs = TabuWalk(heuristic, np.arange(64), np.random.default_rng(0)), []
+    for move in range(walk.state.counters["length"]):
+        walk.advance(move, move + 1, 1000)
+        costs.append(float(walk.state.counters["cost"]))
+    assert np.count_nonzero(np.diff(costs) > 0) > 20
 
 
 def test_frames_are_matched_by_name():
