@@ -9,6 +9,7 @@ import threading
 import time
 import warnings
 from concurrent.futures import Executor, ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numba
@@ -109,13 +110,14 @@ EVERY = SPREAD | {
 
 
 @contextlib.contextmanager
-def stopwatch(owner, name):
+def stopwatch(owner, name, after=lambda: None):
     """Lists the seconds that each call of a method takes."""
     method, seconds = getattr(owner, name), []
 
     def watched(*arguments, **options):
         result, taken = timed(method, *arguments, **options)
         seconds.append(taken)
+        after()
         return result
 
     setattr(owner, name, watched)
@@ -123,6 +125,10 @@ def stopwatch(owner, name):
         yield seconds
     finally:
         setattr(owner, name, method)
+
+
+def note_size(path, sizes):
+    sizes.append(path.stat().st_size if path.exists() else 0)
 
 
 @benchmark(cores=2)
@@ -133,16 +139,16 @@ def checkpoint_cost(settings):
         shares = []
         for seed in settings.seeds:
             with tempfile.TemporaryDirectory() as folder, stopwatch(Checkpoint, "__init__") as opening:
-                with stopwatch(Checkpoint, "save") as saves:
-                    run(seconds=SAVED_SECONDS, seed=seed, checkpoint=(path := Path(folder) / "run"))
+                path, sizes = Path(folder) / "run", []
+                with stopwatch(Checkpoint, "save", partial(note_size, path, sizes)) as saves:
+                    run(seconds=SAVED_SECONDS, seed=seed, checkpoint=path)
                 shares.append(100 * sum(opening + saves) / SAVED_SECONDS)
-                size = path.stat().st_size
         yield {
             "run": name,
             "share of the time, %": spread(shares),
             "saves": len(saves),
             "a save, ms": figure(1000 * statistics.median(saves)),
-            "file, MB": figure(size / 1e6),
+            "largest file, MB": figure(max(sizes) / 1e6),
         }
 
 

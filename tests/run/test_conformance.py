@@ -17,6 +17,7 @@ from scipy import sparse
 from scipy.optimize import LinearConstraint
 
 import lehr
+from benchmarks.constrained.shop_models import random_shop, shop_model
 from lehr.jit.decorators import compile_seconds
 from tests.constrained import assignments, graphs
 from tests.instances import random_problem, spin_glass
@@ -71,6 +72,12 @@ def penalised_qubo(scale=1.0):
     """Forty one-hot groups of five, written as penalties."""
     groups = np.kron(np.eye(40), np.ones((5, 5))) - 2 * np.eye(200)
     return lehr.Qubo((np.random.default_rng(0).integers(-99, 100, (200, 200)) + 5000 * groups) * scale)
+
+
+def job_shop(scale=1.0):
+    model = shop_model(*random_shop(12, 12, 0))
+    bounds = model.low, model.high
+    return lehr.Model(model.linear * scale, integrality=1, bounds=bounds, constraints=model.constraints)
 
 
 def few_packed(scale=1.0):
@@ -144,6 +151,7 @@ CASES = [
     Case("anneal", packed_qubo, steps=60, tiny=tiny_constrained, scatter=0.02),
     Case("auto", fixed_qubo, steps=600),
     Case("auto", mixed_knapsack, steps=300, tiny=tiny_constrained, clamps=False, tops=False, scatter=0.02),
+    Case("auto", job_shop, steps=200, tiny=tiny_constrained, clamps=False, tops=False, scatter=0.02),
     Case("auto", penalised_qubo, steps=60, scatter=0.02),
     Case("exact", few_packed, tiny=tiny_constrained, endless=False),
     Case("auto", assignments.layout, steps=40, tiny=assignments.tiny, scatter=0.02),
