@@ -21,19 +21,22 @@ from lehr.constrained.linear.neighbourhoods import (
 from lehr.constrained.linear.program import linearised, nonlinear_pairs
 from lehr.constrained.linear.relaxation import Relaxation
 from lehr.constrained.linear.restriction import Restriction, restricted
-from lehr.constrained.linear.subproblems import SubproblemWalk, elastic
+from lehr.constrained.linear.subproblems import Incumbent, SubproblemWalk, elastic
 from lehr.constrained.rows import Vector
 
 _FIRST_SECONDS, _MOST_SECONDS, _SLOWING, _LEAST_SECONDS = 0.12, 1.5, 1.06, 0.01
 _FIRST_NONZEROS, _FIRST_SHARE, _FIRST_RATE, _LEAST_RATE = 4000, 0.3, 0.7, 0.15
-_LEAST_WEIGHT, _DECAY = 0.15, 0.7
+# Cutting a smaller part out of the form would take longer than solving it.
+_LEAST_FIRST_SHARE = 0.015
+_LEAST_WEIGHT, _DECAY, _LEAST_REPAIR = 0.15, 0.7, 1e-3
+_CUTTING_SECONDS, _CUTTING_SECONDS_EACH, _RINS_SHARE = 4e-3, 5e-8, 0.7
 # With more coefficients on reals than this, only those near the free integers are free.
 _MOST_REAL_NONZEROS = 40_000
 # A sub-problem may have this many times the coefficients that are estimated to fit, as presolve removes many.
 _OVERSIZE, _UNTIMED_OVERSIZE = 30, 3
 # A dive has a few variables for each row, and rounds one in so many of the fractions at a time.
 _DIVE_CORE, _DIVE_BATCHES, _MOST_DIVE_LPS = 4, 40, 20
-_LPS_FOR_THE_WHOLE, _WHOLE_PER_CLOSED = 8, 2
+_LPS_FOR_THE_WHOLE, _WHOLE_PER_CLOSED, _FEW_INTEGERS = 8, 2, 200
 _NEEDING_THE_RELAXATION = Neighbourhood.CORE, Neighbourhood.DIVE
 
 
@@ -64,7 +67,7 @@ def has_many_reals(form: StandardForm) -> bool:
 
 
 def first_records(form: StandardForm) -> dict[Neighbourhood, NeighbourhoodRecord]:
-    share = min(_FIRST_SHARE, _FIRST_NONZEROS / form.nonzeros)
+    share = min(max(_FIRST_NONZEROS / form.nonzeros, _LEAST_FIRST_SHARE), _FIRST_SHARE)
     return {kind: NeighbourhoodRecord(_FIRST_SHARE if kind == Neighbourhood.DIVE else share) for kind in Neighbourhood}
 
 
@@ -122,6 +125,7 @@ class NeighbourhoodWalk(SubproblemWalk):
         lp_seconds = min(self.lp_seconds * size / (form.matrix.nnz + 1), highs.lp_seconds(form.matrix))
         # HiGHS takes long to get going on a large form, so smaller ones must first have gone well.
         hopeful = size <= max(_FIRST_NONZEROS, _WHOLE_PER_CLOSED * self._largest_closed)
+        hopeful |= bool(np.count_nonzero(form.integer & (lower < upper)) <= _FEW_INTEGERS)
         hopeful |= self.energy == math.inf and self._tries >= len(Neighbourhood) / 2
         if len(self._nonlinear) or seconds < _LPS_FOR_THE_WHOLE * lp_seconds or not hopeful:
             return False
@@ -144,22 +148,24 @@ class NeighbourhoodWalk(SubproblemWalk):
         limit = max(self._limit, 2 * self.lp_seconds if kind in _NEEDING_THE_RELAXATION else 0)
         seconds, began = min(limit, self.allowance.left), self.allowance.left
         closed = self._solve(part, seconds, repairs=repairs)
-        self.allowance.charge(4e-3 + 5e-8 * self.form.nonzeros)
+        self.allowance.charge(_CUTTING_SECONDS + _CUTTING_SECONDS_EACH * self.form.nonzeros)
         if closed and kind in (Neighbourhood.CORE, Neighbourhood.INDUCED):
             self._largest_closed = max(self._largest_closed, part.form.matrix.nnz)
         if closed and began - self.allowance.left < limit / 2:
             record.resize(grows=True, times=1 + (began - self.allowance.left < limit / 8))
         elif not closed and seconds > limit / 2:
             record.resize(grows=False)
-        improved = self.incumbent.violation < 0.999 * before.violation or self.energy < before.energy - self.gap(
-            before.energy
-        )
-        record.weight = 1.0 if improved else max(_DECAY * record.weight, _LEAST_WEIGHT)
-        record.due += (left - self.allowance.left) / record.weight
-        slower = _SLOWING ** ((left - self.allowance.left) / self._limit)
-        self._limit = (
-            max(self._limit / _SLOWING, _FIRST_SECONDS) if improved else min(self._limit * slower, _MOST_SECONDS)
-        )
+        self._credit(record, before, left - self.allowance.left)
+
+    def _credit(self, record: NeighbourhoodRecord, before: Incumbent, seconds: float) -> None:
+        """What improves gets more turns, and while nothing does, sub-problems get more time."""
+        nearer = self.incumbent.violation < (1 - _LEAST_REPAIR) * before.violation
+        if nearer or self.energy < before.energy - self.gap(before.energy):
+            record.weight, self._limit = 1.0, max(self._limit / _SLOWING, _FIRST_SECONDS)
+        else:
+            record.weight = max(_DECAY * record.weight, _LEAST_WEIGHT)
+            self._limit = min(self._limit * _SLOWING ** (seconds / self._limit), _MOST_SECONDS)
+        record.due += seconds / record.weight
         self._tries += 1
 
     def _suits(self, kind: Neighbourhood) -> bool:
@@ -167,7 +173,7 @@ class NeighbourhoodWalk(SubproblemWalk):
             return self.relaxed is not None and self.lp_seconds < self.allowance.left
         if kind == Neighbourhood.CORE:
             return self.relaxed is not None
-        return kind == Neighbourhood.GROWN or kind == Neighbourhood.RELEASED or self.energy < math.inf
+        return kind in (Neighbourhood.GROWN, Neighbourhood.RELEASED) or self.energy < math.inf
 
     def _around(self, kind: Neighbourhood, lower: Vector, upper: Vector, share: float, *, repairs: bool) -> Restriction:
         form, rng, state, relaxed = self.form, self.rng, self.incumbent.state, self.relaxed
@@ -180,7 +186,7 @@ class NeighbourhoodWalk(SubproblemWalk):
             state = np.clip(np.where(form.integer, np.rint(relaxed.values), relaxed.values), lower, upper)
             free = loose | foremost(cheap, movable & ~loose, share)
         elif kind == Neighbourhood.INDUCED:
-            other = relaxed.values if relaxed and rng.random() < 0.7 else rng.choice(self.elites)
+            other = relaxed.values if relaxed and rng.random() < _RINS_SHARE else rng.choice(self.elites)
             differs = form.integer & (np.abs(other - state) > 0.01)
             near = self._graph.grown(differs, form.size, rng).argsort().argsort() / form.size
             free = foremost(np.where(differs, 1 + near, cheap), movable, share)
@@ -207,7 +213,7 @@ class NeighbourhoodWalk(SubproblemWalk):
 
     def _reals_near(self, free: Mask, share: float) -> Mask:
         reals = ~self.form.integer
-        if not self._many_reals:
+        if not self._many_reals or self.lp_seconds < 2 * self._limit:
             return reals
         if free.any():
             near = self._graph.closeness(np.flatnonzero(free), 0)
@@ -257,13 +263,18 @@ class NeighbourhoodWalk(SubproblemWalk):
             return None
         values = part.held.copy()
         values[part.free] = answer.values[: len(part.free)]
+        if not fractional(self.form, values).any():
+            self.take(part, answer)
         return values
 
     def _solve(self, part: Restriction, seconds: float, *, whole: bool = False, repairs: bool = False) -> bool:
         """Returns whether HiGHS closed it."""
         form, cutoff = part.form, self._cutoff() - part.offset
         if not form.size or (part.broken and not repairs):
-            self.consider(part.held) if not form.size else None
+            if not form.size:
+                self.consider(part.held)
+            if whole:
+                self.close(trusted=self.energy < math.inf)
             return True
         if repairs:
             form = elastic(form, _broken(form, self.incumbent.state[part.free]))
@@ -279,7 +290,10 @@ class NeighbourhoodWalk(SubproblemWalk):
             seed=int(self.rng.integers(2**30)),
         )
         self.charged(answer)
-        self.conclude(part, program, answer) if whole else self.take(part, answer)
+        if whole:
+            self.conclude(part, program, answer)
+        else:
+            self.take(part, answer)
         return answer.closed
 
 

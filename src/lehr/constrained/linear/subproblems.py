@@ -166,14 +166,21 @@ class SubproblemWalk(Walk):
         trusted = proofs.is_well_scaled(program, self.step)
         if self.energy < math.inf:
             # HiGHS may owe a lower cost to its tolerances, as with an integer of 1e-6 beside a large coefficient.
-            if answer.closed and self.energy - self.gap(self.energy) * 2 < answer.cost + part.offset:
-                self.closed = True
-                self.bound = self.energy + _ROUNDING * abs(self.energy) * (not self.step) if trusted else self.bound
+            agrees = self.energy - (self.step / 2 or 2 * self.gap(self.energy)) < answer.cost + part.offset
+            # An LP has no cutoff, so it must have an optimum.
+            if answer.closed and agrees and (answer.values is not None or program.integer.any()):
+                self.close(trusted=trusted)
         elif answer.values is None and (answer.closed or self._checks_rays) and self.allowance.left > 0:
             second = self.charged(self._second_opinion(part, program))
             self.take(part, second)
-            self.closed = second.closed and second.values is None
-            self.bound = math.inf if self.closed and trusted else self.bound
+            if second.closed and second.values is None:
+                self.close(trusted=trusted)
+
+    def close(self, *, trusted: bool) -> None:
+        """Nothing is better than the incumbent, or nothing is feasible."""
+        self.closed = True
+        if trusted:
+            self.bound = self.energy if self.step else self.energy + _ROUNDING * abs(self.energy)
 
     def take(self, part: Restriction, answer: highs.HighsAnswer) -> None:
         if answer.values is not None:
