@@ -1,26 +1,22 @@
-"""Graph colouring, with 3 colours and 500 vertices. There is no objective: any feasible state will do."""
+"""An exam timetable in the fewest slots. Two exams that share a student are joined, and a slot is a colour."""
 
+import itertools
+
+import networkx as nx
 import numpy as np
-from scipy import sparse
-from scipy.optimize import LinearConstraint
 
 import lehr
 
-VERTICES, COLOURS = 500, 3
+EXAMS, STUDENTS = 120, 400
 rng = np.random.default_rng(0)
-planted = rng.integers(COLOURS, size=VERTICES)
-edges = np.array([(u, v) for u, v in rng.integers(VERTICES, size=(1500, 2)) if planted[u] != planted[v]])
+graph = nx.Graph()
+for _ in range(STUDENTS):
+    graph.add_edges_from(itertools.combinations(rng.choice(EXAMS, 4, replace=False).tolist(), 2))
 
-# Variable 3v + c is on if vertex v has colour c.
-incidence = (
-    sparse.eye_array(VERTICES, format="csr")[edges[:, 0]] + sparse.eye_array(VERTICES, format="csr")[edges[:, 1]]
-)
-constraints = {
-    "one colour": LinearConstraint(sparse.kron(sparse.eye_array(VERTICES), np.ones((1, COLOURS))), 1, 1),
-    "edge": LinearConstraint(sparse.kron(incidence, sparse.eye_array(COLOURS)), ub=1),
-}
-result = lehr.solve(lehr.Qubo(np.zeros(VERTICES * COLOURS), constraints=constraints), seconds=60)
+result = lehr.solve(lehr.GraphProblem(graph, "colouring"))
 
-colours = result.solution.reshape(VERTICES, COLOURS).argmax(axis=1)
-conflicts = (colours[edges[:, 0]] == colours[edges[:, 1]]).sum()
-print(f"{conflicts} of {len(edges)} edges join equal colours, after {result.seconds:.2f} s")
+slot = result.as_dict()
+slots = len({slot[exam] for exam in graph})
+clashes = sum(slot[one] == slot[other] for one, other in graph.edges)
+greedy = len(set(nx.greedy_color(graph, "DSATUR").values()))
+print(f"{slots} slots with {clashes} clashes, after {result.seconds:.2f} s; a greedy colouring needs {greedy}")

@@ -176,7 +176,7 @@ def test_the_example_file_is_what_its_script_makes():
         ("queens", 0),
         ("rastrigin", 0),
         ("knapsack", "optimum"),
-        ("colouring", "conflicts"),
+        ("colouring", "slots"),
         ("portfolio", "optimum"),
         ("assignment", "optimum"),
     ],

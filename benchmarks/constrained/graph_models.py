@@ -38,7 +38,3 @@ def fewest_colours(edges, size, colours):
 
 def independent_set(edges, weights):
     return lehr.Qubo(weights, maximize=True, constraints=LinearConstraint(incidence(edges, len(weights)), ub=1))
-
-
-def vertex_cover(edges, weights):
-    return lehr.Qubo(weights, constraints=LinearConstraint(incidence(edges, len(weights)), lb=1))

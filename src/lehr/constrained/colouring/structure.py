@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from lehr.constrained.annealing.runs import AnnealRuns
+from lehr.constrained.annealing.search import AnnealHeuristic
 from lehr.constrained.colouring.clashes import BARRED, HEAVIEST, MAX_CELLS, ClashGraph
 from lehr.constrained.colouring.kernel import Numbers
 from lehr.constrained.colouring.search import colouring_heuristics
@@ -26,6 +28,7 @@ from lehr.run.families import SolveOptions
 
 # Below this many nonzeros the general heuristics run as well, as they may prove that no fewer colours will do.
 _LEAST_SPECIALIST_TERMS = 50_000
+_LEEWAY = 1.5
 _MOST_COMPONENTS, _MOST_PRICED_COLOURS = 20_000, 2000
 
 
@@ -73,12 +76,23 @@ def offer(presolved: PresolvedModel, options: SolveOptions) -> Sequence[Heuristi
     if not found:
         return []
     graph, coding, bound = found
+    if graph.unit < math.inf and not _may_be_colourable(graph):
+        return []
+    if not graph.shared or bound == -math.inf or form.nonzeros < _LEAST_SPECIALIST_TERMS or options.top > 1:
+        return colouring_heuristics(graph, coding, Fit.GOOD, bound)
+    heuristics = colouring_heuristics(graph, coding, Fit.SPECIALIST, bound)
     if graph.unit < math.inf:
-        fit = Fit.GOOD if graph.weights.max() == 1 else Fit.POSSIBLE
-    else:
-        alone = graph.shared and bound > -math.inf and form.nonzeros >= _LEAST_SPECIALIST_TERMS and options.top < 2
-        fit = Fit.SPECIALIST if alone else Fit.GOOD
-    return colouring_heuristics(graph, coding, fit, bound)
+        # If many clashes must remain after all, annealing leaves fewer.
+        heuristics += map(AnnealHeuristic, AnnealRuns.in_each_style(form, options))
+    for heuristic in heuristics:
+        heuristic.fit = Fit.SPECIALIST
+    return heuristics
+
+
+def _may_be_colourable(graph: ClashGraph) -> bool:
+    """A random graph can be coloured with k colours up to a mean degree of about 2k ln k. Others get more leeway."""
+    degree = len(graph.places) / (len(graph.starts) - 1)
+    return degree <= _LEEWAY * 2 * graph.width * math.log(graph.width)
 
 
 def recognise(form: StandardForm) -> tuple[ClashGraph, OneHotCoding, float] | None:
