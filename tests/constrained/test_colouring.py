@@ -29,6 +29,11 @@ def written(form, seed):
     rows = [lehr.Constraint({(v, c): 1 for c in colours}, 1, most) for v in vertices]
     if "fewest" in form:
         costs |= dict.fromkeys(colours, 1)
+    if "highest" in form:
+        costs, bounds = costs | {"highest": 2}, {"highest": (0, None)}
+        terms = [{(v, c): c + 1 for c in colours} for v in vertices]
+        terms = [dict([each]) for row in terms for each in row.items()] if "singly" in form else terms
+        rows += [lehr.Constraint(each | {"highest": -1}, ub=0) for each in terms]
     if "bandwidth" in form:
         clashes += [((u, c), (v, c + 1)) for u, v in graph.edges for c in colours[:-1]]
     if "counted" in form:
@@ -58,7 +63,9 @@ def written(form, seed):
         bounds = {(v, int(c)): (0, 0) for v in vertices for c in rng.choice(COLOURS, 2)}
     labels = [list(costs)[k] for k in rng.permutation(len(costs))]
     bounds = dict.fromkeys(labels, (0, 1)) | bounds
-    return lehr.Model(costs, Q=Q, integrality=1, bounds=bounds, constraints=list(rng.permutation(rows)), labels=labels)
+    kinds = [label != "highest" or "real" not in form for label in labels]
+    rows = list(rng.permutation(rows))
+    return lehr.Model(costs, Q=Q, integrality=kinds, bounds=bounds, constraints=rows, labels=labels)
 
 
 def by_highs(model):
@@ -70,7 +77,14 @@ def by_highs(model):
 FORMS = ["pairs", "pairs, at least", "cliques", "products", "soft", "counted", "counted, weighted", "pairs, lists"]
 FORMS += ["pairs, fixed", "counted, fixed", "pairs, bandwidth", "counted, bandwidth", "fewest", "fewest, ordered"]
 FORMS += ["fewest, linked singly", "fewest, linked by sums, cliques", "fewest, ordered, witnessed"]
-FORMS += ["fewest, ordered, fixed", "fewest, lists"]
+FORMS += [
+    "fewest, ordered, fixed",
+    "fewest, lists",
+    "highest",
+    "highest, singly",
+    "highest, real",
+    "highest, bandwidth",
+]
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -84,7 +98,7 @@ def test_each_way_of_writing_it_is_recognised_and_solved(form, seed):
     walk.advance(0, 100, 100)
     solution = presolved.solution(presolved.completed(walk.found())[0])
     assert model.allows(solution)
-    least = by_highs(model) if "fewest" in form else 0
+    least = by_highs(model) if model.linear.any() else 0
     assert presolved.value(bound) <= least + 1e-9
     if form != "fewest, lists":
         assert model.evaluate(solution) == pytest.approx(presolved.value(walk.best)) == least

@@ -15,13 +15,16 @@ def has_only_hard_linear_rows(form: StandardForm) -> bool:
     return bool(form.binary.all() and len(form.low) and not form.products.nnz and not form.soft.any())
 
 
-def upper_rows(form: StandardForm, chosen: NDArray[np.bool_]) -> tuple[sparse.csr_array, Vector]:
-    """Every finite side of some rows, as matrix @ x ≤ limits."""
+def upper_rows(
+    form: StandardForm, chosen: NDArray[np.bool_], *, widened: bool = True
+) -> tuple[sparse.csr_array, Vector]:
+    """Every finite side of some rows, as matrix @ x ≤ limits, which may be `widened` by the tolerance."""
+    tolerance = form.tolerance * widened
     above, below = chosen & np.isfinite(form.high), chosen & np.isfinite(form.low)
     matrix = form.matrix if above.all() else form.matrix[above]
     if below.any():
         matrix = sparse.vstack([matrix, -form.matrix[below]], format="csr")
-    return matrix, np.r_[(form.high + form.tolerance)[above], (form.tolerance - form.low)[below]]
+    return matrix, np.r_[(form.high + tolerance)[above], (tolerance - form.low)[below]]
 
 
 def conflict_graph(matrix: sparse.csr_array, limits: Vector) -> sparse.csr_array | None:

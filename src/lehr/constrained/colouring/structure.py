@@ -17,7 +17,8 @@ from lehr.constrained.annealing.runs import AnnealRuns
 from lehr.constrained.annealing.search import AnnealHeuristic
 from lehr.constrained.colouring.clashes import BARRED, HEAVIEST, MAX_CELLS, ClashGraph
 from lehr.constrained.colouring.kernel import Numbers
-from lehr.constrained.colouring.search import colouring_heuristics
+from lehr.constrained.colouring.levels import LevelCoding, with_levels
+from lehr.constrained.colouring.search import ColourCoding, colouring_heuristics
 from lehr.constrained.conflicts import conflict_graph, has_only_hard_linear_rows, upper_rows, without_loops
 from lehr.constrained.form import StandardForm
 from lehr.constrained.graphs.cores import degeneracy_order, greedy_cliques
@@ -70,9 +71,7 @@ class _Usage(NamedTuple):
 
 def offer(presolved: PresolvedModel, options: SolveOptions) -> Sequence[Heuristic]:
     form = presolved.form
-    if presolved.infeasible or presolved.coarse or not has_only_hard_linear_rows(form):
-        return []
-    found = recognise(form)
+    found = None if presolved.infeasible or presolved.coarse else recognise(form)
     if not found:
         return []
     graph, coding, bound = found
@@ -95,8 +94,18 @@ def _may_be_colourable(graph: ClashGraph) -> bool:
     return degree <= _LEEWAY * 2 * graph.width * math.log(graph.width)
 
 
-def recognise(form: StandardForm) -> tuple[ClashGraph, OneHotCoding, float] | None:
+def recognise(form: StandardForm) -> tuple[ClashGraph, ColourCoding, float] | None:
     """The graph, the way back, and a bound on the energy, which is −∞ if a colouring may not be the form's best."""
+    if has_only_hard_linear_rows(form):
+        return _in_bits(form)
+    if not (levels := with_levels(form)) or not (found := _in_bits(levels.form)):
+        return None
+    graph, coding, bound = found
+    graph = graph._replace(energies=graph.energies + levels.offset)
+    return graph, LevelCoding(coding, levels.place, levels.values), bound + levels.offset
+
+
+def _in_bits(form: StandardForm) -> tuple[ClashGraph, OneHotCoding, float] | None:
     groups = form.matrix[form.low > 0]
     if not groups.nnz or (form.low > 0).sum() != (form.low == 1).sum() or (groups.data != 1).any():
         return None
@@ -194,12 +203,12 @@ def _coding(clashes: sparse.csr_array, usage: _Usage | None, owners: Numbers, co
     """Colours that cost nothing come first, and the others in the order in which they are best taken."""
     inside, priced = np.flatnonzero(owners >= 0), np.flatnonzero(owners < 0)
     joined = clashes + (usage.links + usage.links.T) if usage and len(priced) else clashes
-    # In a symmetric matrix the strong components are the only ones, and they need no transpose.
-    count, components = csgraph.connected_components(joined, connection="strong")
-    labels = _labels(components, count, owners)
-    if labels is None:
-        if len(priced):
+    labels = _labels(joined, owners)
+    if labels is None and usage and len(priced):
+        # Unequal colours clash too, so only the links can tell them apart.
+        if (labels := _labels(usage.links + usage.links.T, owners)) is None:
             return None
+    elif labels is None:
         ranked = np.argsort(owners, kind="stable")
         labels = np.zeros(len(owners), np.int64)
         labels[ranked] = np.arange(len(owners)) - np.searchsorted(owners[ranked], owners[ranked])
@@ -218,11 +227,13 @@ def _coding(clashes: sparse.csr_array, usage: _Usage | None, owners: Numbers, co
     return OneHotCoding(cells[:, order], used[order], len(owners))
 
 
-def _labels(components: Numbers, count: int, owners: Numbers) -> Indices | None:
+def _labels(joined: sparse.csr_array, owners: Numbers) -> Indices | None:
     """A colour for each variable that its whole component has, and no other variable of its group; or `None`.
 
     The variables outside the groups count as one more group.
     """
+    # In a symmetric matrix the strong components are the only ones, and they need no transpose.
+    count, components = csgraph.connected_components(joined, connection="strong")
     sizes = np.bincount(owners + 1)
     groups = sparse.csr_array((np.ones(len(owners), bool), (components, owners + 1)), (count, len(sizes)))
     if groups.nnz < len(owners) or count > _MOST_COMPONENTS or len(sizes) * sizes.max() > MAX_CELLS:
