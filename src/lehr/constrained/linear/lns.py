@@ -36,7 +36,7 @@ _MOST_REAL_NONZEROS = 40_000
 _OVERSIZE, _UNTIMED_OVERSIZE = 30, 3
 # A dive has a few variables for each row, and rounds one in so many of the fractions at a time.
 _DIVE_CORE, _DIVE_BATCHES, _MOST_DIVE_LPS = 4, 40, 20
-_LPS_FOR_THE_WHOLE, _WHOLE_PER_CLOSED, _FEW_INTEGERS = 8, 2, 200
+_LPS_FOR_THE_WHOLE, _WHOLE_PER_CLOSED, _WHOLE_NONZEROS_A_SECOND, _FEW_INTEGERS = 8, 2, 12_000, 200
 _NEEDING_THE_RELAXATION = Neighbourhood.CORE, Neighbourhood.DIVE
 
 
@@ -123,8 +123,10 @@ class NeighbourhoodWalk(SubproblemWalk):
         form, seconds = self.form, self.whole_share * self.allowance.left
         size = int((lower < upper)[form.matrix.indices].sum()) + 1
         lp_seconds = min(self.lp_seconds * size / (form.matrix.nnz + 1), highs.lp_seconds(form.matrix))
-        # HiGHS takes long to get going on a large form, so smaller ones must first have gone well.
-        hopeful = size <= max(_FIRST_NONZEROS, _WHOLE_PER_CLOSED * self._largest_closed)
+        # HiGHS takes long to get going on a large form, so unless there is time, smaller ones must have gone well.
+        hopeful = size <= max(
+            _FIRST_NONZEROS, _WHOLE_NONZEROS_A_SECOND * seconds, _WHOLE_PER_CLOSED * self._largest_closed
+        )
         hopeful |= bool(np.count_nonzero(form.integer & (lower < upper)) <= _FEW_INTEGERS)
         hopeful |= self.energy == math.inf and self._tries >= len(Neighbourhood) / 2
         if len(self._nonlinear) or seconds < _LPS_FOR_THE_WHOLE * lp_seconds or not hopeful:
