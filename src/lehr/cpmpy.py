@@ -18,7 +18,7 @@ from cpmpy.exceptions import NotSupportedError
 from cpmpy.expressions.core import BoolVal, Comparison, Expression
 from cpmpy.expressions.globalfunctions import FloatSum
 from cpmpy.expressions.utils import argval, flatlist, is_num
-from cpmpy.expressions.variables import NegBoolView, _BoolVarImpl, _IntVarImpl
+from cpmpy.expressions.variables import NegBoolView, _BoolVarImpl, _IntVarImpl, intvar
 from cpmpy.solvers.solver_interface import ExitStatus, SolverInterface, SolverStatus
 from cpmpy.transformations import comparison, flatten_model, linearize, negation, reification, safening
 from cpmpy.transformations.get_variables import get_variables
@@ -123,7 +123,8 @@ class LehrSolver(SolverInterface):  # type: ignore[misc]
             try:
                 terms = self._expanded(expr)
             except _NotQuadraticError:
-                terms = self._expanded(self._flattened(expr))
+                bounded = expr.name == ("max" if minimize else "min")
+                terms = self._expanded(self._bound_on(expr) if bounded else self._flattened(expr))
         self._objective = expr
         self._host.set_objective(terms, maximize=not minimize)
 
@@ -160,6 +161,12 @@ class LehrSolver(SolverInterface):  # type: ignore[misc]
         self.cpm_status.solve_time = now() - began
         self.objective_value_ = argval(self._objective) + 0 if values is not None and self.has_objective() else None
         return values is not None
+
+    def _bound_on(self, extremum: Any) -> Any:
+        """A variable beyond all the terms of a maximum or minimum. The objective presses it against one of them."""
+        bound = intvar(*extremum.get_bounds())
+        self._add_transformed([bound >= each if extremum.name == "max" else bound <= each for each in extremum.args])
+        return bound
 
     def _flattened(self, objective: Any) -> Any:
         """A linear objective, with the constraints added that make it equal to this one."""

@@ -120,6 +120,50 @@ def test_any_other_row_is_not_overlooked(row):
     assert recognise(PresolvedModel(model, model.clamped({}), keep_all=False).form) is None
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("minimised", [False, True])
+@pytest.mark.parametrize(("most", "big"), [(COLOURS, COLOURS), (COLOURS, 1000), (100, 20)])
+def test_integers_that_must_differ_are_a_colouring(seed, minimised, most, big):
+    graph = nx.gnp_random_graph(SIZE, 0.45, seed=seed)
+    rows = [lehr.Constraint({v: 1, "highest": -1}, ub=0) for v in graph if minimised]
+    for u, v in graph.edges:
+        rows += [
+            lehr.Constraint({u: 1, v: -1, (u, v): big}, lb=1),
+            lehr.Constraint({u: -1, v: 1, (u, v): -big}, 1 - big),
+        ]
+    costs = dict.fromkeys([*graph, *graph.edges], 0) | {"highest": 3}
+    bounds = dict.fromkeys(graph, (1, most)) | dict.fromkeys(graph.edges, (0, 1))
+    model = lehr.Model(costs, integrality=1, bounds=bounds, constraints=rows)
+    presolved = PresolvedModel(model, model.clamped({}), keep_all=False)
+    clashes, coding, bound = recognise(presolved.form)
+    walk = ColouringWalk(clashes, coding, np.full(len(clashes.order), -1), np.random.default_rng(seed), TABU)
+    walk.advance(0, 100, 100)
+    solution = presolved.solution(walk.found()[0])
+    assert model.allows(solution)
+    fewest = by_highs(written("fewest, ordered", seed)) * minimised
+    assert presolved.value(bound) <= model.evaluate(solution) == presolved.value(walk.best) == 3 * fewest
+
+
+@pytest.mark.parametrize("minimised", [False, True])
+def test_cpmpy_colourings_are_recognised_with_the_colours_that_they_rule_out(monkeypatch, minimised):
+    import cpmpy as cp
+
+    from lehr.constrained.colouring import structure
+    from lehr.cpmpy import LehrSolver
+
+    found, graph = [], nx.gnp_random_graph(30, 0.3, seed=0)
+    monkeypatch.setattr(structure, "recognise", lambda form: found.append((form, recognise(form))) or found[-1][1])
+    x = cp.intvar(1, 9, shape=30)
+    rules = [x[u] != x[v] for u, v in graph.edges] + [x[v] != 2 + v % 4 for v in graph]
+    model = cp.Model(rules, minimize=cp.max(x) if minimised else None)
+    assert LehrSolver(model).solve(seed=0)
+    assert all(rule.value() for rule in rules)
+    form, (clashes, coding, _) = found[0]
+    walk = ColouringWalk(clashes, coding, np.full(30, -1), np.random.default_rng(0), TABU)
+    walk.advance(0, 100, 100)
+    assert form.scores(walk.found()) == (0, walk.best)
+
+
 def test_a_clique_proves_that_the_colours_are_too_few():
     model = written("pairs", 1)
     result = lehr.solve(model, clamp={(v, c): 0 for v in range(SIZE) for c in range(3, COLOURS)}, steps=20, seed=0)

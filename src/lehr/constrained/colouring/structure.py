@@ -16,12 +16,13 @@ from scipy.sparse import csgraph
 from lehr.constrained.annealing.runs import AnnealRuns
 from lehr.constrained.annealing.search import AnnealHeuristic
 from lehr.constrained.colouring.clashes import BARRED, HEAVIEST, MAX_CELLS, ClashGraph
+from lehr.constrained.colouring.disequalities import in_integers
 from lehr.constrained.colouring.kernel import Numbers
 from lehr.constrained.colouring.levels import LevelCoding, with_levels
 from lehr.constrained.colouring.search import ColourCoding, colouring_heuristics
 from lehr.constrained.conflicts import conflict_graph, has_only_hard_linear_rows, upper_rows, without_loops
 from lehr.constrained.form import StandardForm
-from lehr.constrained.graphs.cores import degeneracy_order, greedy_cliques
+from lehr.constrained.graphs.cores import clique_size
 from lehr.constrained.heuristic import Fit, Heuristic
 from lehr.constrained.presolved import PresolvedModel
 from lehr.constrained.rows import Indices, Vector
@@ -99,7 +100,7 @@ def recognise(form: StandardForm) -> tuple[ClashGraph, ColourCoding, float] | No
     if has_only_hard_linear_rows(form):
         return _in_bits(form)
     if not (levels := with_levels(form)) or not (found := _in_bits(levels.form)):
-        return None
+        return in_integers(form)
     graph, coding, bound = found
     graph = graph._replace(energies=graph.energies + levels.offset)
     return graph, LevelCoding(coding, levels.place, levels.values), bound + levels.offset
@@ -149,9 +150,9 @@ def _with_bound(
         return graph, coding, graph.energies[-1]
     priced, clique = coding.used >= 0, 0
     if graph.shared:
-        clique = int(greedy_cliques(edges, degeneracy_order(edges).order, np.ones(len(coding.cells)))[0].sum())
+        clique = clique_size(edges)
         graph = graph._replace(fewest=min(max(graph.fewest, clique), graph.width))
-    exact = not priced.any()
+    exact: Any = not priced.any()
     if graph.shared and graph.free[priced].all() and not exact:
         linked = np.r_[np.diff(usage.links.indptr) > 0, True][coding.cells[:, priced]].all(axis=1)
         cheapest_first = (np.diff(graph.energies, 2) >= -1e-12 * np.ptp(graph.energies)).all()
@@ -245,7 +246,7 @@ def _labels(joined: sparse.csr_array, owners: Numbers) -> Indices | None:
         if taken[touched, label].any():
             return None
         taken[touched, label] = True
-    return labels[components]
+    return np.array(labels[components])
 
 
 def _by_vertex(clashes: sparse.csr_array, owners: Numbers, cells: Indices) -> sparse.csr_array | None:

@@ -51,6 +51,11 @@ def greedy_cliques(edges: sparse.csr_array, order: Indices, worths: Vector) -> t
     return np.isin(places, best[:count]), heaviest[places]
 
 
+def clique_size(edges: sparse.csr_array) -> int:
+    """That of a greedy clique, which no colouring can have fewer colours than."""
+    return int(greedy_cliques(edges, degeneracy_order(edges).order, np.ones(edges.shape[0]))[0].sum())
+
+
 def _lists(edges: sparse.csr_array) -> tuple[Indices, NDArray[np.int32]]:
     return edges.indptr.astype(np.int64), edges.indices.astype(np.int32, copy=False)
 

@@ -70,7 +70,7 @@ def disjunctive_graph(form: StandardForm) -> tuple[DisjunctiveGraph, Conditional
     if not regular or np.diff(form.matrix.indptr).max(initial=0) > 3 or (binary[form.pairs].sum(axis=1) != 1).any():
         return None
     timed = (form.matrix[:, tasks].count_nonzero(axis=1) + np.diff(form.products.indptr)) > 0
-    terms, arcs = _cost_terms(form, tasks), _arcs(form, tasks, np.flatnonzero(timed & ~form.soft))
+    terms, arcs = _cost_terms(form, tasks), conditional_arcs(form, tasks, np.flatnonzero(timed & ~form.soft))
     if terms is None or arcs is None:
         return None
     release, deadline = form.lower[tasks], form.upper[tasks]
@@ -104,7 +104,7 @@ def _cost_terms(form: StandardForm, tasks: Indices) -> tuple[Indices, Vector, Ve
     return costly, np.r_[form.linear[tasks[priced]], prices], np.r_[form.lower[tasks[priced]], due]
 
 
-def _arcs(form: StandardForm, tasks: Indices, rows: Indices) -> ConditionalArcs | None:
+def conditional_arcs(form: StandardForm, tasks: Indices, rows: Indices) -> ConditionalArcs | None:
     matrix, products, binary = form.matrix[rows], form.products[rows].tocoo(), form.binary
     pairs, entries = form.pairs[products.col], matrix.tocoo()
     factors, times = pairs[binary[pairs]], np.searchsorted(tasks, pairs[~binary[pairs]])
