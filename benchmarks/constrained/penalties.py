@@ -3,7 +3,7 @@
 import lehr
 from benchmarks.constrained import instances
 from benchmarks.constrained.penalty_models import shuffled, tour, with_penalties
-from benchmarks.harness import benchmark, figure, spread, timed
+from benchmarks.harness import benchmark, spread, timed
 
 SECONDS = 2
 _TRIAL_SWEEPS = 200
@@ -21,6 +21,10 @@ def _cases():
     yield "portfolio of 50 from 500", instances.portfolio(500, 1), None, None
     yield "bisection of 500 vertices", instances.bisection(500, 1), 2, None
     yield "3-colouring of 500 vertices", instances.colouring(500, 1, degree=5), 1, 0
+
+
+def _shown(energy):
+    return f"{round(energy, 2):,.9g}"
 
 
 def _by_peers(bqm):
@@ -44,7 +48,7 @@ def penalty_qubos(settings):
             "problem": name,
             "bits": f"{bqm.num_variables:,}",
             "best known": "" if best is None else f"{sign * best:,}",
-            "Lehr, with constraints": figure(sign * lehr.solve(original, seconds=SECONDS, seed=0).value),
-            "Lehr, with penalties": spread(bqm.energy(result.as_dict()) for result in results),
-            **{peer: figure(energy) for peer, energy in _by_peers(bqm).items()},
+            "Lehr, with constraints": _shown(sign * lehr.solve(original, seconds=SECONDS, seed=0).value),
+            "Lehr, with penalties": spread((bqm.energy(result.as_dict()) for result in results), _shown),
+            **{peer: _shown(energy) for peer, energy in _by_peers(bqm).items()},
         }

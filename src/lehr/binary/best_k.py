@@ -84,7 +84,10 @@ def best_distinct(
         chosen.append(scored)
         if len(chosen) == count or (is_stopping() and now() > deadline):
             break
-    return moves.renumbered.expand(np.array([state for _, state in sorted(chosen, key=lambda entry: entry[0])]))
+    # A list that was cut short still has the states that were known.
+    known = {_key(state, mirrored): (energy, state) for energy, state in (*chosen, *seeds * (len(chosen) < count))}
+    ranked = sorted(known.values(), key=lambda entry: entry[0])[:count]
+    return moves.renumbered.expand(np.array([state for _, state in ranked]))
 
 
 def _key(state: NDArray[np.bool_], mirrored: bool) -> bytes:

@@ -69,10 +69,11 @@ class PenaltySearch(BinarySearch):
         super().__init__(encoding, options)
         self._energy, self._recovered, self._held = energy, recovered, held
         self._sign = -1 if self.problem.maximize else 1
-        # How far subtracting the penalties may have moved a value.
+        # Subtracting the penalties rounds, unless they are whole numbers that a float holds.
         total = abs(energy.offset) + np.abs(energy.linear).sum() + np.abs(energy.couplings.data).sum()
-        self._error = float(total * 2.0**-50) if self.problem.rounding or total >= 2**50 else 0
-        self.tolerance += 2 * self._error
+        self.tolerance += float(total * 2.0**-50) if self.problem.rounding or total >= 2**50 else 0
+        # The two sides round differently, and the value on show must never get worse.
+        self._shown = self._sign * math.inf
         self._pool = ElitePool(min(_ELITES + options.top, MOST_SEEDS))
         for state in () if options.start is None else options.start:
             self._pool.add(encoding.model.energy(state), state)
@@ -167,7 +168,7 @@ class PenaltySearch(BinarySearch):
     def _end_turn(self) -> None:
         inner, record = self._inner, self._pool.lowest
         if inner and self._begun:
-            self._tried += inner.status().evaluations
+            self._shown, _, self._tried = self.status()
             runs = self._collect_ordinary(inner) if isinstance(inner, PortfolioSearch) else self._collect_within(inner)
             self._repeated = self._turns > 2 and runs.min() == record
             if self._pool.lowest < record or not len(self._runs):
@@ -200,14 +201,15 @@ class PenaltySearch(BinarySearch):
         return self.encoding.model.energy(state), state
 
     def status(self) -> Status:
-        value = self.encoding.value(self._pool.lowest) if self._pool.elites else self._sign * math.inf
-        if not self._inner or not self._begun:
-            return Status(value, math.nan, self._tried)
-        status = self._inner.status()
-        if self._side == _ORDINARY or self._recovered.exact:
-            ahead = status.value if self._side == _ORDINARY else self._sign * (status.value + self._error)
-            value = max(value, ahead) if self.problem.maximize else min(value, ahead)
-        return Status(value, status.temperature, self._tried + status.evaluations)
+        values = [self._shown, *(self.encoding.value(energy) for energy, _ in self._pool.elites[:1])]
+        status = Status(self._shown, math.nan, 0)
+        if self._inner and self._side == _ORDINARY:
+            values.append((status := self._inner.status()).value)
+        elif self._inner and self._begun:
+            status = self._inner.status()
+            values += [self._sign * status.value] * self._recovered.exact
+        best = max(values) if self.problem.maximize else min(values)
+        return Status(best, status.temperature, self._tried + status.evaluations)
 
     def leaders(self) -> Iterator[Scored]:
         leaders, inner = self._pool.elites, self._inner
