@@ -186,3 +186,10 @@ def test_a_problem_without_penalties_loads_nothing_for_them():
         "assert not [name for name in sys.modules if name.startswith('lehr.constrained')]"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_list_of_the_best_that_is_cut_short_keeps_the_known_states(monkeypatch):
+    monkeypatch.setattr("lehr.binary.best_k._GRACE_SECONDS", -1)
+    monkeypatch.setattr("lehr.binary.best_k.is_stopping", lambda: True)
+    values = lehr.solve(shuffled(with_penalties(tour(8, 0)[0]), 0), top=5, steps=100, seed=0).top_values
+    assert len(values) == 5

@@ -134,7 +134,8 @@ class PenaltySearch(BinarySearch):
             self._sides, shortest = [Heuristic(), Heuristic()], _set_up_seconds(self.problem) / 4
             self._planner = TurnPlanner(self._sides, shortest, to_target=self.options.budget.target is not None)
             seconds_left = max(seconds_left, 1e-9)
-        elif self._side == _WITHIN:
+        # A first turn within the constraints is mostly set-up, so losing it shows nothing.
+        elif self._side == _WITHIN and (self._turns > 2 or self._leader == _WITHIN):
             # Within the constraints there is little to gain once a value comes up again, or if values are not exact.
             stalled = self._leader == _WITHIN and (self._repeated or not self._recovered.exact)
             for side in (_WITHIN, _ORDINARY) if stalled else (self._leader,):
@@ -147,7 +148,8 @@ class PenaltySearch(BinarySearch):
         return plain and len(self._runs) >= _ELITES and bool(np.median(self._runs) == self._pool.lowest)
 
     def _ordinary(self, options: SolveOptions) -> Search:
-        start = self._pool.best if self._turns else self.options.start
+        # Its own earlier states would only hold a longer search back.
+        start = self._pool.best if self._leader == _WITHIN else self.options.start
         return PortfolioSearch(self.encoding, options._replace(start=start))
 
     def _within(self, options: SolveOptions) -> Search:
