@@ -1,0 +1,135 @@
+"""The walks over a roster, and the way between their lines and a standard form's states."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lehr.constrained.form import StandardForm
+from lehr.constrained.heuristic import Fit, Heuristic, Turn, Walk
+from lehr.constrained.presolved import PresolvedModel
+from lehr.constrained.rosters.blocks import Blocks, chronological, find_blocks
+from lehr.constrained.rosters.diagram import Diagram, diagram_of
+from lehr.constrained.rosters.lines import Beam, Lines, Rules
+from lehr.constrained.rosters.prices import PROGRESS, Cover, Market, roster_steps
+from lehr.constrained.rows import Indices
+from lehr.constrained.sparse_rows import SparseRows
+from lehr.jit.vectors import aligned_zeros
+from lehr.numerics.random import new_rng_state
+from lehr.run.families import SolveOptions
+from lehr.run.stages import Stage
+
+P = np.array([4, 8, 1.3, 0.5, 1, 2, 0.05, 0.3, 0.2, 3, 16, 30.0])
+_NODE_SECONDS, _LAYER_SECONDS = 5e-9, 2e-7
+_DIAGRAM_SECONDS, _SUM_SECONDS, _SHORTEST_PREPARATION = 2e-3, 3e-9, 0.25
+
+
+def cover_of(form: StandardForm, rows: Indices, order: Indices) -> Cover:
+    matrix, largest = form.matrix[rows][:, order], form.largest[rows]
+    low, high, under, over = form.low[rows], form.high[rows], form.under[rows], form.over[rows]
+    charges = np.r_[under, over] * np.tile(largest ** (1 + form.squared[rows]), 2)
+    charges = charges[np.isfinite(np.r_[low, high])]
+    soft, costs = charges[np.isfinite(charges) & (charges > 0)], np.abs(form.linear[form.linear != 0])
+    sizes = [np.quantile(each, [0.25, 0.95]) for each in (soft, costs) if len(each)] or [np.ones(2)]
+    return Cover(
+        costs=form.linear[order],
+        columns=SparseRows.of(matrix.T),
+        low=low - form.tolerance[rows] * np.isinf(under),
+        high=high + form.tolerance[rows] * np.isinf(over),
+        under=under,
+        over=over,
+        squared=form.squared[rows],
+        scales=largest**-2.0,
+        rates=1 / np.diff(matrix.indptr),
+        finest=float(np.min(sizes)),
+        dearest=float(np.max(sizes)) * (10 if np.isinf(charges).any() else 1),
+        P=P,
+    )
+
+
+class RosterWalk(Walk):
+    def __init__(
+        self, rules: Rules, cover: Cover, order: Indices, start: NDArray[Any], generator: np.random.Generator
+    ) -> None:
+        self._rules, self._cover, self._order, self.goal = rules, cover, order, -math.inf
+        size, rows, firsts = len(order), len(cover.low), rules.starts[:-1]
+        self.lines = Lines(np.zeros(size, np.int8), np.zeros(size, np.uint32), -rules.limits, np.zeros(rules.limits.shape))
+        self.lines.nodes[firsts] = rules.layers[firsts, 0]
+        self.beam = Beam.of(rules, int(P[10]))
+        self.beam.chosen[:] = start[order] > 0.5
+        stretch = float(np.minimum(np.diff(rules.starts), (P[0] + P[1] / 2) * rules.memories).mean())
+        self._visit_seconds = stretch * (_LAYER_SECONDS + _NODE_SECONDS * len(rules.children) / size)
+        progress = aligned_zeros((1,), PROGRESS)[0]
+        progress["best"] = progress["nearest"] = math.inf
+        progress["violation"], progress["cycle"] = np.maximum(-rules.limits, 0).sum(), P[11] * size / stretch
+        self.market = Market(np.zeros(rows), np.zeros(rows), np.zeros(size, np.int8), progress, new_rng_state(generator))
+
+    @property
+    def step_seconds(self) -> float:
+        return self._visit_seconds
+
+    @property
+    def best(self) -> float:
+        return math.inf if self.market.progress["nearest"] else float(self.market.progress["best"])
+
+    @property
+    def evaluations(self) -> int:
+        return int(self.beam.labels[0])
+
+    def advance(self, first: int, last: int, total: int) -> bool:
+        roster_steps(self._rules, self._cover, self.lines, self.beam, self.market, self.goal, last - first)
+        return self.best <= self.goal
+
+    def found(self) -> NDArray[Any]:
+        state = np.zeros(len(self._order), np.int8)
+        state[self._order] = self.market.best
+        return state[None][: int(self.market.progress["nearest"] < math.inf)]
+
+
+class RosterHeuristic(Heuristic):
+    """Its first turns make the diagrams. Then its walks go on from turn to turn."""
+
+    fit = Fit.GOOD
+
+    def __init__(self, form: StandardForm, blocks: Blocks) -> None:
+        self._form, self._blocks, self._order = form, blocks, np.zeros(0, np.int64)
+        self._diagrams: list[Diagram] = []
+        self._walks: list[RosterWalk] = []
+
+    def next_stage(self, turn: Turn, stages_done: int, seconds_left: float | None) -> Stage | None:
+        if not self._walks and not self.prepare(max(turn.seconds, _SHORTEST_PREPARATION)):
+            return None
+        return super().next_stage(turn, stages_done, seconds_left)
+
+    def prepare(self, seconds: float) -> bool:
+        """Make diagrams for about so long, by estimate, and say whether all are made."""
+        form, (of_variables, of_rows) = self._form, self._blocks
+        if not len(self._order):
+            self._order = chronological(form, self._blocks)
+        for block in range(len(self._diagrams), of_variables.max() + 1):
+            if seconds < 0:
+                return False
+            rows, variables = np.flatnonzero(of_rows == block), self._order[of_variables[self._order] == block]
+            low, high = form.low[rows] - form.tolerance[rows], form.high[rows] + form.tolerance[rows]
+            if (diagram := diagram_of(form.matrix[rows][:, variables], low, high)) is None:
+                self.exhausted = True
+                return False
+            self._diagrams.append(diagram)
+            seconds -= _DIAGRAM_SECONDS + _SUM_SECONDS * diagram.work
+        return True
+
+    def walks(self, turn: Turn) -> Sequence[Walk]:
+        if not self._walks:
+            cover = cover_of(self._form, np.flatnonzero(self._blocks.of_rows < 0), self._order)
+            rules, start, self._diagrams = Rules.of(self._diagrams), turn.pool.elites(1)[0], []
+            self._walks = [RosterWalk(rules, cover, self._order, start, turn.generator(k)) for k in range(turn.runs)]
+        for walk in self._walks:
+            walk.goal = turn.goal
+        return self._walks
+
+
+def offer(presolved: PresolvedModel, options: SolveOptions) -> Sequence[Heuristic]:
+    blocks = find_blocks(presolved.form)
+    return [RosterHeuristic(presolved.form, blocks)] if blocks else []
