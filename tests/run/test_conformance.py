@@ -19,7 +19,7 @@ from scipy.optimize import LinearConstraint
 import lehr
 from benchmarks.constrained.shop_models import random_shop, shop_model
 from lehr.jit.decorators import compile_seconds
-from tests.constrained import assignments, graphs
+from tests.constrained import assignments, graphs, rotas
 from tests.instances import random_problem, spin_glass
 from tests.polynomial import problems as polynomials
 from tests.search import problems as own
@@ -163,6 +163,7 @@ CASES = [
     Case("auto", graphs.heavy_clique, steps=10, tiny=graphs.tiny, clamps=False, tops=False, scatter=0.02),
     Case("auto", graphs.sparse_set, steps=300, tiny=graphs.tiny, clamps=False, tops=False, scatter=0.02),
     Case("auto", graphs.counted_clashes, steps=100, tiny=tiny_constrained, clamps=False, scatter=0.05),
+    Case("auto", rotas.rota, steps=100, tiny=tiny_constrained, clamps=False, tops=False, scatter=0.02),
     Case("auto", polynomials.cubic_glass, steps=60, tiny=polynomials.tiny),
     Case("auto", polynomials.weighted_clauses, steps=20, tiny=polynomials.tiny),
     Case("exact", polynomials.quartic_bits, tiny=polynomials.tiny, endless=False),

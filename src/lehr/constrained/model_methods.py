@@ -21,6 +21,7 @@ from lehr.constrained.jumps import search as jumps
 from lehr.constrained.linear import turns as linear
 from lehr.constrained.model import Model
 from lehr.constrained.presolved import PresolvedModel
+from lehr.constrained.rosters import search as rosters
 from lehr.constrained.rows import Vector
 from lehr.constrained.scheduling import search as scheduling
 from lehr.constrained.search import ConstrainedSearch
@@ -39,6 +40,7 @@ OFFERS: list[Offer] = [
     assignment.offer,
     colouring.offer,
     independent.offer,
+    rosters.offer,
     annealing.offer,
     jumps.offer,
     linear.offer,

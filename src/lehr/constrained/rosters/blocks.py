@@ -3,25 +3,25 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from lehr.constrained.form import StandardForm
+from lehr.constrained.reductions.terms import Mask
 from lehr.constrained.rows import Indices, Vector
-
-Mask = NDArray[np.bool_]
 
 _FEWEST_BLOCKS, _SMALLEST_BLOCK, _FEWEST_ROWS_PER_VARIABLE = 3, 6, 2
 # A window overlaps its neighbours and the totals. A cover row overlaps no more than a bound or two on the same shift.
-_FEWEST_OVERLAPS, _MOST_OVERLAP_WORK = 3, 40
+_FEWEST_OVERLAPS, _MOST_OVERLAP_WORK = 3, 60
 _LONGEST_WINDOW, _MOST_SLOTS, _DEEPEST_DEFINITION = 400, 20_000, 8
 
 
 class Blocks(NamedTuple):
-    """Attributes:
-    of_variables: Each variable's block.
-    of_rows: The block of each hard row that lies within one. It is −1 for the others, the cover.
+    """Variables that no hard row but the cover ties to others.
+
+    Attributes:
+        of_variables: Each variable's block.
+        of_rows: The block of each row that lies within one. It is −1 for the others, the cover.
     """
 
     of_variables: Indices
@@ -35,9 +35,9 @@ def find_blocks(form: StandardForm) -> Blocks | None:
     if form.size < _FEWEST_BLOCKS * _SMALLEST_BLOCK or 3 * len(form.low) < form.size:
         return None
     pattern, hard = _pattern(form.matrix), ~form.soft
-    blocks = _blocks(pattern, hard, _components(pattern[hard])) if not hard.all() else None
+    blocks = _blocks(pattern, _components(pattern[hard])) if not hard.all() else None
     if blocks is None and (tying := _tying_rows(pattern, hard)).any():
-        blocks = _blocks(pattern, hard, _components(pattern[tying]))
+        blocks = _blocks(pattern, _components(pattern[tying]))
     return blocks
 
 
@@ -57,11 +57,11 @@ def _components(rows: sparse.csr_array) -> Indices:
     return connected_components(graph, directed=False)[1].astype(np.int64)  # type: ignore[no-any-return]
 
 
-def _blocks(pattern: sparse.csr_array, hard: Mask, labels: Indices) -> Blocks | None:
+def _blocks(pattern: sparse.csr_array, labels: Indices) -> Blocks | None:
     sizes = np.bincount(labels)
     if np.count_nonzero(sizes >= _SMALLEST_BLOCK) < _FEWEST_BLOCKS or 2 * sizes.max() > len(labels):
         return None
-    inner = hard & (np.diff((pattern @ _indicator(labels)).indptr) == 1)
+    inner = np.diff((pattern @ _indicator(labels)).indptr) == 1
     if np.diff(pattern.indptr)[inner].sum() < _FEWEST_ROWS_PER_VARIABLE * len(labels):
         return None
     if not 0 < np.count_nonzero(~inner) <= _MOST_SLOTS:
@@ -79,10 +79,11 @@ def _tying_rows(pattern: sparse.csr_array, hard: Mask) -> Mask:
     tying[long] = ((rows @ rows.T) > 1).sum(axis=1) > _FEWEST_OVERLAPS
     if not tying.any():
         return tying
-    # Rows that define a day off or a worked weekend join two components. So do rules about two people, on one day.
+    # A row that defines a day off or a worked weekend joins two components. So may a pair of people, who stay apart.
     labels = _components(pattern[tying])
     loose = pattern @ (np.bincount(labels)[labels] == 1) > 0
-    return tying | (hard & (np.diff((pattern @ _indicator(labels)).indptr) <= 2) & (long | loose))  # type: ignore[no-any-return]
+    tying |= hard & (np.diff((pattern @ _indicator(labels)).indptr) <= 2) & (long | loose)
+    return tying
 
 
 def chronological(form: StandardForm, blocks: Blocks) -> Indices:

@@ -16,6 +16,8 @@ from lehr.jit.decorators import inline, kernel
 from lehr.numerics.random import mix64
 
 DEAD, TERMINAL = 0, 1
+# A row that spans more of a block than this is a total.
+LONGEST_SHORT_ROW = 0.55
 _WIDEST, _MEAN_WIDTH, _MOST_OPEN_ROWS, _MOST_TOTALS = 4096, 1024, 1024, 64
 # Sums that differ by less than the reciprocal of this are one state.
 _RESOLUTION = 2.0**24
@@ -28,6 +30,7 @@ class Diagram(NamedTuple):
         children: Where each node leads if its variable is 0, and if it is 1.
         layers: For each variable, its first node and the one after its last.
         weights, limits: The other rows, as weights.T @ line ≤ limits, with no weight above 1 in size.
+        charges: The price of a unit above each limit; infinite if it is hard.
         memory: The most variables that a row of the diagram spans.
         work: The sums that were handled to make it.
     """
@@ -36,6 +39,7 @@ class Diagram(NamedTuple):
     layers: NDArray[np.uint32]
     weights: Vector
     limits: Vector
+    charges: Vector
     memory: int
     work: int
 
@@ -89,13 +93,14 @@ class OpenRows(NamedTuple):
     keys: NDArray[np.uint64]
 
 
-def diagram_of(rows: sparse.csr_array, low: Vector, high: Vector) -> Diagram | None:
-    """Given a block's rows, with columns in order of time. There is none if no line keeps them, or if it is too wide."""
+def diagram_of(rows: sparse.csr_array, low: Vector, high: Vector, under: Vector, over: Vector) -> Diagram | None:
+    """Given a block's rows, with columns in order of time. There is none if it has no path, or is too wide."""
     rows, size = rows.sorted_indices(), rows.shape[1]
     firsts, lasts = rows.indices[rows.indptr[:-1]], rows.indices[rows.indptr[1:] - 1]
-    spans, longest, work = lasts - firsts + 1, 0.55 * size, 0
+    spans, longest, work = lasts - firsts + 1, LONGEST_SHORT_ROW * size, 0
+    hard = np.isinf(under) & np.isinf(over)
     while True:
-        short = spans <= longest
+        short = hard & (spans <= longest)
         totals, limits = sparse.vstack([rows[~short], -rows[~short]], "csr"), np.r_[high[~short], -low[~short]]
         if np.isfinite(limits).sum() > _MOST_TOTALS:
             return None
@@ -107,9 +112,10 @@ def diagram_of(rows: sparse.csr_array, low: Vector, high: Vector) -> Diagram | N
         longest = 0.7 * memory
     if layers[0, 0] == layers[0, 1]:
         return None
-    weights = totals[np.isfinite(limits)].toarray().T
+    kept = np.isfinite(limits)
+    weights, charges = totals[kept].toarray().T, np.r_[over[~short], under[~short]][kept]
     scales = np.abs(weights).max(axis=0)
-    return Diagram(children, layers, weights / scales, limits[np.isfinite(limits)] / scales, memory, work)
+    return Diagram(children, layers, weights / scales, limits[kept] / scales, charges * scales, memory, work)
 
 
 def _compiled(

@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from lehr.constrained.rosters.diagram import DEAD, TERMINAL, Diagram, StateTable, fingerprint, numbered
 from lehr.constrained.rows import Indices, Vector
 from lehr.jit.decorators import inline, subroutine
+from lehr.jit.scalars import widened
 from lehr.numerics.random import mix64
 
 ROUNDING = 1e-7
-_HALVINGS = 30
+_WIDTH, _PASSES, _HALVINGS = 20, 3, 30
 
 
 class Rules(NamedTuple):
@@ -35,6 +36,7 @@ class Rules(NamedTuple):
     layers: NDArray[np.uint32]
     weights: Vector
     limits: Vector
+    charges: Vector
     counts: Indices
     falling: NDArray[np.bool_]
     memories: Indices
@@ -44,9 +46,10 @@ class Rules(NamedTuple):
         counts = np.array([len(each.limits) for each in diagrams])
         starts = np.cumsum([0, *(len(each.layers) for each in diagrams)])
         weights, limits = np.zeros((starts[-1], counts.max())), np.zeros((len(diagrams), counts.max()))
+        charges = np.zeros(limits.shape)
         for block, each in enumerate(diagrams):
             weights[starts[block] : starts[block + 1], : counts[block]] = each.weights
-            limits[block, : counts[block]] = each.limits
+            limits[block, : counts[block]], charges[block, : counts[block]] = each.limits, each.charges
         return cls(
             starts=starts,
             offsets=np.cumsum([0, *(len(each.children) for each in diagrams)]),
@@ -54,6 +57,7 @@ class Rules(NamedTuple):
             layers=np.concatenate([each.layers for each in diagrams]),
             weights=weights,
             limits=limits,
+            charges=charges,
             counts=counts,
             falling=np.logical_or.reduceat(weights < 0, starts[:-1]),
             memories=np.array([each.memory for each in diagrams]),
@@ -84,7 +88,7 @@ class Beam(NamedTuple):
         chosen: The bits that were found.
         reduced: The prices, with those of the totals added.
         distances: From each node to the end of the stretch, for each total and then in `reduced`.
-        outside: The totals' excess with the stretch left empty.
+        outside, penalties: The totals' excess with the stretch left empty, and what a unit of excess costs.
         bounds: For each label, the least that a path through it can cost.
         trail: For each label of each layer, twice its parent plus its bit.
         labels: How many have been made.
@@ -95,6 +99,7 @@ class Beam(NamedTuple):
     reduced: Vector
     distances: Vector
     outside: Vector
+    penalties: Vector
     gradient: Vector
     nodes: NDArray[np.uint32]
     costs: Vector
@@ -106,14 +111,15 @@ class Beam(NamedTuple):
     labels: Indices
 
     @classmethod
-    def of(cls, rules: Rules, width: int) -> "Beam":
-        size, count, shape = len(rules.layers), rules.limits.shape[1], (2, 2 * width + 1)
+    def of(cls, rules: Rules) -> "Beam":
+        size, count, shape = len(rules.layers), rules.limits.shape[1], (2, 2 * _WIDTH + 1)
         return cls(
             prices=np.zeros(size),
             chosen=np.zeros(size, np.int8),
             reduced=np.zeros(size),
             distances=np.zeros((count + 1, np.diff(rules.offsets).max())),
             outside=np.zeros(count),
+            penalties=np.zeros(count),
             gradient=np.zeros(count),
             nodes=np.zeros(shape, np.uint32),
             costs=np.zeros(shape),
@@ -127,29 +133,29 @@ class Beam(NamedTuple):
 
 
 @inline
-def improve(
-    rules: Rules, lines: Lines, beam: Beam, block: int, first: int, last: int, penalty: float, passes: int
-) -> bool:
-    """Look for cheaper bits from `first` up to `last`, where each unit of a total's excess costs the penalty."""
-    count, cost, overrun = rules.counts[block], 0.0, 0.0
+def improve(rules: Rules, lines: Lines, beam: Beam, block: int, first: int, last: int, penalty: float) -> bool:
+    """Look for cheaper bits from `first` up to `last`, where each unit of a hard total's excess costs the penalty."""
+    count, cost, broken = rules.counts[block], 0.0, False
     for total in range(count):
         beam.outside[total] = lines.excess[block, total]
-        overrun += _overrun(beam.outside[total])
+        beam.penalties[total] = min(rules.charges[block, total], penalty)
+        cost += beam.penalties[total] * _overrun(beam.outside[total])
+        broken |= beam.outside[total] > ROUNDING and rules.charges[block, total] == math.inf
     for variable in range(first, last):
         if lines.bits[variable]:
             cost += beam.prices[variable]
             for total in range(count):
                 beam.outside[total] -= rules.weights[variable, total]
     end = lines.nodes[last] if last < rules.starts[block + 1] else TERMINAL
-    ceiling = cost + penalty * overrun - ROUNDING * (abs(cost) + 1e-6 * penalty)
-    if _relax(rules, lines, beam, block, first, last, end, ceiling, overrun > 0, passes) >= ceiling:
+    ceiling = cost - 1e-12 * (abs(cost) + penalty)
+    if _relax(rules, lines, beam, block, first, last, end, ceiling, broken) >= ceiling:
         return False
     for total in range(count):
         if rules.falling[block, total]:
             for variable in range(first, last):
                 beam.reduced[variable] = rules.weights[variable, total]
             _measure(rules, block, first, last, end, beam.reduced, beam.distances[total])
-    return _search(rules, lines, beam, block, first, last, ceiling, penalty)
+    return _search(rules, lines, beam, block, first, last, ceiling)
 
 
 @inline
@@ -183,12 +189,11 @@ def _relax(
     end: int,
     ceiling: float,
     broken: bool,
-    passes: int,
 ) -> float:
     """Move the multipliers, leave the distances that go with them, and return the lower bound."""
     count, multipliers, distances = rules.counts[block], lines.multipliers[block], beam.distances[-1]
     children, bound = rules.children[rules.offsets[block] :], -math.inf
-    for left in range(passes - 1, -1, -1):
+    for left in range(_PASSES - 1, -1, -1):
         dearest = ROUNDING
         for variable in range(first, last):
             price = beam.prices[variable]
@@ -218,15 +223,15 @@ def _relax(
             break
         # The cost of a line that breaks a total says nothing about the best bound.
         gap = dearest if broken else ceiling - bound
-        step = min(gap / norm, dearest) * left / passes
+        step = min(gap / norm, dearest) * left / _PASSES
         for total in range(count):
-            multipliers[total] = max(multipliers[total] + step * beam.gradient[total], 0.0)
-    return -math.inf if broken else bound
+            multipliers[total] = min(max(multipliers[total] + step * beam.gradient[total], 0.0), beam.penalties[total])
+    return bound
 
 
 @inline
-def _cutoff(bounds: Vector, count: int, width: int) -> float:
-    """A bound that about `width` labels are within, and at least one."""
+def _cutoff(bounds: Vector, count: int) -> float:
+    """A bound that about as many labels are within as the beam is wide, and at least one."""
     low, high = math.inf, -math.inf
     for label in range(count):
         low, high = min(low, bounds[label]), max(high, bounds[label])
@@ -234,9 +239,9 @@ def _cutoff(bounds: Vector, count: int, width: int) -> float:
         middle, within = (low + high) / 2, 0
         for label in range(count):
             within += bounds[label] <= middle
-        if within > width:
+        if within > _WIDTH:
             high = middle
-        elif 4 * within >= 3 * width:
+        elif 4 * within >= 3 * _WIDTH:
             return middle
         else:
             low = middle
@@ -244,21 +249,19 @@ def _cutoff(bounds: Vector, count: int, width: int) -> float:
 
 
 @inline
-def _search(
-    rules: Rules, lines: Lines, beam: Beam, block: int, first: int, last: int, ceiling: float, penalty: float
-) -> bool:
+def _search(rules: Rules, lines: Lines, beam: Beam, block: int, first: int, last: int, ceiling: float) -> bool:
     count, multipliers, children = rules.counts[block], lines.multipliers[block], rules.children[rules.offsets[block] :]
-    width, labels, side, distances = beam.costs.shape[1] // 2, 1, 0, beam.distances[-1]
+    labels, side, distances = 1, 0, beam.distances[-1]
     beam.nodes[0, 0], beam.costs[0, 0], beam.bounds[0, 0], beam.keys[0, 0] = lines.nodes[first], 0.0, 0.0, 0
     for total in range(count):
         beam.excess[0, 0, total] = beam.outside[total]
     for variable in range(first, last):
-        cutoff = _cutoff(beam.bounds[side], labels, width) if labels > width else math.inf
+        cutoff = _cutoff(beam.bounds[side], labels) if labels > _WIDTH else math.inf
         oldest, made, word, other = beam.labels[0], 0, np.uint64(0), 1 - side
         for total in range(count):
             word += fingerprint(total, rules.weights[variable, total])
         for label in range(labels):
-            if beam.bounds[side, label] > cutoff or made + 1 >= 2 * width:
+            if beam.bounds[side, label] > cutoff or made + 1 >= 2 * _WIDTH:
                 continue
             for bit in range(2):
                 node = children[beam.nodes[side, label], bit]
@@ -270,7 +273,7 @@ def _search(
                     excess = beam.excess[side, label, total] + bit * rules.weights[variable, total]
                     beam.excess[other, made, total] = excess
                     overrun = _overrun(excess + beam.distances[total, node] if rules.falling[block, total] else excess)
-                    bound += multipliers[total] * (excess - overrun) + penalty * overrun
+                    bound += multipliers[total] * (excess - overrun) + beam.penalties[total] * overrun
                 if bound >= ceiling:
                     continue
                 key = beam.keys[side, label] + word * np.uint64(bit)
@@ -284,16 +287,22 @@ def _search(
         labels, side = made, other
         if not labels:
             return False
+    return _choose(beam, count, first, last, side, labels, ceiling)
+
+
+@inline
+def _choose(beam: Beam, count: int, first: int, last: int, side: int, labels: int, ceiling: float) -> bool:
+    """Trace back the cheapest of the last labels, if it is below the ceiling."""
     best = -1
     for label in range(labels):
         cost = beam.costs[side, label]
         for total in range(count):
-            cost += penalty * _overrun(beam.excess[side, label, total])
+            cost += beam.penalties[total] * _overrun(beam.excess[side, label, total])
         if cost < ceiling:
             best, ceiling = label, cost
     if best < 0:
         return False
     for variable in range(last - 1, first - 1, -1):
-        step = np.int64(beam.trail[variable - first, best])
+        step = widened(beam.trail[variable - first, best])
         beam.chosen[variable], best = step & 1, step >> 1
     return True

@@ -8,6 +8,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lehr.constrained.rosters.diagram import DEAD
 from lehr.constrained.rosters.lines import ROUNDING, Beam, Lines, Rules, improve
@@ -18,13 +19,18 @@ from lehr.jit.scalars import copy_range
 from lehr.numerics.random import RngState, pick, uniform
 
 PROGRESS = np.dtype(
-    [(name, np.float64) for name in ("energy", "violation", "best", "nearest", "cycle", "phase", "noise")]
+    [(name, np.float64) for name in ("energy", "violation", "best", "nearest", "cycle", "phase")]
     + [("visits", np.int64)]
 )
+# A stretch is from 3 to 11 times as long as the longest row of its diagram.
+SHORTEST_STRETCH, STRETCH_RANGE = 3.0, 8.0
+# In a cycle the stiffness goes from this share of the finest cost to this many of the dearest, slowly at first.
+_SOFTEST, _STIFFEST, _LINGERING, _CYCLE_GROWTH = 0.5, 2.0, 1.5, 1.3
+_NOISE_OF_STIFFNESS, _NOISE_OF_FINEST, _DUAL_STEP, _PENALTY = 0.1, 0.3, 0.25, 1e4
 
 
 class Cover(NamedTuple):
-    """The objective and the rows that join blocks, with variables in the order of `Rules`.
+    """The objective and the rows that are left to prices, with variables in the order of `Rules`.
 
     Attributes:
         under, over, squared: As in `StandardForm`.
@@ -39,23 +45,25 @@ class Cover(NamedTuple):
     high: Vector
     under: Vector
     over: Vector
-    squared: np.typing.NDArray[np.bool_]
+    squared: NDArray[np.bool_]
     scales: Vector
     rates: Vector
     finest: float
     dearest: float
-    P: Vector
 
 
 class Market(NamedTuple):
-    """Attributes:
-    sums, multipliers: Of the cover rows.
-    progress: A record of `PROGRESS`. The `phase` goes from 0 to 1 in a `cycle` of so many visits.
+    """The state of a walk, besides its `Lines`.
+
+    Attributes:
+        sums, multipliers: Of the cover rows.
+        best: The bits with the least violation, which is `nearest`, and then the least energy.
+        progress: A record of `PROGRESS`. The `phase` goes from 0 to 1 in a `cycle` of so many visits.
     """
 
     sums: Vector
     multipliers: Vector
-    best: np.typing.NDArray[np.int8]
+    best: NDArray[np.int8]
     progress: Any
     rng_state: RngState
 
@@ -68,26 +76,40 @@ def _price(cover: Cover, market: Market, row: int, total: float, stiffness: floa
     below = max(stiffness * (cover.low[row] - total) - market.multipliers[row], 0.0)
     if cover.squared[row]:
         return above / (1 + stiffness / (2 * cover.over[row])) - below / (1 + stiffness / (2 * cover.under[row]))  # type: ignore[no-any-return]
-    return min(above, cover.over[row]) - min(below, cover.under[row])  # type: ignore[no-any-return]
+    return min(above, cover.over[row]) - min(below, cover.under[row])
 
 
 @inline
 def _account(cover: Cover, market: Market, row: int, sign: float) -> None:
     below, above = cover.low[row] - market.sums[row], market.sums[row] - cover.high[row]
     excess, price = max(below, above), cover.under[row] if below > above else cover.over[row]
-    if excess > 0 and price < math.inf:
-        market.progress["energy"] += sign * price * (excess * excess if cover.squared[row] else excess)
-    elif excess > 0:
-        market.progress["violation"] += sign * excess
+    if excess > 0:
+        _charge(market, sign * (excess * excess if cover.squared[row] and price < math.inf else excess), price)
 
 
 @inline
-def _follow(rules: Rules, cover: Cover, lines: Lines, beam: Beam, market: Market, block: int, first: int, last: int) -> None:
+def _account_totals(rules: Rules, lines: Lines, market: Market, block: int, sign: float) -> None:
+    for total in range(rules.counts[block]):
+        if lines.excess[block, total] > ROUNDING:
+            _charge(market, sign * lines.excess[block, total], rules.charges[block, total])
+
+
+@inline
+def _charge(market: Market, amount: float, price: float) -> None:
+    if price < math.inf:
+        market.progress["energy"] += price * amount
+    else:
+        market.progress["violation"] += amount
+
+
+@inline
+def _follow(
+    rules: Rules, cover: Cover, lines: Lines, beam: Beam, market: Market, block: int, first: int, last: int
+) -> None:
     """Take the chosen bits, or where the diagram forbids one, the other."""
     node, count, columns = lines.nodes[first], rules.counts[block], cover.columns
     children = rules.children[rules.offsets[block] :]
-    for total in range(count):
-        market.progress["violation"] -= max(lines.excess[block, total], 0.0)
+    _account_totals(rules, lines, market, block, -1.0)
     for variable in range(first, last):
         wish = np.int64(beam.chosen[variable])
         bit = 1 - wish if children[node, wish] == DEAD else wish
@@ -103,32 +125,36 @@ def _follow(rules: Rules, cover: Cover, lines: Lines, beam: Beam, market: Market
                 _account(cover, market, columns.places[entry], -1.0)
                 market.sums[columns.places[entry]] += change * columns.values[entry]
                 _account(cover, market, columns.places[entry], 1.0)
-    for total in range(count):
-        market.progress["violation"] += max(lines.excess[block, total], 0.0)
+    _account_totals(rules, lines, market, block, 1.0)
 
 
 @inline
-def _quote(cover: Cover, lines: Lines, beam: Beam, market: Market, first: int, last: int, stiffness: float, noise: float, rate: float) -> None:
+def _quote(cover: Cover, lines: Lines, beam: Beam, market: Market, first: int, last: int, stiffness: float) -> None:
     """Price some variables, each as if it alone were to change, and move their rows' multipliers."""
-    columns = cover.columns
+    columns, noise = cover.columns, _NOISE_OF_STIFFNESS * stiffness + _NOISE_OF_FINEST * cover.finest
     for variable in range(first, last):
         price = cover.costs[variable] + noise * (uniform(market.rng_state) - 0.5)
         for entry in range(columns.starts[variable], columns.starts[variable + 1]):
             row, weight = columns.places[entry], columns.values[entry]
             step = _price(cover, market, row, market.sums[row], stiffness) - market.multipliers[row]
-            market.multipliers[row] += rate * cover.rates[row] * step
+            market.multipliers[row] += _DUAL_STEP * cover.rates[row] * step
             halfway = market.sums[row] + weight * (0.5 - lines.bits[variable])
             price += weight * _price(cover, market, row, halfway, stiffness)
         beam.prices[variable] = price
 
 
 @kernel
-def roster_steps(rules: Rules, cover: Cover, lines: Lines, beam: Beam, market: Market, goal: float, visits: int) -> None:
+def roster_steps(
+    rules: Rules, cover: Cover, lines: Lines, beam: Beam, market: Market, goal: float, visits: int
+) -> None:
     """Each visit redoes a stretch of one line. The first to each block puts it on the path nearest to `beam.chosen`."""
-    progress, blocks, P = market.progress, len(rules.counts), cover.P
+    progress, blocks = market.progress, len(rules.counts)
+    softest, stiffest = _SOFTEST * cover.finest, _STIFFEST * cover.dearest
     if not progress["visits"]:
         for row in range(len(market.sums)):
             _account(cover, market, row, 1.0)
+        for block in range(blocks):
+            _account_totals(rules, lines, market, block, 1.0)
     for _ in range(visits):
         if progress["best"] <= goal and progress["nearest"] == 0:
             return
@@ -136,7 +162,7 @@ def roster_steps(rules: Rules, cover: Cover, lines: Lines, beam: Beam, market: M
         first, last = rules.starts[block], rules.starts[block + 1]
         progress["visits"] += 1
         if progress["visits"] > blocks:
-            length = int(rules.memories[block] * (P[0] + P[1] * uniform(market.rng_state))) + 1
+            length = int(rules.memories[block] * (SHORTEST_STRETCH + STRETCH_RANGE * uniform(market.rng_state))) + 1
             if length < last - first:
                 # Stretches may hang over an end, or the first and last days would seldom be in one.
                 begin = first - length // 2 + pick(market.rng_state, last - first)
@@ -145,13 +171,10 @@ def roster_steps(rules: Rules, cover: Cover, lines: Lines, beam: Beam, market: M
             progress["phase"] += 1 / progress["cycle"]
             if progress["phase"] > 1:
                 progress["phase"] = 0.0
-                progress["cycle"] *= P[2]
-            phase = progress["phase"]
-            softest, stiffest = P[3] * cover.finest, P[4] * cover.dearest
-            stiffness = softest * (stiffest / softest) ** (phase ** P[5])
-            progress["noise"] = P[6] * stiffness + P[7] * cover.finest
-            _quote(cover, lines, beam, market, first, last, stiffness, progress["noise"], P[8])
-            if not improve(rules, lines, beam, block, first, last, 1e4 * cover.dearest, int(P[9])):
+                progress["cycle"] *= _CYCLE_GROWTH
+            stiffness = softest * (stiffest / softest) ** (progress["phase"] ** _LINGERING)
+            _quote(cover, lines, beam, market, first, last, stiffness)
+            if not improve(rules, lines, beam, block, first, last, _PENALTY * cover.dearest):
                 continue
         _follow(rules, cover, lines, beam, market, block, first, last)
         violation = progress["violation"] if progress["violation"] > ROUNDING else 0.0
