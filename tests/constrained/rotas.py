@@ -8,7 +8,7 @@ from lehr import Constraint
 VARIANTS = "soft cover", "hard cover", "no surplus", "fair shares", "soft windows", "no totals", "pair apart"
 
 
-def rota(variant="soft cover", people=5, days=14, needed=(2, 1)):
+def rota(scale=1, variant="soft cover", people=5, days=14, needed=(2, 1)):
     rng, rows = np.random.default_rng(0), []
     costs = {place: int(rng.integers(-2, 4)) for place in np.ndindex(people, days, 2)}
     bounds = dict.fromkeys(costs, (0, 1))
@@ -39,4 +39,6 @@ def rota(variant="soft cover", people=5, days=14, needed=(2, 1)):
             rows.append(Constraint(work(person, range(days)) | slack(4, 1) | slack(7, -1), days // 2, days // 2))
         elif variant != "no totals":
             rows.append(Constraint(work(person, range(days)), days // 2, 2 * days // 3))
-    return lehr.Model(costs, integrality=1, bounds=bounds, constraints=rows)
+    return lehr.Model(
+        {label: scale * cost for label, cost in costs.items()}, integrality=1, bounds=bounds, constraints=rows
+    )

@@ -108,7 +108,7 @@ def test_a_long_horizon_is_searched_in_stretches():
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_rotas_written_in_other_ways_reach_the_optimum(variant):
-    model = rota(variant)
+    model = rota(variant=variant)
     assert model.evaluate(searched(model, 20_000)) == pytest.approx(by_highs(model))
 
 

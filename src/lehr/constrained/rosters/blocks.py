@@ -16,7 +16,7 @@ _FEWEST_OVERLAPS, _MOST_OVERLAP_WORK = 3, 60
 _LONGEST_WINDOW, _MOST_SLOTS, _DEEPEST_DEFINITION = 400, 20_000, 8
 
 
-class Blocks(NamedTuple):
+class RosterBlocks(NamedTuple):
     """Variables that no hard row but the cover ties to others.
 
     Attributes:
@@ -28,7 +28,7 @@ class Blocks(NamedTuple):
     of_rows: Indices
 
 
-def find_blocks(form: StandardForm) -> Blocks | None:
+def find_blocks(form: StandardForm) -> RosterBlocks | None:
     """If the model is linear in variables from 0 to 1, and falls into blocks that have many rows of their own."""
     if form.couplings.nnz or form.products.nnz or form.lower.any() or (form.upper != 1).any():
         return None
@@ -57,7 +57,7 @@ def _components(rows: sparse.csr_array) -> Indices:
     return connected_components(graph, directed=False)[1].astype(np.int64)  # type: ignore[no-any-return]
 
 
-def _blocks(pattern: sparse.csr_array, labels: Indices) -> Blocks | None:
+def _blocks(pattern: sparse.csr_array, labels: Indices) -> RosterBlocks | None:
     sizes = np.bincount(labels)
     if np.count_nonzero(sizes >= _SMALLEST_BLOCK) < _FEWEST_BLOCKS or 2 * sizes.max() > len(labels):
         return None
@@ -66,7 +66,7 @@ def _blocks(pattern: sparse.csr_array, labels: Indices) -> Blocks | None:
         return None
     if not 0 < np.count_nonzero(~inner) <= _MOST_SLOTS:
         return None
-    return Blocks(labels, np.where(inner, labels[pattern.indices[pattern.indptr[:-1]]], -1))
+    return RosterBlocks(labels, np.where(inner, labels[pattern.indices[pattern.indptr[:-1]]], -1))
 
 
 def _tying_rows(pattern: sparse.csr_array, hard: Mask) -> Mask:
@@ -86,7 +86,7 @@ def _tying_rows(pattern: sparse.csr_array, hard: Mask) -> Mask:
     return tying
 
 
-def chronological(form: StandardForm, blocks: Blocks) -> Indices:
+def chronological(form: StandardForm, blocks: RosterBlocks) -> Indices:
     """The variables by block, and in each by day, forwards or backwards.
 
     A slot is a cover row: one shift of one day. The slots are put in order by everybody's windows together, since one

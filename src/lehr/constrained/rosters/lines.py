@@ -22,7 +22,7 @@ _WIDTH, _PASSES, _HALVINGS = 20, 3, 30
 
 
 class Rules(NamedTuple):
-    """The `Diagram`s of all blocks, end to end. Blocks with fewer totals than others have empty ones.
+    """The `Diagram`s of all blocks, end to end. RosterBlocks with fewer totals than others have empty ones.
 
     Attributes:
         starts: Each block's first variable, and then the number of variables.
@@ -64,7 +64,7 @@ class Rules(NamedTuple):
         )
 
 
-class Lines(NamedTuple):
+class StaffLines(NamedTuple):
     """Everybody's line.
 
     Attributes:
@@ -133,7 +133,7 @@ class Beam(NamedTuple):
 
 
 @inline
-def improve(rules: Rules, lines: Lines, beam: Beam, block: int, first: int, last: int, penalty: float) -> bool:
+def improve(rules: Rules, lines: StaffLines, beam: Beam, block: int, first: int, last: int, penalty: float) -> bool:
     """Look for cheaper bits from `first` up to `last`, where each unit of a hard total's excess costs the penalty."""
     count, cost, broken = rules.counts[block], 0.0, False
     for total in range(count):
@@ -181,7 +181,7 @@ def _measure(rules: Rules, block: int, first: int, last: int, end: int, prices: 
 @inline
 def _relax(
     rules: Rules,
-    lines: Lines,
+    lines: StaffLines,
     beam: Beam,
     block: int,
     first: int,
@@ -194,7 +194,7 @@ def _relax(
     count, multipliers, distances = rules.counts[block], lines.multipliers[block], beam.distances[-1]
     children, bound = rules.children[rules.offsets[block] :], -math.inf
     for left in range(_PASSES - 1, -1, -1):
-        dearest = ROUNDING
+        dearest = 0.0
         for variable in range(first, last):
             price = beam.prices[variable]
             dearest = max(dearest, abs(price))
@@ -249,7 +249,7 @@ def _cutoff(bounds: Vector, count: int) -> float:
 
 
 @inline
-def _search(rules: Rules, lines: Lines, beam: Beam, block: int, first: int, last: int, ceiling: float) -> bool:
+def _search(rules: Rules, lines: StaffLines, beam: Beam, block: int, first: int, last: int, ceiling: float) -> bool:
     count, multipliers, children = rules.counts[block], lines.multipliers[block], rules.children[rules.offsets[block] :]
     labels, side, distances = 1, 0, beam.distances[-1]
     beam.nodes[0, 0], beam.costs[0, 0], beam.bounds[0, 0], beam.keys[0, 0] = lines.nodes[first], 0.0, 0.0, 0

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.constrained.rosters.diagram import DEAD
-from lehr.constrained.rosters.lines import ROUNDING, Beam, Lines, Rules, improve
+from lehr.constrained.rosters.lines import ROUNDING, Beam, Rules, StaffLines, improve
 from lehr.constrained.rows import Vector
 from lehr.constrained.sparse_rows import SparseRows
 from lehr.jit.decorators import inline, kernel
@@ -53,7 +53,7 @@ class Cover(NamedTuple):
 
 
 class Market(NamedTuple):
-    """The state of a walk, besides its `Lines`.
+    """The state of a walk, besides its `StaffLines`.
 
     Attributes:
         sums, multipliers: Of the cover rows.
@@ -88,7 +88,7 @@ def _account(cover: Cover, market: Market, row: int, sign: float) -> None:
 
 
 @inline
-def _account_totals(rules: Rules, lines: Lines, market: Market, block: int, sign: float) -> None:
+def _account_totals(rules: Rules, lines: StaffLines, market: Market, block: int, sign: float) -> None:
     for total in range(rules.counts[block]):
         if lines.excess[block, total] > ROUNDING:
             _charge(market, sign * lines.excess[block, total], rules.charges[block, total])
@@ -104,7 +104,7 @@ def _charge(market: Market, amount: float, price: float) -> None:
 
 @inline
 def _follow(
-    rules: Rules, cover: Cover, lines: Lines, beam: Beam, market: Market, block: int, first: int, last: int
+    rules: Rules, cover: Cover, lines: StaffLines, beam: Beam, market: Market, block: int, first: int, last: int
 ) -> None:
     """Take the chosen bits, or where the diagram forbids one, the other."""
     node, count, columns = lines.nodes[first], rules.counts[block], cover.columns
@@ -129,7 +129,9 @@ def _follow(
 
 
 @inline
-def _quote(cover: Cover, lines: Lines, beam: Beam, market: Market, first: int, last: int, stiffness: float) -> None:
+def _quote(
+    cover: Cover, lines: StaffLines, beam: Beam, market: Market, first: int, last: int, stiffness: float
+) -> None:
     """Price some variables, each as if it alone were to change, and move their rows' multipliers."""
     columns, noise = cover.columns, _NOISE_OF_STIFFNESS * stiffness + _NOISE_OF_FINEST * cover.finest
     for variable in range(first, last):
@@ -145,7 +147,7 @@ def _quote(cover: Cover, lines: Lines, beam: Beam, market: Market, first: int, l
 
 @kernel
 def roster_steps(
-    rules: Rules, cover: Cover, lines: Lines, beam: Beam, market: Market, goal: float, visits: int
+    rules: Rules, cover: Cover, lines: StaffLines, beam: Beam, market: Market, goal: float, visits: int
 ) -> None:
     """Each visit redoes a stretch of one line. The first to each block puts it on the path nearest to `beam.chosen`."""
     progress, blocks = market.progress, len(rules.counts)

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from lehr.constrained.form import StandardForm
 from lehr.constrained.heuristic import Fit, Heuristic, Turn, Walk
 from lehr.constrained.presolved import PresolvedModel
-from lehr.constrained.rosters.blocks import Blocks, chronological, find_blocks
+from lehr.constrained.rosters.blocks import RosterBlocks, chronological, find_blocks
 from lehr.constrained.rosters.diagram import LONGEST_SHORT_ROW, Diagram, diagram_of
-from lehr.constrained.rosters.lines import Beam, Lines, Rules
+from lehr.constrained.rosters.lines import Beam, Rules, StaffLines
 from lehr.constrained.rosters.prices import PROGRESS, SHORTEST_STRETCH, STRETCH_RANGE, Cover, Market, roster_steps
 from lehr.constrained.rows import Indices, Vector
 from lehr.constrained.sparse_rows import SparseRows
@@ -34,7 +34,7 @@ def _sides(form: StandardForm, rows: Indices) -> tuple[Vector, Vector, Vector, V
     return low - tolerance * np.isinf(under), high + tolerance * np.isinf(over), under, over
 
 
-def _owners(form: StandardForm, blocks: Blocks, order: Indices) -> Indices:
+def _owners(form: StandardForm, blocks: RosterBlocks, order: Indices) -> Indices:
     """The block that keeps each row, or −1 if it is left to prices, as soft windows and squared rows are."""
     places, starts = np.argsort(order)[form.matrix.indices], form.matrix.indptr[:-1]
     spans = np.maximum.reduceat(places, starts) - np.minimum.reduceat(places, starts)
@@ -70,7 +70,7 @@ class RosterWalk(Walk):
     ) -> None:
         self._rules, self._cover, self._order, self.goal = rules, cover, order, -math.inf
         size, rows, firsts = len(order), len(cover.low), rules.starts[:-1]
-        self.lines = Lines(
+        self.lines = StaffLines(
             np.zeros(size, np.int8), np.zeros(size, np.uint32), -rules.limits, np.zeros(rules.limits.shape)
         )
         self.lines.nodes[firsts] = rules.layers[firsts, 0]
@@ -114,7 +114,7 @@ class RosterHeuristic(Heuristic):
 
     fit = Fit.GOOD
 
-    def __init__(self, form: StandardForm, blocks: Blocks) -> None:
+    def __init__(self, form: StandardForm, blocks: RosterBlocks) -> None:
         self._form, self._blocks, self._order = form, blocks, np.zeros(0, np.int64)
         self._owners = blocks.of_rows
         self._diagrams: list[Diagram] = []
