@@ -8,15 +8,14 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
 from lehr.base.errors import InputError
 from lehr.base.options import one_of
 from lehr.boltzmann.bits import Signs, is_missing
 from lehr.boltzmann.gradients import settled_means
+from lehr.estimators.features import validated_outcomes
 from lehr.estimators.machine import NetworkEstimator
 from lehr.estimators.patterns import PatternColumns
-from lehr.formats.tables.categories import usual_spellings
 from lehr.numerics.random import stream
 from lehr.run.calls import CheckpointPath
 
@@ -71,9 +70,7 @@ class BoltzmannClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[mi
         """
         with self._fitting() as options:
             _refuse_unlabelled(y)
-            y = validate_data(self, y=y)
-            if y.dtype.kind in "OU" and all(isinstance(label, str) for label in y):
-                y = np.array([*map(usual_spellings(y.tolist()).get, y.tolist())], y.dtype)
+            y = validated_outcomes(self, y)
             columns, features = PatternColumns.of(self, X)
             check_consistent_length(features, y)
             check_classification_targets(y)

@@ -22,10 +22,7 @@ def training_columns(estimator: Any, table: Any, y: Any, required: Any = None) -
 
     The estimator's `categorical` and `keep` are honoured, and it gets `columns_` and scikit-learn's note of the names.
     """
-    y = validate_data(estimator, y=y)
-    if y.dtype.kind in "OU" and all(isinstance(label, str) for label in y):
-        usual = usual_spellings(y.tolist())
-        y = np.array([usual[label] for label in y.tolist()], y.dtype)
+    y = validated_outcomes(estimator, y)
     names, given = _named_columns(estimator, table, reset=True)
     check_consistent_length(given[0], y)
     categorical, keep = (places_of(each, getattr(estimator, each, None), names) for each in ("categorical", "keep"))
@@ -38,6 +35,15 @@ def training_columns(estimator: Any, table: Any, y: Any, required: Any = None) -
     estimator.columns_ = dict(zip(names, readings, strict=True))
     used = [k for k, reading in enumerate(readings) if reading.used]
     return [names[k] for k in used], [_values(readings[k], columns[k], given[k]) for k in used], y
+
+
+def validated_outcomes(estimator: Any, y: Any) -> Cells:
+    """With each class that is text in its commonest spelling."""
+    outcomes: Cells = validate_data(estimator, y=y)
+    if outcomes.dtype.kind in "OU" and all(isinstance(label, str) for label in outcomes):
+        usual = usual_spellings(outcomes.tolist())
+        return np.array([usual[label] for label in outcomes.tolist()], outcomes.dtype)
+    return outcomes
 
 
 def design_matrix(estimator: Any, table: Any, design: Design) -> NDArray[np.float64]:
