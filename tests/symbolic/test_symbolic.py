@@ -210,3 +210,19 @@ def test_each_class_gets_a_dichotomizer():
     assert model.score(ROWS[300:], classes[300:]) > 0.9
     with pytest.raises(lehr.InputError, match="1 class"):
         model.fit(ROWS, ["same"] * 400)
+
+
+def test_finishing_that_is_cut_short_keeps_the_most_accurate_formula(monkeypatch):
+    target = np.sin(ROWS["m"] * ROWS["r"]) + ROWS["theta"] ** 2 / ROWS["m"] + 0.05 * NOISE
+    finish, scores = FormulaFinisher.finish, []
+
+    def finish_twice(finisher, found):
+        with monkeypatch.context() as hurried:
+            hurried.setattr("lehr.symbolic.finishing.is_stopping", lambda: True)
+            scores.append(finish(finisher, found)[0].training_score)
+        return finish(finisher, found)
+
+    monkeypatch.setattr(FormulaFinisher, "finish", finish_twice)
+    for seed in range(3):
+        model = lehr.SymbolicRegressor(steps=6, operators="+ - * /", random_state=seed).fit(ROWS, target)
+        assert scores[-1] > model.formula_.training_score - 0.003

@@ -136,8 +136,8 @@ class FormulaFinisher:
         sample, front = self.sample, _pareto_front((genes, _size(genes), loss) for genes, loss in found)
         weighted = sample.relative()
         rough, others = [], []
-        # Ever finer strides through the front, so that all sizes are represented if time runs out.
-        for k in _while_running(sorted(range(1, len(front) + 1), key=lambda k: -(k & -k))):
+        # If time runs out, the most accurate is there, and ever finer strides through the front stand for all sizes.
+        for k in _while_running(sorted(range(1, len(front) + 1), key=lambda k: (k < len(front), -(k & -k)))):
             bare = self.scaling.to_data_units(front[k - 1])
             rough.append(sample.rescaled(bare))
             if not sample.classifying:
