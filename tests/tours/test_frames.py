@@ -102,3 +102,11 @@ def test_numbered_margins_are_matched_after_a_trip_through_csv():
 def test_a_frame_that_is_no_matrix_is_refused(frame, message):
     with pytest.raises(lehr.InputError, match=message):
         lehr.Tsp.from_matrix(frame)
+
+
+def test_axes_as_rows_and_a_column_of_city_numbers_are_not_taken_for_points():
+    xs, ys = np.random.default_rng(0).random((2, 12))
+    for points, remedy in ((xs, ys), "transpose"), (np.c_[1:13, xs, ys], "drop it"):
+        with pytest.raises(lehr.InputError, match=remedy):
+            lehr.Tsp(points)
+        assert lehr.Tsp(points, metric="euclidean").size == len(points)

@@ -293,16 +293,25 @@ def _as_places(points: Any, metric: str | None) -> tuple[Any, Any, str | None]:
 
         points, names, metric = read_places(points, metric)
     points = _numbers("points", points)
-    if metric is None and _looks_like_distances(points):
-        raise InputError(
-            f"points is a square of {len(points):,} × {len(points):,}, as a matrix of distances is; use "
-            f'lehr.Tsp.from_matrix for that, or give metric="euclidean" for points in {len(points):,} dimensions'
-        )
+    if metric is None and points.ndim == 2 and (doubt := _other_meaning(points)):
+        raise InputError(f'{doubt}, or give metric="euclidean" for points in {points.shape[1]:,} dimensions')
     return points, names, metric
 
 
+def _other_meaning(points: NDArray[Any]) -> str:
+    """What this array more likely is than a row of coordinates for each city, with the remedy. Otherwise ""."""
+    rows, columns = points.shape
+    if _looks_like_distances(points):
+        return f"points is a square of {rows:,} × {rows:,}, as a matrix of distances is; use lehr.Tsp.from_matrix"
+    if rows in (2, 3) and columns > 3:
+        return f"points has {rows} rows of {columns:,}, as if each were an axis; transpose it to a row for each city"
+    if columns in (3, 4) and rows > 4 and points[0, 0] in (0, 1) and (np.diff(points[:, 0]) == 1).all():
+        return "the first column of points counts the rows, as if it numbered the cities; drop it"
+    return ""
+
+
 def _looks_like_distances(array: NDArray[Any]) -> bool:
-    if array.ndim != 2 or not 2 < len(array) == array.shape[1]:
+    if not 2 < len(array) == array.shape[1]:
         return False
     if len(array) >= _SURELY_A_MATRIX:
         return True
