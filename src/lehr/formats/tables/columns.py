@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from lehr.base.errors import InputError
 from lehr.base.ordering import category_order
 from lehr.formats.tables.categories import category_keys, matched, tidied, usual_spellings
-from lehr.formats.tables.cells import as_written, is_missing, is_number
+from lehr.formats.tables.cells import as_written, float_or_nan, is_missing, is_number
 
 Cells = NDArray[Any]
 ROW_NUMBERS, IDENTIFIERS, DATES, FREE_TEXT = "row numbers", "identifiers", "dates or times", "free text"
@@ -53,6 +53,10 @@ _DATE = re.compile(
 )
 _TIME = re.compile(_CLOCK, re.IGNORECASE)
 _PACKED_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+_DATED = re.compile(r"(.* )?(date|datetime|timestamp|dob)|date (of .*|time|\w+ed)")
+_TO_DATE = re.compile(r"\bto date")
+# A spreadsheet counts days from the end of 1899. These are the years 1910 and 2100, and 1970.
+_FIRST_SERIAL, _LAST_SERIAL, _SERIAL_OF_1970 = 3654, 73051, 25569
 _BAND = re.compile(r"[<>≤≥]=? ?[\d.]+|\d+ ?(\+|or more)|\d+ ?[-\u2013] ?\d+")
 _WITH_UNIT = re.compile(r"[-+]?([$€£¥]?) ?[-+]?\d[\d.,]* ?([%$€£¥]|[^\W\d][^\d\s]{0,5})?")
 
@@ -87,6 +91,8 @@ class ColumnReading(NamedTuple):
         return np.array([meanings[text] for text in texts], object if self.kind == "category" else float)
 
     def _days(self, text: str) -> float:
+        if _FIRST_SERIAL <= (serial := float_or_nan(text)) < _LAST_SERIAL:
+            return serial - _SERIAL_OF_1970
         try:
             moment = datetime.fromisoformat(text.strip() + "-01" * (len(text.strip()) == len("2024-01")))
         except ValueError:
@@ -122,6 +128,8 @@ def why_left_out(name: str, cells: Cells) -> str:
     whole = cells.dtype == float and not (given % 1).any()
     if _ROW_LABELS.fullmatch(words) and (words or not name):
         return ROW_NUMBERS if whole else "row names"
+    if cells.dtype == float and _are_serials(words, given):
+        return DATES
     if cells.dtype == float and not whole:
         return ""
     distinct = np.unique(given) if whole else set(given)
@@ -218,6 +226,12 @@ def _are_dates(words: str, given: Cells, kinds: int) -> bool:
     return 2 * sum(bool(_DATE.fullmatch(text) or (kinds > FEW and _TIME.fullmatch(text))) for text in sample) > len(
         sample
     )
+
+
+def _are_serials(words: str, given: Cells) -> bool:
+    """Whether these are a spreadsheet's dates that have lost their format, as they do when pasted as values."""
+    named = _DATED.fullmatch(words) and not _TO_DATE.search(words)
+    return bool(named and given.min() >= _FIRST_SERIAL and given.max() < _LAST_SERIAL and len(np.unique(given)) > 2)
 
 
 def _refuse_units(name: str, given: Cells) -> None:
