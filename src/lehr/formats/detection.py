@@ -9,7 +9,7 @@ from lehr.formats.request import ReadRequest
 from lehr.formats.source import NPY, ZIP, Source
 from lehr.formats.tables.cells import is_number, is_text
 from lehr.formats.tables.delimited import DELIMITERS
-from lehr.formats.tables.table import MAX_TITLE_ROWS, name_key
+from lehr.formats.tables.table import MAX_TITLE_ROWS, TOTALS, name_key
 from lehr.formats.tours.columns import USUAL_NAMES, qualified_axes
 
 # After any comments, a header, or a hard clause of the form that has none.
@@ -173,6 +173,9 @@ def has_named_ends(source: Source) -> bool:
     if lines and ATTRIBUTES.search(lines[-1]):
         return True
     rows = [[cell for cell in row if cell.strip()] for row in first_rows(source)]
+    # A row of totals is shorter than the edges, and their reader names it.
+    if len(rows) > 2 and len(rows[-1]) < len(rows[-2]) and name_key(rows[-1][0]) in TOTALS:
+        rows.pop()
     rows = [row for row in rows if len(row) == len(rows[-1])]
     # The first of these may be a header.
     rows = rows[1:] if len(rows) > 1 and not any(map(is_number, rows[0])) and is_number(rows[1][-1]) else rows

@@ -18,7 +18,7 @@ from lehr.formats.rows import NumberRows
 from lehr.formats.source import Source
 from lehr.formats.tables.cells import is_number, is_text
 from lehr.formats.tables.delimited import TextGrid
-from lehr.formats.tables.table import Table
+from lehr.formats.tables.table import TOTALS, Table, name_key
 
 _REMEDY = "give --column weight={}, or --column weight=none for every edge to weigh 1"
 # A vertex may be called #tag or c, so here a comment needs its space, and cannot start with c.
@@ -274,6 +274,9 @@ def _from_table(request: ReadRequest, table: Table) -> Entries:
     if ends[0] == ends[1] or weight in ends:
         raise request.source.error("the source, the target and the weight each need a column of their own")
     columns = ends if weight is None else [*ends, weight]
+    last = [name_key(cell) for cell in table.row(len(table) - 1) if cell.strip()]
+    if 1 < len(last) < len(columns) and last[0] in TOTALS:
+        raise request.source.error("this looks like a row of totals; delete it", table.line(len(table) - 1))
     labels = [name for pair in zip(*map(table.text, ends), strict=True) for name in pair]
     if not any(map(is_text, {*labels})):
         return read_uncounted(replace(request, source=table.as_numbers(columns)), len(columns))
