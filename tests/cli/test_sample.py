@@ -110,3 +110,10 @@ def test_an_interrupted_warm_up_leaves_an_earlier_file_alone(monkeypatch):
     Path("a.csv").write_text("earlier")
     assert run("--out", "a.csv").exit_code == 130
     assert Path("a.csv").read_text() == "earlier"
+
+
+def test_the_column_of_weights_can_be_chosen():
+    Path("roads.csv").write_text("source,target,km\na,b,5\nb,d,1\na,d,2\n")
+    assert "--column weight=km" in run(file="roads.csv").output
+    chosen, plain = run("--json", "--column", "weight=km", file="roads.csv"), run("--json")
+    assert json.loads(chosen.stdout)["log_evidence"] == pytest.approx(json.loads(plain.stdout)["log_evidence"])

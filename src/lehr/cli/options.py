@@ -70,13 +70,6 @@ problem_file = _together(
     click.option(
         "--instance", type=int, metavar="N", help="Which problem of a bundle, or sheet of a workbook, from 1."
     ),
-    click.option("--maximize/--minimize", default=None, help="The sense of a QUBO or model, in place of its file's."),
-)
-
-tour = _together(
-    click.option("--open", "closed", flag_value=False, default=None, help="Do not return to the first city."),
-    click.option("--first", metavar="NAME", help="The city at which a tour begins."),
-    click.option("--last", metavar="NAME", help="The city at which an open path ends."),
     click.option(
         "--column",
         "columns",
@@ -85,6 +78,13 @@ tour = _together(
         help="The column that holds x, y, z, latitude, longitude or name. For a table of edges, source, target or "
         "weight; weight=none makes every edge weigh 1. May be repeated.",
     ),
+    click.option("--maximize/--minimize", default=None, help="The sense of a QUBO or model, in place of its file's."),
+)
+
+tour = _together(
+    click.option("--open", "closed", flag_value=False, default=None, help="Do not return to the first city."),
+    click.option("--first", metavar="NAME", help="The city at which a tour begins."),
+    click.option("--last", metavar="NAME", help="The city at which an open path ends."),
 )
 
 graph = _together(

@@ -41,8 +41,8 @@ def sample(
 ) -> None:
     """Draw states of the problem in FILE with probability exp(-energy / T) / Z, and give log Z.
 
-    The energy is the objective, or minus the objective if that is maximised. FILE may be gzipped, or - for standard
-    input. Ctrl-C stops the chains and keeps the draws so far.
+    The energy is the objective, or minus the objective if that is maximised. FILE may be compressed, or - for
+    standard input. Ctrl-C stops the chains and keeps the draws so far.
     """
     from lehr.formats import draws
 
