@@ -53,6 +53,10 @@ def fitted(frame, **options):
         ("visit_date", DAYS.dt.strftime("%Y%m%d").astype(int), "left out", "dates or times"),
         ("Date", 45000 + SHUFFLED // 2, "left out", "dates or times"),
         ("order date", 45000 + SHUFFLED / 7, "left out", "dates or times"),
+        ("created_at", 1_700_000_000 + 999 * SHUFFLED, "left out", "dates or times"),
+        ("timestamp", 1_700_000_000_000 + SHUFFLED, "left out", "dates or times"),
+        ("timestamp", SHUFFLED / 7, "number", ""),
+        ("...1", COUNT + 1, "left out", "row numbers"),
         ("sales to date", 45000 + 9 * SHUFFLED, "number", ""),
         *((name, COUNT, "number", "counts the rows") for name in ("dose", "t", "time index", "atomic number")),
         ("year", 1950 + COUNT, "number", ""),
@@ -85,8 +89,8 @@ def test_what_is_left_out_changes_nothing_and_can_be_kept(births):
     assert model.samples_.labels[4:] == ["id", "seen", "race=2", "race=10"]
     as_typed = frame.assign(seen=DAYS.astype(str), race=frame["race"] * 1.0)
     assert np.array_equal(model.predict_proba(as_typed), model.predict_proba(frame))
-    serials = frame.assign(seen=(DAYS - pd.Timestamp("1899-12-30")).dt.days)
-    assert np.array_equal(model.predict_proba(serials), model.predict_proba(frame))
+    for serials in (DAYS - pd.Timestamp("1899-12-30")).dt.days, (DAYS - pd.Timestamp(0)).dt.total_seconds():
+        assert np.array_equal(model.predict_proba(frame.assign(seen=serials)), model.predict_proba(frame))
     with pytest.raises(lehr.InputError, match="write dates as 2024-01-31"):
         fitted(frame.assign(seen=DAYS.dt.strftime("%m/%d/%Y")), keep=["seen"])
     with pytest.raises(lehr.InputError, match="categorical names 'rase'"):

@@ -53,10 +53,9 @@ _DATE = re.compile(
 )
 _TIME = re.compile(_CLOCK, re.IGNORECASE)
 _PACKED_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
-_DATED = re.compile(r"(.* )?(date|datetime|timestamp|dob)|date (of .*|time|\w+ed)")
-_TO_DATE = re.compile(r"\bto date")
-# A spreadsheet counts days from the end of 1899. These are the years 1910 and 2100, and 1970.
-_FIRST_SERIAL, _LAST_SERIAL, _SERIAL_OF_1970 = 3654, 73051, 25569
+_DATED = re.compile(r"(.* )?(date|datetime|timestamp|dob|unix ?time|\w+ed (at|on))|date (of .*|time|\w+ed)")
+# A spreadsheet's days, and Unix seconds and milliseconds: their usual range, their value in 1970, and a day's length.
+_SERIALS = ((3654, 73051, 25569, 1), (6e8, 4e9, 0, 86_400), (6e11, 4e12, 0, 86_400_000))
 _BAND = re.compile(r"[<>≤≥]=? ?[\d.]+|\d+ ?(\+|or more)|\d+ ?[-\u2013] ?\d+")
 _WITH_UNIT = re.compile(r"[-+]?([$€£¥]?) ?[-+]?\d[\d.,]* ?([%$€£¥]|[^\W\d][^\d\s]{0,5})?")
 
@@ -91,8 +90,10 @@ class ColumnReading(NamedTuple):
         return np.array([meanings[text] for text in texts], object if self.kind == "category" else float)
 
     def _days(self, text: str) -> float:
-        if _FIRST_SERIAL <= (serial := float_or_nan(text)) < _LAST_SERIAL:
-            return serial - _SERIAL_OF_1970
+        serial = float_or_nan(text)
+        for low, high, origin, day in _SERIALS:
+            if low <= serial < high:
+                return (serial - origin) / day
         try:
             moment = datetime.fromisoformat(text.strip() + "-01" * (len(text.strip()) == len("2024-01")))
         except ValueError:
@@ -126,7 +127,8 @@ def why_left_out(name: str, cells: Cells) -> str:
     if not len(given):
         return "no values"
     whole = cells.dtype == float and not (given % 1).any()
-    if _ROW_LABELS.fullmatch(words) and (words or not name):
+    # R's readr calls a first column that has no name "...1".
+    if name == "...1" or (_ROW_LABELS.fullmatch(words) and (words or not name)):
         return ROW_NUMBERS if whole else "row names"
     if cells.dtype == float and _are_serials(words, given):
         return DATES
@@ -229,9 +231,10 @@ def _are_dates(words: str, given: Cells, kinds: int) -> bool:
 
 
 def _are_serials(words: str, given: Cells) -> bool:
-    """Whether these are a spreadsheet's dates that have lost their format, as they do when pasted as values."""
-    named = _DATED.fullmatch(words) and not _TO_DATE.search(words)
-    return bool(named and given.min() >= _FIRST_SERIAL and given.max() < _LAST_SERIAL and len(np.unique(given)) > 2)
+    """Whether these are Unix times, or a spreadsheet's dates that have lost their format."""
+    if not _DATED.fullmatch(words) or "to date" in words:
+        return False
+    return any(low <= given.min() and given.max() < high for low, high, _, _ in _SERIALS) and len(set(given)) > 2
 
 
 def _refuse_units(name: str, given: Cells) -> None:
