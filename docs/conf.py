@@ -6,7 +6,7 @@ import inspect
 import lehr
 
 # Lehr makes these itself, so their constructors are no part of the interface.
-RETURNED = ["Decryption", "Drawing", "Language", "Progress", "Result", "Samples"]
+RETURNED = ["ConstrainedResult", "Decryption", "Drawing", "Language", "Progress", "Result", "Samples"]
 _BINARY = "evaluate size to_ising to_maxcut to_qubo"
 # These classes also serve Lehr's own searches, through further members that are not for users.
 _ONLY = {
@@ -19,7 +19,7 @@ _ONLY = {
     "Problem": "evaluate",
     "Density": "check_gradient evaluate from_jax",
     "Language": "load save train",
-    **dict.fromkeys(["Bits", "Integers", "Permutation", "Reals", "Schedule"], ""),
+    **dict.fromkeys(["Bits", "ConstrainedResult", "Integers", "Permutation", "Reals", "Schedule"], ""),
 }
 PUBLIC = {f"lehr.{name}": getattr(lehr, name) for name in lehr._HOMES}
 for adapter in lehr.dimod, lehr.pulp, lehr.pyomo, lehr.cpmpy:

@@ -76,7 +76,8 @@ def test_every_fitted_attribute_property_and_field_of_a_result_is_described(name
     shown = {member for member in SITE["public_members"](cls) if not callable(getattr(cls, member))}
     wanted = fitted_attributes(cls) | shown
     if cls.__name__ in SITE["RETURNED"] and dataclasses.is_dataclass(cls):
-        wanted |= {field.name for field in dataclasses.fields(cls) if not field.name.startswith("_")}
+        own = inspect.get_annotations(cls)
+        wanted |= {field.name for field in dataclasses.fields(cls) if field.name in own and field.name[0] != "_"}
     described = entries(cls, "Attributes") | {member for member in shown if inspect.getdoc(getattr(cls, member))}
     missing = wanted - described
     assert not missing

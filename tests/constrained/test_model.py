@@ -114,3 +114,50 @@ def test_mistakes_are_named(arguments, message):
 def test_a_qubo_does_not_drop_a_weight():
     with pytest.raises(lehr.InputError, match=r"needs a lehr\.Model"):
         lehr.Qubo([1, 2], constraints=Constraint([1, 1], ub=1, weight=3))
+
+
+def test_pandas_rows_go_by_their_names():
+    costs, needs = pd.Series({"oats": 1, "milk": 2, "eggs": 9}), pd.Series({"fat": 4, "iron": 6})
+    table = pd.DataFrame({"eggs": [0, 1], "milk": [0, 2], "oats": [3, 0]}, index=["iron", "fat"])
+    by_rows = [Constraint(table.loc[name], lb=need, ub=None) for name, need in needs.items()]
+    for rules in Constraint(table, lb=needs), Constraint(table[["milk", "oats"]], lb=needs), by_rows:
+        assert lehr.solve(Model(costs, constraints=rules)).as_dict() == {"oats": 2, "milk": 2, "eggs": 0}
+    with pytest.raises(lehr.InputError, match="names 'egg'"):
+        Model(costs, constraints=Constraint(table.rename(columns={"eggs": "egg"}), lb=needs))
+
+
+def test_a_proof_of_infeasibility_ends_a_timed_search():
+    rules = [Constraint(1 - np.eye(3), lb=2), Constraint(np.ones(3), ub=2.9)]
+    result = lehr.solve(Model(np.ones(3), constraints=rules), seconds=60, seed=0)
+    assert (result.infeasible, result.stop) == (True, "done")
+
+
+def piecewise():
+    """Four piecewise-linear costs of amounts that sum to 17.5, by weights on their points and a bit for each piece."""
+    points, each = np.array([5, 3, 6, 1, 7, 0, 4, 9]), np.eye(4)
+    rules = [
+        Constraint(np.kron(each, [np.repeat([1, 0], [8, 7]), np.repeat([0, 1], [8, 7])]), 1, 1),
+        Constraint(np.kron(each, np.c_[np.eye(8), -np.eye(8, 7) - np.eye(8, 7, -1)]), ub=0),
+        Constraint(np.tile(np.r_[:8, np.zeros(7)], 4), 17.5, 17.5),
+    ]
+    costs = np.kron([1, 2, 3, 4], np.r_[points, np.zeros(7)])
+    return Model(costs, integrality=np.tile(np.arange(15) >= 8, 4), bounds=(0, 1), constraints=rules)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_answer_gains_nothing_from_tolerances(seed):
+    assert lehr.solve(piecewise(), seed=seed).value == pytest.approx(3.5, abs=1e-8)
+
+
+def test_the_best_few_differ_in_their_integers():
+    model = piecewise()
+    solutions = lehr.solve(model, seed=0, top=8).top_solutions
+    assert len(np.unique(solutions[:, model.integer], axis=0)) == len(solutions) > 1
+
+
+def test_reals_keep_bounds_beyond_the_limit_of_integers():
+    model = Model([1e-12, 1], Q=[[0, 0], [0, 1]], bounds=([5e12, 0], None), constraints=Constraint([1e-13, 1], lb=1))
+    seen = []
+    result = lehr.solve(model, seed=0, callback=lambda progress: seen.append(progress.value))
+    assert result.value == pytest.approx(5.75)
+    assert min(seen) > 5.7

@@ -130,7 +130,9 @@ def listed(violated: Mapping[Hashable, float]) -> str:
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class ConstrainedResult(Result):
-    """A `Result` whose solution, if it is not `feasible`, is the state that came nearest to being so.
+    """What `solve` gives for a problem with constraints: a `Result` with three more fields.
+
+    If it is not `feasible`, its solution is the state that came nearest to being so.
 
     Attributes:
         violated: For each constraint that it breaks, how far its sum is too high, or too low as a negative number.

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lehr.constrained.form import Completing, Presolved
+from lehr.constrained.form import Completing, Presolved, StandardForm
 
 _ELITES = 8
+# A state is exact if it uses at most this share of any tolerance; and tolerances can gain that share of its value.
+_EXACT, _GAINED = 0.01, 1e-5
 
 
 class ScoredState(NamedTuple):
@@ -69,3 +71,42 @@ class FeasiblePool:
         # The best state may be given twice.
         order = np.lexsort((energies, violations))[: self._count + 1]
         return [ScoredState(float(violations[k]), energies[k].item(), states[k].tobytes()) for k in order]
+
+
+class MixedPool(FeasiblePool):
+    """For a form with reals, which can vary a state by as little as one likes, and gain from a row's tolerance."""
+
+    def __init__(self, presolved: Presolved, form: StandardForm, top: int, starts: NDArray[Any]) -> None:
+        self._form, self._top, self._exact = form, top, list[ScoredState]()
+        self._allowed = np.where(abs(form.matrix) @ ~form.integer > 0, _EXACT * form.tolerance, np.inf)
+        super().__init__(presolved, top, starts)
+
+    def add(self, states: NDArray[Any], run: int | None = None) -> ScoredState | None:
+        best = super().add(states, run)
+        if best and not best.violation and all(best < each for each in self._exact) and self._is_exact(best):
+            self._exact = [best]
+        return best
+
+    def merged(self, entries: Iterable[ScoredState]) -> list[ScoredState]:
+        """Of the k best, each differs from the others in some integer."""
+        if self._top < 2:
+            return super().merged(entries)
+        firsts: dict[bytes, ScoredState] = {}
+        for entry in sorted((*entries, *self.kept)):
+            firsts.setdefault(self.state(entry)[self._form.integer].tobytes(), entry)
+        return list(firsts.values())[: self._count]
+
+    def prefer_exact(self, goal: float) -> None:
+        """Drop the states that beat the best exact one only by what tolerances give, unless the goal needs them."""
+        for exact in self._exact:
+            costs = np.abs(self._form.linear[self._form.linear != 0])
+            size = abs(self._presolved.value(exact.energy)) + (costs.min() if len(costs) else 0)
+            if exact.energy - self.best <= _GAINED * size and not self.best <= goal < exact.energy:
+                self.kept = [entry for entry in self.kept if entry > exact]
+                self.kept = self.merged([exact])
+
+    def _is_exact(self, entry: ScoredState) -> bool:
+        form = self._form
+        sums = form.sums(self.state(entry))
+        below, above = (form.low - sums > self._allowed), (sums - form.high > self._allowed)
+        return not ((below & np.isinf(form.under)) | (above & np.isinf(form.over))).any()

@@ -1,7 +1,7 @@
 """A model's constraints: as users give them, and joined into one sparse system."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lehr.base.errors import InputError
-from lehr.binary.coefficients import Labels, as_terms, is_mapping, positions
+from lehr.binary.coefficients import Labels, as_terms, by_label, is_mapping, matching, positions
 from lehr.binary.constraints import Constraints, as_block, numbered
 
 Vector = NDArray[np.float64]
@@ -22,7 +22,8 @@ class Constraint:
 
     Args:
         A: A vector or a `{label: coefficient}` mapping for one row, or a matrix for several. `None` for no linear part.
-        lb: The lower bound, or one for each row.
+            A Series or a data frame's columns go by their names.
+        lb: The lower bound, or one for each row. `None` is no bound.
         ub: The upper bound.
         Q: For one row, its products: a square matrix or a `{(label, label): coefficient}` mapping.
         weight: Makes the rows soft: each may be broken, at this cost for each unit. One number, or one for each row.
@@ -164,7 +165,7 @@ def as_rows(given: Any, labels: Labels) -> tuple[Rows, list[OrderedSet]]:
                 "constraints must be scipy.optimize.LinearConstraint, lehr.Constraint or lehr.Sos, "
                 f"not {type(each).__name__}"
             )
-        each = each if isinstance(each, Constraint) else Constraint(each.A, each.lb, each.ub)
+        each = _aligned(name, each, places) if isinstance(each, Constraint) else Constraint(each.A, each.lb, each.ub)
         block = places.row(name, each.A or {}) if each.A is None or is_mapping(each.A) else None
         blocks.append(block or _entries(as_block(name, each.A, len(labels))))
         count = len(blocks[-1][0])
@@ -206,6 +207,24 @@ class _Places:
         return terms.rows, terms.columns, terms.values
 
 
+def _aligned(name: Hashable, given: Constraint, places: _Places) -> Constraint:
+    """pandas objects go by their names: columns by the variables', and bounds and weights by the rows'."""
+    A, labels = given.A, places.labels
+    if not hasattr(A, "columns"):
+        return replace(given, A=by_label(A, labels)) if hasattr(A, "to_dict") else given
+    fields, names = {}, list(A.columns)
+    for field in ("lb", "ub", "weight") if hasattr(A, "index") else ():
+        fields[field] = by_label(getattr(given, field), list(A.index))
+    block = as_block(name, A, len(names))
+    if len(names) == len(labels) and (order := matching(names, labels)) is not None:
+        block = block[:, order]
+    elif not isinstance(labels, range) and names != list(range(len(names))):
+        block = sparse.csr_array(
+            (block.data, places.of(name, names)[block.indices], block.indptr), (len(A), len(labels))
+        )
+    return replace(given, A=block, **fields)
+
+
 def _entries(block: sparse.csr_array) -> tuple[Any, Any, Any]:
     return np.diff(block.indptr), block.indices, block.data
 
@@ -228,8 +247,8 @@ def _row_fields(name: Hashable, given: Constraint, count: int, places: _Places) 
         if not (isinstance(given.when, tuple | list) and len(given.when) == 2 and given.when[1] in (0, 1)):
             raise InputError(f"the when of constraint {name!r} must be (label, 0) or (label, 1), not {given.when!r}")
         indicator, trigger = places.of(name, given.when[:1])[0], given.when[1]
-    fields = {"lb": given.lb, "ub": given.ub, "weight": np.inf if given.weight is None else given.weight}
-    checked = [_numbers(name, field, value, count) for field, value in fields.items()]
+    fields = ("lb", given.lb, -np.inf), ("ub", given.ub, np.inf), ("weight", given.weight, np.inf)
+    checked = [_numbers(name, field, absent if value is None else value, count) for field, value, absent in fields]
     return checked + [np.full(count, value, np.float64) for value in (given.penalty == "squared", indicator, trigger)]
 
 

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from lehr.binary.search import summarise
 from lehr.constrained.form import Presolved
 from lehr.constrained.heuristic import Fit, Heuristic, Turn, Walk
-from lehr.constrained.pool import FeasiblePool
+from lehr.constrained.pool import FeasiblePool, MixedPool
 from lehr.constrained.portfolio import PlannedTurn, TurnPlanner
+from lehr.constrained.presolved import PresolvedModel
 from lehr.run.budget import now
 from lehr.run.families import SolveOptions
 from lehr.run.restarts import PERSISTENCE, most_tasks
@@ -56,7 +57,10 @@ class ConstrainedSearch:
         self._presolved, self._options = presolved, options
         self._heuristics = [each for each in heuristics if each.fit == Fit.SPECIALIST] or list(heuristics)
         self._whole = whole = whole or self._heuristics[0].whole
-        self._pool = FeasiblePool(presolved, options.top, starts)
+        if isinstance(presolved, PresolvedModel) and not presolved.form.integer.all():
+            self._pool: FeasiblePool = MixedPool(presolved, presolved.form, options.top, starts)
+        else:
+            self._pool = FeasiblePool(presolved, options.top, starts)
         runs = budget.runs or (budget.threads if budget.seconds else USUAL_RUNS)
         self._runs = min(runs, most_tasks(budget, presolved.sweep_seconds))
 
@@ -144,14 +148,18 @@ class ConstrainedSearch:
 
     def _goal(self) -> float:
         """The energy at which to stop: the target's, or one that cannot be beaten unless the k best are wanted."""
-        rounding, target = self.problem.rounding, self._options.budget.target
-        floor = self._bound() + rounding if self._options.top < 2 and self._bound() < math.inf else -math.inf
+        bounded = self._options.top < 2 and self._bound() < math.inf
+        return max(self._bound() + self.problem.rounding if bounded else -math.inf, self._target())
+
+    def _target(self) -> float:
+        problem, target = self.problem, self._options.budget.target
         if target is None:
-            return floor
-        return max(floor, float((-1 if self.problem.maximize else 1) * (target - self._presolved.value(0)) - rounding))
+            return -math.inf
+        return float((-1 if problem.maximize else 1) * (target - self._presolved.value(0)) - problem.rounding)
 
     def _is_settled(self) -> bool:
-        return self._pool.best <= self._goal() and self._turns > 0
+        hopeless = self._pool.best == self._bound() == math.inf
+        return (hopeless or self._pool.best <= self._goal()) and self._turns > 0
 
     def _collect(self) -> None:
         record = self._pool.kept[0]
@@ -190,9 +198,12 @@ class ConstrainedSearch:
             return Outcome(
                 misses[0], values, infeasible=presolved.infeasible or self._bound() == math.inf, misses=misses
             )
+        # A proof that nothing is feasible, beside a state that is, has been made with other tolerances.
+        optimal = pool.best <= self._bound() + problem.rounding < math.inf and presolved.resolves
+        if isinstance(pool, MixedPool):
+            pool.prefer_exact(self._target())
         solutions = [presolved.solution(pool.state(each)) for each in pool.kept[: max(top, 1)] if not each.violation]
         energies, exact = np.array(list(pool.runs.values()) or [pool.best]), problem.evaluate(solutions[0])
         values = (np.minimum if problem.maximize else np.maximum)(presolved.value(energies), exact)
         values[energies.argmin()] = exact
-        optimal = pool.best <= self._bound() + problem.rounding and presolved.resolves
         return Outcome(solutions[0], values, solutions[:top], optimal=optimal)

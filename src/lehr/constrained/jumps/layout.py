@@ -104,7 +104,8 @@ def new_state(form: StandardForm, layout: JumpLayout, start: NDArray[Any], gener
     """The kernel works out the sums, the slopes and the weights when it begins."""
     variables, rows = np.zeros(form.size, VARIABLE), np.zeros(len(form.low), ROW)
     variables["value"], variables["integer"], variables["curvature"] = start, form.integer, form.couplings.diagonal()
-    variables["lower"], variables["upper"] = np.clip([form.lower, form.upper], -MAX_INTEGER, MAX_INTEGER)
+    variables["lower"] = np.maximum(form.lower, np.minimum(form.upper, 0) - MAX_INTEGER)
+    variables["upper"] = np.minimum(form.upper, np.maximum(form.lower, 0) + MAX_INTEGER)
     rows["soft"], rows["squared"] = form.soft, form.squared
     rows["margin"] = np.where(np.isinf(form.under) | np.isinf(form.over), form.tolerance / 2, 0)
     rows["low"] = form.low - rows["margin"] * np.isinf(form.under)

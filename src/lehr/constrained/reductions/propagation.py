@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from lehr.binary.constraints import Constraints
 from lehr.constrained.reductions.draft import Draft, InfeasibleError
 from lehr.constrained.reductions.terms import Mask
 from lehr.constrained.rows import Indices, Vector
@@ -27,6 +28,14 @@ def implied_bounds(draft: Draft) -> tuple[Vector, Vector]:
     rows = draft.starts, terms.columns, terms.values, low, high, draft.tolerance
     if not _propagate(*rows, lower, upper, draft.integer, passes):
         raise InfeasibleError
+    return lower, upper
+
+
+def tightened(rows: Constraints, lower: Vector, upper: Vector, integer: Mask) -> tuple[Vector, Vector]:
+    """The bounds that some linear rows imply. If they contradict each other, those reached by then."""
+    lower, upper, matrix = lower.copy(), upper.copy(), rows.matrix
+    entries = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data
+    _propagate(*entries, rows.low, rows.high, rows.tolerance, lower, upper, integer, _PASSES)
     return lower, upper
 
 

@@ -8,7 +8,6 @@ from scipy import sparse
 
 from lehr.base.errors import InputError
 from lehr.binary.constraints import Constraints
-from lehr.constrained.bounds import pinned
 from lehr.constrained.model import REAL, Model
 from lehr.constrained.rows import Indices, ProductTerms, Rows, Vector
 from lehr.formats.lp.cplex import parse_lp
@@ -117,7 +116,7 @@ class _Program:
             keys = {part[0] for part in (*self.extensions.products, *self.extensions.indicators)}
             plain = ~np.isin(np.arange(len(names)), self._rows(keys)[0])
             rows = Constraints(self.matrix, self.row_low, np.where(plain, self.row_high, np.inf), names)
-            values[dummies] = pinned(rows, self.low, self.high)[dummies]
+            values[dummies] = _pinned(rows, self.low, self.high)[dummies]
         values[[self.columns[name] for name in self.extensions.placeholders]] = 0
         return values
 
@@ -151,3 +150,11 @@ class _Program:
             raise InputError(f"{unescaped(unknown[0])[:40]!r} has products or an indicator, but is no L, G or E row")
         rows, factors = zip(*map(known.__getitem__, keys), strict=True)
         return np.array(rows, np.int64), np.array(factors)
+
+
+def _pinned(constraints: Constraints, low: Vector, high: Vector) -> Vector:
+    """The one value that each variable's bounds, or an equation in it alone, leave it; NaN where they leave more."""
+    matrix, values = constraints.matrix, np.full(len(low), np.nan)
+    rows = np.flatnonzero((np.diff(matrix.indptr) == 1) & (constraints.low == constraints.high))
+    values[matrix.indices[matrix.indptr[rows]]] = constraints.low[rows] / matrix.data[matrix.indptr[rows]]
+    return np.where(low == high, low, np.clip(values, low, high))

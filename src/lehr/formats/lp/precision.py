@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lehr.constrained.bounds import Vector, tightened
 from lehr.constrained.model import INTEGER, Model
+from lehr.constrained.reductions.propagation import tightened
+from lehr.constrained.rows import Vector
 from lehr.formats.request import ReadRequest
 
 # PuLP and DOcplex write twelve significant digits.
@@ -36,7 +37,9 @@ def widen_tolerance(request: ReadRequest, model: Model) -> None:
     errors, bound_errors = errors[: matrix.nnz], errors[matrix.nnz :].reshape(bounds.shape)
     reach = np.maximum(np.abs(model.low), np.abs(model.high)).clip(max=1e100)[rows.pairs].prod(axis=1)
     low, high = np.r_[model.low, -reach], np.r_[model.high, reach]
-    low, high = np.nan_to_num(tightened(rows, low, high, whole & (high > low + 1)), posinf=0, neginf=0)
+    if (wide := whole & (high > low + 1)).any():
+        low, high = np.where(wide, tightened(rows, low, high, whole), (low, high))
+    low, high = np.nan_to_num([low, high], posinf=0, neginf=0)
 
     def by_row(values: Vector) -> sparse.csr_array:
         return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
