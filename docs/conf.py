@@ -15,6 +15,8 @@ _ONLY = {
     "Qubo": f"{_BINARY} violations",
     "Model": "evaluate penalties size violations",
     "Polynomial": "evaluate size",
+    "QuadraticAssignment": "evaluate size",
+    "GraphProblem": "evaluate size violations",
     "Tsp": "evaluate from_matrix size",
     "Problem": "evaluate",
     "Density": "check_gradient evaluate from_jax",

@@ -56,9 +56,9 @@ class Run:
     rounds: Callable = lambda: (driver._Driver, "_review")
 
 
-def files_of(runs, moment):
-    """Parametrises a test by `name` and `file`, over every format."""
-    found = [(name, STORED / f"{name}.{moment}.v{version}.lehr") for name in runs for version in VERSIONS]
+def files_of(runs, moment, since=1):
+    """Parametrises a test by `name` and `file`, over every format from `since` on."""
+    found = [(name, STORED / f"{name}.{moment}.v{version}.lehr") for name in runs for version in VERSIONS[since - 1 :]]
     return pytest.mark.parametrize(("name", "file"), found, ids=[file.stem for _, file in found])
 
 
