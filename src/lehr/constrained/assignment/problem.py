@@ -85,7 +85,7 @@ class QuadraticAssignment(Solvable):
         return len(self.labels)
 
     def evaluate(self, solution: Any) -> float:
-        """The cost of a place for each item, given in the order of `labels` or as `{label: place}`."""
+        """The cost of `solution`: a place for each item, in the order of `labels` or as `{label: place}`."""
         places = self.as_state("solution", solution)
         pairs = (self.flow * self.distance[np.ix_(places, places)]).sum()
         return (pairs + self.linear[np.arange(self.size), places].sum()).item()  # type: ignore[no-any-return]
