@@ -135,12 +135,11 @@ class Beam(NamedTuple):
 @inline
 def improve(rules: Rules, lines: StaffLines, beam: Beam, block: int, first: int, last: int, penalty: float) -> bool:
     """Look for cheaper bits from `first` up to `last`, where each unit of a hard total's excess costs the penalty."""
-    count, cost, broken = rules.counts[block], 0.0, False
+    count, cost = rules.counts[block], 0.0
     for total in range(count):
         beam.outside[total] = lines.excess[block, total]
         beam.penalties[total] = min(rules.charges[block, total], penalty)
         cost += beam.penalties[total] * _overrun(beam.outside[total])
-        broken |= beam.outside[total] > ROUNDING and rules.charges[block, total] == math.inf
     for variable in range(first, last):
         if lines.bits[variable]:
             cost += beam.prices[variable]
@@ -148,7 +147,7 @@ def improve(rules: Rules, lines: StaffLines, beam: Beam, block: int, first: int,
                 beam.outside[total] -= rules.weights[variable, total]
     end = lines.nodes[last] if last < rules.starts[block + 1] else TERMINAL
     ceiling = cost - 1e-12 * (abs(cost) + penalty)
-    if _relax(rules, lines, beam, block, first, last, end, ceiling, broken) >= ceiling:
+    if _relax(rules, lines, beam, block, first, last, end, ceiling) >= ceiling:
         return False
     for total in range(count):
         if rules.falling[block, total]:
@@ -156,6 +155,15 @@ def improve(rules: Rules, lines: StaffLines, beam: Beam, block: int, first: int,
                 beam.reduced[variable] = rules.weights[variable, total]
             _measure(rules, block, first, last, end, beam.reduced, beam.distances[total])
     return _search(rules, lines, beam, block, first, last, ceiling)
+
+
+@inline
+def is_broken(rules: Rules, lines: StaffLines, block: int) -> bool:
+    """Whether a line passes a hard total."""
+    broken = False
+    for total in range(rules.counts[block]):
+        broken |= lines.excess[block, total] > ROUNDING and rules.charges[block, total] == math.inf
+    return broken
 
 
 @inline
@@ -188,7 +196,6 @@ def _relax(
     last: int,
     end: int,
     ceiling: float,
-    broken: bool,
 ) -> float:
     """Move the multipliers, leave the distances that go with them, and return the lower bound."""
     count, multipliers, distances = rules.counts[block], lines.multipliers[block], beam.distances[-1]
@@ -222,7 +229,7 @@ def _relax(
         if norm < ROUNDING:
             break
         # The cost of a line that breaks a total says nothing about the best bound.
-        gap = dearest if broken else ceiling - bound
+        gap = dearest if is_broken(rules, lines, block) else ceiling - bound
         step = min(gap / norm, dearest) * left / _PASSES
         for total in range(count):
             multipliers[total] = min(max(multipliers[total] + step * beam.gradient[total], 0.0), beam.penalties[total])

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.constrained.rosters.diagram import DEAD
-from lehr.constrained.rosters.lines import ROUNDING, Beam, Rules, StaffLines, improve
+from lehr.constrained.rosters.lines import ROUNDING, Beam, Rules, StaffLines, improve, is_broken
 from lehr.constrained.rows import Vector
 from lehr.constrained.sparse_rows import SparseRows
 from lehr.jit.decorators import inline, kernel
@@ -24,6 +24,7 @@ PROGRESS = np.dtype(
 )
 # A stretch is from 3 to 11 times as long as the longest row of its diagram.
 SHORTEST_STRETCH, STRETCH_RANGE = 3.0, 8.0
+_WHOLE_IF_BROKEN = 0.25
 # In a cycle the stiffness goes from this share of the finest cost to this many of the dearest, slowly at first.
 _SOFTEST, _STIFFEST, _LINGERING, _CYCLE_GROWTH = 0.5, 2.0, 1.5, 1.3
 _NOISE_OF_STIFFNESS, _NOISE_OF_FINEST, _DUAL_STEP, _PENALTY = 0.1, 0.3, 0.25, 1e4
@@ -165,7 +166,9 @@ def roster_steps(
         progress["visits"] += 1
         if progress["visits"] > blocks:
             length = int(rules.memories[block] * (SHORTEST_STRETCH + STRETCH_RANGE * uniform(market.rng_state))) + 1
-            if length < last - first:
+            # Mending a total may take changes that are far apart, such as giving up one weekend for another.
+            whole = is_broken(rules, lines, block) and uniform(market.rng_state) < _WHOLE_IF_BROKEN
+            if length < last - first and not whole:
                 # Stretches may hang over an end, or the first and last days would seldom be in one.
                 begin = first - length // 2 + pick(market.rng_state, last - first)
                 first = min(max(begin, first), last - length)
