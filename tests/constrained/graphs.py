@@ -24,8 +24,8 @@ def sparse_set(scale=1.0):
 
 def counted_clashes(scale=1.0):
     edges = sparse.triu(nx.to_scipy_sparse_array(nx.gnp_random_graph(100, 0.5, seed=0)))
-    one_each = LinearConstraint(sparse.kron(sparse.eye_array(100), np.ones((1, 5))), 1, 1)
-    return lehr.Qubo(sparse.kron(edges, sparse.eye_array(5)) * scale, constraints=one_each)
+    one_each = LinearConstraint(sparse.kron(sparse.eye_array(100), np.ones((1, 10))), 1, 1)
+    return lehr.Qubo(sparse.kron(edges, sparse.eye_array(10)) * scale, constraints=one_each)
 
 
 def tiny():

@@ -2,7 +2,7 @@
 
 A move pushes a vertex into the set and its neighbours out (Zhou, Hao and Goëffon, 2017). Without weights that is the
 swap-based search of Jin and Hao (2015). A vertex that is pushed out stays out for a while, and longer
-where many moves tie.
+where many swaps cost nothing.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lehr.constrained.rows import Vector
 from lehr.jit.decorators import inline, kernel
-from lehr.jit.scalars import copy_range, count_bits, minimum, widened
+from lehr.jit.scalars import copy_range, count_bits, maximum, minimum, widened
 from lehr.jit.vectors import from_bits, load, lowest_bit, smallest, splat, store, to_bits, where
 from lehr.numerics.random import below, next_word
 
@@ -22,9 +22,9 @@ COUNTERS = np.dtype(
 LANES, STEP_MOVES = 64, 256
 # Every tenure is shorter than this, which is a power of two.
 CALENDAR = 256
-_LEAST_TENURE, _TENURES = 4, 6
+_LEAST_TENURE, _TENURES = 2, 10
 # Now and then any vertex is pushed in, which breaks cycles.
-_MOVES_PER_KICK = 2000
+_MOVES_PER_KICK = 1500
 
 Words = NDArray[np.uint64]
 
@@ -113,13 +113,14 @@ def _nth_bit(words: Words, rank: int) -> int:
 @inline
 def _push(graph: BitGraph, state: SetState, vertex: int, ties: int) -> None:
     counters = state.counters
+    tenures = maximum(_TENURES, ties) if state.losses[vertex] <= 0 else _TENURES
     for word in range(len(state.members)):
         bits = graph.adjacency[vertex, word] & state.members[word]
         while bits:
             leaving = word * LANES + lowest_bit(bits)
             bits &= bits - np.uint64(1)
             _flip(graph, state, leaving, -1)
-            tenure = minimum(_LEAST_TENURE + _draw(state, _TENURES + ties), CALENDAR - 1)
+            tenure = minimum(_LEAST_TENURE + _draw(state, tenures), CALENDAR - 1)
             day = (counters["moves"] + tenure) & (CALENDAR - 1)
             state.links[leaving], state.calendar[day] = state.calendar[day], leaving
     _flip(graph, state, vertex, 1)
