@@ -9,7 +9,7 @@ import statistics
 import lehr
 from benchmarks.harness import benchmark, figure
 
-SECONDS, LONGER, PEER_SECONDS = 2, 5, 4
+SECONDS, LONGER = 2, 5
 # QPLIB lists its best known values to ten digits.
 _DIGITS = 1e-9
 
@@ -63,7 +63,7 @@ def by_cp_sat(objective, rows):
     model.minimize(total(objective, exact=False))
     solver = cp_model.CpSolver()
     # Its portfolio of searches needs eight workers, even on two cores.
-    solver.parameters.max_time_in_seconds, solver.parameters.num_workers = PEER_SECONDS, 8
+    solver.parameters.max_time_in_seconds, solver.parameters.num_workers = SECONDS, 8
     found = solver.solve(model) in (cp_model.OPTIMAL, cp_model.FEASIBLE)
     return {name: solver.value(bit) for name, bit in bits.items()} if found else None
 
@@ -95,5 +95,5 @@ def qplib(settings):
             f"Lehr at the best known, {SECONDS} s": f"{len(gaps) - len(missed)} of {len(gaps)}",
             "median seconds": figure(statistics.median(result.seconds for result in results)),
             f"worst gap of the rest, {LONGER} s": shown(max(later)) if later else "",
-            f"CP-SAT's gap, {PEER_SECONDS} s": shown(gap(*text, peer, best) if peer else math.inf),
+            f"CP-SAT's gap, {SECONDS} s": shown(gap(*text, peer, best) if peer else math.inf),
         }

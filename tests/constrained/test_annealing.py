@@ -10,12 +10,14 @@ from scipy.optimize import LinearConstraint
 import lehr
 from benchmarks.constrained import instances
 from lehr.constrained.annealing.runs import LAX, STRICT, AnnealWalk, StageParameters
-from lehr.constrained.annealing.search import without_conflicts
+from lehr.constrained.annealing.search import offer, without_conflicts
 from lehr.constrained.annealing.spelling import Spelling
 from lehr.constrained.annealing.structure import AnnealStructure
 from lehr.constrained.annealing.temperatures import natural_ladder, pilot_ladder
 from lehr.constrained.presolved import PresolvedModel
 from lehr.numerics.acceptance import variates
+from lehr.run.budget import Budget
+from lehr.run.families import SolveOptions
 from tests.constrained import random_models
 from tests.constrained.test_constrained import KINDS, case
 
@@ -105,6 +107,15 @@ def test_integers_are_spelled_and_read_back():
     spelling = Spelling(form_of(lehr.Model(np.ones(4), integrality=1, bounds=bounds)))
     for state in *bounds, *np.random.default_rng(0).integers(*bounds, (50, 4), endpoint=True):
         assert spelling.states(spelling.bits(np.array(state))[None]).tolist() == [list(state)]
+
+
+@pytest.mark.parametrize(("density", "high", "offered"), [(1, 7, True), (1, 1000, False), (0.05, 7, False)])
+def test_auto_anneals_only_small_integers_with_many_couplings(density, high, offered):
+    couplings = sparse.random_array((30, 30), density=density, rng=0)
+    model = lehr.Model(-np.arange(30), Q=couplings, integrality=1, bounds=(0, high))
+    presolved = PresolvedModel(model, np.full(30, np.nan), keep_all=True)
+    assert bool(offer(presolved, SolveOptions(Budget(), 0))) == offered
+    assert lehr.solve(model, steps=100, seed=0).value < 0
 
 
 @pytest.mark.parametrize("options", [{"method": "anneal"}, {"schedule": "linear"}])

@@ -20,6 +20,7 @@ import lehr
 from benchmarks.constrained.shop_models import random_shop, shop_model
 from lehr.jit.decorators import compile_seconds
 from tests.constrained import assignments, graphs, rotas
+from tests.constrained.test_partitioning import crews
 from tests.instances import random_problem, spin_glass
 from tests.polynomial import problems as polynomials
 from tests.search import problems as own
@@ -78,6 +79,10 @@ def job_shop(scale=1.0):
     model = shop_model(*random_shop(12, 12, 0))
     bounds = model.low, model.high
     return lehr.Model(model.linear * scale, integrality=1, bounds=bounds, constraints=model.constraints)
+
+
+def crew_pairings(scale=1.0):
+    return crews(0, 24, 150, 4, scale)[0]
 
 
 def few_packed(scale=1.0):
@@ -150,6 +155,9 @@ CASES = [
     Case("auto", packed_qubo, steps=60, tiny=tiny_constrained, scatter=0.02),
     Case("anneal", packed_qubo, steps=60, tiny=tiny_constrained, scatter=0.02),
     Case("auto", fixed_qubo, steps=600),
+    Case(
+        "auto", crew_pairings, steps=3000, tiny=tiny_constrained, endless=False, clamps=False, tops=False, scatter=0.05
+    ),
     Case("auto", mixed_knapsack, steps=300, tiny=tiny_constrained, clamps=False, tops=False, scatter=0.02),
     Case("auto", job_shop, steps=200, tiny=tiny_constrained, clamps=False, tops=False, scatter=0.02),
     Case("auto", penalised_qubo, steps=60, scatter=0.02),
@@ -208,7 +216,8 @@ def test_the_value_is_the_solutions_and_the_best_of_all_seen(case):
     result = case.solve(problem, callback=seen.append)
     assert result.value == problem.evaluate(result.solution)
     assert gains(problem, result.values).max() == gains(problem, result.value)
-    assert (np.diff(gains(problem, result.trace["value"])) >= 0).all()
+    trace = gains(problem, result.trace["value"]).tolist()
+    assert trace == sorted(trace)
     assert result.trace["value"][-1] == result.value
     for report in seen:
         assert report.value == pytest.approx(problem.evaluate(report.solution))

@@ -10,7 +10,7 @@ from lehr.binary.coefficients import one_or_several
 from lehr.binary.encoding import clamped_states
 from lehr.binary.problems import Qubo
 from lehr.binary.search import is_over
-from lehr.constrained import unconstrained
+from lehr.constrained import partitioning, unconstrained
 from lehr.constrained.annealing import search as annealing
 from lehr.constrained.assignment import offers as assignment
 from lehr.constrained.colouring import structure as colouring
@@ -41,6 +41,7 @@ OFFERS: list[Offer] = [
     colouring.offer,
     independent.offer,
     rosters.offer,
+    partitioning.offer,
     annealing.offer,
     jumps.offer,
     linear.offer,

@@ -60,7 +60,8 @@ def move_cost(layout: AnnealLayout, state: AnnealState, count: int) -> float:
         cost += sign * state.fields[i]
         for b in range(a):
             both = sign * (1 - 2 * state.bits[np.uint64(move[b])])
-            cost += both * _coupling(layout, move[a], move[b])
+            if layout.group_of[i] < 0 or layout.group_of[i] != layout.group_of[np.uint64(move[b])]:
+                cost += both * _coupling(layout, move[a], move[b])
             if len(layout.entries.partners.places):
                 _add_products(layout, state, move[a], move[b], both)
         for k in range(columns.starts[i], columns.starts[i + np.uint64(1)]):

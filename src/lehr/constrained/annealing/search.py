@@ -20,6 +20,7 @@ from lehr.run.stages import Stage
 _PILOT_SHARE, _EARLY_PILOT_SHARE = 0.06, 0.5
 # With so many couplings and hardly a row to mend, no other heuristic is worth a turn.
 _MANY_COUPLINGS = 2000
+_MOST_BITS, _COUPLINGS_PER_INTEGER, _MOST_BIT_TERMS = 4, 8, 4_000_000
 _MOST_CONFLICTS = 20
 # Charges of more sizes than this are distances or costs, which no state is likely to avoid altogether.
 _MOST_CHARGES = 3
@@ -104,11 +105,18 @@ def without_conflicts(form: StandardForm) -> StandardForm | None:
     )
 
 
+def _suits_bits(form: StandardForm) -> bool:
+    """Whether it has many couplings between small integers, where annealing their bits beats the jump search."""
+    small = form.integer.all() and (form.upper - form.lower < 2**_MOST_BITS).all()
+    terms = (form.couplings.nnz + len(form.pairs)) * _MOST_BITS**2
+    return bool(small and form.couplings.nnz >= _COUPLINGS_PER_INTEGER * form.size and terms <= _MOST_BIT_TERMS)
+
+
 def offer(presolved: PresolvedModel, options: SolveOptions) -> Sequence[Heuristic]:
     """A state with no conflict at all is found soonest by adaptive weights, so with the conflicts as rows."""
     form = presolved.form
     if not form.binary.all():
-        return []
+        return [AnnealHeuristic(each) for each in AnnealRuns.in_each_style(form, options)] if _suits_bits(form) else []
     styles, strict = AnnealRuns.in_each_style(form, options), without_conflicts(form)
     if strict:
         styles.insert(0, AnnealRuns.in_each_style(strict, options)[-1])

@@ -84,7 +84,7 @@ def new_state(
     """The kernel adds up the rows when it begins."""
     form, layout, on = structure.form, structure.layout, np.flatnonzero(bits)
     fields = aligned_zeros((form.size + LANES,), np.float64)
-    fields[: form.size] = form.linear + form.couplings @ bits
+    fields[: form.size] = form.linear + structure.couplings @ bits
     slopes, partners = layout.entries.columns.values, layout.entries.partners
     if len(partners.places):
         slopes = slopes + bits @ sparse.csr_array(partners[::-1], (form.size, len(slopes)))

@@ -56,6 +56,7 @@ class AnnealStructure:
     """What the rows say about counts of variables, and the `layout` that follows.
 
     Attributes:
+        couplings: The form's, less those within a group, whose variables are never on together.
         rows: The form's number for each of the layout's rows.
         low, high: Their bounds, with the tolerance.
         units: What each hard row's sum is multiplied by, to scale its coefficients to about 1.
@@ -86,13 +87,14 @@ class AnnealStructure:
         wide = tight | (one_signed & (np.minimum(bound - least, most - bound) >= _WIDE * typical))
         self.units = 1 / typical
 
-        matrix, groups = _in_full(form.couplings), counts.members()
+        self.couplings = _between_groups(form.couplings, counts.groups.owners)
+        matrix, groups = _in_full(self.couplings), counts.members()
         flip = (len(matrix) * 1e-10 or 1e-9 * form.couplings.nnz / form.size) + 2e-9 * form.products.nnz / form.size
         visit = 1e-8 + 1.5e-8 * (len(groups.places) > 0) + 3e-8 * (self.n_slots > 0)
         visit += 4e-9 * len(entries.row_entries) / form.size
         self.sweep_seconds = 1e-7 + form.size * (visit + flip / 10)
         self.layout = AnnealLayout(
-            couplings=SparseRows.of(form.couplings),
+            couplings=SparseRows.of(self.couplings),
             matrix=matrix,
             entries=entries,
             hard=hard,
@@ -145,6 +147,15 @@ class AnnealStructure:
         matched = np.flatnonzero(taken >= 0)
         state[np.isin(group_of, matched)] = 0
         state[table[matched, taken[matched]] - 1] = 1
+
+
+def _between_groups(couplings: sparse.csr_array, group_of: NDArray[np.int32]) -> sparse.csr_array:
+    if (group_of < 0).all():
+        return couplings
+    groups, kept = np.repeat(group_of, np.diff(couplings.indptr)), couplings.copy()
+    kept.data[(groups >= 0) & (groups == group_of[couplings.indices])] = 0
+    kept.eliminate_zeros()
+    return kept
 
 
 def _in_full(couplings: sparse.csr_array) -> Vector:

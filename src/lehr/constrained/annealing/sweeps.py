@@ -30,6 +30,7 @@ def _sweep(layout: AnnealLayout, state: AnnealState, variates: NDArray[np.float3
     reach = _PAIRING_REACH * temperature + layout.coupling if len(layout.wide) == len(state.rows) else math.inf
     for k in layout.wide:
         reach += (state.rows[k]["rho"] + state.rows[k]["weight"]) * layout.crowding / len(layout.wide)
+    only_groups = len(state.rows) == 0 and len(state.holders) == 1
     for i in range(len(state.bits)):
         word, at, count = next_word(word), np.uint64(i), 1
         threshold, group = temperature * variate(variates, word), widened(layout.group_of[at])
@@ -38,6 +39,8 @@ def _sweep(layout: AnnealLayout, state: AnnealState, variates: NDArray[np.float3
                 continue
             word = next_word(word)
             new, word = other_member(layout, state, group, word), next_word(word)
+            if only_groups and state.fields[new] - state.fields[np.uint32(state.chosen[group])] > threshold:
+                continue
             count = reassignment(layout, state, new, below(word, 1000) < 1000 * layout.exchanging)
         else:
             cost, state.move[0] = flip_cost(columns, state, at), i
