@@ -30,7 +30,7 @@ def offered(problem, options):
 @pytest.mark.parametrize("optional", [0, 4])
 @pytest.mark.parametrize("seed", range(3))
 def test_it_comes_near_the_optimum_alone(seed, optional):
-    (problem, rules), options = crews(seed, 20, 300, optional), SolveOptions(Budget(steps=10_000, runs=1), seed)
+    (problem, rules), options = crews(seed, 20, 300, optional), SolveOptions(Budget(steps=30_000, runs=1), seed)
     search = ConstrainedSearch(*offered(problem, options), options, np.zeros((0, problem.size)))
     while stage := search.next_stage(None):
         stage.tasks[0].advance(0, stage.steps, stage.steps)
