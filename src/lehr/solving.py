@@ -116,6 +116,10 @@ def _default_search(problem: Solvable, family: Family[Any]) -> Callable[[Any, So
             from lehr.constrained.penalties.search import begin_search
 
             return begin_search
+    if problem.kind is Kind.MODEL:
+        from lehr.constrained.penalties import models
+
+        return models.begin_search
     return family.begin_search
 
 

@@ -122,6 +122,32 @@ def test_the_edges_of_an_independent_set_become_exclusions():
     assert np.isinf(found.low).all()
 
 
+def test_a_vertex_cover_is_the_opposite_of_an_independent_set():
+    edges = nx.to_numpy_array(nx.gnp_random_graph(40, 0.3, seed=0))
+    problem = lehr.Qubo(edges + np.diag(1 - 2 * edges.sum(axis=1)), edges.sum())
+    found = recovered(problem)
+    assert np.array_equal(np.triu((found.rows.T @ found.rows).toarray(), 1) > 0, np.triu(edges) > 0)
+    assert (found.objective.offset, set(found.objective.linear), found.objective.couplings.nnz) == (40, {-1}, 0)
+    assert problem.evaluate(found.completed(np.eye(1, 40, dtype=bool))[0] * 1) == 39
+
+
+def test_a_tour_is_found_whichever_way_its_spins_point():
+    original, distances = tour(20, 0)
+    bqm = with_penalties(original).change_vartype("SPIN", inplace=False)
+    bqm.add_linear_from([(label, -2 * bias) for label, bias in bqm.linear.items()])
+    problem, best = shuffled(bqm, 0), lehr.solve(lehr.Tsp.from_matrix(distances), seed=0).value
+    assert set(recovered(problem).high) == {1}
+    assert (result := lehr.solve(problem, steps=300, seed=0)).value == best
+    assert lehr.solve(problem, clamp={0: -1}, steps=300, seed=0).value <= 1.1 * best
+    assert lehr.solve(problem, start=result.solution, steps=1, seed=0).value == best
+
+
+def test_a_model_with_no_rows_has_its_penalties_found_too():
+    original, best = instances.knapsack(60, 0)
+    result = lehr.solve(lehr.Model.from_qubo(shuffled(with_penalties(original), 0)), steps=2000, seed=0)
+    assert (result.value, result.optimal) == (-best, False)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_cliques_are_maximal_and_cover_the_edges(seed):
     graph = nx.gnp_random_graph(25, 0.25, seed=seed)

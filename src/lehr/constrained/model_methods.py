@@ -35,7 +35,6 @@ Offer = Callable[[PresolvedModel, SolveOptions], Sequence[Heuristic]]
 # Heuristics take their turns in this order. Once a specialist is on offer, no more are asked for.
 # `linear` is last, so that it polishes the reals of whatever the others find.
 OFFERS: list[Offer] = [
-    unconstrained.offer,
     scheduling.offer,
     assignment.offer,
     colouring.offer,
@@ -48,7 +47,8 @@ OFFERS: list[Offer] = [
 ]
 
 
-def begin_search(problem: Model | Qubo, options: SolveOptions) -> Search:
+def begin_search(problem: Model | Qubo, options: SolveOptions, first: Offer = unconstrained.offer) -> Search:
+    """With "auto", the `first` offer comes before all others."""
     presolved = PresolvedModel(problem, _clamped(problem, options.clamp), keep_all=options.top > 1)
     given = [] if options.start is None else [problem.as_state("start", each) for each in one_or_several(options.start)]
     starts = np.array([presolved.state(each) for each in given])
@@ -60,7 +60,7 @@ def begin_search(problem: Model | Qubo, options: SolveOptions) -> Search:
         # With no hope of a feasible state, the usual work is enough to find a near one.
         budget = replace(budget, seconds=None, target=None)
     options = options._replace(budget=with_listed_steps(budget, options.schedule))
-    return ConstrainedSearch(presolved, heuristics_for(presolved, options), options, starts)
+    return ConstrainedSearch(presolved, heuristics_for(presolved, options, first), options, starts)
 
 
 def _clamped(problem: Model | Qubo, clamp: Any) -> Vector:
@@ -69,11 +69,13 @@ def _clamped(problem: Model | Qubo, clamp: Any) -> Vector:
     return np.where(*clamped_states(problem, {} if clamp is None else clamp), np.nan)
 
 
-def heuristics_for(presolved: PresolvedModel, options: SolveOptions) -> list[Heuristic]:
+def heuristics_for(
+    presolved: PresolvedModel, options: SolveOptions, first: Offer = unconstrained.offer
+) -> list[Heuristic]:
     if options.method == "anneal" or not options.schedule.is_default:
         return [*unconstrained.offer(presolved, options)] or [annealing.AnnealingAlone(presolved, options)]
     heuristics: list[Heuristic] = []
-    for offer in OFFERS:
+    for offer in first, *OFFERS:
         heuristics += offer(presolved, options)
         if any(each.fit == Fit.SPECIALIST for each in heuristics):
             break

@@ -14,7 +14,7 @@ from lehr.constrained.presolved import PresolvedModel
 from lehr.run.families import Family, SolveOptions
 
 
-class _AsQubo:
+class AsQubo:
     offset = 0.0
 
     def __init__(self, form: StandardForm) -> None:
@@ -33,8 +33,8 @@ class _AsQubo:
         return state
 
 
-def offer(presolved: PresolvedModel, options: SolveOptions) -> Sequence[Heuristic]:
+def offer(presolved: PresolvedModel, options: SolveOptions, translation: type[AsQubo] = AsQubo) -> Sequence[Heuristic]:
     form = presolved.form
     if len(form.low) or not form.binary.all() or presolved.coarse or presolved.infeasible:
         return []
-    return [SearchHeuristic(_AsQubo(form), options)]
+    return [SearchHeuristic(translation(form), options)]

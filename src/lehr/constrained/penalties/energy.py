@@ -49,6 +49,18 @@ class BitEnergy(NamedTuple):
         rest = rest.multiply(abs(rest) > NOISE * abs(pairs)).tocsr()
         return BitEnergy(linear, rest, self.offset - float(weights @ sums**2))
 
+    def mirrored(self) -> "BitEnergy":
+        """The energy of the opposite states."""
+        totals = self.couplings.sum(axis=1)
+        offset = self.offset + self.linear.sum() + totals.sum() / 2
+        return BitEnergy(-self.linear - totals, self.couplings, float(offset))
+
+    @property
+    def leans_on(self) -> bool:
+        """Whether most of the variables that repel others would rather be on, with half of those others on."""
+        totals = self.couplings.sum(axis=1)
+        return bool(np.sign(2 * self.linear + totals * (1 + NOISE))[totals > 0].sum() < 0)
+
     def part(self, kept: Bits) -> "BitEnergy":
         """The energy of some variables, with the others off."""
         return self if kept.all() else BitEnergy(self.linear[kept], self.couplings[kept][:, kept], self.offset)

@@ -22,6 +22,7 @@ class Recovered(NamedTuple):
 
     Attributes:
         squares: The rows that have slack bits, over all variables.
+        mirrored: Whether all this speaks of the opposites of the QUBO's bits.
     """
 
     objective: BitEnergy
@@ -30,6 +31,7 @@ class Recovered(NamedTuple):
     high: Floats
     kept: Bits
     squares: list[SquaredRow]
+    mirrored: bool
 
     @property
     def exact(self) -> bool:
@@ -47,17 +49,20 @@ class Recovered(NamedTuple):
             for k in np.argsort(-np.abs(values)):
                 adds = missing >= abs(values[k])
                 states[:, places[k]], missing = adds == (values[k] > 0), missing - adds * abs(values[k])
-        return states
+        return states ^ self.mirrored
 
 
-def recover(energy: BitEnergy, free: Bits) -> Recovered | None:
+def recover(energy: BitEnergy, free: Bits, *, mirrored: bool = False) -> Recovered | None:
     """The constraints that an energy has as penalties, if any. A variable that is not free is never slack."""
     squares, kept = squared_rows(energy, free), np.ones(len(free), np.bool_)
     matrix, totals = stacked_rows(squares, len(free)), np.array([row.total for row in squares], np.float64)
     for row in squares:
         kept[row.places[row.slack]] = False
-    noise = NOISE * abs(energy.couplings).sum(axis=1)[kept]
+    given, noise = energy, NOISE * abs(energy.couplings).sum(axis=1)[kept]
     energy = energy.less_squares(matrix, totals, np.array([row.weight for row in squares])).part(kept)
+    # The opposite of a cover is an independent set, and many write a spin as 1 − 2x, so that one of a group is off.
+    if not mirrored and energy.leans_on:
+        return recover(given.mirrored(), free, mirrored=True)
     slack = matrix[:, ~kept]
     least, most = slack.minimum(0).sum(axis=1), slack.maximum(0).sum(axis=1)
 
@@ -76,4 +81,4 @@ def recover(energy: BitEnergy, free: Bits) -> Recovered | None:
         return None
     low = np.r_[totals - most, counts, np.full(apart.shape[0], -np.inf)]
     high = np.r_[totals - least, counts, np.ones(apart.shape[0])]
-    return Recovered(objective, rows, low, high, kept, [row for row in squares if row.slack.any()])
+    return Recovered(objective, rows, low, high, kept, [row for row in squares if row.slack.any()], mirrored)

@@ -157,8 +157,9 @@ class PenaltySearch(BinarySearch):
 
         kept, start, target = self._recovered.kept, self.options.start, options.budget.target
         self._model = self._model or _as_model(self._recovered)
-        starts = None if start is None else list((self.encoding.solution(start) > 0)[:, kept] * 1)
-        clamp = {k: bit for k, bit in enumerate(self._held[kept].tolist()) if bit >= 0}
+        mirrored = self._recovered.mirrored
+        starts = None if start is None else list(((self.encoding.solution(start) > 0) ^ mirrored)[:, kept] * 1)
+        clamp = {k: bit ^ mirrored for k, bit in enumerate(self._held[kept].tolist()) if bit >= 0}
         budget = replace(options.budget, target=target and self._sign * target)
         return model_methods.begin_search(self._model, options._replace(budget=budget, start=starts, clamp=clamp))
 
