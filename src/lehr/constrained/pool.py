@@ -1,5 +1,6 @@
 """The best states of a search. A feasible one beats any other, and of the rest the nearest to being so wins."""
 
+import itertools
 import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -50,10 +51,13 @@ class FeasiblePool:
     def add(self, states: NDArray[Any], run: int | None = None) -> ScoredState | None:
         """Given a row for each state. Returns the best of them."""
         found = self.scored(states)
-        self.kept = self.merged(found)
+        self._keep(found)
         if found and run is not None:
             self.runs[run] = min(self.runs.get(run, math.inf), math.inf if found[0].violation else found[0].energy)
         return found[0] if found else None
+
+    def _keep(self, found: list[ScoredState]) -> None:
+        self.kept = self.merged(found)
 
     def merged(self, entries: Iterable[ScoredState]) -> list[ScoredState]:
         """What would be kept if these were added."""
@@ -81,11 +85,10 @@ class MixedPool(FeasiblePool):
         self._allowed = np.where(abs(form.matrix) @ ~form.integer > 0, _EXACT * form.tolerance, np.inf)
         super().__init__(presolved, top, starts)
 
-    def add(self, states: NDArray[Any], run: int | None = None) -> ScoredState | None:
-        best = super().add(states, run)
-        if best and not best.violation and all(best < each for each in self._exact) and self._is_exact(best):
-            self._exact = [best]
-        return best
+    def _keep(self, found: list[ScoredState]) -> None:
+        super()._keep(found)
+        better = (entry for entry in found if not entry.violation and all(entry < each for each in self._exact))
+        self._exact = list(itertools.islice(filter(self._is_exact, better), 1)) or self._exact
 
     def merged(self, entries: Iterable[ScoredState]) -> list[ScoredState]:
         """Of the k best, each differs from the others in some integer."""
