@@ -132,7 +132,6 @@ def linear_problems(settings):
     problems = {
         "set cover, 200 × 1,000": instances.set_cover(1000, FRESH),
         "facility location, 50 × 20": instances.facility_location(50, FRESH),
-        "generalised assignment, 100 × 10": instances.generalised_assignment(100, FRESH),
         "knapsack, 10 × 100 (most)": instances.multiple_knapsack(100, FRESH),
         "independent set, 500 (most)": instances.independent_set(500, FRESH),
     }

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from scipy import sparse
 from scipy.optimize import LinearConstraint
 
 import lehr
+from benchmarks.constrained.capacity_models import generalised_assignment
 from benchmarks.constrained.shop_models import random_shop, shop_model
 from lehr.jit.decorators import compile_seconds
 from tests.constrained import assignments, graphs, rotas
@@ -83,6 +85,13 @@ def job_shop(scale=1.0):
 
 def crew_pairings(scale=1.0):
     return crews(0, 24, 150, 4, scale)[0]
+
+
+def tight_assignment(scale=1.0):
+    model = generalised_assignment(60, 6, 0)
+    return lehr.Qubo(
+        model.linear * scale, constraints=LinearConstraint(*attrgetter("matrix", "low", "high")(model.constraints))
+    )
 
 
 def few_packed(scale=1.0):
@@ -161,6 +170,7 @@ CASES = [
     Case("auto", mixed_knapsack, steps=300, tiny=tiny_constrained, clamps=False, tops=False, scatter=0.02),
     Case("auto", job_shop, steps=200, tiny=tiny_constrained, clamps=False, tops=False, scatter=0.02),
     Case("auto", penalised_qubo, steps=60, scatter=0.02),
+    Case("auto", tight_assignment, steps=1000, tiny=tiny_constrained, clamps=False, tops=False, scatter=0.02),
     Case("exact", few_packed, tiny=tiny_constrained, endless=False),
     Case("auto", assignments.layout, steps=40, tiny=assignments.tiny, scatter=0.02),
     Case("exact", assignments.few_items, tiny=assignments.tiny, endless=False),

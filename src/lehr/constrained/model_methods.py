@@ -13,6 +13,7 @@ from lehr.binary.search import is_over
 from lehr.constrained import partitioning, unconstrained
 from lehr.constrained.annealing import search as annealing
 from lehr.constrained.assignment import offers as assignment
+from lehr.constrained.capacities import search as capacities
 from lehr.constrained.colouring import structure as colouring
 from lehr.constrained.enumeration import Enumeration, is_small
 from lehr.constrained.heuristic import Fit, Heuristic
@@ -41,6 +42,7 @@ OFFERS: list[Offer] = [
     independent.offer,
     rosters.offer,
     partitioning.offer,
+    capacities.offer,
     annealing.offer,
     jumps.offer,
     linear.offer,
