@@ -124,6 +124,13 @@ def test_the_search_never_sees_the_held_out_rows(monkeypatch):
     assert model.formula_.score == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.parametrize(("rows", "count"), [(60, 10), (150, 20), (1000, 100)])
+def test_a_tenth_is_held_out_and_more_of_a_small_table(rows, count):
+    cells = table(rows).T
+    held_out = held_out_rows(cells[:3], cells[3], np.random.default_rng(0), classify=False)
+    assert count - 2 <= len(held_out) <= count
+
+
 def test_small_tables_and_truth_tables_hold_nothing_out():
     cells = table(6)
     model = fitted(cells[:, :2], cells[:, 0] * cells[:, 1])

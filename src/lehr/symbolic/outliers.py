@@ -24,8 +24,10 @@ _SENTINELS = np.array([-99, -99.9, -99.99, *_NINES, *np.negative(_NINES)])
 _MIN_ROWS = 7
 TRIMMED_STRIDE = 6
 """In a small table, one row in so many may be an outlier."""
-# One row in so many is held out, from tables of at least the second number, and no more than the third.
-_HELD_OUT_STRIDE, _MIN_SPLIT_ROWS, _MAX_HELD_OUT = 6, 30, 8192
+# One row in so many is held out, from tables of at least the second number. Holding out more costs accuracy.
+_HELD_OUT_STRIDE, _MIN_SPLIT_ROWS = 10, 30
+# A small table gives up to one row in so many for the sake of having the second number. No table gives over the third.
+_LEAST_STRIDE, _FEW_HELD_OUT, _MAX_HELD_OUT = 6, 20, 8192
 # Formulas are ranked on so many rows, and so many of the best have a say.
 _RANKING_ROWS, _JURORS = 512, 5
 # The search's single precision leaves errors up to this share of a value.
@@ -45,7 +47,8 @@ def held_out_rows(
     if len(y) < _MIN_SPLIT_ROWS or (binary and np.unique(columns, axis=1).shape[1] == len(y)):
         return np.zeros(0, np.intp)
     order = np.lexsort((generator.random(len(y)), y))
-    starts = np.linspace(0, len(y), min(len(y) // _HELD_OUT_STRIDE, _MAX_HELD_OUT) + 1).astype(np.intp)
+    count = min(max(len(y) // _HELD_OUT_STRIDE, _FEW_HELD_OUT), len(y) // _LEAST_STRIDE, _MAX_HELD_OUT)
+    starts = np.linspace(0, len(y), count + 1).astype(np.intp)
     needed = np.unique(y[order], return_index=True)[1] if classify else [0, len(y) - 1]
     return np.sort(order[np.setdiff1d(generator.integers(starts[:-1], starts[1:]), needed)])
 
