@@ -217,12 +217,12 @@ def test_finishing_that_is_cut_short_keeps_the_most_accurate_formula(monkeypatch
     finish, scores = FormulaFinisher.finish, []
 
     def finish_twice(finisher, found):
-        with monkeypatch.context() as hurried:
-            hurried.setattr("lehr.symbolic.finishing.is_stopping", lambda: True)
-            scores.append(finish(finisher, found)[0].training_score)
-        return finish(finisher, found)
+        alone = finish(finisher, [min(found, key=lambda pair: pair[1])])
+        scores.append([front[-1].training_score for _, front in (alone, finish(finisher, found))])
+        return alone
 
+    monkeypatch.setattr("lehr.symbolic.finishing.is_stopping", lambda: True)
     monkeypatch.setattr(FormulaFinisher, "finish", finish_twice)
     for seed in range(3):
-        model = lehr.SymbolicRegressor(steps=6, operators="+ - * /", random_state=seed).fit(ROWS, target)
-        assert scores[-1] > model.formula_.training_score - 0.003
+        lehr.SymbolicRegressor(steps=6, random_state=seed).fit(ROWS, target)
+    assert len(scores) == 3 and all(0 < alone == hurried for alone, hurried in scores)
