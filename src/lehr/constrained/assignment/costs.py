@@ -40,9 +40,11 @@ class AssignmentCosts:
     @classmethod
     def of(cls, flow: NDArray[Any], distance: NDArray[Any], linear: NDArray[Any]) -> "AssignmentCosts":
         """For Σ linear[i, p[i]] + Σ flow[i, j] · distance[p[i], p[j]]."""
-        flow, distance = flow.astype(np.float64), distance.astype(np.float64)
+        flow, distance = np.asarray(flow, np.float64), np.asarray(distance, np.float64)
         linear = linear + np.outer(flow.diagonal(), distance.diagonal())
-        terms = [(flow + sign * flow.T, (distance + sign * distance.T) / 2, sign) for sign in (1, -1)]
+        terms = [(flow + flow.T, (distance + distance.T) / 2, 1)]
+        if (flow != flow.T).any() and (distance != distance.T).any():
+            terms.append((flow - flow.T, (distance - distance.T) / 2, -1))
         return cls.of_terms(terms, linear)
 
     @classmethod
@@ -58,7 +60,9 @@ class AssignmentCosts:
             flows[t, :items, :items], distances[t] = flow, distance
         flows[:, range(size), range(size)] = distances[:, range(size), range(size)] = 0
         used = np.flatnonzero(flows.any(axis=(1, 2)) & distances.any(axis=(1, 2))).tolist() or [0]
-        flows, distances, signs = flows[used], distances[used], np.array([term[2] for term in terms] or [1])[used]
+        signs = np.array([term[2] for term in terms] or [1])[used]
+        if len(used) < len(flows):
+            flows, distances = flows[used], distances[used]
         padded, ceiling = np.zeros((size, size)), math.inf
         padded[:items] = linear
         if (forbidden := np.isinf(padded)).any():

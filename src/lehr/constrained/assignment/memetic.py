@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.constrained.assignment.table import SwapLayout, SwapTable, entry, least_of, swap, swap_costing
+from lehr.constrained.draws import draw
 from lehr.constrained.rows import Indices, Vector
 from lehr.jit.decorators import inline, kernel, subroutine
 from lehr.jit.scalars import copy_range, maximum, minimum, widened
 from lehr.jit.vectors import lanes_of
-from lehr.numerics.random import below, next_word
 
 # Costs are in the layout's units. `placed` counts the items that have reached the episode's start, `left` the moves
 # that it may then make, and `stale` the episodes since one of them changed the population.
@@ -63,12 +63,6 @@ class MemeticState(NamedTuple):
 
 
 @inline
-def _draw(counters: Any, bound: int) -> int:
-    counters["word"] = next_word(counters["word"])
-    return below(counters["word"], bound)  # type: ignore[no-any-return]
-
-
-@inline
 def _release(table: SwapTable, releases: Indices, slot: int) -> None:
     lanes, at = lanes_of(table.costs), releases[slot]
     if at:
@@ -82,7 +76,7 @@ def _forbid(state: MemeticState, u: int, v: int, tenure: int) -> None:
     lanes, at = lanes_of(table.costs), widened(entry(table, u, v))
     if table.allowed[at // lanes] >> at % lanes & 1:
         table.allowed[at // lanes] ^= 1 << at % lanes
-        slot = state.counters["moves"] + 2 + _draw(state.counters, tenure)
+        slot = state.counters["moves"] + 2 + draw(state.counters, tenure)
         while state.releases[slot & ring]:
             slot += 1
         state.releases[slot & ring] = at
@@ -121,11 +115,11 @@ def _cross(state: MemeticState, mother: int, father: int, items: int) -> int:
         child[item], taken[item] = size, False
     for item in range(items):
         one, other = state.members[mother, item], state.members[father, item]
-        one, other = (one, other) if _draw(state.counters, 2) else (other, one)
+        one, other = (one, other) if draw(state.counters, 2) else (other, one)
         disputed += one != other
         child[item] = one if not taken[one] else other if not taken[other] else size
         taken[child[item]] = True
-    free = _draw(state.counters, size)
+    free = draw(state.counters, size)
     for item in range(size):
         if child[item] == size:
             while taken[free]:
@@ -144,12 +138,12 @@ def _next_episode(layout: SwapLayout, state: MemeticState, breeding: Breeding) -
         counters["filled"], counters["stale"], counters["length"] = 0, 0, counters["length"] * 3 // 2
     swaps = 4 * size
     if counters["filled"] == counters["population"]:
-        mother = _draw(counters, counters["filled"])
-        father = (mother + 1 + _draw(counters, counters["filled"] - 1)) % counters["filled"]
+        mother = draw(counters, counters["filled"])
+        father = (mother + 1 + draw(counters, counters["filled"] - 1)) % counters["filled"]
         disputed = _cross(state, mother, father, layout.items)
-        swaps = maximum(breeding.mutation // 2 + _draw(counters, breeding.mutation // 2 + 1) - disputed // 2, 0)
+        swaps = maximum(breeding.mutation // 2 + draw(counters, breeding.mutation // 2 + 1) - disputed // 2, 0)
     for _ in range(swaps):
-        u, v = _draw(counters, layout.items), _draw(counters, size)
+        u, v = draw(counters, layout.items), draw(counters, size)
         state.start[u], state.start[v] = state.start[v], state.start[u]
     for slot in range(len(state.releases)):
         _release(table, state.releases, slot)
@@ -185,10 +179,10 @@ def _choose(layout: SwapLayout, state: MemeticState) -> tuple[int, int]:
     if cost >= 0 or counters["cost"] + cost >= counters["episode_best"]:
         cost, minima, masks = least_of(table.least_allowed), table.least_allowed, table.allowed
     if cost < layout.never:
-        u, v = swap_costing(table, minima, masks, cost, _draw(counters, size))
+        u, v = swap_costing(table, minima, masks, cost, draw(counters, size))
     if u == v:
-        v = 1 + _draw(counters, size - 1)
-        u = _draw(counters, minimum(v, layout.items))
+        v = 1 + draw(counters, size - 1)
+        u = draw(counters, minimum(v, layout.items))
     return u, v
 
 
