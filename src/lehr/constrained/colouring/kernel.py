@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lehr.constrained.colouring.clashes import BARRED, CHOSEN, HEAVIEST, LANES, ClashGraph
+from lehr.constrained.draws import draw
 from lehr.jit.decorators import inline, kernel, subroutine
 from lehr.jit.scalars import copy_range, maximum, minimum, widened
 from lehr.jit.vectors import load, lowest_bit, smallest, splat, to_bits, where
-from lehr.numerics.random import below, next_word
 
 # `cost` is that of the present colouring, `kept_cost` the least since it was loaded, and `best_cost` the least before.
 # Only the first `active` colours may be used. `cursor` counts the vertices of two passes that load the target.
@@ -72,12 +72,6 @@ class ColouringState(NamedTuple):
     heads: Numbers
     links: Numbers
     counters: Any
-
-
-@inline
-def _draw(state: ColouringState, bound: int) -> int:
-    state.counters["word"] = next_word(state.counters["word"])
-    return below(state.counters["word"], bound)  # type: ignore[no-any-return]
 
 
 @inline
@@ -166,7 +160,7 @@ def _colour_at(state: ColouringState, row: int, aspiration: int, price: int) -> 
         bits = to_bits(_prices(state, row, colour, aspiration) == price)
         while bits:
             ties += 1
-            chosen = chosen if _draw(state, ties) else colour + lowest_bit(bits)
+            chosen = chosen if draw(state.counters, ties) else colour + lowest_bit(bits)
             bits &= bits - np.uint64(1)
     return chosen
 
@@ -195,10 +189,10 @@ def _tabu_move(graph: ClashGraph, state: ColouringState) -> tuple[int, int]:
         ties += tied
     if best == BARRED // 2:
         return -1, -1
-    vertex = widened(state.gains[_draw(state, ties)])
+    vertex = widened(state.gains[draw(state.counters, ties)])
     own, row = _own_price(graph, state, vertex), vertex * graph.width
     colour = _colour_at(state, row, own + record, own + best)
-    tenure = 1 + _draw(state, _TENURES) + int(_TENURE_PER_CLASHING * count)
+    tenure = 1 + draw(state.counters, _TENURES) + int(_TENURE_PER_CLASHING * count)
     state.tabu[row + state.colours[vertex]] = counters["moves"] + 1 + tenure
     return vertex, colour
 
@@ -217,18 +211,18 @@ def _reweigh(graph: ClashGraph, state: ColouringState, edge: Any, change: int) -
 def _weighted_move(graph: ClashGraph, state: ColouringState) -> tuple[int, int]:
     """A random clashing vertex's best move, or else a vertex of −1, once one of its clashes weighs more."""
     counters = state.counters
-    vertex = widened(state.clashing[_draw(state, counters["clashing"])])
+    vertex = widened(state.clashing[draw(counters, counters["clashing"])])
     row, own = vertex * graph.width, _own_price(graph, state, vertex)
     price = _least_price(state, row, BARRED)
     counters["tried"] += counters["active"] - 1
-    if price < own + _draw(state, 2):
+    if price < own + draw(state.counters, 2):
         return vertex, _colour_at(state, row, BARRED, price)
     first, last, shift = _edges(graph, vertex, widened(state.colours[vertex]))
     edge = ties = 0
     for k in range(first, last):
         if state.table[graph.places[k] + shift] >= CHOSEN:
             ties += 1
-            edge = edge if _draw(state, ties) else widened(k)
+            edge = edge if draw(state.counters, ties) else widened(k)
     counters["work"] += widened(last - first)
     _reweigh(graph, state, edge, 1)
     counters["bumps"] += 1
@@ -248,13 +242,16 @@ def _metropolis_move(graph: ClashGraph, state: ColouringState) -> tuple[int, int
     if counters["moves"] >= counters["ends"]:
         counters["length"] *= 2
         _begin_run(state)
-    vertex, colour = widened(state.clashing[_draw(state, counters["clashing"])]), _draw(state, counters["active"] - 1)
+    vertex, colour = (
+        widened(state.clashing[draw(counters, counters["clashing"])]),
+        draw(counters, counters["active"] - 1),
+    )
     colour += colour >= state.colours[vertex]
     if colour == counters["active"]:
         return -1, -1
     loss = state.table[np.uint64(vertex * graph.width + colour)] - _own_price(graph, state, vertex)
     noise = _LEAST_NOISE + (_MOST_NOISE - _LEAST_NOISE) * (counters["ends"] - counters["moves"]) / counters["length"]
-    while loss > 0 and _draw(state, 1 << 20) < noise * (1 << 20):
+    while loss > 0 and draw(state.counters, 1 << 20) < noise * (1 << 20):
         loss -= 1
     return -1 if loss > 0 else vertex, colour
 
@@ -280,7 +277,7 @@ def _cross(graph: ClashGraph, state: ColouringState, side: int) -> int:
         largest, most = 0, -1
         for colour in range(active):
             if sizes[side, colour] >= 0 and (next_free < active or not graph.free[colour]):
-                score = widened(sizes[side, colour]) * 1024 + _draw(state, 1024)
+                score = widened(sizes[side, colour]) * 1024 + draw(state.counters, 1024)
                 if score > most:
                     largest, most = colour, score
         vertex = state.heads[side, largest]

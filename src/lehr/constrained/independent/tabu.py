@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lehr.constrained.draws import draw
 from lehr.constrained.rows import Vector
 from lehr.jit.decorators import inline, kernel
 from lehr.jit.scalars import copy_range, count_bits, maximum, minimum, widened
 from lehr.jit.vectors import from_bits, load, lowest_bit, smallest, splat, store, to_bits, where
-from lehr.numerics.random import below, next_word
 
 COUNTERS = np.dtype(
     [("best", np.float64), ("word", np.uint64)] + [(name, np.int64) for name in ("weight", "heaviest", "moves")]
@@ -68,12 +68,6 @@ class SetState(NamedTuple):
 
 
 @inline
-def _draw(state: SetState, bound: int) -> int:
-    state.counters["word"] = next_word(state.counters["word"])
-    return below(state.counters["word"], bound)  # type: ignore[no-any-return]
-
-
-@inline
 def _flip(graph: BitGraph, state: SetState, vertex: int, sign: int) -> None:
     losses, change = state.losses, sign * graph.weights[vertex]
     for word in range(len(state.members)):
@@ -120,7 +114,7 @@ def _push(graph: BitGraph, state: SetState, vertex: int, ties: int) -> None:
             leaving = word * LANES + lowest_bit(bits)
             bits &= bits - np.uint64(1)
             _flip(graph, state, leaving, -1)
-            tenure = minimum(_LEAST_TENURE + _draw(state, tenures), CALENDAR - 1)
+            tenure = minimum(_LEAST_TENURE + draw(state.counters, tenures), CALENDAR - 1)
             day = (counters["moves"] + tenure) & (CALENDAR - 1)
             state.links[leaving], state.calendar[day] = state.calendar[day], leaving
     _flip(graph, state, vertex, 1)
@@ -159,8 +153,8 @@ def tabu_steps(graph: BitGraph, state: SetState, goal: float, steps: int) -> Non
             break
         counters["moves"] += 1
         _release(graph, state)
-        ties = _mark_ties(graph, state, _draw(state, _MOVES_PER_KICK) == 0)
+        ties = _mark_ties(graph, state, draw(state.counters, _MOVES_PER_KICK) == 0)
         if ties:
-            _push(graph, state, _nth_bit(state.ties, _draw(state, ties)), ties)
+            _push(graph, state, _nth_bit(state.ties, draw(state.counters, ties)), ties)
         if counters["weight"] > counters["heaviest"]:
             _keep(graph, state)
