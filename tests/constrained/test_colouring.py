@@ -196,3 +196,14 @@ def test_a_random_graph_gets_nearly_its_chromatic_number():
     """Random graphs of this kind have chromatic numbers of 28 or 29, and a greedy colouring takes about 40."""
     problem = lehr.GraphProblem(nx.gnp_random_graph(250, 0.5, seed=0), "colouring")
     assert lehr.solve(problem, steps=1000, runs=1, seed=0).value <= 30
+
+
+def test_annealing_of_many_couplings_leaves_the_colouring_searches_their_turns(monkeypatch):
+    edges = np.triu(np.random.default_rng(0).random((100, 100)) < 0.45, 1)
+    rows = lehr.Constraint(np.kron(np.eye(100), np.ones(9)), 1, 1)
+    model = lehr.Model(np.zeros(900), Q=np.kron(edges, np.eye(9)), integrality=1, bounds=(0, 1), constraints=rows)
+    turns = []
+    for name in "colouring.search.ColouringHeuristic", "annealing.search.AnnealHeuristic":
+        monkeypatch.setattr(f"lehr.constrained.{name}.next_stage", lambda self, *_: turns.append(type(self).__name__))
+    lehr.solve(model, steps=100, seed=0)
+    assert set(turns) == {"ColouringHeuristic", "AnnealHeuristic"}

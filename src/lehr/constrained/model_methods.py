@@ -78,7 +78,11 @@ def heuristics_for(
         return [*unconstrained.offer(presolved, options)] or [annealing.AnnealingAlone(presolved, options)]
     heuristics: list[Heuristic] = []
     for offer in first, *OFFERS:
-        heuristics += offer(presolved, options)
+        offered = offer(presolved, options)
+        if heuristics and offered and isinstance(offered[0], annealing.AnnealingAlone):
+            # It displaces the general heuristics after it, but none that has found a structure of its own.
+            return heuristics + offered[0].in_turns()
+        heuristics += offered
         if any(each.fit == Fit.SPECIALIST for each in heuristics):
             break
     return heuristics

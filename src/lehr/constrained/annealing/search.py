@@ -64,6 +64,10 @@ class AnnealingAlone(Heuristic):
         unlimited = (budget.seconds, budget.steps, budget.target) == (None, None, None)
         self._persists = has_objective and unlimited and not presolved.infeasible
 
+    def in_turns(self) -> list[Heuristic]:
+        """The same annealing, for when it has company after all."""
+        return [AnnealHeuristic(each) for each in self._styles]
+
     def next_stage(self, turn: Turn, stages_done: int, seconds_left: float | None) -> Stage | None:
         styles, budget = self._styles, self._budget
         if styles[0].needs_pilot and stages_done < len(styles):
