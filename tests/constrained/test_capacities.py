@@ -142,10 +142,9 @@ def test_other_structures_are_declined(problem):
     assert find_agents(presolve(problem).form) is None
 
 
-def test_auto_packs_bins_that_must_be_filled_to_the_brim():
-    rng = np.random.default_rng(0)
-    sizes = rng.integers(251, 375, (10, 2))
-    sizes = rng.permutation(np.c_[sizes, 1000 - sizes.sum(axis=1)].ravel())
-    model = models.capacity_model(np.zeros((30, 10)), sizes.repeat(10).reshape(1, 30, 10), np.full(10, 1000))
-    result = lehr.solve(model, steps=30_000, runs=1, seed=0)
-    assert (sizes @ np.reshape(result.solution, (30, 10)) == 1000).all()
+def test_auto_comes_near_the_bound_of_a_tight_assignment():
+    """The general heuristics alone end about 1.2% above it."""
+    model = models.generalised_assignment(120, 12, 0)
+    results = [lehr.solve(model, steps=8000, runs=1, seed=seed) for seed in range(3)]
+    assert all(result.feasible for result in results)
+    assert np.mean([result.value for result in results]) < 1.01 * by_highs(model, 0)
