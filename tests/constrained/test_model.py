@@ -161,3 +161,13 @@ def test_reals_keep_bounds_beyond_the_limit_of_integers():
     result = lehr.solve(model, seed=0, callback=lambda progress: seen.append(progress.value))
     assert result.value == pytest.approx(5.75)
     assert min(seen) > 5.7
+
+
+def test_as_many_solutions_as_were_asked_for():
+    weights, profits = np.random.default_rng(0).integers(1, 100, (2, 40))
+    arguments = {"integrality": np.arange(40) > 2, "bounds": (0, 1), "constraints": Constraint(weights, ub=500)}
+    model = Model(profits, maximize=True, **arguments)
+    result = lehr.solve(model, seed=0, top=50)
+    assert len(np.unique(result.top_solutions[:, 3:], axis=0)) == 50
+    assert (result.top_solutions @ weights <= 500 + 1e-6).all()
+    assert result.top_values.tolist() == pytest.approx(sorted(result.top_solutions @ profits, reverse=True))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lehr.constrained.form import Completing, Presolved, StandardForm
 
-_ELITES = 8
+_ELITES, _FILLING_WORK = 8, 2**22
 # A state is exact if it uses at most this share of any tolerance; and tolerances can gain that share of its value.
 _EXACT, _GAINED = 0.01, 1e-5
 
@@ -55,6 +55,25 @@ class FeasiblePool:
         if found and run is not None:
             self.runs[run] = min(self.runs.get(run, math.inf), math.inf if found[0].violation else found[0].energy)
         return found[0] if found else None
+
+    def fill(self, form: StandardForm, count: int) -> None:
+        """If fewer than so many feasible states were met, add those that are one step of an integer from them."""
+        seen: set[bytes] = set()
+        room, integers = _FILLING_WORK // (form.nonzeros + 1000), np.flatnonzero(form.integer)
+        while room > 0 and len(feasible := [entry for entry in self.kept if not entry.violation]) < count:
+            if not (entry := next((each for each in feasible if each.state not in seen), None)):
+                break
+            seen.add(entry.state)
+            state = self.state(entry)
+            rising, falling = (integers[(state != ends)[integers]] for ends in (form.upper, form.lower))
+            places, steps = np.r_[rising, falling], np.repeat([1, -1], [len(rising), len(falling)])
+            # Near an optimum, steps that gain are not feasible.
+            costs = form.linear[places] * steps
+            chosen = np.lexsort((costs, costs < 0))[:room]
+            states = np.tile(state, (len(chosen), 1))
+            states[np.arange(len(chosen)), places[chosen]] += steps[chosen]
+            self.add(states[form.scores(states)[0] == 0])
+            room -= max(len(chosen), 20)
 
     def _keep(self, found: list[ScoredState]) -> None:
         self.kept = self.merged(found)

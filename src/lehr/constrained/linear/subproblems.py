@@ -23,7 +23,7 @@ from lehr.run.budget import now
 
 # Energies count as equal within HiGHS's absolute gap, or this share of their size.
 _ABSOLUTE_GAP, _RELATIVE_GAP, _ROUNDING = 1e-6, 1e-9, 1e-13
-_OPTIMISM = 4
+_OPTIMISM, _NEAR_TIE = 4, 1e-4
 
 
 class Allowance:
@@ -69,6 +69,7 @@ class SubproblemWalk(Walk):
         self._judge = judge
         self.form, self.step, self.bound, self.closed = form, step, -math.inf, False
         self.incumbent = Incumbent(math.inf, math.inf, np.zeros(0))
+        self._near_ties: list[Vector] = []
         self._calls, self._seconds, self._checks_rays = 0, 0.0, not judge and proofs.may_be_unbounded(form)
 
     def prepare(self, state: NDArray[Any], allowance: Allowance, rng: np.random.Generator) -> None:
@@ -95,7 +96,7 @@ class SubproblemWalk(Walk):
         return self._calls
 
     def found(self) -> NDArray[Any]:
-        return self.incumbent.state[None]
+        return np.array([self.incumbent.state, *self._near_ties])
 
     def advance(self, first: int, last: int, total: int) -> bool:
         if first < last:
@@ -112,6 +113,9 @@ class SubproblemWalk(Walk):
         scored = Incumbent(float(violation), float(energy), state.astype(np.float64))
         if scored[:2] <= self.incumbent[:2]:
             self.incumbent = scored
+        elif not violation and 0 < energy - self.energy < _NEAR_TIE * (1 + abs(energy)) and not self.form.integer.all():
+            # The incumbent may be ahead only by its use of tolerances.
+            self._near_ties = [scored.state]
         return scored
 
     def check_rays(self) -> None:
