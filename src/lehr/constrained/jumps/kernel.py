@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from lehr.constrained.draws import draw
 from lehr.constrained.jumps.layout import LONGEST_CHAIN, JumpLayout, JumpState
 from lehr.constrained.jumps.moves import (
-    draw,
     draw_share,
     lifting_shift,
     move_to,
@@ -49,7 +49,7 @@ def _best_shift(layout: JumpLayout, state: JumpState, k: int, length: int) -> tu
     first = 0 if k == _OBJECTIVE else widened(layout.entries.row_starts[k])
     count = len(layout.priced) if k == _OBJECTIVE else widened(layout.entries.row_starts[k + 1]) - first
     best, best_shift, least = _NONE, 0.0, math.inf
-    at, wanted, visited = draw(state, count), state.counters["breadth"], 0
+    at, wanted, visited = draw(state.counters, count), state.counters["breadth"], 0
     while visited < count and wanted:
         at, visited = at + 1 if at + 1 < count else 0, visited + 1
         if k == _OBJECTIVE:
@@ -153,7 +153,10 @@ def _try_chain(layout: JumpLayout, state: JumpState, k: int) -> bool:
         move_to(layout, state, np.uint64(state.chain[link]), state.undo[link])
     counters["moves"] += 1
     for link in range(kept):
-        variable, until = state.variables[state.chain[link]], counters["moves"] + _LEAST_TENURE + draw(state, _TENURES)
+        variable, until = (
+            state.variables[state.chain[link]],
+            counters["moves"] + _LEAST_TENURE + draw(state.counters, _TENURES),
+        )
         if variable["value"] > state.undo[link]:
             variable["may_fall"] = until
         else:
@@ -181,10 +184,10 @@ def _pick(layout: JumpLayout, state: JumpState) -> int:
     """A broken row; or, while the energy is no better than the best, sometimes a paying row or the objective."""
     counters = state.counters
     lagging = counters["energy"] >= counters["best"]
-    if counters["broken"] and (not lagging or draw(state, counters["broken"] + 1)):
-        return widened(state.broken[draw(state, counters["broken"])])
-    if counters["paying"] and (not len(layout.priced) or draw(state, 2)):
-        return widened(state.paying[draw(state, counters["paying"])])
+    if counters["broken"] and (not lagging or draw(state.counters, counters["broken"] + 1)):
+        return widened(state.broken[draw(state.counters, counters["broken"])])
+    if counters["paying"] and (not len(layout.priced) or draw(state.counters, 2)):
+        return widened(state.paying[draw(state.counters, counters["paying"])])
     return _OBJECTIVE
 
 
@@ -210,12 +213,12 @@ def _restart(layout: JumpLayout, state: JumpState, entries: int) -> None:
         state.variables[state.changes[k]]["value"] = state.best[state.changes[k]]
     _save_best(state)
     for _ in range(int((2 * len(state.variables)) ** draw_share(state)) if counters["patience"] else 0):
-        _kick(state, draw(state, len(state.variables)))
+        _kick(state, draw(state.counters, len(state.variables)))
     for row in state.rows:
         row["weight"] = 1.0
     counters["bump"], counters["weight"] = 1.0, (counters["best"] < math.inf) / layout.scale
     counters["depth"] = 2 + int((LONGEST_CHAIN - 2) ** draw_share(state) ** 1.5)
-    counters["breadth"] = 8 << draw(state, 4)
+    counters["breadth"] = 8 << draw(state.counters, 4)
     counters["growth"] = 1 + 0.003 * 0.002 ** draw_share(state)
     counters["noise"] = 0.05 * 0.01 ** draw_share(state)
     counters["patience"] = int(_PATIENCE_GROWTH * counters["patience"]) or _FIRST_PATIENCE * entries

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from lehr.constrained.draws import draw
 from lehr.constrained.jumps.layout import JumpLayout, JumpState
 from lehr.jit.decorators import inline, subroutine
 from lehr.jit.scalars import maximum, minimum, widened
-from lehr.numerics.random import below, next_word
 
 # A broken row costs this many units on top of its violation, so that a big-M row counts however little it is broken.
 _STEP = 0.5
@@ -16,14 +16,8 @@ _WHOLE = 1e-9
 
 
 @inline
-def draw(state: JumpState, bound: int) -> int:
-    state.counters["word"] = next_word(state.counters["word"])
-    return below(state.counters["word"], bound)  # type: ignore[no-any-return]
-
-
-@inline
 def draw_share(state: JumpState) -> float:
-    return (draw(state, 2**30) + 0.5) / 2**30
+    return (draw(state.counters, 2**30) + 0.5) / 2**30
 
 
 @inline
@@ -194,7 +188,7 @@ def lifting_shift(layout: JumpLayout, state: JumpState, i: Any) -> float:
     """A shift that improves the objective: as far as no row objects, or if one does at once, a random way."""
     variable, columns = state.variables[i], layout.entries.columns
     gradient, curvature, integer = variable["gradient"], variable["curvature"], variable["integer"]
-    sign = -1.0 if gradient > 0 or (gradient == 0 and draw(state, 2)) else 1.0
+    sign = -1.0 if gradient > 0 or (gradient == 0 and draw(state.counters, 2)) else 1.0
     reach = abs(within_bounds(variable, sign * math.inf))
     if curvature < 0 and not reach:
         sign = -sign
@@ -214,9 +208,9 @@ def lifting_shift(layout: JumpLayout, state: JumpState, i: Any) -> float:
     span = minimum(reach, 4 * (1 + abs(variable["value"])))
     if free > 1e-7 * span:
         # A curved row may object sooner than its tangent.
-        size = free if not len(layout.entries.squares) or draw(state, 2) else free * draw_share(state) ** 4
+        size = free if not len(layout.entries.squares) or draw(state.counters, 2) else free * draw_share(state) ** 4
     elif integer:
         size = span ** (draw_share(state) ** 2)
     else:
-        size = span if draw(state, 3) == 0 else span * 1e-4 ** (draw_share(state) ** 2)
+        size = span if draw(state.counters, 3) == 0 else span * 1e-4 ** (draw_share(state) ** 2)
     return sign * (maximum(np.floor(size), 1.0) if integer else size)

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lehr.constrained.draws import draw
 from lehr.constrained.rows import Indices, Vector
 from lehr.constrained.scheduling.graph import DisjunctiveGraph
 from lehr.jit.decorators import inline, kernel, subroutine
 from lehr.jit.scalars import copy_range, maximum, minimum, widened
-from lehr.numerics.random import below, next_word
 
 # `least` is the lowest energy so far, and `best` the same if its schedule is feasible. `work` counts tasks visited.
 COUNTERS = np.dtype(
@@ -52,12 +52,6 @@ class ShopState(NamedTuple):
     best_sequence: Indices
     best_heads: Vector
     counters: Any
-
-
-@inline
-def _draw(state: ShopState, bound: int) -> int:
-    state.counters["word"] = next_word(state.counters["word"])
-    return below(state.counters["word"], bound)  # type: ignore[no-any-return]
 
 
 @inline
@@ -132,17 +126,17 @@ def _critical_path(graph: DisjunctiveGraph, state: ShopState) -> int:
     for k in range(len(graph.costly)):
         if state.heads[graph.costly[k]] > graph.due[k]:
             late += 1
-            task = graph.costly[k] if _draw(state, late) == 0 else task
+            task = graph.costly[k] if draw(state.counters, late) == 0 else task
     while task >= 0:
         state.path[length], u, ties, task = task, task, 0, -1
         length += 1
         for k in range(graph.before.starts[u], graph.before.starts[u + 1]):
             if state.heads[graph.before.places[k]] + graph.before.values[k] >= state.heads[u]:
                 ties += 1
-                task = widened(graph.before.places[k]) if _draw(state, ties) == 0 else task
+                task = widened(graph.before.places[k]) if draw(state.counters, ties) == 0 else task
         if state.positions[u] > graph.first[u]:
             v = state.sequence[state.positions[u] - 1]
-            if state.heads[v] + _lag(graph, v, u) >= state.heads[u] and _draw(state, ties + 1) == 0:
+            if state.heads[v] + _lag(graph, v, u) >= state.heads[u] and draw(state.counters, ties + 1) == 0:
                 task = v
     return length
 
@@ -223,19 +217,19 @@ def _choose(graph: DisjunctiveGraph, state: ShopState, length: int) -> tuple[int
         while at < length and low > graph.first[state.path[at - 1]] and state.path[at] == state.sequence[low - 1]:
             low, at = low - 1, at + 1
         swaps += high - low
-        if high > low and least == math.inf and _draw(state, swaps) < high - low:
-            source = low + _draw(state, high - low)
+        if high > low and least == math.inf and draw(state.counters, swaps) < high - low:
+            source = low + draw(state.counters, high - low)
             target = source + 1
         for candidate in range(0 if state.counters["kicks"] else 4 * (high - low)):
             distance, kind = 1 + candidate // 4, candidate % 4
             one, two = (low, low + distance) if kind < 2 else (high, high - distance)
             repeated = (kind % 2 and distance == 1) or (kind >= 2 and distance == high - low)
-            if repeated or (len(graph.costly) > 1 and _draw(state, 2 * length) >= _TRIALS):
+            if repeated or (len(graph.costly) > 1 and draw(state.counters, 2 * length) >= _TRIALS):
                 continue
             one, two = (two, one) if kind % 2 else (one, two)
             energy = _score(graph, state, one, two)
             ties = 1 if energy < least else ties + (energy == least)
-            if energy <= least and energy < math.inf and _draw(state, ties) == 0:
+            if energy <= least and energy < math.inf and draw(state.counters, ties) == 0:
                 source, target, least = one, two, energy
     return source, target
 
@@ -274,7 +268,10 @@ def shop_steps(graph: DisjunctiveGraph, state: ShopState, goal: float, steps: in
             for place in range(size):
                 state.sequence[place] = state.best_sequence[place]
                 state.positions[state.sequence[place]] = place
-            counters["restart_at"], counters["kicks"] = counters["moves"] + _PATIENCE * size, _draw(state, _MOST_KICKS)
+            counters["restart_at"], counters["kicks"] = (
+                counters["moves"] + _PATIENCE * size,
+                draw(state.counters, _MOST_KICKS),
+            )
             _note_record(graph, state, _schedule(graph, state))
         if len(graph.costly) == 1:
             _set_tails(graph, state)
@@ -287,7 +284,7 @@ def shop_steps(graph: DisjunctiveGraph, state: ShopState, goal: float, steps: in
             _insert(state, target, source)
             energy, source, target, step = _schedule(graph, state), target, source, -step
         # That forbids undoing a move, or trying again one that closed a cycle.
-        until = counters["moves"] + _LEAST_TENURE + _draw(state, _TENURES)
+        until = counters["moves"] + _LEAST_TENURE + draw(state.counters, _TENURES)
         for place in range(target + step, source + step, step):
             state.tabu[_reversed_arc(graph, state, target, place)] = until
         _note_record(graph, state, energy)
