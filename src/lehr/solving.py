@@ -137,7 +137,7 @@ def _family_of(problem: object) -> Family[Any]:
 
             return BINARY
         case Kind.MODEL:
-            from lehr.constrained.model_methods import FAMILY as MODEL
+            from lehr.constrained.methods import FAMILY as MODEL
 
             return MODEL
         case Kind.ASSIGNMENT:

@@ -9,7 +9,7 @@ from scipy.optimize import LinearConstraint
 
 import lehr
 from benchmarks.constrained import instances
-from lehr.constrained.model_methods import begin_search
+from lehr.constrained.methods import begin_search
 from lehr.run.budget import Budget
 from lehr.run.families import SolveOptions
 

@@ -18,7 +18,7 @@ from scipy.optimize import LinearConstraint, linprog, milp
 import lehr
 from lehr import Constraint, Model
 from lehr.base.errors import UnboundedError
-from lehr.constrained import model_methods
+from lehr.constrained import methods
 from lehr.constrained.heuristic import Heuristic
 from lehr.constrained.linear import calls, highs, lns, proofs, smooth, turns
 from lehr.constrained.linear.neighbourhoods import Neighbourhood, covering, propagated
@@ -36,8 +36,8 @@ class Idle(Heuristic):
 
 @pytest.fixture(autouse=True)
 def alone(monkeypatch):
-    monkeypatch.setattr(model_methods, "OFFERS", [turns.offer, lambda *_: [Idle()]])
-    monkeypatch.setattr(model_methods, "is_small", lambda presolved: False)
+    monkeypatch.setattr(methods, "OFFERS", [turns.offer, lambda *_: [Idle()]])
+    monkeypatch.setattr(methods, "is_small", lambda presolved: False)
 
 
 def form_of(model, keep_all=True):
@@ -285,7 +285,7 @@ def test_a_huge_relaxation_is_not_attempted(monkeypatch):
 
 @pytest.mark.parametrize("limit", [{"steps": 10_000}, {"seconds": 0.5}])
 def test_a_search_of_neighbourhoods_repeats_and_resumes(limit, tmp_path, monkeypatch):
-    monkeypatch.setattr(model_methods, "OFFERS", [turns.offer])
+    monkeypatch.setattr(methods, "OFFERS", [turns.offer])
     model, path, rounds = Model(**facilities(1, 20, 60)), tmp_path / "run.lehr", itertools.count()
     options = limit | {"seed": 0, "checkpoint": path}
     assert lehr.solve(model, callback=lambda _: next(rounds) == 1, threads=2, **options).stop == "interrupted"
@@ -327,5 +327,5 @@ def test_what_c_prints_during_a_call_is_dropped_and_what_python_prints_is_not(ca
 
 
 def test_offering_does_not_import_the_optimizers():
-    code = "import sys, lehr.constrained.model_methods; sys.exit('scipy.optimize' in sys.modules)"
+    code = "import sys, lehr.constrained.methods; sys.exit('scipy.optimize' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

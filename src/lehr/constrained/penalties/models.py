@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lehr.binary.penalty_screen import may_have_penalties
-from lehr.constrained import model_methods, unconstrained
+from lehr.constrained import methods, unconstrained
 from lehr.constrained.heuristic import Heuristic
 from lehr.constrained.presolved import PresolvedModel
 from lehr.run.families import Family, SolveOptions
@@ -28,4 +28,4 @@ def _offer(presolved: PresolvedModel, options: SolveOptions) -> Sequence[Heurist
 
 def begin_search(problem: Any, options: SolveOptions) -> Search:
     """A model that was itself recovered from penalties does not come here, so the search for them ends."""
-    return model_methods.begin_search(problem, options, first=_offer)
+    return methods.begin_search(problem, options, first=_offer)
