@@ -153,7 +153,7 @@ class PenaltySearch(BinarySearch):
         return PortfolioSearch(self.encoding, options._replace(start=start))
 
     def _within(self, options: SolveOptions) -> Search:
-        from lehr.constrained import methods
+        from lehr.constrained import methods as constrained
 
         kept, start, target = self._recovered.kept, self.options.start, options.budget.target
         self._model = self._model or _as_model(self._recovered)
@@ -161,7 +161,7 @@ class PenaltySearch(BinarySearch):
         starts = None if start is None else list(((self.encoding.solution(start) > 0) ^ mirrored)[:, kept] * 1)
         clamp = {k: bit ^ mirrored for k, bit in enumerate(self._held[kept].tolist()) if bit >= 0}
         budget = replace(options.budget, target=target and self._sign * target)
-        return methods.begin_search(self._model, options._replace(budget=budget, start=starts, clamp=clamp))
+        return constrained.begin_search(self._model, options._replace(budget=budget, start=starts, clamp=clamp))
 
     @property
     def _begun(self) -> bool:
