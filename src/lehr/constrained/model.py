@@ -201,7 +201,7 @@ class Model(Solvable):
 
     def identity(self, given: Mapping[str, Any]) -> Identity:
         names = "labels", "low", "high", "linear", "quadratic", "offset", "maximize", "integrality"
-        more = [("rows", self.constraints.contents()), ("sets", list(map(tuple, self.sets)))]
+        more = [("rows", self.constraints.contents()), ("sets", [tuple(each) for each in self.sets])]
         return described([*((name, getattr(self, name)) for name in names), *more])
 
     def present(self, result: Result) -> Result:

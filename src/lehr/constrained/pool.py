@@ -70,7 +70,7 @@ class FeasiblePool:
             # Near an optimum, steps that gain are not feasible.
             costs = form.linear[places] * steps
             chosen = np.lexsort((costs, costs < 0))[:room]
-            states = np.tile(state, (len(chosen), 1))
+            states = np.repeat(state[None], len(chosen), axis=0)
             states[np.arange(len(chosen)), places[chosen]] += steps[chosen]
             self.add(states[form.scores(states)[0] == 0])
             room -= max(len(chosen), 20)

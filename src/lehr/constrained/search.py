@@ -192,7 +192,7 @@ class ConstrainedSearch:
         self._collect()
         self._heuristics[self._current].finish(self._pool)
         presolved, pool, problem, top = self._presolved, self._pool, self.problem, self._options.top
-        if isinstance(presolved, PresolvedModel) and pool.best < math.inf and top > 1:
+        if isinstance(presolved, PresolvedModel) and pool.best < math.inf and top > 1 and not self._whole:
             pool.fill(presolved.form, min(top, MOST_KEPT))
         if pool.best == math.inf:
             misses = [presolved.solution(state) for state in pool.elites()]

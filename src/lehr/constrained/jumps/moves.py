@@ -33,9 +33,8 @@ def _charges(row: Any, total: float) -> tuple[float, float]:
 
 @inline
 def _change_of_sum(layout: JumpLayout, state: JumpState, entry: int, shift: float) -> float:
-    return shift * (
-        state.slopes[entry] + (shift * layout.entries.squares[entry] if len(layout.entries.squares) else 0.0)
-    )  # type: ignore[no-any-return]
+    curved = shift * layout.entries.squares[entry] if len(layout.entries.squares) else 0.0
+    return shift * (state.slopes[entry] + curved)  # type: ignore[no-any-return]
 
 
 @inline

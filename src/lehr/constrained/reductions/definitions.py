@@ -70,7 +70,7 @@ def substitute_definitions(draft: Draft, *, keep_all: bool) -> None:
     if not pivots.size:
         return
     order = np.argsort(pivots.columns)
-    (rows, variables, weights), levels = (each[order] for each in pivots), levels[order]
+    (rows, variables, weights), levels = Terms._make(each[order] for each in pivots), levels[order]
     sums = Sums(draft.others(rows, variables, -1 / weights), draft.products.picked(rows, -1 / weights), len(rows))
     constants, costs = levels / weights, draft.linear[variables]
     uses = draft.terms.where(marked(variables, draft.size)[draft.terms.columns])

@@ -124,7 +124,7 @@ class Draft:
 
     def is_most_of_objective(self, count: int) -> bool:
         """Whether so many terms are enough to change the model's kind for, say from linear to quadratic."""
-        return 2 * count >= np.count_nonzero(self.linear) + np.count_nonzero(~self.hard)
+        return bool(2 * count >= np.count_nonzero(self.linear) + np.count_nonzero(~self.hard))
 
     def whole_rows(self) -> Mask:
         """The rows whose sums are whole at every state."""

@@ -55,13 +55,14 @@ def lower_conditions(draft: Draft, conditions: Conditions, lower: Vector, upper:
     for is_high, limits, reach in (False, conditions.low, least), (True, conditions.high, most):
         binds = reach > limits if is_high else reach < limits
         big_m = reach[binds] - limits[binds]
-        rows, switches, triggers, limits = (each[binds] for each in (*conditions[:3], limits))
+        rows, switches = conditions.rows[binds], conditions.switches[binds]
+        triggers, limits = conditions.triggers[binds], limits[binds]
         for chosen, write in (np.abs(big_m) <= LARGEST_BIG_M, _with_big_m), (np.abs(big_m) > LARGEST_BIG_M, _times):
             if chosen.any():
-                parts = (each[chosen] for each in (rows, switches, triggers, limits, big_m))
+                parts = rows[chosen], switches[chosen], triggers[chosen], limits[chosen], big_m[chosen]
                 sums, bound = write(draft, *parts)
-                sides = (-np.inf, bound) if is_high else (bound, np.inf)
-                draft.add_rows(sums, *sides, draft.tolerance[rows[chosen]], like=rows[chosen])
+                low, high = -np.inf if is_high else bound, bound if is_high else np.inf
+                draft.add_rows(sums, low, high, draft.tolerance[rows[chosen]], like=rows[chosen])
     draft.drop_rows(conditions.rows)
 
 

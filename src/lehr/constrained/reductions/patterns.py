@@ -120,7 +120,7 @@ def compute_gates(draft: Draft) -> None:
         sums=linear_sums(entries.size, local),
         entries=step.entries._replace(rows=np.arange(entries.size)),
     )
-    values = np.concatenate([np.zeros((count, 4)), _BITS[:2, :4]])
+    values = np.concatenate([np.zeros((count, 4)), _BITS[:2, :4]], dtype=np.float64)
     (least, most), best = probe.limits(values), probe.best(values)
     chosen[variables] = ((least <= best) & (best <= most) & np.isfinite(best)).all(axis=1)
 
@@ -179,4 +179,4 @@ def _tables(draft: Draft, among: Mask, width: int) -> tuple[Indices, Indices, ND
     weights = np.bincount(places, np.concatenate([terms.values, products.values]), len(heads) * width**2)
     bits = _BITS[:width, : 2**width]
     sums = weights.reshape(-1, width**2)[fit] @ (bits[:, None] * bits).reshape(width**2, -1).astype(np.float64)
-    return owners[heads[fit]], variables[fit], sums
+    return owners[heads[fit]], variables[fit], np.asarray(sums, np.float64)

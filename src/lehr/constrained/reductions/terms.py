@@ -55,7 +55,9 @@ class Terms(NamedTuple):
 
     def above(self, other: "Terms") -> "Terms":
         """With later rows added."""
-        return Terms(*map(np.concatenate, zip(self, other, strict=True))) if other.size else self
+        if not other.size:
+            return self
+        return Terms._make(map(np.concatenate, zip(self, other, strict=True)))
 
     def starts(self, height: int) -> Indices:
         """Where each row begins, and the last ends."""
@@ -109,7 +111,8 @@ def no_terms() -> Terms:
 
 
 def pair_code(first: Indices, second: Indices) -> Indices:
-    return np.minimum(first, second) << 32 | np.maximum(first, second)
+    codes: Indices = np.minimum(first, second) << 32 | np.maximum(first, second)
+    return codes
 
 
 def changes(keys: NDArray[Any]) -> Mask:
