@@ -89,7 +89,7 @@ def _is_qaplib(source: Source) -> bool:
     rows = [[*filter(str.strip, row)] for row in first_rows(source)]
     if len(rows) < 2 or not re.fullmatch(r"\d{1,4}( \d+){0,2}", " ".join(rows[0])) or not all(map(is_number, rows[1])):
         return False
-    size, named = int(rows[0][0]), source.suffix in (".dat", ".qap")
+    size, named = int(rows[0][0].split()[0]), source.suffix in (".dat", ".qap")
     # Lists of edges have short lines.
     if len(rows[1]) < 4 and not (named and len(rows[1]) == size and len(rows) == 1 + 2 * size):
         return False
