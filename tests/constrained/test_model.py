@@ -1,5 +1,7 @@
 """What a `Model` means: its arguments, values and reports."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,8 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 import lehr
 from lehr import Constraint, Model, Sos
+from lehr.constrained import methods
+from lehr.constrained.heuristic import Heuristic
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -171,3 +175,16 @@ def test_as_many_solutions_as_were_asked_for():
     assert len(np.unique(result.top_solutions[:, 3:], axis=0)) == 50
     assert (result.top_solutions @ weights <= 500 + 1e-6).all()
     assert result.top_values.tolist() == pytest.approx(sorted(result.top_solutions @ profits, reverse=True))
+
+
+def test_a_timed_search_ends_when_no_heuristic_has_a_use_for_the_rest(monkeypatch):
+    turns = itertools.count()
+
+    class Idle(Heuristic):
+        def next_stage(self, turn, stages_done, seconds_left):
+            assert next(turns) < 100
+
+    monkeypatch.setattr(methods, "OFFERS", [lambda *_: [Idle(), Idle()]])
+    model = Model(-np.arange(1, 41), integrality=1, bounds=(0, 1), constraints=Constraint(np.arange(3, 43), ub=99))
+    assert lehr.solve(model, seconds=60).feasible
+    assert next(turns) > 1

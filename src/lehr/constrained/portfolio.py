@@ -35,7 +35,7 @@ class TurnPlanner:
         self._waiting: list[int] = []
         self._improvers: list[int] = []
         self._round = self._round_left = 0.0
-        self._last = False
+        self._last = self._used = False
 
     def next(self, left: float) -> PlannedTurn | None:
         self._waiting = [k for k in self._waiting if not self._heuristics[k].exhausted]
@@ -47,12 +47,18 @@ class TurnPlanner:
         self._round_left -= seconds
         return PlannedTurn(self._waiting.pop(0), min(max(seconds, self._shortest), left), self._last)
 
+    def used(self) -> None:
+        """Note that the present turn was put to work."""
+        self._used = True
+
     def improved(self, heuristic: int) -> None:
         self._improvers.append(heuristic)
 
     def _begin_round(self, left: float) -> bool:
         active = [k for k, each in enumerate(self._heuristics) if not each.exhausted]
-        if not active or left <= 0 or (self._last and left < max(self._shortest, self._round / 50)):
+        # A round that nobody used took no time, and would be offered again for ever.
+        spent = self._last and (not self._used or left < max(self._shortest, self._round / 50))
+        if not active or left <= 0 or spent:
             return False
         if self._round:
             self._reweigh(active)
@@ -63,7 +69,7 @@ class TurnPlanner:
         # The next round must have room to be longer than this one.
         self._last = 2.5 * self._round > left
         self._round = self._round_left = left if self._last else self._round
-        self._waiting = active
+        self._waiting, self._used = active, False
         return True
 
     def _reweigh(self, active: Sequence[int]) -> None:

@@ -94,6 +94,7 @@ class ConstrainedSearch:
             if stage:
                 self._walks = self._heuristics[self._current].watched(stage)
                 self._stages_done += 1
+                self._planner.used()
                 self._tried += _evaluations(self._counted) - _evaluations(self._walks)
                 self._counted = self._walks
                 return stage if self._whole else self._within_search(stage, turn, seconds_left)
