@@ -166,7 +166,10 @@ def test_an_enumeration_goes_on_with_just_the_states_that_are_left(method, upgra
     assert results[2].top_values == pytest.approx(run.call().top_values)
 
 
-def test_an_anneal_goes_on_cooling_from_where_it_was(upgraded, tmp_path):
+def test_an_anneal_goes_on_cooling_from_where_it_was(upgraded, tmp_path, monkeypatch):
+    # Rounds follow the clock, and on a fast machine a usual one would hold the whole run.
+    monkeypatch.setattr("lehr.run.stages._ROUND_SECONDS", 1e-4)
+    monkeypatch.setattr("lehr.run.stages._SHORTEST_ROUND", 1e-4)
     run = solving(BITS, "anneal", 4000, schedule=lehr.Schedule("geometric", hot=1000, cold=1))
     path, seen = tmp_path / "run", []
     run.call(checkpoint=path, callback=lambda progress: progress.fraction > 0.3)
